@@ -1,0 +1,1 @@
+"""Clustering and sampling as batched torch code, for accelerators."""

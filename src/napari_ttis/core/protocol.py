@@ -1,0 +1,71 @@
+"""What TTIS asks of a model."""
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple, Protocol
+
+import torch
+from torch import Tensor
+
+from napari_ttis.core.progress import report
+
+_ENCODE_ROWS = 16_384
+
+
+class Pooled(NamedTuple):
+    """A bag after pooling. A plain tuple in this order, or the embedding alone, does as well."""
+
+    embedding: Tensor
+    """The classifier's input, of any shape."""
+    scores: Tensor | None = None
+    """(N,) importance of each patch, such as attention before its softmax."""
+    patch_logits: Tensor | None = None
+    """(N, C) logits of each patch on its own."""
+
+
+class Model(Protocol):
+    """A torch module with these two methods works in `run`."""
+
+    def pool(self, features: Tensor) -> Tensor | tuple[Tensor | None, ...]:
+        """Pool (N, D) features, given in file order."""
+
+    def classify(self, embedding: Tensor) -> Tensor:
+        """Give (C,) logits. A single logit stands for two classes."""
+
+
+class PatchwiseModel(torch.nn.Module, ABC):
+    """A model in which no patch affects another before the softmax over attention.
+
+    A subset then needs no new pass: masking the cached attention is enough, which is what
+    keeps the ratio slider live.
+    """
+
+    @abstractmethod
+    def encode(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        """Give (N, H) hidden vectors and (N, rows) attention logits."""
+
+    @abstractmethod
+    def aggregate(self, hidden: Tensor, attention: Tensor) -> Tensor:
+        """Give the slide embedding. A patch whose attention is -inf is left out."""
+
+    @abstractmethod
+    def explain(self, hidden: Tensor, attention: Tensor) -> Pooled:
+        """Give the slide embedding with each patch's score and logits."""
+
+    @abstractmethod
+    def classify(self, embedding: Tensor) -> Tensor:
+        """Give (C,) logits."""
+
+    def encode_in_blocks(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        """`encode`, with small intermediates and a chance to cancel after each block."""
+        count = len(features)
+        hidden, attention = (
+            part.new_empty(count, part.shape[1]) for part in self.encode(features[:0])
+        )
+        for start in range(0, count, _ENCODE_ROWS):
+            report(start / count)
+            rows = slice(start, start + _ENCODE_ROWS)
+            hidden[rows], attention[rows] = self.encode(features[rows])
+        return hidden, attention
+
+    def pool(self, features: Tensor) -> Pooled:
+        return self.explain(*self.encode_in_blocks(features))

@@ -1,0 +1,1 @@
+"""napari layers and Qt widgets."""

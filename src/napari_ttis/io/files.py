@@ -1,0 +1,53 @@
+"""What every reader and writer shares."""
+
+import hashlib
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from napari_ttis.core.errors import InputError
+from napari_ttis.core.provenance import Source
+
+PathLike = str | os.PathLike[str]
+
+_SAMPLE_BYTES = 1 << 20
+_SAMPLES = 16
+
+
+def existing_file(path: PathLike, kind: str) -> Path:
+    """The absolute path of a file that should hold `kind`, such as "a slide"."""
+    file = Path(path).expanduser().absolute()
+    if not file.is_file():
+        found = "is a folder" if file.is_dir() else "does not exist"
+        raise InputError(f"{file} {found}. Choose the file that holds {kind}.")
+    return file
+
+
+def source_of(path: Path) -> Source:
+    """Fingerprint a file: all of it up to 16 MB, and beyond that 16 MB spread over it."""
+    size = path.stat().st_size
+    digest = hashlib.sha256(str(size).encode())
+    with path.open("rb") as file:
+        for sample in range(_SAMPLES):
+            file.seek(
+                max(sample * _SAMPLE_BYTES, sample * (size - _SAMPLE_BYTES) // (_SAMPLES - 1))
+            )
+            digest.update(file.read(_SAMPLE_BYTES))
+    return Source(path, digest.hexdigest()[:32])
+
+
+@contextmanager
+def written_atomically(path: Path) -> Iterator[Path]:
+    """Yield a scratch path, which replaces `path` only if the block finishes."""
+    scratch = path.parent / f".{uuid.uuid4().hex}.partial"
+    try:
+        try:
+            yield scratch
+            scratch.replace(path)
+        finally:
+            scratch.unlink(missing_ok=True)
+    except OSError as error:
+        reason = os.strerror(error.errno) if error.errno else error
+        raise InputError(f"Cannot write {path}: {reason}. Choose another place.") from error

@@ -1,0 +1,1 @@
+"""Palettes and the rasteriser: a result as pictures, with no GUI."""

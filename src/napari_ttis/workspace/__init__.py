@@ -1,0 +1,1 @@
+"""What is open, run and shown, as evented state without Qt."""
