@@ -1,0 +1,92 @@
+"""The description of a model that our own checkpoints carry in their safetensors metadata."""
+
+import json
+from dataclasses import asdict, dataclass
+from typing import Any, Self
+
+from napari_ttis.core.errors import InputError
+from napari_ttis.core.provenance import OptionValue
+from napari_ttis.io.layouts.blueprint import Blueprint
+from napari_ttis.models.abmil import ABMIL
+from napari_ttis.models.base import MilModel
+from napari_ttis.models.clam import MultiBranchCLAM, SingleBranchCLAM
+from napari_ttis.models.multihead_abmil import MultiHeadABMIL
+
+FORMAT_VERSION = 1
+# One entry, because safetensors writes several in a random order, which changes the fingerprint.
+METADATA_KEY = "napari-ttis"
+
+_MODEL_CLASSES: tuple[type[MilModel], ...] = (
+    ABMIL,
+    MultiHeadABMIL,
+    SingleBranchCLAM,
+    MultiBranchCLAM,
+)
+ARCHITECTURES = {model_class.architecture: model_class for model_class in _MODEL_CLASSES}
+
+_UPGRADE = "Upgrade with `pip install --upgrade napari-ttis`."
+
+
+@dataclass(frozen=True, kw_only=True)
+class Description:
+    """All that a model is, apart from its tensors."""
+
+    architecture: str
+    arguments: dict[str, Any]
+    options: dict[str, OptionValue]
+    assumed: list[str]
+    class_names: list[str]
+    encoder: str | None
+
+    @classmethod
+    def of(cls, model: MilModel) -> Self:
+        info = model.info
+        return cls(
+            architecture=model.architecture,
+            arguments={
+                name: value for name, value in model.arguments.items() if name not in info.options
+            },
+            options=info.options,
+            assumed=list(info.assumed),
+            class_names=list(model.class_names),
+            encoder=info.encoder,
+        )
+
+    @classmethod
+    def from_metadata(cls, metadata: dict[str, str]) -> Self | None:
+        """Give None for a file that other software wrote."""
+        if METADATA_KEY not in metadata:
+            return None
+        try:
+            fields = json.loads(metadata[METADATA_KEY])
+            if (version := fields["version"]) > FORMAT_VERSION:
+                raise InputError(
+                    f"It has format version {version}, and this napari-ttis reads up to version "
+                    f"{FORMAT_VERSION}. {_UPGRADE}"
+                )
+            return cls(
+                architecture=str(fields["architecture"]),
+                arguments=dict(fields["arguments"]),
+                options=dict(fields["options"]),
+                assumed=list(fields["assumed"]),
+                class_names=list(fields["class_names"]),
+                encoder=None if fields["encoder"] is None else str(fields["encoder"]),
+            )
+        except InputError:
+            raise
+        except (KeyError, TypeError, ValueError) as error:
+            raise InputError(
+                f"Its description of the model is damaged ({error!r}). Save the model again."
+            ) from error
+
+    def to_metadata(self) -> dict[str, str]:
+        return {METADATA_KEY: json.dumps({"version": FORMAT_VERSION, **asdict(self)})}
+
+    def blueprint(self) -> Blueprint:
+        if self.architecture not in ARCHITECTURES:
+            raise InputError(
+                f"Its architecture, {self.architecture}, is none of {', '.join(ARCHITECTURES)}. "
+                + _UPGRADE
+            )
+        arguments = self.arguments | self.options
+        return Blueprint(ARCHITECTURES[self.architecture], arguments, tuple(self.options))

@@ -1,0 +1,51 @@
+"""Recognise a model, and its sizes, from the keys that other code bases give its tensors."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from torch import Tensor
+
+from napari_ttis.core.errors import InputError
+from napari_ttis.io.layouts import attention_pooling
+from napari_ttis.io.layouts.blueprint import Blueprint, Keys, some_of
+
+_SUPPORTED = (
+    "ABMIL, CLAM, TransMIL, WiKG, S4MIL and R²T-MIL load as their authors' code saves them. "
+    'For another model, see "Bring your own model" in docs/models.md.'
+)
+
+# Both tables go by telltale layers. Some of these share layers with a layout that does load.
+_REFUSED = {
+    ("i_classifier", "b_classifier"): "a DSMIL model, which is not supported",
+    ("patch_embed", "W_head"): "MIL-Lab's WiKG, whose maths differs from the original's",
+    ("patch_embed", "encoder.layer1"): "MIL-Lab's RRT, which is another architecture than R²T-MIL",
+    ("pos_layer", "layers.0.att_module"): (
+        "torchmil's TransMIL, whose maths differs from the original's"
+    ),
+    ("feature.0", "online_encoder"): "an MHIM student or MHIM's R²T-MIL, which are not supported",
+    ("feature.0", "pos_layer"): "MHIM's TransMIL, which is not supported",
+    ("fc.0", "classifier"): "CLAM's MIL baseline without attention, which is not supported",
+    ("fc.0", "classifiers"): "CLAM's MIL baseline without attention, which is not supported",
+}
+_LAYOUTS: dict[tuple[str, ...], Callable[[Keys], Blueprint]] = {
+    ("attention_net",): attention_pooling.clam,
+    ("feature_extractor_part2",): attention_pooling.ilse,
+    ("feature.0",): attention_pooling.rrt_or_mhim,
+    ("patch_embed", "global_attn"): attention_pooling.mil_lab,
+    ("feature_encoder.model.image_pooler",): attention_pooling.trident,
+    ("pool.fc1",): attention_pooling.torchmil,
+}
+
+
+def recognise(tensors: dict[str, Tensor]) -> Blueprint:
+    """Give the blueprint of a state dict, under whichever prefix its layers sit."""
+    keys = Keys(tensors)
+    for path in ["", *sorted(keys.paths, key=lambda path: (len(path), path))]:
+        keys.prefix = f"{path}." if path else ""
+        for telltales, found in _REFUSED.items():
+            if all(layer in keys for layer in telltales):
+                raise InputError(f"It holds {found}. {_SUPPORTED}")
+        for telltales, layout in _LAYOUTS.items():
+            if all(layer in keys for layer in telltales):
+                return replace(layout(keys), prefix=keys.prefix)
+    raise InputError(f"Its tensors ({some_of(tensors)}) match no known model. {_SUPPORTED}")

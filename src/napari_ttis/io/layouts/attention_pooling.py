@@ -1,0 +1,137 @@
+"""The key names of ABMIL and CLAM in the code bases that train them."""
+
+from dataclasses import replace
+from typing import Any
+
+from napari_ttis.io.layouts.blueprint import Blueprint, Keys
+from napari_ttis.models.abmil import ABMIL
+from napari_ttis.models.clam import MultiBranchCLAM, SingleBranchCLAM
+from napari_ttis.models.multihead_abmil import MultiHeadABMIL
+
+_CLAM_TRAINING_LAYERS = ("instance_classifiers", "instance_loss_fn")
+_RRT_ATTENTION_WIDTH = 128
+
+
+def ilse(keys: Keys) -> Blueprint:
+    if "attention_w" in keys:
+        attention = _attention("attention_V.0", "attention_w", gate="attention_U.0")
+    else:
+        attention = _attention("attention.0", "attention.2")
+    blueprint = _abmil(keys, ["feature_extractor_part2.0"], attention, "classifier.0")
+    # The convolutions read MNIST digits. Patch embeddings enter after them.
+    return replace(blueprint, unused=("feature_extractor_part1",))
+
+
+def rrt_or_mhim(keys: Keys) -> Blueprint:
+    gated = "attention_c" in keys
+    attention = _gated("") if gated else _attention("attention.0", "attention.2")
+    classifier = "classifier.0" if "classifier.0" in keys else "classifier"
+    attention_bias = any(f"{layer}.bias" in keys for layer in attention.values())
+    bias = attention_bias or "feature.0.bias" in keys or f"{classifier}.bias" in keys
+    biases = {"bias": bias, "attention_bias": attention_bias, "score_bias": attention_bias}
+    blueprint = _abmil(keys, ["feature.0"], attention, classifier, **biases)
+    narrow = blueprint.arguments["attention_width"] == _RRT_ATTENTION_WIDTH
+    if gated and narrow and bias and not attention_bias:
+        # RRT's gated model has MHIM's keys, but by default ReLU where MHIM has tanh.
+        arguments = blueprint.arguments | {"att_act": "relu"}
+        return replace(blueprint, arguments=arguments, options=("att_act",))
+    return replace(blueprint, options=("act",))
+
+
+def mil_lab(keys: Keys) -> Blueprint:
+    layers = max(1, keys.count("patch_embed.{}", step=3))
+    embedding = [f"patch_embed.{3 * index}" for index in range(layers)]
+    blueprint = _abmil(keys, embedding, _clam_attention(keys, "global_attn"), "classifier")
+    if "instance_classifiers" in keys:
+        return replace(blueprint, model_class=SingleBranchCLAM, unused=_CLAM_TRAINING_LAYERS)
+    return blueprint
+
+
+def torchmil(keys: Keys) -> Blueprint:
+    gate = "pool.fc_gated.module" if "pool.fc_gated" in keys else None
+    attention = _attention("pool.fc1.module", "pool.fc2", gate)
+    return replace(
+        _abmil(keys, [], attention, "classifier.module", score_bias=False),
+        model_class=SingleBranchCLAM if "inst_classifiers" in keys else ABMIL,
+        options=("att_act",),
+        unused=("inst_classifiers",),
+    )
+
+
+def clam(keys: Keys) -> Blueprint:
+    # Until 2021, training on several GPUs wrapped this part alone in DataParallel.
+    net = keys.first("attention_net.module", "attention_net")
+    attention = _clam_attention(keys, keys.first(f"{net}.3", f"{net}.2"))
+    if "classifiers.0" not in keys:
+        blueprint = _abmil(keys, [f"{net}.0"], attention, "classifiers")
+        return replace(
+            blueprint, model_class=SingleBranchCLAM, options=("act",), unused=_CLAM_TRAINING_LAYERS
+        )
+    n_classes = keys.outputs(attention["attention.score"])
+    return Blueprint(
+        MultiBranchCLAM,
+        _sizes(keys, f"{net}.0", attention) | {"n_classes": n_classes},
+        options=("act",),
+        names={"embed.0": f"{net}.0", **attention},
+        unused=_CLAM_TRAINING_LAYERS,
+    )
+
+
+def trident(keys: Keys) -> Blueprint:
+    encoder = "feature_encoder.model"
+    pooler = f"{encoder}.image_pooler"
+    heads = keys.count(pooler + ".attention_heads.{}")
+    names = {
+        "embed": f"{encoder}.pre_attention_layers.0",
+        "condense": f"{pooler}.condensing_layer",
+        "refine": f"{encoder}.post_attention_layers.0",
+        "classifier.1": "classifier.2",
+    }
+    for head in range(heads):
+        names[f"heads.{head}.content"] = f"{pooler}.attention_heads.{head}.0"
+        names[f"heads.{head}.gate"] = f"{pooler}.gating_layers.{head}.0"
+        names[f"heads.{head}.score"] = f"{pooler}.branching_layers.{head}"
+    arguments = {
+        "input_width": keys.inputs(names["embed"]),
+        "n_classes": keys.outputs("classifier.2"),
+        "heads": heads,
+        "attention_width": keys.outputs(f"{pooler}.attention_heads.0.0"),
+        "classifier_width": keys.outputs("classifier.0"),
+        "gated": f"{pooler}.gating_layers" in keys,
+    }
+    return Blueprint(MultiHeadABMIL, arguments, names=names)
+
+
+def _abmil(
+    keys: Keys, embedding: list[str], attention: dict[str, str], classifier: str, **others: Any
+) -> Blueprint:
+    first_layer = embedding[0] if embedding else attention["attention.content"]
+    arguments = _sizes(keys, first_layer, attention) | others
+    arguments |= {"n_classes": keys.outputs(classifier), "embedding_layers": len(embedding)}
+    names = {f"embed.{index}": layer for index, layer in enumerate(embedding)}
+    return Blueprint(ABMIL, arguments, names=names | attention | {"classifier": classifier})
+
+
+def _sizes(keys: Keys, first_layer: str, attention: dict[str, str]) -> dict[str, Any]:
+    return {
+        "input_width": keys.inputs(first_layer),
+        "hidden_width": keys.inputs(attention["attention.content"]),
+        "attention_width": keys.outputs(attention["attention.content"]),
+        "gated": "attention.gate" in attention,
+    }
+
+
+def _attention(content: str, score: str, gate: str | None = None) -> dict[str, str]:
+    names = {"attention.content": content, "attention.score": score}
+    return names if gate is None else names | {"attention.gate": gate}
+
+
+def _gated(prefix: str) -> dict[str, str]:
+    return _attention(f"{prefix}attention_a.0", f"{prefix}attention_c", f"{prefix}attention_b.0")
+
+
+def _clam_attention(keys: Keys, layer: str) -> dict[str, str]:
+    # Here `module` is the ungated network's own name, and no trace of DataParallel.
+    if f"{layer}.module" not in keys:
+        return _gated(f"{layer}.")
+    return _attention(f"{layer}.module.0", keys.first(f"{layer}.module.3", f"{layer}.module.2"))

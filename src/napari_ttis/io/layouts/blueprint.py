@@ -1,0 +1,84 @@
+"""How a checkpoint's tensors map onto one of our models."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from itertools import count
+from typing import Any
+
+from torch import Tensor
+
+from napari_ttis.core.errors import InputError
+from napari_ttis.models.base import MilModel
+
+ADVICE = "Check that it is the whole checkpoint of an unmodified model, or see docs/models.md."
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    """The model to build, and where its tensors are."""
+
+    model_class: type[MilModel]
+    arguments: dict[str, Any]
+    options: tuple[str, ...] = ()
+    """The arguments that the layout leaves open."""
+    names: dict[str, str] = field(default_factory=dict)
+    """The file's name for each of our layers or tensors, where it differs."""
+    unused: tuple[str, ...] = ()
+    """Layers of the file that play no part in a prediction."""
+    prefix: str = ""
+    """What wrappers, such as Lightning's or DataParallel, put before the file's names."""
+
+    def key_in_file(self, our_key: str) -> str:
+        layer, dot, tensor = our_key.rpartition(".")
+        return self.prefix + self.names.get(our_key, self.names.get(layer, layer) + dot + tensor)
+
+    def ignores(self, key: str) -> bool:
+        return key.startswith(tuple(f"{self.prefix}{layer}." for layer in self.unused))
+
+
+class Keys:
+    """The names and shapes of a state dict, as seen from below a prefix."""
+
+    def __init__(self, tensors: dict[str, Tensor]) -> None:
+        self.prefix = ""
+        self._tensors = tensors
+        self.paths = {
+            key.rsplit(".", cut)[0] for key in tensors for cut in range(key.count(".") + 1)
+        }
+
+    def __contains__(self, name: str) -> bool:
+        """Whether there is a tensor or layer of this name."""
+        return self.prefix + name in self.paths
+
+    def first(self, *names: str) -> str:
+        """The first name that is present, or else the first, to be reported as missing."""
+        return next((name for name in names if name in self), names[0])
+
+    def count(self, pattern: str, step: int = 1) -> int:
+        """How many layers in a row exist, with 0, `step`, … in the pattern's braces."""
+        return next(index for index in count() if pattern.format(index * step) not in self)
+
+    def shape(self, name: str, dimensions: int) -> tuple[int, ...]:
+        key = self.prefix + name
+        if key not in self._tensors:
+            raise InputError(f"It lacks the tensor {key}. {ADVICE}")
+        shape = tuple(self._tensors[key].shape)
+        if len(shape) != dimensions or 0 in shape:
+            raise InputError(
+                f"The tensor {key} has shape {shape}, where {dimensions} non-empty axes were "
+                f"expected. {ADVICE}"
+            )
+        return shape
+
+    def outputs(self, linear_layer: str) -> int:
+        return self.shape(f"{linear_layer}.weight", 2)[0]
+
+    def inputs(self, linear_layer: str) -> int:
+        return self.shape(f"{linear_layer}.weight", 2)[1]
+
+
+def some_of(names: Iterable[str], limit: int = 5) -> str:
+    """A list for a message, cut short if it is long."""
+    listed = list(names)
+    rest = f" and {len(listed) - limit} more" if len(listed) > limit else ""
+    return ", ".join(listed[:limit]) + rest

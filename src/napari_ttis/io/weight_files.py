@@ -1,0 +1,86 @@
+"""Find the named tensors in a checkpoint file, whatever wraps them."""
+
+from pathlib import Path
+from typing import Any
+
+from safetensors import safe_open
+from torch import Tensor
+
+from napari_ttis.core.errors import InputError
+from napari_ttis.io.torch_files import StandIn, StoredTensor, is_torch_file, open_torch_file
+
+_WRAPPER_KEYS = ("state_dict", "model_state_dict", "model", "model_state", "net", "module")
+_OTHER_FILES = {
+    b"\x89HDF": "an HDF5 file, such as patch embeddings or a result",
+    b"\x93NUMPY": "a NumPy array",
+    (b"II*\0", b"II+\0", b"MM\0*", b"MM\0+"): "a TIFF image, such as a slide",
+    (b"\x89PNG", b"\xff\xd8\xff"): "an image",
+    b"version https://git-lfs": "a Git LFS pointer, whose content `git lfs pull` fetches",
+    b"\x80": "a pickle that torch.save did not write",
+}
+_EXPECTED = "Choose the checkpoint that training saved (.pt, .pth, .ckpt or .safetensors)."
+
+
+def read_weights(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
+    """Give a file's state dict and, for safetensors, its metadata. Content decides, not suffix."""
+    try:
+        with path.open("rb") as file:
+            head = file.read(32)
+        if is_torch_file(head):
+            with open_torch_file(path) as saved:
+                state = _state_dict(saved.content)
+                return {key: saved.read(stored) for key, stored in state.items()}, {}
+        if head[8:10] == b'{"':
+            with safe_open(path, framework="pt") as tensors:
+                keys = tensors.keys()
+                return {key: tensors.get_tensor(key) for key in keys}, tensors.metadata() or {}
+    except InputError:
+        raise
+    except PermissionError as error:
+        raise InputError("Permission to read it was denied. Ask its owner for access.") from error
+    except Exception as error:  # Unpickling damaged bytes can raise anything.
+        raise InputError(
+            f"It is damaged, cut short or not a checkpoint ({error}). "
+            "Copy or download the checkpoint again."
+        ) from error
+    kinds = (kind for magic, kind in _OTHER_FILES.items() if head.startswith(magic))
+    found = next(kinds, "neither a torch nor a safetensors file") if head else "empty"
+    raise InputError(f"It is {found}. {_EXPECTED}")
+
+
+def _state_dict(content: object) -> dict[str, StoredTensor]:
+    if isinstance(content, StoredTensor):
+        raise InputError(
+            f"It holds one tensor of shape {content.shape}, such as patch embeddings, "
+            f"and no named weights. {_EXPECTED}"
+        )
+    candidates = _tensor_dicts(content, depth=3)
+    if len(candidates) == 1:
+        return next(iter(candidates.values()))
+    if candidates:
+        found = f"several sets of weights ({', '.join(name[:-1] for name in candidates)})"
+    elif isinstance(content, StandIn):
+        found = f"a whole {type(content).__name__} object, which only its own code could load"
+    else:
+        found = "no state dict"
+    raise InputError(
+        f"It holds {found}. Save the model's weights with torch.save(model.state_dict(), path)."
+    )
+
+
+def _tensor_dicts(content: Any, depth: int) -> dict[str, dict[str, StoredTensor]]:
+    """The dicts that could be the model's state, by the keys that lead to each."""
+    if not isinstance(content, dict) or depth == 0:
+        return {}
+    # `dict.items`, since a pickle can shadow the methods of an instance.
+    items = {key: value for key, value in dict.items(content) if isinstance(key, str)}
+    nested = {key: _tensor_dicts(value, depth - 1) for key, value in items.items()}
+    usual = [key for key in _WRAPPER_KEYS if nested.get(key)]
+    tensors = {key: value for key, value in items.items() if isinstance(value, StoredTensor)}
+    found = {
+        f"{key}.{rest}": state for key in usual[:1] or nested for rest, state in nested[key].items()
+    }
+    # Layers have dots in their names, which a metric or random state beside them has not.
+    if tensors and (not found or (not usual and any("." in key for key in tensors))):
+        return {"": tensors}
+    return found

@@ -1,0 +1,83 @@
+"""What the built-in models share."""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar
+
+from torch import Tensor, nn
+
+from napari_ttis.core.errors import InputError
+from napari_ttis.core.protocol import Pooled
+from napari_ttis.core.provenance import ModelInfo, OptionValue
+
+LARGEST_OPTION = 1024
+"""No published setting comes near it, and far larger counts would exhaust memory."""
+
+Choices = tuple[OptionValue, ...]
+"""The values that an option allows. Empty for a whole number up to `LARGEST_OPTION`."""
+
+
+class MilModel(nn.Module, ABC):
+    """A model that knows how it was built, so that it can be saved and built again.
+
+    Parameters
+    ----------
+    arguments
+        The constructor's arguments by name, `input_width` and `n_classes` among them.
+    options
+        The choices of each argument that changes the output but leaves no trace in the weights.
+    score_name
+        What the per-patch score is, for legends.
+    """
+
+    architecture: ClassVar[str]
+
+    def __init__(
+        self, arguments: dict[str, Any], options: dict[str, Choices], score_name: str = "Attention"
+    ) -> None:
+        super().__init__()
+        for name, choices in options.items():
+            _check_option(name, arguments[name], choices)
+        self.arguments = arguments
+        class_count = max(2, arguments["n_classes"])
+        self._default_names = tuple(f"Class {index}" for index in range(class_count))
+        self.info = ModelInfo(
+            architecture=self.architecture,
+            input_width=arguments["input_width"],
+            class_names=self._default_names,
+            score_name=score_name,
+            options={name: arguments[name] for name in options},
+            option_choices={name: choices for name, choices in options.items() if choices},
+        )
+
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        """The classes in the order of the logits. A single logit stands for two."""
+        return self.info.class_names or self._default_names
+
+    @abstractmethod
+    def pool(self, features: Tensor) -> Pooled:
+        """Pool (N, D) features, given in file order."""
+
+    @abstractmethod
+    def classify(self, embedding: Tensor) -> Tensor:
+        """Give (C,) logits."""
+
+    def forward(self, features: Tensor) -> Tensor:
+        """Give the (C,) logits of a bag of (N, D) features."""
+        return self.classify(self.pool(features).embedding)
+
+
+def option_text(value: object) -> str:
+    """An option's value as one types it on the command line."""
+    return str(value).strip().lower()
+
+
+def _check_option(name: str, value: OptionValue, choices: Choices) -> None:
+    if choices:
+        valid = value in choices
+        expected = "one of " + ", ".join(map(option_text, choices))
+    else:
+        valid = type(value) is int and 1 <= value <= LARGEST_OPTION
+        expected = f"a whole number from 1 to {LARGEST_OPTION}"
+    if not valid:
+        raise InputError(f"The option {name} cannot be {value!r}. Give {expected}.")
