@@ -18,6 +18,15 @@ CASES = {
     "clam_sb_ungated": ("CLAM-SB", {}),
     "clam_sb_2020": ("CLAM-SB", {}),
     "clam_mb": ("CLAM-MB", {}),
+    "transmil": ("TransMIL", {}),
+    "transmil.nystrom009": ("TransMIL", {"crop": "first"}),
+    "wikg": ("WiKG", {}),
+    "wikg_mean": ("WiKG", {}),
+    "s4mil": ("S4MIL", {}),
+    "rrtmil": ("R²T-MIL", {}),
+    "rrtmil.tanh_shortcut": ("R²T-MIL", {"da_act": "tanh", "all_shortcut": True}),
+    "rrtmil.region16": ("R²T-MIL", {"da_act": "tanh", "region_num": 16, "crmsa_heads": 1}),
+    "rrtmil_mlp": ("R²T-MIL", {"da_act": "tanh", "all_shortcut": True, "crmsa_heads": 1}),
 }
 
 

@@ -4,13 +4,19 @@ import json
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
+from torch import Tensor
+
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.provenance import OptionValue
 from napari_ttis.io.layouts.blueprint import Blueprint
 from napari_ttis.models.abmil import ABMIL
-from napari_ttis.models.base import MilModel
+from napari_ttis.models.base import LARGEST_OPTION, MilModel
 from napari_ttis.models.clam import MultiBranchCLAM, SingleBranchCLAM
 from napari_ttis.models.multihead_abmil import MultiHeadABMIL
+from napari_ttis.models.rrtmil import RRTMIL
+from napari_ttis.models.s4mil import S4MIL
+from napari_ttis.models.transmil import TransMIL
+from napari_ttis.models.wikg import WiKG
 
 FORMAT_VERSION = 1
 # One entry, because safetensors writes several in a random order, which changes the fingerprint.
@@ -21,6 +27,10 @@ _MODEL_CLASSES: tuple[type[MilModel], ...] = (
     MultiHeadABMIL,
     SingleBranchCLAM,
     MultiBranchCLAM,
+    TransMIL,
+    WiKG,
+    S4MIL,
+    RRTMIL,
 )
 ARCHITECTURES = {model_class.architecture: model_class for model_class in _MODEL_CLASSES}
 
@@ -75,18 +85,27 @@ class Description:
         except InputError:
             raise
         except (KeyError, TypeError, ValueError) as error:
-            raise InputError(
-                f"Its description of the model is damaged ({error!r}). Save the model again."
-            ) from error
+            raise _damaged(repr(error)) from error
 
     def to_metadata(self) -> dict[str, str]:
-        return {METADATA_KEY: json.dumps({"version": FORMAT_VERSION, **asdict(self)})}
+        fields = {"version": FORMAT_VERSION, **asdict(self)}
+        # Sizes that were counted from data are often NumPy scalars.
+        return {METADATA_KEY: json.dumps(fields, default=lambda scalar: scalar.item())}
 
-    def blueprint(self) -> Blueprint:
+    def blueprint(self, tensors: dict[str, Tensor]) -> Blueprint:
         if self.architecture not in ARCHITECTURES:
             raise InputError(
                 f"Its architecture, {self.architecture}, is none of {', '.join(ARCHITECTURES)}. "
                 + _UPGRADE
             )
         arguments = self.arguments | self.options
+        # Building a billion layers would hang before the tensors could disagree.
+        largest = max([LARGEST_OPTION, *(max(t.shape, default=0) for t in tensors.values())])
+        for name, value in arguments.items():
+            if isinstance(value, int) and not 0 <= value <= largest:
+                raise _damaged(f"{name} is {value}")
         return Blueprint(ARCHITECTURES[self.architecture], arguments, tuple(self.options))
+
+
+def _damaged(fault: str) -> InputError:
+    return InputError(f"Its description of the model is damaged ({fault}). Save the model again.")

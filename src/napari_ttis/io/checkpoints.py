@@ -10,7 +10,7 @@ from torch import Tensor
 
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.provenance import OptionValue
-from napari_ttis.io.checkpoint_format import Description
+from napari_ttis.io.checkpoint_format import ARCHITECTURES, Description
 from napari_ttis.io.files import PathLike, existing_file, source_of, written_atomically
 from napari_ttis.io.layouts import recognise
 from napari_ttis.io.layouts.blueprint import ADVICE, Blueprint, some_of
@@ -57,7 +57,7 @@ def load_model(
 def save_model(model: MilModel, path: PathLike) -> None:
     """Save a built-in model as one safetensors file, with the names and options in its `info`."""
     file = Path(path).expanduser()
-    if not isinstance(model, MilModel):
+    if type(model) not in ARCHITECTURES.values():
         raise InputError(
             f"Cannot write {file}: {type(model).__name__} is not a built-in architecture. "
             "Save a custom model with torch, and load it with its own code."
@@ -73,7 +73,7 @@ def _load(
 ) -> MilModel:
     tensors, metadata = read_weights(file)
     saved = Description.from_metadata(metadata)
-    blueprint = recognise(tensors) if saved is None else saved.blueprint()
+    blueprint = recognise(tensors) if saved is None else saved.blueprint(tensors)
     chosen = _converted_options(stated, blueprint)
     model = _without_weights(blueprint, chosen)
     model.load_state_dict(_matching_tensors(model, blueprint, tensors), assign=True)

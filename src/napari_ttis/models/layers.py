@@ -1,8 +1,13 @@
 """Layers that several architectures use."""
 
+import math
 from typing import Final
 
+import torch
 from torch import Tensor, nn
+from torch.nn import functional
+
+from napari_ttis.core.errors import InputError
 
 ACTIVATIONS: Final = {"relu": nn.ReLU, "gelu": nn.GELU, "tanh": nn.Tanh}
 EMBEDDING_ACTIVATIONS: Final = ("relu", "gelu")
@@ -48,6 +53,55 @@ class PatchAttention(nn.Module):
         return self.score(content)
 
 
+def uniform_parameter(*shape: int, bound: float = 1.0) -> nn.Parameter:
+    # Loading builds models on the meta device, where normal draws import torch's whole compiler.
+    return nn.Parameter(torch.empty(shape).uniform_(-bound, bound))
+
+
 def weighted_means(hidden: Tensor, attention: Tensor) -> Tensor:
     """Pool (N, H) vectors under each column of (N, rows) attention logits, giving (rows, H)."""
     return attention.T.softmax(dim=1) @ hidden
+
+
+def predicted_column(per_class: Tensor, logits: Tensor) -> Tensor:
+    """The column of (N, C) values for the class that the (C,) logits predict.
+
+    A single logit speaks for class 1, so its negative speaks for class 0.
+    """
+    if len(logits) == 1:
+        return torch.where(logits > 0, per_class[:, 0], -per_class[:, 0])
+    return per_class[:, logits.argmax()]
+
+
+def square_side(count: int) -> int:
+    """The side of the smallest square grid with `count` cells or more."""
+    return math.isqrt(count - 1) + 1
+
+
+def check_heads(heads: int, width: int, name: str) -> None:
+    if width % heads:
+        raise InputError(f"{name} is {heads}, but must divide the model's width, {width}.")
+
+
+def depthwise_layer(channels: int, height: int, width: int, *, bias: bool = True) -> nn.Conv2d:
+    """Hold the weights for `convolve_grid` or `convolve_heads`."""
+    if height % 2 == 0 or width % 2 == 0:
+        raise ValueError(f"a {height} × {width} convolution has no centre")
+    return nn.Conv2d(channels, channels, (height, width), groups=channels, bias=bias)
+
+
+def convolve_grid(grid: Tensor, kernels: Tensor) -> Tensor:
+    """Convolve each channel of a zero-padded (B, rows, columns, H) grid with its own kernel."""
+    # cuDNN may round float32 to TF32's ten bits, and the switch for that is global.
+    dtype = torch.float64 if grid.is_cuda else grid.dtype
+    convolved = functional.conv2d(
+        grid.permute(0, 3, 1, 2).to(dtype), kernels.to(dtype), padding="same", groups=len(kernels)
+    )
+    return convolved.permute(0, 2, 3, 1).to(grid.dtype)
+
+
+def convolve_heads(tokens: Tensor, kernels: Tensor) -> Tensor:
+    """Convolve (B, T, H) tokens along T. A head's channels share its (1, size, 1) kernel."""
+    head_width = tokens.shape[2] // len(kernels)
+    per_channel = kernels.repeat_interleave(head_width, dim=0)
+    return convolve_grid(tokens.contiguous()[:, :, None], per_channel)[:, :, 0]

@@ -6,7 +6,7 @@ from dataclasses import replace
 from torch import Tensor
 
 from napari_ttis.core.errors import InputError
-from napari_ttis.io.layouts import attention_pooling
+from napari_ttis.io.layouts import attention_pooling, patch_mixing
 from napari_ttis.io.layouts.blueprint import Blueprint, Keys, some_of
 
 _SUPPORTED = (
@@ -34,6 +34,11 @@ _LAYOUTS: dict[tuple[str, ...], Callable[[Keys], Blueprint]] = {
     ("patch_embed", "global_attn"): attention_pooling.mil_lab,
     ("feature_encoder.model.image_pooler",): attention_pooling.trident,
     ("pool.fc1",): attention_pooling.torchmil,
+    ("pos_layer", "layer1"): patch_mixing.transmil,
+    ("pos_layer", "blocks"): patch_mixing.mil_lab_transmil,
+    ("W_head",): patch_mixing.wikg,
+    ("s4_block",): patch_mixing.s4mil,
+    ("patch_to_emb", "online_encoder"): patch_mixing.rrtmil,
 }
 
 

@@ -1,0 +1,175 @@
+"""TransMIL (Shao et al., NeurIPS 2021), with Nyström attention (Xiong et al., AAAI 2021)."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from napari_ttis.core.protocol import Pooled
+from napari_ttis.models.base import MilModel
+from napari_ttis.models.blocks import Span
+from napari_ttis.models.layers import (
+    EMBEDDING_ACTIVATIONS,
+    Dense,
+    check_heads,
+    convolve_grid,
+    convolve_heads,
+    depthwise_layer,
+    square_side,
+    uniform_parameter,
+)
+
+
+class TransMIL(MilModel):
+    """A transformer over the patches, laid on a square grid in file order, and a class token.
+
+    A patch's score is the class token's attention to it in the last layer, averaged over the
+    heads. It is a weight and no logit, since the Nyström approximation can make it negative.
+
+    Parameters
+    ----------
+    crop
+        Which rows the attention keeps after padding in front: "last" is right, and "first" is
+        what nystrom-attention 0.0.9 did, which the authors' requirements pin.
+    num_landmarks
+        By default half of `hidden_width`.
+    """
+
+    architecture = "TransMIL"
+
+    def __init__(
+        self,
+        input_width: int,
+        n_classes: int,
+        *,
+        hidden_width: int = 512,
+        layers: int = 2,
+        heads: int = 8,
+        value_kernel: int = 33,
+        grid_kernels: tuple[int, ...] = (7, 5, 3),
+        act: str = "relu",
+        crop: str = "last",
+        num_landmarks: int | None = None,
+        pinv_iterations: int = 6,
+        dropout: float = 0.0,
+    ) -> None:
+        if num_landmarks is None:
+            num_landmarks = hidden_width // 2
+        super().__init__(
+            {
+                "input_width": input_width,
+                "n_classes": n_classes,
+                "hidden_width": hidden_width,
+                "layers": layers,
+                "heads": heads,
+                "value_kernel": value_kernel,
+                "grid_kernels": grid_kernels,
+                "act": act,
+                "crop": crop,
+                "num_landmarks": num_landmarks,
+                "pinv_iterations": pinv_iterations,
+                "dropout": dropout,
+            },
+            options={
+                "act": EMBEDDING_ACTIVATIONS,
+                "crop": ("last", "first"),
+                "num_landmarks": (),
+                "pinv_iterations": (),
+            },
+            score_name="Class-token attention",
+        )
+        check_heads(heads, hidden_width, "The number of heads")
+        self.embed = Dense(input_width, hidden_width, act, dropout)
+        self.class_token = uniform_parameter(1, 1, hidden_width)
+        self.layers = nn.ModuleList(
+            _NystromLayer(hidden_width, heads, value_kernel, num_landmarks, pinv_iterations, crop)
+            for _ in range(layers)
+        )
+        self.position = _PositionEncoding(hidden_width, grid_kernels)
+        self.norm = nn.LayerNorm(hidden_width)
+        self.classifier = nn.Linear(hidden_width, n_classes)
+
+    def pool(self, features: Tensor) -> Pooled:
+        count = len(features)
+        embedding_span, *layer_spans = Span().split(1, *[3] * len(self.layers))
+        tokens = embedding_span.map_rows(self.embed, features)
+        # Copies of the first patches fill the grid's last cells.
+        tokens = torch.cat([self.class_token[0], tokens, tokens[: square_side(count) ** 2 - count]])
+        for index, (layer, span) in enumerate(zip(self.layers, layer_spans, strict=True)):
+            tokens, attention = layer(tokens, span)
+            if index == 0:
+                tokens = torch.cat([tokens[:1], self.position(tokens[1:])])
+        patches = slice(1, count + 1)
+        return Pooled(
+            self.norm(tokens[0]), attention[patches], self.classifier(self.norm(tokens[patches]))
+        )
+
+    def classify(self, embedding: Tensor) -> Tensor:
+        return self.classifier(embedding)
+
+
+class _PositionEncoding(nn.Module):
+    """Adds depth-wise convolutions of several sizes to the square grid of tokens."""
+
+    def __init__(self, width: int, sizes: tuple[int, ...]) -> None:
+        super().__init__()
+        self.scales = nn.ModuleList(depthwise_layer(width, size, size) for size in sizes)
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        side = square_side(len(tokens))
+        grid = tokens.reshape(1, side, side, -1)
+        for scale in self.scales:
+            tokens = tokens + convolve_grid(grid, scale.weight).flatten(0, 2) + scale.bias
+        return tokens
+
+
+class _NystromLayer(nn.Module):
+    """Residual self-attention through a few landmarks, which keeps it linear in the tokens."""
+
+    def __init__(
+        self, width: int, heads: int, value_kernel: int, landmarks: int, iterations: int, crop: str
+    ) -> None:
+        super().__init__()
+        self.heads, self.landmarks, self.iterations, self.crop = heads, landmarks, iterations, crop
+        self.norm = nn.LayerNorm(width)
+        self.qkv = nn.Linear(width, 3 * width, bias=False)
+        self.local = depthwise_layer(heads, value_kernel, 1, bias=False)
+        self.out = nn.Linear(width, width)
+
+    def forward(self, tokens: Tensor, span: Span) -> tuple[Tensor, Tensor]:
+        """Give the new (T, H) tokens, and the (T,) attention of the class token."""
+        projection_span, attention_span, output_span = span.split(3, 3, 1)
+        padding = -len(tokens) % self.landmarks
+        first_kept = padding if self.crop == "last" else 0
+        qkv = projection_span.map_rows(
+            self.qkv, functional.pad(self.norm(tokens), (0, 0, padding, 0))
+        )
+        mixed, attention = self._attend(qkv, first_kept, attention_span)
+        update = output_span.map_rows(self.out, mixed[first_kept : first_kept + len(tokens)])
+        return tokens + update, attention[padding:]
+
+    def _attend(self, qkv: Tensor, class_row: int, span: Span) -> tuple[Tensor, Tensor]:
+        queries, keys, values = qkv.unflatten(1, (3, self.heads, -1)).permute(1, 2, 0, 3)
+        scale = queries.shape[2] ** -0.5
+        query_marks = queries.unflatten(1, (self.landmarks, -1)).mean(dim=2) * scale
+        key_marks = keys.unflatten(1, (self.landmarks, -1)).mean(dim=2)
+        inverse = _iterated_inverse((query_marks @ key_marks.mT).softmax(dim=2), self.iterations)
+        outputs, class_rows = [], []
+        for head in span.track(range(self.heads)):
+            to_marks = (queries[head] @ (key_marks[head].T * scale)).softmax(dim=1)
+            from_marks = (query_marks[head] @ keys[head].T).softmax(dim=1)
+            outputs.append(to_marks @ (inverse[head] @ (from_marks @ values[head])))
+            class_rows.append(to_marks[class_row] @ inverse[head] @ from_marks)
+        local = convolve_heads(qkv.chunk(3, dim=1)[2][None], self.local.weight)[0]
+        return torch.cat(outputs, dim=1) + local, torch.stack(class_rows).mean(dim=0)
+
+
+def _iterated_inverse(matrices: Tensor, iterations: int) -> Tensor:
+    """Approach the pseudo-inverse. Models learn with the iteration's error, so it has to stay."""
+    identity = torch.eye(matrices.shape[1], device=matrices.device, dtype=matrices.dtype)
+    # One scale serves all heads, as in training.
+    inverse = matrices.mT / (matrices.sum(dim=2).max() * matrices.sum(dim=1).max())
+    for _ in range(iterations):
+        product = matrices @ inverse
+        series = 13 * identity - product @ (15 * identity - product @ (7 * identity - product))
+        inverse = inverse @ series / 4
+    return inverse

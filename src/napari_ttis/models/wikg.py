@@ -1,0 +1,132 @@
+"""WiKG: a slide as a knowledge graph of its patches (Li et al., CVPR 2024)."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import leaky_relu
+
+from napari_ttis.core.protocol import Pooled
+from napari_ttis.models.base import Choices, MilModel
+from napari_ttis.models.blocks import Span
+from napari_ttis.models.layers import predicted_column, weighted_means
+
+_BLOCK_NUMBERS = 2**24
+"""The most similarities, or numbers of neighbours' vectors, that are held at once."""
+_SCORE_NAMES = {
+    "attn": "Attention",
+    "mean": "Contribution to the predicted class",
+    "max": "Evidence for the predicted class",
+}
+
+
+class WiKG(MilModel):
+    """Each patch takes a message from its nearest patches, and a read-out pools the results.
+
+    The search for neighbours takes time quadratic in the number of patches, but linear memory.
+
+    Parameters
+    ----------
+    topk
+        The neighbours of a patch. In a smaller bag, all patches are.
+    agg_type
+        How a patch joins its message: "bi-interaction", "gcn" or "sage".
+    pool
+        The read-out: "attn", "mean" or "max". With "mean", a patch's score is its exact share of
+        the predicted class's logit; with "max", its own logit for that class.
+    """
+
+    architecture = "WiKG"
+
+    def __init__(
+        self,
+        input_width: int,
+        n_classes: int,
+        *,
+        hidden_width: int = 512,
+        topk: int = 6,
+        agg_type: str = "bi-interaction",
+        pool: str = "attn",
+        dropout: float = 0.0,
+    ) -> None:
+        # An attention read-out shows in the weights, so it is no option.
+        readouts: dict[str, Choices] = {} if pool == "attn" else {"pool": ("mean", "max")}
+        super().__init__(
+            {
+                "input_width": input_width,
+                "n_classes": n_classes,
+                "hidden_width": hidden_width,
+                "topk": topk,
+                "agg_type": agg_type,
+                "pool": pool,
+                "dropout": dropout,
+            },
+            options={"topk": (), **readouts},
+            score_name=_SCORE_NAMES.get(pool, ""),
+        )
+        self.topk, self.agg_type, self.readout = topk, agg_type, pool
+        self.embed = nn.Linear(input_width, hidden_width)
+        self.head = nn.Linear(hidden_width, hidden_width)
+        self.tail = nn.Linear(hidden_width, hidden_width)
+        joined_vectors = {"bi-interaction": 1, "gcn": 1, "sage": 2}[agg_type]
+        self.join = nn.Linear(joined_vectors * hidden_width, hidden_width)
+        if agg_type == "bi-interaction":
+            self.join_product = nn.Linear(hidden_width, hidden_width)
+        self.dropout = nn.Dropout(dropout)
+        if pool == "attn":
+            self.attention = nn.Sequential(
+                nn.Linear(hidden_width, hidden_width // 2),
+                nn.LeakyReLU(),
+                nn.Linear(hidden_width // 2, 1),
+            )
+        self.norm = nn.LayerNorm(hidden_width)
+        self.classifier = nn.Linear(hidden_width, n_classes)
+
+    def pool(self, features: Tensor) -> Pooled:
+        nodes = self.dropout(self._nodes(features))
+        patch_logits = self.classifier(self.norm(nodes))
+        if self.readout == "attn":
+            attention = self.attention(nodes)
+            embedding = self.norm(weighted_means(nodes, attention)[0])
+            return Pooled(embedding, attention[:, 0], patch_logits)
+        if self.readout == "mean":
+            embedding, evidence = self.norm(nodes.mean(dim=0)), self._logit_shares(nodes)
+        else:
+            embedding, evidence = self.norm(nodes.amax(dim=0)), patch_logits
+        return Pooled(embedding, predicted_column(evidence, self.classify(embedding)), patch_logits)
+
+    def classify(self, embedding: Tensor) -> Tensor:
+        return self.classifier(embedding)
+
+    def _nodes(self, features: Tensor) -> Tensor:
+        count, width = len(features), self.embed.out_features
+        embedding_span, tail_span, graph_span = Span().split(2, 1, 4 + count / width)
+        hidden = leaky_relu(embedding_span.map_rows(self.embed, features))
+        hidden = (hidden + hidden.mean(dim=0)) / 2
+        tails = tail_span.map_rows(self.tail, hidden)
+        block_rows = max(1, _BLOCK_NUMBERS // max(count, self.topk * width))
+        return graph_span.map_rows(
+            lambda block: self._updated(self.head(block), tails), hidden, block_rows
+        )
+
+    def _updated(self, heads: Tensor, tails: Tensor) -> Tensor:
+        messages = self._messages(heads, tails)
+        if self.agg_type == "sage":
+            return leaky_relu(self.join(torch.cat([heads, messages], dim=1)))
+        nodes = leaky_relu(self.join(heads + messages))
+        if self.agg_type == "gcn":
+            return nodes
+        return nodes + leaky_relu(self.join_product(heads * messages))
+
+    def _messages(self, heads: Tensor, tails: Tensor) -> Tensor:
+        similarity = (heads * heads.shape[1] ** -0.5) @ tails.T
+        nearest = similarity.topk(min(self.topk, len(tails)), dim=1)
+        neighbours, own = tails[nearest.indices], heads[:, None]
+        relations = torch.lerp(own, neighbours, nearest.values.softmax(dim=1)[:, :, None])
+        # A product of two sums, where a dot product might be expected: checkpoints learn with it.
+        affinity = neighbours.sum(dim=2) * (own + relations).tanh().sum(dim=2)
+        return (affinity.softmax(dim=1)[:, None] @ neighbours)[:, 0]
+
+    def _logit_shares(self, nodes: Tensor) -> Tensor:
+        """(N, C) terms that add up to the logits of the mean read-out, but for a constant."""
+        spread = (nodes.mean(dim=0).var(correction=0) + self.norm.eps).sqrt()
+        weight = self.classifier.weight * self.norm.weight / (len(nodes) * spread)
+        return (nodes - nodes.mean(dim=1, keepdim=True)) @ weight.T
