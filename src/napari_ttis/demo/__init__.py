@@ -1,0 +1,1 @@
+"""The sample case: a slide drawn by code, its embeddings, and a model trained on its like."""
