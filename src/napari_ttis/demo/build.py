@@ -1,0 +1,71 @@
+"""Make the demo's slide, embeddings and model."""
+
+from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
+from io import BytesIO
+from pathlib import Path
+from threading import Event
+
+import tifffile
+
+from napari_ttis.core.progress import Progress, report, stage
+from napari_ttis.demo.anatomy import FOCUS_RADIUS
+from napari_ttis.demo.embeddings import PATCH_SIZE, embed, tissue_patches, write_embeddings
+from napari_ttis.demo.geometry import Array, at, nearest
+from napari_ttis.demo.pyramid import write_pyramid
+from napari_ttis.demo.tissues import draw_section
+from napari_ttis.io.files import written_atomically
+
+_DEMO_SEED, _TRAINING_SEED = 0, 100
+
+
+def build(
+    slide: Path, embeddings: Path, model: Path, progress: Progress | None
+) -> tuple[int, int, int]:
+    """Write the three files, and give the x, y and radius of the slide's tumour."""
+    abandoned = Event()
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            examples = pool.submit(_training_patches, abandoned)
+            focus = _write_section(slide, embeddings, progress)
+            with stage(progress, "Training the demo model"):
+                # Torch loads only now, while the other thread may still be drawing.
+                from napari_ttis.demo.training import train
+                from napari_ttis.io.checkpoints import save_model
+
+                while wait([examples], timeout=0.1).not_done:
+                    report(0.0)
+                save_model(train(*examples.result(), _TRAINING_SEED), model)
+        finally:
+            abandoned.set()
+    return round(focus.real), round(focus.imag), FOCUS_RADIUS
+
+
+def _write_section(slide: Path, embeddings: Path, progress: Progress | None) -> complex:
+    with stage(progress, "Drawing the demo slide"):
+        pixels, anatomy = draw_section(_DEMO_SEED)
+    with stage(progress, "Saving the demo slide"), written_atomically(slide) as scratch:
+        write_pyramid(pixels, scratch, levels=5)
+    with stage(progress, "Embedding the demo slide"), written_atomically(embeddings) as scratch:
+        coords = tissue_patches(anatomy)
+        write_embeddings(embed(tifffile.imread(slide, out=pixels), coords), coords, scratch)
+    return complex(anatomy.foci[0])
+
+
+def _training_patches(abandoned: Event) -> tuple[Array, Array]:
+    """The features of another section's normal patches, and of those in its tumours."""
+
+    def stop_if_abandoned(_name: str, _done: float) -> None:
+        if abandoned.is_set():
+            raise CancelledError
+
+    with stage(stop_if_abandoned, "Drawing training tissue"):
+        pixels, anatomy = draw_section(_TRAINING_SEED, tumours=4)
+        # JPEG alters fine texture, so the model must learn from pixels that went through it.
+        stored = BytesIO()
+        write_pyramid(pixels, stored, levels=1)
+        stored.seek(0)
+        coords = tissue_patches(anatomy)
+        features = embed(tifffile.imread(stored, out=pixels), coords)
+    centres = (coords + PATCH_SIZE / 2) @ [1, 1j]
+    clear = nearest(anatomy.foci, centres)[0] > FOCUS_RADIUS
+    return features[clear], features[at(anatomy.tumour, centres)]

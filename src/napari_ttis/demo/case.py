@@ -1,0 +1,71 @@
+"""The demo case, built on first use and then kept in the user's cache."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import platformdirs
+
+from napari_ttis.core.errors import InputError
+from napari_ttis.core.progress import Progress
+from napari_ttis.io.files import source_of, written_atomically
+
+# Raise this whenever the drawing, the features or the training change.
+_VERSION = 1
+_NAMES = ("synthetic-demo.tiff", "synthetic-demo.h5", "synthetic-abmil.safetensors")
+
+
+@dataclass(frozen=True)
+class DemoCase:
+    """The demo's files, and where its tumour lies."""
+
+    slide: Path
+    embeddings: Path
+    model: Path
+    tumour_focus: tuple[int, int, int]
+    """The level-0 centre x, y and the radius of a circle around the tumour."""
+
+
+def demo_case(progress: Progress | None = None, *, folder: Path | None = None) -> DemoCase:
+    """Give the synthetic case, building it first unless the cache holds all of it, intact.
+
+    Parameters
+    ----------
+    progress
+        Hears of each stage of a build, and cancels it by raising.
+    folder
+        The cache, in which the case gets a sub-folder. By default, the user's.
+    """
+    cache = platformdirs.user_cache_path("napari-ttis") if folder is None else folder
+    home = cache.absolute() / f"demo-v{_VERSION}"
+    slide, embeddings, model = files = [home / name for name in _NAMES]
+    manifest = home / "manifest.json"
+    focus = _cached_focus(manifest, files)
+    if focus is None:
+        # Slow to import, and a cache hit needs none of it.
+        from napari_ttis.demo.build import build
+
+        try:
+            home.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(
+                f"Cannot create {home} for the demo: {error.strerror}. Make that place writable."
+            ) from error
+        focus = build(slide, embeddings, model, progress)
+        with written_atomically(manifest) as scratch:
+            scratch.write_text(json.dumps({"focus": focus, "fingerprints": _fingerprints(files)}))
+    return DemoCase(slide, embeddings, model, focus)
+
+
+def _cached_focus(manifest: Path, files: list[Path]) -> tuple[int, int, int] | None:
+    """The focus that a finished build recorded, provided its files are as it left them."""
+    try:
+        recorded = json.loads(manifest.read_text())
+        x, y, radius = recorded["focus"]
+        return (x, y, radius) if recorded["fingerprints"] == _fingerprints(files) else None
+    except (OSError, ValueError, KeyError, TypeError):
+        return None
+
+
+def _fingerprints(files: list[Path]) -> list[str]:
+    return [source_of(file).fingerprint for file in files]
