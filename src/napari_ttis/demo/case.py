@@ -11,7 +11,7 @@ from napari_ttis.core.progress import Progress
 from napari_ttis.io.files import source_of, written_atomically
 
 # Raise this whenever the drawing, the features or the training change.
-_VERSION = 1
+_VERSION = 2
 _NAMES = ("synthetic-demo.tiff", "synthetic-demo.h5", "synthetic-abmil.safetensors")
 
 

@@ -239,7 +239,8 @@ def _crypts(canvas: Canvas, anatomy: Anatomy) -> None:
     outward = -unit(at(downward, surface))
     canvas.dab(centres, CLEFT, radii + 2, radii + 2, opacity=0.25, vary=0)
     canvas.dab(surface + 12 * outward, CYTOPLASM, 15, 13, outward, vary=0.03)
-    canvas.dab(centres, CYTOPLASM, radii, radii, vary=0.02)
+    walls = np.minimum(radii, at(below, centres))  # No crypt stands proud of the surface.
+    canvas.dab(centres, CYTOPLASM, walls, walls, vary=0.02)
     # Where crypts crowd into one another, their shared walls are cut at a slant.
     slanted = centres + radii * 0.7 * headings(rng, len(centres))
     canvas.dab(slanted, NUCLEUS, 3.6, 2.2, opacity=0.55)
@@ -251,7 +252,7 @@ def _crypts(canvas: Canvas, anatomy: Anatomy) -> None:
     canvas.dab(centres, GLASS, bore + 1, bore)
     mouths = centres[at(below, centres) < 11]
     opening = -unit(at(downward, mouths))
-    canvas.dab(mouths + 18 * opening, GLASS, 24, 8, opening)
+    canvas.dab(mouths + 12 * opening, GLASS, 17, 9, opening)
 
 
 def _epithelium(canvas: Canvas, bases: Array, apical: Array, goblet_share: float) -> None:
