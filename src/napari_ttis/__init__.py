@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from napari_ttis.io.results import save_result as save_result
     from napari_ttis.io.slides import open_slide as open_slide
 
+__version__ = "0.1.0"
+
 _HOMES = {
     "Bag": "core.bag",
     "InputError": "core.errors",

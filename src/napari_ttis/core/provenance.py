@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from napari_ttis.core.arrays import Pixels
+
 OptionValue = str | int | float | bool
 
 
@@ -33,3 +35,20 @@ class ModelInfo:
     notes: tuple[str, ...] = ()
     """Warnings to keep beside every result."""
     source: Source | None = None
+
+    @property
+    def name(self) -> str:
+        """What messages call this model."""
+        return self.source.path.name if self.source else f"The {self.architecture} model"
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class SlideInfo:
+    """What a result keeps of its slide, so that it can be shown when the slide is elsewhere."""
+
+    size: tuple[int, int]
+    """Level-0 width and height."""
+    mpp: float | None
+    thumbnail: Pixels
+    thumbnail_downsample: int
+    source: Source

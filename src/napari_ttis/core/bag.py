@@ -1,0 +1,154 @@
+"""A slide as a bag of patch embeddings."""
+
+import hashlib
+import math
+from dataclasses import KW_ONLY, dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from napari_ttis.core.arrays import Array, Floats
+from napari_ttis.core.errors import InputError
+from napari_ttis.core.geometry import grid_step
+from napari_ttis.core.provenance import SlideInfo, Source
+
+MAX_PATCHES = 2_000_000
+MAX_FEATURES = 16_384
+# Clustering sums up to MAX_PATCHES products of embeddings in float32.
+_MAX_SQUARED_NORM = 1e30
+_MAX_COORDINATE = 2**31
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Bag:
+    """The patch embeddings of one slide, in file order.
+
+    Parameters
+    ----------
+    features : (N, D) array
+        Kept as float32; an array that is float32 already is not copied, and never changed.
+    coords : (N, 2) array, optional
+        Level-0 (x, y) of each patch's top-left corner.
+    patch_size : number, optional
+        Level-0 side of a patch. If left out it is inferred from `coords`, and `notes` says so.
+    """
+
+    features: Floats
+    coords: Array | None = None
+    patch_size: float | None = None
+    _: KW_ONLY
+    slide_id: str = "slide"
+    encoder: str | None = None
+    notes: tuple[str, ...] = ()
+    source: Source | None = None
+    slide: SlideInfo | None = None
+
+    def __post_init__(self) -> None:
+        features = _checked_features(self.features, self.name)
+        coords = _checked_coords(self.coords, len(features), self.name)
+        patch_size, notes = _footprint(coords, self.patch_size, self.name)
+        notes = tuple(dict.fromkeys((*self.notes, *notes)))
+        vars(self).update(features=features, coords=coords, patch_size=patch_size, notes=notes)
+
+    def __len__(self) -> int:
+        return len(self.features)
+
+    def __repr__(self) -> str:
+        return f"Bag({self.slide_id!r}, {len(self):,} patches × {self.features.shape[1]} features)"
+
+    @property
+    def name(self) -> str:
+        """What messages call this bag."""
+        return self.source.path.name if self.source else "the bag"
+
+    def fingerprint(self) -> str:
+        """Identify the features and positions, alike on every machine."""
+        # Hashing every byte would take as long as a whole run on a GPU, so each row is first
+        # folded into one word by exact integer arithmetic.
+        words = self.features.view(np.uint32 if self.features.shape[1] % 2 else np.uint64)
+        mixers = hashlib.shake_128(b"").digest(8 * words.shape[1])
+        rows = np.einsum("ij,j->i", words, np.frombuffer(mixers, np.uint64) | np.uint64(1))
+        positions = b"" if self.coords is None else self.coords.tobytes()
+        return hashlib.sha256(rows.tobytes() + positions).hexdigest()[:32]
+
+
+def check_shape(shape: tuple[int, ...], name: str) -> None:
+    """Refuse features by their shape alone, so that a reader can do so from a file's header."""
+    if 0 in shape:
+        raise InputError(
+            f"The features in {name} are empty (shape {shape}). At least one patch is needed; "
+            "check that tissue was found when the slide was tiled."
+        )
+    if len(shape) != 2:
+        raise InputError(
+            f"The features in {name} have shape {shape}, but one row per patch is expected. "
+            "Use patch embeddings, not a slide-level embedding or images."
+        )
+    if shape[0] > MAX_PATCHES or shape[1] > MAX_FEATURES:
+        raise InputError(
+            f"There are {shape[0]:,} patches of {shape[1]:,} features in {name}. The limits are "
+            f"{MAX_PATCHES:,} patches and {MAX_FEATURES:,} features; use larger or fewer patches."
+        )
+
+
+def as_numbers(values: Any, what: str) -> Array:
+    """`values` as an array of real numbers."""
+    try:
+        array = np.asarray(values)
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise InputError(f"The {what} are not an array of numbers: {error}") from error
+    if array.dtype.kind not in "fiub":
+        raise InputError(f"The {what} have type {array.dtype}, but real numbers are expected.")
+    return array
+
+
+def _checked_features(values: Any, name: str) -> Floats:
+    features = as_numbers(values, f"features in {name}")
+    check_shape(features.shape, name)
+    with np.errstate(over="ignore", invalid="ignore"):
+        features = np.ascontiguousarray(features, np.float32)
+        bad = np.flatnonzero(~(np.vecdot(features, features) < _MAX_SQUARED_NORM))
+    if len(bad):
+        raise InputError(
+            f"The features in {name} hold non-finite (NaN, infinite) or enormous values in "
+            f"{len(bad):,} of {len(features):,} rows, first in row {bad[0]}. Extract them again."
+        )
+    return features
+
+
+def _checked_coords(values: Any, count: int, name: str) -> Array | None:
+    if values is None:
+        return None
+    coords = as_numbers(values, f"coordinates in {name}").astype(np.float64)
+    if coords.shape != (count, 2):
+        raise InputError(
+            f"The coordinates in {name} have shape {coords.shape}, but its {count:,} patches need "
+            f"({count}, 2): one x, y pair each. Take both arrays from the same extraction."
+        )
+    if not (np.abs(coords) < _MAX_COORDINATE).all():
+        raise InputError(
+            f"The coordinates in {name} hold non-finite (NaN, infinite) or enormous values, but "
+            "level-0 pixels are expected. Tile the slide again."
+        )
+    whole = coords.astype(np.int64)
+    return whole if np.array_equal(whole, coords) else coords
+
+
+def _footprint(coords: Array | None, size: Any, name: str) -> tuple[float | None, list[str]]:
+    if size is not None:
+        number: Any = size
+        if not (isinstance(size, Real) and math.isfinite(size) and 0 < number < _MAX_COORDINATE):
+            raise InputError(
+                f"The patch size for {name} is {size!r}. Give a positive number of level-0 pixels."
+            )
+        size = int(number) if number == int(number) else float(number)
+    if coords is None:
+        return size, ["The patches have no positions: they are scored, but cannot be overlaid."]
+    if size is not None:
+        return size, []
+    if (step := grid_step(coords)) is None:
+        return None, ["The patch size is unknown: the patches cannot be overlaid until it is set."]
+    return step, [
+        f"Patch size {step:g} px is inferred from the spacing; set it if patches overlap."
+    ]

@@ -1,0 +1,114 @@
+"""The accelerator path: groups go to the device in as few padded batches as memory allows."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from napari_ttis.core.arrays import Array, Floats, Ints
+from napari_ttis.core.backend import MATRIX_ROWS, SAME_POINT
+from napari_ttis.core.batched.farthest import CHOSEN, farthest_points
+from napari_ttis.core.batched.kmeans import kmeans
+from napari_ttis.core.batched.padding import (
+    batches,
+    centred_points,
+    padded_slots,
+    squared_distances,
+)
+from napari_ttis.core.groups import Groups
+
+BATCH_VALUES = 1 << 29
+"""Values in a batch's largest tensors: 2 GB of float32."""
+
+
+class BatchedBackend:
+    def __init__(self, features: Tensor) -> None:
+        self._features = features
+        # Apple's GPUs have no float64.
+        self._precise = torch.float32 if features.device.type == "mps" else torch.float64
+        self._floor = SAME_POINT[self._precise.itemsize]
+
+    def cluster_positions(self, coords: Floats, draws: Floats) -> Ints:
+        whole = Groups(np.zeros(len(coords), np.int64))
+        return self._cluster(self._tensor(coords, self._precise), whole, draws)
+
+    def cluster_features(self, groups: Groups, draws: Floats) -> Ints:
+        return self._cluster(self._features, groups, draws)
+
+    def sample(self, groups: Groups, firsts: Ints, depths: Ints) -> tuple[Ints, Floats]:
+        width = self._features.shape[1]
+        picks = np.zeros((len(firsts), len(self._features)), np.int64)
+        means = np.empty((len(groups), width), np.float32)
+        by_size = groups.largest_first()
+        huge, modest = np.split(by_size, [np.count_nonzero(groups.sizes > MATRIX_ROWS)])
+        for chosen, route, values in (
+            (huge, self._sample_by_products, lambda size: 2 * size * width),
+            (modest, self._sample_by_matrix, lambda size: size * size),
+        ):
+            for batch in batches(groups.sizes[chosen], values, BATCH_VALUES):
+                ids = chosen[batch]
+                slots, real = padded_slots(groups, ids)
+                depth = int(depths[ids].max())
+                order, batch_means = route(
+                    groups.rows[slots], real, self._tensor(firsts.T[ids]), depth
+                )
+                reached = real[:, :depth]
+                picks[:, slots[:, :depth][reached]] = order.cpu().numpy().T[:, reached]
+                means[ids] = batch_means.float().cpu().numpy()
+        return picks, means
+
+    def _cluster(self, source: Tensor, groups: Groups, draws: Floats) -> Ints:
+        labels = np.empty(len(source), np.int64)
+        columns = 2 * source.shape[1] + 2 * draws.shape[1] * draws.shape[2]
+        pending = groups.largest_first()
+        for dtype in dict.fromkeys((torch.float32, self._precise)):
+            resolved = np.ones(len(pending), bool)
+            for batch in batches(groups.sizes[pending], lambda size: size * columns, BATCH_VALUES):
+                ids = pending[batch]
+                slots, real = padded_slots(groups, ids)
+                rows, mask = groups.rows[slots], self._tensor(real)
+                points, _ = centred_points(source, self._tensor(rows), mask, dtype)
+                done = batch.start / len(pending)
+                best, precise = kmeans(points, mask, self._tensor(draws[ids], self._precise), done)
+                labels[rows[real]] = best.cpu().numpy()[real]
+                resolved[batch] = precise.cpu().numpy()
+            pending = pending[~resolved]
+        return labels
+
+    def _sample_by_matrix(
+        self, rows: Ints, real: Array, firsts: Tensor, depth: int
+    ) -> tuple[Tensor, Tensor]:
+        count, largest = rows.shape
+        width, sizes = self._features.shape[1], real.sum(axis=1)
+        index, mask = self._tensor(rows), self._tensor(real)
+        distances = self._features.new_zeros(count, largest, largest)
+        norms, means = (
+            self._features.new_zeros(count, largest),
+            self._features.new_empty(count, width),
+        )
+        # The float64 products are the costly part, so they go by size, with little padding.
+        for part in batches(sizes, lambda size: 4 * size * (size + width), BATCH_VALUES, 0.6):
+            size = int(sizes[part.start])
+            points, means[part] = centred_points(
+                self._features, index[part, :size], mask[part, :size], self._precise
+            )
+            norms[part, :size] = exact = torch.linalg.vecdot(points, points)
+            distances[part, :size, :size] = squared_distances(points, exact, None, self._floor)
+        distances.diagonal(dim1=1, dim2=2).fill_(CHOSEN)
+        each = torch.arange(count, device=distances.device)[:, None]
+        return farthest_points(lambda at: distances[each, at], norms, mask, firsts, depth), means
+
+    def _sample_by_products(
+        self, rows: Ints, real: Array, firsts: Tensor, depth: int
+    ) -> tuple[Tensor, Tensor]:
+        mask = self._tensor(real)
+        points, means = centred_points(self._features, self._tensor(rows), mask, self._precise)
+        norms = torch.linalg.vecdot(points, points)
+
+        def distances_from(at: Tensor) -> Tensor:
+            distances = squared_distances(points, norms, at, self._floor).float()
+            return distances.scatter_(2, at[..., None], CHOSEN)
+
+        return farthest_points(distances_from, norms, mask, firsts, depth), means
+
+    def _tensor(self, array: Array, dtype: torch.dtype | None = None) -> Tensor:
+        return torch.as_tensor(array, dtype=dtype, device=self._features.device)

@@ -1,0 +1,56 @@
+"""Choosing a torch device, and telling the user which it is."""
+
+import warnings
+
+import torch
+from torch import Tensor
+
+from napari_ttis.core.arrays import Array
+from napari_ttis.core.errors import InputError
+
+CPU = torch.device("cpu")
+
+
+def choose_device(name: str | torch.device) -> tuple[torch.device, str]:
+    """The device, and a description that gives the reason if it is not a GPU."""
+    wanted = str(name).strip().lower()
+    if wanted == "auto":
+        if not torch.cuda.is_available():
+            return CPU, f"CPU ({_why_no_cuda()})"
+        wanted = "cuda"
+    try:
+        probe = torch.zeros(1, device=wanted)
+        probe.item()
+    except (RuntimeError, AssertionError, ImportError) as error:
+        if wanted.startswith("cuda") and is_out_of_memory(error):
+            return CPU, "CPU (the GPU has no free memory)"
+        no_cuda = wanted.startswith("cuda") and not torch.cuda.is_available()
+        reason = _why_no_cuda() if no_cuda else str(error).splitlines()[0][:120]
+        raise InputError(
+            f"The device '{name}' cannot be used: {reason}. Choose 'auto' or 'cpu'."
+        ) from error
+    device = probe.device
+    if device.type == "cuda":
+        return device, f"{torch.cuda.get_device_name(device)} ({device})"
+    return device, "CPU (as chosen)" if device == CPU else str(device)
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    # cuBLAS, the CUDA driver and MPS raise plain RuntimeErrors.
+    text = str(error).lower()
+    return isinstance(error, torch.OutOfMemoryError) or any(
+        sign in text for sign in ("out of memory", "alloc_failed")
+    )
+
+
+def on_device(array: Array, device: torch.device) -> Tensor:
+    """On the CPU the tensor shares the array's memory, and must not be written to."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The given NumPy array is not writable")
+        return torch.from_numpy(array).to(device)
+
+
+def _why_no_cuda() -> str:
+    if torch.backends.cuda.is_built():
+        return "no CUDA GPU was found"
+    return "this build of torch has no CUDA support"

@@ -1,0 +1,40 @@
+"""Patch positions: level-0 (x, y) top-left corners."""
+
+import numpy as np
+
+from napari_ttis.core.arrays import Array
+from napari_ttis.core.errors import InputError
+
+_LEAST_NEIGHBOURS_PER_PATCH = 0.2
+
+
+def grid_step(coords: Array) -> float | None:
+    """The commonest gap between neighbours in a row or column, or None if there is no grid.
+
+    Only patches that share an x or a y are compared, since each piece of tissue may have a grid
+    of its own.
+    """
+    gaps = []
+    for along, across in ((0, 1), (1, 0)):
+        steps = np.diff(coords[np.lexsort((coords[:, along], coords[:, across]))], axis=0)
+        gaps.append(steps[(steps[:, across] == 0) & (steps[:, along] > 0), along])
+    values, counts = np.unique(np.concatenate(gaps), return_counts=True)
+    if counts.max(initial=0) < _LEAST_NEIGHBOURS_PER_PATCH * len(coords):
+        return None
+    return values[counts.argmax()].item()
+
+
+def check_fit(
+    coords: Array, patch_size: float | None, slide_size: tuple[int, int], bag: str, slide: str
+) -> None:
+    """Refuse patches that miss the slide altogether. Overhanging its edge is usual."""
+    side = patch_size or 1
+    outside = ((coords >= slide_size) | (coords + side <= 0)).any(axis=1)
+    if outside.any():
+        (left, top), (right, bottom) = coords.min(axis=0), coords.max(axis=0) + side
+        raise InputError(
+            f"The coordinates in {bag} do not fit {slide}: {outside.sum():,} of {len(coords):,} "
+            f"patches lie outside it. They span x {left:,.0f} to {right:,.0f} and y {top:,.0f} to "
+            f"{bottom:,.0f}, but the slide is {slide_size[0]:,} × {slide_size[1]:,} px. Choose the "
+            "slide that these embeddings were made from, at full resolution."
+        )

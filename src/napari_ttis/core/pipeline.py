@@ -1,0 +1,287 @@
+"""TTIS from end to end: cluster, sample, blend."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from napari_ttis import __version__
+from napari_ttis.core.arrays import Array, Floats, Ints
+from napari_ttis.core.backend import Backend
+from napari_ttis.core.bag import Bag, as_numbers
+from napari_ttis.core.batched.backend import BatchedBackend
+from napari_ttis.core.blending import entropy, view_weights
+from napari_ttis.core.class_scores import evidence_scores, similarity_scores
+from napari_ttis.core.clustering import appearance_of, cluster
+from napari_ttis.core.cpu.backend import CpuBackend
+from napari_ttis.core.devices import CPU, choose_device, is_out_of_memory, on_device
+from napari_ttis.core.errors import InputError
+from napari_ttis.core.groups import Groups
+from napari_ttis.core.inference import Inference, check_width, describe
+from napari_ttis.core.progress import Progress, report, stage
+from napari_ttis.core.protocol import Model
+from napari_ttis.core.result import Prediction, Result, View
+from napari_ttis.core.sampling import order_views
+from napari_ttis.core.settings import Settings
+
+
+def run(
+    bag: Bag,
+    model: Model | None = None,
+    settings: Settings | None = None,
+    *,
+    device: str | torch.device = "auto",
+    guidance: Any = None,
+    keep: Any = None,
+    reuse: Result | None = None,
+    progress: Progress | None = None,
+) -> Result:
+    """Run Test-Time Instance Selection on a bag.
+
+    The same input, seed and device give the same result, and no argument is changed.
+
+    Parameters
+    ----------
+    model : torch module, optional
+        From `load_model`, or any module with `pool` and `classify`. Without one there are
+        clusters and selections, but no prediction.
+    device : str or torch.device
+        "auto" takes CUDA if there is one. If the device runs out of memory the run finishes on
+        the CPU, and the result's notes say so.
+    guidance : (C, D) array, optional
+        Class vectors at which the class view starts, in place of the model's own evidence.
+    keep : array of row numbers or (N,) booleans, optional
+        Run on these rows alone. The result keeps the bag's row numbers.
+    reuse : Result, optional
+        An earlier result, whose clusters and orderings are taken over as far as they apply.
+    progress : callable, optional
+        Called with a stage's name and its finished share. Raising from it cancels the run.
+    """
+    analysis = Analysis(bag, model, device=device, guidance=guidance, keep=keep)
+    return analysis.run(settings or Settings(), reuse=reuse, progress=progress)
+
+
+def backend_for(features: torch.Tensor) -> Backend:
+    return CpuBackend(features.numpy()) if features.device == CPU else BatchedBackend(features)
+
+
+class Analysis:
+    """A bag and a model, kept ready on a device so that further runs skip the model's pass."""
+
+    def __init__(
+        self,
+        bag: Bag,
+        model: Model | None,
+        *,
+        device: str | torch.device = "auto",
+        guidance: Any = None,
+        keep: Any = None,
+    ) -> None:
+        if model is not None:
+            check_width(bag, describe(model))
+        self._bag, self._model = bag, model
+        self._device, self._device_description = choose_device(device)
+        self._rows = _kept_rows(keep, len(bag))
+        self._kept = bag
+        if len(self._rows) < len(bag):
+            coords = None if bag.coords is None else bag.coords[self._rows]
+            self._kept = replace(bag, features=bag.features[self._rows], coords=coords)
+        self._similarity = None if guidance is None else similarity_scores(self._kept, guidance)
+        self._fingerprint = bag.fingerprint()
+        self._device_notes: list[str] = []
+        self._ready: tuple[Backend, Inference | None] | None = None
+
+    def run(
+        self, settings: Settings, *, reuse: Result | None = None, progress: Progress | None = None
+    ) -> Result:
+        try:
+            return self._run(settings, reuse, progress)
+        except RuntimeError as error:
+            if not is_out_of_memory(error) or self._device_notes:
+                raise
+        # Outside the handler, so that the traceback no longer holds the device's tensors.
+        self._device_notes = ["The GPU ran out of memory, so this run finished on the CPU."]
+        self._device, self._device_description = CPU, "CPU (the GPU ran out of memory)"
+        self._ready = None
+        torch.cuda.empty_cache()
+        return self._run(settings, reuse, progress)
+
+    def _run(self, settings: Settings, reuse: Result | None, progress: Progress | None) -> Result:
+        backend, inference = self._prepared(progress)
+        scores, class_source, notes = self._view_scores(settings, inference)
+
+        if reuse is not None and self._has_same_clusters(reuse, settings):
+            clusters, subclusters = reuse.clusters[self._rows], reuse.subclusters[self._rows]
+        else:
+            reuse = None
+            kept = self._kept
+            clusters, subclusters = cluster(backend, kept.features, kept.coords, settings, progress)
+
+        budget = settings.budget_for(len(self._rows))
+        groups = Groups(subclusters)
+        with stage(progress, "Sampling"):
+            views, appearance = self._select(backend, groups, clusters, scores, budget, reuse)
+        if budget < len(groups):
+            notes.append(
+                f"Each view keeps {budget:,} patches, fewer than the {len(groups):,} sub-clusters, "
+                "so the smallest sub-clusters are left out."
+            )
+
+        probabilities, info = None, None
+        if inference is not None:
+            info = inference.info
+            with stage(progress, "Blending"):
+                views, probabilities = self._blend(inference, views, settings.temperature)
+
+        bag = self._bag
+        return Result(
+            slide_id=bag.slide_id,
+            coords=bag.coords,
+            patch_size=bag.patch_size,
+            clusters=self._spread(clusters, -1),
+            subclusters=self._spread(subclusters, -1),
+            appearance=appearance,
+            views=views,
+            probabilities=probabilities,
+            baseline=Prediction(inference.baseline.copy()) if inference else None,
+            class_names=(info.class_names or ()) if info else (),
+            attention=self._spread(inference.scores, np.nan) if inference else None,
+            patch_logits=self._spread(inference.patch_logits, np.nan) if inference else None,
+            class_source=class_source,
+            notes=(*bag.notes, *(info.notes if info else ()), *self._device_notes, *notes),
+            settings=settings,
+            device=str(self._device),
+            device_description=self._device_description,
+            version=__version__,
+            bag_fingerprint=self._fingerprint,
+            embeddings=bag.source,
+            encoder=bag.encoder,
+            model=info,
+            slide=bag.slide,
+        )
+
+    def _prepared(self, progress: Progress | None) -> tuple[Backend, Inference | None]:
+        if self._ready is None:
+            features, inference = on_device(self._kept.features, self._device), None
+            if self._model is not None:
+                with stage(progress, "Scoring all patches"):
+                    inference = Inference(self._model, features)
+            self._ready = backend_for(features), inference
+        return self._ready
+
+    def _view_scores(
+        self, settings: Settings, inference: Inference | None
+    ) -> tuple[dict[str, Floats | None], str | None, list[str]]:
+        """Each possible view's starting scores, the class view's source, and what was lost."""
+        possible: dict[str, Floats | None] = {"centroid": None}
+        class_source = None
+        if inference is not None and inference.scores is not None:
+            possible["attention"] = inference.scores
+        if "class" in settings.views:
+            if self._similarity is not None:
+                possible["class"], class_source = self._similarity, "class vectors"
+            elif inference is not None and inference.patch_logits is not None:
+                possible["class"] = evidence_scores(inference.patch_logits)
+                class_source = "the model's own evidence"
+        needs = {
+            "attention": "a model that gives per-patch scores",
+            "class": "class vectors, or a model that gives per-patch logits",
+        }
+        lost = [f"No {v} view: it needs {needs[v]}." for v in settings.views if v not in possible]
+        if len(lost) == len(settings.views):
+            raise InputError(f"{' '.join(lost)} Choose the centroid view, or another model.")
+        return {v: possible[v] for v in settings.views if v in possible}, class_source, lost
+
+    def _has_same_clusters(self, earlier: Result, settings: Settings) -> bool:
+        return (
+            earlier.bag_fingerprint == self._fingerprint
+            and np.array_equal(np.flatnonzero(earlier.clusters >= 0), self._rows)
+            and earlier.k == settings.clusters_for(len(self._rows))
+            and (earlier.settings.seed, earlier.settings.n_init) == (settings.seed, settings.n_init)
+        )
+
+    def _select(
+        self,
+        backend: Backend,
+        groups: Groups,
+        clusters: Ints,
+        scores: dict[str, Floats | None],
+        budget: int,
+        reuse: Result | None,
+    ) -> tuple[dict[str, View], Floats]:
+        rows = self._rows
+        keeps_all = budget == len(rows)
+        starts = {name: None if s is None else groups.best(s) for name, s in scores.items()}
+        orders = {
+            name: view.order
+            for name, view in (reuse.views.items() if reuse else ())
+            if name in starts
+            and (keeps_all or len(view.order) >= budget)
+            and (name == "centroid" or np.array_equal(view.starts, rows[starts[name]]))
+        }
+        missing = [name for name in starts if name not in orders]
+        if reuse is not None and not missing:
+            appearance = reuse.appearance
+        else:
+            new, means = order_views(
+                backend, groups, clusters, [starts[n] for n in missing], budget
+            )
+            orders.update(zip(missing, rows[new], strict=True))
+            appearance = appearance_of(means)
+
+        subclusters = self._spread(groups.labels, -1)
+        views = {}
+        for name in starts:
+            order = orders[name]
+            firsts = order[: len(groups)]  # every sub-cluster has its turn before any has two
+            views[name] = View(
+                indices=rows.copy() if keeps_all else np.sort(order[:budget]),
+                order=order,
+                starts=firsts[np.argsort(subclusters[firsts])],
+            )
+        return views, appearance
+
+    def _blend(
+        self, inference: Inference, views: dict[str, View], temperature: float
+    ) -> tuple[dict[str, View], Floats]:
+        embeddings = []
+        for view in views.values():
+            if len(view.indices) < len(self._rows):
+                report(len(embeddings) / len(views))
+                embeddings.append(inference.embed(np.searchsorted(self._rows, view.indices)))
+        # Views that keep every patch are the baseline itself, not a rounded copy of it.
+        each = [inference.classify(e) for e in embeddings] or [inference.baseline] * len(views)
+        entropies = [entropy(probabilities) for probabilities in each]
+        weights = view_weights(entropies, temperature).tolist()
+        blend = inference.baseline.copy()
+        if embeddings:
+            weighted = [weight * e for weight, e in zip(weights, embeddings, strict=True)]
+            blend = inference.classify(torch.stack(weighted).sum(dim=0))
+        return {
+            name: replace(
+                view, probabilities=each[i].copy(), entropy=entropies[i], weight=weights[i]
+            )
+            for i, (name, view) in enumerate(views.items())
+        }, blend
+
+    def _spread(self, values: Array | None, fill: float) -> Any:
+        """Per-patch values of the kept rows, laid out over all the bag's rows."""
+        if values is None:
+            return None
+        spread = np.full((len(self._bag), *values.shape[1:]), fill, values.dtype)
+        spread[self._rows] = values
+        return spread
+
+
+def _kept_rows(keep: Any, count: int) -> Ints:
+    if keep is None:
+        return np.arange(count)
+    rows = as_numbers(keep, "rows to keep")
+    if rows.dtype == bool and rows.shape == (count,):
+        rows = np.flatnonzero(rows)
+    if not rows.size:
+        raise InputError("'keep' leaves no patch. Keep at least one row.")
+    if rows.dtype.kind not in "iu" or rows.ndim != 1 or rows.min() < 0 or rows.max() >= count:
+        raise InputError(f"'keep' must be row numbers from 0 to {count - 1}, or {count} booleans.")
+    return np.unique(rows).astype(np.int64)

@@ -1,0 +1,90 @@
+"""What a run gives: plain arrays, which need no torch to be shown."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from napari_ttis.core.arrays import Array, Floats, Ints
+from napari_ttis.core.provenance import ModelInfo, SlideInfo, Source
+from napari_ttis.core.settings import Settings
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    probabilities: Floats
+    """(C,) class probabilities."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class View:
+    """One view's selection. Without a model, its last three fields are None."""
+
+    indices: Ints
+    """The rows kept, ascending."""
+    order: Ints
+    """Rows in the order in which a growing ratio adds them, as far as that was worked out."""
+    starts: Ints
+    """The row at which sampling starts in each sub-cluster."""
+    probabilities: Floats | None = None
+    entropy: float | None = None
+    """Of `probabilities`, in nats."""
+    weight: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Result:
+    """A TTIS run. Per-patch arrays have one row for each row of the bag."""
+
+    slide_id: str
+    coords: Array | None
+    patch_size: float | None
+
+    clusters: Ints
+    """(N,) spatial cluster ids; -1 for rows left out by `keep`."""
+    subclusters: Ints
+    """(N,) sub-cluster ids, unique over the slide; -1 for rows left out by `keep`."""
+    appearance: Floats
+    """(sub-clusters, 3) principal components of their mean embeddings, which set their colours."""
+    views: dict[str, View]
+
+    probabilities: Floats | None
+    """(C,) the blend's prediction."""
+    baseline: Prediction | None
+    """The prediction from all patches."""
+    class_names: tuple[str, ...]
+    attention: Floats | None
+    """(N,) the model's raw score for each patch, on all patches; NaN for rows left out."""
+    patch_logits: Floats | None
+    """(N, C) the model's evidence in each patch; NaN for rows left out."""
+    class_source: str | None
+    """What the class view started from."""
+    notes: tuple[str, ...]
+    """Warnings that change the meaning of the result."""
+
+    settings: Settings
+    device: str
+    device_description: str
+    version: str
+    bag_fingerprint: str
+    embeddings: Source | None
+    encoder: str | None
+    model: ModelInfo | None
+    slide: SlideInfo | None
+
+    def __repr__(self) -> str:
+        return f"Result({self.slide_id!r}, {self.patches:,} patches, views={list(self.views)})"
+
+    @property
+    def patches(self) -> int:
+        """How many patches took part."""
+        return int(np.count_nonzero(self.clusters >= 0))
+
+    @property
+    def k(self) -> int:
+        """The K in use."""
+        return self.settings.clusters_for(self.patches)
+
+    @property
+    def budget(self) -> int:
+        """How many patches each view kept."""
+        return self.settings.budget_for(self.patches)

@@ -1,0 +1,95 @@
+"""The settings of a run, each defined once for the dock, the command line and saved results."""
+
+import math
+from dataclasses import dataclass, field, fields
+from numbers import Integral, Real
+from typing import Any
+
+from napari_ttis.core.errors import InputError
+
+VIEWS = ("centroid", "attention", "class")
+
+
+def _setting(default: Any, label: str, help: str, **bounds: Any) -> Any:
+    return field(default=default, metadata={"label": label, "help": help, **bounds})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """How TTIS clusters, samples and blends. `SETTINGS` holds each field's help and bounds."""
+
+    clusters: int | None = _setting(
+        None,
+        "Clusters (K)",
+        "Spatial clusters, and sub-clusters within each. 0 or 1 means no clustering. "
+        "By default it follows the number of patches, up to 16.",
+        kind=int,
+        low=0,
+        high=256,
+    )
+    ratio: float = _setting(
+        0.3, "Ratio", "Share of the patches that each view keeps.", kind=float, low=0, high=1
+    )
+    views: tuple[str, ...] = _setting(
+        VIEWS,
+        "Views",
+        "Where sampling starts in each sub-cluster: at the most typical patch (centroid), the "
+        "most attended (attention), or the one most specific to a class (class).",
+    )
+    seed: int = _setting(0, "Seed", "Seed of the k-means starts.", kind=int, low=0, high=2**32 - 1)
+    n_init: int = _setting(
+        10, "Starts", "k-means starts, of which the best is kept.", kind=int, low=1, high=100
+    )
+    temperature: float = _setting(
+        1.0,
+        "Temperature",
+        "Lower values give more weight to the most confident view.",
+        kind=float,
+        low=0,
+        high=math.inf,
+    )
+
+    def __post_init__(self) -> None:
+        for name, about in SETTINGS.items():
+            value = getattr(self, name)
+            if name == "views":
+                value = _checked_views(value)
+            elif not (name == "clusters" and value is None):
+                value = _checked_number(name, value, about["kind"], about["low"], about["high"])
+            object.__setattr__(self, name, value)
+
+    def clusters_for(self, patches: int) -> int:
+        """The K in use on a bag of this many patches."""
+        if self.clusters is None:
+            return min(16, max(1, math.isqrt(patches // 10)))
+        return max(1, self.clusters)
+
+    def budget_for(self, patches: int) -> int:
+        """How many of this many patches each view keeps."""
+        # In binary, 0.07 × 100 is just over 7.
+        return max(1, math.ceil(round(self.ratio * patches, 9)))
+
+
+SETTINGS = {setting.name: setting.metadata for setting in fields(Settings)}
+
+
+def _checked_number(name: str, value: Any, kind: type, low: float, high: float) -> Any:
+    number: Any = value
+    if kind is int:
+        valid = isinstance(value, Integral) and low <= number <= high
+        expected = f"a whole number from {low} to {high}"
+    else:
+        valid = isinstance(value, Real) and math.isfinite(value) and low < number <= high
+        expected = f"a number above {low}" + (f" and at most {high}" if high < math.inf else "")
+    if not valid or isinstance(value, bool):
+        raise InputError(f"The setting '{name}' is {value!r}. It must be {expected}.")
+    return kind(value)
+
+
+def _checked_views(views: Any) -> tuple[str, ...]:
+    names = {str(view).strip().lower() for view in ([views] if isinstance(views, str) else views)}
+    if not names or not names <= set(VIEWS):
+        raise InputError(
+            f"The setting 'views' is {views!r}. Choose one or more of {', '.join(VIEWS)}."
+        )
+    return tuple(view for view in VIEWS if view in names)
