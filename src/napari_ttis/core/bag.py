@@ -2,6 +2,9 @@
 
 import hashlib
 import math
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import KW_ONLY, dataclass
 from numbers import Real
 from typing import Any
@@ -68,7 +71,8 @@ class Bag:
         # folded into one word by exact integer arithmetic.
         words = self.features.view(np.uint32 if self.features.shape[1] % 2 else np.uint64)
         mixers = hashlib.shake_128(b"").digest(8 * words.shape[1])
-        rows = np.einsum("ij,j->i", words, np.frombuffer(mixers, np.uint64) | np.uint64(1))
+        odd = np.frombuffer(mixers, np.uint64) | np.uint64(1)
+        rows = _per_row(lambda block: np.einsum("ij,j->i", block, odd), words)
         positions = b"" if self.coords is None else self.coords.tobytes()
         return hashlib.sha256(rows.tobytes() + positions).hexdigest()[:32]
 
@@ -103,12 +107,20 @@ def as_numbers(values: Any, what: str) -> Array:
     return array
 
 
+def _per_row(reduce: Callable[[Array], Array], values: Array) -> Array:
+    """Reduce each row, in threads: one core cannot use the memory's bandwidth."""
+    threads = min(8, os.cpu_count() or 1)
+    with ThreadPoolExecutor(threads) as pool:
+        return np.concatenate(list(pool.map(reduce, np.array_split(values, threads))))
+
+
 def _checked_features(values: Any, name: str) -> Floats:
     features = as_numbers(values, f"features in {name}")
     check_shape(features.shape, name)
     with np.errstate(over="ignore", invalid="ignore"):
         features = np.ascontiguousarray(features, np.float32)
-        bad = np.flatnonzero(~(np.vecdot(features, features) < _MAX_SQUARED_NORM))
+    norms = _per_row(lambda block: np.einsum("ij,ij->i", block, block), features)
+    bad = np.flatnonzero(~(norms < _MAX_SQUARED_NORM))
     if len(bad):
         raise InputError(
             f"The features in {name} hold non-finite (NaN, infinite) or enormous values in "

@@ -6,6 +6,7 @@ import numpy as np
 
 from napari_ttis.core.arrays import Array, Floats, Ints
 from napari_ttis.core.backend import Backend
+from napari_ttis.core.cpu.threads import one_blas_thread
 from napari_ttis.core.groups import Groups
 from napari_ttis.core.progress import Progress, stage
 from napari_ttis.core.settings import Settings
@@ -40,6 +41,7 @@ def cluster(
         return clusters, _numbered_by_first_row(clusters * k + labels, clusters)
 
 
+@one_blas_thread()
 def appearance_of(means: Floats) -> Floats:
     """Project mean embeddings onto their first three principal axes, by subspace iteration."""
     centred = means - means.mean(axis=0, dtype=np.float64)
@@ -78,11 +80,16 @@ def _filled_up(labels: Ints, groups: Groups, points: Array, k: int) -> Ints:
 
 
 def _numbered_by_centre(labels: Ints, coords: Array) -> Ints:
-    dense = np.unique_inverse(labels).inverse_indices
+    dense = _dense(labels)
     x, y = (np.bincount(dense, axis) / np.bincount(dense) for axis in coords.T)
     return np.argsort(np.lexsort((x, y)))[dense]
 
 
 def _numbered_by_first_row(labels: Ints, clusters: Ints) -> Ints:
-    _, first_rows, dense = np.unique(labels, return_index=True, return_inverse=True)
-    return np.argsort(np.lexsort((first_rows, clusters[first_rows])))[dense]
+    groups = Groups(_dense(labels))
+    first_rows = groups.rows[groups.offsets]
+    return np.argsort(np.lexsort((first_rows, clusters[first_rows])))[groups.labels]
+
+
+def _dense(labels: Ints) -> Ints:
+    return (np.cumsum(np.bincount(labels) > 0) - 1)[labels]

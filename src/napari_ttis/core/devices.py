@@ -9,6 +9,7 @@ from napari_ttis.core.arrays import Array
 from napari_ttis.core.errors import InputError
 
 CPU = torch.device("cpu")
+_PINNED_BYTES = 1 << 26
 
 
 def choose_device(name: str | torch.device) -> tuple[torch.device, str]:
@@ -47,7 +48,15 @@ def on_device(array: Array, device: torch.device) -> Tensor:
     """On the CPU the tensor shares the array's memory, and must not be written to."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The given NumPy array is not writable")
-        return torch.from_numpy(array).to(device)
+        host = torch.from_numpy(array)
+    if device.type != "cuda":
+        return host.to(device)
+    # Staging in pinned memory uses all cores, where the driver's own staging uses one.
+    tensor = torch.empty_like(host, device=device)
+    rows = max(1, _PINNED_BYTES // array[0].nbytes)
+    for source, target in zip(host.split(rows), tensor.split(rows), strict=True):
+        target.copy_(source.pin_memory())
+    return tensor
 
 
 def _why_no_cuda() -> str:

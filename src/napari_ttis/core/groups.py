@@ -10,7 +10,8 @@ class Groups:
 
     def __init__(self, labels: Ints) -> None:
         self.labels = labels
-        self.rows = np.argsort(labels, kind="stable")
+        # NumPy has a radix sort for narrow integers.
+        self.rows = np.argsort(labels.astype(np.min_scalar_type(labels.max())), kind="stable")
         self.sizes = np.bincount(labels)
         self.offsets = np.cumsum(self.sizes) - self.sizes
 

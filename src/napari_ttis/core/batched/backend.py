@@ -94,8 +94,11 @@ class BatchedBackend:
             norms[part, :size] = exact = torch.linalg.vecdot(points, points)
             distances[part, :size, :size] = squared_distances(points, exact, None, self._floor)
         distances.diagonal(dim1=1, dim2=2).fill_(CHOSEN)
-        each = torch.arange(count, device=distances.device)[:, None]
-        return farthest_points(lambda at: distances[each, at], norms, mask, firsts, depth), means
+
+        def distances_from(at: Tensor) -> Tensor:
+            return distances.gather(1, at[..., None].expand(-1, -1, largest))
+
+        return farthest_points(distances_from, norms, mask, firsts, depth), means
 
     def _sample_by_products(
         self, rows: Ints, real: Array, firsts: Tensor, depth: int

@@ -77,7 +77,7 @@ def _lloyd(points: Tensor, real: Tensor, labels: Tensor, k: int) -> tuple[Tensor
     def centres_of(labels: Tensor) -> tuple[Tensor, Tensor]:
         flat = torch.eq(labels[:, :, None], ids, out=members).view(groups, starts * k, count)
         sizes = flat.sum(dim=2, keepdim=True)
-        return torch.bmm(flat, points) / sizes.clamp_min(1), sizes
+        return torch.bmm(flat, points).div_(sizes.clamp_min(1)), sizes
 
     centres, sizes = centres_of(labels)
     for _ in range(ROUNDS_PER_CHECK):

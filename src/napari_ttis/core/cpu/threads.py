@@ -1,8 +1,9 @@
 """Spreading independent jobs over the cores."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from functools import cache
 from queue import Empty, SimpleQueue
 from typing import Any
@@ -18,8 +19,11 @@ _blas = cache(lambda: ThreadpoolController().select(user_api="blas"))
 _blas_lock = threading.Lock()
 
 
-def thread_count() -> int:
-    return torch.get_num_threads()
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Faster on small products, and it leaves no BLAS threads spinning in torch's way."""
+    with _blas_lock, _blas().limit(limits=1):
+        yield
 
 
 def in_parallel(
@@ -27,8 +31,8 @@ def in_parallel(
 ) -> list[Any]:
     """Map `work` over `jobs`, in at most `most` threads.
 
-    Each job gets a single BLAS thread, which is faster on small products and makes the results
-    independent of the number of cores. A job that calls `report` stops there on cancellation.
+    Each job gets a single BLAS thread, so results do not depend on the number of cores. A job
+    that calls `report` stops there on cancellation.
     """
     waiting: SimpleQueue[int] = SimpleQueue()
     for index in range(len(jobs)):
@@ -50,8 +54,8 @@ def in_parallel(
                 report(0.0)
                 results[index] = work(jobs[index])
 
-    threads = max(1, min(thread_count(), len(jobs), most or len(jobs)))
-    with _blas_lock, _blas().limit(limits=1), ThreadPoolExecutor(threads) as pool:
+    threads = max(1, min(torch.get_num_threads(), len(jobs), most or len(jobs)))
+    with one_blas_thread(), ThreadPoolExecutor(threads) as pool:
         try:
             running = {pool.submit(drain) for _ in range(threads)}
             while running:
