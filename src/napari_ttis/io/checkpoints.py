@@ -15,7 +15,7 @@ from napari_ttis.io.files import PathLike, existing_file, source_of, written_ato
 from napari_ttis.io.layouts import recognise
 from napari_ttis.io.layouts.blueprint import ADVICE, Blueprint, some_of
 from napari_ttis.io.weight_files import read_weights
-from napari_ttis.models.base import MilModel, option_text
+from napari_ttis.models.base import MilModel, check_option, option_text
 
 
 def load_model(
@@ -116,16 +116,17 @@ def _without_weights(blueprint: Blueprint, options: Mapping[str, OptionValue]) -
 def _converted_options(
     stated: Mapping[str, OptionValue], blueprint: Blueprint
 ) -> dict[str, OptionValue]:
-    """Give each value its option's type. The model's constructor refuses what is left over."""
+    """Check the options, and give each value its option's type."""
     default = _without_weights(blueprint, {})
     converted: dict[str, OptionValue] = {}
     for name, value in stated.items():
         text = option_text(value)
         if name in blueprint.options:
-            if choices := default.info.option_choices.get(name):
+            if choices := default.info.option_choices.get(name, ()):
                 converted[name] = {option_text(one): one for one in choices}.get(text, text)
             else:
                 converted[name] = int(text) if text.isdecimal() else text
+            check_option(name, converted[name], choices)
         # Repeating what the weights already show, such as WiKG's pool=attn, does no harm.
         elif name not in default.arguments or text != option_text(default.arguments[name]):
             valid = ", ".join(blueprint.options)

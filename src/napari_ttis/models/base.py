@@ -36,7 +36,7 @@ class MilModel(nn.Module, ABC):
     ) -> None:
         super().__init__()
         for name, choices in options.items():
-            _check_option(name, arguments[name], choices)
+            check_option(name, arguments[name], choices)
         self.arguments = arguments
         class_count = max(2, arguments["n_classes"])
         self._default_names = tuple(f"Class {index}" for index in range(class_count))
@@ -72,7 +72,7 @@ def option_text(value: object) -> str:
     return str(value).strip().lower()
 
 
-def _check_option(name: str, value: OptionValue, choices: Choices) -> None:
+def check_option(name: str, value: OptionValue, choices: Choices) -> None:
     if choices:
         valid = value in choices
         expected = "one of " + ", ".join(map(option_text, choices))

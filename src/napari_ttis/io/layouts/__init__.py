@@ -31,6 +31,7 @@ _LAYOUTS: dict[tuple[str, ...], Callable[[Keys], Blueprint]] = {
     ("attention_net",): attention_pooling.clam,
     ("feature_extractor_part2",): attention_pooling.ilse,
     ("feature.0",): attention_pooling.rrt_or_mhim,
+    ("attention_c", "classifier"): attention_pooling.rrt_or_mhim,
     ("patch_embed", "global_attn"): attention_pooling.mil_lab,
     ("feature_encoder.model.image_pooler",): attention_pooling.trident,
     ("pool.fc1",): attention_pooling.torchmil,

@@ -23,9 +23,9 @@ def ilse(keys: Keys) -> Blueprint:
 
 
 def rrt_or_mhim(keys: Keys) -> Blueprint:
-    gated = "attention_c" in keys
+    gated = "attention_a" in keys or "attention_c" in keys
     attention = _gated("") if gated else _attention("attention.0", "attention.2")
-    classifier = "classifier.0" if "classifier.0" in keys else "classifier"
+    classifier = "classifier.0" if gated or "classifier.0" in keys else "classifier"
     attention_bias = any(f"{layer}.bias" in keys for layer in attention.values())
     bias = attention_bias or "feature.0.bias" in keys or f"{classifier}.bias" in keys
     biases = {"bias": bias, "attention_bias": attention_bias, "score_bias": attention_bias}

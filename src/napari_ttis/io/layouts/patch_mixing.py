@@ -89,7 +89,7 @@ def rrtmil(keys: Keys) -> Blueprint:
             f"Its {position} convolves the values, a variant of R²T-MIL that is not supported. "
             + ADVICE
         )
-    two_layers = names["across.slots.0"] in keys
+    two_layers = names["across.slots.0"] in keys or names["across.slots.1"] in keys
     if two_layers:
         slots = keys.outputs(names["across.slots.1"])
     else:
