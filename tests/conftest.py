@@ -15,3 +15,17 @@ def real_data():
     if not folder:
         pytest.skip("TTIS_TEST_DATA does not name the folder of real test data")
     return Path(folder).absolute()
+
+
+@pytest.fixture(autouse=True)
+def config_folder(tmp_path, monkeypatch):
+    """Keep remembered class names out of the user's own settings, and apart between tests."""
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
+
+
+@pytest.fixture(scope="session")
+def case(tmp_path_factory):
+    """A slide, its embeddings and a model, as files that tests must not change."""
+    from tests.files import write_case
+
+    return write_case(tmp_path_factory.mktemp("病理 é"))

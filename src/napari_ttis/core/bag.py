@@ -50,8 +50,8 @@ class Bag:
     def __post_init__(self) -> None:
         features = _checked_features(self.features, self.name)
         coords = _checked_coords(self.coords, len(features), self.name)
-        patch_size, notes = _footprint(coords, self.patch_size, self.name)
-        notes = tuple(dict.fromkeys((*self.notes, *notes)))
+        patch_size, inferred = _footprint(coords, self.patch_size, self.name)
+        notes = tuple(dict.fromkeys((*self.notes, *inferred)))
         vars(self).update(features=features, coords=coords, patch_size=patch_size, notes=notes)
 
     def __len__(self) -> int:

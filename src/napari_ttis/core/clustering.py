@@ -62,7 +62,7 @@ def _filled_up(labels: Ints, groups: Groups, points: Array, k: int) -> Ints:
     """
     used = np.zeros((len(groups), k), bool)
     used[groups.labels, labels] = True
-    for group in np.flatnonzero(used.sum(axis=1) < np.minimum(groups.sizes, k)):
+    for group in np.flatnonzero(used.sum(axis=1) < np.minimum(groups.sizes, k)).tolist():
         rows = groups[group]
         for unused in np.flatnonzero(~used[group]):
             distances = np.zeros(len(rows))

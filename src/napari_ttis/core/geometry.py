@@ -1,8 +1,10 @@
 """Patch positions: level-0 (x, y) top-left corners."""
 
+from typing import Any
+
 import numpy as np
 
-from napari_ttis.core.arrays import Array
+from napari_ttis.core.arrays import Array, Floats
 from napari_ttis.core.errors import InputError
 
 _LEAST_NEIGHBOURS_PER_PATCH = 0.2
@@ -24,14 +26,18 @@ def grid_step(coords: Array) -> float | None:
     return values[counts.argmax()].item()
 
 
+def bounding_box(coords: Any, patch_size: float | None) -> Floats:
+    """[[left, top], [right, bottom]] around the patches."""
+    return np.array([coords.min(axis=0), coords.max(axis=0) + (patch_size or 1)], np.float64)
+
+
 def check_fit(
     coords: Array, patch_size: float | None, slide_size: tuple[int, int], bag: str, slide: str
 ) -> None:
     """Refuse patches that miss the slide altogether. Overhanging its edge is usual."""
-    side = patch_size or 1
-    outside = ((coords >= slide_size) | (coords + side <= 0)).any(axis=1)
+    outside = ((coords >= slide_size) | (coords + (patch_size or 1) <= 0)).any(axis=1)
     if outside.any():
-        (left, top), (right, bottom) = coords.min(axis=0), coords.max(axis=0) + side
+        (left, top), (right, bottom) = bounding_box(coords, patch_size)
         raise InputError(
             f"The coordinates in {bag} do not fit {slide}: {outside.sum():,} of {len(coords):,} "
             f"patches lie outside it. They span x {left:,.0f} to {right:,.0f} and y {top:,.0f} to "

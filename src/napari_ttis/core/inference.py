@@ -12,7 +12,6 @@ import torch
 from torch import Tensor
 
 from napari_ttis.core.arrays import Floats, Ints
-from napari_ttis.core.bag import Bag
 from napari_ttis.core.blending import softmax
 from napari_ttis.core.devices import is_out_of_memory
 from napari_ttis.core.errors import InputError
@@ -37,15 +36,6 @@ def describe(model: Model) -> ModelInfo:
         class_names=None if names is None else tuple(map(str, names)),
         score_name="Model score",
     )
-
-
-def check_width(bag: Bag, info: ModelInfo) -> None:
-    width = bag.features.shape[1]
-    if info.input_width not in (None, width):
-        raise InputError(
-            f"{info.name} expects {info.input_width} features per patch, but {bag.name} has "
-            f"{width}. Use embeddings from the encoder that the model was trained on."
-        )
 
 
 class Inference:

@@ -18,7 +18,7 @@ from napari_ttis.core.cpu.backend import CpuBackend
 from napari_ttis.core.devices import CPU, choose_device, is_out_of_memory, on_device
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.groups import Groups
-from napari_ttis.core.inference import Inference, check_width, describe
+from napari_ttis.core.inference import Inference, describe
 from napari_ttis.core.progress import Progress, report, stage
 from napari_ttis.core.protocol import Model
 from napari_ttis.core.result import Prediction, Result, View
@@ -79,7 +79,7 @@ class Analysis:
         keep: Any = None,
     ) -> None:
         if model is not None:
-            check_width(bag, describe(model))
+            describe(model).check_width(bag.features.shape[1], bag.name)
         self._bag, self._model = bag, model
         self._device, self._device_description = choose_device(device)
         self._rows = _kept_rows(keep, len(bag))
@@ -89,7 +89,7 @@ class Analysis:
             self._kept = replace(bag, features=bag.features[self._rows], coords=coords)
         self._similarity = None if guidance is None else similarity_scores(self._kept, guidance)
         self._fingerprint = bag.fingerprint()
-        self._device_notes: list[str] = []
+        self.fell_back = False
         self._ready: tuple[Backend, Inference | None] | None = None
 
     def run(
@@ -98,10 +98,10 @@ class Analysis:
         try:
             return self._run(settings, reuse, progress)
         except RuntimeError as error:
-            if not is_out_of_memory(error) or self._device_notes:
+            if not is_out_of_memory(error) or self.fell_back:
                 raise
         # Outside the handler, so that the traceback no longer holds the device's tensors.
-        self._device_notes = ["The GPU ran out of memory, so this run finished on the CPU."]
+        self.fell_back = True
         self._device, self._device_description = CPU, "CPU (the GPU ran out of memory)"
         self._ready = None
         torch.cuda.empty_cache()
@@ -122,6 +122,8 @@ class Analysis:
         groups = Groups(subclusters)
         with stage(progress, "Sampling"):
             views, appearance = self._select(backend, groups, clusters, scores, budget, reuse)
+        if self.fell_back:
+            notes.append("The GPU ran out of memory, so this run finished on the CPU.")
         if budget < len(groups):
             notes.append(
                 f"Each view keeps {budget:,} patches, fewer than the {len(groups):,} sub-clusters, "
@@ -149,7 +151,7 @@ class Analysis:
             attention=self._spread(inference.scores, np.nan) if inference else None,
             patch_logits=self._spread(inference.patch_logits, np.nan) if inference else None,
             class_source=class_source,
-            notes=(*bag.notes, *(info.notes if info else ()), *self._device_notes, *notes),
+            notes=(*bag.notes, *(info.notes if info else ()), *notes),
             settings=settings,
             device=str(self._device),
             device_description=self._device_description,
@@ -245,7 +247,7 @@ class Analysis:
     def _blend(
         self, inference: Inference, views: dict[str, View], temperature: float
     ) -> tuple[dict[str, View], Floats]:
-        embeddings = []
+        embeddings: list[torch.Tensor] = []
         for view in views.values():
             if len(view.indices) < len(self._rows):
                 report(len(embeddings) / len(views))

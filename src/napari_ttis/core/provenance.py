@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from napari_ttis.core.arrays import Pixels
+from napari_ttis.core.errors import InputError
 
 OptionValue = str | int | float | bool
 
@@ -14,6 +15,10 @@ class Source:
 
     path: Path
     fingerprint: str
+
+
+def same_content(one: Source | None, other: Source | None) -> bool:
+    return one is not None and other is not None and one.fingerprint == other.fingerprint
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,6 +45,25 @@ class ModelInfo:
     def name(self) -> str:
         """What messages call this model."""
         return self.source.path.name if self.source else f"The {self.architecture} model"
+
+    @property
+    def stated_options(self) -> dict[str, OptionValue]:
+        return {name: value for name, value in self.options.items() if name not in self.assumed}
+
+    def is_same_model(self, other: "ModelInfo | None") -> bool:
+        """Whether both give the same numbers, whatever their classes are called."""
+        return (
+            other is not None
+            and same_content(self.source, other.source)
+            and self.options == other.options
+        )
+
+    def check_width(self, width: int, bag_name: str) -> None:
+        if self.input_width not in (None, width):
+            raise InputError(
+                f"{self.name} expects {self.input_width} features per patch, but {bag_name} has "
+                f"{width}. Use embeddings from the encoder that the model was trained on."
+            )
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

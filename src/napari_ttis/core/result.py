@@ -80,6 +80,10 @@ class Result:
         return int(np.count_nonzero(self.clusters >= 0))
 
     @property
+    def can_be_overlaid(self) -> bool:
+        return self.coords is not None and self.patch_size is not None
+
+    @property
     def k(self) -> int:
         """The K in use."""
         return self.settings.clusters_for(self.patches)

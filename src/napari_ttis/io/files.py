@@ -25,6 +25,12 @@ def existing_file(path: PathLike, kind: str) -> Path:
     return file
 
 
+def existing_folder(path: Path, kind: str) -> Path:
+    if not path.is_dir():
+        raise InputError(f"{path} is not a folder. Choose the folder that holds the {kind}.")
+    return path
+
+
 def source_of(path: Path) -> Source:
     """Fingerprint a file: all of it up to 16 MB, and beyond that 16 MB spread over it."""
     size = path.stat().st_size

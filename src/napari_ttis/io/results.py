@@ -1,0 +1,160 @@
+"""The .ttis file: one result in HDF5. docs/results.md describes the layout."""
+
+import json
+import os
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from napari_ttis.core.arrays import Array
+from napari_ttis.core.errors import InputError
+from napari_ttis.core.provenance import ModelInfo, SlideInfo, Source
+from napari_ttis.core.result import Prediction, Result, View
+from napari_ttis.core.settings import Settings
+from napari_ttis.io.files import PathLike, existing_file, written_atomically
+from napari_ttis.io.hdf5 import check_memory, reading
+
+FORMAT = "napari-ttis result"
+FORMAT_VERSION = 1
+
+_ARRAYS = (
+    "coords",
+    "clusters",
+    "subclusters",
+    "appearance",
+    "probabilities",
+    "attention",
+    "patch_logits",
+)
+_VIEW_ARRAYS = ("indices", "order", "starts", "probabilities")
+_PLAIN = (
+    "slide_id",
+    "patch_size",
+    "class_source",
+    "device",
+    "device_description",
+    "version",
+    "bag_fingerprint",
+    "encoder",
+)
+
+
+def save_result(result: Result, path: PathLike) -> None:
+    """Write a result. The file appears, or replaces an earlier one, only once it is whole."""
+    file = Path(path).expanduser().absolute()
+    model, slide = result.model, result.slide
+    sources = {
+        "embeddings": result.embeddings,
+        "model": model and model.source,
+        "slide": slide and slide.source,
+    }
+    if any(source and source.path.resolve() == file.resolve() for source in sources.values()):
+        raise InputError(f"{file} is an input of this result. Save it under another name.")
+    record = {
+        **{name: getattr(result, name) for name in _PLAIN},
+        "class_names": result.class_names,
+        "notes": result.notes,
+        "settings": asdict(result.settings),
+        "views": {n: {"weight": v.weight, "entropy": v.entropy} for n, v in result.views.items()},
+        "model": model and {k: v for k, v in vars(model).items() if k != "source"},
+        "slide": slide
+        and {
+            "size": slide.size,
+            "mpp": slide.mpp,
+            "thumbnail_downsample": slide.thumbnail_downsample,
+        },
+        "sources": {role: _source_record(s, file.parent) for role, s in sources.items() if s},
+    }
+    arrays = {
+        **{name: getattr(result, name) for name in _ARRAYS},
+        **{f"views/{n}/{a}": getattr(v, a) for n, v in result.views.items() for a in _VIEW_ARRAYS},
+        "baseline": result.baseline and result.baseline.probabilities,
+        "thumbnail": slide and slide.thumbnail,
+        # Stored as an array, so that it has a checksum like the rest.
+        "record": np.frombuffer(json.dumps(record).encode(), np.uint8),
+    }
+    with written_atomically(file) as scratch, h5py.File(scratch, "w", libver="v110") as h5:
+        h5.attrs.update(format=np.bytes_(FORMAT), format_version=FORMAT_VERSION)
+        for name, array in arrays.items():
+            if array is not None:
+                h5.create_dataset(name, data=array, compression=1, shuffle=True, fletcher32=True)
+
+
+def load_result(path: PathLike) -> Result:
+    """Read a result. This needs neither torch nor the inputs of the run."""
+    file = existing_file(path, "a saved result")
+    with reading(file, "a TTIS result") as h5:
+        if h5.attrs.get("format") != FORMAT.encode():
+            raise InputError(f"{file} is not a TTIS result. Choose a .ttis file.")
+        if (version := h5.attrs["format_version"]) > FORMAT_VERSION:
+            raise InputError(
+                f"{file} has format version {version}, but this napari-ttis reads up to "
+                f"{FORMAT_VERSION}. Upgrade napari-ttis to open it."
+            )
+
+        def array(name: str, required: bool = False) -> Any:
+            if not required and name not in h5:
+                return None
+            check_memory(file, h5[name].nbytes)
+            return h5[name][()]
+
+        record = json.loads(array("record", required=True).tobytes())
+        sources = {role: _source(s, file.parent) for role, s in record["sources"].items()}
+        model, slide, baseline = record["model"], record["slide"], array("baseline")
+        if model:
+            model = _tuples(model) | {"option_choices": _tuples(model["option_choices"])}
+        result = Result(
+            **{name: record[name] for name in _PLAIN},
+            **{name: array(name) for name in _ARRAYS},
+            views={
+                name: View(**{a: array(f"views/{name}/{a}") for a in _VIEW_ARRAYS}, **numbers)
+                for name, numbers in record["views"].items()
+            },
+            baseline=None if baseline is None else Prediction(baseline),
+            class_names=tuple(record["class_names"]),
+            notes=tuple(record["notes"]),
+            settings=Settings(**record["settings"]),
+            embeddings=sources.get("embeddings"),
+            model=model and ModelInfo(**model, source=sources.get("model")),
+            slide=slide
+            and SlideInfo(
+                **_tuples(slide), thumbnail=array("thumbnail", True), source=sources["slide"]
+            ),
+        )
+        _check_consistent(result)
+        return result
+
+
+def _check_consistent(result: Result) -> None:
+    count = len(result.clusters)
+    per_patch: list[Array | None] = [result.subclusters, result.coords, result.attention]
+    rows = np.concatenate(
+        [(v.indices, v.order, v.starts)[i] for v in result.views.values() for i in range(3)]
+    )
+    if (
+        any(values is not None and len(values) != count for values in per_patch)
+        or not 0 <= rows.min() <= rows.max() < count
+        or len(result.appearance) != result.subclusters.max() + 1
+    ):
+        raise ValueError("its arrays disagree in size")
+
+
+def _tuples(record: dict[str, Any]) -> dict[str, Any]:
+    return {key: tuple(v) if isinstance(v, list) else v for key, v in record.items()}
+
+
+def _source_record(source: Source, folder: Path) -> dict[str, str]:
+    record = {"path": source.path.as_posix(), "fingerprint": source.fingerprint}
+    with suppress(ValueError):  # on Windows, another drive has no relative path
+        record["relative"] = Path(os.path.relpath(source.path, folder)).as_posix()
+    return record
+
+
+def _source(record: dict[str, str], folder: Path) -> Source:
+    """The relative path comes first, so that a folder can move as a whole."""
+    nearby = os.path.normpath(folder / record.get("relative", record["path"]))
+    return Source(Path(nearby if os.path.isfile(nearby) else record["path"]), record["fingerprint"])  # noqa: PTH113

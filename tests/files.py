@@ -1,0 +1,84 @@
+"""Synthetic slides, embeddings and checkpoints on disk."""
+
+from itertools import product
+from types import SimpleNamespace
+
+import h5py
+import numpy as np
+import tifffile
+
+from napari_ttis.io.checkpoints import save_model
+from tests.cases import make_bag, make_model
+
+MARK = (150, 0, 60)
+TILE = 256
+
+
+def write_marked_slide(path, size, corners, side, mpp=0.5, downsamples=(1, 4, 16, 64)):
+    """A lossless pyramid, white but for squares at the given level-0 corners.
+
+    Level sizes are rounded down, as scanners do, and empty tiles are left out.
+    """
+
+    def tiles(downsample, height, width):
+        near = np.asarray(corners) / downsample
+        far = near + side / downsample
+        for top, left in product(range(0, height, TILE), range(0, width, TILE)):
+            origin = np.array([left, top])
+            touching = ((near < origin + TILE) & (far > origin)).all(axis=1)
+            cover = np.zeros((TILE, TILE)) if touching.any() or top == left == 0 else None
+            for low, high in zip(near[touching] - origin, far[touching] - origin, strict=True):
+                cells = np.arange(TILE)[:, None]
+                across, down = np.clip(np.minimum(cells + 1, high) - np.maximum(cells, low), 0, 1).T
+                cover += np.outer(down, across)
+            if cover is not None:
+                cover = np.round(255 - cover.clip(0, 1)[..., None] * np.subtract(255, MARK)).astype(
+                    np.uint8
+                )
+            yield cover
+
+    with tifffile.TiffWriter(path) as tiff:
+        for downsample in downsamples:
+            height, width = size[1] // downsample, size[0] // downsample
+            per_centimetre = 1e4 / (mpp or 1) / downsample
+            tiff.write(
+                tiles(downsample, height, width),
+                shape=(height, width, 3),
+                dtype=np.uint8,
+                tile=(TILE, TILE),
+                compression="zlib",
+                subfiletype=int(downsample > 1),
+                resolution=(per_centimetre, per_centimetre) if mpp else None,
+                resolutionunit="centimeter" if mpp else None,
+                metadata=None,
+            )
+    return path
+
+
+def write_embeddings(path, features, coords=None, **attrs):
+    with h5py.File(path, "w") as file:
+        file["features"] = features
+        if coords is not None:
+            file["coords"] = coords
+            file["coords"].attrs.update(attrs)
+    return path
+
+
+def write_case(folder, name="case.1", seed=0, mpp=0.5):
+    bag = make_bag(seed=seed)
+    save_model(make_model(), folder / "model.safetensors")
+    return SimpleNamespace(
+        bag=bag,
+        slide=write_marked_slide(
+            folder / f"{name}.tiff", (2100 + seed, 1700), bag.coords, 64, mpp, (1, 4)
+        ),
+        embeddings=write_embeddings(folder / f"{name}.h5", bag.features, bag.coords),
+        model=folder / "model.safetensors",
+    )
+
+
+def truncated(path, folder, share=0.6):
+    copy = folder / f"cut{path.suffix}"
+    data = path.read_bytes()
+    copy.write_bytes(data[: int(len(data) * share)])
+    return copy

@@ -1,0 +1,96 @@
+import dataclasses
+import shutil
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pytest
+
+import napari_ttis as ttis
+from tests.cases import OrderedModel, make_bag, seeded
+from tests.files import truncated, write_case
+
+
+def plain(value):
+    if dataclasses.is_dataclass(value):
+        value = vars(value)
+    return {key: plain(item) for key, item in value.items()} if isinstance(value, dict) else value
+
+
+def result_of(case):
+    model = ttis.load_model(case.model, class_names=["<b>é", "=1+1", "病理"])
+    return ttis.run(ttis.read_bag(case.embeddings, slide=case.slide), model)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        result_of,
+        lambda case: ttis.run(ttis.Bag(case.bag.features[:1])),
+        lambda case: ttis.run(make_bag(patch_size=10.5), seeded(OrderedModel), keep=range(5, 90)),
+    ],
+    ids=["from files", "bare", "custom model on some rows"],
+)
+def test_a_result_comes_back_whole(tmp_path, case, make):
+    result = make(case)
+    ttis.save_result(result, tmp_path / "a.ttis")
+    loaded = ttis.load_result(str(tmp_path / "a.ttis"))
+    np.testing.assert_equal(plain(loaded), plain(result))
+    assert list(loaded.views) == list(result.views)
+    assert loaded.model == result.model
+
+
+def test_inputs_are_found_after_the_folder_moves(tmp_path):
+    (before := tmp_path / "before").mkdir()
+    ttis.save_result(result_of(write_case(before)), before / "a.ttis")
+    after = shutil.move(before, tmp_path / "after")
+    assert ttis.load_result(after / "a.ttis").slide.source.path == after / "case.1.tiff"
+
+
+def test_a_failed_save_destroys_nothing(tmp_path, case, monkeypatch):
+    result, path = result_of(case), tmp_path / "a.ttis"
+    with pytest.raises(ttis.InputError, match="is an input"):
+        ttis.save_result(result, case.embeddings)
+    with pytest.raises(ttis.InputError, match="Cannot write"):
+        ttis.save_result(result, tmp_path / "absent" / "a.ttis")
+
+    def full_disk(*args, **kwargs):
+        raise OSError(28, "full")
+
+    path.write_text("earlier")
+    monkeypatch.setattr(h5py.Group, "create_dataset", full_disk)
+    with pytest.raises(ttis.InputError, match="No space left"):
+        ttis.save_result(result, path)
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["earlier"]
+
+
+def test_bad_files_are_named(tmp_path, case):
+    ttis.save_result(result_of(case), newer := tmp_path / "newer.ttis")
+    cut = truncated(newer, tmp_path)
+    with h5py.File(newer, "a") as file:
+        file.attrs["format_version"] = 2
+    for path, message in [(cut, "truncated"), (newer, "Upgrade"), (case.embeddings, "not a TTIS")]:
+        with pytest.raises(ttis.InputError, match=f"{path.name}.*{message}"):
+            ttis.load_result(path)
+
+
+def test_a_changed_byte_never_changes_a_number_silently(tmp_path, case):
+    result, path = result_of(case), tmp_path / "a.ttis"
+    ttis.save_result(result, path)
+    whole, refused = path.read_bytes(), 0
+    for position in np.random.default_rng(0).integers(len(whole), size=60):
+        path.write_bytes(whole[:position] + bytes([whole[position] ^ 16]) + whole[position + 1 :])
+        try:
+            np.testing.assert_equal(plain(ttis.load_result(path)), plain(result))
+        except ttis.InputError:
+            refused += 1
+    assert refused > 30
+
+
+def test_format_version_1_still_opens():
+    result = ttis.load_result(Path(__file__).parents[1] / "fixtures" / "result-v1.ttis")
+    assert (result.slide_id, result.class_names) == ("case.1", ("a", "b", "c"))
+    assert (result.patches, result.k, result.patch_size, result.slide.mpp) == (400, 6, 64, 0.5)
+    assert [len(view.indices) for view in result.views.values()] == [120] * 3
+    assert result.probabilities == pytest.approx([0.7769455, 0.1831058, 0.0399487], abs=1e-6)
+    assert result.slide.thumbnail.shape == (425, 525, 3)

@@ -1,0 +1,121 @@
+import numpy as np
+import openslide
+import pytest
+import tifffile
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+import napari_ttis as ttis
+from napari_ttis.io.slides import find_slide
+from napari_ttis.io.slides.vendor import VendorSlide
+from tests.files import truncated, write_marked_slide
+
+PIXELS = np.random.default_rng(0).integers(0, 256, (301, 423, 3), np.uint8)
+LAYOUTS = {
+    "tiled.tif": {"tile": (64, 48), "compression": "zlib"},
+    "strips.TIFF": {"rowsperstrip": 37, "compression": "lzw"},
+    "plain.ome.tif": {},
+}
+
+
+@pytest.fixture(scope="module", params=[*LAYOUTS, "flat.png", "through OpenSlide"])
+def slide(request, tmp_path_factory):
+    path = tmp_path_factory.mktemp("病理 é") / request.param
+    if path.suffix == ".png":
+        Image.fromarray(PIXELS).save(path)
+    elif request.param in LAYOUTS:
+        tifffile.imwrite(path, PIXELS, **LAYOUTS[request.param])
+    else:
+        tifffile.imwrite(path, PIXELS, **LAYOUTS["tiled.tif"])
+        return VendorSlide(path)
+    return ttis.open_slide(path)
+
+
+@given(
+    x=st.integers(-100, 500),
+    y=st.integers(-100, 400),
+    columns=st.integers(1, 90),
+    rows=st.integers(1, 90),
+    downsample=st.sampled_from([1, 2, 3]),
+)
+def test_a_box_is_the_mean_of_its_pixels_and_white_outside(slide, x, y, columns, rows, downsample):
+    padded = np.pad(PIXELS, ((500, 500), (500, 500), (0, 0)), constant_values=255)
+    box = padded[500 + y :, 500 + x :][: rows * downsample, : columns * downsample]
+    expected = box.reshape(rows, downsample, columns, downsample, 3).mean(axis=(1, 3))
+    pixels = slide.read(x, y, columns * downsample, rows * downsample, downsample)
+    assert (slide.size, slide.mpp, pixels.dtype) == ((423, 301), None, np.uint8)
+    np.testing.assert_allclose(pixels, expected, atol=0 if downsample == 1 else 1)
+
+
+@pytest.mark.parametrize("downsample", [1, 2.5, 4, 8, 16, 64, 128])
+def test_a_far_mark_stays_in_place_at_every_downsample(tmp_path, downsample):
+    path = write_marked_slide(tmp_path / "a.tif", (20_031, 15_039), [(19_001, 14_003)], 512)
+    darkness = 255.0 - ttis.open_slide(path).read(18_500, 13_500, 1280, 1280, downsample)[..., 1]
+    rows, columns = np.indices(darkness.shape) + 0.5
+    centre = [np.average(axis, weights=darkness) * downsample for axis in (columns, rows)]
+    assert centre == pytest.approx([501 + 256, 503 + 256], abs=0.1 * downsample)
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "mpp"),
+    [
+        ("a.tif", {"resolution": (40_000, 40_000), "resolutionunit": "centimeter"}, 0.25),
+        ("a.tif", {"resolution": (50_800, 50_800), "resolutionunit": "inch"}, 0.5),
+        ("a.tif", {"resolution": (300, 300), "resolutionunit": "inch"}, None),
+        (
+            "a.svs",
+            {"description": "Aperio Image Library|AppMag = 20|MPP = 0,4990", "metadata": None},
+            0.499,
+        ),
+        ("a.ome.tif", {"metadata": {"PhysicalSizeX": 230, "PhysicalSizeXUnit": "nm"}}, 0.23),
+    ],
+)
+def test_scale_comes_from_the_file(tmp_path, name, options, mpp):
+    tifffile.imwrite(tmp_path / name, PIXELS, tile=(64, 64), **options)
+    assert ttis.open_slide(tmp_path / name).mpp == pytest.approx(mpp)
+
+
+def test_bad_slides_are_named(tmp_path, case):
+    tifffile.imwrite(tmp_path / "deep.tif", PIXELS.astype(np.uint16))
+    tifffile.imwrite(tmp_path / "stack.tif", np.zeros((5, 8, 8), np.uint8))
+    (tmp_path / "empty.svs").touch()
+    for path, message in [
+        (tmp_path / "absent.svs", "does not exist"),
+        (tmp_path, "is a folder"),
+        (tmp_path / "empty.svs", "cannot be read as a slide"),
+        (case.embeddings, "cannot be read as a slide"),
+        (truncated(case.slide, tmp_path, 0.4), "truncated"),
+        (tmp_path / "deep.tif", "8-bit"),
+        (tmp_path / "stack.tif", "5 plane"),
+    ]:
+        with pytest.raises(ttis.InputError, match=f"{path.name}.*{message}"):
+            ttis.open_slide(path)
+
+
+def test_slides_are_found_by_their_whole_name(tmp_path):
+    for name in ("a.1.SVS", "a.2.svs", "b.svs", "b.tiff", "a.1.h5"):
+        (tmp_path / name).touch()
+    assert find_slide(tmp_path, "a.1").name == "a.1.SVS"
+    assert find_slide(tmp_path, "a") is None
+    with pytest.raises(ttis.InputError, match=r"both b\.svs and b\.tiff"):
+        find_slide(tmp_path, "b")
+
+
+@pytest.mark.parametrize(
+    ("name", "mpp"),
+    [
+        ("pancreas.tiff", 0.526),
+        ("C3L-01663-21.tiff", None),
+        ("CMU-1-Small-Region.svs", 0.499),
+        ("TCGA-CR-7395-01A-01-TS1.svs", None),
+        ("test3-TRITC 2 (560).ndpi", 0.228),
+    ],
+)
+def test_real_slides_equal_openslide(real_data, name, mpp):
+    path = real_data / "slides" / name
+    slide, peer = ttis.open_slide(path), openslide.OpenSlide(path)
+    assert (slide.size, slide.mpp) == (peer.dimensions, pytest.approx(mpp, abs=1e-3))
+    x, y = slide.size[0] // 2, slide.size[1] // 2
+    expected = np.asarray(peer.read_region((x, y), 0, (600, 500)).convert("RGB"))
+    np.testing.assert_allclose(slide.read(x, y, 600, 500), expected, atol=2)
