@@ -1,0 +1,93 @@
+"""A result in words."""
+
+import numpy as np
+
+from napari_ttis.core.arrays import Floats
+from napari_ttis.core.result import Result
+from napari_ttis.overlay.maps import percentiles
+
+_VIEW_COUNTS = {1: "one view", 2: "two views", 3: "three views"}
+
+
+def headline(result: Result) -> str:
+    # A no-break space keeps a number with its sign.
+    percent = f"{100 * result.settings.ratio:.3g}\xa0%"
+    share = f"{_VIEW_COUNTS[len(result.views)]} of {percent} of the patches"
+    if result.probabilities is None or result.baseline is None:
+        return f"{share.capitalize()}; no model, so no prediction"
+    blend, baseline = (
+        _verdict(result, p) for p in (result.probabilities, result.baseline.probabilities)
+    )
+    return f"{blend} from {share}; all patches: {baseline}"
+
+
+def disagreement(result: Result) -> str | None:
+    if result.probabilities is None or result.baseline is None:
+        return None
+    others = {"all patches say": result.baseline.probabilities} | {
+        f"the {name} view says": view.probabilities for name, view in result.views.items()
+    }
+    dissent = [
+        f"{who} {result.class_names[probabilities.argmax()]}"
+        for who, probabilities in others.items()
+        if probabilities is not None and probabilities.argmax() != result.probabilities.argmax()
+    ]
+    return f"Disagreement: {'; '.join(dissent)}." if dissent else None
+
+
+def class_order(names: tuple[str, ...]) -> str:
+    return ", ".join(f"{index} = {name}" for index, name in enumerate(names))
+
+
+def method_summary(result: Result) -> str:
+    parts = [
+        f"K = {result.k}: {_counted(result.clusters.max() + 1, 'spatial cluster')}, "
+        f"{_counted(len(result.appearance), 'sub-cluster')}."
+    ]
+    if left_out := len(result.clusters) - result.patches:
+        parts.append(f"Patches excluded from the run: {left_out:,}.")
+    if result.class_source:
+        parts.append(f"The class view starts from {result.class_source}.")
+    return " ".join([*parts, f"Ran on {result.device_description}."])
+
+
+def patch_at(result: Result, x: float, y: float) -> int | None:
+    """The row of the patch over a level-0 point; of several, the one whose middle is nearest."""
+    if result.coords is None or result.patch_size is None:
+        return None
+    dx, dy, size = x - result.coords[:, 0], y - result.coords[:, 1], result.patch_size
+    rows = np.flatnonzero((dx >= 0) & (dx < size) & (dy >= 0) & (dy < size))
+    if not len(rows):
+        return None
+    return int(rows[np.hypot(dx[rows] - size / 2, dy[rows] - size / 2).argmin()])
+
+
+def patch_summary(result: Result, row: int) -> str:
+    if result.clusters[row] < 0:
+        return f"Patch {row}\nExcluded from the run"
+    lines = [
+        f"Patch {row}",
+        f"Spatial cluster {result.clusters[row]}, sub-cluster {result.subclusters[row]}",
+    ]
+    if result.attention is not None and result.model is not None:
+        rank = percentiles(result, np.array([row]))[0]
+        lines.append(
+            f"{result.model.score_name} {result.attention[row]:.4g} (percentile {int(rank)})"
+        )
+    views = [
+        f"{name} (start)" if row in view.starts else name
+        for name, view in result.views.items()
+        if row in view.indices
+    ]
+    return "\n".join([*lines, f"Kept by {', '.join(views) or 'no view'}"])
+
+
+def _verdict(result: Result, probabilities: Floats) -> str:
+    percent = round(100 * probabilities.max())
+    return (
+        f"{result.class_names[probabilities.argmax()]} {'>99' if percent == 100 else percent}\xa0%"
+    )
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * int(count != 1)}"

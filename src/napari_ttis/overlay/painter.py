@@ -1,0 +1,125 @@
+"""A result's overlay: at most one map, under the views' selections."""
+
+import numpy as np
+
+from napari_ttis.core.arrays import Array, Ints, Pixels
+from napari_ttis.core.result import Result
+from napari_ttis.overlay.maps import Legend, PatchMap
+from napari_ttis.overlay.palettes import INK, VIEW_COLOURS, WHITE
+from napari_ttis.overlay.raster import Window, border_mask, packed, paint, patch_boxes
+
+OUTLINE_SPAN = 32
+"""Patches at least this many pixels wide are outlined, so that their tissue shows."""
+_TINT = 0.2
+
+
+class Painter:
+    """Draws any window of any level on demand, from the patches' own coordinates."""
+
+    def __init__(
+        self,
+        result: Result,
+        patch_map: PatchMap | None = None,
+        views: tuple[str, ...] = (),
+        *,
+        starts: bool = True,
+        opacity: float = 1.0,
+    ) -> None:
+        assert result.coords is not None
+        assert result.patch_size is not None
+        self._size, self._opacity = result.patch_size, opacity
+        self._map, self._views, self._marks_starts = patch_map, views, starts
+        if patch_map is not None:
+            self._map_coords = result.coords[patch_map.rows]
+            self._regions = (result.clusters[patch_map.rows] + 1).astype(np.uint32)
+        # One bit per view, for "chose this patch" and for "started here".
+        chosen, started = np.zeros((2, len(result.coords)), np.uint8)
+        for bit, name in enumerate(views):
+            chosen[result.views[name].indices] |= 1 << bit
+            started[result.views[name].starts] |= starts << bit
+        rows = np.flatnonzero(chosen)
+        self._coords, self._chosen = result.coords[rows], chosen[rows]
+        self._started = started[rows] & self._chosen
+
+    def legends(self) -> list[Legend]:
+        legends = [self._map.legend] if self._map else []
+        if self._views:
+            swatches = [(name, VIEW_COLOURS[name]) for name in self._views]
+            if len(self._views) > 1:
+                swatches.append(("both" if len(self._views) == 2 else "all three", INK))
+            if self._marks_starts:
+                swatches.append(("starting patch", WHITE))
+            legends.append(Legend("Kept by", swatches))
+        return legends
+
+    def __call__(self, window: Window) -> Pixels:
+        """RGBA pixels, (height, width, 4)."""
+        canvas = np.zeros((window.height, window.width), np.uint32)
+        span = self._size / window.downsample
+        line = 0 if span < OUTLINE_SPAN else 3 if span < 2 * OUTLINE_SPAN else 4
+        if self._map is not None:
+            self._draw_map(canvas, window, self._map, line)
+        seen, boxes = patch_boxes(self._coords, self._size, window)
+        chosen, started = self._chosen[seen], self._started[seen]
+        if line:
+            self._outline_selections(canvas, boxes, chosen, line)
+        else:
+            # Over a map, selections shrink so that its colours show around them.
+            self._fill_selections(canvas, boxes, chosen, int(span / 4) if self._map else 0)
+        self._mark_starts(canvas, boxes[started > 0], started[started > 0], span, line)
+        return canvas.view(np.uint8).reshape(window.height, window.width, 4)
+
+    def _draw_map(self, canvas: Ints, window: Window, patch_map: PatchMap, line: int) -> None:
+        seen, boxes = patch_boxes(self._map_coords, self._size, window)
+        colours = patch_map.colours[seen]
+        paint(canvas, boxes, packed(colours, self._opacity * (_TINT if line else 1)))
+        if line:
+            paint(canvas, boxes, packed(colours), outline=line)
+        if patch_map.has_borders:
+            reach = max(1, line - 1)
+            wider = window.grown(reach)
+            regions = np.zeros((wider.height, wider.width), np.uint32)
+            seen, boxes = patch_boxes(self._map_coords, self._size, wider)
+            paint(regions, boxes, self._regions[seen])
+            canvas[border_mask(regions, reach)] = packed(INK)
+
+    def _outline_selections(self, canvas: Ints, boxes: Ints, chosen: Array, line: int) -> None:
+        """Nest the views' outlines, the first of them on the patch's very edge."""
+        insets = np.full(len(boxes), line if self._map else 0)
+        for bit, name in enumerate(self._views):
+            own = chosen >> bit & 1 == 1
+            nested = boxes[own] + insets[own, None] * [1, 1, -1, -1]
+            paint(canvas, nested, packed(VIEW_COLOURS[name]), outline=line)
+            insets += line * own
+
+    def _fill_selections(self, canvas: Ints, boxes: Ints, chosen: Array, inset: int) -> None:
+        """Split a patch among the views that chose it. If they all did, it is plain ink."""
+        boxes = boxes + np.array([1, 1, -1, -1]) * inset
+        alpha = 1.0 if self._map else self._opacity
+        for subset in range(1, 1 << len(self._views)):
+            own = boxes[chosen == subset]
+            colours = [VIEW_COLOURS[v] for bit, v in enumerate(self._views) if subset >> bit & 1]
+            if len(colours) == len(self._views) > 1:
+                colours = [INK]
+            widths = own[:, 2] - own[:, 0]
+            for band, colour in enumerate(colours):
+                part = own.copy()
+                part[:, 0] += widths * band // len(colours)
+                part[:, 2] = own[:, 0] + widths * (band + 1) // len(colours)
+                paint(canvas, part, packed(colour, alpha))
+
+    def _mark_starts(
+        self, canvas: Ints, boxes: Ints, started: Array, span: float, line: int
+    ) -> None:
+        """A white dot; when zoomed in, one per view, rimmed in its colour, clear of the middle."""
+        if not line:
+            paint(
+                canvas, boxes, packed(WHITE), inset=max(1, int(span / 3 + 0.5)) if span >= 3 else 0
+            )
+            return
+        side = 3 * line
+        for bit, name in enumerate(self._views):
+            corners = boxes[started >> bit & 1 == 1, :2] + (bit * side, 0)
+            marks = np.concatenate([corners, corners + side + line], axis=1)
+            paint(canvas, marks, packed(VIEW_COLOURS[name]))
+            paint(canvas, marks, packed(WHITE), inset=line)

@@ -1,0 +1,33 @@
+"""Loading torch and the compiled kernels while the user is still choosing files."""
+
+import logging
+import threading
+from concurrent.futures import CancelledError
+from contextlib import suppress
+from functools import cache
+
+import numpy as np
+
+import napari_ttis as ttis
+from napari_ttis.overlay.raster import packed, paint
+
+
+@cache
+def start_warm_up() -> threading.Thread:
+    thread = threading.Thread(target=_warm_up, name="ttis-warm-up")
+    thread.start()
+    return thread
+
+
+def _warm_up() -> None:
+    def stop_at_exit(_stage: str, _done: float) -> None:
+        if not threading.main_thread().is_alive():
+            raise CancelledError
+
+    try:
+        paint(np.zeros((1, 1), np.uint32), np.zeros((1, 4), np.int64), packed((0, 0, 0)))
+        points = np.random.default_rng(0).random((64, 2))
+        with suppress(CancelledError):
+            ttis.run(ttis.Bag(points, points, 1), progress=stop_at_exit)
+    except Exception:  # the first real run meets the same fault, and shows it
+        logging.getLogger(__name__).debug("Warming up failed", exc_info=True)

@@ -1,0 +1,173 @@
+import queue
+import shutil
+import threading
+
+import numpy as np
+import pytest
+
+import napari_ttis as ttis
+from napari_ttis.io.checkpoints import save_model
+from napari_ttis.workspace.class_names import parse_class_names
+from napari_ttis.workspace.state import Workspace
+from tests.cases import make_model
+from tests.files import truncated, write_case, write_embeddings
+
+
+class Driven(Workspace):
+    """A workspace whose event loop the test turns by hand."""
+
+    def __init__(self):
+        self.posted, self.errors, self.stages, self.shown = queue.Queue(), [], set(), []
+        super().__init__(self.posted.put)
+        self.jobs.failed.connect(lambda message: self.errors.append(message))
+        self.jobs.progressed.connect(lambda name, done: self.stages.add(name))
+        self.changed.connect(lambda: self.shown.append(self.result))
+
+    def settle(self):
+        self.stages.clear()
+        while self.jobs.busy:
+            self.posted.get(timeout=120)()
+        return self.result
+
+    def let_the_job_finish_unseen(self):
+        for thread in threading.enumerate():
+            if thread.name == "ttis-job":
+                thread.join()
+
+
+def ran(case):
+    workspace = Driven()
+    workspace.open(case.model, case.embeddings, case.slide)
+    workspace.run()
+    workspace.settle()
+    assert workspace.errors == []
+    return workspace
+
+
+@pytest.fixture
+def workspace(case):
+    return ran(case)
+
+
+def direct(case, **settings):
+    return ttis.run(case.bag, ttis.load_model(case.model), ttis.Settings(**settings))
+
+
+def test_the_ratio_changes_without_clustering_or_scoring_again(workspace, case):
+    workspace.configure(clusters=2)  # not yet run, so the slider must ignore it
+    for percent in range(31, 61):
+        workspace.set_ratio(percent / 100)
+    np.testing.assert_array_equal(
+        workspace.settle().probabilities, direct(case, ratio=0.6).probabilities
+    )
+    assert workspace.stages == {"Updating", "Sampling", "Blending"}
+    assert {result.settings.ratio for result in workspace.shown if result} == {0.3, 0.31, 0.6}
+
+
+def test_another_model_clears_the_result_but_reuses_its_clusters(workspace, tmp_path):
+    first = workspace.result
+    save_model(make_model(seed=1), tmp_path / "other.safetensors")
+    workspace.open_model(tmp_path / "other.safetensors")
+    assert workspace.settle() is None
+    workspace.run()
+    assert (workspace.settle().probabilities != first.probabilities).all()
+    assert "Clustering embeddings" not in workspace.stages
+
+
+def test_a_late_result_is_never_shown(workspace):
+    workspace.configure(clusters=2)
+    workspace.run()
+    workspace.let_the_job_finish_unseen()
+    workspace.configure(clusters=3)
+    workspace.run()
+    workspace.settle()
+    assert {result.k for result in workspace.shown if result} == {6, 3}
+
+
+def test_another_slide_drops_the_patches_and_the_run_under_way(workspace, tmp_path):
+    workspace.configure(clusters=2)
+    workspace.run()
+    workspace.let_the_job_finish_unseen()
+    workspace.open_slide(write_case(tmp_path, "other", seed=1).slide)
+    assert workspace.settle() is workspace.inputs.bag is None
+    assert workspace.inputs.model is not None
+    assert 2 not in {result.k for result in workspace.shown if result}
+
+
+def test_embeddings_of_another_name_are_flagged(workspace, tmp_path):
+    assert "belong together" not in " ".join(workspace.notes())
+    workspace.open_embeddings(write_case(tmp_path, "other", seed=1).embeddings)
+    assert workspace.settle() is None
+    assert "belong together" in " ".join(workspace.notes())
+
+
+def test_bad_input_gives_one_message_and_leaves_everything_open(workspace, case, tmp_path):
+    inputs, result, bag = workspace.inputs, workspace.result, case.bag
+    save_model(make_model(width=20), tmp_path / "wide.safetensors")
+    for path, message in [
+        (tmp_path / "absent.svs", "does not exist"),
+        (truncated(case.slide, tmp_path, 0.4), "truncated"),
+        (truncated(case.embeddings, tmp_path), "truncated"),
+        (truncated(case.model, tmp_path), "cut.safetensors"),
+        (shutil.copy(case.embeddings, tmp_path / "a.ttis"), "not a TTIS result"),
+        (tmp_path / "wide.safetensors", "expects 20 features per patch, but case.1.h5 has 16"),
+        (write_embeddings(tmp_path / "nan.h5", bag.features * np.nan, bag.coords), "non-finite"),
+        (write_embeddings(tmp_path / "far.h5", bag.features, bag.coords * 4), "do not fit"),
+    ]:
+        workspace.open(path)
+        workspace.run()
+        assert workspace.settle() is result
+        assert workspace.inputs is inputs
+        assert message in workspace.errors.pop()
+        assert workspace.errors == []
+
+
+def test_class_names_are_remembered_for_the_checkpoint_wherever_it_lies(workspace, case, tmp_path):
+    probabilities = workspace.result.probabilities
+    workspace.rename_classes("LUAD, LSCC, other")
+    assert workspace.settle().class_names == ("LUAD", "LSCC", "other")
+    assert workspace.result.probabilities is probabilities
+    workspace.rename_classes("too, few")
+    assert workspace.settle().class_names == ("LUAD", "LSCC", "other")
+    assert "3 classes" in workspace.errors.pop()
+
+    later = Driven()
+    later.open_model(shutil.copy(case.model, tmp_path / "copy.safetensors"))
+    later.settle()
+    assert later.inputs.model.class_names == ("LUAD", "LSCC", "other")
+    assert ttis.load_model(case.model).class_names[0] == "Class 0"
+
+
+@pytest.mark.parametrize("typed", ["a b, c", " a b ;c; ", "0 = a b, 1 = c", "1: c; 0: a b,"])
+def test_class_names_as_people_type_them(typed):
+    assert parse_class_names(typed) == ["a b", "c"]
+
+
+def test_misnumbered_classes_are_refused():
+    with pytest.raises(ttis.InputError, match="numbered 1, 2"):
+        parse_class_names("1 = a, 2 = b")
+
+
+@pytest.mark.parametrize("lost", [None, "slide", "embeddings", "model"])
+def test_a_saved_result_opens_with_whatever_is_left_of_its_inputs(tmp_path, case, lost):
+    own = write_case(tmp_path)
+    first = ran(own)
+    first.save_result(tmp_path / "a.ttis")
+    first.settle()
+    if lost:
+        getattr(own, lost).write_text("replaced by another file")
+
+    workspace = Driven()
+    workspace.open(tmp_path / "a.ttis")
+    np.testing.assert_array_equal(workspace.settle().probabilities, first.result.probabilities)
+    assert ("thumbnail" in " ".join(workspace.notes())) == (lost == "slide")
+    if lost in ("embeddings", "model"):
+        assert lost in workspace.why_ratio_is_fixed()
+        workspace.open(case.embeddings, case.model)
+    workspace.set_ratio(0.5)
+    np.testing.assert_array_equal(
+        workspace.settle().probabilities, direct(case, ratio=0.5).probabilities
+    )
+    assert "Clustering embeddings" not in workspace.stages
+    assert workspace.result.slide.size == (2100, 1700)
+    assert workspace.errors == []
