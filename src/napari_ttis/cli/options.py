@@ -1,0 +1,61 @@
+"""Options and checks that several commands share."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from napari_ttis.core.errors import InputError
+
+Screenshot = Annotated[
+    Path | None, typer.Option(metavar="PNG", help="Save the window once it is drawn, and exit.")
+]
+ModelFile = Annotated[
+    Path | None, typer.Option("--model", metavar="FILE", help="A trained MIL checkpoint.")
+]
+ClassNames = Annotated[
+    list[str] | None,
+    typer.Option("--class", metavar="NAME", help="A class name; repeat in the model's order."),
+]
+ModelOptions = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--option", metavar="NAME=VALUE", help="A model option that weights cannot reveal."
+    ),
+]
+PatchSize = Annotated[
+    float | None,
+    typer.Option(metavar="PX", help="Level-0 side of a patch, if the file's is wrong or missing."),
+]
+SlideFolder = Annotated[
+    Path | None,
+    typer.Option("--slides", metavar="DIR", help="The folder in which to look for slides by name."),
+]
+
+
+def model_choices(
+    model: Path | None, class_names: list[str] | None, options: list[str] | None
+) -> dict[str, Any]:
+    """Keyword arguments for `load_model`."""
+    if model is None and (class_names or options):
+        raise InputError("--class and --option describe a model. Give one with --model.")
+    parsed = {}
+    for option in options or ():
+        name, _, value = option.partition("=")
+        if not value:
+            raise InputError(f"--option {option} has no value. Write it as NAME=VALUE.")
+        parsed[name.strip()] = value
+    return {"class_names": class_names or None, "options": parsed}
+
+
+def require_display() -> None:
+    """Without a display Qt aborts the process, with no useful message."""
+    if sys.platform == "linux" and not (
+        os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
+    ):
+        raise InputError(
+            "There is no display to open a window on. To save a picture instead, put 'xvfb-run -a' "
+            "before the command and add --screenshot FILE.png."
+        )

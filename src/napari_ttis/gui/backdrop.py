@@ -1,0 +1,66 @@
+"""What the overlays lie on: the slide, a saved result's thumbnail of it, or plain white."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from napari_ttis.core.arrays import Pixels
+from napari_ttis.core.geometry import bounding_box
+from napari_ttis.core.provenance import SlideInfo
+from napari_ttis.core.result import Result
+from napari_ttis.gui.pyramids import Level, pyramid, slide_pyramid
+from napari_ttis.io.slides.base import GLASS, Slide
+from napari_ttis.io.slides.flat import FlatSlide
+from napari_ttis.overlay.raster import Window
+
+
+@dataclass(frozen=True, eq=False)
+class Backdrop:
+    name: str
+    size: tuple[int, int]
+    levels: list[Level]
+    mpp: float | None = None
+    path: Path | None = None
+
+    def layer_options(self, *, smooth: bool) -> dict[str, Any]:
+        """For the backdrop's layer, and for those that lie on it."""
+        return {
+            "rgb": True,
+            "multiscale": True,
+            "contrast_limits": (0, 255),
+            "blending": "translucent_no_depth",
+            "interpolation2d": "linear" if smooth else "nearest",
+            # One layer without units would turn off µm for the whole viewer.
+            "scale": (self.mpp or 1,) * 2,
+            "units": ("um" if self.mpp else "pixel",) * 2,
+        }
+
+
+def of_slide(slide: Slide, on_damage: Callable[[str], None]) -> Backdrop:
+    levels = slide_pyramid(slide, on_damage)
+    return Backdrop(slide.path.name, slide.size, levels, slide.mpp, slide.path)
+
+
+def of_thumbnail(info: SlideInfo, on_damage: Callable[[str], None]) -> Backdrop:
+    slide = FlatSlide(
+        info.source.path, info.size, info.mpp, info.thumbnail, info.thumbnail_downsample
+    )
+    return of_slide(slide, on_damage)
+
+
+def blank(name: str, size: tuple[int, int]) -> Backdrop:
+    def glass(window: Window) -> Pixels:
+        return np.full((window.height, window.width, 3), GLASS, np.uint8)
+
+    return Backdrop(name, size, pyramid(glass, size, 3))
+
+
+def extent_of(result: Result) -> tuple[int, int] | None:
+    if not result.can_be_overlaid:
+        return None
+    width, height = np.maximum(bounding_box(result.coords, result.patch_size)[1], 1)
+    return math.ceil(width), math.ceil(height)

@@ -1,0 +1,88 @@
+"""Cards that float over the canvas: the legend, and the facts of the patch under the cursor."""
+
+import html
+
+from qtpy.QtCore import QEvent, QObject, QPoint, Qt
+from qtpy.QtWidgets import QLabel, QWidget
+
+from napari_ttis.overlay.maps import Legend
+from napari_ttis.overlay.palettes import Colour
+
+_MARGIN = 8
+_SCALE_BAR_WIDTH = 190
+_RAMP_STEPS = 24
+
+
+class CanvasCards(QObject):
+    def __init__(self, canvas: QWidget) -> None:
+        super().__init__(canvas)
+        self._canvas = canvas
+        self.legend, self.hover = (
+            self._card(Qt.TextFormat.RichText),
+            self._card(Qt.TextFormat.PlainText),
+        )
+        canvas.installEventFilter(self)
+
+    def show_legends(self, legends: list[Legend]) -> None:
+        self.legend.setText("<br>".join(map(_markup, legends)))
+        self.legend.setVisible(bool(legends))
+        self._place_legend()
+
+    def show_hover(self, text: str | None, at: QPoint) -> None:
+        card, canvas = self.hover, self._canvas
+        card.setVisible(bool(text))
+        if text:
+            card.setText(text)
+            card.adjustSize()
+            x, y = at.x() + 2 * _MARGIN, at.y() + 2 * _MARGIN
+            if x + card.width() > canvas.width():
+                x = at.x() - _MARGIN - card.width()
+            if y + card.height() > canvas.height():
+                y = at.y() - _MARGIN - card.height()
+            card.move(x, y)
+
+    def eventFilter(self, watched: QObject, event: QEvent) -> bool:
+        if event.type() == QEvent.Type.Resize:
+            self._place_legend()
+        elif event.type() == QEvent.Type.Leave:
+            self.hover.hide()
+        return False
+
+    def close(self) -> None:
+        for part in (self.legend, self.hover, self):
+            part.deleteLater()
+
+    def _card(self, text_format: Qt.TextFormat) -> QLabel:
+        card = QLabel(self._canvas)
+        card.setTextFormat(text_format)
+        card.setAttribute(Qt.WidgetAttribute.WA_TransparentForMouseEvents)
+        # Mid-grey in both themes, so that the white and the ink swatches both show.
+        card.setStyleSheet(
+            "background: rgba(84, 90, 100, 235); color: white; padding: 4px; border-radius: 4px;"
+        )
+        card.hide()
+        return card
+
+    def _place_legend(self) -> None:
+        legend = self.legend
+        legend.setWordWrap(False)
+        width = min(legend.sizeHint().width(), max(200, self._canvas.width() - _SCALE_BAR_WIDTH))
+        legend.setWordWrap(True)
+        legend.resize(width, legend.heightForWidth(width))
+        legend.move(_MARGIN, self._canvas.height() - legend.height() - _MARGIN)
+
+
+def _markup(legend: Legend) -> str:
+    def block(colour: Colour, width: int) -> str:
+        return f"<span style='background-color: rgb{colour}'>{'&nbsp;' * width}</span>"
+
+    def words(text: str) -> str:
+        return html.escape(text).replace(" ", "&nbsp;")
+
+    parts = [f"<b>{html.escape(legend.title)}</b>"]
+    if ramp := legend.ramp:
+        steps = (ramp[i * (len(ramp) - 1) // (_RAMP_STEPS - 1)] for i in range(_RAMP_STEPS))
+        low, high = map(words, legend.ramp_ends)
+        parts.append(f"{low}&nbsp;{''.join(block(colour, 1) for colour in steps)}&nbsp;{high}")
+    parts += [f"{block(colour, 3)}&nbsp;{words(name)}" for name, colour in legend.swatches]
+    return "&nbsp; ".join(parts)

@@ -1,0 +1,82 @@
+"""Small building blocks of the dock."""
+
+import html
+from collections.abc import Iterable
+
+from qtpy.QtCore import Qt
+from qtpy.QtGui import QColor, QIcon, QPixmap
+from qtpy.QtWidgets import QCheckBox, QFormLayout, QHBoxLayout, QLabel, QSizePolicy, QWidget
+
+from napari_ttis.overlay.palettes import VIEW_COLOURS
+
+SPACING = 3
+
+
+def text_label(text: str = "", style: str = "", *, wrap: bool = True) -> QLabel:
+    """A label that never reads its text as markup, since that may hold the user's names."""
+    label = QLabel(text)
+    label.setTextFormat(Qt.TextFormat.PlainText)
+    label.setStyleSheet(f"QLabel {{ {style} }}")
+    if wrap:
+        label.setWordWrap(True)
+        label.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+        label.setMinimumWidth(1)  # a long path must not widen the dock
+    return label
+
+
+def callout(colour: str) -> QLabel:
+    """A tinted label, readable in both themes."""
+    red, green, blue, _ = QColor(colour).getRgb()
+    tint = f"background: rgba({red}, {green}, {blue}, 45);"
+    return text_label(style=f"{tint} border-left: 3px solid {colour}; padding: 2px;")
+
+
+def show_text(label: QLabel, text: str | None) -> None:
+    label.setText(text or "")
+    label.setVisible(bool(text))
+
+
+def set_tip(widget: QWidget, text: str) -> None:
+    widget.setToolTip(text and f"<p style='white-space: pre-wrap'>{html.escape(text)}</p>")
+
+
+def row(*widgets: QWidget, stretch: Iterable[int] = ()) -> QWidget:
+    holder = QWidget()
+    holder.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
+    layout = QHBoxLayout(holder)
+    layout.setContentsMargins(0, 0, 0, 0)
+    layout.setSpacing(SPACING + 1)
+    for widget in widgets:
+        layout.addWidget(widget)
+    for index in stretch:
+        layout.setStretch(index, 1)
+    return holder
+
+
+def form_in(holder: QWidget) -> QFormLayout:
+    form = QFormLayout(holder)
+    form.setContentsMargins(0, 0, 0, 0)
+    form.setVerticalSpacing(SPACING)
+    form.setHorizontalSpacing(2 * SPACING)
+    form.setFieldGrowthPolicy(QFormLayout.FieldGrowthPolicy.AllNonFixedFieldsGrow)
+    return form
+
+
+def add_field(form: QFormLayout, name: str, field: QWidget, tip: str = "") -> None:
+    """Add a row whose label is as wide as those of the other forms."""
+    label = text_label(name, wrap=False)
+    label.setMinimumWidth(label.fontMetrics().horizontalAdvance("Embeddings "))
+    for widget in (label, field):
+        set_tip(widget, tip)
+    form.addRow(label, field)
+
+
+def view_boxes() -> dict[str, QCheckBox]:
+    """A check box for each view, with its colour."""
+    boxes = {name: QCheckBox(name) for name in VIEW_COLOURS}
+    for name, box in boxes.items():
+        swatch = QPixmap(4, 12)
+        swatch.fill(QColor(*VIEW_COLOURS[name]))
+        box.setIcon(QIcon(swatch))
+        box.setIconSize(swatch.size())
+    return boxes

@@ -1,0 +1,29 @@
+name: napari-ttis
+display_name: napari-ttis
+categories: [Visualization, Image Processing]
+contributions:
+  commands:
+    - id: napari-ttis.dock
+      title: Test-Time Instance Selection
+      python_name: napari_ttis.gui.dock:Dock
+    - id: napari-ttis.read
+      title: Open a slide, patch embeddings or a TTIS result
+      python_name: napari_ttis.gui.hooks:get_reader
+    - id: napari-ttis.demo
+      title: Open the synthetic demo
+      python_name: napari_ttis.gui.hooks:demo_sample
+  widgets:
+    - command: napari-ttis.dock
+      display_name: TTIS
+  readers:
+    - command: napari-ttis.read
+      filename_patterns:
+        ["*.svs", "*.tif", "*.tiff", "*.ndpi", "*.mrxs", "*.scn", "*.bif", "*.vms", "*.svslide",
+         "*.dcm", "*.h5", "*.hdf5", "*.ttis"]
+  sample_data:
+    - command: napari-ttis.demo
+      key: demo
+      display_name: Synthetic slide with a tumour focus
+  menus:
+    napari/layers/classify:
+      - command: napari-ttis.dock

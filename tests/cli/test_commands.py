@@ -1,0 +1,181 @@
+import csv
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import napari_ttis as ttis
+from napari_ttis.cli import main
+from napari_ttis.io.checkpoints import save_model
+from napari_ttis.overlay.palettes import VIEW_COLOURS
+from tests.cases import make_model
+from tests.files import truncated, write_embeddings
+
+DOCS = Path(__file__).parents[2] / "docs"
+HEAVY = {"torch", "napari", "qtpy", "numba", "numpy"}
+
+
+@pytest.fixture
+def command(monkeypatch, capsys):
+    """Run in this process; give the status and what was written to stderr."""
+
+    def invoke(*arguments):
+        monkeypatch.setattr(sys, "argv", ["napari-ttis", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        code, written = stop.value.code, capsys.readouterr().err
+        return (1, written + code) if isinstance(code, str) else (code, written)
+
+    return invoke
+
+
+def in_new_process(*arguments, code="from napari_ttis.cli import main; main()", **environment):
+    """Give the finished process, and the top-level packages that it imported."""
+    listing = "import atexit, sys; atexit.register(lambda: print(*sys.modules))\n"
+    process = subprocess.run(
+        [sys.executable, "-c", listing + code, *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        env=os.environ | environment,
+        timeout=300,
+    )
+    return process, set(process.stdout.splitlines()[-1].split())
+
+
+def table(folder):
+    with (folder / "predictions.csv").open(encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def assert_shows_the_views(screenshot):
+    pixels = np.asarray(Image.open(screenshot)).astype(int)
+    canvas = pixels[50:-100, : pixels.shape[1] // 2]
+    for colour in VIEW_COLOURS.values():
+        assert (abs(canvas - colour).max(axis=2) < 80).mean() > 0.005
+
+
+def test_run_saves_the_librarys_result_and_a_table(command, case, tmp_path):
+    names = ["--class", "=a", "--class", "b, é", "--class", "c"]
+    settings = [
+        "--clusters",
+        3,
+        "--ratio",
+        0.5,
+        "--seed",
+        2,
+        "--view",
+        "class",
+        "--view",
+        "centroid",
+    ]
+    inputs = [case.embeddings, "--model", case.model, "--slides", case.slide.parent]
+    assert command("run", *inputs, "--out", tmp_path / "out", *names, *settings) == (0, "")
+    expected = ttis.run(
+        case.bag,
+        ttis.load_model(case.model),
+        ttis.Settings(clusters=3, ratio=0.5, seed=2, views=["centroid", "class"]),
+    )
+    saved = ttis.load_result(tmp_path / "out" / "case.1.ttis")
+    np.testing.assert_array_equal(saved.probabilities, expected.probabilities)
+    assert saved.slide.size == (2100, 1700)
+    (row,) = table(tmp_path / "out")
+    assert next(iter(row.items())) == ("slide_id", "case.1")
+    assert float(row["p(b, é)"]) == expected.probabilities[1]
+    assert float(row["p_all_patches(c)"]) == expected.baseline.probabilities[2]
+    assert row["prediction"] == ["'=a", "b, é", "c"][expected.probabilities.argmax()]
+
+
+def test_a_bad_slide_fails_by_name_and_the_rest_finish(command, case, tmp_path):
+    for name in ("007.h5", "=x.h5"):
+        shutil.copy(case.embeddings, tmp_path / name)
+    write_embeddings(tmp_path / "1.h5", np.zeros((0, 16)))
+    status, message = command("run", tmp_path, "--out", tmp_path / "out")
+    assert status == 1
+    assert re.fullmatch(r"Error: 1: .*empty.*\n", message)
+    assert command("run", case.embeddings, "--out", tmp_path / "out")[0] == 0
+    assert [row["slide_id"] for row in table(tmp_path / "out")] == ["007", "'=x", "case.1"]
+
+
+def test_another_models_result_is_replaced_only_when_told(command, case, tmp_path):
+    save_model(make_model(seed=1), other := tmp_path / "other.safetensors")
+    start = ["run", case.embeddings, "--out", tmp_path, "--model"]
+    assert command(*start, case.model) == command(*start, case.model) == (0, "")
+    status, message = command(*start, other)
+    assert (status, "--overwrite" in message) == (1, True)
+    assert ttis.load_result(tmp_path / "case.1.ttis").model.name == "model.safetensors"
+    assert command(*start, other, "--overwrite") == (0, "")
+    assert ttis.load_result(tmp_path / "case.1.ttis").model.name == "other.safetensors"
+
+
+def test_bad_arguments_give_one_line(command, case, tmp_path, monkeypatch):
+    twin = shutil.copy(case.embeddings, tmp_path)
+    run = ["run", case.embeddings, "--out", tmp_path / "out"]
+    monkeypatch.setattr(sys, "platform", "linux")
+    for variable in ("DISPLAY", "WAYLAND_DISPLAY"):
+        monkeypatch.delenv(variable, raising=False)
+    for arguments, words in [
+        ([*run, "--ratio", 30], "at most 1"),
+        ([*run, "--device", "abacus"], "abacus"),
+        ([*run, "--model", case.slide], "case.1.tiff"),
+        ([*run, "--class", "a"], "--model"),
+        ([*run, "--model", case.model, "--option", "act"], "NAME=VALUE"),
+        ([*run, "--model", case.model, "--option", "colour=red"], "colour"),
+        ([*run, "--slides", tmp_path / "absent"], "not a folder"),
+        ([*run, twin], "would both be saved"),
+        (["run", case.embeddings, "--out", twin], "Cannot create"),
+        (["view", tmp_path / "absent.svs"], "does not exist"),
+        (["view", case.slide, "--run"], "--embeddings"),
+        (["demo"], "no display"),
+    ]:
+        status, message = command(*arguments)
+        assert status == 1
+        assert words in message
+        assert len(message.splitlines()) == 1
+
+
+def test_nothing_heavy_loads_before_it_is_needed(case, tmp_path):
+    process, imported = in_new_process("--help")
+    assert "Test-Time Instance Selection" in process.stdout
+    assert imported & HEAVY == set()
+    _, imported = in_new_process("run", case.embeddings, "--out", tmp_path)
+    assert imported & HEAVY == {"torch", "numba", "numpy"}
+    code = "import napari_ttis as t, napari_ttis.gui.hooks; t.load_result(sys.argv[1])"
+    process, imported = in_new_process(tmp_path / "case.1.ttis", code=code)
+    assert (process.returncode, imported & HEAVY) == (0, {"numpy"})
+    process, imported = in_new_process(code="import napari; napari.Viewer(show=False).close()")
+    assert (process.returncode, "torch" in imported) == (0, False)
+
+
+def test_view_runs_and_saves_a_screenshot(case, tmp_path):
+    rest = ["--model", case.model, "--run", "--screenshot", tmp_path / "a.png"]
+    cut = truncated(case.embeddings, tmp_path)
+    process, _ = in_new_process("view", case.slide, "--embeddings", cut, *rest)
+    assert (process.returncode, "Traceback" in process.stderr) == (1, False)
+    assert "cut.h5" in process.stderr.splitlines()[-1]
+    assert not (tmp_path / "a.png").exists()
+    process, _ = in_new_process("view", case.slide, "--embeddings", case.embeddings, *rest)
+    assert process.returncode == 0, process.stderr
+    assert_shows_the_views(tmp_path / "a.png")
+
+
+def test_the_demo_builds_itself_and_shows_a_result(tmp_path):
+    process, _ = in_new_process(
+        "demo", "--screenshot", tmp_path / "a.png", XDG_CACHE_HOME=str(tmp_path)
+    )
+    assert process.returncode == 0, process.stderr
+    assert_shows_the_views(tmp_path / "a.png")
+
+
+def test_the_documented_custom_model_reaches_the_viewer(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    section = (DOCS / "models.md").read_text(encoding="utf-8").split("Bring your own model")[-1]
+    exec(re.search(r"```python\n(.*?)```", section, re.DOTALL)[1], {})
+    process, _ = in_new_process("view", "custom.ttis", "--screenshot", "a.png")
+    assert process.returncode == 0, process.stderr
+    assert_shows_the_views("a.png")

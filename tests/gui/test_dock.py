@@ -1,0 +1,286 @@
+import threading
+import time
+
+import numpy as np
+import pytest
+import tifffile
+import torch
+from qtpy.QtCore import QMimeData, QPointF, Qt, QUrl
+from qtpy.QtGui import QDragEnterEvent, QDropEvent
+from qtpy.QtWidgets import QApplication, QFileDialog
+
+import napari_ttis as ttis
+from napari_ttis.core.cpu.backend import CpuBackend
+from napari_ttis.core.progress import report
+from napari_ttis.demo.case import DemoCase
+from napari_ttis.gui import dock as dock_module
+from napari_ttis.workspace.warm_up import start_warm_up
+from tests.files import truncated, write_case
+
+LAYERS = ["case.1.tiff", "TTIS overlay"]
+
+
+def assert_bars_show(window, expected):
+    bars = window.dock.result_panel.bars
+    shown = bars.shown_class.currentIndex()
+    for name, prediction in {
+        "blend": expected,
+        "all patches": expected.baseline,
+        **expected.views,
+    }.items():
+        assert bars.probabilities[name].text() == f"{prediction.probabilities[shown]:.3f}"
+    for name, view in expected.views.items():
+        assert bars.weights[name].text() == f"{view.weight:.3f}"
+        assert bars.entropies[name].text() == f"{view.entropy:.3f}"
+
+
+def direct(case, **settings):
+    return ttis.run(case.bag, ttis.load_model(case.model), ttis.Settings(**settings))
+
+
+@pytest.fixture
+def endless_sampling(monkeypatch):
+    """Runs get stuck in sampling until cancelled. The event is set when one has stopped."""
+    start_warm_up().join()
+    stopped = threading.Event()
+
+    def sample(*args):
+        try:
+            while True:
+                report(0.5)
+                time.sleep(0.01)
+        finally:
+            stopped.set()
+
+    def start(window):
+        monkeypatch.setattr(CpuBackend, "sample", sample)
+        window.workspace.set_device("cpu")
+        window.workspace.configure(clusters=2)
+        window.dock.run_panel.run.click()
+        bar = window.dock.run_panel.progress
+        window.qtbot.waitUntil(lambda: bar.isVisible() and bar.text() == "Sampling…")
+        return stopped
+
+    return start
+
+
+def test_the_dock_shows_the_librarys_numbers_and_fits_a_laptop(window, case):
+    dock = window.dock
+    assert not dock.run_panel.run.isEnabled()
+    window.run(case)
+    assert_bars_show(window, direct(case))
+    window.choose(dock.result_panel.bars.shown_class, "p(Class 1)")
+    assert_bars_show(window, direct(case))
+    assert "64 px is inferred" in dock.notes.text()
+    assert "K = 6: 6 spatial clusters, 36 sub-clusters" in dock.result_panel.summary.text()
+    assert window.layers == LAYERS
+    assert dock.verticalScrollBar().maximum() == dock.horizontalScrollBar().maximum() == 0
+
+    window.click(dock.run_panel.more)
+    dock.run_panel.numbers["clusters"].setValue(3)
+    dock.run_panel.numbers["seed"].setValue(5)
+    window.click(dock.run_panel.views["attention"])
+    assert dock.run_panel.run.text() == "Run with the new settings"
+    window.click(dock.run_panel.run)
+    assert_bars_show(window, direct(case, clusters=3, seed=5, views=["centroid", "class"]))
+    assert not dock.result_panel.bars.weights["attention"].isVisible()
+    assert window.layers == LAYERS
+
+
+@pytest.mark.parametrize("zoom", [0.05, 1])
+def test_the_slider_redraws_and_predicts_live(window, case, zoom):
+    window.run(case)
+    window.look_at(800, 800, zoom)
+    first, slider = window.pixels(), window.dock.run_panel.ratio
+    for percent in range(31, 81):
+        slider.setValue(percent)
+    window.settle()
+    assert_bars_show(window, direct(case, ratio=0.8))
+    assert (window.pixels() != first).any()
+    slider.setValue(30)
+    window.settle()
+    np.testing.assert_array_equal(window.pixels(), first)
+
+
+def test_each_overlay_draws_with_a_legend_and_one_key_hides_them(window, case):
+    window.run(case)
+    legend, pictures = window.dock.link.cards.legend, {window.pixels().tobytes()}
+    assert "Kept by" in legend.text()
+    for title, words in {
+        "Spatial clusters": "Spatial clusters",
+        "Sub-clusters": "Sub-clusters (36)",
+        "Attention": "Attention, percentile",
+        "Views that agree": "Chosen by",
+    }.items():
+        window.choose(window.dock.result_panel.map, title)
+        assert legend.isVisible()
+        assert words in legend.text()
+        pictures.add(window.pixels().tobytes())
+    window.qtbot.keyClick(window.dock.link.canvas, Qt.Key.Key_H)
+    assert not legend.isVisible()
+    assert len(pictures | {window.pixels().tobytes()}) == 6
+
+
+def test_hovering_tells_a_patchs_facts(window, case):
+    result = window.run(case)
+    row = result.views["attention"].starts[7]
+    window.look_at(*(result.coords[row] + 32), 1)
+    text = window.hover(5, 5)
+    assert f"Spatial cluster {result.clusters[row]}, sub-cluster 7" in text
+    assert f"Attention {result.attention[row]:.4g}" in text
+    assert "attention (start)" in text
+
+
+def test_cancel_stops_the_run_and_keeps_the_last_result(window, case, endless_sampling):
+    result = window.run(case)
+    stopped = endless_sampling(window)
+    window.click(window.dock.run_panel.cancel)
+    assert stopped.is_set()
+    assert window.workspace.result is result
+    assert window.dock.run_panel.run.isVisible()
+    assert not window.dock.error.isVisible()
+
+
+def test_closing_the_dock_in_mid_run_leaves_nothing_behind(window, case, endless_sampling):
+    window.run(case)
+    stopped = endless_sampling(window)
+    window.viewer.window.remove_dock_widget(window.dock)
+    assert stopped.wait(10)
+    assert window.layers == []
+
+
+def test_other_slides_and_deleted_layers_leave_nothing_stale(window, case, tmp_path):
+    other = write_case(tmp_path, "other", seed=1, mpp=None)
+    window.run(case)
+    first = window.pixels()
+    for _ in range(2):
+        window.hover(9, 9)  # with this, removing layers used to crash napari
+        window.click(window.dock.result_panel.side_by_side)
+        window.enter(window.dock.open_panel.slide.text, other.slide)
+        assert window.layers == ["other.tiff"]
+        assert not window.dock.result_panel.isVisible()
+        assert not window.dock.link.cards.legend.isVisible()
+        assert window.hover() is None
+        window.run(other)
+        window.viewer.layers.clear()
+        window.click(window.dock.result_panel.side_by_side)
+        window.run(case)
+        assert window.layers == LAYERS
+        np.testing.assert_array_equal(window.pixels(), first)
+
+
+def test_bad_input_is_told_and_changes_nothing(window, case, tmp_path):
+    window.run(case)
+    before, field = window.pixels(), window.dock.open_panel.embeddings.text
+    window.enter(field, truncated(case.embeddings, tmp_path))
+    assert window.dock.error.isVisible()
+    assert "cut.h5" in window.dock.error.text()
+    assert field.text() == "case.1.h5"
+    np.testing.assert_array_equal(window.pixels(), before)
+    window.click(window.dock.run_panel.run)
+    assert not window.dock.error.isVisible()
+
+
+def test_a_damaged_tile_is_told_and_drawn_grey(window, tmp_path):
+    slide = write_case(tmp_path).slide
+    with tifffile.TiffFile(slide) as tiff, slide.open("r+b") as file:
+        file.seek(tiff.pages[0].dataoffsets[0])
+        file.write(b"damaged")
+    window.enter(window.dock.open_panel.slide.text, slide)
+    window.look_at(128, 128, 2)
+    pixels = window.pixels()
+    assert (pixels[len(pixels) // 2, pixels.shape[1] // 2] == 127).all()
+    assert "damaged" in window.dock.error.text()
+
+
+def test_class_names_stay_text(window, case):
+    window.run(case)
+    window.enter(window.dock.open_panel.classes, "<b>a, <i>b, <u>c")
+    assert window.dock.open_panel.classes.text() == "0 = <b>a, 1 = <i>b, 2 = <u>c"
+    headline = window.dock.result_panel.headline
+    assert headline.text().startswith("<")
+    assert headline.textFormat() == Qt.TextFormat.PlainText
+    assert "&lt;b&gt;a" in window.dock.result_panel.bars.probabilities["blend"].toolTip()
+
+
+def test_model_options_are_set_in_the_dock(window, case, tmp_path):
+    shapes = {
+        "feature.0": (12, 16),
+        "attention.0": (8, 12),
+        "attention.2": (1, 8),
+        "classifier.0": (2, 12),
+    }
+    random = torch.Generator().manual_seed(0)
+    weights = {
+        f"{key}.weight": 0.3 * torch.randn(shape, generator=random) for key, shape in shapes.items()
+    }
+    weights |= {f"{key}.bias": torch.zeros(shape[0]) for key, shape in shapes.items()}
+    own = write_case(tmp_path)
+    torch.save(weights, path := tmp_path / "abmil.pt")
+    own.model = path
+    window.run(own)
+    assert "assumed" in window.dock.notes.text()
+    window.choose(window.dock.run_panel.options.boxes["act"], "gelu")
+    assert not window.dock.result_panel.isVisible()
+    window.click(window.dock.run_panel.run)
+    assert_bars_show(window, ttis.run(case.bag, ttis.load_model(path, options={"act": "gelu"})))
+    assert window.workspace.result.model.options == {"act": "gelu"}
+    assert "assumed" not in window.dock.notes.text()
+
+
+def test_a_saved_result_reopens_without_its_inputs(window, tmp_path):
+    own = write_case(tmp_path)
+    result = window.run(own)
+    first = window.pixels()
+    window.click(window.dock.save)
+    dialog = window.dock.findChild(QFileDialog)
+    dialog.findChild(type(window.dock.open_panel.classes)).setText(str(tmp_path / "saved"))
+    dialog.accept()
+    window.settle()
+    for path in (own.slide, own.embeddings, own.model):
+        path.unlink()
+    window.viewer.open(tmp_path / "saved.ttis", plugin=None)
+    window.settle()
+    assert_bars_show(window, result)
+    # A notification can change the canvas's height by a pixel, so compare the colours' shares.
+    np.testing.assert_allclose(window.pixels().mean(axis=(0, 1)), first.mean(axis=(0, 1)), atol=1)
+    assert window.layers == LAYERS
+    assert not window.dock.run_panel.ratio.isEnabled()
+    assert "embeddings" in window.dock.run_panel.ratio_note.text()
+
+
+def test_readers_hand_files_to_the_dock(window, case):
+    window.viewer.open(case.embeddings, plugin="napari-ttis")
+    window.settle()
+    window.click(window.dock.run_panel.run)
+    assert window.layers == ["No slide", "TTIS overlay"]
+    assert "no prediction" in window.dock.result_panel.headline.text()
+    (layer,) = window.viewer.open(case.slide, plugin="napari-ttis")
+    window.settle()
+    assert window.layers == LAYERS
+    assert window.viewer.layers[0] is layer
+    assert (layer.scale[0], str(layer.units[0])) == (0.5, "micrometer")
+
+
+def test_files_dropped_on_the_canvas_open_together(window, case):
+    data = QMimeData()
+    data.setUrls(
+        [QUrl.fromLocalFile(str(path)) for path in (case.model, case.embeddings, case.slide)]
+    )
+    how = Qt.DropAction.CopyAction, data, Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
+    handle, point = window.dock.window().windowHandle(), QPointF(300, 300)
+    QApplication.sendEvent(handle, QDragEnterEvent(point.toPoint(), *how))
+    QApplication.sendEvent(handle, QDropEvent(point, *how))
+    window.settle()
+    window.click(window.dock.run_panel.run)
+    assert_bars_show(window, direct(case))
+    assert window.layers == LAYERS
+
+
+def test_the_sample_opens_the_demo_with_ttis_run(window, case, monkeypatch):
+    small = DemoCase(case.slide, case.embeddings, case.model, (0, 0, 0))
+    monkeypatch.setattr(dock_module, "demo_case", lambda progress: small)
+    window.viewer.open_sample("napari-ttis", "demo")
+    window.settle()
+    assert window.layers == LAYERS
+    assert_bars_show(window, direct(case))
