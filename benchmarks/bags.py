@@ -35,7 +35,9 @@ def synthetic_bag(count: int, width: int = 1024, seed: int = 0) -> ttis.Bag:
         return (field / field.std()).ravel()
 
     cells = np.sort(np.argsort(smooth_field(side / 10))[:count])
-    presence = np.exp(2 * np.stack([smooth_field(side / 40)[cells] for _ in range(TISSUE_TYPES)], 1))
+    presence = np.exp(
+        2 * np.stack([smooth_field(side / 40)[cells] for _ in range(TISSUE_TYPES)], 1)
+    )
     latent = (presence / presence.sum(axis=1, keepdims=True)) @ random.normal(
         scale=1.5, size=(TISSUE_TYPES, FACTORS)
     )
@@ -46,3 +48,8 @@ def synthetic_bag(count: int, width: int = 1024, seed: int = 0) -> ttis.Bag:
         block = latent[low : low + 4096] @ loadings
         features[low : low + 4096] = 0.2 * (block + random.standard_normal(block.shape)) + 1
     return ttis.Bag(features, np.stack([cells % side, cells // side], axis=1) * 256, 256)
+
+
+def inertia(points: np.ndarray, labels: np.ndarray) -> float:
+    members = (points[labels == label].astype(np.float64) for label in np.unique(labels))
+    return sum(((own - own.mean(axis=0)) ** 2).sum() for own in members)

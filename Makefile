@@ -1,0 +1,45 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# What pip installs as torch, such as "torch --index-url URL" for a particular build.
+TORCH ?= torch
+
+# On Linux without a display, windows open on a virtual one.
+HEADLESS := $(and $(filter Linux,$(shell uname -s)),$(if $(DISPLAY)$(WAYLAND_DISPLAY),,yes))
+XVFB := xvfb-run -a -s "-screen 0 1920x1080x24"
+# Tests move the mouse and take the focus, so they get a screen of their own where there is one.
+OWN_SCREEN = $(if $(shell command -v xvfb-run),env -u WAYLAND_DISPLAY $(XVFB))
+
+.PHONY: demo test lint benchmark system-packages
+
+demo: .venv/.with-all
+ifeq ($(HEADLESS),yes)
+	$(XVFB) $(BIN)/napari-ttis demo --screenshot demo.png
+	@echo "There is no display, so the demo was saved as $(CURDIR)/demo.png"
+else
+	$(BIN)/napari-ttis demo
+endif
+
+test: lint
+	$(OWN_SCREEN) $(BIN)/pytest
+
+lint: .venv/.with-test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/npe2 validate src/napari_ttis/napari.yaml --imports
+
+benchmark: .venv/.with-benchmark
+	$(OWN_SCREEN) $(BIN)/python -m benchmarks $(PARTS)
+
+system-packages:
+	@sh .ci/system-packages $(PYTHON)
+
+.venv/.torch: | system-packages
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install $(TORCH)
+	@touch $@
+
+.venv/.with-%: pyproject.toml .venv/.torch
+	$(BIN)/pip install -e ".[$*]"
+	@touch $@

@@ -1,0 +1,106 @@
+"""Clustering and sampling on the CPU, beside what a researcher would write, and beside faiss."""
+
+import math
+import time
+from collections.abc import Iterator
+
+import faiss
+import numpy as np
+import torch
+from sklearn.cluster import KMeans
+
+import napari_ttis as ttis
+from benchmarks.bags import inertia, real_bag, synthetic_bag
+from benchmarks.measuring import Table, timed
+from napari_ttis.core.clustering import cluster
+from napari_ttis.core.cpu.backend import GRAM_ROWS, CpuBackend
+from napari_ttis.core.groups import Groups
+from napari_ttis.core.sampling import order_views
+
+K = 16
+SETTINGS = ttis.Settings(clusters=K)
+
+
+def measure() -> Iterator[Table]:
+    faiss.omp_set_num_threads(torch.get_num_threads())
+    square = np.random.default_rng(0).random((4096, 4096), np.float32)
+    peak = 2 * len(square) ** 3 / timed(lambda: square @ square, 5)[0]
+    bags = [
+        ("real", real_bag()),
+        *(("synthetic", synthetic_bag(n)) for n in (20_000, 50_000, 200_000)),
+    ]
+    yield [_compare(kind, bag, peak) for kind, bag in bags if bag is not None]
+    yield [{"NumPy's float32 matrix product": f"{peak / 1e9:.0f} GFLOP/s"}]
+
+
+def _compare(kind: str, bag: ttis.Bag, peak: float) -> dict[str, str]:
+    features, coords = bag.features, bag.coords.astype(np.float64)
+    scores = np.random.default_rng(0).random((2, len(bag)))  # stand for attention and class scores
+    backend, moments = CpuBackend(features), {}
+
+    def ours() -> tuple[np.ndarray, np.ndarray]:
+        def progress(stage: str, _done: float) -> None:
+            moments.setdefault(stage, []).append(time.perf_counter())
+
+        moments.clear()
+        clusters, subclusters = cluster(backend, features, bag.coords, SETTINGS, progress)
+        groups = Groups(subclusters)
+        starts = [None, *map(groups.best, scores)]
+        order_views(backend, groups, clusters, starts, SETTINGS.budget_for(len(bag)))
+        return clusters, subclusters
+
+    large = len(bag) > 20_000
+    ours()
+    seconds, (clusters, subclusters) = timed(ours, 3 if large else 9)
+    # The peers' second level gets our spatial clusters, so that the inertias can be compared.
+    groups = Groups(clusters)
+    members = [groups[group] for group in range(len(groups))]
+
+    def reference() -> tuple[float, float]:
+        spatial, within = KMeans(K, n_init=10, random_state=0).fit(coords).inertia_, 0.0
+        for rows in members:
+            fit = KMeans(K, n_init=10, random_state=0).fit(features[rows])
+            within += inertia(features[rows], fit.labels_)
+            for label in range(K):
+                own = rows[fit.labels_ == label]
+                points = features[own]
+                central = np.linalg.norm(points - points.mean(axis=0), axis=1).argmin()
+                for first in (central, *scores[:, own].argmax(axis=1)):
+                    _farthest_points(points, first)
+        return spatial, within
+
+    def with_faiss() -> None:
+        for points in (coords.astype(np.float32), *(features[rows] for rows in members)):
+            peer = faiss.Kmeans(
+                points.shape[1],
+                K,
+                nredo=10,
+                min_points_per_centroid=1,
+                max_points_per_centroid=len(bag),
+            )
+            peer.train(points)
+            peer.assign(points)
+
+    reference_seconds, (spatial, within) = timed(reference, 1 if large else 3)
+    faiss_seconds, _ = timed(with_faiss, 1 if large else 3)
+    stage_seconds = np.ptp(moments["Clustering embeddings"])
+    gram_flops = (groups.sizes.astype(float) ** 2).sum() * features.shape[1]
+    share = f"{gram_flops / peak / stage_seconds:.0%}" if groups.sizes.max() <= GRAM_ROWS else "–"
+    return {
+        "Bag": f"{kind}, {len(bag):,}",
+        "Ours": f"{seconds:.2f} s",
+        "Reference": f"{reference_seconds:.1f} s ({reference_seconds / seconds:.1f}×)",
+        "faiss": f"{faiss_seconds:.1f} s ({faiss_seconds / seconds:.1f}×)",
+        "Inertia, positions": f"{inertia(coords, clusters) / spatial - 1:+.2%}",
+        "Inertia, embeddings": f"{inertia(features, subclusters) / within - 1:+.2%}",
+        "Largest stage": f"{stage_seconds:.2f} s",
+        "Of the product rate": share,
+    }
+
+
+def _farthest_points(points: np.ndarray, first: int) -> list[int]:
+    picks, nearest = [first], np.full(len(points), np.inf)
+    while len(picks) < math.ceil(SETTINGS.ratio * len(points)):
+        nearest = np.minimum(nearest, ((points - points[picks[-1]]) ** 2).sum(axis=1))
+        picks.append(int(nearest.argmax()))
+    return picks

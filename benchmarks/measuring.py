@@ -1,0 +1,56 @@
+"""Clocks, memory gauges and tables."""
+
+import multiprocessing
+import statistics
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from typing import Any
+
+import psutil
+
+Table = list[dict[str, str]]
+
+_SAMPLING_SECONDS = 0.002
+
+
+def timed(work: Callable[[], Any], repeats: int = 1) -> tuple[float, Any]:
+    """The median seconds, and the last outcome."""
+    seconds = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        outcome = work()
+        seconds.append(time.perf_counter() - start)
+    return statistics.median(seconds), outcome
+
+
+def host_peak_bytes(work: Callable[[], object]) -> int:
+    """How far the resident memory rises during the work."""
+    process = psutil.Process()
+    samples = [process.memory_info().rss]
+    finished = threading.Event()
+
+    def sample() -> None:
+        while not finished.wait(_SAMPLING_SECONDS):
+            samples.append(process.memory_info().rss)
+
+    sampler = threading.Thread(target=sample)
+    sampler.start()
+    try:
+        work()
+    finally:
+        finished.set()
+        sampler.join()
+    return max(samples) - samples[0]
+
+
+def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
+    """For memory, since an allocator keeps what earlier work freed."""
+    with ProcessPoolExecutor(1, mp_context=multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def markdown(table: Table) -> str:
+    lines = [table[0].keys(), ["---"] * len(table[0]), *(row.values() for row in table)]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
