@@ -33,8 +33,7 @@ class CanvasLink(QObject):
         viewer.bind_key(_HIDE_KEY, self._toggle_overlays, overwrite=True)
         # napari would ask which reader to use, and its own reads a whole slide into memory.
         dock.setAcceptDrops(True)
-        self._drop_targets = [dock, *(w for w in _ancestors(self.canvas) if w.acceptDrops())]
-        for target in self._drop_targets:
+        for target in (dock, *(w for w in _ancestors(self.canvas) if w.acceptDrops())):
             target.installEventFilter(self)
 
     def refresh(self) -> None:
@@ -43,14 +42,14 @@ class CanvasLink(QObject):
         self.cards.show_legends([] if self._workspace.display.hidden else self._legends())
 
     def close(self) -> None:
-        for target in self._drop_targets:
-            target.removeEventFilter(self)
         self._workspace.changed.disconnect(self.refresh)
+        self._workspace.jobs.busy_changed.disconnect(self._on_busy)
         self._viewer.mouse_move_callbacks.remove(self._hover)
         self._viewer.scene.camera.events.disconnect(self._hide_hover)
         self._viewer.bind_key(_HIDE_KEY, None, overwrite=True)
         self.cards.close()
         self.scene.close()
+        self.deleteLater()  # which removes its event filters
 
     def eventFilter(self, watched: QObject, event: Any) -> bool:
         if event.type() not in (QEvent.Type.DragEnter, QEvent.Type.Drop):
