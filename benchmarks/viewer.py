@@ -15,6 +15,7 @@ import numpy as np
 import psutil
 import tifffile
 from qtpy.QtCore import QEventLoop
+from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QApplication, QOpenGLWidget
 from scipy.ndimage import gaussian_filter
 
@@ -59,8 +60,9 @@ class Window:
         self.workspace = self.dock.workspace
         self.dock.window().resize(1920, 1080)
         start_warm_up().join()
-        # Compile the shaders now, whichever reader follows.
+        # Both readers then start with compiled shaders, and draw a scale bar.
         self.viewer.add_image(np.zeros((8, 8, 3), np.uint8))
+        self.viewer.canvas.overlays.scale_bar.visible = True
         self.draw()
         self.viewer.layers.clear()
         self.draw()
@@ -156,27 +158,33 @@ def _drag_slider(slide: Path) -> Table:
     window.workspace.run()
     window.draw()
     shown: list[float] = []
-    window.workspace.changed.connect(lambda: shown.append(time.perf_counter()))
-    predictions, frames = [], []
-    for percent in range(10, 95, 5):
-        start = time.perf_counter()
-        window.dock.run_panel.ratio.setValue(percent + 1)
-        window.draw()
-        frames.append(time.perf_counter() - start)
-        predictions.append(shown[-1] - start)
-        assert window.workspace.result.settings.ratio == (percent + 1) / 100
-    window.viewer.close()
-    return [
-        {
-            "Ratio slider, 50,000 patches": name,
-            "Median": f"{1000 * statistics.median(seconds):.0f} ms",
-            "Slowest": f"{1000 * max(seconds):.0f} ms",
-        }
-        for name, seconds in (
-            ("new prediction in the dock", predictions),
-            ("overlay redrawn", frames),
+    # A priority below the dock's, which sets the numbers, and above the canvas's.
+    window.workspace.changed.connect(lambda: shown.append(time.perf_counter()), priority=-1)
+    table = []
+    for name, still in (("one step", True), ("in a drag, behind the last step's repaint", False)):
+        predictions, frames = [], []
+        for percent in range(11, 95, 5):
+            if still:
+                QTest.qWait(300)
+            start = time.perf_counter()
+            window.dock.run_panel.ratio.setValue(percent)
+            window.draw()
+            frames.append(time.perf_counter() - start)
+            predictions.append(shown[-1] - start)
+            assert window.workspace.result.settings.ratio == percent / 100
+        table.append(
+            {
+                "Ratio slider, 50,000 patches": name,
+                "New prediction in the dock": _median_and_slowest(predictions),
+                "Overlay redrawn": _median_and_slowest(frames),
+            }
         )
-    ]
+    window.viewer.close()
+    return table
+
+
+def _median_and_slowest(seconds: list[float]) -> str:
+    return f"{1000 * statistics.median(seconds):.0f} ms (slowest {1000 * max(seconds):.0f})"
 
 
 def _write_slide(path: Path) -> Path:

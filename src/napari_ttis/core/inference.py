@@ -15,6 +15,7 @@ from napari_ttis.core.arrays import Floats, Ints
 from napari_ttis.core.blending import softmax
 from napari_ttis.core.devices import is_out_of_memory
 from napari_ttis.core.errors import InputError
+from napari_ttis.core.progress import report
 from napari_ttis.core.protocol import Model, PatchwiseModel, Pooled
 from napari_ttis.core.provenance import ModelInfo
 
@@ -64,16 +65,16 @@ class Inference:
         if self.patch_logits is not None:
             self.patch_logits = _at_least_two_classes(self.patch_logits)
 
-    def embed(self, rows: Ints) -> Tensor:
-        """The slide embedding of these rows, which ascend."""
-        index = torch.from_numpy(rows).to(self._features.device)
+    def embed(self, subsets: Ints) -> Tensor:
+        """The slide embeddings of (subsets, rows), stacked. Rows ascend within a subset."""
+        index = torch.from_numpy(subsets).to(self._features.device)
         with self._evaluating():
             if self._encoded is None:
-                return self._pool(self._features[index]).embedding
+                return torch.stack([self._pool(self._features[rows]).embedding for rows in index])
             hidden, attention = self._encoded
-            masked = torch.full_like(attention, -torch.inf)
-            masked[index] = attention[index]
-            return self._model.aggregate(hidden, masked)
+            kept = index.new_zeros(len(index), len(attention), dtype=torch.bool)
+            masked = torch.where(kept.scatter_(1, index, True)[..., None], attention, -torch.inf)
+            return torch.stack([self._model.aggregate(hidden, one) for one in masked])
 
     def classify(self, embedding: Tensor) -> Floats:
         """Class probabilities."""
@@ -82,6 +83,7 @@ class Inference:
         return softmax(_at_least_two_classes(self._finite(logits, "logits").ravel()))
 
     def _pool(self, features: Tensor) -> Pooled:
+        report(0.0)
         output = self._model.pool(features.to(self._dtype))
         return Pooled(output) if isinstance(output, Tensor) else Pooled(*output)
 

@@ -19,7 +19,7 @@ from napari_ttis.core.devices import CPU, choose_device, is_out_of_memory, on_de
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.groups import Groups
 from napari_ttis.core.inference import Inference, describe
-from napari_ttis.core.progress import Progress, report, stage
+from napari_ttis.core.progress import Progress, stage
 from napari_ttis.core.protocol import Model
 from napari_ttis.core.result import Prediction, Result, View
 from napari_ttis.core.sampling import order_views
@@ -238,7 +238,7 @@ class Analysis:
             order = orders[name]
             firsts = order[: len(groups)]  # every sub-cluster has its turn before any has two
             views[name] = View(
-                indices=rows.copy() if keeps_all else np.sort(order[:budget]),
+                indices=rows.copy() if keeps_all else np.flatnonzero(np.bincount(order[:budget])),
                 order=order,
                 starts=firsts[np.argsort(subclusters[firsts])],
             )
@@ -247,11 +247,12 @@ class Analysis:
     def _blend(
         self, inference: Inference, views: dict[str, View], temperature: float
     ) -> tuple[dict[str, View], Floats]:
+        subsets = np.stack([view.indices for view in views.values()])
         embeddings: list[torch.Tensor] = []
-        for view in views.values():
-            if len(view.indices) < len(self._rows):
-                report(len(embeddings) / len(views))
-                embeddings.append(inference.embed(np.searchsorted(self._rows, view.indices)))
+        if subsets.shape[1] < len(self._rows):
+            embeddings = list(
+                inference.embed(self._spread(np.arange(len(self._rows)), -1)[subsets])
+            )
         # Views that keep every patch are the baseline itself, not a rounded copy of it.
         each = [inference.classify(e) for e in embeddings] or [inference.baseline] * len(views)
         entropies = [entropy(probabilities) for probabilities in each]

@@ -26,7 +26,7 @@ class CanvasLink(QObject):
         self.canvas = window.centralWidget().findChild(QOpenGLWidget)
         self.scene = Scene(viewer, self.canvas, workspace)
         self.cards = CanvasCards(self.canvas)
-        workspace.changed.connect(self.refresh)
+        workspace.changed.connect(self.refresh, priority=-2)  # the dock's numbers come first
         workspace.jobs.busy_changed.connect(self._on_busy)
         viewer.mouse_move_callbacks.append(self._hover)
         viewer.scene.camera.events.connect(self._hide_hover)

@@ -1,6 +1,7 @@
 """Lazy multiscale arrays for napari: any window of any level is drawn on demand."""
 
 import math
+import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
@@ -17,7 +18,7 @@ from napari_ttis.overlay.raster import Window
 _COARSEST_SIDE = 512
 _TILE = 256
 _CACHED_TILES = 256
-_DECODERS = 4
+_DECODERS = min(8, os.cpu_count() or 1)
 
 
 class Level:

@@ -1,5 +1,6 @@
 """Keeps napari's layers in step with the workspace: a slide and an overlay for each panel."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -50,16 +51,16 @@ class Scene:
 
         reframe = is_new
         box = np.array([(0.0, 0.0), ground.size])
-        if self.painters and result is not None:
+        if result and self.painters and (is_new or len(self.painters) != self._panels):
             box = bounding_box(result.coords, result.patch_size)
             # Someone who has zoomed in on a spot stays there.
-            if not is_new and len(self.painters) != self._panels:
-                reframe = framing.is_in_view(viewer, self.slide_layer, box)
+            reframe = is_new or framing.is_in_view(viewer, self.slide_layer, box)
         self._show_layers(ground)
         self._set_panels(len(self.painters))
         if reframe:
             framing.frame(viewer, self.slide_layer, box)
-        viewer.canvas.overlays.scale_bar.visible |= is_new
+        if is_new:
+            viewer.canvas.overlays.scale_bar.visible = True
 
     def drop_handed_over(self) -> None:
         """Remove readers' layers that were not taken over, such as a slide that was refused."""
@@ -92,8 +93,10 @@ class Scene:
         for layer in self._handed_over():
             if ground and not self._layers and layer.metadata[HANDED_OVER] == ground.path:
                 del layer.metadata[HANDED_OVER]
-                layer.units, layer.visible = ground.layer_options(smooth=True)["units"], True
+                if not layer.visible:
+                    layer.units, layer.visible = ground.layer_options(smooth=True)["units"], True
                 self._layers[_MAIN_SLIDE] = layer
+                self._backdrop = replace(ground, levels=list(layer.data))  # with its decoded tiles
             else:
                 self._viewer.layers.remove(layer)
 

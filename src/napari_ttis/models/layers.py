@@ -11,6 +11,7 @@ from napari_ttis.core.errors import InputError
 
 ACTIVATIONS: Final = {"relu": nn.ReLU, "gelu": nn.GELU, "tanh": nn.Tanh}
 EMBEDDING_ACTIVATIONS: Final = ("relu", "gelu")
+_POOLING_BLOCK = 512
 
 
 class Dense(nn.Linear):
@@ -60,7 +61,13 @@ def uniform_parameter(*shape: int, bound: float = 1.0) -> nn.Parameter:
 
 def weighted_means(hidden: Tensor, attention: Tensor) -> Tensor:
     """Pool (N, H) vectors under each column of (N, rows) attention logits, giving (rows, H)."""
-    return attention.T.softmax(dim=1) @ hidden
+    weights = attention.T.softmax(dim=1)
+    # In blocks, since one long, thin product runs at a third of the CPU's memory speed.
+    whole = len(hidden) - len(hidden) % _POOLING_BLOCK
+    blocks = whole // _POOLING_BLOCK, _POOLING_BLOCK
+    by_block = weights[:, :whole].unflatten(1, blocks).transpose(0, 1).contiguous()
+    parts = torch.bmm(by_block, hidden[:whole].unflatten(0, blocks))
+    return parts.sum(dim=0) + weights[:, whole:] @ hidden[whole:]
 
 
 def predicted_column(per_class: Tensor, logits: Tensor) -> Tensor:

@@ -18,7 +18,7 @@ from napari_ttis.io.files import source_of
 
 GLASS = 255
 _THUMBNAIL_SIDE = 1024
-_BLOCK_SIDE = 2048
+_BLOCK_SIDE = 1024
 _MAX_READ_PIXELS = 2**30
 # Image editors write 72 to 600 dpi by default, which is 42 µm/px or more and no measurement.
 _MAX_MPP = 20

@@ -17,7 +17,7 @@ from napari_ttis.core.arrays import Pixels
 from napari_ttis.core.errors import InputError
 from napari_ttis.io.slides.base import GLASS, Slide, levels_of
 
-_CACHE_BYTES = 32_000_000
+_CACHE_BYTES = 12_000_000
 _MICRONS = {RESUNIT.INCH: 25_400, RESUNIT.CENTIMETER: 10_000, "µm": 1, "nm": 1e-3, "mm": 1e3}
 
 
