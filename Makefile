@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
-# What pip installs as torch, such as "torch --index-url URL" for a particular build.
-TORCH ?= torch
+# The torch that the tests were run with. For another build: TORCH="torch --index-url URL".
+TORCH ?= torch==2.13.0
 
 # On Linux without a display, windows open on a virtual one.
 HEADLESS := $(and $(filter Linux,$(shell uname -s)),$(if $(DISPLAY)$(WAYLAND_DISPLAY),,yes))

@@ -172,6 +172,16 @@ def test_the_demo_builds_itself_and_shows_a_result(tmp_path):
     assert_shows_the_views(tmp_path / "a.png")
 
 
+def test_the_documented_library_example_runs(case, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for source, name in [(case.slide, "a.tiff"), (case.embeddings, "a.h5")]:
+        shutil.copy(source, name)
+    save_model(make_model(classes=2), "s_0_checkpoint.pt")
+    page = (DOCS / "reference.md").read_text(encoding="utf-8")
+    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], {})
+    assert ttis.load_result("a.ttis").class_names == ("LUAD", "LSCC")
+
+
 def test_the_documented_custom_model_reaches_the_viewer(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     section = (DOCS / "models.md").read_text(encoding="utf-8").split("Bring your own model")[-1]

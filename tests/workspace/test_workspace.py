@@ -138,6 +138,18 @@ def test_class_names_are_remembered_for_the_checkpoint_wherever_it_lies(workspac
     assert ttis.load_model(case.model).class_names[0] == "Class 0"
 
 
+def test_a_patch_size_set_by_hand_survives_saving(workspace, tmp_path):
+    workspace.set_patch_size(80)
+    assert workspace.settle() is None
+    workspace.run()
+    workspace.save_result(tmp_path / "a.ttis")
+    workspace.settle()
+    later = Driven()
+    later.open(tmp_path / "a.ttis")
+    later.set_ratio(0.5)
+    assert (later.settle().patch_size, later.result.budget, later.notes()) == (80, 200, [])
+
+
 @pytest.mark.parametrize("typed", ["a b, c", " a b ;c; ", "0 = a b, 1 = c", "1: c; 0: a b,"])
 def test_class_names_as_people_type_them(typed):
     assert parse_class_names(typed) == ["a b", "c"]
@@ -170,4 +182,5 @@ def test_a_saved_result_opens_with_whatever_is_left_of_its_inputs(tmp_path, case
     )
     assert "Clustering embeddings" not in workspace.stages
     assert workspace.result.slide.size == (2100, 1700)
+    assert "64 px is inferred" in " ".join(workspace.notes())
     assert workspace.errors == []

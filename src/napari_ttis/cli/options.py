@@ -47,7 +47,8 @@ def model_choices(
         if not value:
             raise InputError(f"--option {option} has no value. Write it as NAME=VALUE.")
         parsed[name.strip()] = value
-    return {"class_names": class_names or None, "options": parsed}
+    given = {"class_names": class_names, "options": parsed}
+    return {name: value for name, value in given.items() if value}
 
 
 def require_display() -> None:

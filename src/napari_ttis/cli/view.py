@@ -59,7 +59,7 @@ def view(
         if embeddings:
             workspace.open_embeddings(embeddings, patch_size)
         if model:
-            workspace.open_model(model, choices if class_names or option else None)
+            workspace.open_model(model, choices)
         if run:
             workspace.run()
 

@@ -1,6 +1,7 @@
 """The settings of a run, each defined once for the dock, the command line and saved results."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
 from numbers import Integral, Real
 from typing import Any
@@ -87,7 +88,8 @@ def _checked_number(name: str, value: Any, kind: type, low: float, high: float) 
 
 
 def _checked_views(views: Any) -> tuple[str, ...]:
-    names = {str(view).strip().lower() for view in ([views] if isinstance(views, str) else views)}
+    given = views if isinstance(views, Iterable) and not isinstance(views, str) else [views]
+    names = {str(view).strip().lower() for view in given}
     if not names or not names <= set(VIEWS):
         raise InputError(
             f"The setting 'views' is {views!r}. Choose one or more of {', '.join(VIEWS)}."

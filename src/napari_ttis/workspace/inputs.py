@@ -43,10 +43,8 @@ class Inputs:
         return replace(self, bag=bag)._checked("close the model first")
 
     def with_model(self, path: Path, choices: dict[str, Any] | None = None) -> "Inputs":
-        """`choices` are the class names and options; by default, those last used with it."""
-        if choices is None:
-            choices = recall_model(path)
-        model = ttis.load_model(path, **choices)
+        """`choices` are `class_names` and `options`; by default, those last used with it."""
+        model = ttis.load_model(path, **recall_model(path) | (choices or {}))
         return replace(self, model=model)._checked("close the embeddings first")
 
     def with_sources_of(self, result: Result) -> "Inputs":
@@ -54,12 +52,15 @@ class Inputs:
         inputs, info = self, result.model
         if path := unchanged_path(result.embeddings):
             with suppress(InputError):
-                inputs = inputs.with_embeddings(path, result.patch_size)
+                # First as the file has it, so that a note on an inferred size comes back too.
+                inputs = inputs.with_embeddings(path)
+                if not inputs.made(result):
+                    inputs = self.with_embeddings(path, result.patch_size)
         if info is not None and inputs.bag is not None and (path := unchanged_path(info.source)):
             choices = {"class_names": result.class_names, "options": info.stated_options}
             with suppress(InputError):
                 inputs = inputs.with_model(path, choices)
-        return inputs
+        return inputs if inputs.made(result) else self
 
     def made(self, result: Result) -> bool:
         """Whether nothing that is open differs from what this result was made from."""

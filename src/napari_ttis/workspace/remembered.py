@@ -6,7 +6,7 @@ from typing import Any
 
 import platformdirs
 
-from napari_ttis.core.provenance import Source
+from napari_ttis.core.provenance import ModelInfo, Source
 from napari_ttis.io.files import source_of, written_atomically
 
 
@@ -19,8 +19,10 @@ def recall_model(checkpoint: Path) -> dict[str, Any]:
         return {}
 
 
-def remember_model(checkpoint: Source, choices: dict[str, Any]) -> None:
-    with written_atomically(_file(checkpoint)) as scratch:
+def remember_model(info: ModelInfo) -> None:
+    assert info.source is not None
+    choices = {"class_names": info.class_names, "options": info.stated_options}
+    with written_atomically(_file(info.source)) as scratch:
         scratch.parent.mkdir(parents=True, exist_ok=True)
         scratch.write_text(json.dumps(choices))
 

@@ -73,8 +73,8 @@ class Workspace:
 
         def read() -> Inputs:
             inputs = self.inputs.with_model(path, choices)
-            if choices is not None and inputs.model and inputs.model.info.source:
-                remember_model(inputs.model.info.source, choices)
+            if choices and inputs.model is not None:
+                remember_model(inputs.model.info)
             return inputs
 
         self._change_inputs("Loading the model", read)
