@@ -76,6 +76,21 @@ def test_scale_comes_from_the_file(tmp_path, name, options, mpp):
     assert ttis.open_slide(tmp_path / name).mpp == pytest.approx(mpp)
 
 
+def test_real_dicom_ome_and_jpeg_files_open(real_data):
+    folder = real_data / "slides"
+    original = ttis.open_slide(folder / "CMU-1-Small-Region.svs").read(900, 1000, 500, 500)
+    for path in (folder / "CMU-1-Small-Region_dicom").iterdir():
+        assert (
+            abs(ttis.open_slide(path).read(900, 1000, 500, 500) - original.astype(int)).mean() < 5
+        )
+    for path, read in [
+        (folder / "OS-1-detail.ome.tif", tifffile.imread),
+        (folder / "C3L-03262-22_orig_1.jpg", Image.open),
+    ]:
+        slide = ttis.open_slide(path)
+        np.testing.assert_array_equal(slide.read(0, 0, *slide.size), read(path))
+
+
 def test_bad_slides_are_named(tmp_path, case):
     tifffile.imwrite(tmp_path / "deep.tif", PIXELS.astype(np.uint16))
     tifffile.imwrite(tmp_path / "stack.tif", np.zeros((5, 8, 8), np.uint8))

@@ -138,6 +138,18 @@ def test_class_names_are_remembered_for_the_checkpoint_wherever_it_lies(workspac
     assert ttis.load_model(case.model).class_names[0] == "Class 0"
 
 
+def test_a_result_is_never_laid_on_a_slide_that_it_does_not_fit(tmp_path, case):
+    far = ttis.Bag(case.bag.features, case.bag.coords * 4, slide_id="case.1")
+    ttis.save_result(ttis.run(far), tmp_path / "a.ttis")
+    workspace = Driven()
+    workspace.open(tmp_path / "a.ttis", case.slide)
+    assert workspace.settle().slide is workspace.inputs.slide is None
+    assert "do not fit" in workspace.errors.pop()
+    workspace.open(write_case(tmp_path, "other").slide)
+    assert workspace.settle() is None
+    assert workspace.inputs.slide.path.name == "other.tiff"
+
+
 def test_a_patch_size_set_by_hand_survives_saving(workspace, tmp_path):
     workspace.set_patch_size(80)
     assert workspace.settle() is None

@@ -31,11 +31,15 @@ def bounding_box(coords: Any, patch_size: float | None) -> Floats:
     return np.array([coords.min(axis=0), coords.max(axis=0) + (patch_size or 1)], np.float64)
 
 
+def off_slide(coords: Array, patch_size: float | None, slide_size: tuple[int, int]) -> Array:
+    """Which patches miss the slide altogether. Overhanging its edge is usual."""
+    return ((coords >= slide_size) | (coords + (patch_size or 1) <= 0)).any(axis=1)
+
+
 def check_fit(
     coords: Array, patch_size: float | None, slide_size: tuple[int, int], bag: str, slide: str
 ) -> None:
-    """Refuse patches that miss the slide altogether. Overhanging its edge is usual."""
-    outside = ((coords >= slide_size) | (coords + (patch_size or 1) <= 0)).any(axis=1)
+    outside = off_slide(coords, patch_size, slide_size)
     if outside.any():
         (left, top), (right, bottom) = bounding_box(coords, patch_size)
         raise InputError(

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import napari_ttis as ttis
 from napari_ttis.core.bag import Bag
 from napari_ttis.core.errors import InputError
-from napari_ttis.core.geometry import check_fit
+from napari_ttis.core.geometry import check_fit, off_slide
 from napari_ttis.core.provenance import SlideInfo, Source, same_content
 from napari_ttis.core.result import Result
 from napari_ttis.io.files import source_of
@@ -66,6 +66,9 @@ class Inputs:
         """Whether nothing that is open differs from what this result was made from."""
         slide, bag, model = self.slide, self.bag, self.model
         if slide and result.slide and not _is_same_scan(slide.info, result.slide):
+            return False
+        coords = result.coords
+        if slide and coords is not None and off_slide(coords, result.patch_size, slide.size).any():
             return False
         if bag and not (
             same_content(bag.source, result.embeddings) and bag.patch_size == result.patch_size

@@ -55,7 +55,9 @@ class Workspace:
     def open_slide(self, path: Path) -> None:
         def read() -> Inputs:
             inputs, result = self.inputs.with_slide(path), self.result
-            if inputs.slide and not self.inputs.slide and result and result.coords is not None:
+            # A slide of another name that does not fit simply takes the result's place.
+            meant_for_it = result is not None and result.slide_id == suffixes.id_of(path)
+            if inputs.slide and result and result.coords is not None and meant_for_it:
                 check_fit(
                     result.coords, result.patch_size, inputs.slide.size, result.slide_id, path.name
                 )
