@@ -16,6 +16,8 @@ PARTS = {
     "cuda": "benchmarks.runs:measure_cuda",
     "models": "benchmarks.models:measure",
     "viewer": "benchmarks.viewer:measure",
+    "figures": "benchmarks.figures:measure",
+    "review": "benchmarks.review:measure",
     "start-up": "benchmarks.start_up:measure",
 }
 

@@ -8,13 +8,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from napari_ttis.analysis.placement import read_bag as read_bag
     from napari_ttis.core.bag import Bag as Bag
     from napari_ttis.core.errors import InputError as InputError
     from napari_ttis.core.pipeline import run as run
     from napari_ttis.core.result import Result as Result
     from napari_ttis.core.settings import Settings as Settings
     from napari_ttis.io.checkpoints import load_model as load_model
-    from napari_ttis.io.embeddings import read_bag as read_bag
     from napari_ttis.io.results import load_result as load_result
     from napari_ttis.io.results import save_result as save_result
     from napari_ttis.io.slides import open_slide as open_slide
@@ -29,7 +29,7 @@ _HOMES = {
     "load_model": "io.checkpoints",
     "load_result": "io.results",
     "open_slide": "io.slides",
-    "read_bag": "io.embeddings",
+    "read_bag": "analysis.placement",
     "run": "core.pipeline",
     "save_result": "io.results",
 }

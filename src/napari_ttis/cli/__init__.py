@@ -1,13 +1,11 @@
 """The napari-ttis command. Commands import what they need late, so that --help is instant."""
 
 import logging
+import pkgutil
 import sys
 
 import typer
 
-from napari_ttis.cli.demo import demo
-from napari_ttis.cli.run import run
-from napari_ttis.cli.view import view
 from napari_ttis.core.errors import InputError
 
 app = typer.Typer(
@@ -17,8 +15,24 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for command in (demo, view, run):
-    app.command()(command)
+_ORDER = (
+    "demo",
+    "view",
+    "run",
+    "review",
+    "summary",
+    "pack",
+    "figure",
+    "report",
+    "export",
+    "embed",
+    "train",
+    "evaluate",
+)
+for name in sorted(
+    {module.name for module in pkgutil.iter_modules(__path__)} & set(_ORDER), key=_ORDER.index
+):
+    app.command()(pkgutil.resolve_name(f"{__name__}.{name}:{name}"))
 
 
 def main() -> None:

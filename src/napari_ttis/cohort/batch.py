@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from napari_ttis.analysis.placement import read_bag
 from napari_ttis.core.devices import choose_device
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.pipeline import run
 from napari_ttis.core.provenance import ModelInfo
 from napari_ttis.core.result import Result
 from napari_ttis.core.settings import Settings
-from napari_ttis.io.embeddings import read_bag
 from napari_ttis.io.files import existing_folder
 from napari_ttis.io.results import load_result, save_result
 from napari_ttis.io.slides import find_slide

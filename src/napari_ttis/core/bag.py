@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from napari_ttis.core.arrays import Array, Floats
+from napari_ttis.core.correction import Correction
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.geometry import grid_step
 from napari_ttis.core.provenance import SlideInfo, Source
@@ -21,6 +22,7 @@ MAX_FEATURES = 16_384
 # Clustering sums up to MAX_PATCHES products of embeddings in float32.
 _MAX_SQUARED_NORM = 1e30
 _MAX_COORDINATE = 2**31
+IN_MICRONS = "The positions are in µm, and stay so until the slide and its µm/px are known."
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -46,12 +48,22 @@ class Bag:
     notes: tuple[str, ...] = ()
     source: Source | None = None
     slide: SlideInfo | None = None
+    unit: str = "px"
+    """Of `coords`, `patch_size` and `stride`: "px", or "µm" while the slide's scale is unknown."""
+    size_source: str | None = None
+    """Where `patch_size` came from, as it reads after "The patch size is"."""
+    stride: float | None = None
+    """The step between neighbouring patches, which is below their size if they overlap."""
+    tiled_size: tuple[int, int] | None = None
+    """The level-0 width and height of the slide that was tiled, if the file states them."""
+    correction: Correction | None = None
+    """What was done to the file's coordinates, at the user's request."""
 
     def __post_init__(self) -> None:
         features = _checked_features(self.features, self.name)
         coords = _checked_coords(self.coords, len(features), self.name)
         patch_size, inferred = _footprint(coords, self.patch_size, self.name)
-        notes = tuple(dict.fromkeys((*self.notes, *inferred)))
+        notes = tuple(dict.fromkeys((*self.notes, *inferred, *[IN_MICRONS] * (self.unit == "µm"))))
         vars(self).update(features=features, coords=coords, patch_size=patch_size, notes=notes)
 
     def __len__(self) -> int:

@@ -33,7 +33,7 @@ def bounding_box(coords: Any, patch_size: float | None) -> Floats:
 
 def off_slide(coords: Array, patch_size: float | None, slide_size: tuple[int, int]) -> Array:
     """Which patches miss the slide altogether. Overhanging its edge is usual."""
-    return ((coords >= slide_size) | (coords + (patch_size or 1) <= 0)).any(axis=1)
+    return np.logical_or.reduce((coords >= slide_size) | (coords + (patch_size or 1) <= 0), axis=1)
 
 
 def check_fit(

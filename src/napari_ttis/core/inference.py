@@ -59,11 +59,8 @@ class Inference:
         self.scores = self._per_patch(pooled.scores, "scores", (1,))
         if self.scores is not None:
             self.scores = self.scores[:, 0]
-        classes = len(self.baseline)
-        widths = (1, 2) if classes == 2 else (classes,)
-        self.patch_logits = self._per_patch(pooled.patch_logits, "per-patch logits", widths)
-        if self.patch_logits is not None:
-            self.patch_logits = _at_least_two_classes(self.patch_logits)
+        self.patch_logits = self._per_class(pooled.patch_logits, "per-patch logits")
+        self.logit_shares = self._per_class(pooled.logit_shares, "logit shares")
 
     def embed(self, subsets: Ints) -> Tensor:
         """The slide embeddings of (subsets, rows), stacked. Rows ascend within a subset."""
@@ -114,6 +111,11 @@ class Inference:
                 "Give one name per class."
             )
         return names
+
+    def _per_class(self, values: Tensor | None, what: str) -> Floats | None:
+        classes = len(self.baseline)
+        array = self._per_patch(values, what, (1, 2) if classes == 2 else (classes,))
+        return None if array is None else _at_least_two_classes(array)
 
     def _per_patch(
         self, values: Tensor | None, what: str, widths: tuple[int, ...]

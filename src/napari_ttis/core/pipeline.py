@@ -13,6 +13,7 @@ from napari_ttis.core.bag import Bag, as_numbers
 from napari_ttis.core.batched.backend import BatchedBackend
 from napari_ttis.core.blending import entropy, view_weights
 from napari_ttis.core.class_scores import evidence_scores, similarity_scores
+from napari_ttis.core.class_vectors import ClassVectors
 from napari_ttis.core.clustering import appearance_of, cluster
 from napari_ttis.core.cpu.backend import CpuBackend
 from napari_ttis.core.devices import CPU, choose_device, is_out_of_memory, on_device
@@ -24,6 +25,7 @@ from napari_ttis.core.protocol import Model
 from napari_ttis.core.result import Prediction, Result, View
 from napari_ttis.core.sampling import order_views
 from napari_ttis.core.settings import Settings
+from napari_ttis.core.stand_ins import with_stand_ins
 
 
 def run(
@@ -49,7 +51,7 @@ def run(
     device : str or torch.device
         "auto" takes CUDA if there is one. If the device runs out of memory the run finishes on
         the CPU, and the result's notes say so.
-    guidance : (C, D) array, optional
+    guidance : (C, D) array, or class vectors from `load_class_vectors`, optional
         Class vectors at which the class view starts, in place of the model's own evidence.
     keep : array of row numbers or (N,) booleans, optional
         Run on these rows alone. The result keeps the bag's row numbers.
@@ -87,16 +89,33 @@ class Analysis:
         if len(self._rows) < len(bag):
             coords = None if bag.coords is None else bag.coords[self._rows]
             self._kept = replace(bag, features=bag.features[self._rows], coords=coords)
-        self._similarity = None if guidance is None else similarity_scores(self._kept, guidance)
+        if guidance is not None and not isinstance(guidance, ClassVectors):
+            guidance = ClassVectors(vectors=as_numbers(guidance, "class vectors").astype(float))
+        self._guidance: ClassVectors | None = guidance
+        self._similarity = guidance and similarity_scores(self._kept, guidance.vectors)
         self._fingerprint = bag.fingerprint()
         self.fell_back = False
-        self._ready: tuple[Backend, Inference | None] | None = None
+        self._ready: tuple[torch.Tensor, Backend, Inference | None] | None = None
 
     def run(
-        self, settings: Settings, *, reuse: Result | None = None, progress: Progress | None = None
+        self,
+        settings: Settings,
+        *,
+        reuse: Result | None = None,
+        progress: Progress | None = None,
+        stand_ins: bool = True,
     ) -> Result:
+        """Stand-ins cost more than a change of ratio does, so they can be left for later."""
+
+        def attempt() -> Result:
+            result = self._run(settings, reuse, progress)
+            if not stand_ins:
+                return result
+            with stage(progress, "Finding stand-ins"):
+                return with_stand_ins(result, self._prepared(progress)[0])
+
         try:
-            return self._run(settings, reuse, progress)
+            return attempt()
         except RuntimeError as error:
             if not is_out_of_memory(error) or self.fell_back:
                 raise
@@ -105,10 +124,10 @@ class Analysis:
         self._device, self._device_description = CPU, "CPU (the GPU ran out of memory)"
         self._ready = None
         torch.cuda.empty_cache()
-        return self._run(settings, reuse, progress)
+        return attempt()
 
     def _run(self, settings: Settings, reuse: Result | None, progress: Progress | None) -> Result:
-        backend, inference = self._prepared(progress)
+        _, backend, inference = self._prepared(progress)
         scores, class_source, notes = self._view_scores(settings, inference)
 
         if reuse is not None and self._has_same_clusters(reuse, settings):
@@ -124,6 +143,12 @@ class Analysis:
             views, appearance = self._select(backend, groups, clusters, scores, budget, reuse)
         if self.fell_back:
             notes.append("The GPU ran out of memory, so this run finished on the CPU.")
+        encoders = {self._bag.encoder, self._guidance and self._guidance.encoder} - {None}
+        if "class" in views and len(encoders) > 1:
+            notes.append(
+                "The class vectors and the embeddings come from different encoders "
+                f"({' and '.join(sorted(map(str, encoders)))}), so their similarity may mean little."
+            )
         if budget < len(groups):
             notes.append(
                 f"Each view keeps {budget:,} patches, fewer than the {len(groups):,} sub-clusters, "
@@ -161,15 +186,22 @@ class Analysis:
             encoder=bag.encoder,
             model=info,
             slide=bag.slide,
+            unit=bag.unit,
+            size_source=bag.size_source,
+            correction=bag.correction,
+            logit_shares=self._spread(inference.logit_shares, np.nan) if inference else None,
+            class_vectors=self._guidance if "class" in views else None,
         )
 
-    def _prepared(self, progress: Progress | None) -> tuple[Backend, Inference | None]:
+    def _prepared(
+        self, progress: Progress | None
+    ) -> tuple[torch.Tensor, Backend, Inference | None]:
         if self._ready is None:
             features, inference = on_device(self._kept.features, self._device), None
             if self._model is not None:
                 with stage(progress, "Scoring all patches"):
                     inference = Inference(self._model, features)
-            self._ready = backend_for(features), inference
+            self._ready = features, backend_for(features), inference
         return self._ready
 
     def _view_scores(
@@ -181,8 +213,8 @@ class Analysis:
         if inference is not None and inference.scores is not None:
             possible["attention"] = inference.scores
         if "class" in settings.views:
-            if self._similarity is not None:
-                possible["class"], class_source = self._similarity, "class vectors"
+            if self._guidance is not None:
+                possible["class"], class_source = self._similarity, self._guidance.source
             elif inference is not None and inference.patch_logits is not None:
                 possible["class"] = evidence_scores(inference.patch_logits)
                 class_source = "the model's own evidence"

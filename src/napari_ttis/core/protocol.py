@@ -20,6 +20,8 @@ class Pooled(NamedTuple):
     """(N,) importance of each patch, such as attention before its softmax."""
     patch_logits: Tensor | None = None
     """(N, C) logits of each patch on its own."""
+    logit_shares: Tensor | None = None
+    """(N, C) terms that add up to the bag's logits."""
 
 
 class Model(Protocol):

@@ -30,6 +30,8 @@ class ModelInfo:
     class_names: tuple[str, ...] | None = None
     score_name: str = "Attention"
     """What the per-patch score really is, for legends."""
+    score_kind: str = "other"
+    """Attention before its softmax ("logit") or after it ("weight"), or no attention ("other")."""
     options: dict[str, OptionValue] = field(default_factory=dict)
     """The value in use of every option that the weights cannot reveal."""
     option_choices: dict[str, tuple[OptionValue, ...]] = field(default_factory=dict)
@@ -45,6 +47,10 @@ class ModelInfo:
     def name(self) -> str:
         """What messages call this model."""
         return self.source.path.name if self.source else f"The {self.architecture} model"
+
+    @property
+    def has_attention(self) -> bool:
+        return self.score_kind != "other"
 
     @property
     def stated_options(self) -> dict[str, OptionValue]:
@@ -76,3 +82,7 @@ class SlideInfo:
     thumbnail: Pixels
     thumbnail_downsample: int
     source: Source
+    origin: tuple[int, int] = (0, 0)
+    """The level-0 corner of the scanned bounds, from which QuPath counts."""
+    mpp_is_given: bool = False
+    """Whether the user gave `mpp`, in place of the file."""

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from napari_ttis.core.arrays import Array, Floats, Ints
+from napari_ttis.core.class_vectors import ClassVectors
+from napari_ttis.core.correction import Correction
 from napari_ttis.core.provenance import ModelInfo, SlideInfo, Source
 from napari_ttis.core.settings import Settings
 
@@ -17,7 +19,7 @@ class Prediction:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class View:
-    """One view's selection. Without a model, its last three fields are None."""
+    """One view's selection. Without a model, it has no probabilities, entropy or weight."""
 
     indices: Ints
     """The rows kept, ascending."""
@@ -29,6 +31,8 @@ class View:
     entropy: float | None = None
     """Of `probabilities`, in nats."""
     weight: float | None = None
+    stand_ins: Ints | None = None
+    """(N,) the kept row nearest to each row within its sub-cluster, or -1 if there is none."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -71,6 +75,16 @@ class Result:
     model: ModelInfo | None
     slide: SlideInfo | None
 
+    unit: str = "px"
+    """Of `coords` and `patch_size`, as in the bag."""
+    size_source: str | None = None
+    correction: Correction | None = None
+    logit_shares: Floats | None = None
+    """(N, C) terms that add up to the all-patches logits, if the model has such."""
+    class_vectors: ClassVectors | None = None
+    original: Prediction | None = None
+    """The blend's prediction before any patch was excluded, if that was run."""
+
     def __repr__(self) -> str:
         return f"Result({self.slide_id!r}, {self.patches:,} patches, views={list(self.views)})"
 
@@ -78,6 +92,26 @@ class Result:
     def patches(self) -> int:
         """How many patches took part."""
         return int(np.count_nonzero(self.clusters >= 0))
+
+    def kept_by(self, row: int) -> tuple[str, ...]:
+        """The views that kept this row."""
+        return tuple(name for name, view in self.views.items() if row in view.indices)
+
+    @property
+    def votes(self) -> Ints:
+        """(N,) how many views kept each row."""
+        chosen = np.concatenate([view.indices for view in self.views.values()])
+        return np.bincount(chosen, minlength=len(self.clusters))
+
+    @property
+    def excluded(self) -> Ints:
+        """The rows left out by `keep`."""
+        return np.flatnonzero(self.clusters < 0)
+
+    @property
+    def mpp(self) -> float | None:
+        """µm per unit of `coords`, if known."""
+        return 1.0 if self.unit == "µm" else self.slide.mpp if self.slide else None
 
     @property
     def can_be_overlaid(self) -> bool:

@@ -6,9 +6,7 @@ from qtpy.QtWidgets import QComboBox, QGridLayout, QLabel, QSizePolicy, QWidget
 
 from napari_ttis.core.result import Result
 from napari_ttis.gui.widgets import set_tip, text_label
-from napari_ttis.overlay.palettes import VIEW_COLOURS, Colour
-
-_COLOURS = {"blend": (175, 110, 230), "all patches": (140, 145, 155), **VIEW_COLOURS}
+from napari_ttis.overlay.palettes import PREDICTION_COLOURS, VIEW_COLOURS, Colour
 
 
 class Bar(QLabel):
@@ -51,13 +49,13 @@ class PredictionBars(QWidget):
         grid.setColumnStretch(2, 3)
         for column, widget in enumerate((self.shown_class, weight, entropy), start=1):
             grid.addWidget(widget, 0, column)
-        self.probabilities = {name: Bar(colour) for name, colour in _COLOURS.items()}
+        self.probabilities = {name: Bar(colour) for name, colour in PREDICTION_COLOURS.items()}
         self.weights = {name: Bar(colour) for name, colour in VIEW_COLOURS.items()}
         self.entropies = {
             name: QLabel(alignment=Qt.AlignmentFlag.AlignCenter) for name in VIEW_COLOURS
         }
         self._rows: dict[str, list[QWidget]] = {}
-        for line, name in enumerate(_COLOURS, start=1):
+        for line, name in enumerate(PREDICTION_COLOURS, start=1):
             style = "font-weight: bold;" * (name == "blend")
             cells = [text_label(name, style, wrap=False), self.probabilities[name]]
             if name in VIEW_COLOURS:

@@ -10,7 +10,7 @@ import numpy as np
 from napari_ttis.core.arrays import Array, Floats
 from napari_ttis.core.bag import Bag, as_numbers, check_shape
 from napari_ttis.core.errors import InputError
-from napari_ttis.core.geometry import check_fit, grid_step
+from napari_ttis.core.geometry import grid_step
 from napari_ttis.core.progress import report
 from napari_ttis.io.files import PathLike, existing_file, source_of
 from napari_ttis.io.hdf5 import check_memory, reading
@@ -21,7 +21,7 @@ from napari_ttis.io.suffixes import id_of
 _BLOCK_ROWS = 4096
 
 
-def read_bag(
+def read_embeddings(
     path: PathLike, *, slide: Slide | PathLike | None = None, patch_size: float | None = None
 ) -> Bag:
     """Read a slide's patch embeddings, in file order.
@@ -64,8 +64,6 @@ def read_bag(
         source=source_of(file),
         slide=slide.info if slide else None,
     )
-    if slide is not None and bag.coords is not None:
-        check_fit(bag.coords, bag.patch_size, slide.size, file.name, slide.path.name)
     return bag
 
 

@@ -11,6 +11,8 @@ import h5py
 import numpy as np
 
 from napari_ttis.core.arrays import Array
+from napari_ttis.core.class_vectors import ClassVectors
+from napari_ttis.core.correction import Correction
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.provenance import ModelInfo, SlideInfo, Source
 from napari_ttis.core.result import Prediction, Result, View
@@ -29,8 +31,9 @@ _ARRAYS = (
     "probabilities",
     "attention",
     "patch_logits",
+    "logit_shares",
 )
-_VIEW_ARRAYS = ("indices", "order", "starts", "probabilities")
+_VIEW_ARRAYS = ("indices", "order", "starts", "probabilities", "stand_ins")
 _PLAIN = (
     "slide_id",
     "patch_size",
@@ -46,7 +49,7 @@ _PLAIN = (
 def save_result(result: Result, path: PathLike) -> None:
     """Write a result. The file appears, or replaces an earlier one, only once it is whole."""
     file = Path(path).expanduser().absolute()
-    model, slide = result.model, result.slide
+    model, slide, guidance = result.model, result.slide, result.class_vectors
     sources = {
         "embeddings": result.embeddings,
         "model": model and model.source,
@@ -60,19 +63,20 @@ def save_result(result: Result, path: PathLike) -> None:
         "notes": result.notes,
         "settings": asdict(result.settings),
         "views": {n: {"weight": v.weight, "entropy": v.entropy} for n, v in result.views.items()},
-        "model": model and {k: v for k, v in vars(model).items() if k != "source"},
-        "slide": slide
-        and {
-            "size": slide.size,
-            "mpp": slide.mpp,
-            "thumbnail_downsample": slide.thumbnail_downsample,
-        },
+        "model": model and _without(model, "source"),
+        "slide": slide and _without(slide, "thumbnail", "source"),
+        "class_vectors": guidance and _without(guidance, "vectors"),
+        "unit": result.unit,
+        "size_source": result.size_source,
+        "correction": result.correction and asdict(result.correction),
         "sources": {role: _source_record(s, file.parent) for role, s in sources.items() if s},
     }
     arrays = {
         **{name: getattr(result, name) for name in _ARRAYS},
         **{f"views/{n}/{a}": getattr(v, a) for n, v in result.views.items() for a in _VIEW_ARRAYS},
         "baseline": result.baseline and result.baseline.probabilities,
+        "original": result.original and result.original.probabilities,
+        "class_vectors": guidance and guidance.vectors,
         "thumbnail": slide and slide.thumbnail,
         # Stored as an array, so that it has a checksum like the rest.
         "record": np.frombuffer(json.dumps(record).encode(), np.uint8),
@@ -105,6 +109,8 @@ def load_result(path: PathLike) -> Result:
         record = json.loads(array("record", required=True).tobytes())
         sources = {role: _source(s, file.parent) for role, s in record["sources"].items()}
         model, slide, baseline = record["model"], record["slide"], array("baseline")
+        guidance, correction = record.get("class_vectors"), record.get("correction")
+        original = array("original")
         if model:
             model = _tuples(model) | {"option_choices": _tuples(model["option_choices"])}
         result = Result(
@@ -124,6 +130,12 @@ def load_result(path: PathLike) -> Result:
             and SlideInfo(
                 **_tuples(slide), thumbnail=array("thumbnail", True), source=sources["slide"]
             ),
+            unit=record.get("unit", "px"),
+            size_source=record.get("size_source"),
+            correction=correction and Correction(**correction),
+            class_vectors=guidance
+            and ClassVectors(**_tuples(guidance), vectors=array("class_vectors", True)),
+            original=None if original is None else Prediction(original),
         )
         _check_consistent(result)
         return result
@@ -143,6 +155,10 @@ def _check_consistent(result: Result) -> None:
         raise ValueError("its arrays disagree in size")
 
 
+def _without(record: object, *names: str) -> dict[str, Any]:
+    return {name: value for name, value in vars(record).items() if name not in names}
+
+
 def _tuples(record: dict[str, Any]) -> dict[str, Any]:
     return {key: tuple(v) if isinstance(v, list) else v for key, v in record.items()}
 
@@ -157,4 +173,4 @@ def _source_record(source: Source, folder: Path) -> dict[str, str]:
 def _source(record: dict[str, str], folder: Path) -> Source:
     """The relative path comes first, so that a folder can move as a whole."""
     nearby = os.path.normpath(folder / record.get("relative", record["path"]))
-    return Source(Path(nearby if os.path.isfile(nearby) else record["path"]), record["fingerprint"])  # noqa: PTH113
+    return Source(Path(nearby if os.path.exists(nearby) else record["path"]), record["fingerprint"])  # noqa: PTH110

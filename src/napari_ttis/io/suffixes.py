@@ -4,15 +4,20 @@ from pathlib import Path
 
 FLAT_IMAGES = (".png", ".jpg", ".jpeg")
 PYRAMIDS = (".svs", ".tif", ".tiff", ".ndpi", ".mrxs", ".scn", ".bif", ".vms", ".svslide", ".dcm")
-SLIDES = PYRAMIDS + FLAT_IMAGES
-EMBEDDINGS = (".h5", ".hdf5")
+STORES = (".zarr",)
+SLIDES = PYRAMIDS + FLAT_IMAGES + STORES
+EMBEDDINGS = (".h5", ".hdf5", ".pt", ".npz", ".npy", ".zip", *STORES)
 MODELS = (".pt", ".pth", ".ckpt", ".safetensors")
 RESULTS = (".ttis",)
+ANNOTATIONS = (".geojson", ".json", ".xml")
+CLASS_VECTORS = (".vectors",)
+
+_DOUBLE = (".ome.tif", ".ome.tiff", ".ome.zarr", ".zarr.zip")
 
 
 def id_of(path: Path) -> str:
     """The slide's name. Names contain dots, so only known suffixes are removed."""
-    for suffix in (".ome.tif", ".ome.tiff", *SLIDES, *EMBEDDINGS):
+    for suffix in (*_DOUBLE, *SLIDES, *EMBEDDINGS, *RESULTS, *ANNOTATIONS):
         if path.name.lower().endswith(suffix):
             return path.name[: -len(suffix)]
     return path.name

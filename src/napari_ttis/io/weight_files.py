@@ -10,7 +10,7 @@ from napari_ttis.core.errors import InputError
 from napari_ttis.io.torch_files import StandIn, StoredTensor, is_torch_file, open_torch_file
 
 _WRAPPER_KEYS = ("state_dict", "model_state_dict", "model", "model_state", "net", "module")
-_OTHER_FILES = {
+_OTHER_FILES: dict[bytes | tuple[bytes, ...], str] = {
     b"\x89HDF": "an HDF5 file, such as patch embeddings or a result",
     b"\x93NUMPY": "a NumPy array",
     (b"II*\0", b"II+\0", b"MM\0*", b"MM\0+"): "a TIFF image, such as a slide",

@@ -11,6 +11,7 @@ from napari_ttis.models.layers import (
     EMBEDDING_ACTIVATIONS,
     Dense,
     PatchAttention,
+    attended,
     weighted_means,
 )
 
@@ -88,7 +89,7 @@ class ABMIL(PatchwiseModel, MilModel):
         return weighted_means(hidden, attention)[0]
 
     def explain(self, hidden: Tensor, attention: Tensor) -> Pooled:
-        return Pooled(self.aggregate(hidden, attention), attention[:, 0], self.classifier(hidden))
+        return attended(hidden, attention, self.classifier)
 
     def classify(self, embedding: Tensor) -> Tensor:
         return self.classifier(embedding)

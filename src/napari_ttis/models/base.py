@@ -25,14 +25,18 @@ class MilModel(nn.Module, ABC):
         The constructor's arguments by name, `input_width` and `n_classes` among them.
     options
         The choices of each argument that changes the output but leaves no trace in the weights.
-    score_name
-        What the per-patch score is, for legends.
+    score_name, score_kind
+        What the per-patch score is; see `ModelInfo`.
     """
 
     architecture: ClassVar[str]
 
     def __init__(
-        self, arguments: dict[str, Any], options: dict[str, Choices], score_name: str = "Attention"
+        self,
+        arguments: dict[str, Any],
+        options: dict[str, Choices],
+        score_name: str = "Attention",
+        score_kind: str = "logit",
     ) -> None:
         super().__init__()
         for name, choices in options.items():
@@ -45,6 +49,7 @@ class MilModel(nn.Module, ABC):
             input_width=arguments["input_width"],
             class_names=self._default_names,
             score_name=score_name,
+            score_kind=score_kind,
             options={name: arguments[name] for name in options},
             option_choices={name: choices for name, choices in options.items() if choices},
         )

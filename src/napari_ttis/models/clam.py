@@ -66,11 +66,9 @@ class MultiBranchCLAM(PatchwiseModel, MilModel):
 
     def explain(self, hidden: Tensor, attention: Tensor) -> Pooled:
         embedding = self.aggregate(hidden, attention)
-        return Pooled(
-            embedding,
-            attention[:, self.classify(embedding).argmax()],
-            torch.cat([classifier(hidden) for classifier in self.classifiers], dim=1),
-        )
+        logits = torch.cat([classifier(hidden) for classifier in self.classifiers], dim=1)
+        scores = attention[:, self.classify(embedding).argmax()]
+        return Pooled(embedding, scores, logits, attention.softmax(dim=0) * logits)
 
     def classify(self, embedding: Tensor) -> Tensor:
         pairs = zip(self.classifiers, embedding, strict=True)

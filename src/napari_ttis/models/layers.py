@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from napari_ttis.core.errors import InputError
+from napari_ttis.core.protocol import Pooled
 
 ACTIVATIONS: Final = {"relu": nn.ReLU, "gelu": nn.GELU, "tanh": nn.Tanh}
 EMBEDDING_ACTIVATIONS: Final = ("relu", "gelu")
@@ -68,6 +69,13 @@ def weighted_means(hidden: Tensor, attention: Tensor) -> Tensor:
     by_block = weights[:, :whole].unflatten(1, blocks).transpose(0, 1).contiguous()
     parts = torch.bmm(by_block, hidden[:whole].unflatten(0, blocks))
     return parts.sum(dim=0) + weights[:, whole:] @ hidden[whole:]
+
+
+def attended(hidden: Tensor, attention: Tensor, classifier: nn.Linear) -> Pooled:
+    """Pool under (N, 1) attention logits. A linear classifier gives each patch an exact share."""
+    logits = classifier(hidden)
+    embedding = weighted_means(hidden, attention)[0]
+    return Pooled(embedding, attention[:, 0], logits, attention.softmax(dim=0) * logits)
 
 
 def predicted_column(per_class: Tensor, logits: Tensor) -> Tensor:

@@ -14,12 +14,12 @@ from napari_ttis.models.layers import (
     EMBEDDING_ACTIVATIONS,
     Dense,
     PatchAttention,
+    attended,
     check_heads,
     convolve_heads,
     depthwise_layer,
     square_side,
     uniform_parameter,
-    weighted_means,
 )
 
 _CROSS_REGIONS_A_SIDE = 8
@@ -113,9 +113,7 @@ class RRTMIL(MilModel):
         tokens = self.across(tokens)
         tokens = self.norm(tokens + embedded if self.all_shortcut else tokens)
         attention = pooling_span.map_rows(self.attention, tokens)
-        return Pooled(
-            weighted_means(tokens, attention)[0], attention[:, 0], self.classifier(tokens)
-        )
+        return attended(tokens, attention, self.classifier)
 
     def classify(self, embedding: Tensor) -> Tensor:
         return self.classifier(embedding)

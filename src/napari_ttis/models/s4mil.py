@@ -42,6 +42,7 @@ class S4MIL(MilModel):
             },
             options={},
             score_name="Evidence for the predicted class",
+            score_kind="other",
         )
         self.embed = Dense(input_width, hidden_width, "relu", dropout)
         self.norm = nn.LayerNorm(hidden_width)

@@ -76,6 +76,7 @@ class TransMIL(MilModel):
                 "pinv_iterations": (),
             },
             score_name="Class-token attention",
+            score_kind="weight",
         )
         check_heads(heads, hidden_width, "The number of heads")
         self.embed = Dense(input_width, hidden_width, act, dropout)
@@ -118,7 +119,8 @@ class _PositionEncoding(nn.Module):
         side = square_side(len(tokens))
         grid = tokens.reshape(1, side, side, -1)
         for scale in self.scales:
-            tokens = tokens + convolve_grid(grid, scale.weight).flatten(0, 2) + scale.bias
+            weight, bias = scale.parameters()
+            tokens = tokens + convolve_grid(grid, weight).flatten(0, 2) + bias
         return tokens
 
 

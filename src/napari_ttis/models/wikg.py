@@ -61,6 +61,7 @@ class WiKG(MilModel):
             },
             options={"topk": (), **readouts},
             score_name=_SCORE_NAMES.get(pool, ""),
+            score_kind="logit" if pool == "attn" else "other",
         )
         self.topk, self.agg_type, self.readout = topk, agg_type, pool
         self.embed = nn.Linear(input_width, hidden_width)
@@ -85,13 +86,17 @@ class WiKG(MilModel):
         patch_logits = self.classifier(self.norm(nodes))
         if self.readout == "attn":
             attention = self.attention(nodes)
-            embedding = self.norm(weighted_means(nodes, attention)[0])
-            return Pooled(embedding, attention[:, 0], patch_logits)
+            mean = weighted_means(nodes, attention)[0]
+            shares = attention.softmax(dim=0) * (self._varying_logits(nodes, mean) + self._bias())
+            return Pooled(self.norm(mean), attention[:, 0], patch_logits, shares)
         if self.readout == "mean":
-            embedding, evidence = self.norm(nodes.mean(dim=0)), self._logit_shares(nodes)
-        else:
-            embedding, evidence = self.norm(nodes.amax(dim=0)), patch_logits
-        return Pooled(embedding, predicted_column(evidence, self.classify(embedding)), patch_logits)
+            embedding = self.norm(mean := nodes.mean(dim=0))
+            varying = self._varying_logits(nodes, mean) / len(nodes)
+            scores = predicted_column(varying, self.classify(embedding))
+            return Pooled(embedding, scores, patch_logits, varying + self._bias() / len(nodes))
+        embedding = self.norm(nodes.amax(dim=0))
+        scores = predicted_column(patch_logits, self.classify(embedding))
+        return Pooled(embedding, scores, patch_logits)
 
     def classify(self, embedding: Tensor) -> Tensor:
         return self.classifier(embedding)
@@ -125,8 +130,11 @@ class WiKG(MilModel):
         affinity = neighbours.sum(dim=2) * (own + relations).tanh().sum(dim=2)
         return (affinity.softmax(dim=1)[:, None] @ neighbours)[:, 0]
 
-    def _logit_shares(self, nodes: Tensor) -> Tensor:
-        """(N, C) terms that add up to the logits of the mean read-out, but for a constant."""
-        spread = (nodes.mean(dim=0).var(correction=0) + self.norm.eps).sqrt()
-        weight = self.classifier.weight * self.norm.weight / (len(nodes) * spread)
+    def _varying_logits(self, nodes: Tensor, mean: Tensor) -> Tensor:
+        """(N, C) values that average, as the nodes do to `mean`, to the logits less `_bias`."""
+        spread = (mean.var(correction=0) + self.norm.eps).sqrt()
+        weight = self.classifier.weight * self.norm.weight / spread
         return (nodes - nodes.mean(dim=1, keepdim=True)) @ weight.T
+
+    def _bias(self) -> Tensor:
+        return self.classifier(self.norm.bias)

@@ -13,12 +13,17 @@ def headline(result: Result) -> str:
     # A no-break space keeps a number with its sign.
     percent = f"{100 * result.settings.ratio:.3g}\xa0%"
     share = f"{_VIEW_COUNTS[len(result.views)]} of {percent} of the patches"
+    if excluded := len(result.excluded):
+        share += f" left after excluding {excluded:,}"
     if result.probabilities is None or result.baseline is None:
         return f"{share.capitalize()}; no model, so no prediction"
     blend, baseline = (
         _verdict(result, p) for p in (result.probabilities, result.baseline.probabilities)
     )
-    return f"{blend} from {share}; all patches: {baseline}"
+    sentence = f"{blend} from {share}; all {'those' if excluded else 'patches'}: {baseline}"
+    if result.original is not None:
+        sentence += f"; before excluding: {_verdict(result, result.original.probabilities)}"
+    return sentence
 
 
 def disagreement(result: Result) -> str | None:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from napari_ttis.analysis.evidence import attention_weights, evidence, evidence_kind, has_evidence
 from napari_ttis.core.arrays import Ints, Pixels
 from napari_ttis.core.result import Result
 from napari_ttis.overlay import palettes
@@ -32,13 +33,19 @@ def map_titles(result: Result) -> dict[str, str]:
     """The maps that this result can show."""
     titles = {"clusters": "Spatial clusters", "subclusters": "Sub-clusters"}
     if result.attention is not None and result.model is not None:
-        titles["attention"] = result.model.score_name
+        titles["attention"] = f"{result.model.score_name}, percentile"
+        titles["raw attention"] = f"{result.model.score_name}, raw"
+    for index, name in enumerate(result.class_names if has_evidence(result) else ()):
+        titles[f"evidence {index}"] = f"Evidence for {name}"
     return titles | {"agreement": "Views that agree"}
 
 
 def patch_map(result: Result, name: str) -> PatchMap:
     rows = np.flatnonzero(result.clusters >= 0)
-    return _MAPS[name](result, rows, map_titles(result)[name])
+    title = map_titles(result)[name]
+    if name.startswith("evidence "):
+        return _evidence(result, rows, title, int(name.split()[1]))
+    return _MAPS[name](result, rows, title)
 
 
 def percentiles(result: Result, rows: Ints) -> np.ndarray:
@@ -73,13 +80,38 @@ def _attention(result: Result, rows: Ints, title: str) -> PatchMap:
     rows = rows[np.argsort(result.attention[rows], kind="stable")]
     # Ranks, because a few patches often take nearly all the attention.
     ramp = _listed(palettes.heat(np.linspace(0, 1, 64)))
-    legend = Legend(f"{title}, percentile", ramp=ramp, ramp_ends=("0", "100"))
+    legend = Legend(title, ramp=ramp, ramp_ends=("0", "100"))
     return PatchMap(rows, palettes.heat(percentiles(result, rows) / 100), legend)
 
 
+def _raw_attention(result: Result, rows: Ints, title: str) -> PatchMap:
+    """The weights themselves, or the scores of a model without attention."""
+    weights = attention_weights(result)
+    values = result.attention if weights is None else weights
+    assert values is not None
+    rows = rows[np.argsort(values[rows], kind="stable")]
+    low, high = values[rows[0]] if weights is None else 0, values[rows[-1]]
+    ramp = _listed(palettes.heat(np.linspace(0, 1, 64)))
+    legend = Legend(title, ramp=ramp, ramp_ends=(f"{low:.3g}", f"{high:.3g}"))
+    return PatchMap(rows, palettes.heat((values[rows] - low) / ((high - low) or 1)), legend)
+
+
+def _evidence(result: Result, rows: Ints, title: str, class_index: int) -> PatchMap:
+    values = evidence(result, class_index)
+    rows = rows[np.argsort(np.abs(values[rows]), kind="stable")]
+    # Not the very largest, or one patch would leave all others blank.
+    limit = float(np.quantile(np.abs(values[rows]), 0.99)) or float(abs(values[rows[-1]])) or 1
+    legend = Legend(
+        f"{title} ({evidence_kind(result)})",
+        ramp=_listed(palettes.signed(np.linspace(-1, 1, 64))),
+        ramp_ends=(f"against ≤ −{limit:.2g}", f"≥ {limit:.2g} for"),
+    )
+    return PatchMap(rows, palettes.signed(values[rows] / limit), legend)
+
+
 def _agreement(result: Result, rows: Ints, title: str) -> PatchMap:
-    chosen = np.concatenate([view.indices for view in result.views.values()])
-    rows, votes = np.unique_counts(chosen)
+    rows = np.flatnonzero(result.votes)
+    votes = result.votes[rows]
     order = np.argsort(votes, kind="stable")
     labels = ["1 view", "2 views", "3 views"][: len(result.views)]
     legend = Legend("Chosen by", list(zip(labels, palettes.AGREEMENT, strict=False)))
@@ -94,5 +126,6 @@ _MAPS = {
     "clusters": _clusters,
     "subclusters": _subclusters,
     "attention": _attention,
+    "raw attention": _raw_attention,
     "agreement": _agreement,
 }

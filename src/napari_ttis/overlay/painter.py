@@ -5,12 +5,13 @@ import numpy as np
 from napari_ttis.core.arrays import Array, Ints, Pixels
 from napari_ttis.core.result import Result
 from napari_ttis.overlay.maps import Legend, PatchMap
-from napari_ttis.overlay.palettes import INK, VIEW_COLOURS, WHITE
+from napari_ttis.overlay.palettes import EXCLUDED, INK, VIEW_COLOURS, WHITE
 from napari_ttis.overlay.raster import Window, border_mask, packed, paint, patch_boxes
 
 OUTLINE_SPAN = 32
 """Patches at least this many pixels wide are outlined, so that their tissue shows."""
-_TINT = 0.2
+_TINT, _VEIL = 0.2, 0.8
+_HATCH = 12
 
 
 class Painter:
@@ -24,7 +25,9 @@ class Painter:
         *,
         starts: bool = True,
         opacity: float = 1.0,
+        picked: Ints | None = None,
     ) -> None:
+        """`picked` rows stand out: all other patches are veiled."""
         assert result.coords is not None
         assert result.patch_size is not None
         self._size, self._opacity = result.patch_size, opacity
@@ -32,6 +35,9 @@ class Painter:
         if patch_map is not None:
             self._map_coords = result.coords[patch_map.rows]
             self._regions = (result.clusters[patch_map.rows] + 1).astype(np.uint32)
+        self._excluded = result.coords[result.excluded]
+        self._picked = None if picked is None else result.coords[picked]
+        self._all_coords = result.coords
         # One bit per view, for "chose this patch" and for "started here".
         chosen, started = np.zeros((2, len(result.coords)), np.uint8)
         for bit, name in enumerate(views):
@@ -50,6 +56,10 @@ class Painter:
             if self._marks_starts:
                 swatches.append(("starting patch", WHITE))
             legends.append(Legend("Kept by", swatches))
+        if len(self._excluded):
+            legends.append(Legend("Excluded", [(f"{len(self._excluded):,} patches", EXCLUDED)]))
+        if self._picked is not None:
+            legends.append(Legend(f"{len(self._picked):,} picked; the rest is veiled"))
         return legends
 
     def __call__(self, window: Window) -> Pixels:
@@ -67,7 +77,30 @@ class Painter:
             # Over a map, selections shrink so that its colours show around them.
             self._fill_selections(canvas, boxes, chosen, int(span / 4) if self._map else 0)
         self._mark_starts(canvas, boxes[started > 0], started[started > 0], span, line)
+        if len(self._excluded):
+            self._hatch_excluded(canvas, window)
+        if self._picked is not None:
+            self._veil(canvas, window, self._picked)
         return canvas.view(np.uint8).reshape(window.height, window.width, 4)
+
+    def _covered(self, coords: Array, window: Window) -> Array:
+        mask = np.zeros((window.height, window.width), np.uint32)
+        paint(mask, patch_boxes(coords, self._size, window)[1], packed(WHITE))
+        return mask > 0
+
+    def _hatch_excluded(self, canvas: Ints, window: Window) -> None:
+        rows, columns = np.nonzero(self._covered(self._excluded, window) & (canvas == 0))
+        on_stripe = (rows + window.top + columns + window.left) % _HATCH < _HATCH // 4
+        canvas[rows, columns] = np.where(on_stripe, packed(EXCLUDED), packed(EXCLUDED, 0.3))
+
+    def _veil(self, canvas: Ints, window: Window, picked: Array) -> None:
+        """A rim in ink keeps a lone patch visible from afar."""
+        inside = self._covered(picked, window)
+        canvas[self._covered(self._all_coords, window) & ~inside] = packed(WHITE, _VEIL)
+        rims = np.zeros_like(canvas)
+        boxes = patch_boxes(picked, self._size, window.grown(2))[1] - (4, 4, 0, 0)
+        paint(rims, boxes, packed(INK))
+        np.copyto(canvas, rims, where=(rims > 0) & ~inside)
 
     def _draw_map(self, canvas: Ints, window: Window, patch_map: PatchMap, line: int) -> None:
         seen, boxes = patch_boxes(self._map_coords, self._size, window)

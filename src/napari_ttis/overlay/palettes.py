@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from napari_ttis.core.arrays import Floats, Pixels
+from napari_ttis.core.arrays import Floats, Ints, Pixels
 
 Colour = tuple[int, int, int]
 
@@ -13,10 +13,14 @@ VIEW_COLOURS: dict[str, Colour] = {
 }
 INK: Colour = (34, 36, 84)
 WHITE: Colour = (255, 255, 255)
+EXCLUDED: Colour = (90, 90, 90)
+ANNOTATION: Colour = (200, 255, 0)
+PREDICTION_COLOURS = {"blend": (175, 110, 230), "all patches": (140, 145, 155), **VIEW_COLOURS}
 AGREEMENT: list[Colour] = [(250, 225, 60), (30, 175, 150), (15, 45, 120)]
 """For patches chosen by one, two and three views."""
 
 _HEAT = np.array([(20, 35, 110), (25, 105, 175), (40, 175, 170), (165, 220, 90), (255, 245, 70)])
+_SIGNED = np.array([(5, 55, 150), (80, 165, 230), (244, 244, 240), (255, 170, 50), (190, 55, 0)])
 _GOLDEN_ANGLE = np.pi * (3 - np.sqrt(5))
 
 # Björn Ottosson's Oklab colour space, to linear sRGB.
@@ -34,8 +38,12 @@ _CONES_TO_RGB = np.array(
 
 def heat(shares: Floats) -> Pixels:
     """Dark blue at 0 to bright yellow at 1."""
-    stops = np.linspace(0, 1, len(_HEAT))
-    return np.stack([np.interp(shares, stops, channel) for channel in _HEAT.T], -1).astype(np.uint8)
+    return _along(_HEAT, shares)
+
+
+def signed(values: Floats) -> Pixels:
+    """Deep blue at −1, near white at 0, deep orange at 1."""
+    return _along(_SIGNED, (values + 1) / 2)
 
 
 def distinct_colours(count: int) -> Pixels:
@@ -64,6 +72,11 @@ def appearance_ramp(appearance: Floats) -> Pixels:
     colours = appearance_colours(appearance)[np.argsort(np.arctan2(*appearance.T[:2]))]
     runs = np.array_split(colours, min(len(colours), 12))
     return np.array([run.mean(axis=0) for run in runs], np.uint8)
+
+
+def _along(ramp: Ints, shares: Floats) -> Pixels:
+    stops = np.linspace(0, 1, len(ramp))
+    return np.stack([np.interp(shares, stops, channel) for channel in ramp.T], -1).astype(np.uint8)
 
 
 def _from_oklab(lightness: Floats, green_red: Floats, blue_yellow: Floats) -> Pixels:

@@ -15,7 +15,7 @@ _SUPPORTED = (
 )
 
 # Both tables go by telltale layers. Some of these share layers with a layout that does load.
-_REFUSED = {
+_REFUSED: dict[tuple[str, ...], str] = {
     ("i_classifier", "b_classifier"): "a DSMIL model, which is not supported",
     ("patch_embed", "W_head"): "MIL-Lab's WiKG, whose maths differs from the original's",
     ("patch_embed", "encoder.layer1"): "MIL-Lab's RRT, which is another architecture than R²T-MIL",

@@ -11,8 +11,18 @@ from napari_ttis.io.slides.vendor import VendorSlide, needs_openslide
 from napari_ttis.io.suffixes import FLAT_IMAGES, SLIDES, id_of
 
 
-def open_slide(path: PathLike) -> Slide:
-    """Open a slide lazily: pixels are decoded only when `read` asks for them."""
+def open_slide(path: PathLike, *, mpp: float | None = None) -> Slide:
+    """Open a slide lazily: pixels are decoded only when `read` asks for them.
+
+    `mpp` gives the µm per level-0 pixel, in place of what the file states.
+    """
+    slide = _open(path)
+    if mpp is not None:
+        slide.mpp, slide.mpp_is_given = mpp, True
+    return slide
+
+
+def _open(path: PathLike) -> Slide:
     file = existing_file(path, "a slide")
     try:
         if file.suffix.lower() in FLAT_IMAGES:

@@ -53,8 +53,12 @@ class Slide(ABC):
     Attributes
     ----------
     size : (width, height) at level 0
-    mpp : µm per level-0 pixel, or None if the file does not say
+    mpp : µm per level-0 pixel, or None if neither the file nor the user says
+    origin : the level-0 (x, y) at which the scanned bounds start
     """
+
+    origin = (0, 0)
+    mpp_is_given = False
 
     def __init__(
         self, path: Path, size: tuple[int, int], mpp: float | None, levels: list[Level]
@@ -98,6 +102,8 @@ class Slide(ABC):
             thumbnail=self.read(0, 0, width, height, downsample),
             thumbnail_downsample=downsample,
             source=source_of(self.path),
+            origin=self.origin,
+            mpp_is_given=self.mpp_is_given,
         )
 
     @abstractmethod

@@ -1,0 +1,1 @@
+"""Questions about a slide or a result, with no GUI."""

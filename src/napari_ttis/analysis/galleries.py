@@ -1,0 +1,84 @@
+"""Lists of patches that are worth a look, each in the order in which to show it, and their pictures."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from napari_ttis.analysis.evidence import evidence, has_evidence
+from napari_ttis.core.arrays import Floats, Ints, Pixels
+from napari_ttis.core.result import Result
+from napari_ttis.io.slides.base import Slide
+
+HIGH_ATTENTION = 0.1
+"""The top share of the patches whose attention counts as high."""
+
+
+def galleries(result: Result) -> dict[str, Callable[[], Ints]]:
+    """The galleries of this result by title. Each gives its rows when called."""
+    found: dict[str, Callable[[], Ints]] = {}
+    if result.attention is not None and result.model is not None:
+        score = "attention" if result.model.has_attention else "score"
+        found[f"High {score} but dropped"] = partial(attended_but_dropped, result)
+        found[f"Top {score}"] = partial(most_attended, result)
+    for index, name in enumerate(result.class_names if has_evidence(result) else ()):
+        found[f"Evidence for {name}"] = partial(strongest_evidence, result, index)
+    for name in result.views:
+        found[f"Kept by the {name} view"] = partial(kept, result, name)
+    for name in result.views:
+        found[f"Starts of the {name} view"] = partial(starts, result, name)
+    for name in result.views if len(result.views) > 1 else ():
+        found[f"Kept by the {name} view only"] = partial(kept_by_one, result, name)
+    return found
+
+
+def kept(result: Result, view: str) -> Ints:
+    """In the order of choosing, so the first few span the largest sub-clusters."""
+    own = result.views[view]
+    order = own.order[: len(own.indices)]
+    return np.concatenate([order, np.setdiff1d(own.indices, order, assume_unique=True)])
+
+
+def starts(result: Result, view: str) -> Ints:
+    return kept(result, view)[: len(result.views[view].starts)]
+
+
+def kept_by_one(result: Result, view: str) -> Ints:
+    rows = kept(result, view)
+    return rows[result.votes[rows] == 1]
+
+
+def most_attended(result: Result) -> Ints:
+    assert result.attention is not None
+    return _descending(result.attention)[: int(np.ceil(HIGH_ATTENTION * result.patches))]
+
+
+def attended_but_dropped(result: Result) -> Ints:
+    """Patches that the model leans on, and no view kept: where TTIS can hurt."""
+    rows = most_attended(result)
+    return rows[result.votes[rows] == 0]
+
+
+def strongest_evidence(result: Result, class_index: int) -> Ints:
+    values = evidence(result, class_index)
+    return _descending(values)[: np.count_nonzero(values > 0)]
+
+
+def members(result: Result, level: str, cluster: int) -> Ints:
+    """A cluster's rows, those that most views kept first. `level` is "clusters" or "subclusters"."""
+    rows = np.flatnonzero(getattr(result, level) == cluster)
+    return rows[np.argsort(-result.votes[rows], kind="stable")]
+
+
+def patch_image(slide: Slide, result: Result, row: int, side: int, margin: float = 0) -> Pixels:
+    """A patch, `side` pixels wide, with `margin` patches of its surroundings on every side."""
+    assert result.coords is not None
+    assert result.patch_size is not None
+    x, y = result.coords[row] - margin * result.patch_size
+    width = (1 + 2 * margin) * result.patch_size
+    return slide.read(x, y, width, width, width / side)
+
+
+def _descending(values: Floats) -> Ints:
+    """NaN, for excluded rows, comes last."""
+    return np.argsort(-values, kind="stable")

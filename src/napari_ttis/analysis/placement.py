@@ -1,0 +1,180 @@
+"""Laying a bag or a result on its slide: units, the alignment check, and corrections."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from napari_ttis.analysis.alignment import Misfit, find_misfit
+from napari_ttis.core.bag import IN_MICRONS, Bag
+from napari_ttis.core.correction import Correction
+from napari_ttis.core.errors import InputError
+from napari_ttis.core.provenance import SlideInfo, same_content
+from napari_ttis.core.result import Result
+from napari_ttis.io import embeddings
+from napari_ttis.io.files import PathLike
+from napari_ttis.io.slides import find_slide, open_slide
+from napari_ttis.io.slides.base import Slide
+
+AUTO = "auto"
+_MISALIGNED, _CORRECTED = "The patches may be misplaced on ", "The coordinates were corrected"
+
+_Patches = TypeVar("_Patches", Bag, Result)
+
+
+class MisfitError(InputError):
+    """Patches lie outside the slide. `correction` would put them on its tissue, if any does."""
+
+    def __init__(self, message: str, correction: Correction | None = None) -> None:
+        super().__init__(message)
+        self.correction = correction
+
+
+class MissingSlideError(InputError):
+    """A result's slide is no longer where it was."""
+
+
+def read_bag(
+    path: PathLike,
+    *,
+    slide: Slide | PathLike | None = None,
+    patch_size: float | None = None,
+    correction: Correction | str | None = None,
+) -> Bag:
+    """Read a slide's patch embeddings, in file order.
+
+    Parameters
+    ----------
+    slide : Slide or path, optional
+        Positions in µm are converted with its scale, and results keep its thumbnail. Patches
+        outside it are an error; if they miss its tissue, the bag's notes say so.
+    patch_size : number, optional
+        The level-0 side of a patch. By default it is what the file states, or else it is inferred
+        from the patches' spacing, and the bag's notes say so.
+    correction : str, optional
+        A repair of the coordinates, such as "swap,scale=0.25,dx=100,dy=200", or "auto" for the
+        one that the alignment check offers. The bag's notes say what was done.
+    """
+    if slide is not None and not isinstance(slide, Slide):
+        slide = open_slide(slide)
+    bag = embeddings.read_embeddings(path, slide=slide, patch_size=patch_size)
+    return placed(bag, slide.info if slide else None, correction, patch_size)
+
+
+def placed(
+    patches: _Patches,
+    slide: SlideInfo | None,
+    correction: Correction | str | None = None,
+    patch_size: float | None = None,
+) -> _Patches:
+    """The bag or result in this slide's pixels, checked against it.
+
+    `patch_size` is in those pixels already, so no conversion touches it.
+    """
+    given = {} if patch_size is None else {"patch_size": patch_size}
+    if isinstance(correction, str):
+        wanted = correction.strip().lower()
+        correction = AUTO if wanted == AUTO else Correction.parse(wanted)
+    if patch_size is not None and patches.unit == "µm" and slide is None:
+        raise InputError(
+            f"The positions of {patches.slide_id} are in µm, so a patch size in pixels needs the slide."
+        )
+    if correction == AUTO and slide is None:
+        raise InputError("An automatic correction needs the slide. Give it, or name the steps.")
+    notes = tuple(note for note in patches.notes if not note.startswith(_MISALIGNED))
+    patches = replace(patches, slide=slide or patches.slide, notes=notes)
+    if slide is not None and patches.unit == "µm":
+        patches = _in_pixels(patches, slide, given)
+    if patches.coords is not None and correction == AUTO:
+        misfit = misfit_of(patches)
+        correction = misfit.correction if misfit else None
+    if patches.coords is not None and isinstance(correction, Correction):
+        patches = _corrected(patches, correction, given)
+    if slide is None or (misfit := misfit_of(patches)) is None:
+        return patches
+
+    advice = f"Likely cause: {misfit.cause}. Choose the slide that was tiled"
+    if offer := offered_correction(patches, misfit):
+        advice = f"Likely cause: {misfit.cause}. To mend it, {misfit.correction and misfit.correction.in_words()} (--fix-coords {offer})"
+    if misfit.is_outside:
+        name = patches.name if isinstance(patches, Bag) else f"the result {patches.slide_id}"
+        raise MisfitError(
+            f"The coordinates in {name} do not fit {slide.source.path.name}: {misfit.finding} {advice}.",
+            misfit.correction,
+        )
+    note = f"{_MISALIGNED}{slide.source.path.name}: {misfit.finding} {advice}."
+    return replace(patches, notes=(note, *patches.notes))
+
+
+def misfit_of(patches: Bag | Result) -> Misfit | None:
+    if patches.coords is None or patches.slide is None or patches.unit != "px":
+        return None
+    tiled_size = patches.tiled_size if isinstance(patches, Bag) else None
+    return find_misfit(patches.coords, patches.patch_size, patches.slide, tiled_size)
+
+
+def offered_correction(patches: Bag | Result, misfit: Misfit) -> Correction | None:
+    """What would have to be done to the file's own coordinates."""
+    if misfit.correction is None or patches.correction is None:
+        return misfit.correction
+    return patches.correction.then(misfit.correction)
+
+
+def with_its_slide(
+    result: Result, *, slides: Path | None = None, path: Path | None = None
+) -> tuple[Result, Slide]:
+    """Open a result's slide: `path`, or its namesake in `slides`, or where it was at the run."""
+    known = result.slide
+    names = [result.slide_id, *([known.source.path.stem] if known else [])]
+    if path is None and slides is not None:
+        path = next(filter(None, (find_slide(slides, name) for name in names)), None)
+    if path is None and known is not None and known.source.path.exists():
+        path = known.source.path
+    if path is None:
+        where = f"is no longer at {known.source.path}" if known else "is not known"
+        raise MissingSlideError(
+            f"The slide of {result.slide_id} {where}. Give its folder (--slides DIR)."
+        )
+    slide = open_slide(path, mpp=known.mpp if known and known.mpp_is_given else None)
+    if known is not None and same_content(known.source, slide.info.source):
+        return replace(result, slide=slide.info), slide
+    if known is not None and known.size != slide.size:
+        raise MisfitError(
+            f"{path} is {slide.size[0]:,} × {slide.size[1]:,} px, but {result.slide_id} was run on "
+            f"a slide of {known.size[0]:,} × {known.size[1]:,} px. Choose that slide."
+        )
+    return placed(result, slide.info), slide
+
+
+def _in_pixels(patches: _Patches, slide: SlideInfo, given: dict[str, Any]) -> _Patches:
+    if slide.mpp is None:
+        raise InputError(
+            f"The positions of {patches.slide_id} are in µm, but {slide.source.path.name} does not "
+            "state its µm/px. Give it (--mpp, or µm/px under “More settings”)."
+        )
+    notes = tuple(note for note in patches.notes if note != IN_MICRONS)
+    return _moved(patches, Correction(scale=1 / slide.mpp), unit="px", notes=notes, **given)
+
+
+def _corrected(patches: _Patches, correction: Correction, given: dict[str, Any]) -> _Patches:
+    whole = patches.correction.then(correction) if patches.correction else correction
+    changes: dict[str, Any] = {"correction": whole, **given}
+    if isinstance(patches, Bag):
+        changes["tiled_size"] = None  # the user has said how the two frames relate
+        size, stride = patches.patch_size, patches.stride
+        # A file may state the level-0 size beside the coordinates of a coarser level.
+        if size and stride and correction.scale > 1 and np.isclose(size, stride * correction.scale):
+            changes["patch_size"] = size
+    moved = _moved(patches, correction, **changes)
+    note = f"{_CORRECTED} on request: {whole.in_words()}."
+    if moved.patch_size != patches.patch_size:
+        note += f" That makes the patches {moved.patch_size:g} {moved.unit}."
+    return replace(moved, notes=(*(n for n in moved.notes if not n.startswith(_CORRECTED)), note))
+
+
+def _moved(patches: _Patches, correction: Correction, **changes: Any) -> _Patches:
+    lengths = ["patch_size", *["stride"] * isinstance(patches, Bag)]
+    moved = {name: (old := getattr(patches, name)) and old * correction.scale for name in lengths}
+    coords = None if patches.coords is None else correction.apply(patches.coords)
+    return replace(patches, **{**moved, "coords": coords, **changes})

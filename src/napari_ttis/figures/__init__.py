@@ -1,0 +1,1 @@
+"""Figures, reports and exports, drawn from saved results with no display."""

@@ -1,0 +1,1 @@
+"""Review sessions: worklists, entries and their summaries. Nothing here imports torch."""
