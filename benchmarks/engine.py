@@ -18,6 +18,7 @@ from napari_ttis.core.groups import Groups
 from napari_ttis.core.sampling import order_views
 
 K = 16
+POSITION_SEEDS = 10
 SETTINGS = ttis.Settings(clusters=K)
 
 
@@ -56,8 +57,9 @@ def _compare(kind: str, bag: ttis.Bag, peak: float) -> dict[str, str]:
     groups = Groups(clusters)
     members = [groups[group] for group in range(len(groups))]
 
-    def reference() -> tuple[float, float]:
-        spatial, within = KMeans(K, n_init=10, random_state=0).fit(coords).inertia_, 0.0
+    def reference() -> float:
+        KMeans(K, n_init=10, random_state=0).fit(coords)
+        within = 0.0
         for rows in members:
             fit = KMeans(K, n_init=10, random_state=0).fit(features[rows])
             within += inertia(features[rows], fit.labels_)
@@ -67,7 +69,7 @@ def _compare(kind: str, bag: ttis.Bag, peak: float) -> dict[str, str]:
                 central = np.linalg.norm(points - points.mean(axis=0), axis=1).argmin()
                 for first in (central, *scores[:, own].argmax(axis=1)):
                     _farthest_points(points, first)
-        return spatial, within
+        return within
 
     def with_faiss() -> None:
         for points in (coords.astype(np.float32), *(features[rows] for rows in members)):
@@ -81,7 +83,7 @@ def _compare(kind: str, bag: ttis.Bag, peak: float) -> dict[str, str]:
             peer.train(points)
             peer.assign(points)
 
-    reference_seconds, (spatial, within) = timed(reference, 1 if large else 3)
+    reference_seconds, within = timed(reference, 1 if large else 3)
     faiss_seconds, _ = timed(with_faiss, 1 if large else 3)
     stage_seconds = np.ptp(moments["Clustering embeddings"])
     gram_flops = (groups.sizes.astype(float) ** 2).sum() * features.shape[1]
@@ -91,11 +93,23 @@ def _compare(kind: str, bag: ttis.Bag, peak: float) -> dict[str, str]:
         "Ours": f"{seconds:.2f} s",
         "Reference": f"{reference_seconds:.1f} s ({reference_seconds / seconds:.1f}×)",
         "faiss": f"{faiss_seconds:.1f} s ({faiss_seconds / seconds:.1f}×)",
-        "Inertia, positions": f"{inertia(coords, clusters) / spatial - 1:+.2%}",
+        "Inertia, positions": _position_inertia(coords),
         "Inertia, embeddings": f"{inertia(features, subclusters) / within - 1:+.2%}",
         "Largest stage": f"{stage_seconds:.2f} s",
         "Of the product rate": share,
     }
+
+
+def _position_inertia(coords: np.ndarray) -> str:
+    """One clustering in the plane is a matter of luck for both sides, so take several seeds."""
+    blank = np.zeros((len(coords), 1), np.float32)
+    ours, theirs = np.empty((2, POSITION_SEEDS))
+    for seed in range(POSITION_SEEDS):
+        settings = ttis.Settings(clusters=K, seed=seed)
+        ours[seed] = inertia(coords, cluster(CpuBackend(blank), blank, coords, settings, None)[0])
+        theirs[seed] = KMeans(K, n_init=10, random_state=seed).fit(coords).inertia_
+    each = ours / theirs - 1
+    return f"{ours.mean() / theirs.mean() - 1:+.2%} ({each.min():+.2%} to {each.max():+.2%})"
 
 
 def _farthest_points(points: np.ndarray, first: int) -> list[int]:

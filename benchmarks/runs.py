@@ -51,7 +51,9 @@ def _on_cuda(count: int) -> dict[str, str]:
     seconds, result = timed(lambda: from_host_arrays("cuda"), 9)
     peak = torch.cuda.max_memory_allocated()
     analysis = Analysis(bag, model, device="cuda")
-    slider, _ = timed(lambda: analysis.run(ttis.Settings(ratio=0.5), reuse=result), 9)
+    slider, _ = timed(
+        lambda: analysis.run(ttis.Settings(ratio=0.5), reuse=result, stand_ins=False), 9
+    )
     ttis.run(synthetic_bag(500), device="cpu")  # compiles the kernels
     cpu_seconds, on_cpu = timed(lambda: from_host_arrays("cpu"))
     ratio = inertia(bag.features, result.subclusters) / inertia(bag.features, on_cpu.subclusters)

@@ -28,7 +28,7 @@ def test_every_layout_survives_saving(name, tmp_path, path):
     save_model(model, path)
     again = load_model(path)
     assert replace(again.info, source=None) == replace(model.info, source=None)
-    assert all(map(torch.equal, again.pool(features(70)), model.pool(features(70))))
+    torch.testing.assert_close(again.pool(features(70)), model.pool(features(70)), rtol=0, atol=0)
 
 
 def test_a_new_model_keeps_its_names_options_and_encoder(path):

@@ -19,14 +19,14 @@ def model(request, tmp_path):
 def test_a_pass_repeats_exactly_and_leaves_its_input_alone(model, device):
     model, bag = model.to(device), features(700).to(device)
     first, second = model.pool(bag), model.pool(bag)
-    assert all(map(torch.equal, first, second))
+    torch.testing.assert_close(first, second, rtol=0, atol=0)
     assert torch.equal(bag.cpu(), features(700))
 
 
 @torch.inference_mode()
 def test_identical_patches_give_finite_answers(model, device):
     pooled = model.to(device).pool(torch.zeros(100, WIDTH, device=device))
-    assert all(part.isfinite().all() for part in pooled)
+    assert all(part.isfinite().all() for part in pooled if part is not None)
 
 
 @pytest.mark.parametrize("name", ["mhim_gated", "trident", "clam_sb", "clam_mb"])

@@ -55,7 +55,8 @@ def find_misfit(
     elif now.on_tissue < 0.5:
         finding = f"{100 * (1 - now.on_tissue):.0f} % of the patches lie on glass."
     elif tiled_size is not None and tuple(tiled_size) != slide.size:
-        finding = f"they were cut from {tiled_size[0]:,} × {tiled_size[1]:,} px, but the slide is {slide_size}."
+        width, height = tiled_size
+        finding = f"they were cut from {width:,} × {height:,} px, but the slide is {slide_size}."
     elif now.on_tissue > 0.95 and now.covered > 0.5:
         return None
 

@@ -1,4 +1,4 @@
-"""Lists of patches that are worth a look, each in the order in which to show it, and their pictures."""
+"""Ordered lists of patches that are worth a look, and their pictures."""
 
 from collections.abc import Callable
 from functools import partial
@@ -65,7 +65,7 @@ def strongest_evidence(result: Result, class_index: int) -> Ints:
 
 
 def members(result: Result, level: str, cluster: int) -> Ints:
-    """A cluster's rows, those that most views kept first. `level` is "clusters" or "subclusters"."""
+    """A cluster's rows, the most often kept first. `level` is "clusters" or "subclusters"."""
     rows = np.flatnonzero(getattr(result, level) == cluster)
     return rows[np.argsort(-result.votes[rows], kind="stable")]
 

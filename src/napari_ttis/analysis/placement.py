@@ -78,7 +78,7 @@ def placed(
         correction = AUTO if wanted == AUTO else Correction.parse(wanted)
     if patch_size is not None and patches.unit == "µm" and slide is None:
         raise InputError(
-            f"The positions of {patches.slide_id} are in µm, so a patch size in pixels needs the slide."
+            f"The positions of {patches.slide_id} are in µm. A patch size in px needs the slide."
         )
     if correction == AUTO and slide is None:
         raise InputError("An automatic correction needs the slide. Give it, or name the steps.")
@@ -94,16 +94,15 @@ def placed(
     if slide is None or (misfit := misfit_of(patches)) is None:
         return patches
 
-    advice = f"Likely cause: {misfit.cause}. Choose the slide that was tiled"
-    if offer := offered_correction(patches, misfit):
-        advice = f"Likely cause: {misfit.cause}. To mend it, {misfit.correction and misfit.correction.in_words()} (--fix-coords {offer})"
+    remedy = "Choose the slide that was tiled"
+    if misfit.correction is not None:
+        flag = f"--fix-coords {_after(patches, misfit.correction)}"
+        remedy = f"To mend the coordinates, {misfit.correction.in_words()} ({flag})"
+    about = f"{slide.source.path.name}: {misfit.finding} Likely cause: {misfit.cause}. {remedy}."
     if misfit.is_outside:
         name = patches.name if isinstance(patches, Bag) else f"the result {patches.slide_id}"
-        raise MisfitError(
-            f"The coordinates in {name} do not fit {slide.source.path.name}: {misfit.finding} {advice}.",
-            misfit.correction,
-        )
-    note = f"{_MISALIGNED}{slide.source.path.name}: {misfit.finding} {advice}."
+        raise MisfitError(f"The coordinates in {name} do not fit {about}", misfit.correction)
+    note = _MISALIGNED + about
     return replace(patches, notes=(note, *patches.notes))
 
 
@@ -112,13 +111,6 @@ def misfit_of(patches: Bag | Result) -> Misfit | None:
         return None
     tiled_size = patches.tiled_size if isinstance(patches, Bag) else None
     return find_misfit(patches.coords, patches.patch_size, patches.slide, tiled_size)
-
-
-def offered_correction(patches: Bag | Result, misfit: Misfit) -> Correction | None:
-    """What would have to be done to the file's own coordinates."""
-    if misfit.correction is None or patches.correction is None:
-        return misfit.correction
-    return patches.correction.then(misfit.correction)
 
 
 def with_its_slide(
@@ -147,6 +139,11 @@ def with_its_slide(
     return placed(result, slide.info), slide
 
 
+def _after(patches: Bag | Result, correction: Correction) -> Correction:
+    """What the file's own coordinates need, given that these may be corrected already."""
+    return patches.correction.then(correction) if patches.correction else correction
+
+
 def _in_pixels(patches: _Patches, slide: SlideInfo, given: dict[str, Any]) -> _Patches:
     if slide.mpp is None:
         raise InputError(
@@ -158,7 +155,7 @@ def _in_pixels(patches: _Patches, slide: SlideInfo, given: dict[str, Any]) -> _P
 
 
 def _corrected(patches: _Patches, correction: Correction, given: dict[str, Any]) -> _Patches:
-    whole = patches.correction.then(correction) if patches.correction else correction
+    whole = _after(patches, correction)
     changes: dict[str, Any] = {"correction": whole, **given}
     if isinstance(patches, Bag):
         changes["tiled_size"] = None  # the user has said how the two frames relate
@@ -175,6 +172,7 @@ def _corrected(patches: _Patches, correction: Correction, given: dict[str, Any])
 
 def _moved(patches: _Patches, correction: Correction, **changes: Any) -> _Patches:
     lengths = ["patch_size", *["stride"] * isinstance(patches, Bag)]
-    moved = {name: (old := getattr(patches, name)) and old * correction.scale for name in lengths}
+    known = {name: length for name in lengths if (length := getattr(patches, name))}
+    moved = {name: length * correction.scale for name, length in known.items()}
     coords = None if patches.coords is None else correction.apply(patches.coords)
     return replace(patches, **{**moved, "coords": coords, **changes})

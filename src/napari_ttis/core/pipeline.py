@@ -147,7 +147,7 @@ class Analysis:
         if "class" in views and len(encoders) > 1:
             notes.append(
                 "The class vectors and the embeddings come from different encoders "
-                f"({' and '.join(sorted(map(str, encoders)))}), so their similarity may mean little."
+                f"({' and '.join(sorted(map(str, encoders)))}), so their match may mean little."
             )
         if budget < len(groups):
             notes.append(

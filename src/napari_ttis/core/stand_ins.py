@@ -37,7 +37,7 @@ def _nearest_kept(features: Tensor, groups: Groups, kept: Array) -> Ints:
     for batch in batches(groups.sizes[by_size], lambda size: size * (size + width), budget, 0.5):
         slots, real = padded_slots(groups, by_size[batch])
         rows = groups.rows[slots]
-        wanted = kept.any(axis=0)[rows] & real
+        wanted = kept[:, rows].any(axis=0) & real
         places = np.argsort(~wanted, axis=1, kind="stable")[:, : max(1, wanted.sum(axis=1).max())]
         candidates = np.take_along_axis(rows, places, axis=1)
         allowed = kept[:, candidates] & np.take_along_axis(wanted, places, axis=1)
