@@ -1,0 +1,223 @@
+"""Regions that someone outlined on a slide, from QuPath GeoJSON or ASAP XML."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+from xml.etree import ElementTree
+
+import numpy as np
+import shapely
+
+from napari_ttis.core.errors import InputError
+from napari_ttis.io.files import PathLike, existing_file
+from napari_ttis.io.suffixes import ANNOTATIONS, id_of
+
+MAX_BYTES = 100_000_000
+MAX_REGIONS = 50_000
+UNCLASSIFIED = "Unclassified"
+TUMOUR = "Tumor"
+
+_MAX_COORDINATE = 2**31
+_FORMATS = "Choose GeoJSON exported from QuPath, or XML saved by ASAP."
+_ONLY_ANNOTATIONS = "Export only the annotations, without detections or cells."
+_NO_AREA, _DETECTIONS = "points, lines or shapes without an area", "detections, cells or tiles"
+_DETECTED = ("detection", "cell", "tile")
+_TUMOUR_GROUPS = {"_0", "_1", "tumor", "metastases"}
+_FOLDERS = ("annotations", "annotation", "lesion_annotations", "geojson", "xml", "qupath", "asap")
+
+
+class Region(NamedTuple):
+    label: str
+    geometry: Any
+    """A valid shapely Polygon or MultiPolygon, in level-0 pixels."""
+
+
+@dataclass(frozen=True, eq=False)
+class Annotations:
+    path: Path
+    regions: tuple[Region, ...]
+    notes: tuple[str, ...] = ()
+    """What was left out, repaired, moved or subtracted."""
+
+
+def read_annotations(path: PathLike, *, origin: tuple[int, int] = (0, 0)) -> Annotations:
+    """Read the outlined areas. `origin` is the slide's, since QuPath counts from there."""
+    file = existing_file(path, "annotations")
+    if (size := file.stat().st_size) > MAX_BYTES:
+        raise InputError(
+            f"{file} has {size / 1e6:,.0f} MB, but the limit for annotations is "
+            f"{MAX_BYTES / 1e6:,.0f} MB. {_ONLY_ANNOTATIONS}"
+        )
+    drawing = _Drawing(file)
+    try:
+        if file.suffix.lower() == ".xml":
+            _read_asap(drawing)
+        else:
+            _read_geojson(drawing, origin)
+    except InputError:
+        raise
+    except Exception as error:  # any member can be missing, or of the wrong type
+        raise InputError(
+            f"{file} cannot be read as annotations ({type(error).__name__}: {error}). "
+            f"It is damaged, or another kind of file. {_FORMATS}"
+        ) from error
+    return drawing.finished()
+
+
+def find_annotations(slide_path: Path) -> list[Path]:
+    """The slide's namesakes, beside it or in an annotations folder in or beside its own."""
+    home, names = slide_path.absolute().parent, (id_of(slide_path), slide_path.name)
+    folders = [home] + [
+        folder
+        for parent in (home, home.parent)
+        for folder in sorted(parent.glob("*/"))
+        if folder.name.lower() in _FOLDERS
+    ]
+    return [
+        file
+        for folder in dict.fromkeys(folders)
+        for file in sorted(folder.glob("*"))
+        if file.stem in names and file.suffix.lower() in ANNOTATIONS and _looks_annotated(file)
+    ]
+
+
+def _looks_annotated(file: Path) -> bool:
+    """Scanners and tilers keep their metadata in namesakes too."""
+    try:
+        with file.open("rb") as opened:
+            start = opened.read(1 << 16)
+    except OSError:
+        return False
+    return file.suffix.lower() == ".geojson" or b"<ASAP_" in start or b'"Feature' in start
+
+
+class _Drawing:
+    """Collects valid regions, and keeps count of the rest."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.repaired = path, 0
+        self.regions: list[Region] = []
+        self.notes: list[str] = []
+        self.left_out: Counter[str] = Counter()
+
+    def add(self, label: str, polygons: list[Any], origin: Any = (0, 0)) -> None:
+        """Add a region. Each polygon is a list of rings: its outline, then its holes."""
+        parts = []
+        for polygon in polygons:
+            rings = [self._ring(points, origin) for points in polygon]
+            if rings and len(rings[0]) >= 3:
+                parts.append(shapely.Polygon(rings[0], [r for r in rings[1:] if len(r) >= 3]))
+        valid = shapely.make_valid(parts, method="structure", keep_collapsed=False)
+        geometry = shapely.union_all(valid)
+        if not geometry.area:
+            self.left_out[_NO_AREA] += 1
+            return
+        self.repaired += not shapely.is_valid(parts).all()
+        self.regions.append(Region(label, geometry))
+        if len(self.regions) > MAX_REGIONS:
+            raise InputError(
+                f"{self.path} holds more than the limit of {MAX_REGIONS:,} regions. "
+                f"{_ONLY_ANNOTATIONS}"
+            )
+
+    def _ring(self, points: Any, origin: Any) -> Any:
+        ring = np.array([(x, y) for x, y, *_ in points], np.float64).reshape(-1, 2) + origin
+        if not (np.abs(ring) < _MAX_COORDINATE).all():
+            raise InputError(
+                f"{self.path} holds non-finite (NaN, infinite) or enormous coordinates, but "
+                "level-0 pixels are expected. Export the annotations again."
+            )
+        return ring
+
+    def finished(self) -> Annotations:
+        notes = [f"Left out: {kind} ({count:,})." for kind, count in self.left_out.items()]
+        if self.repaired:
+            notes.append(f"Repaired: outlines that cross themselves ({self.repaired:,}).")
+        if not self.regions:
+            notes.append(f"{self.path.name} outlines no area.")
+        return Annotations(self.path, tuple(self.regions), (*self.notes, *notes))
+
+
+def _read_geojson(drawing: _Drawing, origin: tuple[int, int]) -> None:
+    features = document = json.loads(drawing.path.read_bytes())
+    if isinstance(document, dict):
+        features = document["features"] if document["type"] == "FeatureCollection" else [document]
+        origin = document.get("napari_ttis", {}).get("origin", origin)
+    x, y = origin
+    if x or y:
+        drawing.notes.append(
+            f"The annotations count from the scanned bounds, as in QuPath: x {x:,}, y {y:,}."
+        )
+    for feature in features:
+        properties = feature.get("properties") or {}
+        kind = properties.get("objectType") or properties.get("object_type") or feature.get("id")
+        # QuPath 0.2 wrote the kind as an id, such as PathCellObject.
+        if str(kind).lower().removeprefix("path").removesuffix("object") in _DETECTED:
+            drawing.left_out[_DETECTIONS] += 1
+        elif geometry := feature["geometry"] if feature["type"] == "Feature" else feature:
+            drawing.add(_label(properties), list(_polygons(geometry)), (x, y))
+
+
+def _label(properties: dict[str, Any]) -> str:
+    label = properties.get("classification")
+    if isinstance(label, dict):
+        label = label.get("name") or ": ".join(label.get("names", ()))
+    return str(label or properties.get("name") or UNCLASSIFIED)
+
+
+def _polygons(geometry: dict[str, Any]) -> Iterator[Any]:
+    match geometry["type"]:
+        case "Polygon":
+            yield geometry["coordinates"]
+        case "MultiPolygon":
+            yield from geometry["coordinates"]
+        case "GeometryCollection":
+            for member in geometry["geometries"]:
+                yield from _polygons(member)
+        case "Point" | "MultiPoint" | "LineString" | "MultiLineString":
+            pass
+        case other:
+            raise ValueError(f"{other!r} is not a GeoJSON geometry")
+
+
+class _WithoutEntities(ElementTree.TreeBuilder):
+    def doctype(self, name: str, pubid: str | None, system: str | None) -> None:
+        raise ValueError("it has a DOCTYPE, whose entities can expand without limit")
+
+
+def _read_asap(drawing: _Drawing) -> None:
+    parser = ElementTree.XMLParser(target=_WithoutEntities())
+    root = ElementTree.parse(drawing.path, parser).getroot()
+    if root.tag != "ASAP_Annotations":
+        found = "Aperio ImageScope's XML" if root.tag == "Annotations" else f"<{root.tag}> XML"
+        raise InputError(f"{drawing.path} is {found}, not <ASAP_Annotations>. {_FORMATS}")
+    for annotation in root.iterfind("Annotations/Annotation"):
+        corners = sorted(annotation.iter("Coordinate"), key=lambda c: int(c.get("Order", 0)))
+        # ASAP writes numbers in the computer's locale.
+        ring = [[float(c.attrib[axis].replace(",", ".")) for axis in "XY"] for c in corners]
+        is_area = annotation.get("Type", "Polygon").lower() in ("polygon", "spline", "rectangle")
+        group = annotation.get("PartOfGroup") or "None"
+        drawing.add(UNCLASSIFIED if group == "None" else group, [[ring]] if is_area else [])
+    _subtract_exclusions(drawing)
+
+
+def _subtract_exclusions(drawing: _Drawing) -> None:
+    """CAMELYON outlines the healthy islands in a tumour as a group of their own."""
+    groups = {region.label.lower() for region in drawing.regions}
+    if not groups & _TUMOUR_GROUPS:
+        return
+    excluding = {"_2", "exclusion"} | ({"normal"} if "metastases" in groups else set())
+    islands = shapely.STRtree([shape for g, shape in drawing.regions if g.lower() in excluding])
+    regions = []
+    for group, shape in drawing.regions:
+        if group.lower() in _TUMOUR_GROUPS:
+            inside = islands.geometries[islands.query(shape, "intersects")]
+            regions.append(Region(TUMOUR, shape - shapely.union_all(inside)))
+        elif group.lower() not in excluding:
+            regions.append(Region(group, shape))
+    drawing.regions = [region for region in regions if region.geometry.area]
+    if count := len(islands.geometries):
+        drawing.notes.append(f"Subtracted from the tumour, as in CAMELYON: exclusions ({count:,}).")
