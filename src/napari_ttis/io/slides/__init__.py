@@ -6,6 +6,7 @@ from napari_ttis.core.errors import InputError
 from napari_ttis.io.files import PathLike, existing_file, existing_folder
 from napari_ttis.io.slides.base import Slide
 from napari_ttis.io.slides.flat import read_flat_image
+from napari_ttis.io.slides.ome_zarr import is_ome_zarr as is_ome_zarr
 from napari_ttis.io.slides.tiff import TiffSlide
 from napari_ttis.io.slides.vendor import VendorSlide, needs_openslide
 from napari_ttis.io.suffixes import FLAT_IMAGES, SLIDES, id_of
