@@ -6,13 +6,15 @@ FLAT_IMAGES = (".png", ".jpg", ".jpeg")
 PYRAMIDS = (".svs", ".tif", ".tiff", ".ndpi", ".mrxs", ".scn", ".bif", ".vms", ".svslide", ".dcm")
 STORES = (".zarr",)
 SLIDES = PYRAMIDS + FLAT_IMAGES + STORES
-EMBEDDINGS = (".h5", ".hdf5", ".pt", ".npz", ".npy", ".zip", *STORES)
-MODELS = (".pt", ".pth", ".ckpt", ".safetensors")
+HDF5 = (".h5", ".hdf5")
+EMBEDDINGS = (*HDF5, ".pt", ".npz", ".npy", ".zip", *STORES)
+TORCH_FILES = (".pt", ".pth")
+MODELS = (*TORCH_FILES, ".ckpt", ".safetensors")
 RESULTS = (".ttis",)
 ANNOTATIONS = (".geojson", ".json", ".xml")
 CLASS_VECTORS = (".vectors",)
 
-_DOUBLE = (".ome.tif", ".ome.tiff", ".ome.zarr", ".zarr.zip")
+_DOUBLE = (".ome.tif", ".ome.tiff", ".ome.zarr", ".zarr.zip", ".features.h5", ".features.pt")
 
 
 def id_of(path: Path) -> str:
@@ -21,3 +23,8 @@ def id_of(path: Path) -> str:
         if path.name.lower().endswith(suffix):
             return path.name[: -len(suffix)]
     return path.name
+
+
+def pairing_id(path: Path) -> str:
+    """What a slide and its embeddings have in common. Tools name those of a.ome.tif a.ome.h5."""
+    return id_of(path).removesuffix(".ome")

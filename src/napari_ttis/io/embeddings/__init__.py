@@ -12,11 +12,14 @@ from napari_ttis.core.bag import Bag, as_numbers, check_shape
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.geometry import grid_step
 from napari_ttis.core.progress import report
+from napari_ttis.io.embeddings.listing import embedding_files_in
 from napari_ttis.io.files import PathLike, existing_file, source_of
 from napari_ttis.io.hdf5 import check_memory, reading
 from napari_ttis.io.slides import open_slide
 from napari_ttis.io.slides.base import Slide
 from napari_ttis.io.suffixes import id_of
+
+__all__ = ["embedding_files_in", "read_embeddings"]
 
 _BLOCK_ROWS = 4096
 

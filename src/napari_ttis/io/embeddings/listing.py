@@ -1,0 +1,102 @@
+"""Telling bags from the other files that tools leave among them, by their headers alone."""
+
+import zipfile
+from pathlib import Path
+
+import h5py
+
+from napari_ttis.core.errors import InputError
+from napari_ttis.io import suffixes
+from napari_ttis.io.embeddings.headers import npy_header, npz_headers
+from napari_ttis.io.files import existing_folder
+from napari_ttis.io.kinds import FEATURE_NAMES, kind_of, saved_tensor_shape
+
+COORDINATE_NAMES = ("coords", "coordinates", "coords_patching")
+
+_NOT_BAGS = (".index.npz", ".index.npy", ".coordinates.npz")
+_HDF5_BESIDE_TENSORS = {"pt_files": "h5_files", "pt": "h5"}
+
+
+def embedding_files_in(folder: Path) -> list[Path]:
+    """The bags in a folder, or in the `h5_files` and `pt_files` that CLAM makes in it."""
+    if kind_of(existing_folder(folder, "embeddings")) == "embeddings":
+        return [folder]
+    inner = [folder / name for pair in _HDF5_BESIDE_TENSORS.items() for name in pair]
+    try:
+        paths = [path for f in (folder, *inner) if f.is_dir() for path in f.iterdir()]
+    except OSError as error:
+        raise InputError(f"Cannot list {folder}: {error.strerror}. Ask for access.") from error
+    return without_duplicates(sorted(filter(may_be_a_bag, paths)))
+
+
+def may_be_a_bag(path: Path) -> bool:
+    """False for what is surely something else. A damaged bag passes, so that it fails by name."""
+    name = path.name.lower()
+    if name.startswith(".") or name.endswith(_NOT_BAGS) or not name.endswith(suffixes.EMBEDDINGS):
+        return False
+    try:
+        if path.is_dir():
+            return kind_of(path) == "embeddings" and _store_may_be_a_bag(path)
+        if name.endswith(".zip"):
+            return name.endswith(".zarr.zip")
+        if name.endswith(".pt") and kind_of(path) != "embeddings":
+            return path.parent.name in _HDF5_BESIDE_TENSORS
+        shapes = shapes_in(path)
+    except (OSError, ValueError, LookupError, RuntimeError, zipfile.BadZipFile):
+        return True
+    shape = next((shapes[name] for name in FEATURE_NAMES if name in shapes), None)
+    if shape is None:
+        return not any(name in shapes for name in COORDINATE_NAMES)
+    return len(shape) > 1 or 0 in shape
+
+
+def without_duplicates(bags: list[Path]) -> list[Path]:
+    """Leave out each `.pt` that CLAM or Mussel wrote as a copy of an `.h5` among these."""
+    known = set(bags)
+    return [
+        path
+        for path in bags
+        if not any(twin in known and _same_shape(path, twin) for twin in hdf5_twins(path))
+    ]
+
+
+def hdf5_twins(path: Path) -> list[Path]:
+    """Where the `.h5` with the same rows as this `.pt` would be."""
+    if path.suffix.lower() not in suffixes.TORCH_FILES:
+        return []
+    folders = [path.parent]
+    if beside := _HDF5_BESIDE_TENSORS.get(path.parent.name):
+        folders.append(path.parent.parent / beside)
+    return [folder / (path.stem + suffix) for folder in folders for suffix in suffixes.HDF5]
+
+
+def shapes_in(path: Path) -> dict[str, tuple[int, ...]]:
+    """The shapes of a file's features and positions, by name."""
+    suffix = path.suffix.lower()
+    if suffix in suffixes.HDF5:
+        with h5py.File(path, "r") as file:
+            found = {name: file.get(name) for name in FEATURE_NAMES + COORDINATE_NAMES}
+            return {name: d.shape or () for name, d in found.items() if isinstance(d, h5py.Dataset)}
+    if suffix == ".npz":
+        with zipfile.ZipFile(path) as archive:
+            return {name: header.shape for name, header in npz_headers(archive).items()}
+    if suffix == ".npy":
+        with path.open("rb") as file:
+            header = npy_header(file)
+        is_positions = header.shape[1:] == (2,) or header.dtype.names
+        return {"coords" if is_positions else "features": header.shape}
+    shape = saved_tensor_shape(path)
+    return {} if shape is None else {"coords" if shape[1:] == (2,) else "features": shape}
+
+
+def _same_shape(tensor: Path, twin: Path) -> bool:
+    try:
+        shape = shapes_in(tensor).get("features")
+        return shape is None or shape in shapes_in(twin).values()
+    except (OSError, ValueError, LookupError, RuntimeError):
+        return False
+
+
+def _store_may_be_a_bag(store: Path) -> bool:
+    """LazySlide saves a store after tiling too, which has outlines but no table yet."""
+    return not (store / "shapes").is_dir() or (store / "tables").is_dir()
