@@ -1,0 +1,46 @@
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+import napari_ttis as ttis
+from napari_ttis.cli import options
+from napari_ttis.core.errors import InputError
+
+
+def export(
+    file: Annotated[Path, typer.Argument(metavar="RESULT", help="A saved .ttis result.")],
+    out: Annotated[
+        Path, typer.Option(metavar="FILE", help="A .geojson file for QuPath, or a .csv table.")
+    ],
+    slides: options.SlideFolder = None,
+    origin: Annotated[
+        Literal["bounds", "canvas"],
+        typer.Option(
+            case_sensitive=False,
+            help="GeoJSON counts from the scanned bounds, as QuPath does, or from the whole "
+            "canvas, as OpenSlide does.",
+        ),
+    ] = "bounds",
+) -> None:
+    """Export a result's patches as GeoJSON for QuPath, or as a table."""
+    from napari_ttis.analysis.placement import with_its_slide
+    from napari_ttis.figures.exports import export_result
+
+    result = ttis.load_result(file)
+    if out.exists() and out.samefile(file.expanduser()):
+        raise InputError(f"{out} is the result itself. Export it under another name.")
+    # A result that was run with its slide holds all that an export needs.
+    if slides is not None:
+        result, _ = with_its_slide(result, slides=slides)
+    export_result(result, out, origin=origin)
+
+    notes = list(result.notes)
+    if result.slide is None and origin == "bounds" and out.suffix.lower() == ".geojson":
+        notes.append(
+            "The slide is not known, so positions count from its canvas. In QuPath they will be "
+            "shifted if it has scanned bounds, as .mrxs and .scn do. Give --slides DIR to be sure."
+        )
+    typer.echo(f"Wrote {out}")
+    for note in notes:
+        typer.echo(f"Warning: {note}", err=True)

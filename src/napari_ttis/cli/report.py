@@ -1,0 +1,75 @@
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import napari_ttis as ttis
+from napari_ttis.cli import options
+from napari_ttis.core.errors import InputError
+from napari_ttis.io import suffixes
+
+if TYPE_CHECKING:
+    from napari_ttis.core.result import Result
+    from napari_ttis.io.slides.base import Slide
+
+
+def report(
+    results: Annotated[
+        list[Path], typer.Argument(metavar="RESULT...", help="Saved results, or folders of them.")
+    ],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The .html file to write.")],
+    slides: options.SlideFolder = None,
+    no_slides: Annotated[
+        bool, typer.Option("--no-slides", help="Open no slide: use the results' thumbnails.")
+    ] = False,
+    hide_names: Annotated[
+        bool, typer.Option("--hide-names", help="Call the slides Slide 1, Slide 2 and so on.")
+    ] = False,
+) -> None:
+    """Write one HTML file that shows results to someone without Python."""
+    from napari_ttis.analysis.placement import with_its_slide
+    from napari_ttis.figures.report import check_count, report_path, write_report
+
+    if no_slides and slides is not None:
+        raise InputError("--slides and --no-slides contradict each other. Give one of them.")
+    target = report_path(out)
+    files = list(dict.fromkeys(file for given in results for file in _result_files(given)))
+    check_count(len(files))
+
+    def cases() -> Iterator[tuple["Result", "Slide | None"]]:
+        for file in files:
+            result = ttis.load_result(file)
+            if target.exists() and target.samefile(file):
+                raise InputError(f"{out} is one of the results. Write the report elsewhere.")
+            if no_slides or not result.can_be_overlaid or not (result.slide or slides):
+                yield result, None
+            else:
+                yield with_its_slide(result, slides=slides)
+
+    # A missing slide should stop the command now, not after minutes of drawing.
+    unknown = [
+        result.slide_id for result, _ in cases() if result.coords is not None and not result.slide
+    ]
+    write_report(cases(), target, hide_names=hide_names)
+    typer.echo(f"Wrote {out}")
+    if unknown and not no_slides:
+        typer.echo(
+            f"Warning: No tissue is shown for {', '.join(unknown)}. Give the slides' folder "
+            "(--slides DIR).",
+            err=True,
+        )
+
+
+def _result_files(given: Path) -> list[Path]:
+    path = given.expanduser().absolute()
+    if not path.is_dir():
+        return [path]
+    found = sorted(
+        file
+        for file in path.iterdir()
+        if file.suffix.lower() in suffixes.RESULTS and not file.name.startswith(".")
+    )
+    if not found:
+        raise InputError(f"{path} holds no .ttis result. Choose the --out folder of a run.")
+    return found

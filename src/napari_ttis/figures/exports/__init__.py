@@ -1,0 +1,51 @@
+"""A result for other programs: GeoJSON for QuPath, or a table of its patches."""
+
+from pathlib import Path
+
+from napari_ttis.core.errors import InputError
+from napari_ttis.core.result import Result
+from napari_ttis.figures.exports.geojson import write_geojson
+from napari_ttis.figures.exports.measurements import measurements
+from napari_ttis.io.files import PathLike
+from napari_ttis.io.tables import write_csv
+
+SUFFIXES = (".geojson", ".csv")
+ORIGINS = ("bounds", "canvas")
+
+
+def export_result(result: Result, path: PathLike, *, origin: str = "bounds") -> None:
+    """Write the format that the suffix names. The file appears only once it is whole.
+
+    Parameters
+    ----------
+    origin
+        Where GeoJSON counts from: the corner of the scanned "bounds", as QuPath does, or of the
+        whole "canvas", as OpenSlide does. A table always counts from the canvas.
+    """
+    file = Path(path).expanduser().absolute()
+    if file.suffix.lower() not in SUFFIXES:
+        raise InputError(f"{file} names no export format. End it in {' or '.join(SUFFIXES)}.")
+    if origin not in ORIGINS:
+        raise InputError(f"The origin is '{origin}'. Choose {' or '.join(ORIGINS)}.")
+    if file.suffix.lower() == ".csv":
+        _write_table(result, file)
+    else:
+        write_geojson(
+            result, file, result.slide.origin if result.slide and origin == "bounds" else (0, 0)
+        )
+
+
+def _write_table(result: Result, path: Path) -> None:
+    def place(row: int) -> dict[str, object]:
+        if result.coords is None:
+            return {}
+        x, y = result.coords[row].tolist()
+        return {"x": x, "y": y, "size": result.patch_size, "unit": result.unit}
+
+    write_csv(
+        path,
+        [
+            {"slide_id": result.slide_id, "patch": row, **place(row), **values}
+            for row, values in enumerate(measurements(result))
+        ],
+    )

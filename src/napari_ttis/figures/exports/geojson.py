@@ -1,0 +1,106 @@
+"""GeoJSON as QuPath reads it: an annotation for each spatial cluster, and a tile for each patch."""
+
+import json
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import shapely
+
+from napari_ttis.core.arrays import Array
+from napari_ttis.core.errors import InputError
+from napari_ttis.core.progress import report
+from napari_ttis.core.result import Result
+from napari_ttis.figures.exports.measurements import measurements
+from napari_ttis.io.files import written_atomically
+from napari_ttis.overlay import palettes
+
+Feature = dict[str, Any]
+
+# QuPath refuses a classification that has a name but no colour.
+_EXCLUDED = {"name": "Excluded", "color": palettes.EXCLUDED}
+_BY_VOTES = [
+    {"name": "Dropped", "color": (200, 200, 200)},
+    *(
+        {"name": f"Kept by {views}", "color": colour}
+        for views, colour in zip(("1 view", "2 views", "3 views"), palettes.AGREEMENT, strict=True)
+    ),
+]
+_encode = json.JSONEncoder(allow_nan=False, separators=(",", ":")).encode
+
+
+def write_geojson(result: Result, path: Path, origin: tuple[int, int]) -> None:
+    """`origin` is subtracted from every position, and recorded so that a reader can add it."""
+    if result.coords is None:
+        raise InputError(
+            f"The patches of {result.slide_id} have no positions, which GeoJSON needs. "
+            "Export a .csv table instead."
+        )
+    if result.patch_size is None:
+        raise InputError(
+            f"The patch size of {result.slide_id} is unknown, and GeoJSON needs it. "
+            "Run again with a patch size (--patch-size), or export a .csv table."
+        )
+    if result.unit != "px":
+        raise InputError(
+            f"The positions of {result.slide_id} are in {result.unit}, but QuPath needs pixels. "
+            "Give the slide's folder (--slides DIR), or export a .csv table."
+        )
+    corners, size = result.coords - np.array(origin), result.patch_size
+    features = chain(_clusters(result, corners, size), _tiles(result, corners, size))
+    with written_atomically(path) as scratch, scratch.open("w", encoding="utf-8") as file:
+        about = _encode({"origin": [int(number) for number in origin]})
+        file.write(f'{{"type":"FeatureCollection","napari_ttis":{about},"features":[')
+        for index, feature in enumerate(features):
+            file.write(f"{',' if index else ''}\n{_encode(feature)}")
+        file.write("\n]}\n")
+
+
+def _tiles(result: Result, corners: Array, size: float) -> Iterator[Feature]:
+    for corner, values in zip(corners, measurements(result), strict=True):
+        left, top = corner.tolist()
+        right, bottom = left + size, top + size
+        ring = [[left, top], [right, top], [right, bottom], [left, bottom], [left, top]]
+        yield _feature(
+            {"type": "Polygon", "coordinates": [ring]},
+            objectType="tile",
+            classification=_EXCLUDED
+            if values["views"] is None
+            else _BY_VOTES[int(values["views"])],
+            measurements={name: value for name, value in values.items() if value is not None},
+        )
+
+
+def _clusters(result: Result, corners: Array, size: float) -> Iterator[Feature]:
+    colours = palettes.distinct_colours(result.clusters.max() + 1).tolist()
+    for cluster in np.unique(result.clusters[result.clusters >= 0]).tolist():
+        report(0.0)
+        own = corners[result.clusters == cluster]
+        name = f"Spatial cluster {cluster}"
+        yield _feature(
+            shapely.geometry.mapping(_outline(own, size)),
+            objectType="annotation",
+            name=name,
+            classification={"name": name, "color": colours[cluster]},
+            isLocked=True,
+            measurements={"cluster": cluster, "patches": len(own)},
+        )
+
+
+def _outline(corners: Array, size: float) -> Any:
+    """The union of the patches, without the hairline gaps that converted positions leave."""
+    seam = min(1, size / 4)
+    # Merging each row's runs first leaves far fewer boxes for the slow, general union.
+    x, y = corners[np.lexsort(corners.T)].T
+    breaks = np.flatnonzero((np.diff(y) != 0) | (np.diff(x) > size + seam))
+    first, last = np.append(0, breaks + 1), np.append(breaks, len(x) - 1)
+    far = size + seam
+    runs = shapely.box(x[first] - seam, y[first] - seam, x[last] + far, y[last] + far)
+    merged = shapely.union_all(runs).buffer(-seam, join_style="mitre")
+    return shapely.orient_polygons(shapely.set_precision(merged, 0.001).simplify(0))
+
+
+def _feature(geometry: dict[str, Any], **properties: Any) -> Feature:
+    return {"type": "Feature", "geometry": geometry, "properties": properties}

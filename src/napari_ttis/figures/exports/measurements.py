@@ -1,0 +1,61 @@
+"""The numbers of each patch, under the same names in every format."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from napari_ttis.analysis.evidence import attention_weights, evidence, has_evidence
+from napari_ttis.core.arrays import Array
+from napari_ttis.core.progress import report
+from napari_ttis.core.result import Result
+from napari_ttis.overlay.maps import percentiles
+
+Measurements = dict[str, float | None]
+
+_BLOCK_ROWS = 4096
+_OF_EXCLUDED_PATCHES = ("patch", "excluded")
+
+
+def measurements(result: Result) -> Iterator[Measurements]:
+    """One mapping for each row of the bag, all with the same names. None is a missing value."""
+    columns, count = _columns(result), len(result.clusters)
+    for first in range(0, count, _BLOCK_ROWS):
+        report(first / count)
+        block = [_listed(column[first : first + _BLOCK_ROWS]) for column in columns.values()]
+        for values in zip(*block, strict=True):
+            row = dict(zip(columns, values, strict=True))
+            if row["excluded"]:
+                row = dict.fromkeys(row) | {name: row[name] for name in _OF_EXCLUDED_PATCHES}
+            yield row
+
+
+def _columns(result: Result) -> dict[str, Array]:
+    rows = np.arange(len(result.clusters))
+    columns: dict[str, Array] = {
+        "patch": rows,
+        "excluded": result.clusters < 0,
+        "cluster": result.clusters,
+        "subcluster": result.subclusters,
+        "views": result.votes,
+    }
+    for name, view in result.views.items():
+        columns[f"kept_{name}"] = np.isin(rows, view.indices)
+    for name, view in result.views.items():
+        columns[f"start_{name}"] = np.isin(rows, np.intersect1d(view.starts, view.indices))
+    if result.attention is not None and result.model is not None:
+        score = "attention" if result.model.has_attention else "score"
+        columns[score] = result.attention
+        columns[f"{score}_percentile"] = percentiles(result, rows)
+        if (weights := attention_weights(result)) is not None:
+            columns["attention_share"] = weights
+    for index, name in enumerate(result.class_names if has_evidence(result) else ()):
+        columns[f"evidence({name})"] = evidence(result, index)
+    return columns
+
+
+def _listed(values: Array) -> list[float | None]:
+    if values.dtype.kind != "f":
+        return values.astype(np.int64).tolist()
+    # Nine digits restore a float32 exactly; more would only lengthen the file.
+    return [float(f"{value:.9g}") if math.isfinite(value) else None for value in values.tolist()]

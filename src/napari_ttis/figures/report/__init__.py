@@ -1,0 +1,119 @@
+"""The HTML report: one file that needs nothing but a browser."""
+
+import shutil
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from napari_ttis import __version__
+from napari_ttis.analysis.placement import with_its_slide
+from napari_ttis.core.errors import InputError
+from napari_ttis.core.provenance import same_content
+from napari_ttis.core.result import Result
+from napari_ttis.figures.report import facts, overview, patches
+from napari_ttis.figures.report.names import Names
+from napari_ttis.io.files import PathLike, written_atomically
+from napari_ttis.io.slides.base import Slide
+from napari_ttis.overlay.palettes import VIEW_COLOURS
+
+MAX_SLIDES = 200
+SUFFIXES = (".html", ".htm")
+
+Tables = Mapping[str, tuple[Sequence[str], Iterable[Sequence[Any]]]]
+"""Title → (columns, rows)."""
+
+_templates = jinja2.Environment(
+    loader=jinja2.PackageLoader(__name__),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_templates.filters |= {
+    "css": lambda colour: "#{:02x}{:02x}{:02x}".format(*colour),
+    "share": lambda share: f"{100 * share:.4f}%",
+    "percent": facts.percent,
+    "thousands": "{:,}".format,
+}
+_templates.globals |= {"view_colours": VIEW_COLOURS}
+
+
+def write_report(
+    cases: Iterable[tuple[Result, Slide | None]],
+    path: PathLike,
+    *,
+    hide_names: bool = False,
+    review_tables: Tables | None = None,
+) -> None:
+    """Write one or many slides into one file, which appears only once it is whole.
+
+    Parameters
+    ----------
+    cases
+        Taken one at a time. A result without its slide is shown on its thumbnail, if it has one.
+    hide_names
+        Call the slides "Slide 1", "Slide 2" and so on, in warnings and review tables too.
+    review_tables
+        Shown before the slides.
+    """
+    file = report_path(path)
+    names, entries = Names(hide_names), list[facts.Entry]()
+    # The list of slides comes first but is known last, so their sections wait on disk.
+    with written_atomically(file) as scratch, tempfile.TemporaryFile(dir=file.parent) as sections:
+        for number, (result, slide) in enumerate(cases, 1):
+            check_count(number)
+            entries.append(facts.entry(result, number, names.add(result)))
+            sections.write(_section(result, slide, entries[-1], names))
+        if not entries:
+            raise InputError(f"There is no result to put in {file}. Give at least one.")
+        tables = {
+            title: names.masked_table(*table) for title, table in (review_tables or {}).items()
+        }
+        with scratch.open("wb") as page:
+            page.write(_render("head.html", entries=entries, tables=tables, mask=names.masked))
+            sections.seek(0)
+            shutil.copyfileobj(sections, page)
+            page.write(_render("foot.html"))
+
+
+def report_path(path: PathLike) -> Path:
+    file = Path(path).expanduser().absolute()
+    if file.suffix.lower() not in SUFFIXES:
+        raise InputError(f"{file} is not a name for a web page. End it in .html.")
+    return file
+
+
+def check_count(slides: int) -> None:
+    if slides > MAX_SLIDES:
+        raise InputError(
+            f"A report holds at most {MAX_SLIDES} slides, so that a browser can still open it. "
+            "Split the results among several reports."
+        )
+
+
+def _section(result: Result, slide: Slide | None, entry: facts.Entry, names: Names) -> bytes:
+    if slide and not (result.slide and same_content(result.slide.source, slide.info.source)):
+        result, slide = with_its_slide(result, path=slide.path)
+    if not result.can_be_overlaid:
+        slide = None
+    spots = patches.hotspot_groups(result, slide)
+    return _render(
+        "slide.html",
+        entry=entry,
+        mask=names.masked,
+        result=result,
+        has_slide=slide is not None,
+        verdict=facts.verdict(result),
+        provenance=facts.provenance(result, names),
+        overview=overview.overview(result, slide, spots) if result.can_be_overlaid else None,
+        hotspots=spots,
+        galleries=patches.galleries(result, slide) if slide else [],
+    )
+
+
+def _render(template: str, **values: Any) -> bytes:
+    text = _templates.get_template(template).render(version=__version__, **values)
+    return text.encode(errors="replace")  # a file name need not be valid Unicode

@@ -1,0 +1,104 @@
+"""The patches that the report shows: hotspots at high power, and galleries."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from napari_ttis.analysis import galleries as lists
+from napari_ttis.analysis.evidence import evidence_kind, has_evidence
+from napari_ttis.analysis.hotspots import Hotspot, hotspots
+from napari_ttis.core.arrays import Ints
+from napari_ttis.core.result import Result
+from napari_ttis.figures.report.facts import leading_classes
+from napari_ttis.figures.report.pictures import ScaleBar, data_uri, scale_bar
+from napari_ttis.io.slides.base import Slide
+
+_HOTSPOTS_OF_PREDICTION, _HOTSPOTS_OF_OTHERS = 6, 3
+_FIELD_PIXELS = 640
+_GALLERY_PATCHES, _GALLERY_PIXELS = 8, 192
+
+
+class Field(NamedTuple):
+    """A hotspot amid its surroundings."""
+
+    number: int
+    spot: Hotspot
+    corner: tuple[int, int]
+    picture: str | None
+    patch_share: float
+    """Of the picture's width."""
+    bar: ScaleBar | None
+
+
+class HotspotGroup(NamedTuple):
+    class_index: int
+    kind: str
+    fields: list[Field]
+
+
+class Patch(NamedTuple):
+    row: int
+    kept_by: tuple[str, ...]
+    picture: str
+
+
+class Gallery(NamedTuple):
+    title: str
+    about: str
+    total: int
+    patches: list[Patch]
+
+
+def hotspot_groups(result: Result, slide: Slide | None) -> list[HotspotGroup]:
+    """The predicted class comes first. Hotspots are numbered through all the groups."""
+    if result.coords is None or result.patch_size is None or not has_evidence(result):
+        return []
+    # As much of the surroundings as fits at full resolution, within reason.
+    across = min(3, max(1.5, _FIELD_PIXELS / result.patch_size))
+    width, margin = across * result.patch_size, (across - 1) / 2
+    side, bar = min(_FIELD_PIXELS, round(width)), scale_bar(width, result.mpp)
+    groups: list[HotspotGroup] = []
+    number = 0
+    for index in leading_classes(result):
+        fields = []
+        for spot in hotspots(
+            result, index, _HOTSPOTS_OF_OTHERS if groups else _HOTSPOTS_OF_PREDICTION
+        ):
+            number += 1
+            x, y = result.coords[spot.row].tolist()
+            picture = slide and data_uri(lists.patch_image(slide, result, spot.row, side, margin))
+            fields.append(Field(number, spot, (round(x), round(y)), picture, 1 / across, bar))
+        groups.append(HotspotGroup(index, evidence_kind(result), fields))
+    return groups
+
+
+def galleries(result: Result, slide: Slide) -> list[Gallery]:
+    assert result.patch_size is not None
+    side = min(_GALLERY_PIXELS, round(result.patch_size))
+
+    def gallery(title: str, about: str, rows: Ints, shown: Ints | None = None) -> Gallery:
+        patches = [
+            Patch(row, result.kept_by(row), data_uri(lists.patch_image(slide, result, row, side)))
+            for row in (rows[:_GALLERY_PATCHES] if shown is None else shown).tolist()
+        ]
+        return Gallery(title, about, len(rows), patches)
+
+    found = []
+    if result.attention is not None and result.model is not None:
+        score = "attention" if result.model.has_attention else "score"
+        top = f"the top {100 * lists.HIGH_ATTENTION:g}\xa0%"
+        found += [
+            gallery(f"Top {score}", f"{top}, highest first", lists.most_attended(result)),
+            gallery(
+                f"High {score} but dropped",
+                f"in {top}, yet kept by no view",
+                lists.attended_but_dropped(result),
+            ),
+        ]
+    for name in result.views:
+        rows = lists.kept(result, name)
+        found.append(gallery(f"Kept by the {name} view", "in the order of choosing", rows))
+    if len(rows := result.excluded):
+        spread = np.unique(np.linspace(0, len(rows) - 1, _GALLERY_PATCHES).round().astype(int))
+        found.append(gallery("Excluded", "left out of the run", rows, rows[spread]))
+    return found
