@@ -1,0 +1,42 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from napari_ttis.cli import options
+
+WorklistPath = Annotated[
+    Path,
+    typer.Argument(
+        metavar="WORKLIST", help="A folder of results, or a CSV or Excel table of slides."
+    ),
+]
+
+
+def review(
+    worklist: WorklistPath,
+    reviewer: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Whose review it is. By default, yours.")
+    ] = None,
+    blind: Annotated[
+        bool | None,
+        typer.Option(
+            "--blind/--no-blind",
+            help="Hide names, labels and results until a diagnosis is committed. "
+            "By default, as this reviewer left it.",
+            show_default=False,
+        ),
+    ] = None,
+    slides: options.SlideFolder = None,
+    screenshot: options.Screenshot = None,
+) -> None:
+    """Work through a list of slides, and save each answer at once."""
+    from napari_ttis.io.files import existing_folder, existing_path
+
+    existing_path(worklist, "the worklist")
+    if slides is not None:
+        existing_folder(slides, "slides")
+    options.require_display()
+    from napari_ttis.gui.review.launch import launch_review
+
+    launch_review(lambda dock: dock.open(worklist, reviewer, blind, slides), screenshot)

@@ -1,0 +1,34 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from napari_ttis.cli.review import WorklistPath
+
+
+def summary(
+    worklist: WorklistPath,
+    out: Annotated[
+        Path, typer.Option(metavar="FILE", help="An .xlsx workbook, .csv tables, or .geojson.")
+    ],
+    reviews: Annotated[
+        list[Path] | None,
+        typer.Option(
+            metavar="PATH", help="A review file or folder outside the worklist; may be repeated."
+        ),
+    ] = None,
+) -> None:
+    """Gather the reviewers' answers, and their agreement with the model, labels and each other."""
+    from napari_ttis.review.summary import require_reviews, summarise
+    from napari_ttis.review.summary_files import write_summary
+    from napari_ttis.review.worklist import open_worklist
+
+    opened = open_worklist(worklist)
+    found = summarise(opened, reviews or ())
+    require_reviews(found, opened)
+    files = write_summary(found, out, worklist=opened.path)
+    for one, other, stage, slides, agreed, _, kappa, unsure in found.tables["Agreement"][1]:
+        line = f"{one} and {other}, {stage} answers: {agreed} of {slides} agree"
+        line += ", κ undefined" if kappa is None else f", κ {kappa:.2f}"
+        typer.echo(line + f" ({unsure} more unsure)" * bool(unsure))
+    typer.echo("\n".join([*found.notes, *(f"Wrote {file}" for file in files)]))

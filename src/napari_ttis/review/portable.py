@@ -1,0 +1,73 @@
+"""File names and launchers that survive a move between Linux, Windows and macOS."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+_LONGEST = 80
+_DEVICES = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)
+_MISSING = "napari-ttis is not installed on this computer. See READ ME.txt."
+
+_SHELL = """\
+#!/bin/sh
+cd "$(dirname "$0")" || exit 1
+PATH="$PATH:$HOME/.local/bin"
+if command -v napari-ttis >/dev/null; then
+    napari-ttis review .{flags} && exit
+else
+    echo "{missing}"
+fi
+echo "Press Enter to close."
+read -r _
+exit 1
+"""
+# pushd, unlike cd, also enters a network share.
+_BATCH = """\
+@echo off
+pushd "%~dp0"
+set "PATH=%PATH%;%USERPROFILE%\\.local\\bin"
+where /q napari-ttis || (echo {missing} & pause & exit /b 1)
+napari-ttis review .{flags} || pause
+"""
+_READ_ME = """\
+Slides to review with napari-ttis. For research, not diagnosis.
+
+1. Copy this whole folder to a place where you can save files. If it came zipped, unzip it.
+2. Double-click the Review file for your computer. If macOS refuses, open Terminal, type sh and a
+   space, drag the file into the window, and press Enter.
+3. Check your name at the top of the panel. Everything that you enter is saved at once.
+4. When you have finished, close the window and send back the folder named "reviews".
+
+napari-ttis must be installed first. Ask whoever sent you this folder.
+"""
+_BLINDED = """
+This review is blinded. The other files and folders here give the answers away: do not open them.
+"""
+
+
+def portable_names(names: Iterable[str]) -> dict[str, str]:
+    """A file name for each, in ASCII, which zip tools keep, and distinct in any letter case."""
+    chosen: dict[str, str] = {}
+    taken: set[str] = set()
+    for name in names:
+        base = re.sub(r"[^A-Za-z0-9._-]", "_", name)[:_LONGEST].strip(".") or "_"
+        base = candidate = f"_{base}" if _DEVICES.match(base) else base
+        count = 1
+        while candidate.lower() in taken:
+            count += 1
+            candidate = f"{base}-{count}"
+        chosen[name] = candidate
+        taken.add(candidate.lower())
+    return chosen
+
+
+def write_launchers(folder: Path, *, blind: bool) -> None:
+    words = {"flags": " --blind" * blind, "missing": _MISSING}
+    for name, text, newline in (
+        ("Review on Windows.bat", _BATCH.format(**words), "\r\n"),
+        ("Review on macOS.command", _SHELL.format(**words), "\n"),
+        ("Review on Linux.sh", _SHELL.format(**words), "\n"),
+    ):
+        (folder / name).write_text(text, newline=newline)
+        (folder / name).chmod(0o755)
+    (folder / "READ ME.txt").write_text(_READ_ME + _BLINDED * blind, newline="\r\n")

@@ -1,0 +1,193 @@
+"""The reviewers' files of a worklist, as tables."""
+
+import heapq
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import combinations
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from napari_ttis.core.errors import InputError
+from napari_ttis.core.settings import VIEWS
+from napari_ttis.io.files import PathLike, existing_path
+from napari_ttis.review.agreement import agreement
+from napari_ttis.review.findings import NO_VIEW
+from napari_ttis.review.log import SUFFIX, Entry, read_log, same_reviewer
+from napari_ttis.review.ordering import aliases
+from napari_ttis.review.record import Record, SlideRecord, answer_of
+from napari_ttis.review.worklist import REVIEWS_FOLDER, Item, Worklist, open_worklist
+
+Table = tuple[list[str], list[list[Any]]]
+"""Headings and rows. A cell is text, a number, or None."""
+
+
+class Work(NamedTuple):
+    reviewer: str
+    item: Item
+    record: SlideRecord
+
+    @property
+    def result(self) -> str:
+        if self.item.digest is None:
+            return "unknown"
+        return "current" if self.item.digest.fingerprint == self.record.fingerprint else "earlier"
+
+
+@dataclass(frozen=True)
+class Summary:
+    reviewers: tuple[str, ...]
+    tables: dict[str, Table]
+    notes: tuple[str, ...]
+    """What a reader must know to read the numbers."""
+    regions: list[tuple[Work, Entry]]
+
+
+def summarise(worklist: Worklist | PathLike, reviews: Iterable[PathLike] = ()) -> Summary:
+    """Sum up the files in the worklist's reviews folder, and further files or folders of them."""
+    if not isinstance(worklist, Worklist):
+        worklist = open_worklist(worklist)
+    records = _records(worklist, reviews)
+    works = [
+        Work(reviewer, item, work)
+        for item in worklist.items
+        for reviewer, record in records.items()
+        for work in record.slides.get(item.slide_id, {}).values()
+        if not work.is_empty
+    ]
+    findings = [(work, entry) for work in works for entry in work.record.findings.values()]
+    return Summary(
+        reviewers=tuple(sorted({work.reviewer for work in works})),
+        tables={
+            "Answers": _answers(works, aliases(worklist.items)),
+            "Agreement": _agreements(works),
+            "Tags by view": _tags_by_view(findings),
+            "Findings": _findings(findings),
+        },
+        notes=tuple(_notes(worklist, records, works)),
+        regions=[(work, entry) for work, entry in findings if "outline" in entry.data],
+    )
+
+
+def _records(worklist: Worklist, reviews: Iterable[PathLike]) -> dict[str, Record]:
+    """Copies of one reviewer's file are merged, so that no entry counts twice."""
+    places = [existing_path(path, "a review") for path in reviews]
+    files: list[Path] = []
+    for place in (worklist.home / REVIEWS_FOLDER, *places):
+        files += [place] if place.is_file() else sorted(place.glob(f"[!.]*{SUFFIX}"))
+    logs: dict[str, list[list[Entry]]] = defaultdict(list)
+    for name, entries in map(read_log, files):
+        logs[next((known for known in logs if same_reviewer(known, name)), name)].append(entries)
+    return {
+        name: Record({e.uid: e for e in heapq.merge(*logs[name], key=lambda e: e.time)}.values())
+        for name in sorted(logs)
+    }
+
+
+def _answers(works: list[Work], blinded_names: dict[str, str]) -> Table:
+    columns = ["slide_id", "Reviewer", "Diagnosis", "Confidence", "Blinded diagnosis"]
+    columns += ["Blinded confidence", "Label", "TTIS", "All patches", "Selection missed something"]
+    columns += ["Note", "Blinded name", "Time (UTC)", "Result", "Fingerprint"]
+    rows = []
+    for work in works:
+        reviewer, item, record = work
+        given = record.diagnosis
+        shown = given.data if given else {}
+        rows.append(
+            [
+                *(item.slide_id, reviewer, answer_of(given), record.confidence),
+                *(answer_of(record.blinded_diagnosis), record.blinded_confidence, item.label),
+                *(shown.get("prediction"), shown.get("all_patches")),
+                *("yes" if record.missed else None, record.note or None),
+                blinded_names[item.slide_id] if record.blinded_diagnosis else None,
+                *(_clock(given) if given else None, work.result, record.fingerprint),
+            ]
+        )
+    return columns, rows
+
+
+def _agreements(works: list[Work]) -> Table:
+    labels = {work.item.slide_id: work.item.label_class for work in works if work.item.label_class}
+    rows: list[list[Any]] = []
+    for stage in ("blinded", "final"):
+        given: dict[str, dict[str, Entry]] = defaultdict(dict)
+        # An answer on the current result replaces one on an earlier result.
+        for work in sorted(works, key=lambda work: work.result == "current"):
+            record = work.record
+            if entry := record.diagnosis if stage == "final" else record.blinded_diagnosis:
+                given[work.reviewer][record.slide_id] = entry
+        answers = {
+            reviewer: {slide: entry.data["value"] for slide, entry in given[reviewer].items()}
+            for reviewer in sorted(given)
+        }
+        pairs = []
+        for reviewer, own in answers.items():
+            for title, key in (("TTIS", "prediction"), ("all patches", "all_patches")):
+                model = {s: e.data[key] for s, e in given[reviewer].items() if e.data.get(key)}
+                pairs.append((reviewer, title, agreement(own, model)))
+            pairs.append((reviewer, "labels", agreement(own, labels)))
+        pairs += [(a, b, agreement(answers[a], answers[b])) for a, b in combinations(answers, 2)]
+        rows += [[a, b, stage, *found] for a, b, found in pairs if found.slides or found.unsure]
+    columns = ["Reviewer", "Compared with", "Answers", "Slides", "Agreed", "Agreement"]
+    return [*columns, "Cohen’s κ", "Left out as unsure"], rows
+
+
+def _tags_by_view(findings: list[tuple[Work, Entry]]) -> Table:
+    counts: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
+    for work, entry in findings:
+        if tag := entry.data.get("tag"):
+            counts[tag, work.result].update(
+                {"marks": 1, "patches": entry.data["patches"], **entry.data["kept"]}
+            )
+    views = (*VIEWS, NO_VIEW)
+    rows = [
+        [tag, result, count["marks"], count["patches"], *(count.get(view) for view in views)]
+        for (tag, result), count in sorted(counts.items())
+    ]
+    return ["Tag", "Result", "Marks", "Patches", *(f"Kept by {view}" for view in views)], rows
+
+
+def _findings(findings: list[tuple[Work, Entry]]) -> Table:
+    columns = ["slide_id", "Reviewer", "What", "Number", "Tag", "Comment", "Length", "Unit"]
+    columns += ["Patches", "Left", "Top", "Right", "Bottom", "Time (UTC)", "Result", "Fingerprint"]
+    rows = [
+        [
+            *(entry.slide_id, work.reviewer, entry.data.get("target", entry.kind)),
+            *map(entry.data.get, ("number", "tag", "comment", "length", "unit", "patches")),
+            *(value for corner in entry.data["box"] for value in corner),
+            *(_clock(entry), work.result, entry.fingerprint),
+        ]
+        for work, entry in findings
+    ]
+    return columns, rows
+
+
+def _notes(worklist: Worklist, records: dict[str, Record], works: list[Work]) -> Iterator[str]:
+    if count := sum(work.result != "current" for work in works):
+        yield (
+            f"Rows of Answers whose result has since been recomputed or lost: {count}. Their "
+            "diagnoses are compared with the prediction of that time, and their tags counted apart."
+        )
+    if odd := sorted({i.label for i in worklist.items if i.label and not i.label_class}):
+        yield f"Labels that are not among the model's classes are left out: {', '.join(odd)}."
+    listed = {item.slide_id for item in worklist.items}
+    unlisted = {
+        slide
+        for record in records.values()
+        for slide, results in record.slides.items()
+        if slide not in listed and not all(work.is_empty for work in results.values())
+    }
+    if unlisted:
+        yield f"Reviewed slides that are not on this worklist are left out: {len(unlisted)}."
+
+
+def _clock(entry: Entry) -> str:
+    return entry.time[:19].replace("T", " ")
+
+
+def require_reviews(summary: Summary, worklist: Worklist) -> None:
+    if not summary.reviewers:
+        raise InputError(
+            f"Nobody has reviewed a slide of {worklist.path} yet. Copy the reviewers' {SUFFIX} "
+            f"files into {worklist.home / REVIEWS_FOLDER}, or name them with --reviews."
+        )

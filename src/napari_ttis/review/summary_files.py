@@ -1,0 +1,102 @@
+"""A summary as an Excel workbook, as CSV files, or as GeoJSON."""
+
+import json
+import re
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+import openpyxl
+import shapely
+from openpyxl.styles import Alignment, Font
+
+from napari_ttis.core.errors import InputError
+from napari_ttis.io.files import written_atomically
+from napari_ttis.io.tables import write_sheet
+from napari_ttis.review.findings import shape_of
+from napari_ttis.review.portable import portable_names
+from napari_ttis.review.summary import Summary, Table
+
+_NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+_WIDEST_COLUMN = 50
+
+
+def write_summary(summary: Summary, path: Path, *, worklist: Path) -> list[Path]:
+    """Write the format that the suffix names, and give the files written."""
+    suffix = path.suffix.lower()
+    parts = {title: _beside(path, title.lower().replace(" ", "-")) for title in summary.tables}
+    parts["Answers"] = path
+    if worklist.resolve() in (part.resolve() for part in parts.values()):
+        raise InputError(f"{worklist} is the worklist itself. Save the summary under another name.")
+    if suffix == ".xlsx":
+        notes: Table = (["Note"], [[note] for note in summary.notes])
+        _write_workbook(path, summary.tables | ({"Notes": notes} if summary.notes else {}))
+        return [path]
+    if suffix == ".csv":
+        for title, table in summary.tables.items():
+            # Without the byte-order mark, Excel garbles all but English letters.
+            write_sheet(parts[title], table, "utf-8-sig")
+        return list(parts.values())
+    if suffix == ".geojson":
+        return _write_regions(summary, path)
+    raise InputError(f"{path} should end in .xlsx, .csv or .geojson, which sets the format.")
+
+
+def _beside(path: Path, part: str) -> Path:
+    return path.with_name(f"{path.stem}-{part}{path.suffix}")
+
+
+def _write_workbook(path: Path, tables: dict[str, Table]) -> None:
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for title, (columns, rows) in tables.items():
+        sheet = book.create_sheet(title)
+        for column, values in enumerate(zip(columns, *rows, strict=True), start=1):
+            for line, value in enumerate(values, start=1):
+                cell = sheet.cell(line, column)
+                cell.alignment = Alignment(vertical="top", wrap_text=True)
+                if isinstance(value, str):
+                    cell.value = _NOT_IN_XML.sub("\ufffd", value)
+                    cell.data_type, cell.number_format = "s", "@"  # never a formula
+                else:
+                    cell.value = value
+                    if isinstance(value, float) and title == "Agreement":
+                        cell.number_format = "0.000"
+            heading = sheet.cell(1, column)
+            heading.font = Font(bold=True)
+            longest = max(len(str(value)) for value in values if not isinstance(value, float))
+            sheet.column_dimensions[heading.column_letter].width = min(longest + 4, _WIDEST_COLUMN)
+        sheet.freeze_panes, sheet.auto_filter.ref = "A2", sheet.dimensions
+    with written_atomically(path) as scratch:
+        book.save(scratch)
+
+
+def _write_regions(summary: Summary, path: Path) -> list[Path]:
+    """All regions, and for several slides a file each: QuPath lays a whole file on one slide."""
+    by_slide: dict[str, list[dict[str, Any]]] = defaultdict(list)
+    for work, entry in summary.regions:
+        data = entry.data
+        shape = shapely.transform(shape_of(data["outline"]), lambda xy, d=data: xy - d["origin"])
+        properties = {
+            "objectType": "annotation",
+            "name": data.get("comment") or data.get("tag") or "Region",
+            **({"classification": {"name": data["tag"]}} if data.get("tag") else {}),
+            "slide_id": entry.slide_id,
+            "reviewer": work.reviewer,
+            "comment": data.get("comment"),
+            "time": entry.time,
+            "result": work.result,
+            "fingerprint": entry.fingerprint,
+        }
+        geometry = shapely.geometry.mapping(shape)
+        by_slide[entry.slide_id].append(
+            {"type": "Feature", "geometry": geometry, "properties": properties}
+        )
+    files = {path: [feature for features in by_slide.values() for feature in features]}
+    if len(by_slide) > 1:
+        names = portable_names(by_slide)
+        files |= {_beside(path, names[slide]): features for slide, features in by_slide.items()}
+    for file, features in files.items():
+        with written_atomically(file) as scratch:
+            scratch.write_text(json.dumps({"type": "FeatureCollection", "features": features}))
+    return list(files)

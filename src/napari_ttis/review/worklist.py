@@ -1,0 +1,186 @@
+"""A worklist: the slides to review, from a folder of results or from a table."""
+
+import unicodedata
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path, PureWindowsPath
+
+from napari_ttis.analysis.placement import MissingSlideError, with_its_slide
+from napari_ttis.core.errors import InputError
+from napari_ttis.core.progress import report
+from napari_ttis.core.result import Result
+from napari_ttis.io.files import PathLike, existing_path
+from napari_ttis.io.results import load_result
+from napari_ttis.io.slides.base import Slide
+from napari_ttis.io.suffixes import RESULTS, id_of
+from napari_ttis.io.tables import Row, read_table
+from napari_ttis.review.digest import Digest, digest_of
+
+MAX_SLIDES = 5_000
+OWN_TABLES = ("worklist.csv", "worklist.xlsx")
+"""A folder that holds one of these stands for it."""
+SLIDES_FOLDER, REVIEWS_FOLDER = "slides", "reviews"
+
+_COLUMNS = {
+    "slide_id": ("slide_id", "slide", "slide name", "slides", "file name", "file", "image", "id"),
+    "label": ("label", "labels", "ground truth", "diagnosis", "class"),
+    "result": ("result_path",),
+    "slide": ("slide_path",),
+}
+_NO_LABEL = ("na", "n/a", "#n/a", "nan", "null", "-", "–", "?")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Item:
+    slide_id: str
+    result_path: Path | None
+    slide_path: Path | None = None
+    label: str | None = None
+    digest: Digest | None = None
+    problem: str | None = None
+    """Why it cannot be shown. This may name the slide."""
+
+    @property
+    def label_class(self) -> str | None:
+        """The label as the model spells it; None if it is not one of the model's classes."""
+        if self.label is None or not (self.digest and self.digest.class_names):
+            return self.label
+        names = self.digest.class_names
+        alike = (name for name in names if _folded(name) == _folded(self.label))
+        return self.label if self.label in names else next(alike, None)
+
+
+@dataclass(frozen=True)
+class Worklist:
+    path: Path
+    """The folder, or the table."""
+    items: tuple[Item, ...]
+
+    @property
+    def home(self) -> Path:
+        return home_of(self.path)
+
+    def classes_for(self, item: Item) -> tuple[str, ...]:
+        """The diagnoses on offer: the model's classes or, without a model, all the labels."""
+        labels = sorted({other.label for other in self.items if other.label})
+        return (item.digest.class_names if item.digest else ()) or tuple(labels)
+
+    def slide_of(self, item: Item, result: Result, slides: Path | None) -> tuple[Result, Slide]:
+        """The result, laid on its slide. Slides may lie beside the worklist, or in `slides`."""
+        if item.slide_path is not None and item.slide_path.exists():
+            return with_its_slide(result, path=item.slide_path)
+        for folder in (slides, self.home / SLIDES_FOLDER):
+            if folder is not None and folder.is_dir():
+                with suppress(MissingSlideError):
+                    return with_its_slide(result, slides=folder)
+        with suppress(MissingSlideError):
+            return with_its_slide(result)
+        return with_its_slide(result, slides=self.home)
+
+
+def home_of(path: Path) -> Path:
+    """The folder in which a worklist's reviews folder lies."""
+    return path if path.is_dir() else path.parent
+
+
+def open_worklist(path: PathLike) -> Worklist:
+    """List the slides and read each result once. A result that is lost or broken is marked."""
+    found = existing_path(path, "the worklist")
+    tables = [found / name for name in OWN_TABLES if (found / name).is_file()]
+    if len(tables) > 1:
+        raise InputError(f"{found} holds both {' and '.join(OWN_TABLES)}. Choose one of them.")
+    found = tables[0] if tables else found
+    if found.is_dir():
+        items = [Item(slide_id=id_of(file), result_path=file) for file in _results_in(found, "")]
+    elif found.suffix.lower() in RESULTS:
+        raise InputError(f"{found} is one result. Choose its folder, or a table of slides.")
+    else:
+        items = _listed(found)
+    if len(items) > MAX_SLIDES:
+        raise InputError(
+            f"{found} lists {len(items):,} slides, but a worklist may have {MAX_SLIDES:,}. "
+            "List a part of them in a table."
+        )
+    if not any(item.result_path for item in items):
+        raise InputError(
+            f"There is no .ttis result in {found}. Choose the folder that 'napari-ttis run' wrote."
+            if found.is_dir()
+            else f"None of the {len(items):,} slides in {found} has a .ttis result of its name. "
+            "Put the table in the folder of results, or in the folder above it."
+        )
+    scanned = []
+    for done, item in enumerate(items):
+        report(done / len(items))
+        try:
+            scanned.append(replace(item, digest=digest_of(result_of(item))))
+        except InputError as error:
+            scanned.append(replace(item, problem=str(error)))
+    return Worklist(found, tuple(scanned))
+
+
+def result_of(item: Item) -> Result:
+    if item.result_path is None:
+        raise InputError(item.problem)
+    return load_result(item.result_path)
+
+
+def _results_in(folder: Path, below: str) -> list[Path]:
+    # macOS leaves a hidden "._" twin beside each file on a memory stick.
+    files = (file for file in folder.glob(f"{below}[!.]*") if file.suffix.lower() in RESULTS)
+    return sorted(files, key=lambda file: file.name)
+
+
+def _listed(table: Path) -> list[Item]:
+    nearby: dict[str, list[Path]] = defaultdict(list)
+    for file in (*_results_in(table.parent, ""), *_results_in(table.parent, "[!.]*/")):
+        nearby[_folded(id_of(file))].append(file)
+    items: dict[str, tuple[int, Item]] = {}
+    for row in read_table(table, _COLUMNS):
+        if not row.cells["slide_id"]:
+            raise InputError(f"Row {row.line} of {table} names no slide. Fill it in, or delete it.")
+        item = _item(row, table.parent, nearby)
+        first, known = items.setdefault(item.slide_id, (row.line, item))
+        if known != item:
+            raise InputError(
+                f"Rows {first} and {row.line} of {table} both list {item.slide_id}, with different "
+                "labels or files. Keep one."
+            )
+    return [item for _, item in items.values()]
+
+
+def _item(row: Row, home: Path, nearby: dict[str, list[Path]]) -> Item:
+    name, label = row.cells["slide_id"], row.cells["label"]
+    paths = {
+        kind: home / row.cells[kind].replace("\\", "/") if row.cells[kind] else None
+        for kind in ("result", "slide")
+    }
+    item = Item(
+        slide_id=name,
+        result_path=paths["result"],
+        slide_path=paths["slide"],
+        label=label if label and label.casefold() not in _NO_LABEL else None,
+    )
+    if item.result_path is not None:
+        return item
+    # People also list slides by their file's name or path.
+    if _folded(name) not in nearby:
+        name = id_of(Path(PureWindowsPath(name).name))
+    found = nearby.get(_folded(name), [])
+    found = [file for file in found if id_of(file) == name] or found
+    found = [file for file in found if file.parent == home] or found
+    if len(found) == 1:
+        # The result's own spelling, so that the folder and any table share a slide's entries.
+        return replace(item, slide_id=id_of(found[0]), result_path=found[0])
+    if found:
+        places = " and ".join(file.relative_to(home).as_posix() for file in found)
+        return replace(item, problem=f"Both {places} exist. Name one in a result_path column.")
+    problem = f"There is no {name}.ttis in {home}, or in a folder directly inside it."
+    if name.isdigit() and (padded := [key for key in nearby if key.lstrip("0") == name]):
+        problem += f" If Excel dropped the zeros of {padded[0]}, format the column as Text."
+    return replace(item, problem=problem)
+
+
+def _folded(name: str) -> str:
+    """macOS stores accents apart from their letters, and people vary the case."""
+    return unicodedata.normalize("NFC", name).casefold()

@@ -1,0 +1,134 @@
+import random
+import sqlite3
+import subprocess
+import sys
+import time
+from contextlib import closing
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from napari_ttis.core.errors import InputError
+from napari_ttis.review.log import Entry, Log, read_log
+from napari_ttis.review.record import Record, answer_of
+from tests.review.cases import AWKWARD
+
+WRITER = """
+import sys
+from pathlib import Path
+from napari_ttis.review.log import Entry, Log
+log, name, count = Log(Path(sys.argv[1]), "Reviewer A"), sys.argv[2], int(sys.argv[3])
+for number in range(count):
+    log.append([Entry(kind="note", slide_id=name, data={"value": f"{number} " * 2000})])
+    print(number, flush=True)
+"""
+
+
+def start_writer(folder, name, count, before=""):
+    command = [sys.executable, "-c", before + WRITER, folder, name, str(count)]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+
+
+def numbers(folder, name):
+    notes = [e.data["value"] for e in Log(folder, "Reviewer A").entries() if e.slide_id == name]
+    assert all(note == f"{note.split()[0]} " * 2000 for note in notes)
+    return [int(note.split()[0]) for note in notes]
+
+
+def test_every_acknowledged_entry_survives_a_kill(tmp_path):
+    delays = random.Random(0)
+    for name in "abcdefgh":
+        writer = start_writer(tmp_path, name, 10**6)
+        first = writer.stdout.readline()
+        time.sleep(delays.uniform(0, 0.05))
+        writer.kill()
+        acknowledged = len((first + writer.stdout.read()).split())
+        writer.communicate()
+        assert acknowledged
+        assert numbers(tmp_path, name) in (list(range(acknowledged + extra)) for extra in (0, 1))
+
+
+def test_two_processes_share_a_file_from_its_creation(tmp_path):
+    writers = [start_writer(tmp_path / "reviews", name, 40) for name in "ab"]
+    assert [writer.communicate()[1] for writer in writers] == ["", ""]
+    assert numbers(tmp_path / "reviews", "a") == numbers(tmp_path / "reviews", "b") == [*range(40)]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="limits a process's file size")
+def test_a_full_disk_is_reported_and_loses_nothing(tmp_path):
+    limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))"
+    written, error = start_writer(tmp_path, "a", 1000, limit).communicate()
+    assert "Cannot save to review-reviewer-a.sqlite: the disk is full" in error
+    assert numbers(tmp_path, "a") == [*map(int, written.split())] != []
+
+
+@given(st.text() | st.just(AWKWARD + "\0\ud83d"), st.text(st.characters(codec="utf-8")))
+def test_text_is_kept_exactly(tmp_path_factory, note, slide_id):
+    log = Log(tmp_path_factory.getbasetemp() / "texts", "Reviewer A")
+    log.append([entry := Entry(kind="note", slide_id=slide_id, data={"value": note})])
+    assert log.entries()[-1] == entry
+
+
+def test_entries_are_neither_repeated_nor_changed(tmp_path):
+    log, entry = Log(tmp_path, "Reviewer A"), Entry(kind="open")
+    log.append([entry])
+    log.append([entry])
+    with closing(sqlite3.connect(log.path)) as database:
+        for statement in ("DELETE FROM entries", "UPDATE entries SET kind = ''"):
+            with pytest.raises(sqlite3.IntegrityError, match="only ever appended"):
+                database.execute(statement)
+    assert log.entries() == [entry]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ("PRAGMA user_version = 2", "schema version 2.*Upgrade"),
+        ("PRAGMA application_id = 5", "not a napari-ttis review"),
+        (None, "not a review file"),
+    ],
+)
+def test_a_newer_or_foreign_file_is_refused_untouched(tmp_path, change, message):
+    (log := Log(tmp_path, "Reviewer A")).append([Entry(kind="open")])
+    if change is None:
+        log.path.write_text("Some other file. " * 20)
+    else:
+        with closing(sqlite3.connect(log.path)) as database:
+            database.execute(change)
+    before = log.path.read_bytes()
+    for use in (log.entries, lambda: log.append([Entry(kind="open")])):
+        with pytest.raises(InputError, match=message):
+            use()
+    assert log.path.read_bytes() == before
+    assert list(tmp_path.iterdir()) == [log.path]
+
+
+def test_any_name_gets_a_file_of_its_own_in_the_folder(tmp_path):
+    names = ["Reviewer A", "Reviewer B", "../x", "a/b", "a:b", "CON", "Zoë 病理", "a?b#c%"]
+    for name in names:
+        Log(tmp_path, name).append([Entry(kind="open")])
+    assert sorted(read_log(file)[0] for file in tmp_path.iterdir()) == sorted(names)
+    assert Log(tmp_path, " reviewer  a").path == Log(tmp_path, "Reviewer A").path
+    with pytest.raises(InputError, match="reviewer's name"):
+        Log(tmp_path, " ")
+
+
+def test_an_answer_is_blinded_only_if_no_result_of_the_slide_was_ever_seen():
+    def entry(kind, slide_id, blinded, value=None, fingerprint="new"):
+        about = {"slide_id": slide_id, "fingerprint": fingerprint, "blinded": blinded}
+        return Entry(kind=kind, data={"value": value}, **about)
+
+    record = Record(
+        [
+            entry("diagnosis", "a", True, "slip"),
+            entry("diagnosis", "a", True, "Normal"),
+            entry("reveal", "a", False),
+            entry("diagnosis", "a", False, "Tumour"),
+            entry("open", "b", False, fingerprint="old"),
+            entry("diagnosis", "b", True, "Tumour"),
+        ]
+    )
+    works = [record.of(slide_id, "new") for slide_id in "ab"]
+    assert [answer_of(work.blinded_diagnosis) for work in works] == ["Normal", None]
+    assert [answer_of(work.diagnosis) for work in works] == ["Tumour", "Tumour"]

@@ -1,0 +1,149 @@
+import csv
+import json
+import math
+import shutil
+import warnings
+
+import numpy as np
+import openpyxl
+import pytest
+import shapely
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.metrics import cohen_kappa_score
+
+import napari_ttis as ttis
+from napari_ttis.review.agreement import agreement
+from napari_ttis.review.findings import patches_mark, region_mark, ruler
+from napari_ttis.review.summary import summarise
+from napari_ttis.review.summary_files import write_summary
+from napari_ttis.review.worklist import open_worklist
+from tests.review.cases import AWKWARD, SLIDES, enter, make_result
+
+TRIANGLE = np.array([(100, 50), (900, 50), (100, 700)])
+
+
+def rows_of(summary, title):
+    columns, rows = summary.tables[title]
+    return [dict(zip(columns, row, strict=True)) for row in rows]
+
+
+def agreements(summary):
+    return {tuple(row[:3]): row[3:] for row in summary.tables["Agreement"][1]}
+
+
+@given(st.lists(st.tuples(*[st.sampled_from(["a", "b", "c", None])] * 2), min_size=1))
+def test_kappa_is_scikit_learns(pairs):
+    found = agreement(*(dict(enumerate(side)) for side in zip(*pairs, strict=True)))
+    sure = [pair for pair in pairs if None not in pair]
+    with warnings.catch_warnings(action="ignore"):
+        expected = cohen_kappa_score(*zip(*sure, strict=True)) if sure else math.nan
+    assert found.kappa == (None if math.isnan(expected) else pytest.approx(expected))
+    assert (found.slides, found.unsure) == (len(sure), len(pairs) - len(sure))
+
+
+def test_agreement_with_the_model_the_labels_and_each_other(folder):
+    worklist = open_worklist(folder)
+    normal, tumour = "Normal", "Tumour"
+    for slide, value in zip(SLIDES, (normal, normal, tumour, tumour, None), strict=True):
+        enter(worklist, "Reviewer A", slide, "diagnosis", value=value, blinded=True)
+        enter(worklist, "Reviewer B", slide, "diagnosis", value=tumour)
+    enter(worklist, "Reviewer A", "normal_002", "reveal")
+    enter(worklist, "Reviewer A", "normal_002", "diagnosis", value=tumour)
+    enter(worklist, "Only looked", "007", "open")
+    summary = summarise(folder)
+    assert summary.reviewers == ("Reviewer A", "Reviewer B")
+    assert agreements(summary) == {
+        ("Reviewer A", "TTIS", "blinded"): [4, 3, 0.75, 0.5, 1],
+        ("Reviewer A", "all patches", "blinded"): [4, 2, 0.5, 0.0, 1],
+        ("Reviewer A", "labels", "blinded"): [4, 4, 1.0, 1.0, 0],
+        ("Reviewer A", "TTIS", "final"): [4, 4, 1.0, 1.0, 1],
+        ("Reviewer A", "all patches", "final"): [4, 3, 0.75, 0.5, 1],
+        ("Reviewer A", "labels", "final"): [4, 3, 0.75, 0.5, 0],
+        ("Reviewer B", "TTIS", "final"): [5, 3, 0.6, 0.0, 0],
+        ("Reviewer B", "all patches", "final"): [5, 2, 0.4, 0.0, 0],
+        ("Reviewer B", "labels", "final"): [4, 2, 0.5, 0.0, 0],
+        ("Reviewer A", "Reviewer B", "final"): [4, 3, 0.75, 0.0, 1],
+    }
+    changed = rows_of(summary, "Answers")[2]
+    assert (changed["Blinded diagnosis"], changed["Diagnosis"]) == (normal, tumour)
+
+
+def test_copies_of_a_file_count_once_and_the_later_word_wins(folder, tmp_path):
+    worklist = open_worklist(folder)
+    enter(worklist, "Reviewer A", "007", "diagnosis", value="Normal")
+    older = shutil.copy(next((folder / "reviews").iterdir()), tmp_path / "a (1).sqlite")
+    enter(worklist, "Reviewer A", "007", "diagnosis", value="Tumour")
+    (answer,) = rows_of(summarise(folder, [older, folder / "reviews"]), "Answers")
+    assert answer["Diagnosis"] == "Tumour"
+
+
+def test_marks_count_the_patches_that_each_view_kept():
+    result = make_result("a")
+    inside = [
+        row
+        for row, (x, y) in enumerate(result.coords + 32)
+        if x > 100 and y > 50 and (x - 100) / 800 + (y - 50) / 650 < 1
+    ]
+    cluster = [row for row in range(400) if result.subclusters[row] == result.subclusters[9]]
+    for mark, rows in (
+        (region_mark(result, TRIANGLE), inside),
+        (patches_mark(result, "sub-cluster", 9), cluster),
+        (patches_mark(result, "patch", 9), [9]),
+    ):
+        keepers = [result.kept_by(row) or ("no view",) for row in rows]
+        assert mark["patches"] == len(rows)
+        assert mark["kept"] == {
+            view: sum(view in kept for kept in keepers) for view in (*result.views, "no view")
+        }
+    assert ruler(np.array([(0, 0), (300, 400)]), 0.5)["length"] == 250
+
+
+def test_entries_stay_with_the_result_that_was_on_screen(folder):
+    before = open_worklist(folder)
+    mark = patches_mark(make_result("007"), "patch", 9)
+    enter(before, "Reviewer A", "007", "mark", subject="m", tag="artefact", **mark)
+    enter(before, "Reviewer A", "007", "diagnosis", value="Normal")
+    ttis.save_result(make_result("007", blend=0.99, seed=1), folder / "007.ttis")
+    summary = summarise(folder)
+    (answer,), (finding,) = rows_of(summary, "Answers"), rows_of(summary, "Findings")
+    assert (answer["Result"], answer["TTIS"], finding["Result"]) == ("earlier", "Normal", "earlier")
+    assert [finding["Left"], finding["Top"]] == make_result("007").coords[9].tolist()
+    assert summary.tables["Tags by view"][1] == [
+        ["artefact", "earlier", 1, 1, *mark["kept"].values()]
+    ]
+    assert agreements(summary)["Reviewer A", "TTIS", "final"][:2] == [1, 1]
+    assert "recomputed" in summary.notes[0]
+
+
+def test_a_label_that_is_no_class_is_named_and_not_counted(folder):
+    (folder / "worklist.csv").write_text("slide_id,label\n007,1\n")
+    enter(open_worklist(folder), "Reviewer A", "007", "diagnosis", value="Tumour")
+    summary = summarise(folder)
+    assert ("Reviewer A", "labels", "final") not in agreements(summary)
+    assert summary.notes == ("Labels that are not among the model's classes are left out: 1.",)
+
+
+def test_text_stays_text_in_every_format(folder, tmp_path):
+    worklist, note = open_worklist(folder), f"=1+1 {AWKWARD}"
+    region = region_mark(make_result("a"), TRIANGLE) | {"origin": [100, 50]}
+    for slide in ("007", "tumor_001"):
+        enter(worklist, "@B", slide, "mark", subject="m", tag="+x", comment=note, **region)
+    enter(worklist, "@B", "007", "note", value=note + "\a")
+    summary = summarise(worklist)
+    for suffix in ("xlsx", "csv", "geojson"):
+        write_summary(summary, tmp_path / f"s.{suffix}", worklist=worklist.path)
+
+    book = openpyxl.load_workbook(tmp_path / "s.xlsx")
+    assert {cell.data_type for sheet in book for row in sheet for cell in row} == {"s", "n"}
+    answer = dict(zip(*list(book["Answers"].values)[::2], strict=True))
+    assert (answer["slide_id"], answer["Reviewer"], answer["Note"]) == ("007", "@B", note + "�")
+
+    with (tmp_path / "s-findings.csv").open(encoding="utf-8-sig", newline="") as file:
+        finding = list(csv.DictReader(file))[-1]
+    assert (finding["slide_id"], finding["Tag"], finding["Comment"]) == ("007", "'+x", f"'{note}")
+
+    assert len(json.loads((tmp_path / "s.geojson").read_text())["features"]) == 2
+    (feature,) = json.loads((tmp_path / "s-007.geojson").read_text())["features"]
+    assert feature["properties"]["comment"] == note
+    assert shapely.geometry.shape(feature["geometry"]).equals(shapely.Polygon(TRIANGLE - (100, 50)))
