@@ -62,7 +62,9 @@ class Bag:
     def __post_init__(self) -> None:
         features = _checked_features(self.features, self.name)
         coords = _checked_coords(self.coords, len(features), self.name)
-        patch_size, inferred = _footprint(coords, self.patch_size, self.name)
+        patch_size, inferred = _footprint(coords, self.patch_size, self.unit, self.name)
+        if self.patch_size is None and patch_size is not None:
+            vars(self).update(size_source="inferred from the spacing", stride=patch_size)
         notes = tuple(dict.fromkeys((*self.notes, *inferred, *[IN_MICRONS] * (self.unit == "µm"))))
         vars(self).update(features=features, coords=coords, patch_size=patch_size, notes=notes)
 
@@ -96,10 +98,15 @@ def check_shape(shape: tuple[int, ...], name: str) -> None:
             f"The features in {name} are empty (shape {shape}). At least one patch is needed; "
             "check that tissue was found when the slide was tiled."
         )
-    if len(shape) != 2:
+    if len(shape) < 2:
+        raise InputError(
+            f"The features in {name} are one vector (shape {shape}): a slide-level embedding. "
+            "Choose the patch embeddings, with one row per patch, from which it was made."
+        )
+    if len(shape) > 2:
         raise InputError(
             f"The features in {name} have shape {shape}, but one row per patch is expected. "
-            "Use patch embeddings, not a slide-level embedding or images."
+            "Use one slide's patch embeddings, not images, tokens or several slides."
         )
     if shape[0] > MAX_PATCHES or shape[1] > MAX_FEATURES:
         raise InputError(
@@ -159,7 +166,9 @@ def _checked_coords(values: Any, count: int, name: str) -> Array | None:
     return whole if np.array_equal(whole, coords) else coords
 
 
-def _footprint(coords: Array | None, size: Any, name: str) -> tuple[float | None, list[str]]:
+def _footprint(
+    coords: Array | None, size: Any, unit: str, name: str
+) -> tuple[float | None, list[str]]:
     if size is not None:
         number: Any = size
         if not (isinstance(size, Real) and math.isfinite(size) and 0 < number < _MAX_COORDINATE):
@@ -174,5 +183,5 @@ def _footprint(coords: Array | None, size: Any, name: str) -> tuple[float | None
     if (step := grid_step(coords)) is None:
         return None, ["The patch size is unknown: the patches cannot be overlaid until it is set."]
     return step, [
-        f"Patch size {step:g} px is inferred from the spacing; set it if patches overlap."
+        f"Patch size {step:g} {unit} is inferred from the spacing; set it if patches overlap."
     ]

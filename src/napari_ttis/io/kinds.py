@@ -13,7 +13,7 @@ from napari_ttis.io import suffixes
 Kind = Literal["slide", "embeddings", "model", "result", "annotations", "vectors"]
 
 FEATURE_NAMES = ("features", "feats", "embeddings")
-"""What tools call the array of patch embeddings."""
+COORDINATE_NAMES = ("coords", "coords_patching", "coordinates")
 
 _BY_SUFFIX: tuple[tuple[tuple[str, ...], Kind], ...] = (
     (suffixes.RESULTS, "result"),
@@ -23,7 +23,7 @@ _BY_SUFFIX: tuple[tuple[tuple[str, ...], Kind], ...] = (
     (suffixes.MODELS, "model"),
     (suffixes.EMBEDDINGS, "embeddings"),
 )
-_ZARR_MARKERS = ("zarr.json", ".zgroup", ".zarray")
+ZARR_MARKERS = ("zarr.json", ".zgroup", ".zarray")
 _HEAD_BYTES = 1 << 14
 _LEGACY_HEADERS = 3
 _REBUILDERS = ("torch._utils _rebuild", "torch._tensor _rebuild", "numpy.")
@@ -42,14 +42,14 @@ def kind_of(path: Path) -> Kind | None:
 
 
 def is_zarr_store(folder: Path) -> bool:
-    return any((folder / marker).is_file() for marker in _ZARR_MARKERS)
+    return any((folder / marker).is_file() for marker in ZARR_MARKERS)
 
 
 def saved_tensor_shape(path: Path) -> tuple[int, ...] | None:
     """The shape of the one tensor that `torch.save` wrote, or None for any other content."""
     opcodes = _first_opcodes(path)
     names = [name for name, _ in opcodes]
-    if names[:1] != ["GLOBAL"] or "BINPERSID" not in names:
+    if not _holds_features(opcodes[:1]) or "BINPERSID" not in names:
         return None
     shape: list[int] = []
     # The storage comes first, then the offset into it, then the shape.
@@ -61,7 +61,7 @@ def saved_tensor_shape(path: Path) -> tuple[int, ...] | None:
 
 
 def _kind_of_folder(folder: Path) -> Kind | None:
-    if is_zarr_store(folder) or folder.suffix.lower() in suffixes.STORES:
+    if is_zarr_store(folder) or suffixes.store_of(folder).suffix.lower() in suffixes.STORES:
         from napari_ttis.io.slides import is_ome_zarr
 
         return "slide" if is_ome_zarr(folder) else "embeddings"
@@ -106,8 +106,11 @@ def _first_opcodes(path: Path) -> list[tuple[str, Any]]:
             stream.seek(30 + sum(lengths))
         else:
             for _ in range(_LEGACY_HEADERS):
-                list(pickletools.genops(stream))
+                if any(op.name == "LONG_BINPUT" for op, *_ in pickletools.genops(stream)):
+                    return []
         for opcode, value, _ in pickletools.genops(stream):
+            if opcode.name == "LONG_BINPUT" and value > _HEAD_BYTES:  # type: ignore[operator]
+                return []  # damage, for which the unpickler would allocate gigabytes
             if opcode.name not in ("PROTO", "BINPUT", "LONG_BINPUT"):
                 opcodes.append((opcode.name, value))
     return opcodes

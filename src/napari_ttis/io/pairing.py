@@ -7,13 +7,13 @@ Cohorts reuse ids such as "1", so the search stops at the nearest folder that ha
 import os
 import re
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from heapq import heappop, heappush
 from pathlib import Path
 
 from napari_ttis.io import suffixes
-from napari_ttis.io.embeddings.listing import may_be_a_bag, without_duplicates
+from napari_ttis.io.embeddings.listing import bags_in, may_be_a_bag, without_duplicates
 from napari_ttis.io.kinds import kind_of
 from napari_ttis.io.suffixes import pairing_id
 
@@ -69,12 +69,12 @@ def embeddings_for(slide_path: Path) -> list[Path]:
         # A store beside the slide must not hide the features beside the slides' folder.
         if found and own and not _SLIDE_FOLDER.search(top.name):
             break
-    return without_duplicates(sorted(found))
+    return [bag for path in without_duplicates(_distinct(found)) for bag in bags_in(path)]
 
 
 def slides_for(embeddings_path: Path) -> list[Path]:
     """Every slide nearby that has these embeddings' id. Plain pictures count if no pyramid does."""
-    bag = Path(os.path.abspath(embeddings_path))  # noqa: PTH100
+    bag = suffixes.store_of(Path(os.path.abspath(embeddings_path)))  # noqa: PTH100
     search, pictures = _Search({pairing_id(bag)}), list[Path]()
     for top, own in _folders_above(bag, _EMBEDDINGS_DEPTH):
 
@@ -82,11 +82,19 @@ def slides_for(embeddings_path: Path) -> list[Path]:
             return len(route) <= _SLIDE_DEPTH and _related(route, own)
 
         namesakes = search.below(top, own, enter, _SLIDE_FOLDER)
-        slides = sorted(path for path, route in namesakes if enter(route) and _is_slide(path))
+        slides = _distinct(path for path, route in namesakes if enter(route) and _is_slide(path))
         if pyramids := list(filter(_is_pyramid, slides)):
             return pyramids
         pictures = pictures or slides
     return pictures
+
+
+def _distinct(paths: Iterable[Path]) -> list[Path]:
+    """Links can lead to one file by several paths, of which the shortest is kept."""
+    by_target: dict[str, Path] = {}
+    for path in sorted(paths, key=lambda path: (len(path.parts), path)):
+        by_target.setdefault(os.path.realpath(path), path)
+    return sorted(by_target.values())
 
 
 def _related(to_slide: _Route, to_bag: _Route) -> bool:
@@ -117,7 +125,7 @@ class _Search:
     """Looks for ids until its allowance is spent, so that a huge or slow disk cannot stall it."""
 
     ids: set[str]
-    folders_left: int = _MOST_FOLDERS
+    folders_listed: int = 0
     deadline: float = field(default_factory=lambda: time.monotonic() + _MOST_SECONDS)
 
     def below(
@@ -128,7 +136,7 @@ class _Search:
         # The rest of a home folder or a disk is none of our business.
         only_likely = top in (Path.home(), top.parent)
         queue: list[tuple[bool, int, _Route]] = [(False, 0, ())]
-        while queue and self.folders_left and time.monotonic() < self.deadline:
+        while queue and self.folders_listed < _MOST_FOLDERS and time.monotonic() < self.deadline:
             *_, route = heappop(queue)
             for entry in self._list(top.joinpath(*route)):
                 name, deeper = entry.name, (*route, entry.name)
@@ -142,7 +150,7 @@ class _Search:
         return found
 
     def _list(self, folder: Path) -> list[os.DirEntry[str]]:
-        self.folders_left -= 1
+        self.folders_listed += 1
         try:
             with os.scandir(folder) as entries:
                 return list(entries)

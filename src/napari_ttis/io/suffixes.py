@@ -17,8 +17,15 @@ CLASS_VECTORS = (".vectors",)
 _DOUBLE = (".ome.tif", ".ome.tiff", ".ome.zarr", ".zarr.zip", ".features.h5", ".features.pt")
 
 
+def store_of(path: Path) -> Path:
+    """The LazySlide store of which `path` is one table, or else `path` itself."""
+    is_table = path.parent.name == "tables" and path.parent.parent.suffix.lower() in STORES
+    return path.parent.parent if is_table else path
+
+
 def id_of(path: Path) -> str:
     """The slide's name. Names contain dots, so only known suffixes are removed."""
+    path = store_of(path)
     for suffix in (*_DOUBLE, *SLIDES, *EMBEDDINGS, *RESULTS, *ANNOTATIONS):
         if path.name.lower().endswith(suffix):
             return path.name[: -len(suffix)]

@@ -1,121 +1,141 @@
-"""HDF5 embedding files with `features` and `coords`, as CLAM and TRIDENT write them."""
+"""Patch embeddings, read with the reader that suits the file's content."""
 
-from collections.abc import Mapping
+import zipfile
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import h5py
 import numpy as np
 
-from napari_ttis.core.arrays import Array, Floats
-from napari_ttis.core.bag import Bag, as_numbers, check_shape
+from napari_ttis.core.bag import Bag
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.geometry import grid_step
-from napari_ttis.core.progress import report
+from napari_ttis.io import suffixes
+from napari_ttis.io.embeddings.contents import Contents
+from napari_ttis.io.embeddings.hdf5_files import read_hdf5
 from napari_ttis.io.embeddings.listing import embedding_files_in
-from napari_ttis.io.files import PathLike, existing_file, source_of
-from napari_ttis.io.hdf5 import check_memory, reading
+from napari_ttis.io.embeddings.neighbours import completed
+from napari_ttis.io.embeddings.numpy_files import read_npy, read_npz
+from napari_ttis.io.files import PathLike, existing_path, source_of
+from napari_ttis.io.hdf5 import naming_faults
+from napari_ttis.io.kinds import kind_of
 from napari_ttis.io.slides import open_slide
 from napari_ttis.io.slides.base import Slide
-from napari_ttis.io.suffixes import id_of
 
 __all__ = ["embedding_files_in", "read_embeddings"]
 
-_BLOCK_ROWS = 4096
+_EXPECTED = f"Choose one slide's patch embeddings ({', '.join(suffixes.EMBEDDINGS)})."
+_WHOLE_IN_FLOAT16 = 2048
 
 
 def read_embeddings(
     path: PathLike, *, slide: Slide | PathLike | None = None, patch_size: float | None = None
 ) -> Bag:
-    """Read a slide's patch embeddings, in file order.
+    """Read a slide's patch embeddings, in file order. Positions in µm stay in µm.
 
     Parameters
     ----------
     slide : Slide or path, optional
-        The coordinates are checked against it, and results keep its thumbnail.
+        Gives the scale of a pyramid level that the file names; results keep its thumbnail.
     patch_size : number, optional
         The level-0 side of a patch. By default it is what the file states, or else it is inferred
         from the patches' spacing, and the bag's notes say so.
     """
-    file = existing_file(path, "patch embeddings")
+    file = existing_path(path, "patch embeddings")
     if slide is not None and not isinstance(slide, Slide):
         slide = open_slide(slide)
-    with reading(file, "HDF5 patch embeddings") as h5:
-        if not isinstance(h5.get("features"), h5py.Dataset):
-            found = ", ".join(list(h5)[:8]) or "nothing"
-            raise InputError(
-                f"{file} has no 'features' dataset; it holds {found}. "
-                "Choose the file written by feature extraction, with 'features' and 'coords'."
-            )
-        features = _read_features(file, h5["features"])
-        coords, notes = None, [_text(h5.attrs.get("note"))]
-        if "coords" in h5:
-            check_memory(file, h5["coords"].nbytes)
-            coords = h5["coords"][()]
-            coords = coords[0] if coords.ndim == 3 and len(coords) == 1 else coords
-            if patch_size is None:
-                patch_size, doubt = _stated_size({**h5.attrs, **h5["coords"].attrs}, coords, slide)
-                notes.append(doubt)
-        encoder = _text(h5["features"].attrs.get("encoder"))
+    with naming_faults(file, "patch embeddings"):
+        contents = _reader_for(file)(file, slide)
+        found = completed(file, contents, slide)
+        source = source_of(file)
+    if patch_size is not None:
+        # A size in pixels has to wait until positions in µm are converted.
+        size = patch_size if found.unit == "px" else found.patch_size
+        found = replace(found, patch_size=size, size_source="set by you", size_doubt=None)
     bag = Bag(
-        features,
-        coords,
-        patch_size,
-        slide_id=id_of(file),
-        encoder=None if encoder == "None" else encoder,
-        notes=tuple(filter(None, notes)),
-        source=source_of(file),
+        contents.features,
+        found.coords,
+        found.patch_size,
+        slide_id=suffixes.id_of(file),
+        encoder=contents.encoder or _encoder_in_path(file),
+        notes=(*contents.notes, *found.notes, *filter(None, [found.size_doubt])),
+        source=source,
         slide=slide.info if slide else None,
+        unit=found.unit,
+        size_source=found.size_source,
+        stride=found.stride,
+        tiled_size=found.tiled_size,
     )
+    notes = list(_oddities(bag, is_rounded=getattr(found.coords, "dtype", None) == np.float16))
+    stride = bag.stride or (None if bag.coords is None else grid_step(bag.coords))
+    size = bag.patch_size if patch_size is None and bag.stride is None else None
+    if size and stride and stride > 1.01 * size:
+        notes.append(
+            f"The file states {size:g} {bag.unit} patches, {stride:g} {bag.unit} apart. "
+            "Check the patch size."
+        )
+    # Not `replace`, which would check every feature again.
+    vars(bag).update(stride=stride, notes=(*bag.notes, *notes))
     return bag
 
 
-def _read_features(file: Path, dataset: h5py.Dataset) -> Floats:
-    batched = dataset.ndim == 3 and len(dataset) == 1
-    shape = dataset.shape[batched:]
-    check_shape(shape, file.name)
-    check_memory(file, 4 * dataset.size)
-    features = np.empty(shape, np.float32)
-    for start in range(0, len(features), _BLOCK_ROWS):
-        report(start / len(features))
-        rows = slice(start, start + _BLOCK_ROWS)
-        block = as_numbers(dataset[(0, rows) if batched else rows], f"features in {file.name}")
-        with np.errstate(over="ignore"):  # Bag names the rows that overflow
-            features[rows] = block
-    return features
-
-
-def _stated_size(
-    attrs: Mapping[str, Any], coords: Array, slide: Slide | None
-) -> tuple[float | None, str | None]:
-    """The level-0 patch size that the file states, and any reason to doubt it."""
-
-    def number(name: str) -> float:
-        return float(np.ravel(attrs[name])[0])
-
-    if "patch_size_level0" in attrs:
-        return number("patch_size_level0"), None
-    if "patch_size" not in attrs:
-        return None, None
-    # This attribute counts pixels of the level or magnification at which patches were cut.
-    size = number("patch_size")
-    if "level0_magnification" in attrs and "target_magnification" in attrs:
-        size = size * number("level0_magnification") // number("target_magnification")
-    elif "patch_level" in attrs and (level := int(number("patch_level"))):
-        if "downsample" in attrs:
-            size = round(size * number("downsample"))
-        elif slide is not None and level < len(slide.levels):
-            size = round(size * slide.levels[level].downsample_x)
-        else:
-            return None, None
-    step = grid_step(coords) if coords.ndim == 2 and coords.shape[1] == 2 else None
-    if step is not None and step > 1.01 * size:
-        return (
-            size,
-            f"The file states {size:g} px patches, {step:g} px apart. Check the patch size.",
+def _reader_for(file: Path) -> Callable[[Path, Slide | None], Contents]:
+    kind = kind_of(file)
+    if kind == "result":
+        raise InputError(f"{file} is a saved result. {_EXPECTED}")
+    if file.is_dir():
+        if kind != "embeddings":
+            raise InputError(f"{file} is a {kind or 'folder, but no zarr store'}. {_EXPECTED}")
+        return _read_store
+    with file.open("rb") as opened:
+        head = opened.read(32)
+    if head.startswith(b"\x93NUMPY"):
+        return read_npy
+    if h5py.is_hdf5(file):
+        return read_hdf5
+    if head.startswith(b"version https://git-lfs"):
+        raise InputError(f"{file} is a Git LFS pointer. Fetch its content with `git lfs pull`.")
+    if kind == "model":
+        raise InputError(
+            f"{file} holds no tensor of features: it is a checkpoint, or damaged. {_EXPECTED}"
         )
-    return size, None
+    if file.suffix.lower() in suffixes.TORCH_FILES:
+        from napari_ttis.io.embeddings.tensors import read_tensors  # torch is slow to import
+
+        return read_tensors
+    if head.startswith(b"PK"):
+        with zipfile.ZipFile(file) as archive:
+            is_npz = file.suffix.lower() == ".npz" or archive.namelist()[0].endswith(".npy")
+        return read_npz if is_npz else _read_store
+    found = "is damaged, or another kind of file" if head else "is empty"
+    raise InputError(f"{file} {found}. {_EXPECTED}")
 
 
-def _text(value: Any) -> str | None:
-    return value.decode() if isinstance(value, bytes) else value if isinstance(value, str) else None
+def _read_store(path: Path, slide: Slide | None) -> Contents:
+    from napari_ttis.io.embeddings.stores import read_store  # zarr is slow to import
+
+    return read_store(path, slide)
+
+
+def _encoder_in_path(file: Path) -> str | None:
+    """Older TRIDENT files name their encoder only in their folder."""
+    folder = file.parent
+    if folder.name.startswith("features_") and folder.parent.name.endswith("px_overlap"):
+        return folder.name.removeprefix("features_")
+    return None
+
+
+def _oddities(bag: Bag, *, is_rounded: bool) -> Iterator[str]:
+    """What can be read, but would mislead without a word."""
+    suspects = np.flatnonzero(~bag.features[:, :16].any(axis=1))
+    if blank := sum(not bag.features[row].any() for row in suspects):
+        yield f"{blank:,} of {len(bag):,} embeddings are all zero: padding, or failed patches."
+    if bag.coords is None:
+        return
+    if repeats := len(bag) - len(np.unique(bag.coords @ [1, 1j])):
+        yield f"{repeats:,} of {len(bag):,} patches have the same position as another."
+    if is_rounded and np.abs(bag.coords).max() > _WHOLE_IN_FLOAT16:
+        yield "The coordinates are stored as float16, which has rounded them."
+    if bag.stride == 1 and bag.unit == "px":
+        yield "The coordinates are 1 apart: they seem to count patches, not level-0 pixels."

@@ -7,11 +7,11 @@ import h5py
 
 from napari_ttis.core.errors import InputError
 from napari_ttis.io import suffixes
-from napari_ttis.io.embeddings.headers import npy_header, npz_headers
+from napari_ttis.io.embeddings.arrays import is_slide_level
+from napari_ttis.io.embeddings.lazyslide import feature_tables
+from napari_ttis.io.embeddings.numpy_files import npy_header, npz_headers
 from napari_ttis.io.files import existing_folder
-from napari_ttis.io.kinds import FEATURE_NAMES, kind_of, saved_tensor_shape
-
-COORDINATE_NAMES = ("coords", "coordinates", "coords_patching")
+from napari_ttis.io.kinds import COORDINATE_NAMES, FEATURE_NAMES, kind_of, saved_tensor_shape
 
 _NOT_BAGS = (".index.npz", ".index.npy", ".coordinates.npz")
 _HDF5_BESIDE_TENSORS = {"pt_files": "h5_files", "pt": "h5"}
@@ -42,12 +42,12 @@ def may_be_a_bag(path: Path) -> bool:
         if name.endswith(".pt") and kind_of(path) != "embeddings":
             return path.parent.name in _HDF5_BESIDE_TENSORS
         shapes = shapes_in(path)
-    except (OSError, ValueError, LookupError, RuntimeError, zipfile.BadZipFile):
+    except Exception:  # on damaged headers, the parsers raise errors of every kind
         return True
     shape = next((shapes[name] for name in FEATURE_NAMES if name in shapes), None)
     if shape is None:
         return not any(name in shapes for name in COORDINATE_NAMES)
-    return len(shape) > 1 or 0 in shape
+    return 0 in shape or (len(shape) > 1 and not is_slide_level(shape, shapes.get("coords")))
 
 
 def without_duplicates(bags: list[Path]) -> list[Path]:
@@ -58,6 +58,15 @@ def without_duplicates(bags: list[Path]) -> list[Path]:
         for path in bags
         if not any(twin in known and _same_shape(path, twin) for twin in hdf5_twins(path))
     ]
+
+
+def bags_in(path: Path) -> list[Path]:
+    """The tables of a LazySlide store that has one for each of several encoders, or else `path`."""
+    try:
+        tables = feature_tables(path) if path.is_dir() else []
+    except OSError:
+        tables = []
+    return [path / "tables" / name for name in tables] if len(tables) > 1 else [path]
 
 
 def hdf5_twins(path: Path) -> list[Path]:
@@ -93,10 +102,10 @@ def _same_shape(tensor: Path, twin: Path) -> bool:
     try:
         shape = shapes_in(tensor).get("features")
         return shape is None or shape in shapes_in(twin).values()
-    except (OSError, ValueError, LookupError, RuntimeError):
+    except Exception:  # a damaged twin is no substitute
         return False
 
 
 def _store_may_be_a_bag(store: Path) -> bool:
     """LazySlide saves a store after tiling too, which has outlines but no table yet."""
-    return not (store / "shapes").is_dir() or (store / "tables").is_dir()
+    return not (store / "shapes").is_dir() or bool(feature_tables(store))

@@ -1,0 +1,150 @@
+"""What CLAM, TRIDENT and Mussel keep in files near the features: positions and the footprint."""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+from napari_ttis.core.arrays import Array
+from napari_ttis.core.errors import InputError
+from napari_ttis.io.embeddings.arrays import read_coords, read_features, rows_of
+from napari_ttis.io.embeddings.attributes import number, numbers, stated_positions
+from napari_ttis.io.embeddings.contents import Contents, Positions
+from napari_ttis.io.embeddings.hdf5_files import attributes_in, datasets_in
+from napari_ttis.io.embeddings.listing import hdf5_twins
+from napari_ttis.io.embeddings.named import coords_among
+from napari_ttis.io.embeddings.stamp import stamp_positions
+from napari_ttis.io.hdf5 import naming_faults, reading
+from napari_ttis.io.kinds import FEATURE_NAMES
+from napari_ttis.io.slides.base import Slide
+from napari_ttis.io.suffixes import id_of
+
+_LEVELS_UP = 4
+_ENTRIES_LOOKED_AT = 200
+_MUSSEL_PATCHES = ".patch.h5"
+
+
+def completed(file: Path, contents: Contents, slide: Slide | None) -> Positions:
+    """The file's positions, with what it leaves out taken from its neighbours."""
+    positions = contents.positions
+    if positions.coords is None:
+        positions = _positions_nearby(file, contents.features, slide)
+    if positions.coords is None or positions.patch_size is not None or positions.unit != "px":
+        return positions
+    # A patch file counts only if it lists these very patches.
+    matching = {
+        path: found
+        for path, listed, found in _patch_files(file, slide)
+        if found.patch_size and _lists(path, listed, positions.coords)
+    }
+    if len({found.patch_size for found in matching.values()}) > 1:
+        names = " and ".join(map(str, matching))
+        return replace(positions, size_doubt=f"The patch files {names} state different sizes.")
+    for path, found in matching.items():
+        coords = positions.coords if path.name.endswith(_MUSSEL_PATCHES) else found.coords
+        return replace(found, coords=coords).noting(*positions.notes)
+    return positions
+
+
+def _positions_nearby(file: Path, features: Array, slide: Slide | None) -> Positions:
+    count = len(features)
+    for twin in filter(Path.is_file, hdf5_twins(file)):
+        with reading(twin, f"the positions for {file.name}") as h5:
+            datasets = datasets_in(h5)
+            if (stored := coords_among(datasets)) is None:
+                continue
+            coords, attrs = read_coords(twin, stored), attributes_in(h5)
+            found = stamp_positions(
+                twin, coords, attrs, marks_augmented="augmented" in datasets
+            ) or stated_positions(coords, attrs, slide, twin.name)
+            theirs = next((datasets[name] for name in FEATURE_NAMES if name in datasets), None)
+            if theirs is not None and rows_of(theirs.shape) == features.shape:
+                head = theirs[..., :1, :], theirs[..., -1:, :]
+                ends = read_features(twin, np.concatenate(head, axis=-2))
+                if len(coords) == count and np.array_equal(ends, features[[0, -1]]):
+                    return found
+        return _by_count({twin: found}, count)
+    names = (f"{id_of(file)}{joint}coords.npy" for joint in "_.")
+    for beside in filter(Path.is_file, map(file.with_name, names)):
+        with naming_faults(beside, f"the positions for {file.name}"):
+            coords = read_coords(beside, np.load(beside, mmap_mode="r"))
+        return _by_count({beside: Positions(coords)}, count)
+    return _by_count({path: found for path, _, found in _patch_files(file, slide)}, count)
+
+
+def _by_count(candidates: dict[Path, Positions], count: int) -> Positions:
+    """With nothing else to go by, a file that lists as many patches is taken, with a note."""
+    corners = {path: np.asarray(found.coords) for path, found in candidates.items()}
+    fitting = [path for path in candidates if len(corners[path]) == count]
+    if not fitting:
+        note = "{} is not used: it lists {:,} patches, but there are {:,} embeddings."
+        return Positions().noting(*(note.format(p, len(c), count) for p, c in corners.items()))
+    first = candidates[fitting[0]]
+    if all(
+        np.array_equal(corners[path], corners[fitting[0]])
+        and candidates[path].patch_size == first.patch_size
+        for path in fitting
+    ):
+        return first.noting(f"The positions come from {fitting[0]}, matched by name and count.")
+    names = " and ".join(map(str, fitting))
+    return Positions().noting(f"The patch files {names} differ, so neither is used.")
+
+
+def _lists(path: Path, listed: Array, coords: Array) -> bool:
+    if not path.name.endswith(_MUSSEL_PATCHES):
+        return np.array_equal(listed, coords)
+    # Mussel skips the tiles that it cannot read.
+    return bool(np.isin(coords @ [1, 1j], listed @ [1, 1j]).all())
+
+
+def _patch_files(file: Path, slide: Slide | None) -> Iterator[tuple[Path, Array, Positions]]:
+    """Each patch file of this id nearby, with its coordinates as stored and what they mean."""
+    slide_id = id_of(file)
+    names = (f"{slide_id}.h5", f"{slide_id}_patches.h5", slide_id + _MUSSEL_PATCHES)
+    for folder in dict.fromkeys(_patch_folders(file)):
+        for path in (folder / name for name in names):
+            if path == file or not os.path.isfile(path):  # noqa: PTH113, which never raises
+                continue
+            # A damaged neighbour leaves the size to be inferred, and the bag says so.
+            with suppress(InputError), reading(path, "a patch file") as h5:
+                if any(name in h5 for name in FEATURE_NAMES):
+                    continue
+                coords, where = read_coords(path, h5["coords"]), f"{folder.name}/{path.name}"
+                if "imgs" in h5:
+                    yield path, coords, _of_saved_images(coords, h5["imgs"], where)
+                else:
+                    yield path, coords, stated_positions(coords, attributes_in(h5), slide, where)
+
+
+def _of_saved_images(coords: Array, images: h5py.Dataset, where: str) -> Positions:
+    """CLAM's older pipeline saves the pixels, and counts coordinates in them."""
+    attrs = images.attrs
+    downsample = number(attrs, "downsample") or 1
+    reduced = round(numbers(attrs, "level_dim")[0] / numbers(attrs, "downsampled_level_dim")[0])
+    return Positions(
+        coords.astype(np.int64) * int(downsample) * reduced,
+        round(images.shape[1] * downsample * reduced),
+        f"that of the images in {where}",
+    )
+
+
+def _patch_folders(file: Path) -> Iterator[Path]:
+    """The folders for patches and for features are chosen separately, but seldom far apart."""
+    for top in file.parents[:_LEVELS_UP]:
+        yield from (top / "patches", top / "tile_h5")
+        if top in (Path.home(), top.parent):
+            return
+        if top == file.parent:
+            yield top
+            continue
+        with suppress(OSError), os.scandir(top) as entries:
+            folders = [Path(e) for e in islice(entries, _ENTRIES_LOOKED_AT) if e.is_dir()]
+            for folder in sorted(folders):
+                yield folder / "patches"
+                if "patch" in folder.name.lower():
+                    yield folder
