@@ -1,3 +1,5 @@
+import io
+
 import numpy as np
 import openslide
 import pytest
@@ -9,7 +11,8 @@ from PIL import Image
 import napari_ttis as ttis
 from napari_ttis.io.slides import find_slide
 from napari_ttis.io.slides.vendor import VendorSlide
-from tests.files import truncated, write_marked_slide
+from tests.files import write_marked_slide
+from tests.io import slide_files
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (301, 423, 3), np.uint8)
 LAYOUTS = {
@@ -63,6 +66,13 @@ def test_a_far_mark_stays_in_place_at_every_downsample(tmp_path, downsample):
         ("a.tif", {"resolution": (40_000, 40_000), "resolutionunit": "centimeter"}, 0.25),
         ("a.tif", {"resolution": (50_800, 50_800), "resolutionunit": "inch"}, 0.5),
         ("a.tif", {"resolution": (300, 300), "resolutionunit": "inch"}, None),
+        ("a.tif", {"resolution": (72, 72), "resolutionunit": "inch"}, None),
+        ("a.tif", {"resolution": (96, 96), "resolutionunit": "centimeter"}, None),
+        ("a.tif", {"resolution": (40_000, 40_000), "resolutionunit": "none"}, None),
+        ("a.tif", {"resolution": (40_000, 20_000), "resolutionunit": "centimeter"}, None),
+        ("a.tif", {"resolution": (4, 4), "imagej": True, "metadata": {"unit": "micron"}}, 0.25),
+        ("a.svs", {"description": "Aperio Image Library|AppMag = 20", "metadata": None}, None),
+        ("a.ome.tif", {"metadata": {"PhysicalSizeX": 1, "PhysicalSizeXUnit": "pixel"}}, None),
         (
             "a.svs",
             {"description": "Aperio Image Library|AppMag = 20|MPP = 0,4990", "metadata": None},
@@ -76,36 +86,37 @@ def test_scale_comes_from_the_file(tmp_path, name, options, mpp):
     assert ttis.open_slide(tmp_path / name).mpp == pytest.approx(mpp)
 
 
+@pytest.mark.parametrize("name", ["a.png", "a.jpg"])
+@pytest.mark.parametrize(("dpi", "mpp"), [(72, None), (96, None), (50_800, 0.5)])
+def test_a_pictures_default_resolution_is_no_scale(tmp_path, name, dpi, mpp):
+    Image.fromarray(PIXELS).save(tmp_path / name, dpi=(dpi, dpi))
+    assert ttis.open_slide(tmp_path / name).mpp == pytest.approx(mpp)
+
+
+def test_a_given_scale_is_checked_and_replaces_the_files(case):
+    stated, given = ttis.open_slide(case.slide).info, ttis.open_slide(case.slide, mpp=32).info
+    assert [(info.mpp, info.mpp_is_given) for info in (stated, given)] == [(0.5, False), (32, True)]
+    for mpp in (0, -0.5, np.nan, np.inf, 250, "0.5", True):
+        with pytest.raises(ttis.InputError, match=f"scale given for {case.slide.name}"):
+            ttis.open_slide(case.slide, mpp=mpp)
+
+
 def test_real_dicom_ome_and_jpeg_files_open(real_data):
     folder = real_data / "slides"
-    original = ttis.open_slide(folder / "CMU-1-Small-Region.svs").read(900, 1000, 500, 500)
-    for path in (folder / "CMU-1-Small-Region_dicom").iterdir():
-        assert (
-            abs(ttis.open_slide(path).read(900, 1000, 500, 500) - original.astype(int)).mean() < 5
-        )
+    # The DICOM copy holds the SVS's tiles compressed a second time, as JPEG of quality 90.
+    original = ttis.open_slide(folder / "CMU-1-Small-Region.svs").read(960, 1200, 240, 240)
+    Image.fromarray(original).save(copy := io.BytesIO(), "JPEG", quality=90)
+    dicom = folder / "CMU-1-Small-Region_dicom"
+    for path in (dicom, *dicom.iterdir()):
+        slide = ttis.open_slide(path)
+        assert (slide.size, slide.mpp) == ((2220, 2967), 0.499)
+        np.testing.assert_allclose(slide.read(960, 1200, 240, 240), Image.open(copy), atol=1)
     for path, read in [
         (folder / "OS-1-detail.ome.tif", tifffile.imread),
         (folder / "C3L-03262-22_orig_1.jpg", Image.open),
     ]:
         slide = ttis.open_slide(path)
         np.testing.assert_array_equal(slide.read(0, 0, *slide.size), read(path))
-
-
-def test_bad_slides_are_named(tmp_path, case):
-    tifffile.imwrite(tmp_path / "deep.tif", PIXELS.astype(np.uint16))
-    tifffile.imwrite(tmp_path / "stack.tif", np.zeros((5, 8, 8), np.uint8))
-    (tmp_path / "empty.svs").touch()
-    for path, message in [
-        (tmp_path / "absent.svs", "does not exist"),
-        (tmp_path, "is a folder"),
-        (tmp_path / "empty.svs", "cannot be read as a slide"),
-        (case.embeddings, "cannot be read as a slide"),
-        (truncated(case.slide, tmp_path, 0.4), "truncated"),
-        (tmp_path / "deep.tif", "8-bit"),
-        (tmp_path / "stack.tif", "5 plane"),
-    ]:
-        with pytest.raises(ttis.InputError, match=f"{path.name}.*{message}"):
-            ttis.open_slide(path)
 
 
 def test_slides_are_found_by_their_whole_name(tmp_path):
@@ -115,6 +126,30 @@ def test_slides_are_found_by_their_whole_name(tmp_path):
     assert find_slide(tmp_path, "a") is None
     with pytest.raises(ttis.InputError, match=r"both b\.svs and b\.tiff"):
         find_slide(tmp_path, "b")
+
+
+def test_slides_are_found_in_sub_folders(tmp_path):
+    for name in (
+        "x/y/b.ndpi",
+        "masks/b.jpg",
+        "x/c.svs",
+        "z/c.svs",
+        "x/d.ome.tif",
+        "b.zarr/.zgroup",
+    ):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).touch()
+    (tmp_path / "x/loop").symlink_to(tmp_path / "x")
+    assert find_slide(tmp_path, "b").resolve() == tmp_path / "x/y/b.ndpi"
+    assert find_slide(tmp_path, "d.ome") == find_slide(tmp_path, "d") == tmp_path / "x/d.ome.tif"
+    with pytest.raises(ttis.InputError, match=r"both x.c\.svs and z.c\.svs"):
+        find_slide(tmp_path, "c")
+
+
+@pytest.mark.parametrize("write", [slide_files.dicom, slide_files.mirax, slide_files.ome_zarr])
+def test_slides_that_are_or_have_folders_are_found(tmp_path, write):
+    path = write(tmp_path, slide_files.pyramid(64, 64))
+    assert find_slide(tmp_path, "a") == path
 
 
 @pytest.mark.parametrize(

@@ -3,13 +3,17 @@
 from pathlib import Path
 
 from napari_ttis.core.errors import InputError
-from napari_ttis.io.files import PathLike, existing_file, existing_folder
+from napari_ttis.io.files import PathLike, existing_path
 from napari_ttis.io.slides.base import Slide
-from napari_ttis.io.slides.flat import read_flat_image
-from napari_ttis.io.slides.ome_zarr import is_ome_zarr as is_ome_zarr
-from napari_ttis.io.slides.tiff import TiffSlide
-from napari_ttis.io.slides.vendor import VendorSlide, needs_openslide
-from napari_ttis.io.suffixes import FLAT_IMAGES, SLIDES, id_of
+from napari_ttis.io.slides.finding import find_slide
+from napari_ttis.io.slides.flat import PictureSlide
+from napari_ttis.io.slides.ome_zarr import is_ome_zarr, read_ome_zarr
+from napari_ttis.io.slides.scale import given_mpp
+from napari_ttis.io.slides.tiff import read_tiff
+from napari_ttis.io.slides.vendor import VendorSlide, needs_openslide, read_dicom_folder
+from napari_ttis.io.suffixes import FLAT_IMAGES, SLIDES
+
+__all__ = ["find_slide", "is_ome_zarr", "open_slide"]
 
 
 def open_slide(path: PathLike, *, mpp: float | None = None) -> Slide:
@@ -17,35 +21,24 @@ def open_slide(path: PathLike, *, mpp: float | None = None) -> Slide:
 
     `mpp` gives the µm per level-0 pixel, in place of what the file states.
     """
-    slide = _open(path)
-    if mpp is not None:
-        slide.mpp, slide.mpp_is_given = mpp, True
-    return slide
-
-
-def _open(path: PathLike) -> Slide:
-    file = existing_file(path, "a slide")
+    found = existing_path(path, "a slide")
     try:
-        if file.suffix.lower() in FLAT_IMAGES:
-            return read_flat_image(file)
-        return VendorSlide(file) if needs_openslide(file) else TiffSlide(file)
+        slide = _open(found)
     except InputError:
         raise
     except Exception as error:  # on damaged files, the decoders raise errors of every kind
         raise InputError(
-            f"{file} cannot be read as a slide ({error}). It is damaged, or another kind of file. "
+            f"{found} cannot be read as a slide ({error}). It is damaged, or another kind of file. "
             f"Choose one of: {', '.join(SLIDES)}."
         ) from error
+    if mpp is not None:
+        slide.mpp, slide.mpp_is_given = given_mpp(mpp, found), True
+    return slide
 
 
-def find_slide(folder: Path, slide_id: str) -> Path | None:
-    """The slide of this name in `folder`. Two candidates are an error, not a guess."""
-    found = sorted(
-        path
-        for path in existing_folder(folder, "slides").iterdir()
-        if path.suffix.lower() in SLIDES and id_of(path) == slide_id
-    )
-    if len(found) > 1:
-        names = " and ".join(path.name for path in found)
-        raise InputError(f"{folder} holds both {names}. Keep only the slide that was tiled there.")
-    return found[0] if found else None
+def _open(path: Path) -> Slide:
+    if path.is_dir():
+        return read_ome_zarr(path) if is_ome_zarr(path) else read_dicom_folder(path)
+    if path.suffix.lower() in FLAT_IMAGES:
+        return PictureSlide(path)
+    return VendorSlide(path) if needs_openslide(path) else read_tiff(path)

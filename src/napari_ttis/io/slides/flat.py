@@ -1,12 +1,27 @@
-"""Slides that are one picture in memory."""
+"""Slides that are one picture: an array, a PNG or a JPEG."""
 
+import threading
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
+from PIL.JpegImagePlugin import JpegImageFile
+from PIL.PngImagePlugin import PngImageFile
 
 from napari_ttis.core.arrays import Pixels
-from napari_ttis.io.slides.base import Level, Slide
+from napari_ttis.core.errors import InputError
+from napari_ttis.io.hdf5 import check_memory
+from napari_ttis.io.slides.base import Slide
+from napari_ttis.io.slides.colours import as_rgb, white_point
+from napari_ttis.io.slides.levels import Level, paste_tiles
+from napari_ttis.io.slides.scale import mpp_of_resolution
+from napari_ttis.io.slides.scratch import Scratch
+
+_MAX_PIXELS = 2**30
+_TILE = 256
+# No picture compresses further than this, so a header that claims more is damaged.
+_MOST_PIXELS_A_BYTE = {"JPEG": 8 * 64, "PNG": 8 * 1032}
 
 
 class FlatSlide(Slide):
@@ -21,11 +36,56 @@ class FlatSlide(Slide):
         out[:] = self._pixels[top : top + out.shape[0], left : left + out.shape[1]]
 
 
-def over_white(image: Image.Image) -> Pixels:
-    white = Image.new("RGBA", image.size, "white")
-    return np.asarray(Image.alpha_composite(white, image.convert("RGBA")))[..., :3]
+class PictureSlide(Slide):
+    """These formats decode only whole, so the first read cuts them into tiles on disk."""
+
+    def __init__(self, path: Path) -> None:
+        with _opened(path) as image:
+            (width, height), dpi = image.size, image.info.get("dpi", (0, 0))
+            if width * height > _MOST_PIXELS_A_BYTE[str(image.format)] * path.stat().st_size:
+                raise ValueError(f"it is too short for its {width:,} × {height:,} px")
+        if width * height > _MAX_PIXELS:
+            raise InputError(
+                f"{path} has {width:,} × {height:,} px, but the limit for PNG and JPEG is "
+                f"{_MAX_PIXELS:,} px. Save it as a tiled pyramidal TIFF."
+            )
+        check_memory(path, 4 * width * height)
+        mpp = mpp_of_resolution(dpi, "inch")
+        super().__init__(path, (width, height), mpp, [Level(width, height, 1, 1)])
+        self._tiles: Scratch | str | None = None
+        """The tiles, or why there are none, so that a damaged file is not decoded again."""
+        self._decoding = threading.Lock()
+
+    def _read_level(self, index: int, left: int, top: int, out: Pixels) -> None:
+        with self._decoding:
+            if self._tiles is None:
+                try:
+                    self._tiles = _cut_into_tiles(self.path)
+                except (OSError, SyntaxError) as error:
+                    self._tiles = str(error)
+        if isinstance(tiles := self._tiles, str):
+            raise InputError(f"{self.path} is truncated or damaged ({tiles}). Copy it again.")
+        paste_tiles(lambda x, y: tiles[x, y], (_TILE, _TILE), left, top, out)
 
 
-def read_flat_image(path: Path) -> FlatSlide:
-    with Image.open(path) as image:
-        return FlatSlide(path, image.size, None, over_white(image), 1)
+def _opened(path: Path) -> Image.Image:
+    """Not with `Image.open`, whose limit on size is too low for slides and is global."""
+    with path.open("rb") as file:
+        is_png = file.read(4) == b"\x89PNG"
+    return PngImageFile(path) if is_png else JpegImageFile(path)
+
+
+def _cut_into_tiles(path: Path) -> Scratch:
+    tiles = Scratch()
+    with _opened(path) as image:
+        is_deep = image.mode.startswith("I")
+        mode = "RGBA" if image.has_transparency_data else "RGB"
+        white = (
+            white_point(np.asarray(image.resize((_TILE, _TILE), Image.Resampling.NEAREST)))
+            if is_deep
+            else 255
+        )
+        for y, x in product(range(0, image.height, _TILE), range(0, image.width, _TILE)):
+            tile = image.crop((x, y, x + _TILE, y + _TILE))
+            tiles[x, y] = as_rgb(np.atleast_3d(tile if is_deep else tile.convert(mode)), white)
+    return tiles

@@ -1,13 +1,90 @@
 """OME-Zarr images, in zarr format 2 or 3."""
 
 import json
+import math
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
+
+import numpy as np
+
+from napari_ttis.core.arrays import Array
+from napari_ttis.core.errors import InputError
+from napari_ttis.io.slides.base import Slide, is_label_name
+from napari_ttis.io.slides.levels import is_reduction
+from napari_ttis.io.slides.scale import microns, stated_mpp
+from napari_ttis.io.slides.tiled import TiledSlide, chosen_planes
+
+# Each call into zarr is slow, so small chunks are read several at a time.
+_LEAST_TILE_SIDE = 512
 
 
 def is_ome_zarr(path: Path) -> bool:
     """Whether this folder holds an image, as opposed to a store of embeddings."""
-    return "multiscales" in _attributes(path) or "bioformats2raw.layout" in _attributes(path)
+    return not _attributes(path).keys().isdisjoint(("multiscales", "bioformats2raw.layout"))
+
+
+def read_ome_zarr(path: Path) -> Slide:
+    # bioformats2raw puts each of a scanner's images in a numbered group, the label too.
+    groups = [path] if "multiscales" in _attributes(path) else sorted(path.glob("[0-9]*"))
+    scans = [
+        (image, [_ZarrLevel(path, group, image, each["path"]) for each in image["datasets"]])
+        for group in groups
+        for image in _attributes(group).get("multiscales", [])[:1]
+        if not is_label_name(image.get("name"))
+    ]
+    if not scans:
+        raise InputError(f"{path} holds no scan. Choose the OME-Zarr folder of one slide.")
+    image, levels = max(scans, key=lambda scan: math.prod(scan[1][0].size))
+    reductions = takewhile(lambda level: is_reduction(level.size, levels[0].size), levels[1:])
+    return TiledSlide(path, _mpp(image), [levels[0], *reductions])
+
+
+class _ZarrLevel:
+    def __init__(self, path: Path, group: Path, image: dict[str, Any], name: str) -> None:
+        import zarr
+
+        store = zarr.storage.LocalStore(group, read_only=True)
+        self._array = array = zarr.open_array(store, path=name, mode="r")
+        if array.dtype.kind not in "buif":
+            raise ValueError("its pixels are not stored as plain numbers")
+        self._axes = [axis["name"].upper() for axis in _axes(image)]
+        lengths = dict(zip(self._axes, array.shape, strict=True))
+        chunks = dict(zip(self._axes, array.chunks, strict=True))
+        wide, tall = (math.ceil(_LEAST_TILE_SIDE / chunks[a]) * chunks[a] for a in "XY")
+        self.size, self.tile = (lengths.pop("X"), lengths.pop("Y")), (wide, tall)
+        self.dtype = array.dtype
+        self._planes = chosen_planes(path, lengths)
+
+    def decode(self, x: int, y: int) -> Array:
+        wanted = self._planes | {"X": slice(x, x + self.tile[0]), "Y": slice(y, y + self.tile[1])}
+        samples = self._array[tuple(wanted[axis] for axis in self._axes)]
+        kept = [axis for axis in self._axes if isinstance(wanted[axis], slice)]
+        samples = np.atleast_3d(samples.transpose([kept.index(a) for a in "YXC" if a in kept]))
+        # Stacking interleaves the colours several times faster than a strided copy does.
+        return np.stack(np.unstack(samples, axis=2), axis=2)
+
+
+def _axes(image: dict[str, Any]) -> list[dict[str, str]]:
+    """Version 0.3 lists only names, and earlier ones always have the same five axes."""
+    axes = [{"name": a} if isinstance(a, str) else a for a in image.get("axes", "tczyx")]
+    return [axis | {"name": "c"} if axis.get("type") == "channel" else axis for axis in axes]
+
+
+def _mpp(image: dict[str, Any]) -> float | None:
+    steps = [
+        step["scale"]
+        for owner in (image, image["datasets"][0])
+        for step in owner.get("coordinateTransformations", [])
+        if "scale" in step
+    ]
+    if not steps:
+        return None
+    sizes = {
+        axis["name"].upper(): microns(scale, axis.get("unit"))
+        for axis, scale in zip(_axes(image), np.prod(steps, axis=0), strict=True)
+    }
+    return stated_mpp(sizes["X"], sizes["Y"])
 
 
 def _attributes(group: Path) -> dict[str, Any]:

@@ -1,99 +1,113 @@
-"""Aperio, OME and generic TIFF, decoded tile by tile."""
+"""Aperio, OME and generic TIFF: which of a file's images make up the scan."""
 
+import math
 import re
 import threading
 import weakref
-from functools import lru_cache, partial
-from itertools import product
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
 import numpy as np
 import tifffile
-from tifffile import COMPRESSION, PHOTOMETRIC, PLANARCONFIG, RESUNIT
 
-from napari_ttis.core.arrays import Pixels
 from napari_ttis.core.errors import InputError
-from napari_ttis.io.slides.base import GLASS, Slide, levels_of
+from napari_ttis.io.slides.base import Slide, is_label_name
+from napari_ttis.io.slides.levels import Size, is_reduction
+from napari_ttis.io.slides.scale import microns, mpp_of_resolution, stated_mpp
+from napari_ttis.io.slides.tiff_level import TiffLevel
+from napari_ttis.io.slides.tiled import TiledSlide, chosen_planes
 
-_CACHE_BYTES = 12_000_000
-_MICRONS = {RESUNIT.INCH: 25_400, RESUNIT.CENTIMETER: 10_000, "µm": 1, "nm": 1e-3, "mm": 1e3}
-
-
-class TiffSlide(Slide):
-    def __init__(self, path: Path) -> None:
-        tiff = tifffile.TiffFile(path)
-        weakref.finalize(self, tiff.close)
-        # The first series is the scan; label and macro images, which can name a patient, follow.
-        levels = tiff.series[0].levels
-        self._pages: list[Any] = [level.keyframe for level in levels]
-        for level, page in zip(levels, self._pages, strict=True):
-            _check(path, len(level.pages), page, tiff.filehandle.size)
-        sizes = [(page.imagewidth, page.imagelength) for page in self._pages]
-        super().__init__(path, sizes[0], _mpp(tiff, self._pages[0]), levels_of(sizes))
-        tile_bytes = max(int(np.prod(page.chunks)) for page in self._pages)
-        decode = partial(_decode, tiff.filehandle, threading.Lock(), self._pages)
-        self._tile = lru_cache(max(1, _CACHE_BYTES // tile_bytes))(decode)
-
-    def _read_level(self, index: int, left: int, top: int, out: Pixels) -> None:
-        page = self._pages[index]
-        tall, wide = page.chunks[:2]
-        across = -(-page.imagewidth // wide)
-        bottom, right = top + out.shape[0], left + out.shape[1]
-        for y, x in product(
-            range(top - top % tall, bottom, tall), range(left - left % wide, right, wide)
-        ):
-            tile = self._tile(index, y // tall * across + x // wide)
-            if tile is not None:
-                part = tile[max(0, top - y) : bottom - y, max(0, left - x) : right - x]
-                row, column = max(0, y - top), max(0, x - left)
-                out[row : row + part.shape[0], column : column + part.shape[1]] = part
+_APERIO_LABEL = re.compile(r"Aperio[^|]*\n(label|macro)\b", re.IGNORECASE)
+_NOT_THE_SCAN = tifffile.FILETYPE.MASK | tifffile.FILETYPE.MACRO
 
 
-def _decode(
-    file: Any, lock: threading.Lock, pages: list[Any], level: int, index: int
-) -> Pixels | None:
-    """One tile or strip, or None where the scanner left it out."""
-    page = pages[level]
-    if not page.databytecounts[index]:
-        return None
-    with lock:
-        file.seek(page.dataoffsets[index])
-        data = file.read(page.databytecounts[index])
-    tile = page.decode(data, index, jpegtables=page.jpegtables)[0][0]
-    if tile.shape[2] == 4:
-        return np.where(tile[..., 3:] == 0, np.uint8(GLASS), tile[..., :3])
-    return tile
+def read_tiff(path: Path) -> Slide:
+    with ExitStack() as on_failure:
+        tiff = on_failure.enter_context(tifffile.TiffFile(path))
+        # Their first images are of the label, and their tiles may overlap.
+        if tiff.is_scn or tiff.is_bif or tiff.is_ndpi or tiff.is_philips:
+            raise ValueError("it is in a scanner's own format, but OpenSlide does not accept it")
+        images, lock = _pyramid(path, tiff), threading.Lock()
+        levels = [TiffLevel(path, _planes(path, tiff, image), lock) for image in images]
+        slide = TiledSlide(path, _mpp(tiff, images[0].keyframe), levels)
+        weakref.finalize(slide, on_failure.pop_all().close)
+    return slide
 
 
-def _check(path: Path, planes: int, page: Any, file_size: int) -> None:
-    if np.add(page.dataoffsets, page.databytecounts).max() > file_size:
-        raise InputError(f"{path} is truncated: some tiles lie past its end. Copy it again.")
-    colours = [PHOTOMETRIC.RGB, PHOTOMETRIC.MINISBLACK]
-    if page.compression == COMPRESSION.JPEG:
-        colours.append(PHOTOMETRIC.YCBCR)
-    if (
-        planes != 1
-        or page.bitspersample != 8
-        or page.dtype != np.uint8
-        or page.photometric not in colours
-        or page.samplesperpixel not in (1, 3, 4)
-        or (page.samplesperpixel > 1 and page.planarconfig != PLANARCONFIG.CONTIG)
-    ):
+def _pyramid(path: Path, tiff: tifffile.TiffFile) -> list[Any]:
+    """The largest image and its reductions, but no label or macro, which can name a patient."""
+    if tiff.is_svs:
+        # tifffile names Aperio's pages by their position, which anonymisers change.
+        series = [tifffile.TiffPageSeries([page]) for page in tiff.pages]
+    else:
+        series = [each for each in tiff.series if not is_label_name(each.name)]
+    if series and series[0].kind == "ome":
+        series = [max(series, key=_area)]  # the others are images of something else
+    images = [level for each in series for level in each.levels if not _is_label(level.keyframe)]
+    if not images:
         raise InputError(
-            f"{path} holds {planes} plane(s) of shape {page.shape}, {page.dtype}, "
-            f"{page.photometric.name}, but one 8-bit RGB or grey image with interleaved colours "
-            "is expected. Export it as an RGB pyramidal TIFF."
+            f"{path} holds no scan: it is truncated, or has only label and macro images. "
+            "Copy or export it again."
         )
+    images.sort(key=_area, reverse=True)
+    pyramid, scan = images[:1], images[0].keyframe
+    for image in images[1:]:
+        page = image.keyframe
+        if not (page.is_tiled or page.is_subifd or (page.is_reduced and not scan.is_tiled)):
+            continue
+        if page.dtype == scan.dtype and is_reduction(_size(image), _size(pyramid[-1])):
+            pyramid.append(image)
+        elif page.is_reduced and _size(image) != _size(pyramid[-1]):
+            break  # a padded level: skipping it would renumber the ones that follow
+    return pyramid
+
+
+def _size(image: Any) -> Size:
+    return image.keyframe.imagewidth, image.keyframe.imagelength
+
+
+def _area(image: Any) -> int:
+    return math.prod(_size(image))
+
+
+def _is_label(page: Any) -> bool:
+    return bool(
+        page.subfiletype & _NOT_THE_SCAN
+        or _APERIO_LABEL.match(page.description)
+        or is_label_name(page.description)
+        or is_label_name(page.tags.valueof("PageName"))
+    )
+
+
+def _planes(path: Path, tiff: tifffile.TiffFile, image: Any) -> list[Any]:
+    pages = list(image.pages)
+    if len(pages) > 1:
+        lengths = {a: n for a, n in zip(image.axes, image.shape, strict=True) if a not in "YXS"}
+        chosen = tuple(chosen_planes(path, lengths).values())
+        indices = np.arange(len(pages)).reshape(*lengths.values())[chosen]
+        pages = [pages[index] for index in np.ravel(indices)]
+    if any(page is None or page.parent is not tiff for page in pages):
+        raise InputError(
+            f"{path} lacks some of its planes: it is truncated, or one of several files. "
+            "Export the slide as one OME-TIFF."
+        )
+    return pages
 
 
 def _mpp(tiff: tifffile.TiffFile, page: Any) -> float | None:
-    if tiff.is_svs and (stated := re.search(r"\|\s*MPP\s*=\s*(\d*[.,]?\d+)", page.description)):
-        return float(stated[1].replace(",", "."))
+    if tiff.is_svs and (stated := re.search(r"\|\s*MPP\s*=([^|]*)", page.description)):
+        return stated_mpp(microns(stated[1]))
     if tiff.ome_metadata:
-        pixels = ElementTree.fromstring(tiff.ome_metadata).find(".//{*}Pixels")
-        if pixels is not None and (size := pixels.get("PhysicalSizeX")):
-            return float(size) * _MICRONS.get(pixels.get("PhysicalSizeXUnit", "µm"), 0)
-    per_unit = page.resolution[0]
-    return _MICRONS.get(page.resolutionunit, 0) / per_unit if per_unit else None
+        for pixels in ElementTree.fromstring(tiff.ome_metadata).iterfind(".//{*}Pixels"):
+            size = pixels.get("SizeX"), pixels.get("SizeY")
+            if size == (str(page.imagewidth), str(page.imagelength)):
+                if "PhysicalSizeX" not in pixels.attrib:
+                    break
+                keys = ("PhysicalSizeX", "PhysicalSizeY")
+                return stated_mpp(
+                    *(microns(pixels.get(k), pixels.get(f"{k}Unit", "µm")) for k in keys)
+                )
+    unit = (tiff.imagej_metadata or {}).get("unit") or getattr(page.resolutionunit, "name", None)
+    return mpp_of_resolution(page.resolution, unit) if "XResolution" in page.tags else None

@@ -1,0 +1,108 @@
+"""One level of a TIFF, decoded tile by tile."""
+
+import math
+import threading
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tifffile import COMPRESSION, PHOTOMETRIC, TIFF
+
+from napari_ttis.core.arrays import Array
+from napari_ttis.core.errors import InputError
+
+_RAW_TILE = (1024, 128)
+_COLOURS = {
+    PHOTOMETRIC.MINISBLACK: (1, 2, 3),
+    PHOTOMETRIC.MINISWHITE: (1,),
+    PHOTOMETRIC.PALETTE: (1,),
+    PHOTOMETRIC.RGB: (3, 4),
+}
+
+
+class TiffLevel:
+    """`pages` is one page with all the colours, or one for each."""
+
+    def __init__(self, path: Path, pages: list[Any], lock: threading.Lock) -> None:
+        self._page = page = pages[0].keyframe
+        self._file, self._lock = page.parent.filehandle, lock
+        separate, _, height, width, self._interleaved = page.shaped
+        self._planes = [(each, sample) for each in pages for sample in range(separate)]
+        self.size, self.dtype = (width, height), page.dtype
+        self._segment = (
+            (page.tilewidth, page.tilelength) if page.is_tiled else (width, page.rowsperstrip)
+        )
+        self._across = math.ceil(width / self._segment[0])
+        self._per_plane = self._across * math.ceil(height / self._segment[1])
+        _check_colours(path, page, len(self._planes) * self._interleaved)
+        for each in pages:
+            _check_segments(path, each, self._per_plane * separate, self._file.size)
+        # An uncompressed image is often one huge strip, but any part of it can be read.
+        self._is_raw = (
+            not page.is_tiled
+            and (page.compression, page.predictor, page.fillorder) == (COMPRESSION.NONE, 1, 1)
+            and page.bitspersample == 8 * self.dtype.itemsize
+            and all(sum(each.databytecounts) >= page.nbytes for each in pages)
+        )
+        self.tile = _RAW_TILE if self._is_raw else self._segment
+        self._decode = page.decode  # made on first use, which is not thread-safe
+
+    def decode(self, x: int, y: int) -> Array | None:
+        read = self._raw_tile if self._is_raw else self._decoded_segment
+        planes = [p for page, sample in self._planes if (p := read(page, sample, x, y)) is not None]
+        if len(planes) < len(self._planes):
+            return None
+        samples = planes[0] if len(planes) == 1 else np.concatenate(planes, axis=2)
+        if self._page.photometric == PHOTOMETRIC.PALETTE:
+            palette = self._page.colormap.T
+            return (palette >> 8 * int(palette.max() > 255)).astype(np.uint8)[samples[..., 0]]
+        return ~samples if self._page.photometric == PHOTOMETRIC.MINISWHITE else samples
+
+    def _decoded_segment(self, page: Any, sample: int, x: int, y: int) -> Array | None:
+        wide, tall = self._segment
+        index = sample * self._per_plane + y // tall * self._across + x // wide
+        if not page.databytecounts[index]:
+            return None
+        with self._lock:
+            self._file.seek(page.dataoffsets[index])
+            data = self._file.read(page.databytecounts[index])
+        return self._decode(data, index, jpegtables=page.jpegtables)[0][0]
+
+    def _raw_tile(self, page: Any, sample: int, x: int, y: int) -> Array:
+        (width, height), tall = self.size, self._segment[1]
+        pixel_bytes = self._interleaved * self.dtype.itemsize
+        columns, rows = min(self.tile[0], width - x), []
+        with self._lock:
+            for row in range(y, min(y + self.tile[1], height)):
+                strip = page.dataoffsets[sample * self._per_plane + row // tall]
+                self._file.seek(strip + (row % tall * width + x) * pixel_bytes)
+                rows.append(self._file.read(columns * pixel_bytes))
+        samples = np.frombuffer(b"".join(rows), self.dtype.newbyteorder(page.parent.byteorder))
+        return samples.reshape(len(rows), columns, self._interleaved)
+
+
+def _check_colours(path: Path, page: Any, samples: int) -> None:
+    colours = page.photometric
+    if colours == PHOTOMETRIC.YCBCR and page.compression == COMPRESSION.JPEG and page.shaped[4] > 1:
+        colours = PHOTOMETRIC.RGB  # the decoder converts them
+    if samples not in _COLOURS.get(colours, ()) or page.dtype.kind == "c" or page.imagedepth > 1:
+        raise InputError(
+            f"{path} holds {getattr(colours, 'name', colours)} pixels of shape {page.shape}, "
+            f"{page.dtype}, but an RGB or grey image is expected. Export it as an RGB pyramidal "
+            "TIFF."
+        )
+    if page.compression not in TIFF.DECOMPRESSORS:
+        raise InputError(
+            f"{path} has a compression that cannot be decoded ({page.compression!r}). "
+            "Export it with JPEG, JPEG 2000, LZW or Deflate compression."
+        )
+
+
+def _check_segments(path: Path, page: Any, expected: int, file_size: int) -> None:
+    offsets, lengths = page.dataoffsets, page.databytecounts
+    ends = np.add(offsets, lengths, dtype=float) if len(offsets) == len(lengths) else ()
+    if len(ends) < expected or np.max(ends) > file_size:
+        raise InputError(
+            f"{path} is truncated or damaged: some tiles are unlisted, or lie past its end. "
+            "Copy it again."
+        )
