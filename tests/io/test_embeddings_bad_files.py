@@ -121,6 +121,15 @@ def test_a_damaged_file_gives_a_bag_or_a_message(tmp_path, write):
             assert np.isfinite(read_embeddings(path).features).all()
 
 
+@pytest.mark.parametrize(("anchor", "offset"), [(b"GCOL", 24), (b"unit", 9)])
+def test_damage_that_would_hang_or_crash_hdf5_is_caught(tmp_path, anchor, offset):
+    path = layouts.stamp(tmp_path, T)
+    data = bytearray(path.read_bytes())
+    data[data.index(anchor) + offset] = 0x7F
+    path.write_bytes(data)
+    refused(path, "damaged.*attribute")
+
+
 def test_reading_can_be_cancelled(tmp_path):
     calls = []
 

@@ -1,5 +1,7 @@
 """Reading HDF5 and other array files that may be damaged or huge."""
 
+import mmap
+import struct
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,6 +12,9 @@ import psutil
 
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.progress import report
+
+_HEAP_SIGNATURE = b"GCOL\x01\0\0\0"
+_HEAP_RECORD = struct.Struct("<H6xQ")  # an index and a size, for a heap and for each object in it
 
 
 @contextmanager
@@ -38,6 +43,29 @@ def reading(path: Path, kind: str) -> Iterator[h5py.File]:
     """Open a file that should hold `kind`. Faults in it, then or later, become an InputError."""
     with naming_faults(path, kind), h5py.File(path, "r") as file:
         yield file
+
+
+def check_text(file: h5py.File, attributes: list[h5py.AttributeManager]) -> None:
+    """Raise ValueError for damaged text attributes, on which HDF5 would crash or loop for ever."""
+    types = [attrs.get_id(name).get_type() for attrs in attributes for name in attrs]
+    if any(kind.get_class() == h5py.h5t.VLEN and kind.encode()[3] & 0xF for kind in types):
+        raise ValueError("an attribute is of no known type")
+    has_text = any(kind.get_class() == h5py.h5t.STRING for kind in types)
+    if not has_text or file.id.get_create_plist().get_sizes()[1] != 8:
+        return
+    # Text lies in heaps, whose addresses h5py does not reveal.
+    with (
+        Path(file.filename).open("rb") as opened,
+        mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_READ) as data,
+    ):
+        end = 0
+        while (start := data.find(_HEAP_SIGNATURE, end)) >= 0:
+            at, end = start + _HEAP_RECORD.size, start + _HEAP_RECORD.unpack_from(data, start)[1]
+            while at + _HEAP_RECORD.size <= end:
+                index, size = _HEAP_RECORD.unpack_from(data, at)
+                at += _HEAP_RECORD.size + -(-size // 8) * 8 if index else size or end
+            if at > end:
+                raise ValueError("its text attributes are garbled")
 
 
 def check_memory(path: Path, needed_bytes: int) -> None:

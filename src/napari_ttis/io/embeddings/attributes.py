@@ -52,7 +52,7 @@ def number(attrs: Attributes, name: str) -> float | None:
 
 
 def numbers(attrs: Attributes, name: str) -> tuple[float, ...]:
-    value = attrs.get(name)
+    value = attrs.get(name, ())
     try:
         values = np.ravel(value).astype(np.float64)
     except (TypeError, ValueError):

@@ -9,6 +9,7 @@ from napari_ttis.io.embeddings.arrays import check_features, chunk_count, incomp
 from napari_ttis.io.embeddings.attributes import Attributes
 from napari_ttis.io.embeddings.contents import Contents
 from napari_ttis.io.embeddings.named import features_among, read_named
+from napari_ttis.io.hdf5 import check_text
 from napari_ttis.io.kinds import COORDINATE_NAMES, FEATURE_NAMES
 from napari_ttis.io.slides.base import Slide
 
@@ -28,7 +29,9 @@ def datasets_in(h5: h5py.File) -> dict[str, h5py.Dataset]:
 def attributes_in(h5: h5py.File) -> Attributes:
     # What `patch_size` means on the UNI2-h release's `coords_patching` is not known.
     holders = [name for name in COORDINATE_NAMES + FEATURE_NAMES if name != "coords_patching"]
-    return ChainMap(*(h5[name].attrs for name in holders if name in h5), h5.attrs)
+    attributes = [*(h5[name].attrs for name in holders if name in h5), h5.attrs]
+    check_text(h5, attributes)
+    return ChainMap(*attributes)
 
 
 def _check_written(file: Path, features: h5py.Dataset) -> None:
