@@ -9,7 +9,7 @@ XVFB := xvfb-run -a -s "-screen 0 1920x1080x24"
 # Tests move the mouse and take the focus, so they get a screen of their own where there is one.
 OWN_SCREEN = $(if $(shell command -v xvfb-run),env -u WAYLAND_DISPLAY $(XVFB))
 
-.PHONY: demo test lint benchmark system-packages
+.PHONY: demo test lint benchmark system-packages browser
 
 demo: .venv/.with-all
 ifeq ($(HEADLESS),yes)
@@ -19,7 +19,7 @@ else
 	$(BIN)/napari-ttis demo
 endif
 
-test: lint
+test: lint browser
 	$(OWN_SCREEN) $(BIN)/pytest
 
 lint: .venv/.with-test
@@ -34,6 +34,10 @@ benchmark: .venv/.with-benchmark
 
 system-packages:
 	@sh .ci/system-packages $(PYTHON)
+
+# The report's tests drive Chromium. Ubuntu has it only as a snap, so there it is left to you.
+browser:
+	@if grep -qsx ID=debian /etc/os-release; then sh .ci/system-packages $(PYTHON) chromium; fi
 
 .venv/.torch: | system-packages
 	$(PYTHON) -m venv .venv

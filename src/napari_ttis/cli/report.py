@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -26,6 +26,10 @@ def report(
     hide_names: Annotated[
         bool, typer.Option("--hide-names", help="Call the slides Slide 1, Slide 2 and so on.")
     ] = False,
+    review: Annotated[
+        Path | None,
+        typer.Option(metavar="WORKLIST", help="Put the summary of this worklist's reviews first."),
+    ] = None,
 ) -> None:
     """Write one HTML file that shows results to someone without Python."""
     from napari_ttis.analysis.placement import with_its_slide
@@ -51,7 +55,7 @@ def report(
     unknown = [
         result.slide_id for result, _ in cases() if result.coords is not None and not result.slide
     ]
-    write_report(cases(), target, hide_names=hide_names)
+    write_report(cases(), target, hide_names=hide_names, **(_summary(review) if review else {}))
     typer.echo(f"Wrote {out}")
     if unknown and not no_slides:
         typer.echo(
@@ -59,6 +63,17 @@ def report(
             "(--slides DIR).",
             err=True,
         )
+
+
+def _summary(path: Path) -> dict[str, Any]:
+    """Keyword arguments for `write_report`."""
+    from napari_ttis.review.summary import require_reviews, summarise
+    from napari_ttis.review.worklist import open_worklist
+
+    worklist = open_worklist(path)
+    summary = summarise(worklist)
+    require_reviews(summary, worklist)
+    return {"review_tables": summary.tables, "review_notes": summary.notes}
 
 
 def _result_files(given: Path) -> list[Path]:

@@ -7,7 +7,7 @@ from napari_ttis.core.result import Result
 from napari_ttis.figures.exports.geojson import write_geojson
 from napari_ttis.figures.exports.measurements import measurements
 from napari_ttis.io.files import PathLike
-from napari_ttis.io.tables import write_csv
+from napari_ttis.io.tables import write_sheet
 
 SUFFIXES = (".geojson", ".csv")
 ORIGINS = ("bounds", "canvas")
@@ -36,16 +36,12 @@ def export_result(result: Result, path: PathLike, *, origin: str = "bounds") -> 
 
 
 def _write_table(result: Result, path: Path) -> None:
-    def place(row: int) -> dict[str, object]:
-        if result.coords is None:
-            return {}
-        x, y = result.coords[row].tolist()
-        return {"x": x, "y": y, "size": result.patch_size, "unit": result.unit}
-
-    write_csv(
-        path,
-        [
-            {"slide_id": result.slide_id, "patch": row, **place(row), **values}
-            for row, values in enumerate(measurements(result))
-        ],
-    )
+    rows = []
+    for patch, values in enumerate(measurements(result)):
+        row: dict[str, object] = {"slide_id": result.slide_id, "patch": patch}
+        if result.coords is not None:
+            x, y = result.coords[patch].tolist()
+            row |= {"x": x, "y": y, "size": result.patch_size, "unit": result.unit}
+        row |= values
+        rows.append(tuple(row.values()))
+    write_sheet(path, (list(row), rows))

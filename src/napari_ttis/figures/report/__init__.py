@@ -13,7 +13,7 @@ from napari_ttis.analysis.placement import with_its_slide
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.provenance import same_content
 from napari_ttis.core.result import Result
-from napari_ttis.figures.report import facts, overview, patches
+from napari_ttis.figures.report import facts, overview, patches, pictures, review
 from napari_ttis.figures.report.names import Names
 from napari_ttis.io.files import PathLike, written_atomically
 from napari_ttis.io.slides.base import Slide
@@ -21,9 +21,6 @@ from napari_ttis.overlay.palettes import VIEW_COLOURS
 
 MAX_SLIDES = 200
 SUFFIXES = (".html", ".htm")
-
-Tables = Mapping[str, tuple[Sequence[str], Iterable[Sequence[Any]]]]
-"""Title → (columns, rows)."""
 
 _templates = jinja2.Environment(
     loader=jinja2.PackageLoader(__name__),
@@ -35,6 +32,7 @@ _templates = jinja2.Environment(
 _templates.filters |= {
     "css": lambda colour: "#{:02x}{:02x}{:02x}".format(*colour),
     "share": lambda share: f"{100 * share:.4f}%",
+    "strip": pictures.strip_uri,
     "percent": facts.percent,
     "thousands": "{:,}".format,
 }
@@ -46,7 +44,8 @@ def write_report(
     path: PathLike,
     *,
     hide_names: bool = False,
-    review_tables: Tables | None = None,
+    review_tables: Mapping[str, review.Sheet] | None = None,
+    review_notes: Sequence[str] = (),
 ) -> None:
     """Write one or many slides into one file, which appears only once it is whole.
 
@@ -56,8 +55,8 @@ def write_report(
         Taken one at a time. A result without its slide is shown on its thumbnail, if it has one.
     hide_names
         Call the slides "Slide 1", "Slide 2" and so on, in warnings and review tables too.
-    review_tables
-        Shown before the slides.
+    review_tables, review_notes
+        A review summary's tables by title, and its caveats. They come before the slides.
     """
     file = report_path(path)
     names, entries = Names(hide_names), list[facts.Entry]()
@@ -69,14 +68,21 @@ def write_report(
             sections.write(_section(result, slide, entries[-1], names))
         if not entries:
             raise InputError(f"There is no result to put in {file}. Give at least one.")
-        tables = {
-            title: names.masked_table(*table) for title, table in (review_tables or {}).items()
-        }
+        sheets = review_tables or {}
+        for sheet in sheets.values():
+            review.learn_names(sheet, names)
+        head = _render(
+            "head.html",
+            entries=entries,
+            tables={title: review.columns_of(sheet, names) for title, sheet in sheets.items()},
+            review_notes=review_notes,
+            mask=names.masked,
+        )
         with scratch.open("wb") as page:
-            page.write(_render("head.html", entries=entries, tables=tables, mask=names.masked))
+            page.write(head)
             sections.seek(0)
             shutil.copyfileobj(sections, page)
-            page.write(_render("foot.html"))
+            page.write(_render("foot.html", entries=entries))
 
 
 def report_path(path: PathLike) -> Path:

@@ -12,8 +12,8 @@ from napari_ttis.figures.report.facts import leading_classes
 from napari_ttis.figures.report.patches import HotspotGroup
 from napari_ttis.figures.report.pictures import ScaleBar, data_uri, scale_bar
 from napari_ttis.io.slides.base import Slide
-from napari_ttis.overlay.maps import Legend, map_titles, patch_map
-from napari_ttis.overlay.painter import OUTLINE_SPAN, Painter
+from napari_ttis.overlay.maps import Legend, PatchMap, map_titles, patch_map
+from napari_ttis.overlay.painter import Painter
 from napari_ttis.overlay.raster import Window
 
 _PIXELS = 1600
@@ -59,28 +59,25 @@ class Overview(NamedTuple):
 
 
 def overview(result: Result, slide: Slide | None, hotspots: list[HotspotGroup]) -> Overview:
-    assert result.patch_size is not None
     box = _frame(result)
-    downsample = max(box[2:]) / _PIXELS
-    # The painter outlines large patches. Fills stay legible when the page is printed small.
-    window = _window(box, max(downsample, result.patch_size / (OUTLINE_SPAN - 1)))
+    window = _window(box, max(box[2:]) / _PIXELS)
     markers = {f"evidence {group.class_index}": _markers(result, group, box) for group in hotspots}
     usual = next(iter(markers.values()), [])
 
-    def layer(title: str, painter: Painter, marked: list[Marker] = usual) -> Layer:
+    def layer(
+        title: str, colours: PatchMap | None, *views: str, marked: list[Marker] = usual
+    ) -> Layer:
+        # Fills, unlike outlines, stay legible when the page is printed small.
+        painter = Painter(result, colours, views, starts=False, opacity=_OPACITY, outlined=False)
         return Layer(title, _picture(painter(window), window), painter.legends(), marked)
 
-    def selection(title: str, *views: str) -> Layer:
-        return layer(title, Painter(result, None, views, starts=False, opacity=_OPACITY))
-
-    layers = [selection("Kept by the views", *result.views)] if len(result.views) > 1 else []
-    layers += [selection(f"Kept by the {name} view", name) for name in result.views]
+    layers = [layer("Kept by the views", None, *result.views)] if len(result.views) > 1 else []
+    layers += [layer(f"Kept by the {name} view", None, name) for name in result.views]
     shown = {f"evidence {index}" for index in leading_classes(result)}
     for name, title in map_titles(result).items():
         if name in shown or not name.startswith("evidence "):
-            painter = Painter(result, patch_map(result, name), opacity=_OPACITY)
-            layers.append(layer(title, painter, markers.get(name, usual)))
-    if tissue := _tissue(result, slide, box, downsample):
+            layers.append(layer(title, patch_map(result, name), marked=markers.get(name, usual)))
+    if tissue := _tissue(result, slide, box, window.downsample):
         layers.insert(1, Layer("Tissue alone", None, [], usual))
     return Overview(box, tissue, scale_bar(box[2], result.mpp), layers)
 

@@ -66,7 +66,9 @@ def hotspot_groups(result: Result, slide: Slide | None) -> list[HotspotGroup]:
         ):
             number += 1
             x, y = result.coords[spot.row].tolist()
-            picture = slide and data_uri(lists.patch_image(slide, result, spot.row, side, margin))
+            picture = None
+            if slide is not None:
+                picture = data_uri(lists.patch_image(slide, result, spot.row, side, margin))
             fields.append(Field(number, spot, (round(x), round(y)), picture, 1 / across, bar))
         groups.append(HotspotGroup(index, evidence_kind(result), fields))
     return groups

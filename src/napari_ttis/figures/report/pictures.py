@@ -5,9 +5,12 @@ import io
 import math
 from typing import NamedTuple
 
+import numpy as np
 from PIL import Image
 
 from napari_ttis.core.arrays import Pixels
+from napari_ttis.overlay.palettes import Colour
+from napari_ttis.overlay.raster import packed
 
 _LONGEST_BAR = 0.3
 
@@ -23,6 +26,11 @@ def data_uri(pixels: Pixels) -> str:
     file, kind = io.BytesIO(), "png" if pixels.shape[2] == 4 else "jpeg"
     Image.fromarray(pixels).save(file, kind, **({"quality": 82} if kind == "jpeg" else {}))
     return f"data:image/{kind};base64,{base64.b64encode(file.getvalue()).decode()}"
+
+
+def strip_uri(colours: list[Colour]) -> str:
+    """A legend's ramp. PDF viewers draw a CSS gradient in washed-out colours."""
+    return data_uri(packed(np.array(colours)).view(np.uint8).reshape(1, -1, 4).repeat(8, axis=1))
 
 
 def scale_bar(width: float, mpp: float | None) -> ScaleBar | None:
