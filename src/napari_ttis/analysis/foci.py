@@ -53,7 +53,8 @@ def foci(annotations: Annotations, result: Result) -> list[Focus]:
     }
     patches, budget, mpp = result.patches, result.budget, result.mpp
 
-    found, shapes = [], list(_connected(annotations))
+    found: list[Focus] = []
+    shapes = list(_connected(annotations))
     for label, shape in shapes:
         report(len(found) / len(shapes))
         left, top, right, bottom = shape.bounds

@@ -87,5 +87,6 @@ def _cut_into_tiles(path: Path) -> Scratch:
         )
         for y, x in product(range(0, image.height, _TILE), range(0, image.width, _TILE)):
             tile = image.crop((x, y, x + _TILE, y + _TILE))
-            tiles[x, y] = as_rgb(np.atleast_3d(tile if is_deep else tile.convert(mode)), white)
+            samples = np.asarray(tile if is_deep else tile.convert(mode))
+            tiles[x, y] = as_rgb(np.atleast_3d(samples), white)
     return tiles
