@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from napari_ttis.core.result import Result as Result
     from napari_ttis.core.settings import Settings as Settings
     from napari_ttis.io.checkpoints import load_model as load_model
+    from napari_ttis.io.class_vectors import load_class_vectors as load_class_vectors
     from napari_ttis.io.results import load_result as load_result
     from napari_ttis.io.results import save_result as save_result
     from napari_ttis.io.slides import open_slide as open_slide
@@ -26,6 +27,7 @@ _HOMES = {
     "InputError": "core.errors",
     "Result": "core.result",
     "Settings": "core.settings",
+    "load_class_vectors": "io.class_vectors",
     "load_model": "io.checkpoints",
     "load_result": "io.results",
     "open_slide": "io.slides",

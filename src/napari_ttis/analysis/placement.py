@@ -73,9 +73,7 @@ def placed(
     `patch_size` is in those pixels already, so no conversion touches it.
     """
     given = {} if patch_size is None else {"patch_size": patch_size}
-    if isinstance(correction, str):
-        wanted = correction.strip().lower()
-        correction = AUTO if wanted == AUTO else Correction.parse(wanted)
+    correction = parse_correction(correction)
     if patch_size is not None and patches.unit == "µm" and slide is None:
         raise InputError(
             f"The positions of {patches.slide_id} are in µm. A patch size in px needs the slide."
@@ -104,6 +102,13 @@ def placed(
         raise MisfitError(f"The coordinates in {name} do not fit {about}", misfit.correction)
     note = _MISALIGNED + about
     return replace(patches, notes=(note, *patches.notes))
+
+
+def parse_correction(typed: Correction | str | None) -> Correction | str | None:
+    """Of all text, only AUTO stays text."""
+    if not isinstance(typed, str):
+        return typed
+    return AUTO if typed.strip().lower() == AUTO else Correction.parse(typed)
 
 
 def misfit_of(patches: Bag | Result) -> Misfit | None:
@@ -166,11 +171,11 @@ def _corrected(patches: _Patches, correction: Correction, given: dict[str, Any])
     moved = _moved(patches, correction, **changes)
     note = f"{_CORRECTED} on request: {whole.in_words()}."
     if moved.patch_size != patches.patch_size:
-        note += f" That makes the patches {moved.patch_size:g} {moved.unit}."
+        note += f" That takes the patch size from {patches.patch_size:g} to {moved.patch_size:g}."
     return replace(moved, notes=(*(n for n in moved.notes if not n.startswith(_CORRECTED)), note))
 
 
-def _moved(patches: _Patches, correction: Correction, **changes: Any) -> _Patches:
+def _moved(patches: _Patches, correction: Correction, /, **changes: Any) -> _Patches:
     lengths = ["patch_size", *["stride"] * isinstance(patches, Bag)]
     known = {name: length for name in lengths if (length := getattr(patches, name))}
     moved = {name: length * correction.scale for name, length in known.items()}

@@ -29,6 +29,21 @@ PatchSize = Annotated[
     float | None,
     typer.Option(metavar="PX", help="Level-0 side of a patch, if the file's is wrong or missing."),
 ]
+Mpp = Annotated[
+    float | None,
+    typer.Option(metavar="UM", help="µm per level-0 pixel, if the slide's is wrong or missing."),
+]
+FixCoords = Annotated[
+    str | None,
+    typer.Option(
+        metavar="HOW",
+        help="Correct the coordinates: auto, or steps such as swap,scale=0.25,dx=100,dy=200.",
+    ),
+]
+ClassVectorsFile = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="A .vectors file, at which the class view starts."),
+]
 SlideFolder = Annotated[
     Path | None,
     typer.Option("--slides", metavar="DIR", help="The folder in which to look for slides by name."),

@@ -16,7 +16,8 @@ def _setting(name: str, *flags: str, metavar: str) -> Any:
 
 def run(
     embeddings: Annotated[
-        list[Path], typer.Argument(metavar="EMBEDDINGS...", help="HDF5 files, or folders of them.")
+        list[Path],
+        typer.Argument(metavar="EMBEDDINGS...", help="Embedding files, or folders of them."),
     ],
     out: Annotated[
         Path, typer.Option(metavar="DIR", help="Where the results and predictions.csv go.")
@@ -26,6 +27,9 @@ def run(
     class_names: options.ClassNames = None,
     option: options.ModelOptions = None,
     patch_size: options.PatchSize = None,
+    mpp: options.Mpp = None,
+    fix_coords: options.FixCoords = None,
+    class_vectors: options.ClassVectorsFile = None,
     clusters: Annotated[int | None, _setting("clusters", metavar="K")] = _DEFAULTS.clusters,
     ratio: Annotated[float, _setting("ratio", metavar="R")] = _DEFAULTS.ratio,
     views: Annotated[list[str] | None, _setting("views", "--view", metavar="NAME")] = None,
@@ -48,9 +52,12 @@ def run(
     )
     choices = options.model_choices(model, class_names, option)
 
+    from napari_ttis.analysis.placement import parse_correction
     from napari_ttis.cohort.batch import Batch, embedding_files
     from napari_ttis.overlay.captions import headline
 
+    if mpp is not None and slides is None:
+        raise ttis.InputError("--mpp describes the slides. Give their folder with --slides.")
     files = embedding_files(embeddings)
     batch = Batch(
         out=out,
@@ -59,6 +66,9 @@ def run(
         device=device,
         slides=slides,
         patch_size=patch_size,
+        mpp=mpp,
+        correction=parse_correction(fix_coords),
+        guidance=ttis.load_class_vectors(class_vectors) if class_vectors else None,
         overwrite=overwrite,
     )
     failures = 0

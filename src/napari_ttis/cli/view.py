@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -8,9 +8,6 @@ from napari_ttis.cli import options
 from napari_ttis.core.errors import InputError
 from napari_ttis.io import suffixes
 
-if TYPE_CHECKING:
-    from napari_ttis.gui.dock import Dock
-
 
 def view(
     file: Annotated[
@@ -18,51 +15,62 @@ def view(
         typer.Argument(metavar="[SLIDE | RESULT]", help="A slide, or a saved .ttis result."),
     ] = None,
     embeddings: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="The slide's patch embeddings (HDF5).")
+        Path | None, typer.Option(metavar="FILE", help="The slide's patch embeddings.")
     ] = None,
     model: options.ModelFile = None,
     class_names: options.ClassNames = None,
     option: options.ModelOptions = None,
     patch_size: options.PatchSize = None,
+    mpp: options.Mpp = None,
+    fix_coords: options.FixCoords = None,
+    annotations: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="QuPath GeoJSON or ASAP XML.")
+    ] = None,
+    class_vectors: options.ClassVectorsFile = None,
     slides: options.SlideFolder = None,
     run: Annotated[bool, typer.Option("--run", help="Run TTIS at once.")] = False,
     screenshot: options.Screenshot = None,
 ) -> None:
-    """Open a slide or a saved result in the viewer."""
-    from napari_ttis.io.files import existing_file
+    """Open a slide or a saved result in the viewer. Matching files nearby are found."""
+    from napari_ttis.analysis.placement import parse_correction
+    from napari_ttis.io.files import existing_path
     from napari_ttis.io.slides import find_slide
+    from napari_ttis.workspace.request import Request
 
-    choices = options.model_choices(model, class_names, option)
     for path, kind in (
         (file, "a slide or result"),
         (embeddings, "patch embeddings"),
         (model, "a model"),
+        (annotations, "annotations"),
+        (class_vectors, "class vectors"),
     ):
         if path is not None:
-            existing_file(path, kind)
+            existing_path(path, kind)
     slide, result = file, None
     if file is not None and file.suffix.lower() in suffixes.RESULTS:
         slide, result = None, file
-    if run and not (embeddings or result):
+    if run and not (embeddings or file):
         raise InputError("--run needs patch embeddings. Give them with --embeddings.")
     if slides is not None and slide is None and (result or embeddings):
         name = ttis.load_result(result).slide_id if result else suffixes.id_of(embeddings or Path())
         slide = find_slide(slides, name)
+    if result and not slide and (mpp or fix_coords):
+        raise InputError("With a result, --mpp and --fix-coords need its slide: add --slides DIR.")
+    request = Request(
+        result=result,
+        slide=slide,
+        embeddings=embeddings,
+        model=model,
+        annotations=annotations,
+        vectors=class_vectors,
+        mpp=mpp,
+        patch_size=patch_size,
+        correction=parse_correction(fix_coords),
+        choices=options.model_choices(model, class_names, option),
+        run=run,
+    )
     options.require_display()
-
-    def start(dock: "Dock") -> None:
-        workspace = dock.workspace
-        if result:
-            workspace.open_result(result)
-        if slide:
-            workspace.open_slide(slide)
-        if embeddings:
-            workspace.open_embeddings(embeddings, patch_size)
-        if model:
-            workspace.open_model(model, choices)
-        if run:
-            workspace.run()
 
     from napari_ttis.gui.launch import launch
 
-    launch(start, screenshot)
+    launch(lambda dock: dock.workspace.files.open(request), screenshot)

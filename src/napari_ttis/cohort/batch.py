@@ -7,15 +7,19 @@ from pathlib import Path
 from typing import Any
 
 from napari_ttis.analysis.placement import read_bag
+from napari_ttis.core.class_vectors import ClassVectors
+from napari_ttis.core.correction import Correction
 from napari_ttis.core.devices import choose_device
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.pipeline import run
 from napari_ttis.core.provenance import ModelInfo
 from napari_ttis.core.result import Result
 from napari_ttis.core.settings import Settings
+from napari_ttis.io.embeddings import embedding_files_in
 from napari_ttis.io.files import existing_folder
+from napari_ttis.io.kinds import kind_of
 from napari_ttis.io.results import load_result, save_result
-from napari_ttis.io.slides import find_slide
+from napari_ttis.io.slides import find_slide, open_slide
 from napari_ttis.io.suffixes import EMBEDDINGS, id_of
 from napari_ttis.io.tables import prediction_row, write_csv
 from napari_ttis.models.base import MilModel
@@ -25,12 +29,11 @@ def embedding_files(paths: list[Path]) -> dict[str, Path]:
     """The files named, and those in the folders named, by slide id."""
     files: dict[str, Path] = {}
     for path in paths:
-        found = [path]
-        if path.is_dir():
-            found = sorted(p for p in path.glob("[!.]*") if p.suffix.lower() in EMBEDDINGS)
+        is_folder = path.is_dir() and kind_of(path) != "embeddings"
+        found = embedding_files_in(path) if is_folder else [path]
         if not found:
             raise InputError(
-                f"{path} holds no {' or '.join(EMBEDDINGS)} file. Name the folder that does."
+                f"{path} holds no embeddings ({', '.join(EMBEDDINGS)}). Name the folder that does."
             )
         for file in found:
             if (other := files.setdefault(id_of(file), file)).resolve() != file.resolve():
@@ -49,6 +52,9 @@ class Batch:
     device: str
     slides: Path | None
     patch_size: float | None
+    mpp: float | None
+    correction: Correction | str | None
+    guidance: ClassVectors | None
     overwrite: bool
 
     def run(self, files: dict[str, Path]) -> Iterator[tuple[str, Result | InputError]]:
@@ -80,9 +86,10 @@ class Batch:
     def _run_one(self, slide_id: str, file: Path, target: Path) -> Result:
         if target.exists() and not self.overwrite:
             self._check_replaceable(target)
-        slide = self.slides and find_slide(self.slides, slide_id)
-        bag = read_bag(file, slide=slide, patch_size=self.patch_size)
-        result = run(bag, self.model, self.settings, device=self.device)
+        found = self.slides and find_slide(self.slides, slide_id)
+        slide = open_slide(found, mpp=self.mpp) if found else None
+        bag = read_bag(file, slide=slide, patch_size=self.patch_size, correction=self.correction)
+        result = run(bag, self.model, self.settings, device=self.device, guidance=self.guidance)
         if self.slides and not slide:
             note = f"No slide named {slide_id} was found, so the coordinates are unchecked."
             result = replace(result, notes=(*result.notes, note))

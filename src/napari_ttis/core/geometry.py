@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from napari_ttis.core.arrays import Array, Floats
-from napari_ttis.core.errors import InputError
 
 _LEAST_NEIGHBOURS_PER_PATCH = 0.2
 
@@ -34,17 +33,3 @@ def bounding_box(coords: Any, patch_size: float | None) -> Floats:
 def off_slide(coords: Array, patch_size: float | None, slide_size: tuple[int, int]) -> Array:
     """Which patches miss the slide altogether. Overhanging its edge is usual."""
     return np.logical_or.reduce((coords >= slide_size) | (coords + (patch_size or 1) <= 0), axis=1)
-
-
-def check_fit(
-    coords: Array, patch_size: float | None, slide_size: tuple[int, int], bag: str, slide: str
-) -> None:
-    outside = off_slide(coords, patch_size, slide_size)
-    if outside.any():
-        (left, top), (right, bottom) = bounding_box(coords, patch_size)
-        raise InputError(
-            f"The coordinates in {bag} do not fit {slide}: {outside.sum():,} of {len(coords):,} "
-            f"patches lie outside it. They span x {left:,.0f} to {right:,.0f} and y {top:,.0f} to "
-            f"{bottom:,.0f}, but the slide is {slide_size[0]:,} × {slide_size[1]:,} px. Choose the "
-            "slide that these embeddings were made from, at full resolution."
-        )

@@ -20,7 +20,7 @@ from napari_ttis.core.devices import CPU, choose_device, is_out_of_memory, on_de
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.groups import Groups
 from napari_ttis.core.inference import Inference, describe
-from napari_ttis.core.progress import Progress, stage
+from napari_ttis.core.progress import Progress, report, stage
 from napari_ttis.core.protocol import Model
 from napari_ttis.core.result import Prediction, Result, View
 from napari_ttis.core.sampling import order_views
@@ -125,6 +125,15 @@ class Analysis:
         self._ready = None
         torch.cuda.empty_cache()
         return attempt()
+
+    def predict(self, subset: Ints) -> Floats:
+        """Class probabilities from some of the kept rows, numbered among those and ascending."""
+        inference = self._prepared(None)[2]
+        assert inference is not None
+        report(0.0)
+        if len(subset) == len(self._rows):
+            return inference.baseline
+        return inference.classify(inference.embed(subset[None])[0])
 
     def _run(self, settings: Settings, reuse: Result | None, progress: Progress | None) -> Result:
         _, backend, inference = self._prepared(progress)

@@ -109,6 +109,10 @@ class Result:
         return np.flatnonzero(self.clusters < 0)
 
     @property
+    def has_stand_ins(self) -> bool:
+        return all(view.stand_ins is not None for view in self.views.values())
+
+    @property
     def mpp(self) -> float | None:
         """µm per unit of `coords`, if known."""
         return 1.0 if self.unit == "µm" else self.slide.mpp if self.slide else None

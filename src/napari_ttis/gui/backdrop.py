@@ -1,4 +1,4 @@
-"""What the overlays lie on: the slide, a saved result's thumbnail of it, or plain white."""
+"""What the overlays lie on: the slide, a saved result's thumbnail of it, or a map of patches."""
 
 import math
 from collections.abc import Callable
@@ -8,14 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from napari_ttis.core.arrays import Pixels
+from napari_ttis.core.arrays import Array, Pixels
 from napari_ttis.core.geometry import bounding_box
 from napari_ttis.core.provenance import SlideInfo
-from napari_ttis.core.result import Result
 from napari_ttis.gui.pyramids import Level, pyramid, slide_pyramid
 from napari_ttis.io.slides.base import GLASS, Slide
 from napari_ttis.io.slides.flat import FlatSlide
-from napari_ttis.overlay.raster import Window
+from napari_ttis.overlay.raster import Window, packed, paint, patch_boxes
+
+_PATCH = (226, 222, 230)
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,8 +60,14 @@ def blank(name: str, size: tuple[int, int]) -> Backdrop:
     return Backdrop(name, size, pyramid(glass, size, 3))
 
 
-def extent_of(result: Result) -> tuple[int, int] | None:
-    if not result.can_be_overlaid:
-        return None
-    width, height = np.maximum(bounding_box(result.coords, result.patch_size)[1], 1)
-    return math.ceil(width), math.ceil(height)
+def of_patches(coords: Array, patch_size: float, mpp: float | None) -> Backdrop:
+    """Pale squares, which stand in for the tissue of a slide that is not at hand."""
+
+    def draw(window: Window) -> Pixels:
+        canvas = np.full((window.height, window.width), packed((GLASS,) * 3)[0])
+        paint(canvas, patch_boxes(coords, patch_size, window)[1], packed(_PATCH))
+        return canvas.view(np.uint8).reshape(window.height, window.width, 4)[..., :3]
+
+    width, height = np.maximum(bounding_box(coords, patch_size)[1], 1)
+    size = math.ceil(width), math.ceil(height)
+    return Backdrop("No slide", size, pyramid(draw, size, 3), mpp)

@@ -1,71 +1,98 @@
-"""The dock widget: Open, Run, Result."""
+"""The dock widget: a page to open and run, and pages to question the result."""
 
-from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
+import numpy as np
 from napari.utils.notifications import show_info
 from qtpy.QtCore import QEvent, QSize, Qt
 from qtpy.QtWidgets import (
-    QFileDialog,
     QFrame,
     QLayout,
-    QPushButton,
     QScrollArea,
     QSizePolicy,
-    QVBoxLayout,
+    QStackedWidget,
+    QTabBar,
     QWidget,
 )
 
 from napari_ttis.demo.case import DemoCase, demo_case
 from napari_ttis.gui.canvas_link import CanvasLink
+from napari_ttis.gui.inspect.clusters_page import ClustersPage
+from napari_ttis.gui.inspect.foci_page import FociPage
+from napari_ttis.gui.inspect.guide_page import GuidePage
+from napari_ttis.gui.inspect.patches_page import PatchesPage
+from napari_ttis.gui.inspect.trust_page import TrustPage
+from napari_ttis.gui.inspect.what_if_bar import WhatIfBar
+from napari_ttis.gui.job_progress import JobProgress
 from napari_ttis.gui.main_thread import MainThread
-from napari_ttis.gui.open_panel import OpenPanel, ask_for_file
-from napari_ttis.gui.result_panel import ResultPanel
-from napari_ttis.gui.run_panel import RunPanel
-from napari_ttis.gui.widgets import SPACING, callout, row, set_tip, show_text, text_label
-from napari_ttis.io import suffixes
+from napari_ttis.gui.question_box import QuestionBox
+from napari_ttis.gui.run_page import RunPage
+from napari_ttis.gui.widgets import callout, column_in, show_text, text_label
+from napari_ttis.overlay.captions import headline
+from napari_ttis.workspace.examples import Examples
+from napari_ttis.workspace.findings import Findings
+from napari_ttis.workspace.inspection import Inspection
+from napari_ttis.workspace.request import Request
 from napari_ttis.workspace.state import Workspace
 from napari_ttis.workspace.warm_up import start_warm_up
 
+_TAB_STYLE = (
+    "QTabBar::tab { padding: 2px 4px; min-width: 0; } QTabBar::tab:disabled { color: gray; }"
+)
 
-class Dock(QScrollArea):
+
+class Dock(QWidget):
     def __init__(self, napari_viewer: Any) -> None:
-        super().__init__(widgetResizable=True, frameShape=QFrame.Shape.NoFrame)
+        super().__init__()
         # Layers are told apart by identity, which napari's proxy would hide.
         self._viewer = getattr(napari_viewer, "__wrapped__", napari_viewer)
-        self.workspace = workspace = Workspace(MainThread(self).post)
+        post = MainThread(self).post
+        self.workspace = workspace = Workspace(post)
+        self.inspection = inspection = Inspection(workspace)
+        self.findings = findings = Findings(workspace, post)
         self.link: CanvasLink | None = None
 
-        self.open_panel, self.run_panel = OpenPanel(workspace), RunPanel(workspace)
-        self.result_panel = ResultPanel(workspace)
-        self.error, self.notes = callout("#e0483e"), callout("#e0a020")
-        self.demo = _small_button("Demo", "Open a synthetic slide and model.", self.open_demo)
-        self.reopen = _small_button("Saved result…", "Open a .ttis file.", self._ask_for_result)
-        self.save = _small_button(
-            "Save…", "Save the result as a .ttis file.", self._ask_where_to_save
-        )
+        self.pages: dict[str, Any] = {
+            "Run": RunPage(workspace, self.open_demo, lambda: workspace.complete(self._export)),
+            "Patches": PatchesPage(workspace, inspection),
+            "Clusters": ClustersPage(workspace, inspection, findings),
+            "Trust": TrustPage(workspace, findings),
+            "Guide": GuidePage(workspace, inspection, Examples(workspace)),
+            "Foci": FociPage(workspace, inspection, findings),
+        }
+        self.tabs, self._stack = QTabBar(styleSheet=_TAB_STYLE, drawBase=False), QStackedWidget()
+        self.headline, self.error = text_label(style="font-weight: bold;"), callout("#e0483e")
+        self.question, self.what_if = QuestionBox(workspace.files), WhatIfBar(workspace, inspection)
+        self.progress, self._elsewhere = JobProgress(workspace.jobs), QWidget()
         self._lay_out()
 
-        workspace.changed.connect(self._refresh)
+        self.tabs.currentChanged.connect(self._refresh)
+        for signal in (workspace.changed, inspection.changed, findings.changed):
+            signal.connect(self._refresh)
         workspace.saved.connect(lambda path: show_info(f"Saved {path.name}"))
         workspace.jobs.failed.connect(self._show_error)
         workspace.jobs.busy_changed.connect(self._on_busy)
-        self.destroyed.connect(lambda: workspace.jobs.close())
+        self.destroyed.connect(lambda: (workspace.jobs.close(), findings.jobs.close()))
         self._refresh()
         self.error.hide()
         start_warm_up()
 
+    @property
+    def page(self) -> str:
+        return list(self.pages)[self.tabs.currentIndex()]
+
+    def turn_to(self, page: str) -> None:
+        self.tabs.setCurrentIndex(list(self.pages).index(page))
+
     def open_demo(self) -> None:
-        workspace = self.workspace
-
         def open_and_run(case: DemoCase) -> None:
-            workspace.close_inputs("slide", "bag", "model")
-            workspace.open(case.slide, case.embeddings, case.model)
-            workspace.run()
+            self.workspace.files.close("guidance")
+            self.workspace.files.open(
+                Request(slide=case.slide, embeddings=case.embeddings, model=case.model, run=True)
+            )
 
-        workspace.jobs.cancel("run", "ratio")
-        workspace.jobs.submit("open", "Preparing the demo", demo_case, open_and_run)
+        self.workspace.cancel_work_on_the_result()
+        self.workspace.jobs.submit("open", "Preparing the demo", demo_case, open_and_run)
 
     def sizeHint(self) -> QSize:
         return QSize(self.minimumWidth(), 700)
@@ -79,46 +106,51 @@ class Dock(QScrollArea):
     def _follow_parent(self) -> None:
         if self.parentWidget() is None and self.link is not None:
             self.workspace.jobs.close()
+            self.findings.jobs.close()
             self.link.close()
             self.link = None
-        elif self.link is None and hasattr(window := self.window(), "centralWidget"):
-            self.link = CanvasLink(self._viewer, window, self, self.workspace)
+        elif self.link is None and hasattr(self.window(), "centralWidget"):
+            self.link = CanvasLink(self._viewer, self, self.workspace, self.inspection)
+            self.link.inspected.connect(self._turn_to_the_patch)
+            self.pages["Foci"].framed.connect(self.link.canvas.frame)
             self.link.refresh()
 
     def _lay_out(self) -> None:
-        def heading(title: str, *buttons: QWidget) -> QWidget:
-            rule = QFrame(maximumHeight=1, styleSheet="background: rgba(128, 128, 128, 110);")
-            return row(
-                text_label(title, "font-weight: bold;", wrap=False), rule, *buttons, stretch=[1]
-            )
-
-        content = QWidget()
-        layout = QVBoxLayout(content)
-        layout.setSizeConstraint(QLayout.SizeConstraint.SetMinimumSize)  # scroll, never squeeze
-        layout.setContentsMargins(6, 2, 6, 2)
-        layout.setSpacing(SPACING + 1)
-        for widget in (
-            heading("1  Open", self.demo, self.reopen),
-            self.open_panel,
-            heading("2  Run"),
-            self.run_panel,
-            self.error,
-            heading("3  Result", self.save),
-            self.result_panel,
-            self.notes,
-        ):
-            layout.addWidget(widget)
-        layout.addStretch()
-        self.setWidget(content)
-        self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        for title, page in self.pages.items():
+            self.tabs.addTab(title)
+            page.layout().setSizeConstraint(QLayout.SizeConstraint.SetMinimumSize)  # never squeeze
+            scroller = QScrollArea(widgetResizable=True, frameShape=QFrame.Shape.NoFrame)
+            scroller.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+            scroller.setWidget(page)
+            self._stack.addWidget(scroller)
+        self.tabs.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        column_in(self._elsewhere, self.progress)  # the first page has its own
+        self.progress.shown.connect(self._show_progress)
+        parts = (self.tabs, self.headline, self._stack, self.what_if, self._elsewhere)
+        layout = column_in(self, *parts, self.error, self.question, stretch=[2])
+        layout.setContentsMargins(6, 0, 6, 2)
         self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
         self.setMinimumWidth(self.fontMetrics().horizontalAdvance("n" * 51))
 
     def _refresh(self) -> None:
-        for panel in (self.open_panel, self.run_panel, self.result_panel):
-            panel.refresh()
-        show_text(self.notes, "\n".join(self.workspace.notes()))
-        self.save.setEnabled(self.workspace.result is not None)
+        """Hidden pages cost nothing: they catch up when they are turned to."""
+        result = self.workspace.result
+        if result is None and self.page != "Foci":
+            self.turn_to("Run")
+        for index, title in enumerate(self.pages):
+            self.tabs.setTabEnabled(index, result is not None or title in ("Run", "Foci"))
+        self._stack.setCurrentIndex(self.tabs.currentIndex())
+        show_text(self.headline, headline(result) if result and self.page != "Run" else None)
+        for part in (self.pages[self.page], self.question, self.what_if):
+            part.refresh()
+        self._show_progress()
+
+    def _show_progress(self) -> None:
+        self._elsewhere.setVisible(self.page != "Run" and not self.progress.isHidden())
+
+    def _turn_to_the_patch(self) -> None:
+        if self.page != "Guide":  # where a click chooses an example
+            self.turn_to("Patches")
 
     def _on_busy(self, busy: bool) -> None:
         if busy:
@@ -127,20 +159,21 @@ class Dock(QScrollArea):
     def _show_error(self, message: str) -> None:
         show_text(self.error, message)
 
-    def _ask_for_result(self) -> None:
-        if path := ask_for_file(self, "result", suffixes.RESULTS, None):
-            self.workspace.open_result(path)
+    def _export(self) -> None:
+        from napari_ttis.gui.export_dialog import ExportDialog  # imports matplotlib
 
-    def _ask_where_to_save(self) -> None:
-        if (result := self.workspace.result) is not None:
-            dialog = QFileDialog(
-                self, "Save result", f"{result.slide_id}.ttis", "TTIS result (*.ttis)"
-            )
-            dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
-            dialog.setDefaultSuffix("ttis")
-            dialog.fileSelected.connect(lambda name: self.workspace.save_result(Path(name)))
-            dialog.finished.connect(dialog.deleteLater)
-            dialog.open()
+        workspace, box = self.workspace, self.link and self.link.canvas.visible_box()
+        if workspace.result is not None:
+            ExportDialog(
+                self,
+                workspace.result,
+                workspace.inputs.slide,
+                result_path=workspace.result_path,
+                region=None if box is None else tuple(np.r_[box[0], box[1] - box[0]].tolist()),
+                annotations=workspace.inputs.annotations,
+                shown_map=workspace.display.map,
+                shown_views=workspace.display.views,
+            ).show()
 
 
 def dock_in(viewer: Any) -> Dock:
@@ -148,10 +181,3 @@ def dock_in(viewer: Any) -> Dock:
     holder, dock = viewer.window.add_plugin_dock_widget("napari-ttis", "TTIS")
     holder.show()
     return dock
-
-
-def _small_button(text: str, tip: str, action: Callable[[], None]) -> QPushButton:
-    button = QPushButton(text, styleSheet="QPushButton { padding: 1px 6px; min-height: 14px; }")
-    button.clicked.connect(action)
-    set_tip(button, tip)
-    return button

@@ -1,6 +1,7 @@
 """Where the camera looks: the one place where slide pixels meet napari's coordinates.
 
-napari's order is (row, column), and its whole numbers are pixel centres, not corners.
+napari's order is (row, column), and its whole numbers are pixel centres, not corners. A box is
+[[left, top], [right, bottom]] in level-0 pixels.
 """
 
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 
 from napari_ttis.core.arrays import Floats
 
+PANEL_GAP = 8
 _FILL = 0.88
 """The share of the panel that a framed box takes, which leaves room for the legend."""
 
@@ -19,20 +21,40 @@ def slide_point(slide_layer: Any, world: tuple[float, ...]) -> tuple[float, floa
     return column + 0.5, row + 0.5
 
 
+def zoom_of(viewer: Any, slide_layer: Any) -> float:
+    """Screen pixels per level-0 pixel."""
+    return viewer.scene.camera.zoom * slide_layer.scale[-1]
+
+
+def look_at(viewer: Any, slide_layer: Any, point: Any, zoom: float) -> None:
+    viewer.scene.camera.center = slide_layer.data_to_world(np.subtract(point, 0.5)[::-1])
+    viewer.scene.camera.zoom = zoom / slide_layer.scale[-1]
+
+
 def frame(viewer: Any, slide_layer: Any, box: Floats) -> None:
-    """Fit a level-0 box, [[left, top], [right, bottom]], into each panel."""
-    near, far = _world_corners(slide_layer, box)
-    viewer.scene.camera.center = (near + far) / 2
-    viewer.scene.camera.zoom = _FILL * np.min(
-        viewer.canvas.viewbox_size(viewer.layers) / (far - near)
-    )
+    """Fit a box into each panel."""
+    zoom = _FILL * np.min(panel_size(viewer) / np.maximum(box[1] - box[0], 1))
+    look_at(viewer, slide_layer, box.mean(axis=0), zoom)
+
+
+def visible_box(viewer: Any, slide_layer: Any) -> Floats:
+    reach = panel_size(viewer) / (2 * zoom_of(viewer, slide_layer))
+    return slide_point(slide_layer, viewer.scene.camera.center) + np.array([-reach, reach])
 
 
 def is_in_view(viewer: Any, slide_layer: Any, box: Floats) -> bool:
-    camera = viewer.scene.camera
-    reach = np.divide(viewer.canvas.viewbox_size(viewer.layers), 2 * camera.zoom)
-    return bool((np.abs(_world_corners(slide_layer, box) - camera.center[-2:]) <= reach).all())
+    near, far = visible_box(viewer, slide_layer)
+    return bool(((box >= near) & (box <= far)).all())
 
 
-def _world_corners(slide_layer: Any, box: Floats) -> Floats:
-    return np.array([slide_layer.data_to_world(corner[::-1] - 0.5) for corner in box])
+def panel_size(viewer: Any) -> Floats:
+    """Width and height, in screen pixels."""
+    return np.array(viewer.canvas.viewbox_size(viewer.layers)[::-1], float)
+
+
+def panel_corners(viewer: Any) -> Floats:
+    """The (x, y) on the canvas at which each panel starts."""
+    grid = viewer.canvas.grid
+    rows, columns = grid.actual_shape(viewer.layers) if grid.enabled else (1, 1)
+    cells = np.array([(column, row) for row in range(rows) for column in range(columns)])
+    return cells * (panel_size(viewer) + PANEL_GAP)

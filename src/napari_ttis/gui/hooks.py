@@ -4,18 +4,17 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from napari_ttis.io import suffixes
+from napari_ttis.io.kinds import kind_of
 
 if TYPE_CHECKING:
     from napari_ttis.gui.backdrop import Backdrop
     from napari_ttis.gui.dock import Dock
 
 LayerData = tuple[Any, ...]
-_READ = suffixes.PYRAMIDS + suffixes.EMBEDDINGS + suffixes.RESULTS
 
 
 def get_reader(path: str | list[str]) -> Callable[[str | list[str]], list[LayerData]] | None:
-    return _read if all(file.suffix.lower() in _READ for file in _files(path)) else None
+    return _read if all(map(kind_of, _files(path))) else None
 
 
 def demo_sample() -> list[LayerData]:
@@ -38,9 +37,9 @@ def _read(path: str | list[str]) -> list[LayerData]:
     from napari_ttis.io.slides import open_slide
 
     files = _files(path)
-    slides = [open_slide(file) for file in files if file.suffix.lower() in suffixes.PYRAMIDS]
+    slides = [open_slide(file) for file in files if kind_of(file) == "slide"]
     if (dock := _current_dock()) is not None:
-        dock.workspace.open(*files)
+        dock.workspace.files.open_paths(*files)
     elif len(slides) < len(files):
         raise InputError(f"{path} opens in the TTIS dock, which needs a napari window.")
     return [_layer(of_slide(slide, show_error), dock) for slide in slides] or [(None,)]
@@ -56,7 +55,7 @@ def _layer(backdrop: "Backdrop", dock: "Dock | None") -> LayerData:
     options = backdrop.layer_options(smooth=True)
     options |= {"name": backdrop.name, "metadata": {HANDED_OVER: backdrop.path}}
     link = dock.link if dock else None
-    if link is not None and (shown := link.scene.slide_layer) is not None:
+    if link is not None and (shown := link.canvas.scene.slide_layer) is not None:
         # Until the dock has accepted it, it must neither lie under nor disturb what is on show.
         options |= {"visible": False, "units": shown.units}
     return backdrop.levels, options, "image"

@@ -39,6 +39,6 @@ class ModelOptions(QWidget):
         box = self.boxes[name] = QComboBox(editable=not choices)
         box.addItems(["", *map(str, choices)])
         box.textActivated.connect(
-            lambda text: self._workspace.revise_model(**{name: text.removesuffix(_ASSUMED)})
+            lambda text: self._workspace.files.revise_model(**{name: text.removesuffix(_ASSUMED)})
         )
         add_field(self._form, name, box, "A model option. Give the value that it was trained with.")

@@ -1,72 +1,25 @@
 """The dock's first step: choosing the slide, embeddings and model."""
 
-from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
-from qtpy.QtWidgets import QFileDialog, QLineEdit, QPushButton, QWidget
+from qtpy.QtWidgets import QLineEdit, QWidget
 
-from napari_ttis.gui.widgets import add_field, form_in, row, set_tip
+from napari_ttis.gui.file_field import FileField
+from napari_ttis.gui.widgets import add_field, form_in
 from napari_ttis.io import suffixes
 from napari_ttis.overlay.captions import class_order
+from napari_ttis.workspace.request import Request
 from napari_ttis.workspace.state import Workspace
 
 
-def ask_for_file(
-    parent: QWidget, what: str, known: tuple[str, ...], near: Path | None
-) -> Path | None:
-    patterns = " ".join(f"*{suffix}" for suffix in known)
-    name, _ = QFileDialog.getOpenFileName(
-        parent,
-        f"Open {what}",
-        str(near.parent if near else ""),
-        f"{what} ({patterns});;All files (*)",
-    )
-    return Path(name) if name else None
+def file_field(workspace: Workspace, kind: str, known: tuple[str, ...], held_as: str) -> FileField:
+    """`kind` is a field of `Request`, and `held_as` one of `Inputs`."""
 
+    def on_open(path: Path) -> None:
+        workspace.files.open(Request(**dict[str, Any]({kind: path})))
 
-class FileField(QWidget):
-    """Shows the open file's name, and takes another by dialog, or as a typed or pasted path."""
-
-    def __init__(
-        self,
-        what: str,
-        known: tuple[str, ...],
-        on_open: Callable[[Path], None],
-        on_close: Callable[[], None],
-    ) -> None:
-        super().__init__()
-        self._path: Path | None = None
-        self._what, self._known, self._on_open, self._on_close = what, known, on_open, on_close
-        self.text = QLineEdit(placeholderText="Choose or drop a file")
-        self.browse, self.clear = QPushButton("Open…"), QPushButton("×")
-        set_tip(self.clear, f"Close the {what}")
-        form_in(self).addRow(row(self.text, self.browse, self.clear, stretch=[0]))
-        self.text.returnPressed.connect(self._typed)
-        self.text.editingFinished.connect(self._show_name)
-        self.browse.clicked.connect(self._browse)
-        self.clear.clicked.connect(lambda: on_close())
-
-    def show_file(self, path: Path | None, details: str = "") -> None:
-        if path != self._path:
-            self._path = path
-            self._show_name()
-        self.clear.setEnabled(path is not None)
-        set_tip(self.text, f"{path}\n{details}" if path else "")
-
-    def _show_name(self) -> None:
-        self.text.setText(self._path.name if self._path else "")
-        self.text.setCursorPosition(0)
-
-    def _typed(self) -> None:
-        typed = self.text.text().strip().strip('"')  # Windows copies paths with quotes
-        if not typed:
-            self._on_close()
-        elif self._path is None or typed != self._path.name:
-            self._on_open(Path(typed).expanduser())
-
-    def _browse(self) -> None:
-        if path := ask_for_file(self, self._what, self._known, self._path):
-            self._on_open(path)
+    return FileField(kind, known, on_open, lambda: workspace.files.close(held_as))
 
 
 class OpenPanel(QWidget):
@@ -74,16 +27,9 @@ class OpenPanel(QWidget):
         super().__init__()
         self._workspace = workspace
         self._names: tuple[str, ...] | None = None
-        close = workspace.close_inputs
-        self.slide = FileField(
-            "slide", suffixes.SLIDES, workspace.open_slide, lambda: close("slide")
-        )
-        self.embeddings = FileField(
-            "embeddings", suffixes.EMBEDDINGS, workspace.open_embeddings, lambda: close("bag")
-        )
-        self.model = FileField(
-            "model", suffixes.MODELS, workspace.open_model, lambda: close("model")
-        )
+        self.slide = file_field(workspace, "slide", suffixes.SLIDES, "slide")
+        self.embeddings = file_field(workspace, "embeddings", suffixes.EMBEDDINGS, "bag")
+        self.model = file_field(workspace, "model", suffixes.MODELS, "model")
         self.classes = QLineEdit(placeholderText="Names, in the model's order")
         self.classes.editingFinished.connect(self._rename)
 
@@ -93,7 +39,7 @@ class OpenPanel(QWidget):
             form,
             "Embeddings",
             self.embeddings,
-            "An HDF5 file with this slide's features and coords.",
+            "This slide's patch features, from CLAM, TRIDENT, STAMP, LazySlide or the like.",
         )
         add_field(
             form,
@@ -120,9 +66,10 @@ class OpenPanel(QWidget):
         if bag is None or bag.source is None:
             self.embeddings.show_file(None)
         else:
-            self.embeddings.show_file(
-                bag.source.path, f"{len(bag):,} patches × {bag.features.shape[1]} features"
-            )
+            details = f"{len(bag):,} patches × {bag.features.shape[1]} features"
+            if bag.patch_size and bag.size_source:
+                details += f"\nThe patch size, {bag.patch_size:g} {bag.unit}, is {bag.size_source}."
+            self.embeddings.show_file(bag.source.path, details)
         if model is None or model.info.source is None:
             self.model.show_file(None)
         else:
@@ -142,4 +89,4 @@ class OpenPanel(QWidget):
         typed = self.classes.text()
         if self.classes.isModified():
             self._show_names()  # until the new ones are accepted
-            self._workspace.rename_classes(typed)
+            self._workspace.files.rename_classes(typed)

@@ -1,14 +1,12 @@
 """The dock's second step: settings, and the Run button."""
 
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
-from qtpy.QtCore import Qt, QTimer
+from qtpy.QtCore import Qt
 from qtpy.QtWidgets import (
     QComboBox,
     QDoubleSpinBox,
-    QProgressBar,
     QPushButton,
     QSlider,
     QWidget,
@@ -16,6 +14,7 @@ from qtpy.QtWidgets import (
 from superqt.utils import signals_blocked
 
 from napari_ttis.core.settings import SETTINGS
+from napari_ttis.gui.job_progress import JobProgress
 from napari_ttis.gui.model_options import ModelOptions
 from napari_ttis.gui.widgets import (
     add_field,
@@ -29,8 +28,6 @@ from napari_ttis.gui.widgets import (
 from napari_ttis.workspace.state import Workspace
 
 _AUTO = -1
-# Quicker work shows no progress bar, which would only flicker as the slider moves.
-_PROGRESS_DELAY_MS = 250
 
 
 class RunPanel(QWidget):
@@ -59,34 +56,36 @@ class RunPanel(QWidget):
             decimals=1, maximum=1e6, suffix=" px", keyboardTracking=False
         )
         self.patch_size.setSpecialValueText("from the file")
-        self.patch_size.valueChanged.connect(lambda size: workspace.set_patch_size(size or None))
+        self.patch_size.valueChanged.connect(
+            lambda size: workspace.files.set_patch_size(size or None)
+        )
+        self.mpp = QDoubleSpinBox(decimals=4, maximum=100, singleStep=0.05, keyboardTracking=False)
+        self.mpp.setSpecialValueText("unknown")
+        self.mpp.valueChanged.connect(lambda mpp: workspace.files.set_mpp(mpp or None))
         self.options = ModelOptions(workspace)
 
         self.more, self._expert = QPushButton("More settings", checkable=True), QWidget()
         self.more.toggled.connect(self._expert.setVisible)
-        self.run, self.cancel = QPushButton("Run"), QPushButton("Cancel")
+        self.run = QPushButton("Run")
         self.run.setStyleSheet(
             "QPushButton:enabled { background: #0a6fc2; color: white; font-weight: bold; }"
         )
         self.run.clicked.connect(lambda: workspace.run())
-        self.cancel.clicked.connect(self._cancel)
-        self.progress = QProgressBar(alignment=Qt.AlignmentFlag.AlignCenter)
-        self._progress_delay = QTimer(self, singleShot=True, interval=_PROGRESS_DELAY_MS)
-        self._progress_delay.timeout.connect(partial(self._show_busy, True))
-        workspace.jobs.busy_changed.connect(self._on_busy)
-        workspace.jobs.progressed.connect(self._on_progress)
+        self.progress = JobProgress(workspace.jobs)
+        self.progress.shown.connect(self._show_busy)
         self._lay_out()
-        self._show_busy(False)
 
     def refresh(self) -> None:
         workspace = self._workspace
         settings, bag, result = workspace.settings, workspace.inputs.bag, workspace.result
+        slide, why_fixed = workspace.inputs.slide, workspace.why_fixed("Changing the ratio")
         self.numbers["clusters"].setSpecialValueText(
             f"auto: {replace(settings, clusters=None).clusters_for(len(bag))}" if bag else "auto"
         )
         values = {box: getattr(settings, name) for name, box in self.numbers.items()}
         values[self.ratio] = round(100 * settings.ratio)
         values[self.patch_size] = (bag and bag.patch_size) or 0
+        values[self.mpp] = (slide and slide.mpp) or 0
         for box, value in values.items():
             if box.value() != (value := _AUTO if value is None else value):
                 with signals_blocked(box):
@@ -98,15 +97,18 @@ class RunPanel(QWidget):
         kept = f" = {settings.budget_for(patches):,}" if patches else ""
         self.ratio_text.setText(f"{100 * settings.ratio:.3g} %{kept}")
         set_tip(self.ratio_text, f"Patches kept by each view, of {patches:,}" if patches else "")
-        self.ratio.setEnabled(workspace.why_ratio_is_fixed() is None)
-        show_text(self.ratio_note, workspace.why_ratio_is_fixed())
+        self.ratio.setEnabled(why_fixed is None)
+        show_text(self.ratio_note, why_fixed)
 
-        self.patch_size.setEnabled(bag is not None)
+        self.patch_size.setEnabled(bag is not None and bag.unit == "px")
+        self.patch_size.setSuffix(f" {bag.unit if bag else 'px'}")
+        self.mpp.setEnabled(slide is not None)
         self.options.refresh()
         self.run.setEnabled(bag is not None)
         set_tip(self.run, "Cluster, select and predict." if bag else "Choose the embeddings first.")
         if not workspace.jobs.busy:
-            outdated = result is not None and result.settings != settings
+            guidance = workspace.inputs.guidance if "class" in settings.views else None
+            outdated = result and (result.settings, result.class_vectors) != (settings, guidance)
             self.run.setText("Run with the new settings" if outdated else "Run")
 
     def _number_box(self, name: str) -> QDoubleSpinBox:
@@ -143,6 +145,7 @@ class RunPanel(QWidget):
             self.patch_size,
             "The side of a patch in the slide's full-resolution pixels.",
         )
+        add_field(expert, "µm/px", self.mpp, "The slide's scale. Type 0 to go back to the file's.")
         expert.addRow(self.options)
 
         form = form_in(self)
@@ -151,29 +154,13 @@ class RunPanel(QWidget):
         self._expert.hide()
         add_setting(form, "ratio", row(self.ratio, self.ratio_text, stretch=[0]))
         form.addRow(self.ratio_note)
-        form.addRow(row(self.run, self.progress, self.cancel, stretch=[0, 1]))
+        form.addRow(row(self.run, self.progress, stretch=[0, 1]))
 
     def _choose_views(self) -> None:
         chosen = [name for name, box in self.views.items() if box.isChecked()]
         self._workspace.configure(views=chosen or self._workspace.settings.views)
 
-    def _cancel(self) -> None:
-        self._workspace.jobs.cancel()
-        self.progress.setFormat("Cancelling…")
-
-    def _on_busy(self, busy: bool) -> None:
-        if busy:
-            self._progress_delay.start()
-        else:
-            self._progress_delay.stop()
-            self._show_busy(False)
-            self.refresh()
-
     def _show_busy(self, busy: bool) -> None:
         self.run.setVisible(not busy)
-        self.progress.setVisible(busy)
-        self.cancel.setVisible(busy)
-
-    def _on_progress(self, stage: str, done: float) -> None:
-        self.progress.setFormat(f"{stage}…")
-        self.progress.setValue(round(100 * done))
+        if not busy:
+            self.refresh()

@@ -1,19 +1,22 @@
-"""Keeps napari's layers in step with the workspace: a slide and an overlay for each panel."""
+"""Our layers in napari: a slide and an overlay for each panel."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from qtpy.QtWidgets import QOpenGLWidget
 
+from napari_ttis.core.bag import Bag
 from napari_ttis.core.geometry import bounding_box
 from napari_ttis.core.result import Result
 from napari_ttis.gui import backdrop, framing
 from napari_ttis.gui.backdrop import Backdrop
 from napari_ttis.gui.pyramids import Level, pyramid
+from napari_ttis.io.slides.base import Slide
+from napari_ttis.overlay.footprints import Footprints
 from napari_ttis.overlay.painter import Painter
-from napari_ttis.workspace.display import Display
-from napari_ttis.workspace.state import Workspace
+from napari_ttis.workspace.display import OVERLAY, Display
 
 HANDED_OVER = "napari-ttis: handed over"
 """Marks, in its metadata, a layer that a reader made and the scene is to take over."""
@@ -22,40 +25,49 @@ _MAIN_SLIDE = (0, "slide")
 
 
 class Scene:
-    def __init__(self, viewer: Any, canvas: QOpenGLWidget, workspace: Workspace) -> None:
-        self._viewer, self._canvas, self._workspace = viewer, canvas, workspace
+    def __init__(
+        self, viewer: Any, canvas: QOpenGLWidget, on_damage: Callable[[str], None]
+    ) -> None:
+        self._viewer, self._canvas, self._on_damage = viewer, canvas, on_damage
         self._layers: dict[tuple[int, str], Any] = {}
-        self._backdrop: Backdrop | None = None
+        self.backdrop: Backdrop | None = None
         self._backdrop_key: Any = None
-        self._drawn: tuple[Result | None, Display] | None = None
+        self._drawn: tuple[Result | Bag | None, Display] | None = None
         self._panels = 0
-        self.painters: dict[str, Painter] = {}
+        self.painters: dict[str, Painter | Footprints] = {}
         viewer.layers.events.removing.connect(self._make_context_current)
 
     @property
     def slide_layer(self) -> Any:
         return self._layers.get(_MAIN_SLIDE)
 
-    def update(self) -> None:
-        viewer, result, display = self._viewer, self._workspace.result, self._workspace.display
-        is_new = self._update_backdrop()
-        if not is_new and (result, display) == self._drawn:
+    def owns(self, layer: Any) -> bool:
+        return layer in self._layers.values()
+
+    def show(self, slide: Slide | None, patches: Result | Bag | None, display: Display) -> None:
+        viewer = self._viewer
+        is_new = self._update_backdrop(slide, patches)
+        if not is_new and (patches, display) == self._drawn:
             return
-        self._drawn, self.painters = (result, display), display.painters(result)
+        self._drawn, self.painters = (patches, display), {}
+        if isinstance(patches, Result):
+            self.painters |= display.painters(patches)
+        elif patches is not None and patches.coords is not None and patches.patch_size:
+            self.painters[OVERLAY] = Footprints(patches.coords, patches.patch_size)
         if is_new:
             self._keep_only([])
             self._take_over()
-        if (ground := self._backdrop) is None:
+        if (ground := self.backdrop) is None:
             self._set_panels(0)
             return
 
         reframe = is_new
         box = np.array([(0.0, 0.0), ground.size])
-        if result and self.painters and (is_new or len(self.painters) != self._panels):
-            box = bounding_box(result.coords, result.patch_size)
+        if patches and self.painters and (is_new or len(self.painters) != self._panels):
+            box = bounding_box(patches.coords, patches.patch_size)
             # Someone who has zoomed in on a spot stays there.
             reframe = is_new or framing.is_in_view(viewer, self.slide_layer, box)
-        self._show_layers(ground)
+        self._show_layers(ground, display)
         self._set_panels(len(self.painters))
         if reframe:
             framing.frame(viewer, self.slide_layer, box)
@@ -72,36 +84,36 @@ class Scene:
         self._set_panels(0)
         self._viewer.layers.events.removing.disconnect(self._make_context_current)
 
-    def _update_backdrop(self) -> bool:
-        slide, result = self._workspace.inputs.slide, self._workspace.result
-        thumbnail = result.slide if result else None
-        key = slide or thumbnail or (result and backdrop.extent_of(result))
+    def _update_backdrop(self, slide: Slide | None, patches: Result | Bag | None) -> bool:
+        thumbnail = patches.slide if isinstance(patches, Result) else None
+        coords, size = (patches.coords, patches.patch_size) if patches else (None, None)
+        key = slide or thumbnail or (size and coords is not None and (coords.tobytes(), size))
         if key == self._backdrop_key:
             return False
-        self._backdrop_key, on_damage = key, self._workspace.jobs.failed.emit
+        self._backdrop_key, self.backdrop = key, None
         if slide is not None:
-            self._backdrop = backdrop.of_slide(slide, on_damage)
+            self.backdrop = backdrop.of_slide(slide, self._on_damage)
         elif thumbnail is not None:
-            self._backdrop = backdrop.of_thumbnail(thumbnail, on_damage)
-        else:
-            self._backdrop = backdrop.blank("No slide", key) if isinstance(key, tuple) else None
+            self.backdrop = backdrop.of_thumbnail(thumbnail, self._on_damage)
+        elif patches and coords is not None and size:
+            self.backdrop = backdrop.of_patches(coords, size, 1.0 if patches.unit == "µm" else None)
         return True
 
     def _take_over(self) -> None:
         """Adopt a reader's layer of this very slide, so that a script's handle on it stays good."""
-        ground = self._backdrop
+        ground = self.backdrop
         for layer in self._handed_over():
             if ground and not self._layers and layer.metadata[HANDED_OVER] == ground.path:
                 del layer.metadata[HANDED_OVER]
                 if not layer.visible:
                     layer.units, layer.visible = ground.layer_options(smooth=True)["units"], True
                 self._layers[_MAIN_SLIDE] = layer
-                self._backdrop = replace(ground, levels=list(layer.data))  # with its decoded tiles
+                self.backdrop = replace(ground, levels=list(layer.data))  # with its decoded tiles
             else:
                 self._viewer.layers.remove(layer)
 
-    def _show_layers(self, ground: Backdrop) -> None:
-        layers, display, wanted = self._viewer.layers, self._workspace.display, []
+    def _show_layers(self, ground: Backdrop, display: Display) -> None:
+        layers, wanted = self._viewer.layers, []
         for panel, title in enumerate(self.painters or [""]):
             name = f"{ground.name} ({title})" if panel else ground.name
             wanted.append(self._show((panel, "slide"), name, ground, ground.levels, True))
@@ -109,7 +121,7 @@ class Scene:
                 visible = bool(painter.legends()) and not display.hidden
                 levels = pyramid(painter, ground.size, 4)
                 wanted.append(self._show((panel, "overlay"), title, ground, levels, visible))
-                wanted[-1].name_overlay.visible = display.side_by_side
+                wanted[-1].name_overlay.visible = title != OVERLAY
         self._keep_only(wanted)
         # Panels are runs of consecutive layers, so the user's own layers go on top.
         for index, layer in enumerate(wanted):
@@ -132,7 +144,7 @@ class Scene:
             # Or a frame of the coarsest level would flash up.
             layer.corner_pixels, layer.data_level = corners, level
             layer.visible = visible
-        layer.name = name
+        layer.name, layer.help = name, ""  # its hint is of a key that we use otherwise
         return layer
 
     def _keep_only(self, wanted: list[Any]) -> None:
@@ -147,7 +159,7 @@ class Scene:
             camera, grid = self._viewer.scene.camera, self._viewer.canvas.grid
             centre, zoom = camera.center, camera.zoom
             self._make_context_current()
-            grid.stride, grid.shape, grid.spacing = 2, (1, -1), 8
+            grid.stride, grid.shape, grid.spacing = 2, (1, -1), framing.PANEL_GAP
             grid.enabled = panels > 1
             camera.center, camera.zoom = centre, zoom
         self._panels = panels

@@ -1,12 +1,26 @@
 """Small building blocks of the dock."""
 
 import html
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import Any
 
+import numpy as np
 from qtpy.QtCore import Qt
-from qtpy.QtGui import QColor, QIcon, QPixmap
-from qtpy.QtWidgets import QCheckBox, QFormLayout, QHBoxLayout, QLabel, QSizePolicy, QWidget
+from qtpy.QtGui import QColor, QIcon, QImage, QPixmap
+from qtpy.QtWidgets import (
+    QCheckBox,
+    QComboBox,
+    QFormLayout,
+    QFrame,
+    QHBoxLayout,
+    QLabel,
+    QPushButton,
+    QSizePolicy,
+    QVBoxLayout,
+    QWidget,
+)
 
+from napari_ttis.core.arrays import Pixels
 from napari_ttis.overlay.palettes import VIEW_COLOURS
 
 SPACING = 3
@@ -36,8 +50,12 @@ def show_text(label: QLabel, text: str | None) -> None:
     label.setVisible(bool(text))
 
 
+def as_tip(text: str) -> str:
+    return text and f"<p style='white-space: pre-wrap'>{html.escape(text)}</p>"
+
+
 def set_tip(widget: QWidget, text: str) -> None:
-    widget.setToolTip(text and f"<p style='white-space: pre-wrap'>{html.escape(text)}</p>")
+    widget.setToolTip(as_tip(text))
 
 
 def row(*widgets: QWidget, stretch: Iterable[int] = ()) -> QWidget:
@@ -80,3 +98,51 @@ def view_boxes() -> dict[str, QCheckBox]:
         box.setIcon(QIcon(swatch))
         box.setIconSize(swatch.size())
     return boxes
+
+
+def small_button(text: str, tip: str, action: Callable[[], object]) -> QPushButton:
+    button = QPushButton(text, styleSheet="QPushButton { padding: 1px 6px; min-height: 14px; }")
+    button.clicked.connect(lambda: action())
+    set_tip(button, tip)
+    return button
+
+
+def pixmap_of(pixels: Pixels) -> QPixmap:
+    """Of RGB or RGBA pixels."""
+    pixels = np.ascontiguousarray(pixels)
+    height, width, channels = pixels.shape
+    layout = QImage.Format.Format_RGB888 if channels == 3 else QImage.Format.Format_RGBA8888
+    return QPixmap.fromImage(QImage(pixels.data, width, height, width * channels, layout).copy())
+
+
+def column_in(holder: QWidget, *widgets: QWidget, stretch: Iterable[int] = ()) -> QVBoxLayout:
+    layout = QVBoxLayout(holder)
+    layout.setContentsMargins(0, 0, 0, 0)
+    layout.setSpacing(SPACING + 1)
+    for widget in widgets:
+        layout.addWidget(widget)
+    for index in stretch:
+        layout.setStretch(index, 1)
+    return layout
+
+
+def heading(title: str, *buttons: QWidget) -> QWidget:
+    rule = QFrame(maximumHeight=1, styleSheet="background: rgba(128, 128, 128, 110);")
+    return row(text_label(title, "font-weight: bold;", wrap=False), rule, *buttons, stretch=[1])
+
+
+def hint(text: str = "") -> QLabel:
+    return text_label(text, "font-style: italic;")
+
+
+def narrow_menu(**properties: Any) -> QComboBox:
+    """Long names in it do not widen the dock."""
+    menu = QComboBox(minimumContentsLength=6, **properties)
+    menu.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+    return menu
+
+
+def set_choices(menu: QComboBox, choices: Iterable[str]) -> None:
+    if (wanted := list(choices)) != [menu.itemText(index) for index in range(menu.count())]:
+        menu.clear()
+        menu.addItems(wanted)

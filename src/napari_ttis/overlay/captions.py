@@ -1,10 +1,7 @@
 """A result in words."""
 
-import numpy as np
-
 from napari_ttis.core.arrays import Floats
 from napari_ttis.core.result import Result
-from napari_ttis.overlay.maps import percentiles
 
 _VIEW_COUNTS = {1: "one view", 2: "two views", 3: "three views"}
 
@@ -24,6 +21,19 @@ def headline(result: Result) -> str:
     if result.original is not None:
         sentence += f"; before excluding: {_verdict(result, result.original.probabilities)}"
     return sentence
+
+
+def before_and_after(result: Result) -> str:
+    """The probability of the original's class, with and without the excluded patches."""
+    if not (count := len(result.excluded)):
+        return "No patch is excluded."
+    if result.original is None or result.probabilities is None:
+        return f"Excluded: {count:,}."
+    index = result.original.probabilities.argmax()
+    return (
+        f"Excluded: {count:,}.\np({result.class_names[index]}) "
+        f"{result.original.probabilities[index]:.3f} → {result.probabilities[index]:.3f}"
+    )
 
 
 def disagreement(result: Result) -> str | None:
@@ -54,37 +64,6 @@ def method_summary(result: Result) -> str:
     if result.class_source:
         parts.append(f"The class view starts from {result.class_source}.")
     return " ".join([*parts, f"Ran on {result.device_description}."])
-
-
-def patch_at(result: Result, x: float, y: float) -> int | None:
-    """The row of the patch over a level-0 point; of several, the one whose middle is nearest."""
-    if result.coords is None or result.patch_size is None:
-        return None
-    dx, dy, size = x - result.coords[:, 0], y - result.coords[:, 1], result.patch_size
-    rows = np.flatnonzero((dx >= 0) & (dx < size) & (dy >= 0) & (dy < size))
-    if not len(rows):
-        return None
-    return int(rows[np.hypot(dx[rows] - size / 2, dy[rows] - size / 2).argmin()])
-
-
-def patch_summary(result: Result, row: int) -> str:
-    if result.clusters[row] < 0:
-        return f"Patch {row}\nExcluded from the run"
-    lines = [
-        f"Patch {row}",
-        f"Spatial cluster {result.clusters[row]}, sub-cluster {result.subclusters[row]}",
-    ]
-    if result.attention is not None and result.model is not None:
-        rank = percentiles(result, np.array([row]))[0]
-        lines.append(
-            f"{result.model.score_name} {result.attention[row]:.4g} (percentile {int(rank)})"
-        )
-    views = [
-        f"{name} (start)" if row in view.starts else name
-        for name, view in result.views.items()
-        if row in view.indices
-    ]
-    return "\n".join([*lines, f"Kept by {', '.join(views) or 'no view'}"])
 
 
 def _verdict(result: Result, probabilities: Floats) -> str:

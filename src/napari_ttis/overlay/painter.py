@@ -26,11 +26,12 @@ class Painter:
         starts: bool = True,
         opacity: float = 1.0,
         picked: Ints | None = None,
+        outlined: bool | None = None,
     ) -> None:
-        """`picked` rows stand out: all other patches are veiled."""
+        """`picked` rows stand out: all others are veiled. By default the zoom sets `outlined`."""
         assert result.coords is not None
         assert result.patch_size is not None
-        self._size, self._opacity = result.patch_size, opacity
+        self._size, self._opacity, self._outlined = result.patch_size, opacity, outlined
         self._map, self._views, self._marks_starts = patch_map, views, starts
         if patch_map is not None:
             self._map_coords = result.coords[patch_map.rows]
@@ -57,7 +58,9 @@ class Painter:
                 swatches.append(("starting patch", WHITE))
             legends.append(Legend("Kept by", swatches))
         if len(self._excluded):
-            legends.append(Legend("Excluded", [(f"{len(self._excluded):,} patches", EXCLUDED)]))
+            legends.append(
+                Legend("Excluded", [(f"{len(self._excluded):,} patches, hatched", EXCLUDED)])
+            )
         if self._picked is not None:
             legends.append(Legend(f"{len(self._picked):,} picked; the rest is veiled"))
         return legends
@@ -67,6 +70,8 @@ class Painter:
         canvas = np.zeros((window.height, window.width), np.uint32)
         span = self._size / window.downsample
         line = 0 if span < OUTLINE_SPAN else 3 if span < 2 * OUTLINE_SPAN else 4
+        if self._outlined is not None:
+            line = max(line, 1) * self._outlined
         if self._map is not None:
             self._draw_map(canvas, window, self._map, line)
         seen, boxes = patch_boxes(self._coords, self._size, window)

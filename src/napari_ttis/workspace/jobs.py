@@ -26,6 +26,7 @@ class _Job:
     title: str
     work: Callable[[Progress], Any]
     apply: Callable[[Any], None]
+    on_error: Callable[[InputError], None] | None
     cancelled: threading.Event = field(default_factory=threading.Event)
 
 
@@ -51,11 +52,16 @@ class Jobs:
         return self._running is not None
 
     def submit(
-        self, kind: str, title: str, work: Callable[[Progress], Any], apply: Callable[[Any], None]
+        self,
+        kind: str,
+        title: str,
+        work: Callable[[Progress], Any],
+        apply: Callable[[Any], None],
+        on_error: Callable[[InputError], None] | None = None,
     ) -> None:
         if self._closed:
             return
-        self._waiting.append(_Job(kind, title, work, apply))
+        self._waiting.append(_Job(kind, title, work, apply, on_error))
         if self._running is None:
             self._start_next()
             self.busy_changed.emit(True)
@@ -86,35 +92,37 @@ class Jobs:
                 raise CancelledError
             self._post(partial(self._show_progress, job, name, done))
 
-        value, message = None, None
+        value, fault = None, None
         try:
             with stage(progress, job.title):
                 value = job.work(progress)
         except CancelledError:
             job.cancelled.set()
         except InputError as error:
-            message = str(error)
+            fault = error.with_traceback(None)
         except Exception as error:  # whatever went wrong, the user must see it
             _log.exception("%s failed", job.title)
-            message = f"{job.title} failed: {type(error).__name__}: {error}"
+            fault = InputError(f"{job.title} failed: {type(error).__name__}: {error}")
         if not self._closed:
-            self._post(partial(self._finish, job, value, message))
+            self._post(partial(self._finish, job, value, fault))
 
     def _show_progress(self, job: _Job, name: str, done: float) -> None:
         if not job.cancelled.is_set():
             self.progressed.emit(name, done)
 
-    def _finish(self, job: _Job, value: Any, message: str | None) -> None:
+    def _finish(self, job: _Job, value: Any, fault: InputError | None) -> None:
         if self._closed:
             return
         try:
             if job.cancelled.is_set():
                 pass
-            elif message is None:
+            elif fault is None:
                 job.apply(value)
             else:
                 self._waiting.clear()  # they were asked for on top of this one
-                self.failed.emit(message)
+                self.failed.emit(str(fault))
+                if job.on_error is not None:
+                    job.on_error(fault)
         finally:
             if self._waiting:
                 self._start_next()

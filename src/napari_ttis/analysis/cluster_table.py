@@ -1,0 +1,44 @@
+"""A line of facts for each cluster."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from napari_ttis.analysis.evidence import attention_weights, evidence, has_evidence
+from napari_ttis.core.arrays import Array, Floats, Ints
+from napari_ttis.core.result import Result
+
+LEVELS = {"clusters": "Spatial cluster", "subclusters": "Sub-cluster"}
+
+
+class ClusterTable(NamedTuple):
+    """Each array has one entry per cluster id."""
+
+    sizes: Ints
+    kept: Ints
+    """Patches that at least one view kept."""
+    attention: Floats | None
+    """Shares that add up to 1."""
+    leaning: Ints | None
+    """The class with the most evidence."""
+    strength: Floats | None
+    """That evidence: the sum of exact shares of the logit, or else the mean of patch logits."""
+
+
+def cluster_table(result: Result, level: str) -> ClusterTable:
+    rows = np.flatnonzero(result.clusters >= 0)
+    ids = getattr(result, level)[rows]
+
+    def totals(values: Array) -> Floats:
+        return np.bincount(ids, values[rows])
+
+    sizes, weights = np.bincount(ids), attention_weights(result)
+    leaning = strength = None
+    if has_evidence(result):
+        sums = np.stack([totals(evidence(result, c)) for c in range(len(result.class_names))])
+        leaning = sums.argmax(axis=0)
+        strength = sums.max(axis=0) / (sizes if result.logit_shares is None else 1)
+    kept = totals(result.votes > 0).astype(np.int64)
+    return ClusterTable(
+        sizes, kept, None if weights is None else totals(weights), leaning, strength
+    )

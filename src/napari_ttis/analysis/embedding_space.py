@@ -1,0 +1,38 @@
+"""Patches as points in embedding space: their neighbours, and a flat map of them."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from napari_ttis.core.arrays import Floats, Ints
+from napari_ttis.core.progress import report
+
+_BLOCK_ROWS = 2048
+_ROWS_FOR_AXES = 10_000
+
+
+def nearest_rows(features: Floats, row: int, count: int) -> Ints:
+    """The row itself, then its `count` nearest by Euclidean distance, which TTIS uses too."""
+    distances = np.concatenate([np.vecdot(b, b) for b in _offsets(features, features[row])])
+    distances[row] = -1
+    return np.argsort(distances, kind="stable")[: count + 1]
+
+
+def projection(features: Floats) -> Floats:
+    """(N, 2) along the first two principal axes, which a seeded sample of a large bag sets."""
+    random = np.random.default_rng(0)
+    sample = features[random.permutation(len(features))[:_ROWS_FOR_AXES]]
+    centre = sample.mean(axis=0, dtype=np.float64).astype(np.float32)
+    sample -= centre
+    basis = random.standard_normal((features.shape[1], 12), np.float32)
+    for _ in range(8):
+        basis = np.linalg.qr(sample.T @ np.linalg.qr(sample @ basis).Q).Q
+    axes = basis @ np.linalg.svd(sample @ basis, full_matrices=False).Vh[:2].T
+    points = np.concatenate([block @ axes for block in _offsets(features, centre)])
+    return np.pad(points, ((0, 0), (0, 2 - points.shape[1])))
+
+
+def _offsets(features: Floats, origin: Floats) -> Iterator[Floats]:
+    for start in range(0, len(features), _BLOCK_ROWS):
+        report(start / len(features))
+        yield features[start : start + _BLOCK_ROWS] - origin

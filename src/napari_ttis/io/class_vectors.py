@@ -1,0 +1,53 @@
+"""The .vectors file: class vectors in safetensors. docs/results.md describes the layout."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save
+
+from napari_ttis.core.class_vectors import ClassVectors
+from napari_ttis.core.errors import InputError
+from napari_ttis.io.files import PathLike, existing_file, written_atomically
+
+FORMAT = "napari-ttis class vectors"
+FORMAT_VERSION = 1
+
+
+def save_class_vectors(guidance: ClassVectors, path: PathLike) -> None:
+    """Write class vectors, to guide the class view on other slides."""
+    about = {"names": guidance.names, "source": guidance.source, "encoder": guidance.encoder}
+    metadata = {"format": FORMAT, "format_version": str(FORMAT_VERSION), "about": json.dumps(about)}
+    content = save({"vectors": np.ascontiguousarray(guidance.vectors)}, metadata)
+    with written_atomically(Path(path).expanduser().absolute()) as scratch:
+        scratch.write_bytes(content)
+
+
+def load_class_vectors(path: PathLike) -> ClassVectors:
+    """Read class vectors, for `run`'s `guidance`."""
+    file = existing_file(path, "class vectors")
+    try:
+        with safe_open(file, "numpy") as opened:
+            metadata = opened.metadata() or {}
+            if metadata.get("format") != FORMAT:
+                raise InputError(f"{file} holds no class vectors. Choose a .vectors file.")
+            if (version := int(metadata["format_version"])) > FORMAT_VERSION:
+                raise InputError(
+                    f"{file} has format version {version}, but this napari-ttis reads up to "
+                    f"{FORMAT_VERSION}. Upgrade napari-ttis to open it."
+                )
+            about = json.loads(metadata["about"])
+            return ClassVectors(
+                vectors=opened.get_tensor("vectors"),
+                names=tuple(about["names"]),
+                source=about["source"],
+                encoder=about["encoder"],
+            )
+    except InputError:
+        raise
+    except (OSError, SafetensorError, ValueError, LookupError, TypeError) as error:
+        raise InputError(
+            f"{file} cannot be read as class vectors ({error}). It is damaged, or another kind "
+            "of file."
+        ) from error

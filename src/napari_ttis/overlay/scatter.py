@@ -1,0 +1,59 @@
+"""The embedding map: a dot for each patch, in the overlay's colours."""
+
+import numpy as np
+
+from napari_ttis.core.arrays import Floats, Ints, Pixels
+from napari_ttis.core.result import Result
+from napari_ttis.overlay.maps import PatchMap
+from napari_ttis.overlay.palettes import INK, VIEW_COLOURS, WHITE
+from napari_ttis.overlay.raster import packed, paint
+
+DROPPED = (200, 200, 205)
+_MARGIN = 6
+_FADE = 0.82
+
+
+def fitted(points: Floats, size: tuple[int, int]) -> Floats:
+    """The points in the pixels of a picture of this width and height."""
+    low, span = points.min(axis=0), np.ptp(points, axis=0)
+    shares = np.divide(points - low, span, out=np.full(points.shape, 0.5), where=span > 0)
+    return _MARGIN + shares * (np.array(size) - 2 * _MARGIN - 1)
+
+
+def scatter(
+    result: Result,
+    places: Floats,
+    size: tuple[int, int],
+    patch_map: PatchMap | None,
+    views: tuple[str, ...],
+    picked: Ints | None,
+) -> Pixels:
+    """RGBA. Kept patches are larger, and lie on top; excluded ones are left out."""
+    colours = np.full((len(places), 3), DROPPED, np.uint8)
+    votes = np.zeros(len(places), np.int64)
+    for name in views:
+        rows = result.views[name].indices
+        votes[rows] += 1
+        if patch_map is None:
+            # The slide splits a patch among its views, for which a dot is too small.
+            takes = rows[rows % votes[rows] == 0]
+            colours[takes] = VIEW_COLOURS[name]
+    if patch_map is not None:
+        colours[patch_map.rows] = patch_map.colours
+    elif len(views) > 1:
+        colours[votes == len(views)] = INK
+
+    # In file order, one end of the slide would cover the other.
+    order = np.random.default_rng(0).permutation(np.flatnonzero(result.clusters >= 0))
+    in_front = np.ones(len(places), bool)
+    if picked is not None:
+        in_front = np.isin(np.arange(len(places)), picked)
+        colours[~in_front] = 255 * _FADE + (1 - _FADE) * colours[~in_front]
+    order = order[np.argsort(2 * in_front[order] + (votes[order] > 0), kind="stable")]
+
+    small = 1 if len(order) > 20_000 else 2 if len(order) > 2000 else 3
+    sides = (small + 2 * (votes[order] > 0) + (picked is not None) * in_front[order])[:, None]
+    corners = np.round(places[order] - sides / 2).astype(np.int64)
+    canvas = np.full(size[::-1], packed(WHITE)[0])
+    paint(canvas, np.hstack([corners, corners + sides]), packed(colours[order]))
+    return canvas.view(np.uint8).reshape(*canvas.shape, 4)

@@ -1,0 +1,21 @@
+"""Warnings about what is on show."""
+
+from napari_ttis.core.result import Result
+from napari_ttis.workspace.inputs import Inputs, is_namesake
+
+
+def notes_on(inputs: Inputs, result: Result | None) -> list[str]:
+    slide, bag, model = inputs.slide, inputs.bag, inputs.model
+    notes = [*(bag.notes if bag else ()), *(model.info.notes if model else ())]
+    if result is not None:
+        notes = list(result.notes)
+        if slide is None and result.slide is not None:
+            notes.append(f"Showing a thumbnail: choose {result.slide.source.path.name} for detail.")
+    if slide and (patches := result or bag) and not is_namesake(patches.slide_id, slide):
+        notes.append(
+            f"The embeddings are named {patches.slide_id}, but the slide is "
+            f"{slide.path.name}. Check that they belong together."
+        )
+    if slide is not None and slide.mpp_is_given:
+        notes.append(f"The scale, {slide.mpp:g} µm/px, was typed in, not read from the slide.")
+    return notes

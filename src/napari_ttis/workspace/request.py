@@ -1,0 +1,78 @@
+"""A request to open some files together."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import napari_ttis as ttis
+from napari_ttis.analysis.placement import AUTO
+from napari_ttis.core.correction import Correction
+from napari_ttis.io.pairing import slides_for
+from napari_ttis.io.suffixes import pairing_id
+from napari_ttis.workspace.inputs import Inputs, is_namesake
+from napari_ttis.workspace.remembered import remember_model
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """Files to open together, named as `kind_of` names them, and how to read them."""
+
+    result: Path | None = None
+    slide: Path | None = None
+    embeddings: Path | None = None
+    model: Path | None = None
+    annotations: Path | None = None
+    vectors: Path | None = None
+    mpp: float | None = None
+    patch_size: float | None = None
+    correction: Correction | str | None = None
+    choices: dict[str, Any] | None = None
+    """The model's `class_names` and `options`, which are remembered for this checkpoint."""
+    pair: bool = True
+    run: bool = False
+
+    @property
+    def changes_the_pair(self) -> bool:
+        return bool(self.result or self.slide or self.embeddings)
+
+    def steps(self) -> Iterator[tuple[str, Callable[[Inputs], Inputs]]]:
+        """What to read, by title, in an order in which the files can be checked together."""
+        if self.slide:
+            yield "Opening the slide", partial(self._with_slide, self.slide)
+        if self.embeddings:
+            yield "Reading the embeddings", partial(self._with_embeddings, self.embeddings)
+        elif self.model:
+            yield "Loading the model", partial(self._with_model, self.model)
+        if self.vectors:
+            yield "Reading the class vectors", partial(_with_vectors, self.vectors)
+
+    def _with_slide(self, path: Path, inputs: Inputs) -> Inputs:
+        if self.embeddings:
+            inputs = inputs.without("bag")
+        return inputs.with_slide(path, self.mpp, self.correction)
+
+    def _with_embeddings(self, path: Path, inputs: Inputs) -> Inputs:
+        slide, bag = inputs.slide, inputs.bag
+        # With a pair open, embeddings that have another slide of their own are a new case.
+        is_new = self.pair and bag and bag.source and bag.source.path != path
+        if is_new and slide and not is_namesake(pairing_id(path), slide) and slides_for(path):
+            inputs = inputs.without("slide")
+        # Without a slide, an automatic correction waits for the one that is found next.
+        correction = self.correction if inputs.slide or self.correction != AUTO else None
+        if self.model is None:
+            return inputs.with_embeddings(path, self.patch_size, correction)
+        # In one step, so that neither is checked against the other's forerunner.
+        inputs = inputs.without("model").with_embeddings(path, self.patch_size, correction)
+        return self._with_model(self.model, inputs)
+
+    def _with_model(self, path: Path, inputs: Inputs) -> Inputs:
+        inputs = inputs.with_model(path, self.choices)
+        if self.choices and inputs.model is not None:
+            remember_model(inputs.model.info)
+        return inputs
+
+
+def _with_vectors(path: Path, inputs: Inputs) -> Inputs:
+    return replace(inputs, guidance=ttis.load_class_vectors(path))
