@@ -1,0 +1,106 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import napari_ttis as ttis
+from napari_ttis.cli import options
+from napari_ttis.core.errors import InputError
+from napari_ttis.figures import options as asked
+
+_USUAL = asked.FigureOptions()
+_PANEL_HELP = (
+    f"A panel to show; repeat for more. {', '.join((asked.PATCHES, *asked.BARS))}, or any of "
+    f"these, alone or joined by '+': {', '.join(asked.LAYERS)}. evidence:CLASS picks the class."
+)
+
+
+def figure(
+    results: Annotated[
+        list[Path], typer.Argument(metavar="RESULT...", help="Saved results. Several become rows.")
+    ],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="A .png, .tiff, .pdf or .svg file.")],
+    panel: Annotated[list[str] | None, typer.Option(metavar="NAME", help=_PANEL_HELP)] = None,
+    region: Annotated[
+        str | None,
+        typer.Option(metavar="X,Y,W,H", help="Show this level-0 box, with a locator inset."),
+    ] = None,
+    full_resolution: Annotated[
+        bool,
+        typer.Option("--full-resolution", help="Raise the dpi until the region loses no pixel."),
+    ] = False,
+    sheet: Annotated[
+        str | None, typer.Option(metavar="BY", help="A sheet of patches, by cluster or by view.")
+    ] = None,
+    width: Annotated[
+        str, typer.Option(metavar="MM", help="In mm, or single (85) or double (180).")
+    ] = "double",
+    max_height: Annotated[
+        float, typer.Option(metavar="MM", help="Panels shrink to stay within this.")
+    ] = _USUAL.max_height,
+    dpi: Annotated[int, typer.Option(metavar="N", help="Of the pictures.")] = _USUAL.dpi,
+    hide_names: Annotated[
+        bool, typer.Option("--hide-names", help="Leave slide names out, of the metadata too.")
+    ] = False,
+    slides: options.SlideFolder = None,
+    slide: Annotated[
+        list[Path] | None,
+        typer.Option(
+            metavar="FILE", help="A slide that was renamed; repeat in the results' order."
+        ),
+    ] = None,
+    annotations: Annotated[
+        list[Path] | None,
+        typer.Option(
+            metavar="FILE",
+            help="If they do not lie beside the slide; repeat in the results' order.",
+        ),
+    ] = None,
+) -> None:
+    """Draw a figure for a paper, and print a caption for it."""
+    asked.format_of(out)
+    wanted = asked.FigureOptions(
+        panels=tuple(map(asked.parse_panel, panel or ())),
+        region=None if region is None else asked.parse_region(region),
+        sheet=None if sheet is None else sheet.strip().lower().removesuffix("s"),
+        width=asked.parse_width(width),
+        max_height=max_height,
+        dpi=dpi,
+        full_resolution=full_resolution,
+        hide_names=hide_names,
+    )
+    if annotations and not wanted.needs_annotations:
+        raise InputError(
+            "--annotations is given, but no panel shows them. Add --panel annotations, or lay them "
+            "over another, as in --panel views+annotations."
+        )
+    slide_files = _one_each(slide, "--slide", len(results))
+    annotation_files = _one_each(annotations, "--annotations", len(results))
+
+    from napari_ttis.figures.figure import check_count, lay_out
+    from napari_ttis.figures.subjects import Subject
+
+    check_count(len(results))
+    subjects = []
+    for path, slide_file, regions in zip(results, slide_files, annotation_files, strict=True):
+        subject = Subject(ttis.load_result(path))
+        if wanted.needs_slide:
+            subject = Subject.found(subject.result, slides=slides, slide=slide_file)
+        subjects.append(subject.annotated(regions) if wanted.needs_annotations else subject)
+    drawn = lay_out(subjects, wanted)
+    drawn.save(out.expanduser())
+    for note in drawn.notes:
+        typer.echo(f"Note: {note}", err=True)
+    if wanted.needs_slide and any(subject.lacks_slide for subject in subjects):
+        typer.echo("To show the tissue, give the slides' folder (--slides DIR).", err=True)
+    typer.echo(f"Saved {out}: {drawn.size_in_words}.", err=True)
+    typer.echo(drawn.caption)
+
+
+def _one_each(files: list[Path] | None, flag: str, results: int) -> list[Path | None]:
+    given: list[Path | None] = [*(files or ())]
+    if len(given) > results:
+        raise InputError(
+            f"{flag} is given {len(given)} times. Give it at most once for each result."
+        )
+    return given + [None] * (results - len(given))

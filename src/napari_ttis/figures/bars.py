@@ -1,0 +1,129 @@
+"""The views' weights and the predictions, as bars."""
+
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from napari_ttis.core.arrays import Floats
+from napari_ttis.core.result import Result
+from napari_ttis.figures.legends import Cell, Key, Swatch
+from napari_ttis.figures.lettering import SMALL, SMALL_BOLD, printable, width_of
+from napari_ttis.figures.page import Block, Box, Page
+from napari_ttis.overlay.palettes import EXCLUDED, PREDICTION_COLOURS, Colour
+
+_TRACK: Colour = (238, 238, 238)
+_PITCH, _BAR, _PAD, _BETWEEN = 3.0, 2.1, 1.0, 3.5
+_LEAST_COLUMN, _WIDEST_COLUMN = 14.0, 70.0
+_MOST_CLASSES = 12
+
+
+class _Row(NamedTuple):
+    label: str
+    colour: Colour
+    shares: Floats
+
+
+def weights(result: Result, width: float) -> Cell:
+    rows = [
+        _Row(name.capitalize(), PREDICTION_COLOURS[name], np.array([view.weight]))
+        for name, view in result.views.items()
+    ]
+
+    def draw(page: Page, left: float, top: float) -> float:
+        return _draw_table(page, left, top, width, rows, {0: "Share of the blend"})
+
+    return Cell("Weights", "Each view's weight in the blend", draw)
+
+
+def predictions(result: Result, width: float, *, is_brief: bool = False) -> Cell:
+    """A brief one has only as many of the likeliest classes as fit side by side."""
+    assert result.probabilities is not None
+    assert result.baseline is not None
+    everything = "All remaining" if len(result.excluded) else "All patches"
+    rows = [
+        _Row(name.capitalize(), PREDICTION_COLOURS[name], view.probabilities)
+        for name, view in result.views.items()
+        if view.probabilities is not None
+    ]
+    rows.append(_Row("Blend", PREDICTION_COLOURS["blend"], result.probabilities))
+    rows.append(_Row(everything, PREDICTION_COLOURS["all patches"], result.baseline.probabilities))
+    if result.original is not None:
+        rows.append(_Row("Before excluding", EXCLUDED, result.original.probabilities))
+    most = _columns(width, rows, result.class_names) if is_brief else _MOST_CLASSES
+    shown = np.sort(np.argsort(-result.probabilities, kind="stable")[:most])
+    headers = {int(index): result.class_names[index] for index in shown}
+    keys: tuple[Key, ...] = ()
+    if len(result.class_names) > max(2, len(shown)):
+        count = f"{len(shown)} " * (len(shown) > 1)
+        keys = (Swatch(f"the {count}likeliest of {len(result.class_names)} classes", None),)
+
+    def draw(page: Page, left: float, top: float) -> float:
+        return _draw_table(page, left, top, width, rows, headers)
+
+    description = (
+        "Class probabilities from each view, from their blend, and from "
+        f"all {'remaining ' * bool(len(result.excluded))}patches"
+    )
+    if result.original is not None:
+        description += ", and the blend's before any patch was excluded"
+    return Cell("Predictions", description, draw, keys)
+
+
+def percent(share: float) -> str:
+    """Rounding never makes a certainty."""
+    rounded = round(100 * share)
+    if rounded in (0, 100) and share not in (0, 1):
+        return ">99 %" if rounded else "<1 %"
+    return f"{rounded} %"
+
+
+def _label_width(rows: list[_Row]) -> float:
+    return max(width_of(row.label) for row in rows) + _PAD
+
+
+def _columns(width: float, rows: list[_Row], headers: Iterable[str]) -> int:
+    """As many as leave each a bar, and room for the longest word above it."""
+    words = [word for header in headers for word in printable(header).split()]
+    least = max([_LEAST_COLUMN, *(width_of(word, SMALL_BOLD) for word in words)])
+    return max(1, int((width - _label_width(rows) + _BETWEEN) / (least + _BETWEEN)))
+
+
+def _draw_table(
+    page: Page, left: float, top: float, width: float, rows: list[_Row], headers: dict[int, str]
+) -> float:
+    """A column for each header, in as many bands as that takes."""
+    bands = math.ceil(len(headers) / _columns(width, rows, headers.values()))
+    columns = math.ceil(len(headers) / bands)
+    # Where a label beside its bar would leave no room for the bar, it goes above.
+    is_stacked = width - _label_width(rows) < _LEAST_COLUMN
+    indent = 0 if is_stacked else _label_width(rows)
+    pitch = min(_WIDEST_COLUMN, (width - indent + _BETWEEN) / columns)
+    indices = list(headers)
+    for start in range(0, len(indices), columns):
+        band = {
+            i: left + indent + n * pitch for n, i in enumerate(indices[start : start + columns])
+        }
+        top += _PAD * (start > 0)
+        top = 0.3 + max(
+            page.write(x, top, headers[i], SMALL_BOLD, width=pitch - _BETWEEN)
+            for i, x in band.items()
+        )
+        for row in rows:
+            below = page.write(left, top, row.label)
+            top = below if is_stacked else top
+            for index, x in band.items():
+                _draw_bar(page, x, top, pitch - _BETWEEN, row, index)
+            top += _PITCH
+    return top
+
+
+def _draw_bar(page: Page, left: float, top: float, width: float, row: _Row, index: int) -> None:
+    share = float(row.shares[index])
+    track = Box(left, top + (SMALL.line - _BAR) / 2, width - width_of(">99 %") - 0.6, _BAR)
+    page.add(Block(track, _TRACK), Block(track._replace(width=share * track.width), row.colour))
+    is_verdict = len(row.shares) > 1 and index == row.shares.argmax()
+    page.write(
+        left + width, top, percent(share), SMALL_BOLD if is_verdict else SMALL, align="right"
+    )

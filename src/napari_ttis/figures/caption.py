@@ -1,0 +1,100 @@
+"""A suggested caption: what each panel shows, and how the result was made."""
+
+import re
+
+from napari_ttis.core.result import Result
+from napari_ttis.figures.crops import extent_of
+from napari_ttis.figures.lettering import printable
+from napari_ttis.figures.map_panels import listed
+from napari_ttis.figures.options import FigureOptions
+from napari_ttis.figures.page import Page
+from napari_ttis.figures.subjects import Subject
+from napari_ttis.overlay.captions import class_order, disagreement, headline
+
+
+def shown_names(subjects: list[Subject], hide_names: bool) -> list[str]:
+    """Hidden names become numbers, and results of one slide share theirs."""
+    names = [subject.result.slide_id for subject in subjects]
+    if not hide_names:
+        return names
+    distinct = list(dict.fromkeys(names))
+    return [f"Slide {distinct.index(name) + 1}" if len(names) > 1 else "" for name in names]
+
+
+def caption_of(subjects: list[Subject], page: Page, options: FigureOptions) -> str:
+    names = listed(list(dict.fromkeys(shown_names(subjects, options.hide_names))))
+    sentences = [f"Test-Time Instance Selection (TTIS) on {names or 'one slide'}."]
+    placed = [subject.result for subject in subjects if subject.result.can_be_overlaid]
+    if options.region and placed:
+        x, y, width, height = extent_of(placed[0], options.region).wanted
+        sentences.append(
+            f"The region of {width:,.0f} × {height:,.0f} {placed[0].unit} at x {x:,.0f}, "
+            f"y {y:,.0f}; the inset shows where it lies."
+        )
+    if len(subjects) == 1:
+        sentences += [f"({letter}) {words}." for letter, words in page.descriptions.items()]
+        sentences += _about(subjects[0], options.hide_names)
+    else:
+        shown = [words[:1].lower() + words[1:] for words in page.shared_descriptions]
+        sentences.append(f"The panels show: {'; '.join(shown)}.")
+        abouts = [_about(subject, options.hide_names) for subject in subjects]
+        shared = [words for words in abouts[0] if all(words in about for about in abouts)]
+        for (letter, name), about in zip(page.descriptions.items(), abouts, strict=True):
+            sentences += [f"({letter}) {name}.", *(w for w in about if w not in shared)]
+        if shared:
+            sentences += ["In every row:", *shared]
+    return printable(" ".join(sentences))
+
+
+def warnings_of(subject: Subject, hide_names: bool) -> list[str]:
+    notes = [*subject.result.notes, *(subject.annotations.notes if subject.annotations else ())]
+    return [_nameless(note, subject) for note in notes] if hide_names else notes
+
+
+def _about(subject: Subject, hide_names: bool) -> list[str]:
+    result = subject.result
+    sentences = [f"{headline(result)}.", disagreement(result), _patches(result), _settings(result)]
+    if len(result.excluded):
+        sentences.append("Excluded patches are hatched.")
+    if (model := result.model) is not None:
+        details = [model.source.path.name] if model.source else []
+        details += [f"{name} = {value}" for name, value in model.options.items()]
+        named = f" ({', '.join(details)})" if details else ""
+        sentences.append(
+            f"Model: {model.architecture}{named}, with classes {class_order(result.class_names)}."
+        )
+    if result.encoder:
+        sentences.append(f"Encoder: {result.encoder}.")
+    if result.class_source and "class" in result.views:
+        sentences.append(f"The class view starts from {result.class_source}.")
+    if result.can_be_overlaid and result.mpp is None:
+        sentences.append("The slide's µm/px is unknown, so there is no scale bar.")
+    sentences.append(f"Run with napari-ttis {result.version}.")
+    return [*filter(None, sentences), *warnings_of(subject, hide_names)]
+
+
+def _patches(result: Result) -> str:
+    size = ""
+    if result.patch_size is not None:
+        size = f" of {result.patch_size:,.0f} {result.unit}"
+        if result.mpp is not None and result.unit == "px":
+            size += f" ({result.patch_size * result.mpp:,.0f} µm)"
+    kept = f"{len(next(iter(result.views.values())).indices):,}"
+    return f"Each view kept {kept} of {result.patches:,} patches{size}."
+
+
+def _settings(result: Result) -> str:
+    settings = result.settings
+    return (
+        f"Settings: K = {result.k}, ratio {settings.ratio:g}, temperature "
+        f"{settings.temperature:g}, seed {settings.seed}, {settings.n_init} k-means "
+        f"start{'s' * (settings.n_init > 1)}."
+    )
+
+
+def _nameless(text: str, subject: Subject) -> str:
+    names = {subject.result.slide_id: "this slide"} | dict.fromkeys(
+        (name for path in subject.files for name in (str(path), path.name)), "the file"
+    )
+    whole_words = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
+    return re.sub(rf"(?<![^\W_])(?:{whole_words})(?![^\W_])", lambda found: names[found[0]], text)

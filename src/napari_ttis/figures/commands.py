@@ -1,0 +1,84 @@
+"""The command line that makes the same file as the Export dialog."""
+
+import os
+import shlex
+import subprocess
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from napari_ttis.core.errors import InputError
+from napari_ttis.core.result import Result
+from napari_ttis.figures.options import FORMATS, FigureOptions
+from napari_ttis.figures.subjects import Subject
+from napari_ttis.io.results import load_result
+
+UNSAVED = "RESULT.ttis"
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """A subject, and the file from which a command would read it."""
+
+    subject: Subject
+    file: Path | None = None
+    recorded_slide: Path | None = None
+    """Where that file says the slide is."""
+
+    @classmethod
+    def of(cls, subject: Subject, file: Path | None) -> "Entry":
+        """A file that is gone, or holds another result by now, does not count."""
+        with suppress(InputError):
+            if file is not None and _is_same(saved := load_result(file), subject.result):
+                return cls(subject, file.absolute(), saved.slide and saved.slide.source.path)
+        return cls(subject)
+
+    @property
+    def moved_slide(self) -> Path | None:
+        slide, recorded = self.subject.slide, self.recorded_slide
+        if slide is None or self.file is None:
+            return None
+        return None if recorded and recorded.resolve() == slide.path.resolve() else slide.path
+
+
+def command_line(entries: list[Entry], out: Path, options: FigureOptions, origin: str) -> str:
+    """The suffix of `out` chooses the command. It is quoted for this system's shell."""
+    suffix = out.suffix.lower()
+    moved = next(filter(None, (entry.moved_slide for entry in entries)), None)
+    folder = ["--slides", str(moved.parent)] if moved else []
+    if suffix in FORMATS:
+        command, flags = "figure", [*options.arguments(), *_figure_inputs(entries, options)]
+    elif suffix == ".html":
+        is_bare = all(entry.subject.lacks_slide for entry in entries)
+        flags = ["--no-slides"] if is_bare else folder
+        command, flags = "report", flags + ["--hide-names"] * options.hide_names
+    else:
+        command, entries = "export", entries[:1]
+        flags = folder * bool(entries[0].moved_slide and not entries[0].recorded_slide)
+        flags += ["--origin", origin] * (suffix == ".geojson" and origin != "bounds")
+    files = [str(entry.file or UNSAVED) for entry in entries]
+    words = ["napari-ttis", command, *files, "--out", str(out), *flags]
+    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
+
+
+def _figure_inputs(entries: list[Entry], options: FigureOptions) -> list[str]:
+    """These flags pair with the results by their order, so none can be skipped but the last."""
+    flags = []
+    last = max((i for i, entry in enumerate(entries) if entry.moved_slide), default=-1)
+    for entry in entries[: last + 1] if options.needs_slide else ():
+        flags += ["--slide", str(entry.subject.slide.path) if entry.subject.slide else os.devnull]
+    if options.needs_annotations and (annotations := entries[0].subject.annotations):
+        flags += ["--annotations", str(annotations.path)]
+    return flags
+
+
+def _is_same(one: Result, other: Result) -> bool:
+    plain = ("slide_id", "settings", "class_names", "bag_fingerprint", "class_source")
+    # Laying a result on its slide converts µm, and a command would do that too.
+    placement = ("coords", "patch_size") if one.unit == other.unit else ()
+    return all(getattr(one, name) == getattr(other, name) for name in plain) and all(
+        np.array_equal(getattr(one, name), getattr(other, name))
+        for name in ("clusters", "probabilities", *placement)
+    )

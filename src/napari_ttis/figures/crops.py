@@ -1,0 +1,139 @@
+"""Which part of a slide a panel shows, and its pixels."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from napari_ttis.core.arrays import Array, Floats, Pixels
+from napari_ttis.core.errors import InputError
+from napari_ttis.core.geometry import bounding_box
+from napari_ttis.core.result import Result
+from napari_ttis.figures.lettering import MM_PER_INCH
+from napari_ttis.figures.options import Region
+from napari_ttis.figures.page import Box
+from napari_ttis.figures.subjects import Subject
+from napari_ttis.overlay.painter import OUTLINE_SPAN, Painter
+from napari_ttis.overlay.palettes import WHITE
+from napari_ttis.overlay.raster import Window, packed, paint, patch_boxes
+
+LEAST_WIDTH, LEAST_HEIGHT = 20.0, 14.0
+"""Of a panel, in mm: room for its scale bar."""
+
+_MARGIN = 0.025
+_FOOTPRINT = (205, 205, 205)
+# The painter's lines and hatching are set in pixels. Painting at one density gives them the same
+# size on paper at any dpi, and makes the preview true.
+_OVERLAY_DPI = 300
+_LEAST_PATCH_PIXELS = 3
+_MOST_OVERLAY_PIXELS = 16_000_000
+
+
+class Extent(NamedTuple):
+    """In level-0 pixels."""
+
+    wanted: Box
+    limits: Box
+    """How far a panel may show more, so as to fill its place."""
+
+
+def extent_of(result: Result, region: Region | None) -> Extent:
+    """The region, or else the tissue that was tiled."""
+    (left, top), (right, bottom) = bounding_box(result.coords, result.patch_size).tolist()
+    tissue = Box(left, top, right - left, bottom - top)
+    tissue = tissue.grown(_MARGIN * math.sqrt(tissue.width * tissue.height))
+    whole = Box(0, 0, *result.slide.size) if result.slide else tissue
+    if region is None:
+        return Extent(_common(tissue, whole), whole)
+    if not whole.overlaps(Box(*region)):
+        raise InputError(
+            f"The region {', '.join(f'{number:g}' for number in region)} lies outside "
+            f"{result.slide_id}, which spans x {whole.left:,.0f} to {whole.right:,.0f} and y "
+            f"{whole.top:,.0f} to {whole.bottom:,.0f}. Give X,Y,WIDTH,HEIGHT in level-0 pixels."
+        )
+    return Extent(*[_common(Box(*region), whole)] * 2)
+
+
+@dataclass(frozen=True)
+class Crop:
+    """A level-0 corner and a magnification."""
+
+    x: float
+    y: float
+    scale: float
+    """Level-0 pixels per mm."""
+    width: float
+    height: float
+    """In mm."""
+
+    @classmethod
+    def fitted(cls, extent: Extent, width: float, tallest: float) -> "Crop":
+        wanted, limits = extent
+        scale = max(wanted.width / width, wanted.height / tallest)
+        width = min(width, max(LEAST_WIDTH, limits.width / scale))
+        height = min(tallest, max(LEAST_HEIGHT, wanted.height / scale))
+        x = _start(wanted.left + wanted.width / 2, width * scale, limits.left, limits.right)
+        y = _start(wanted.top + wanted.height / 2, height * scale, limits.top, limits.bottom)
+        step = scale * MM_PER_INCH / _OVERLAY_DPI  # the painter's windows start on whole pixels
+        return cls(round(x / step) * step, round(y / step) * step, scale, width, height)
+
+    @property
+    def level_zero(self) -> Box:
+        return Box(self.x, self.y, self.width * self.scale, self.height * self.scale)
+
+    def has_room_to_outline(self, patch_size: float) -> bool:
+        return patch_size / self.downsample(_OVERLAY_DPI) >= OUTLINE_SPAN
+
+    def on_page(self, points: Array, box: Box) -> Floats:
+        """Level-0 (x, y) points in mm, with the crop drawn in `box`."""
+        return (points - np.array([self.x, self.y])) / self.scale + box[:2]
+
+    def downsample(self, dpi: float) -> float:
+        return self.scale * MM_PER_INCH / dpi
+
+    def overlaid(self, backdrop: Pixels, painter: Painter, patch_size: float, dpi: float) -> Pixels:
+        rows, columns, _ = backdrop.shape
+        # A patch gets at least a pixel, so tiny ones would seem to cover more than they do.
+        finer = min(
+            math.ceil(_LEAST_PATCH_PIXELS * self.downsample(_OVERLAY_DPI) / patch_size),
+            math.isqrt(int(_MOST_OVERLAY_PIXELS / (rows * columns) * (dpi / _OVERLAY_DPI) ** 2)),
+            3,
+        )
+        density = _OVERLAY_DPI * max(1, finer)
+        step, wide, high = self.downsample(density), columns * density / dpi, rows * density / dpi
+        left, top = round(self.x / step), round(self.y / step)
+        overlay = Image.fromarray(
+            painter(Window(left, top, math.ceil(wide), math.ceil(high), step))
+        )
+        overlay = overlay.resize((columns, rows), Image.Resampling.BOX, (0, 0, wide, high))
+        picture = Image.fromarray(backdrop)
+        picture.paste(overlay, mask=overlay)
+        return np.asarray(picture)
+
+
+def tissue_pixels(subject: Subject, crop: Crop, columns: int, rows: int, dpi: float) -> Pixels:
+    """From the level that the dpi needs. For a slide that is not known, the patches in grey."""
+    result, step = subject.result, crop.downsample(dpi)
+    if subject.slide is not None:
+        return subject.slide.read(crop.x, crop.y, columns * step, rows * step, step)
+    assert result.coords is not None
+    assert result.patch_size is not None
+    canvas = np.full((rows, columns), packed(WHITE)[0])
+    coords = result.coords - np.array([crop.x, crop.y])
+    _, boxes = patch_boxes(coords, result.patch_size, Window(0, 0, columns, rows, step))
+    paint(canvas, boxes, packed(_FOOTPRINT))
+    return canvas.view(np.uint8).reshape(rows, columns, 4)[..., :3].copy()
+
+
+def _start(middle: float, length: float, low: float, high: float) -> float:
+    """Where a stretch starts that is as nearly centred as its limits allow."""
+    if length >= high - low:
+        return (low + high - length) / 2
+    return min(max(middle - length / 2, low), high - length)
+
+
+def _common(one: Box, other: Box) -> Box:
+    left, top = max(one.left, other.left), max(one.top, other.top)
+    return Box(left, top, min(one.right, other.right) - left, min(one.bottom, other.bottom) - top)

@@ -1,0 +1,101 @@
+"""A figure: laid out from results, then saved or previewed."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+from PIL import Image
+
+from napari_ttis.core.errors import InputError
+from napari_ttis.figures.caption import caption_of, shown_names, warnings_of
+from napari_ttis.figures.layout import Layout
+from napari_ttis.figures.lettering import MM_PER_INCH, missing_letters
+from napari_ttis.figures.options import FigureOptions, format_of
+from napari_ttis.figures.page import Page, Picture, Text
+from napari_ttis.figures.panels import chosen_panels
+from napari_ttis.figures.rendering import matplotlib_in_hand, pixel_size, rasterised, save_page
+from napari_ttis.figures.subjects import Subject
+from napari_ttis.io.files import written_atomically
+
+MAX_PIXELS = 100_000_000
+MAX_RESULTS = 50
+
+
+@dataclass(frozen=True, eq=False)
+class Figure:
+    page: Page
+    dpi: int
+    caption: str
+    notes: list[str]
+    """What its maker should know before using it."""
+    inputs: list[Path]
+
+    @property
+    def size_in_words(self) -> str:
+        columns, rows = pixel_size(self.page, self.dpi)
+        return (
+            f"{self.page.width:g} × {self.page.height:.0f} mm at {self.dpi:,} dpi, "
+            f"{columns:,} × {rows:,} px"
+        )
+
+    def preview(self, width: int, height: int) -> Image.Image:
+        """The figure, as large as fits in this many pixels."""
+        dpi = MM_PER_INCH * min(width / self.page.width, height / self.page.height)
+        return rasterised(self.page, dpi)
+
+    def save(self, path: Path) -> None:
+        kind = format_of(path)
+        if path.exists() and any(file.exists() and path.samefile(file) for file in self.inputs):
+            raise InputError(f"{path} is an input of this figure. Save it under another name.")
+        with written_atomically(path) as scratch:
+            scratch.touch()  # a place that cannot be written is refused before the drawing
+            save_page(self.page, scratch, kind, self.dpi, self.caption)
+
+
+def lay_out(subjects: list[Subject], options: FigureOptions) -> Figure:
+    """This is quick, for it reads no pixels."""
+    check_count(len(subjects))
+    panels = chosen_panels(subjects, options)
+    with matplotlib_in_hand():
+        page = Layout(subjects, shown_names(subjects, options.hide_names), panels, options).page()
+        missing = missing_letters("".join(m.text for m in page.marks if isinstance(m, Text)))
+    notes = [note for subject in subjects for note in _notes(subject, options, len(subjects) > 1)]
+    if missing:
+        notes.append(
+            f"No installed font has the letters {missing}. They show as boxes, except in an SVG. "
+            "Install Noto Sans CJK, or hide the names."
+        )
+    inputs = [file for subject in subjects for file in subject.files]
+    return Figure(page, _dpi(page, options), caption_of(subjects, page, options), notes, inputs)
+
+
+def check_count(results: int) -> None:
+    if results > MAX_RESULTS:
+        raise InputError(
+            f"There are {results:,} results, but a figure takes at most {MAX_RESULTS}. Make "
+            "several figures, or a report."
+        )
+
+
+def _notes(subject: Subject, options: FigureOptions, is_one_of_many: bool) -> list[str]:
+    result, notes = subject.result, warnings_of(subject, hide_names=False)
+    if subject.lacks_slide and options.needs_slide:
+        notes.append("The slide is not known, so no tissue is shown.")
+    return [f"{result.slide_id}: {note}" if is_one_of_many else note for note in notes]
+
+
+def _dpi(page: Page, options: FigureOptions) -> int:
+    dpi, remedy = options.dpi, "Lower the dpi or the width."
+    scales = [mark.scale for mark in page.marks if isinstance(mark, Picture) and mark.scale]
+    if (
+        options.full_resolution
+        and (needed := math.ceil(max(scales, default=0) * MM_PER_INCH)) > dpi
+    ):
+        dpi, remedy = needed, "Choose a smaller region, or do without full resolution."
+    columns, rows = pixel_size(page, dpi)
+    if columns * rows > MAX_PIXELS:
+        raise InputError(
+            f"At {dpi:,} dpi the figure would be {columns:,} × {rows:,} px. The limit is "
+            f"{MAX_PIXELS // 10**6} million pixels. {remedy}"
+        )
+    return dpi

@@ -1,0 +1,115 @@
+"""What sits on a slide's panel: the scale bar, the clusters' numbers and the locator."""
+
+from functools import cached_property, partial
+from itertools import combinations
+
+import numpy as np
+
+from napari_ttis.core.arrays import Floats
+from napari_ttis.core.groups import Groups
+from napari_ttis.core.result import Result
+from napari_ttis.figures.crops import Crop, extent_of, tissue_pixels
+from napari_ttis.figures.legends import SCALE_BAR_HEIGHT, ScaleBar
+from napari_ttis.figures.lettering import SMALL_BOLD, width_of
+from napari_ttis.figures.page import BLACK, GREY, Block, Box, Page, Picture
+from napari_ttis.figures.subjects import Subject
+from napari_ttis.overlay.palettes import WHITE
+
+_PAD, _MARGIN = 0.6, 0.7
+_LONGEST_BAR = 25.0
+_MOST_NUMBERS = 64
+_LOCATOR_SHARE, _LEAST_FRAME = 0.22, 1.0
+
+
+def scale_bar(result: Result, crop: Crop) -> ScaleBar | None:
+    if result.mpp is None:
+        return None
+    return ScaleBar.of_at_most(min(0.3 * crop.width, _LONGEST_BAR), crop.scale * result.mpp)
+
+
+class Places:
+    """Finds room on a panel. Its boxes count from the panel's top left."""
+
+    def __init__(self, result: Result) -> None:
+        assert result.coords is not None
+        assert result.patch_size is not None
+        self._clusters, self._size = result.clusters, result.patch_size
+        self._middles = result.coords + result.patch_size / 2
+
+    def for_scale_bar(self, crop: Crop, bar: ScaleBar, is_region: bool) -> Box | None:
+        """A corner free of patches, if there is one. A region seldom has, and takes the first."""
+        width, height = bar.width + 2 * _PAD, SCALE_BAR_HEIGHT + 1.5 * _PAD
+        x, y = crop.on_page(self._middles, Box(0, 0, 0, 0)).T
+        for top in (crop.height - height - _MARGIN, _MARGIN):
+            for left in (crop.width - width - _MARGIN, _MARGIN):
+                plate = Box(left, top, width, height)
+                near = plate.grown(self._size / crop.scale / 2)
+                hidden = (x > near.left) & (x < near.right) & (y > near.top) & (y < near.bottom)
+                if is_region or not hidden.any():
+                    return plate
+        return None
+
+    def for_cluster_numbers(self, crop: Crop, plate: Box | None) -> list[Box] | None:
+        """None unless all have room."""
+        if self._clusters.max() >= _MOST_NUMBERS:
+            return None
+        boxes = []
+        for number, (x, y) in enumerate(crop.on_page(self._hearts, Box(0, 0, 0, 0)).tolist()):
+            width, height = width_of(str(number), SMALL_BOLD) + 0.9, SMALL_BOLD.line - 0.2
+            boxes.append(Box(x - width / 2, y - height / 2, width, height))
+        inside = all(
+            min(box[:2]) > 0 and box.right < crop.width and box.bottom < crop.height
+            for box in boxes
+        )
+        pairs = combinations(boxes + ([plate] if plate else []), 2)
+        return boxes if inside and not any(a.grown(0.5).overlaps(b) for a, b in pairs) else None
+
+    @cached_property
+    def _hearts(self) -> Floats:
+        """Each cluster's patch nearest to its mean, which itself may lie on glass."""
+        used = self._clusters >= 0
+        groups, middles = Groups(self._clusters[used]), self._middles[used]
+        means = np.array([middles[groups[i]].mean(axis=0) for i in range(len(groups))])
+        return middles[groups.best(-np.hypot(*(middles - means[groups.labels]).T))]
+
+
+def draw_scale_bar(page: Page, panel: Box, plate: Box | None, bar: ScaleBar) -> float:
+    """On its plate, or else below the panel. Gives the bottom of both."""
+    if plate is None:
+        return bar.draw_in_line(page, panel.right, panel.bottom + 0.3) - _PAD
+    plate = plate.moved(panel.left, panel.top)
+    page.add(Block(plate, WHITE, opacity=0.85))
+    bar.draw(page, plate.left + _PAD, plate.top + _PAD / 2)
+    return panel.bottom
+
+
+def draw_numbers(page: Page, panel: Box, boxes: list[Box]) -> None:
+    for number, box in enumerate(box.moved(panel.left, panel.top) for box in boxes):
+        page.add(Block(box, WHITE, opacity=0.8))
+        page.write(
+            box.left + box.width / 2, box.top - 0.15, str(number), SMALL_BOLD, align="center"
+        )
+
+
+def draw_locator(page: Page, panel: Box, crop: Crop, subject: Subject) -> None:
+    """The tissue in small, with a frame around what the panel shows."""
+    seen = crop.level_zero
+    whole = extent_of(subject.result, None).wanted.joined(seen)
+    side = max(12.0, _LOCATOR_SHARE * max(panel.width, panel.height))
+    free_height = panel.height - SCALE_BAR_HEIGHT - 1.5 * _PAD - 3 * _MARGIN
+    scale = max(whole.width / min(side, panel.width / 2), whole.height / min(side, free_height))
+    small = Crop(whole.left, whole.top, scale, whole.width / scale, whole.height / scale)
+    box = Box(panel.right - _MARGIN - small.width, panel.top + _MARGIN, small.width, small.height)
+
+    left, top = small.on_page(np.array(seen[:2]), box).tolist()
+    frame = Box(left, top, seen.width / scale, seen.height / scale)
+    frame = frame.grown(max(0, _LEAST_FRAME - max(frame[2:])) / 2)
+    page.add(
+        Block(box.grown(0.3), WHITE),
+        Picture(box, partial(tissue_pixels, subject, small)),
+        Block(box, edge=GREY),
+    )
+    page.add(
+        Block(frame, edge=WHITE, line=0.55),
+        Block(frame, edge=BLACK, line=0.25, name=f"locator-{len(page.marks)}"),
+    )

@@ -1,0 +1,140 @@
+"""Rows of patches: a strip of each view's, and sheets by view or by cluster."""
+
+import math
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from napari_ttis.analysis import galleries
+from napari_ttis.core.arrays import Ints, Pixels
+from napari_ttis.core.result import Result
+from napari_ttis.figures.legends import Cell, ScaleBar
+from napari_ttis.figures.lettering import SMALL, width_of
+from napari_ttis.figures.page import GAP, RULE, Block, Box, Page, Picture
+from napari_ttis.figures.subjects import Subject
+from napari_ttis.overlay.palettes import VIEW_COLOURS, Colour, distinct_colours
+
+_SIDE, _LEAST_SIDE, _BETWEEN, _TAB = 13.0, 7.0, 0.5, 1.1
+_LEAST_ACROSS = 4
+
+
+class Group(NamedTuple):
+    label: str
+    colour: Colour
+    rows: Ints
+
+
+def strips(subject: Subject, width: float) -> Cell:
+    groups = _by_view(subject.result)
+    description = "The first patches that each view chose, from the largest sub-clusters"
+    side = min(_SIDE, width / 8)
+    return Cell(
+        "Patches of each view", description, partial(_draw, subject, groups, width, side, 1, 1)
+    )
+
+
+def sheet(subject: Subject, by: str, width: float, tallest: float) -> Cell:
+    """Its patches are as large as `tallest` allows."""
+    groups = _by_view(subject.result) if by == "view" else _by_cluster(subject.result)
+    if by == "view":
+        side, columns = min(_SIDE, width / 8), 1
+        lines = max(1, int(tallest / len(groups) / (side + _BETWEEN)))
+        description = (
+            "The patches that each view kept, in the order of choosing, as far as they fit"
+        )
+    else:
+        side, columns = _largest_side(groups, width, tallest)
+        lines = max(1, min(3, int(tallest / math.ceil(len(groups) / columns) / (side + 1))))
+        description = (
+            f"Patches of each spatial cluster, in the order in which the "
+            f"{next(iter(subject.result.views))} view chose them, and then others"
+        )
+    draw = partial(_draw, subject, groups, width, side, columns, lines)
+    return Cell(f"Patches by {by}", description, draw)
+
+
+def _by_view(result: Result) -> list[Group]:
+    return [
+        Group(name.capitalize(), VIEW_COLOURS[name], galleries.kept(result, name))
+        for name in result.views
+    ]
+
+
+def _by_cluster(result: Result) -> list[Group]:
+    """A view's first choices span a cluster's sub-clusters; its first rows would be neighbours."""
+    kept = galleries.kept(result, next(iter(result.views)))
+    rows = np.concatenate([kept, np.setdiff1d(np.arange(len(result.clusters)), kept)])
+    clusters = result.clusters[rows]
+    return [
+        Group(str(number), (red, green, blue), rows[clusters == number])
+        for number, (red, green, blue) in enumerate(distinct_colours(clusters.max() + 1).tolist())
+    ]
+
+
+def _indent(groups: list[Group]) -> float:
+    return max(width_of(group.label) for group in groups) + 0.9 + _TAB + _BETWEEN
+
+
+def _largest_side(groups: list[Group], width: float, tallest: float) -> tuple[float, int]:
+    """The side of a patch, and the number of columns of groups that allows it."""
+
+    def side(columns: int) -> float:
+        across = ((width + GAP) / columns - GAP - _indent(groups)) / _LEAST_ACROSS - _BETWEEN
+        return min(_SIDE, across, tallest / math.ceil(len(groups) / columns) - _BETWEEN)
+
+    most = int((width + GAP) / (GAP + _indent(groups) + _LEAST_ACROSS * (_LEAST_SIDE + _BETWEEN)))
+    columns = max(range(1, max(1, most) + 1), key=side)
+    return max(_LEAST_SIDE, side(columns)), columns
+
+
+def _draw(
+    subject: Subject,
+    groups: list[Group],
+    width: float,
+    largest: float,
+    columns: int,
+    lines: int,
+    page: Page,
+    left: float,
+    top: float,
+) -> float:
+    indent, stride = _indent(groups), (width + GAP) / columns
+    room = stride - GAP - indent + _BETWEEN
+    across = math.ceil(room / (largest + _BETWEEN))
+    pitch = room / across
+    side, down, bottom = pitch - _BETWEEN, math.ceil(len(groups) / columns), top
+    for column in range(columns):
+        x, y = left + column * stride + indent, top
+        for label, colour, rows in groups[column * down : (column + 1) * down]:
+            shown = rows[: across * lines].tolist()
+            tab = Box(
+                x - _TAB - _BETWEEN, y, _TAB, math.ceil(len(shown) / across) * pitch - _BETWEEN
+            )
+            page.add(Block(tab, colour))
+            page.write(tab.left - 0.8, y + (tab.height - SMALL.line) / 2, label, align="right")
+            for place, row in enumerate(shown):
+                box = Box(x + place % across * pitch, y + place // across * pitch, side, side)
+                page.add(
+                    Picture(box, partial(_patch, subject, row)), Block(box, edge=RULE, line=0.08)
+                )
+            bottom = max(bottom, tab.bottom)
+            y = tab.bottom + _BETWEEN * (1 if lines == 1 else 3)
+    return _draw_size(page, left + indent, left + width, bottom + 0.6, subject.result, side)
+
+
+def _draw_size(
+    page: Page, left: float, right: float, top: float, result: Result, side: float
+) -> float:
+    assert result.patch_size is not None
+    words = f"Each patch is {result.patch_size:,.0f} px wide"
+    if result.mpp is not None:
+        microns = result.patch_size * result.mpp
+        ScaleBar.of_at_most(side, microns / side).draw_in_line(page, right, top)
+        words = f"Each patch is {microns:,.0f} µm wide"
+    return page.write(left, top, words)
+
+
+def _patch(subject: Subject, row: int, columns: int, rows: int, dpi: float) -> Pixels:
+    assert subject.slide is not None
+    return galleries.patch_image(subject.slide, subject.result, row, columns)

@@ -1,0 +1,63 @@
+"""What a figure is of: a result, with its slide and annotations if they are at hand."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from napari_ttis.analysis.placement import with_its_slide
+from napari_ttis.core.errors import InputError
+from napari_ttis.core.result import Result
+from napari_ttis.io.annotations import Annotations, find_annotations, read_annotations
+from napari_ttis.io.slides.base import Slide
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    result: Result
+    slide: Slide | None = None
+    annotations: Annotations | None = None
+
+    @classmethod
+    def found(
+        cls, result: Result, *, slides: Path | None = None, slide: Path | None = None
+    ) -> "Subject":
+        """With its slide, unless it has no use for one, or never had one and none is offered."""
+        if not result.can_be_overlaid or not (result.slide or slides or slide):
+            return cls(result)
+        return cls(*with_its_slide(result, slides=slides, path=slide))
+
+    def annotated(self, path: Path | None = None) -> "Subject":
+        """With the annotations in `path`, or else those that lie beside the slide, if any do."""
+        info = self.result.slide
+        if path is None and self.slide is not None:
+            found = find_annotations(self.slide.path)
+            if len(found) > 1:
+                raise InputError(
+                    f"{' and '.join(map(str, found))} all annotate {self.result.slide_id}. Choose "
+                    "one (--annotations FILE)."
+                )
+            path = next(iter(found), None)
+        if path is None:
+            return self
+        if self.result.unit != "px":
+            raise InputError(
+                f"The positions of {self.result.slide_id} are in µm, but annotations are in "
+                "pixels. Give the slide (--slides DIR)."
+            )
+        annotations = read_annotations(path, origin=info.origin if info else (0, 0))
+        return Subject(self.result, self.slide, annotations)
+
+    @property
+    def lacks_slide(self) -> bool:
+        return self.result.can_be_overlaid and self.slide is None
+
+    @property
+    def files(self) -> list[Path]:
+        """Those that it was made from. Their names may tell whose slide it is."""
+        slide, embeddings = self.result.slide, self.result.embeddings
+        paths = [
+            self.slide and self.slide.path,
+            slide and slide.source.path,
+            embeddings and embeddings.path,
+            self.annotations.path if self.annotations else None,
+        ]
+        return [path for path in paths if isinstance(path, Path)]
