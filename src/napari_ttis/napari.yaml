@@ -6,6 +6,9 @@ contributions:
     - id: napari-ttis.dock
       title: Test-Time Instance Selection
       python_name: napari_ttis.gui.dock:Dock
+    - id: napari-ttis.review
+      title: Review a worklist of TTIS results
+      python_name: napari_ttis.gui.review.dock:ReviewDock
     - id: napari-ttis.read
       title: Open a slide, patch embeddings or a TTIS result
       python_name: napari_ttis.gui.hooks:get_reader
@@ -15,6 +18,8 @@ contributions:
   widgets:
     - command: napari-ttis.dock
       display_name: TTIS
+    - command: napari-ttis.review
+      display_name: Review
   readers:
     - command: napari-ttis.read
       filename_patterns:

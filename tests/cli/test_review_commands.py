@@ -7,9 +7,12 @@ from pathlib import PureWindowsPath
 import numpy as np
 import openpyxl
 import pytest
+from PIL import Image
 
 import napari_ttis as ttis
 from napari_ttis.cli import main
+from napari_ttis.overlay.palettes import VIEW_COLOURS
+from napari_ttis.review.log import Log
 from napari_ttis.review.worklist import open_worklist, result_of
 from tests.review.cases import SLIDES, copy_of_worklist, enter, make_result, write_worklist
 
@@ -35,6 +38,21 @@ def command(monkeypatch, capsys):
 
 def slides_of(worklist):
     return [worklist.slide_of(item, result_of(item), None)[1] for item in worklist.items]
+
+
+def test_a_review_shows_the_result_and_never_imports_torch(folder, tmp_path):
+    moved = (folder.parent / "scans").rename(tmp_path / "moved")
+    code = (
+        "import atexit, sys; atexit.register(lambda: print(*sys.modules));"
+        "from napari_ttis.cli import main; main()"
+    )
+    flags = ["--reviewer", "Reviewer A", "--slides", moved, "--screenshot", tmp_path / "w.png"]
+    command = [sys.executable, "-c", code, "review", folder, *flags]
+    modules = subprocess.check_output(command, text=True, timeout=300).split()
+    assert ("napari" in modules, "torch" in modules) == (True, False)
+    pixels = np.asarray(Image.open(tmp_path / "w.png"))
+    assert (pixels == VIEW_COLOURS["attention"]).all(axis=2).sum() > 1000
+    assert Log(folder / "reviews", "Reviewer A").entries()[-1].slide_id == "normal_001"
 
 
 def test_from_server_to_laptop_and_back(command, folder, tmp_path):

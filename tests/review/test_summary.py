@@ -87,7 +87,7 @@ def test_marks_count_the_patches_that_each_view_kept():
     ]
     cluster = [row for row in range(400) if result.subclusters[row] == result.subclusters[9]]
     for mark, rows in (
-        (region_mark(result, TRIANGLE), inside),
+        (region_mark(result, shapely.Polygon(TRIANGLE)), inside),
         (patches_mark(result, "sub-cluster", 9), cluster),
         (patches_mark(result, "patch", 9), [9]),
     ):
@@ -126,7 +126,7 @@ def test_a_label_that_is_no_class_is_named_and_not_counted(folder):
 
 def test_text_stays_text_in_every_format(folder, tmp_path):
     worklist, note = open_worklist(folder), f"=1+1 {AWKWARD}"
-    region = region_mark(make_result("a"), TRIANGLE) | {"origin": [100, 50]}
+    region = region_mark(make_result("a"), shapely.Polygon(TRIANGLE)) | {"origin": [100, 50]}
     for slide in ("007", "tumor_001"):
         enter(worklist, "@B", slide, "mark", subject="m", tag="+x", comment=note, **region)
     enter(worklist, "@B", "007", "note", value=note + "\a")

@@ -1,9 +1,21 @@
+from typing import Annotated
+
+import typer
+
 from napari_ttis.cli.options import Screenshot, require_display
 
 
-def demo(screenshot: Screenshot = None) -> None:
+def demo(
+    review: Annotated[
+        bool, typer.Option("--review", help="Review a small synthetic worklist instead.")
+    ] = False,
+    screenshot: Screenshot = None,
+) -> None:
     """Open a synthetic slide and model, with TTIS run. Nothing is downloaded."""
     require_display()
-    from napari_ttis.gui.launch import launch
+    from napari_ttis.gui.launch import launch, launch_review
 
-    launch(lambda dock: dock.open_demo(), screenshot)
+    if review:
+        launch_review(lambda dock: dock.open_demo(), screenshot)
+    else:
+        launch(lambda dock: dock.open_demo(), screenshot)

@@ -37,6 +37,6 @@ def review(
     if slides is not None:
         existing_folder(slides, "slides")
     options.require_display()
-    from napari_ttis.gui.review.launch import launch_review
+    from napari_ttis.gui.launch import launch_review
 
     launch_review(lambda dock: dock.open(worklist, reviewer, blind, slides), screenshot)

@@ -2,15 +2,18 @@
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import napari
 from PIL import Image
 from qtpy.QtCore import QEventLoop, QSize, QTimer
-from qtpy.QtWidgets import QDockWidget
+from qtpy.QtWidgets import QDockWidget, QWidget
 
 from napari_ttis.core.errors import InputError
 from napari_ttis.gui.dock import Dock, dock_in
+from napari_ttis.gui.review.dock import ReviewDock, review_dock_in
 from napari_ttis.io.files import written_atomically
+from napari_ttis.workspace.jobs import Jobs
 
 _WINDOW = QSize(1500, 900)
 _SETTLE_MS = 300
@@ -19,15 +22,31 @@ _SETTLE_MS = 300
 def launch(start: Callable[[Dock], None], screenshot: Path | None) -> None:
     """Show a viewer and call `start`. With `screenshot`, save the window once all is drawn."""
     viewer = napari.Viewer(title="napari-ttis", show=False)
-    dock = dock_in(viewer)
+    _show_alone(viewer, dock := dock_in(viewer))
+    start(dock)
+    jobs = dock.workspace.jobs
+    _run(viewer, jobs, lambda: jobs.busy, screenshot)
+
+
+def launch_review(start: Callable[[ReviewDock], None], screenshot: Path | None) -> None:
+    """As `launch`, with the Review dock."""
+    viewer = napari.Viewer(title="napari-ttis", show=False)
+    _show_alone(viewer, dock := review_dock_in(viewer))
+    start(dock)
+    _run(viewer, dock.jobs, lambda: dock.is_busy, screenshot)
+
+
+def _show_alone(viewer: Any, dock: QWidget) -> None:
     viewer.show()
-    window, jobs = dock.window(), dock.workspace.jobs
+    window = dock.window()
     # The tissue is the picture. The Window menu brings napari's own panels back.
     for panel in window.findChildren(QDockWidget):
         panel.setVisible(panel is dock.parentWidget())
     viewer.canvas.background_color_override = "white"  # as the glass around the tissue is
     window.resize(window.screen().availableSize().boundedTo(_WINDOW))
-    start(dock)
+
+
+def _run(viewer: Any, jobs: Jobs, is_busy: Callable[[], bool], screenshot: Path | None) -> None:
     if screenshot is None:
         napari.run()
         return
@@ -35,7 +54,7 @@ def launch(start: Callable[[Dock], None], screenshot: Path | None) -> None:
     errors: list[str] = []
     jobs.failed.connect(lambda message: errors.append(message))
     loop, settle = QEventLoop(), QTimer(interval=_SETTLE_MS)
-    settle.timeout.connect(lambda: jobs.busy or loop.quit())
+    settle.timeout.connect(lambda: is_busy() or loop.quit())
     jobs.busy_changed.connect(lambda: settle.start())
     settle.start()
     loop.exec()

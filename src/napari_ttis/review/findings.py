@@ -1,13 +1,13 @@
 """What a reviewer points at, as the data of an entry. Positions are level-0 (x, y)."""
 
+import json
 import math
 from typing import Any
 
 import numpy as np
 import shapely
 
-from napari_ttis.core.arrays import Array, Floats, Ints
-from napari_ttis.core.errors import InputError
+from napari_ttis.core.arrays import Array, Ints
 from napari_ttis.core.result import Result
 from napari_ttis.review.log import Entry
 
@@ -36,26 +36,19 @@ def patches_mark(result: Result, target: str, row: int) -> dict[str, Any]:
     return {"target": target, "number": number, "box": box, **_kept(result, rows)}
 
 
-def region_mark(result: Result, outline: Floats) -> dict[str, Any]:
-    """A drawn region, with the patches whose centres lie in it."""
-    points = np.round(outline, 1)
-    if len(points) < 3 or (area := shape_of(points.tolist())).area == 0:
-        raise InputError("The region is empty. Drag all the way around it.")
+def region_mark(result: Result, region: Any) -> dict[str, Any]:
+    """A drawn shapely area, with the patches whose centres lie in it."""
+    region = shapely.set_precision(region, 0.125)  # exact in binary, so short in JSON
     rows = np.zeros(0, np.int64)
     if result.coords is not None and result.patch_size is not None:
-        rows = np.flatnonzero(shapely.contains_xy(area, result.coords + result.patch_size / 2))
+        rows = np.flatnonzero(shapely.contains_xy(region, result.coords + result.patch_size / 2))
     return {
         "target": "region",
-        "outline": points.tolist(),
-        "box": [points.min(axis=0).tolist(), points.max(axis=0).tolist()],
+        "outline": json.loads(shapely.to_geojson(region)),
+        "box": np.reshape(region.bounds, (2, 2)).tolist(),
         "origin": list(result.slide.origin) if result.slide else [0, 0],
         **_kept(result, rows),
     }
-
-
-def shape_of(outline: list[list[float]]) -> Any:
-    """A hand's line crosses itself, which other programs refuse."""
-    return shapely.make_valid(shapely.Polygon(outline), method="structure", keep_collapsed=False)
 
 
 def ruler(ends: Array, mpp: float | None) -> dict[str, Any]:

@@ -7,18 +7,18 @@ from pathlib import Path
 from typing import Any
 
 import openpyxl
-import shapely
+import shapely.affinity
 from openpyxl.styles import Alignment, Font
 
 from napari_ttis.core.errors import InputError
 from napari_ttis.io.files import written_atomically
 from napari_ttis.io.tables import write_sheet
-from napari_ttis.review.findings import shape_of
 from napari_ttis.review.portable import portable_names
 from napari_ttis.review.summary import Summary, Table
 
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _WIDEST_COLUMN = 50
+_LONGEST_CELL = 32_000
 
 
 def write_summary(summary: Summary, path: Path, *, worklist: Path) -> list[Path]:
@@ -56,7 +56,7 @@ def _write_workbook(path: Path, tables: dict[str, Table]) -> None:
                 cell = sheet.cell(line, column)
                 cell.alignment = Alignment(vertical="top", wrap_text=True)
                 if isinstance(value, str):
-                    cell.value = _NOT_IN_XML.sub("\ufffd", value)
+                    cell.value = _for_excel(value)
                     cell.data_type, cell.number_format = "s", "@"  # never a formula
                 else:
                     cell.value = value
@@ -71,12 +71,19 @@ def _write_workbook(path: Path, tables: dict[str, Table]) -> None:
         book.save(scratch)
 
 
+def _for_excel(text: str) -> str:
+    if len(text) > _LONGEST_CELL:
+        text = f"{text[:_LONGEST_CELL]} [Too long for Excel. The CSV summary has all of it.]"
+    return _NOT_IN_XML.sub("\ufffd", text)
+
+
 def _write_regions(summary: Summary, path: Path) -> list[Path]:
     """All regions, and for several slides a file each: QuPath lays a whole file on one slide."""
     by_slide: dict[str, list[dict[str, Any]]] = defaultdict(list)
     for work, entry in summary.regions:
         data = entry.data
-        shape = shapely.transform(shape_of(data["outline"]), lambda xy, d=data: xy - d["origin"])
+        left, top = data["origin"]
+        shape = shapely.affinity.translate(shapely.geometry.shape(data["outline"]), -left, -top)
         properties = {
             "objectType": "annotation",
             "name": data.get("comment") or data.get("tag") or "Region",

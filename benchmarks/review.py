@@ -1,0 +1,77 @@
+"""A review of 100 gigapixel slides, in a real window."""
+
+import statistics
+import tempfile
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import napari
+import psutil
+from qtpy.QtCore import QEventLoop, Qt
+from qtpy.QtTest import QTest
+from qtpy.QtWidgets import QApplication
+
+import napari_ttis as ttis
+from benchmarks.bags import synthetic_bag
+from benchmarks.measuring import Table, in_new_process, timed
+from benchmarks.runs import abmil
+from benchmarks.viewer import _write_slide
+from napari_ttis.gui.review.dock import review_dock_in
+
+SLIDES, PATCHES = 100, 50_000
+_PHASES = (("prefetched", range(1, 81)), ("key pressed again at once", range(81, SLIDES)))
+
+
+def measure() -> Iterator[Table]:
+    with tempfile.TemporaryDirectory() as folder:
+        slide = ttis.open_slide(_write_slide(Path(folder, "slide.tiff")))
+        bag = synthetic_bag(PATCHES, width=16)  # a review never sees the features
+        result = ttis.run(
+            ttis.Bag(bag.features, bag.coords, 256, slide=slide.info), abmil(width=16)
+        )
+        for number in range(SLIDES):
+            ttis.save_result(replace(result, slide_id=f"{number:03}"), f"{folder}/{number:03}.ttis")
+        yield from in_new_process(_review, Path(folder))
+
+
+def _review(folder: Path) -> list[Table]:
+    viewer = napari.Viewer()
+    dock, process = review_dock_in(viewer), psutil.Process()
+    dock.window().resize(1920, 1080)
+
+    def draw() -> None:
+        """Qt merges repaints, so force them. napari picks its level during the first."""
+        while dock.is_busy:
+            QApplication.processEvents(QEventLoop.ProcessEventsFlag.WaitForMoreEvents)
+        for _ in range(2):
+            dock.page.canvas.widget.grabFramebuffer()
+
+    def press(key: Qt.Key) -> float:
+        return timed(lambda: (QTest.keyClick(dock.page.canvas.widget, key), draw()))[0]
+
+    seconds = {"open the worklist": [timed(lambda: (dock.open(folder, "Reviewer A"), draw()))[0]]}
+    review, memory = dock.page.review, {}
+    for phase, numbers in _PHASES:
+        for number in numbers:
+            if phase == "prefetched":
+                seconds.setdefault("diagnosis saved and shown", []).append(press(Qt.Key.Key_1))
+                seconds.setdefault("next hotspot, at 20×", []).append(press(Qt.Key.Key_Space))
+                while not review.is_idle:
+                    QTest.qWait(20)
+            seconds.setdefault(f"next slide, {phase}", []).append(press(Qt.Key.Key_Right))
+            assert review.desk.true_name == f"{number:03}"
+            assert [layer.visible for layer in viewer.layers] == [True, True]
+            if number + 1 in (5, 25, 50, 75, SLIDES):
+                memory[f"Slide {number + 1}"] = f"{process.memory_info().rss / 1e6:,.0f} MB"
+    assert review.progress() == (80, SLIDES)
+    viewer.close()
+    times = [
+        {
+            f"{SLIDES} slides of {PATCHES:,} patches": name,
+            "Median": f"{statistics.median(values):.2f} s",
+            "Slowest": f"{max(values):.2f} s",
+        }
+        for name, values in seconds.items()
+    ]
+    return [times, [{"Resident memory at": "whole process", **memory}]]

@@ -1,0 +1,92 @@
+"""A small worklist for trying a review: pieces cut from the demo's synthetic section."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+import napari_ttis as ttis
+from napari_ttis.core.bag import Bag
+from napari_ttis.core.errors import InputError
+from napari_ttis.core.progress import Progress, stage
+from napari_ttis.demo.case import DemoCase, demo_case
+from napari_ttis.io.files import written_atomically
+from napari_ttis.io.tables import write_csv
+from napari_ttis.review.worklist import OWN_TABLES, SLIDES_FOLDER
+
+# Raise this whenever the pieces change.
+_VERSION = 1
+_WIDTH, _HEIGHT = 2560, 1792
+_TUMOUR_OFFSETS = (-500 + 200j, 650 - 150j, 250 + 780j)
+_NORMAL_PIECES = 3
+
+
+def demo_worklist(progress: Progress | None = None, *, folder: Path | None = None) -> Path:
+    """Give the worklist's folder, in the demo's cache, making it on first use."""
+    case = demo_case(progress, folder=folder)
+    home = case.slide.parent / f"worklist-v{_VERSION}"
+    pieces = _pieces(case)
+    files = [
+        home / OWN_TABLES[0],
+        *(path for name in pieces for path in (_slide(home, name), home / f"{name}.ttis")),
+    ]
+    if all(file.is_file() for file in files):
+        return home
+    try:
+        (home / SLIDES_FOLDER).mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot create {home} for the demo: {error.strerror}.") from error
+    for index, (name, centre) in enumerate(pieces.items()):
+        with stage(progress, f"Making demo slide {index + 1} of {len(pieces)}"):
+            bag = _cut(case, centre, index, _slide(home, name))
+        result = ttis.run(replace(bag, slide_id=name), ttis.load_model(case.model), device="cpu")
+        ttis.save_result(result, home / f"{name}.ttis")
+    write_csv(files[0], [{"slide_id": n, "label": n.split("_")[0].capitalize()} for n in pieces])
+    return home
+
+
+def _slide(home: Path, name: str) -> Path:
+    return home / SLIDES_FOLDER / f"{name}.tiff"
+
+
+def _pieces(case: DemoCase) -> dict[str, complex]:
+    """The centre of each piece, as x + iy. The normal ones lie round the wall from the tumour."""
+    focus, middle = complex(*case.tumour_focus[:2]), 2750 + 2600j
+    around = np.exp(2j * np.pi * np.linspace(0.3, 0.7, _NORMAL_PIECES))
+    return {
+        f"{kind}_{number:03}": complex(centre)
+        for kind, centres in (
+            ("normal", middle + (focus - middle) * around),
+            ("tumour", focus + np.array(_TUMOUR_OFFSETS)),
+        )
+        for number, centre in enumerate(centres, start=1)
+    }
+
+
+def _cut(case: DemoCase, centre: complex, index: int, path: Path) -> Bag:
+    """Write an oval piece as a slide, flipped so that no two look alike, and embed it."""
+    from napari_ttis.demo.canvas import GLASS
+    from napari_ttis.demo.embeddings import ENCODER, NOTE, PATCH_SIZE, embed
+    from napari_ttis.demo.pyramid import write_pyramid
+
+    corner = np.array([centre.real - _WIDTH / 2, centre.imag - _HEIGHT / 2]) // PATCH_SIZE
+    left, top = corner * PATCH_SIZE
+    pixels = ttis.open_slide(case.slide).read(left, top, _WIDTH, _HEIGHT)
+    y, x = np.ogrid[-1 : 1 : _HEIGHT * 1j, -1 : 1 : _WIDTH * 1j]  # type: ignore[misc]
+    angle = np.arctan2(y, x)
+    is_inside = np.hypot(x, y) < 0.9 + 0.05 * np.sin(3 * angle + index) + 0.02 * np.sin(7 * angle)
+    pixels[~is_inside] = GLASS
+
+    cells = is_inside.reshape(_HEIGHT // PATCH_SIZE, PATCH_SIZE, -1, PATCH_SIZE).all(axis=(1, 3))
+    is_tissue = np.zeros_like(cells)
+    tissue = np.asarray(ttis.read_bag(case.embeddings).coords) // PATCH_SIZE - corner.astype(int)
+    tissue = tissue[((tissue >= 0) & (tissue < cells.shape[::-1])).all(axis=1)]
+    is_tissue[tissue[:, 1], tissue[:, 0]] = True
+    flips = ((), (0,), (1,), (0, 1))[index % 4]
+    with written_atomically(path) as scratch:
+        write_pyramid(np.flip(pixels, flips), scratch, levels=4)
+
+    slide = ttis.open_slide(path)
+    coords = PATCH_SIZE * np.argwhere(np.flip(cells & is_tissue, flips))[:, ::-1]
+    features = embed(slide.read(0, 0, *slide.size), coords)
+    return Bag(features, coords, PATCH_SIZE, encoder=ENCODER, notes=(NOTE,), slide=slide.info)

@@ -1,0 +1,1 @@
+"""The Review dock: thin widgets over `workspace.review`."""

@@ -1,0 +1,99 @@
+"""The diagnosis, and what else a reviewer says of a whole slide."""
+
+from functools import partial
+from typing import Any
+
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QCheckBox, QWidget
+
+from napari_ttis.gui.review.parts import Choices, Draft, Menu, button, stack
+from napari_ttis.gui.widgets import row, set_tip, show_text, text_label
+from napari_ttis.review.record import CONFIDENCES, answer_of
+from napari_ttis.workspace.review import Review
+
+CLASS_KEYS, UNSURE_KEY = "123456789", "U"
+
+
+class AnswerPanel(QWidget):
+    def __init__(self, review: Review) -> None:
+        super().__init__()
+        self._review = review
+        self.diagnoses = Choices(self._on_button, height=26)
+        self.reveal = button(
+            "Enter  Commit and reveal",
+            "Your blinded answer is then final. You can still give a second one.",
+            self.commit,
+        )
+        self.before = text_label()
+        self.confidence = Menu("How sure you are (C). Optional.")
+        self.confidence.chosen.connect(partial(self._say, "confidence"))
+        self.missed = QCheckBox("Selection missed something", focusPolicy=Qt.FocusPolicy.NoFocus)
+        self.missed.clicked.connect(self.toggle_missed)
+        set_tip(self.missed, "Tissue that matters for the diagnosis was left out (M).")
+        self.note = Draft("Note on this slide (N)", lines=2)
+        stack(
+            self,
+            self.diagnoses,
+            self.reveal,
+            self.before,
+            row(self.confidence, self.missed, stretch=[0]),
+            self.note,
+        )
+
+    def diagnose(self, index: int | None) -> None:
+        """None stands for unsure."""
+        desk = self._review.desk
+        if desk is not None and (index is None or index < len(desk.classes)):
+            desk.diagnose(None if index is None else desk.classes[index])
+
+    def commit(self) -> None:
+        if (desk := self._review.desk) is not None:
+            desk.reveal()
+
+    def next_confidence(self) -> None:
+        if (desk := self._review.desk) is not None:
+            cycle = (None, *CONFIDENCES, None)
+            desk.say("confidence", cycle[cycle.index(desk.work.confidence) + 1])
+
+    def toggle_missed(self) -> None:
+        if (desk := self._review.desk) is not None:
+            desk.say("missed", not desk.work.missed)
+
+    def refresh(self) -> None:
+        desk = self._review.desk
+        self.setEnabled(desk is not None)
+        self.reveal.setVisible(desk.is_hidden if desk else self._review.blind)
+        work = desk and desk.work
+        self.note.bind(desk, work.note if work else "", desk and partial(desk.say, "note"))
+        levels = {level: f"Confidence: {level}" for level in CONFIDENCES}
+        self.confidence.offer({None: "Confidence", **levels}, work and work.confidence)
+        self.missed.setChecked(bool(work and work.missed))
+        if desk is None or work is None:
+            self.diagnoses.clear_choice()
+            show_text(self.before, None)
+            return
+        answers = (*desk.classes, None)
+        self.diagnoses.offer(
+            [(name, CLASS_KEYS[i : i + 1]) for i, name in enumerate(desk.classes)]
+            + [("Unsure", UNSURE_KEY)],
+            next(
+                (
+                    index
+                    for index, answer in enumerate(answers)
+                    if work.diagnosis and work.diagnosis.data["value"] == answer
+                ),
+                None,
+            ),
+        )
+        self.reveal.setEnabled(work.diagnosis is not None)
+        self.missed.setEnabled(not desk.is_hidden)
+        blinded = None if desk.is_hidden else answer_of(work.blinded_diagnosis)
+        show_text(self.before, blinded and f"Your blinded answer: {blinded}")
+
+    def _on_button(self, index: int) -> None:
+        self.diagnose(None if index == len(self.diagnoses.buttons) - 1 else index)
+        self.refresh()  # a second click must not leave the button up
+
+    def _say(self, kind: str, value: Any) -> None:
+        if (desk := self._review.desk) is not None:
+            desk.say(kind, value)

@@ -1,0 +1,157 @@
+"""The Review dock: it opens worklists, and shows the page of the one that is open."""
+
+from pathlib import Path
+from typing import Any
+
+from qtpy.QtCore import QEvent, QObject, QSize, Qt, QTimer
+from qtpy.QtWidgets import QFrame, QLayout, QMessageBox, QScrollArea, QSizePolicy, QWidget
+
+from napari_ttis.demo.worklist import demo_worklist
+from napari_ttis.gui.main_thread import MainThread
+from napari_ttis.gui.review.page import Page
+from napari_ttis.gui.review.parts import stack
+from napari_ttis.gui.review.start_panel import StartPanel
+from napari_ttis.gui.widgets import callout, show_text, text_label
+from napari_ttis.workspace.jobs import Jobs
+from napari_ttis.workspace.review import Opened, Review, open_review
+
+_SYNC_EVERY_MS = 2000
+_WELCOME = (
+    "Check your name, and open a worklist: a folder of results, or an Excel or CSV table of "
+    "slides. Everything that you enter is saved at once. For research, not diagnosis."
+)
+
+
+class ReviewDock(QScrollArea):
+    def __init__(self, napari_viewer: Any) -> None:
+        super().__init__(widgetResizable=True, frameShape=QFrame.Shape.NoFrame)
+        # Layers are told apart by identity, which napari's proxy would hide.
+        self._viewer = getattr(napari_viewer, "__wrapped__", napari_viewer)
+        self._post = MainThread(self).post
+        self.jobs = jobs = Jobs(self._post)
+        self.page: Page | None = None
+        self.start, self.error = StartPanel(), callout("#e0483e")
+        self.hint = text_label(_WELCOME)
+        self.hint.setAlignment(Qt.AlignmentFlag.AlignTop)
+        self._lay_out()
+
+        self.start.wanted.connect(lambda path, blind: self.open(path, blind=blind))
+        self.start.demo_wanted.connect(self.open_demo)
+        jobs.failed.connect(self._on_failure)
+        jobs.progressed.connect(self._on_progress)
+        self.destroyed.connect(lambda: jobs.close())
+        self._sync_timer = QTimer(self, interval=_SYNC_EVERY_MS, timeout=self._sync)
+        self._layers_timer = QTimer(self, interval=0, singleShot=True, timeout=self._refresh)
+        self._viewer.layers.events.inserted.connect(self._on_layers)
+        self._viewer.layers.events.removed.connect(self._on_layers)
+
+    @property
+    def is_busy(self) -> bool:
+        return self.jobs.busy or (self.page is not None and self.page.review.is_loading)
+
+    def open(
+        self,
+        path: Path,
+        reviewer: str | None = None,
+        blind: bool | None = None,
+        slides: Path | None = None,
+    ) -> None:
+        name = self.start.name.text() if reviewer is None else reviewer
+        if not self._may_leave():
+            self.start.show_review(self.page and self.page.review)
+            return
+
+        def show(opened: Opened) -> None:
+            review = Review(opened, slides, self._post)
+            self.page = Page(self._viewer, self.widget(), review)
+            self.widget().layout().addWidget(self.page, 1)
+            self.start.show_review(review)
+            self.hint.hide()
+            self.window().installEventFilter(self)
+            self._sync_timer.start()
+
+        self._shut_page()
+        self.error.hide()
+        self.jobs.cancel("open")
+        self.jobs.submit(
+            "open", "Reading the results", lambda _: open_review(path, name, blind), show
+        )
+
+    def open_demo(self) -> None:
+        self.jobs.submit("demo", "Preparing the demo", demo_worklist, self.start.want)
+
+    def sizeHint(self) -> QSize:
+        return QSize(self.minimumWidth(), 700)
+
+    def event(self, event: QEvent) -> bool:
+        # napari gives no signal for closing a dock, but takes the widget out of it.
+        if event.type() == QEvent.Type.ParentChange and self.parentWidget() is None:
+            self.jobs.cancel()
+            self._shut_page()
+        return super().event(event)
+
+    def eventFilter(self, watched: QObject, event: QEvent) -> bool:
+        if event.type() == QEvent.Type.Close and watched.isWidgetType() and not self._may_leave():
+            event.ignore()
+            return True
+        return super().eventFilter(watched, event)
+
+    def _lay_out(self) -> None:
+        content = QWidget()
+        layout = stack(content, self.start, self.error, self.hint)
+        layout.setStretchFactor(self.hint, 1)
+        layout.setContentsMargins(6, 2, 6, 2)
+        layout.setSizeConstraint(QLayout.SizeConstraint.SetMinimumSize)  # scroll, never squeeze
+        self.error.hide()
+        self.setWidget(content)
+        self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
+        self.setMinimumWidth(self.fontMetrics().horizontalAdvance("n" * 51))
+
+    def _may_leave(self) -> bool:
+        if self.page is None:
+            return True
+        self.page.flush()
+        self.page.review.sync()
+        buttons = QMessageBox.StandardButton
+        return self.page.review.journal.is_safe or buttons.Discard == QMessageBox.warning(
+            self,
+            "Entries not saved",
+            "Your latest entries could not be saved. If you leave now, they are lost.",
+            buttons.Discard | buttons.Cancel,
+            buttons.Cancel,
+        )
+
+    def _shut_page(self) -> None:
+        page, self.page = self.page, None
+        if page is not None:
+            page.shut()
+            self._sync_timer.stop()
+            self.start.show_review(None)
+            show_text(self.hint, _WELCOME)
+
+    def _on_progress(self, title: str, done: float) -> None:
+        self.hint.setText(f"{title}: {100 * done:.0f} %")
+
+    def _on_failure(self, message: str) -> None:
+        show_text(self.error, message)
+        self.hint.setText(_WELCOME)
+
+    def _on_layers(self) -> None:
+        self._layers_timer.start()
+
+    def _refresh(self) -> None:
+        if self.page is not None:
+            self.page.refresh()
+
+    def _sync(self) -> None:
+        if self.page is not None:
+            self.page.review.sync()
+
+
+def review_dock_in(viewer: Any) -> ReviewDock:
+    """The viewer's Review dock, opened if need be."""
+    holder, dock = viewer.window.add_plugin_dock_widget("napari-ttis", "Review")
+    holder.show()
+    return dock

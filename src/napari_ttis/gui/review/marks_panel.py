@@ -1,0 +1,128 @@
+"""Tags and comments on patches, clusters and regions; measurements and stars."""
+
+from qtpy.QtCore import Signal
+from qtpy.QtWidgets import QInputDialog, QWidget
+
+from napari_ttis.gui.review.parts import Choices, Draft, Menu, Rows, button, stack
+from napari_ttis.gui.widgets import row, text_label
+from napari_ttis.review.findings import NO_VIEW, TARGETS, title_of
+from napari_ttis.review.log import Entry
+from napari_ttis.workspace.review import Review
+from napari_ttis.workspace.review_desk import Desk
+
+TAG_KEYS = "QWETAZXGB"
+"""Under the left hand, and clear of the canvas's own."""
+
+
+class MarksPanel(QWidget):
+    finding_wanted = Signal(object)
+    star_wanted = Signal()
+    meeting_wanted = Signal()
+
+    def __init__(self, review: Review) -> None:
+        super().__init__()
+        self._review = review
+        self.target = Menu("What a click on the slide selects.")
+        self.target.offer({name: f"Click a {name}" for name in TARGETS}, TARGETS[0])
+        self.star = button("S  ★", "Star this field of view (S).", self.star_wanted.emit)
+        self.meeting = button(
+            "", "Show all starred fields full-screen, without names.", self.meeting_wanted.emit
+        )
+        self.edit = button("Tags…", "Edit the list of tags.", self._edit_tags)
+        self.selected = text_label()
+        self.tags = Choices(self.tag, height=14)
+        self.comment = Draft("Comment on it (Shift+N)", lines=1)
+        self.remove = button(
+            "Remove", "Remove the selected finding (Delete).", self.remove_selected
+        )
+        self.findings = Rows(least_rows=3, stretched=1)
+        self.findings.chosen.connect(self._on_row)
+        stack(
+            self,
+            row(self.target, self.star, self.meeting, self.edit, stretch=[0]),
+            self.selected,
+            self.tags,
+            row(self.comment, self.remove, stretch=[0]),
+            self.findings,
+        )
+
+    def select_patches(self, clicked: int | None) -> None:
+        if (desk := self._review.desk) is not None:
+            desk.select_patches(TARGETS[self.target.currentIndex()], clicked)
+
+    def tag(self, index: int) -> None:
+        desk, tags = self._review.desk, self._review.journal.record.tags
+        if desk and (chosen := desk.selection) and chosen.kind == "mark" and index < len(tags):
+            desk.annotate(chosen, tag=tags[index])
+        self.refresh()
+
+    def remove_selected(self) -> None:
+        if (desk := self._review.desk) is not None:
+            self.comment.flush()
+            desk.remove_selected()
+
+    def refresh(self) -> None:
+        review, desk = self._review, self._review.desk
+        chosen, tags = desk and desk.selection, review.journal.record.tags
+        if desk is not None and chosen is not None:
+            self.comment.bind(
+                (desk, chosen.subject),
+                chosen.data.get("comment") or "",
+                lambda text: desk.annotate(chosen, comment=text),
+            )
+        else:
+            self.comment.bind(None, "", None)
+        self.meeting.setText(f"Show {(stars := len(review.stars()))} ★")
+        self.meeting.setEnabled(stars > 0)
+        self.star.setEnabled(desk is not None)
+        self.target.setEnabled(desk is not None and not desk.is_hidden)
+        self.selected.setText(_description(desk, chosen))
+        tag = chosen and chosen.data.get("tag")
+        self.tags.offer(
+            [(name, TAG_KEYS[i : i + 1]) for i, name in enumerate(tags)],
+            tags.index(tag) if tag in tags else None,
+        )
+        self.tags.setEnabled(chosen is not None and chosen.kind == "mark")
+        findings = desk.work.findings if desk else {}
+        subjects = list(findings)
+        is_kept = chosen is not None and chosen.subject in findings
+        self.remove.setEnabled(is_kept)
+        self.findings.show_rows(
+            map(_row_of, findings.values()),
+            subjects.index(chosen.subject) if chosen and is_kept else None,
+        )
+
+    def _on_row(self, index: int) -> None:
+        if (desk := self._review.desk) is not None:
+            finding = list(desk.work.findings.values())[index]
+            desk.select(finding.subject)
+            self.finding_wanted.emit(finding)
+
+    def _edit_tags(self) -> None:
+        text, is_accepted = QInputDialog.getMultiLineText(
+            self,
+            "Tags",
+            "One tag a line. Marks that you have made keep their tags.",
+            "\n".join(self._review.journal.record.tags),
+        )
+        tags = list(dict.fromkeys(filter(None, map(str.strip, text.splitlines()))))
+        if is_accepted and tags:
+            self._review.set_tags(tags)
+
+
+def _description(desk: Desk | None, chosen: Entry | None) -> str:
+    if desk is None or chosen is None:
+        click = "" if desk is None or desk.is_hidden else "click a patch, or "
+        return f"To tag, {click}draw a region (D)."
+    if chosen.kind != "mark" or desk.is_hidden:
+        return title_of(chosen)
+    kept = {view: count for view, count in chosen.data["kept"].items() if count}
+    if chosen.data["target"] == "patch":
+        return f"{title_of(chosen)}, kept by {', '.join(kept) or 'no view'}"
+    count = chosen.data["patches"]
+    return f"{title_of(chosen)}: {count:,} patches, {count - kept.get(NO_VIEW, 0):,} kept"
+
+
+def _row_of(finding: Entry) -> tuple[str, str, str]:
+    words = ": ".join(filter(None, map(finding.data.get, ("tag", "comment"))))
+    return title_of(finding), words, words

@@ -1,0 +1,195 @@
+"""All that belongs to one open review: its panels, their keys, and the canvas."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import shapely
+from qtpy.QtWidgets import QFrame, QWidget
+
+from napari_ttis.gui.canvas_tools import MAGNIFICATIONS, magnification
+from napari_ttis.gui.keys import Keys
+from napari_ttis.gui.review.answer_panel import CLASS_KEYS, UNSURE_KEY, AnswerPanel
+from napari_ttis.gui.review.list_panel import ListPanel
+from napari_ttis.gui.review.marks_panel import TAG_KEYS, MarksPanel
+from napari_ttis.gui.review.meeting import Meeting
+from napari_ttis.gui.review.parts import stack
+from napari_ttis.gui.review.slide_panel import SlidePanel
+from napari_ttis.gui.sketch import RULER, Mark
+from napari_ttis.gui.slide_canvas import SlideCanvas, ancestors
+from napari_ttis.gui.widgets import SPACING, callout, set_tip, show_text
+from napari_ttis.overlay.palettes import ANNOTATION, WHITE
+from napari_ttis.review.findings import title_of
+from napari_ttis.review.log import Entry
+from napari_ttis.workspace.review import Review
+from napari_ttis.workspace.review_desk import Desk
+
+_HOTSPOT_POWER = 20
+_CROWDED = (
+    "Another image is open in this window, and could be taken for this slide. Remove its layers, "
+    "or close the panel that opened it."
+)
+
+
+class Page(QWidget):
+    def __init__(self, viewer: Any, holder: QWidget, review: Review) -> None:
+        super().__init__(holder)
+        self._viewer, self.review = viewer, review
+        self._is_refreshing = self._is_stale = False
+        self.trouble, self.notice = callout("#e0483e"), callout("#e0a020")
+        self.list, self.slide = ListPanel(review), SlidePanel(review)
+        self.answer, self.marks = AnswerPanel(review), MarksPanel(review)
+        parts = (self.trouble, self.list, self.notice, self.slide, self.answer, _rule(), self.marks)
+        layout = stack(self, *parts)
+        layout.setStretchFactor(self.list, 1)
+        layout.setSpacing(2 * SPACING)
+
+        self.canvas = canvas = SlideCanvas(viewer, self, review.report_damage)
+        self.meeting = Meeting(canvas, review)
+        self._bind_keys()
+        canvas.display_wanted.connect(lambda display: review.show(display))
+        canvas.patch_clicked.connect(self._on_click)
+        canvas.sketch.measured.connect(self._on_measured)
+        canvas.sketch.drawn.connect(self._on_drawn)
+        self.slide.hotspot_reached.connect(lambda row: canvas.fly_to_patch(row, _HOTSPOT_POWER))
+        self.marks.finding_wanted.connect(self._fly_to_finding)
+        self.marks.star_wanted.connect(self._star)
+        self.marks.meeting_wanted.connect(self.meeting.start)
+        for draft in (self.answer.note, self.marks.comment):
+            draft.left.connect(canvas.widget.setFocus)
+        review.changed.connect(self.refresh)
+        self.refresh()
+        canvas.widget.setFocus()
+
+    def flush(self) -> None:
+        self.answer.note.flush()
+        self.marks.comment.flush()
+
+    def shut(self) -> None:
+        self.flush()
+        self.meeting.stop()
+        self.review.changed.disconnect(self.refresh)
+        self.review.close()
+        self.canvas.close()
+        self._keys.actions.clear()
+        self.hide()
+        self.deleteLater()
+
+    def refresh(self) -> None:
+        # A draft that is saved on the way asks for another refresh.
+        self._is_stale = True
+        if self._is_refreshing:
+            return
+        self._is_refreshing = True
+        try:
+            while self._is_stale:
+                self._is_stale = False
+                self._refresh()
+        finally:
+            self._is_refreshing = False
+
+    def _refresh(self) -> None:
+        review, desk, is_crowded = self.review, self.review.desk, self._is_crowded()
+        show_text(self.trouble, review.journal.trouble)
+        show_text(self.notice, _CROWDED if is_crowded else review.notice)
+        for panel in (self.list, self.slide, self.answer, self.marks):
+            panel.refresh()
+        if is_crowded:
+            self.answer.setEnabled(False)
+            desk = None
+        self.canvas.show(desk and desk.slide, desk and desk.result, review.display)
+        self.canvas.sketch.set_marks("review", [] if desk is None else self._marks(desk))
+        self.meeting.refresh()
+
+    def _is_crowded(self) -> bool:
+        images = (layer for layer in self._viewer.layers if hasattr(layer, "rgb"))
+        return not all(map(self.canvas.scene.owns, images))
+
+    def _marks(self, desk: Desk) -> list[Mark]:
+        if self.review.display.hidden:
+            return []
+        shown = {s: finding for s, finding in desk.work.findings.items() if finding.kind != "star"}
+        if (chosen := desk.selection) is not None:
+            shown[chosen.subject] = chosen
+        return [
+            Mark(
+                desk.shape_of(finding),
+                ANNOTATION if subject == desk.selected else WHITE,
+                title_of(finding) if finding.kind == "ruler" else finding.data.get("tag") or "",
+            )
+            for subject, finding in shown.items()
+        ]
+
+    def _bind_keys(self) -> None:
+        review, canvas, answer, marks = self.review, self.canvas, self.answer, self.marks
+        # Here the digits give the diagnosis.
+        for key, power in enumerate(MAGNIFICATIONS, start=1):
+            del canvas.keys.actions[str(key)]
+            set_tip(canvas.tools.steps[power], "+ and − step through the magnifications.")
+        canvas.keys.actions |= {"+": partial(self._zoom, 1), "-": partial(self._zoom, -1)}
+        canvas.keys.actions |= dict.fromkeys(("=", "Shift++"), canvas.keys.actions["+"])
+        self._keys = keys = Keys(self, self._takes_keys)
+        keys.listen_to(ancestors(canvas.widget))
+        keys.listen_within(self)
+        for names, action in {
+            ("Right", "PgDown"): partial(review.step, 1),
+            ("Left", "PgUp"): partial(review.step, -1),
+            ("Space",): partial(self.slide.step_hotspot, 1),
+            ("Shift+Space",): partial(self.slide.step_hotspot, -1),
+            (UNSURE_KEY,): partial(answer.diagnose, None),
+            ("Return", "Enter"): answer.commit,
+            ("C",): answer.next_confidence,
+            ("M",): answer.toggle_missed,
+            ("N",): answer.note.setFocus,
+            ("Shift+N",): marks.comment.setFocus,
+            ("S",): self._star,
+            ("Del", "Backspace"): marks.remove_selected,
+            **{(key,): partial(answer.diagnose, i) for i, key in enumerate(CLASS_KEYS)},
+            **{(key,): partial(marks.tag, i) for i, key in enumerate(TAG_KEYS)},
+        }.items():
+            keys.actions |= dict.fromkeys(names, action)
+
+    def _takes_keys(self) -> bool:
+        active = self._viewer.layers.selection.active
+        is_ours = active is None or self.canvas.scene.owns(active)
+        return is_ours and self.isVisible() and not (self.meeting.is_on or self._is_crowded())
+
+    def _zoom(self, step: int) -> None:
+        desk, box = self.review.desk, self.canvas.visible_box()
+        if desk is None or box is None:
+            return
+        zoom = self.canvas.widget.width() / (box[1, 0] - box[0, 0])
+        now = magnification(zoom, desk.slide.mpp or 0.5)
+        further = [power for power in MAGNIFICATIONS[::step] if step * (power / now - 1) > 0.02]
+        if further:
+            self.canvas.fly_to(box.mean(axis=0), further[0])
+        elif step < 0:
+            self.canvas.magnify(0)
+
+    def _star(self) -> None:
+        if (desk := self.review.desk) and (box := self.canvas.visible_box()) is not None:
+            desk.add_star(box)
+
+    def _on_click(self, row: int | None) -> None:
+        if not self.meeting.is_on:
+            self.marks.select_patches(row)
+
+    def _on_measured(self, line: Any) -> None:
+        if (desk := self.review.desk) and line.length and not self.meeting.is_on:
+            self.canvas.sketch.set_marks(RULER, [])
+            desk.add_ruler(shapely.get_coordinates(line))
+
+    def _on_drawn(self, region: Any) -> None:
+        if (desk := self.review.desk) and region.area >= 1 and not self.meeting.is_on:
+            desk.add_region(region)
+
+    def _fly_to_finding(self, finding: Entry) -> None:
+        box = np.array(finding.data["box"], float)
+        if finding.data.get("target") == "patch":
+            self.canvas.fly_to(box.mean(axis=0), _HOTSPOT_POWER)
+        else:
+            self.canvas.frame(box)
+
+
+def _rule() -> QFrame:
+    return QFrame(minimumHeight=1, maximumHeight=1, styleSheet="background: rgba(128,128,128,110);")

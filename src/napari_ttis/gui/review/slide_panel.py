@@ -1,0 +1,101 @@
+"""The slide on screen: its name, what the model said, and its hotspots."""
+
+from dataclasses import replace
+
+from qtpy.QtCore import Qt, Signal
+from qtpy.QtWidgets import QSizePolicy, QWidget
+
+from napari_ttis.gui.review.parts import Menu, button, stack
+from napari_ttis.gui.widgets import callout, row, set_tip, show_text, text_label
+from napari_ttis.overlay.captions import disagreement, headline
+from napari_ttis.overlay.maps import map_titles
+from napari_ttis.review.findings import title_of
+from napari_ttis.review.record import SlideRecord, answer_of
+from napari_ttis.workspace.review import Review
+from napari_ttis.workspace.review_desk import Desk
+
+_HIDDEN = "Blinded: choose a diagnosis, then commit it to see the result."
+
+
+class SlidePanel(QWidget):
+    hotspot_reached = Signal(int)
+
+    def __init__(self, review: Review) -> None:
+        super().__init__()
+        self._review = review
+        self._wanted_class: str | None = None
+        self.name = text_label(style="font-weight: bold;", wrap=False)
+        self.name.setAlignment(Qt.AlignmentFlag.AlignCenter)
+        self.name.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+        self.previous = button("← Back", "The previous slide (←)", lambda: review.step(-1))
+        self.next = button("Next →", "The next slide (→)", lambda: review.step(1))
+        self.verdict, self.warnings = text_label(), callout("#e0a020")
+        self.hotspot = button(
+            "", "The next hotspot (Space). Shift+Space goes back.", lambda: self.step_hotspot(1)
+        )
+        self.hotspot.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+        self.sought = Menu("The class whose strongest evidence the hotspots show.")
+        self.sought.chosen.connect(self._seek)
+        self.map = Menu("What is drawn under the selections. H hides all overlays.")
+        self.map.chosen.connect(
+            lambda name: review.show(replace(review.display, map=name, hidden=False))
+        )
+        self._tools = row(self.hotspot, self.sought, self.map, stretch=[0, 1, 2])
+        stack(
+            self,
+            row(self.previous, self.name, self.next, stretch=[1]),
+            self.verdict,
+            self.warnings,
+            self._tools,
+        )
+
+    def step_hotspot(self, step: int) -> None:
+        desk = self._review.desk
+        if desk is not None and (found := desk.step_hotspot(step)) is not None:
+            self.hotspot_reached.emit(found)
+
+    def refresh(self) -> None:
+        review, desk = self._review, self._review.desk
+        name = review.name_of(review.current or "")
+        self.name.setText(name)
+        set_tip(self.name, name)
+        result = desk and desk.result
+        self._tools.setVisible(result is not None)
+        if desk is None or result is None:
+            self.verdict.setText(_HIDDEN if desk else "Opening…" if review.is_loading else "")
+            show_text(self.warnings, None)
+            for menu in (self.sought, self.map):
+                menu.offer({}, None)
+            return
+        about = [f"This is {desk.true_name}."] * review.blind + [f"{headline(result)}."]
+        self.verdict.setText(" ".join(about + [f"Label: {desk.label}."] * bool(desk.label)))
+        warnings = (disagreement(result), *result.notes, *map(_earlier, desk.earlier))
+        show_text(self.warnings, "\n".join(filter(None, warnings)))
+
+        desk.seek_hotspots(self._wanted_class)
+        self.hotspot.setText(_hotspot_text(desk))
+        self.hotspot.setEnabled(bool(desk.hotspots))
+        self.sought.offer({name: f"for {name}" for name in result.class_names}, desk.hotspot_class)
+        self.sought.setEnabled(desk.hotspot_class is not None)
+        self.map.offer({None: "No map", **map_titles(result)}, review.display.map)
+
+    def _seek(self, name: str) -> None:
+        self._wanted_class = name
+        self.refresh()
+
+
+def _hotspot_text(desk: Desk) -> str:
+    if not desk.hotspots:
+        return "No hotspots"
+    if desk.hotspot is None:
+        return "Space  Hotspots"
+    return f"Hotspot {desk.hotspot + 1} of {len(desk.hotspots)}"
+
+
+def _earlier(work: SlideRecord) -> str:
+    said = [answer_of(work.diagnosis), work.note and f"“{work.note}”"]
+    said += ["the selection missed something"] * work.missed
+    for finding in work.findings.values():
+        words = (title_of(finding), finding.data.get("tag"), finding.data.get("comment"))
+        said.append(", ".join(filter(None, words)))
+    return f"On an earlier result, since recomputed, you entered: {'; '.join(filter(None, said))}."

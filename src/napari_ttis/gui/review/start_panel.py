@@ -1,0 +1,98 @@
+"""Who reviews, whether blinded, and the Open button."""
+
+import getpass
+from contextlib import suppress
+from pathlib import Path
+
+import platformdirs
+from qtpy.QtCore import Qt, Signal
+from qtpy.QtWidgets import QCheckBox, QFileDialog, QLineEdit, QMenu, QMessageBox, QWidget
+
+from napari_ttis.core.errors import InputError
+from napari_ttis.gui.review.parts import button, stack
+from napari_ttis.gui.widgets import row, set_tip, text_label
+from napari_ttis.io.files import written_atomically
+from napari_ttis.io.tables import TABLES
+from napari_ttis.review.log import MAX_NAME
+from napari_ttis.workspace.review import Review
+
+
+class StartPanel(QWidget):
+    wanted = Signal(object, object)
+    """A worklist's path; and whether to blind it, or None to leave that as it was."""
+    demo_wanted = Signal()
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._review: Review | None = None
+        self.name = QLineEdit(_usual_name(), maxLength=MAX_NAME, placeholderText="Your name")
+        self.name.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
+        self.name.editingFinished.connect(self._on_name)
+        set_tip(self.name, "Each reviewer has a file of their own.")
+        self.blind = QCheckBox("Blinded", focusPolicy=Qt.FocusPolicy.NoFocus)
+        self.blind.clicked.connect(self._on_blind)
+        set_tip(self.blind, "Hide names, labels and results until you commit a diagnosis.")
+        self.open = button("Open…", "Open a worklist.", self._offer_kinds)
+        self.kinds = QMenu(self)
+        self.kinds.addAction("A folder of results…", self._ask_for_folder)
+        self.kinds.addAction("A table of slides (Excel or CSV)…", self._ask_for_table)
+        self.kinds.addAction("The synthetic demo", self.demo_wanted.emit)
+        label = text_label("Reviewer", wrap=False)
+        stack(self, row(label, self.name, self.blind, self.open, stretch=[1]))
+
+    def show_review(self, review: Review | None) -> None:
+        self._review = review
+        if review is not None:
+            self.name.setText(review.journal.log.reviewer)
+            self.blind.setChecked(review.blind)
+
+    def want(self, path: Path) -> None:
+        self.wanted.emit(path, self.blind.isChecked() or None)
+
+    def _on_name(self) -> None:
+        if self.name.isModified():
+            self.name.setModified(False)
+            with suppress(InputError), written_atomically(_name_file()) as scratch:
+                scratch.parent.mkdir(parents=True, exist_ok=True)
+                scratch.write_text(self.name.text(), "utf-8")
+            if self._review is not None:
+                self.want(self._review.worklist.path)
+
+    def _on_blind(self, is_checked: bool) -> None:
+        if self._review is None:
+            return
+        question = (
+            "Show all names and results? Answers on slides that you then open are not blinded."
+        )
+        buttons = QMessageBox.StandardButton
+        if is_checked or buttons.Yes == QMessageBox.question(
+            self, "End blinding", question, buttons.Yes | buttons.No, buttons.No
+        ):
+            self.wanted.emit(self._review.worklist.path, is_checked)
+        else:
+            self.blind.setChecked(True)
+
+    def _offer_kinds(self) -> None:
+        self.kinds.popup(self.open.mapToGlobal(self.open.rect().bottomLeft()))
+
+    def _ask_for_folder(self) -> None:
+        if folder := QFileDialog.getExistingDirectory(self, "Open a folder of results"):
+            self.want(Path(folder))
+
+    def _ask_for_table(self) -> None:
+        kinds = f"Tables ({' '.join(f'*{suffix}' for suffix in TABLES)})"
+        if file := QFileDialog.getOpenFileName(self, "Open a table of slides", "", kinds)[0]:
+            self.want(Path(file))
+
+
+def _usual_name() -> str:
+    with suppress(OSError, ValueError):
+        if name := _name_file().read_text("utf-8").strip():
+            return name
+    with suppress(OSError, KeyError):  # a container's user may have no name
+        return getpass.getuser()
+    return ""
+
+
+def _name_file() -> Path:
+    return platformdirs.user_config_path("napari-ttis") / "reviewer.txt"

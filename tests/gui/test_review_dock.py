@@ -1,0 +1,347 @@
+import gc
+import shutil
+import weakref
+
+import numpy as np
+import pytest
+from npe2 import PluginManifest
+from qtpy.QtCore import QPoint, Qt
+from qtpy.QtGui import QAction
+from qtpy.QtWidgets import (
+    QApplication,
+    QComboBox,
+    QDockWidget,
+    QFileDialog,
+    QInputDialog,
+    QLabel,
+    QMessageBox,
+    QTreeWidget,
+    QWidget,
+)
+
+import napari_ttis as ttis
+from napari_ttis.analysis.hotspots import hotspots
+from napari_ttis.gui.review.dock import review_dock_in
+from napari_ttis.overlay.palettes import ANNOTATION, VIEW_COLOURS
+from napari_ttis.review.log import Log
+from napari_ttis.review.summary import summarise
+from tests.files import MARK
+from tests.review.cases import AWKWARD, SLIDES, copy_of_worklist, make_result
+
+Key, LEFT = Qt.Key, Qt.MouseButton.LeftButton
+
+
+class Reviewer:
+    """A real viewer with the Review dock, worked by keys and the mouse."""
+
+    def __init__(self, viewer, qtbot):
+        self.viewer, self.qtbot, self.dock = viewer, qtbot, review_dock_in(viewer)
+        self.window = self.dock.window()
+        viewer.canvas.background_color_override = "white"
+        for panel in self.window.findChildren(QDockWidget):
+            panel.setVisible(panel is self.dock.parentWidget())
+        self.window.resize(1366, 730)
+
+    @property
+    def page(self):
+        return self.dock.page
+
+    @property
+    def name(self):
+        return self.page.slide.name.text()
+
+    @property
+    def listed(self):
+        return [tuple(row[:2]) for row in self.page.list.slides.rows]
+
+    def open(self, folder, **options):
+        self.dock.open(folder, "Reviewer A", **options)
+        self.settle()
+        assert self.dock.error.text() == ""
+        self.window.activateWindow()
+        self.qtbot.waitUntil(self.window.isActiveWindow)
+
+    def settle(self):
+        self.qtbot.waitUntil(lambda: not self.dock.is_busy, timeout=60_000)
+        self.qtbot.wait(10)
+
+    def press(self, *keys, modifier=Qt.KeyboardModifier.NoModifier):
+        for key in keys:
+            self.qtbot.keyClick(QApplication.focusWidget(), key, modifier)
+            self.settle()
+
+    def choose(self, menu, text):
+        menu.setCurrentIndex(menu.findText(text))
+        assert menu.currentText() == text
+        menu.activated.emit(menu.currentIndex())
+        self.settle()
+
+    def drag(self, *points):
+        """Through level-0 points; with only one, a click."""
+        canvas = self.page.canvas
+        near, far = canvas.visible_box()
+        size = np.array([canvas.widget.width(), canvas.widget.height()])
+        spots = [
+            canvas.widget.mapTo(self.window, QPoint(*map(round, (p - near) / (far - near) * size)))
+            for p in np.array(points)
+        ]
+        handle = self.window.windowHandle()
+        self.qtbot.mousePress(handle, LEFT, pos=spots[0])
+        for spot in spots[1:]:
+            self.qtbot.mouseMove(handle, spot)
+        self.qtbot.mouseRelease(handle, LEFT, pos=spots[-1])
+        self.settle()
+
+    def count(self, colour):
+        self.viewer.screenshot(flash=False)  # napari picks the level while drawing
+        pixels = self.viewer.screenshot(canvas_only=False, flash=False)[..., :3].astype(int)
+        return int((np.abs(pixels - colour).max(axis=2) < 12).sum())
+
+    def words(self, *, only_visible=False):
+        """All text in the window, with tooltips and the entries of lists and menus."""
+        found = [self.window.windowTitle(), str(self.viewer.status)]
+        if not only_visible:
+            found += [
+                f"{layer.name} {layer.metadata} {layer.source}" for layer in self.viewer.layers
+            ]
+            found += [action.text() for action in self.dock.findChildren(QAction)]
+        for widget in self.window.findChildren(QWidget):
+            is_ours = self.dock.isAncestorOf(widget) or isinstance(widget, QLabel)
+            if not is_ours or (only_visible and not widget.isVisible()):
+                continue
+            found += [widget.toolTip(), widget.text() if hasattr(widget, "text") else ""]
+            if isinstance(widget, QComboBox):
+                found += map(widget.itemText, range(widget.count()))
+            if isinstance(widget, QTreeWidget):
+                items = map(widget.topLevelItem, range(widget.topLevelItemCount()))
+                found += [f"{item.text(0)} {item.text(1)} {item.toolTip(0)}" for item in items]
+        return "\n".join(found)
+
+
+@pytest.fixture
+def folder(tmp_path_factory, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
+    return copy_of_worklist(tmp_path_factory, tmp_path / "study")
+
+
+@pytest.fixture
+def reviewers(make_napari_viewer, npe2pm, qtbot):
+    npe2pm.register(PluginManifest.from_distribution("napari-ttis"))
+    made = []
+
+    def make():
+        made.append(Reviewer(make_napari_viewer(show=True), qtbot))
+        return made[-1]
+
+    yield make
+    for reviewer in made:
+        vars(reviewer).clear()  # napari checks that nothing keeps the viewer alive
+
+
+@pytest.fixture
+def user(reviewers):
+    return reviewers()
+
+
+def table(folder, title):
+    columns, rows = summarise(folder).tables[title]
+    return [dict(zip(columns, row, strict=True)) for row in rows]
+
+
+def test_a_review_by_keys_alone_is_saved_and_resumes(user, folder, monkeypatch):
+    monkeypatch.setattr(QFileDialog, "getExistingDirectory", lambda *_: str(folder))
+    user.dock.start.name.setText("Reviewer A")
+    user.dock.start.kinds.actions()[0].trigger()
+    user.settle()
+    user.window.activateWindow()
+    user.qtbot.waitUntil(user.window.isActiveWindow)
+    assert user.name == "normal_001"
+    assert "Normal 95\xa0%" in user.page.slide.verdict.text()
+    assert user.count(VIEW_COLOURS["attention"]) > 1000
+    assert user.dock.verticalScrollBar().maximum() == 0
+
+    user.press("1", "c", "m", Key.Key_Right, "u", Key.Key_Right, "2", "n", "1", "s")
+    user.page.answer.note.insertPlainText(AWKWARD + "\xa0")
+    user.qtbot.mouseClick(user.page.slide.next, LEFT)  # before the note's own timer
+    user.settle()
+    assert (user.name, user.page.answer.note.toPlainText()) == ("tumor_002", "")
+    assert [
+        (row["slide_id"], row["Diagnosis"], row["Confidence"], row["Note"])
+        for row in table(folder, "Answers")
+    ] == [
+        ("normal_001", "Normal", "low", None),
+        ("normal_002", "unsure", None, None),
+        ("tumor_001", "Tumour", None, f"1s{AWKWARD}\xa0"),
+    ]
+    assert table(folder, "Answers")[0]["Selection missed something"] == "yes"
+
+    user.open(folder)
+    assert (user.name, user.page.list.progress.text()) == ("tumor_002", "3 of 5 reviewed")
+    user.press(Key.Key_Left)
+    assert user.page.answer.note.toPlainText().startswith(f"1s{AWKWARD}")
+    assert [button.isChecked() for button in user.page.answer.diagnoses.buttons] == [0, 1, 0]
+    user.choose(user.page.list.only, "Not yet reviewed")
+    user.press("2")
+    assert user.listed == [("tumor_002", "Tumour"), ("007", "")]
+    user.choose(user.page.list.first, "First: Low confidence")
+    assert (user.name, user.listed) == ("007", [("007", "")])
+
+
+def test_hotspots_clusters_regions_and_lengths_are_marked_where_they_lie(user, folder, monkeypatch):
+    user.open(folder)
+    result = make_result("a")
+    second = hotspots(result, 0)[1].row
+    user.press(Key.Key_Space, Key.Key_Space, "q")
+    np.testing.assert_allclose(
+        user.page.canvas.visible_box().mean(axis=0), result.coords[second] + 32, atol=0.01
+    )
+    assert user.count(ANNOTATION) > 200
+    user.press("n", modifier=Qt.KeyboardModifier.ShiftModifier)
+    user.press("o", "k", Key.Key_Return, "0")
+
+    monkeypatch.setattr(QInputDialog, "getMultiLineText", lambda *_: ("<i>fold\n\n R&D ", True))
+    user.qtbot.mouseClick(user.page.marks.edit, LEFT)
+    assert [button.text() for button in user.page.marks.tags.buttons] == ["Q  <i>fold", "W  R&&D"]
+    user.choose(user.page.marks.target, "Click a sub-cluster")
+    middle = int(np.abs(result.coords - 800).sum(axis=1).argmin())
+    user.drag(result.coords[middle] + 32)
+    user.press("w", "d")
+    user.drag((400, 400), (900, 400), (900, 1000), (400, 1000))
+    user.press("q", "r")
+    user.drag((500, 500), (800, 900))
+    user.press("s", Key.Key_Delete)
+
+    patch, cluster, region, length = table(folder, "Findings")
+    assert (patch["Number"], patch["Tag"], patch["Comment"]) == (second, "diagnostic", "ok")
+    assert (cluster["Number"], cluster["Tag"]) == (result.subclusters[middle], "R&D")
+    box = [region[side] for side in ("Left", "Top", "Right", "Bottom")]
+    assert (box, region["Tag"]) == (pytest.approx([400, 400, 900, 1000], abs=3), "<i>fold")
+    assert (length["Length"], length["Unit"]) == (pytest.approx(250, abs=2), "µm")
+
+    ttis.save_result(make_result("normal_001", seed=1), folder / "normal_001.ttis")
+    user.open(folder, slides=folder.parent / "scans")
+    assert user.page.marks.findings.rows == user.page.canvas.sketch.marks("review") == []
+    assert f"earlier result, since recomputed, you entered: Patch {second}, diag" in user.words()
+
+
+def test_blinding_hides_everything_until_a_diagnosis_is_committed(user, folder):
+    (folder.parent / "scans" / "normal_002.tiff").unlink()
+    (folder / "tumor_002.ttis").write_bytes(b"cut")
+    secrets = (*SLIDES, ".tiff", ".ttis", "\xa0%", "Label:", "isagree", "Kept by", "for Tumour")
+    user.open(folder, blind=True)
+    for _ in SLIDES:
+        user.press(Key.Key_Return, Key.Key_Space, "h", "h", "v", "f", "m", "q")
+        user.drag((800, 800))
+        assert user.count(MARK) > 10_000
+        assert [user.count(VIEW_COLOURS[view]) for view in ("attention", "class")] == [0, 0]
+        assert len(user.viewer.layers) == 1
+        assert [secret for secret in secrets if secret in user.words()] == []
+        user.press(Key.Key_Right)
+    assert sorted(status for _, status in user.listed)[-2:] == [
+        "cannot be opened",
+        "slide not found",
+    ]
+
+    user.open(folder)  # with no word of blinding
+    assert user.name.startswith("Slide ")
+    user.press("1", "c")
+    assert [secret for secret in secrets if secret in user.words()] == []
+    user.press(Key.Key_Return, "2")
+    (answer,) = table(folder, "Answers")
+    assert (answer["Blinded diagnosis"], answer["Diagnosis"]) == ("Normal", "Tumour")
+    assert (answer["Blinded name"], answer["Blinded confidence"]) == (user.name, "low")
+    assert f"This is {answer['slide_id']}." in user.words()
+    assert user.count(VIEW_COLOURS["attention"]) > 1000
+    user.press(Key.Key_Left)
+    assert [secret for secret in secrets if secret in user.words()] == []
+
+
+def test_lost_slides_are_skipped_and_their_folder_is_asked_for_once(user, folder, monkeypatch):
+    (elsewhere := folder.parent / "elsewhere").mkdir()
+    shutil.move(folder.parent / "scans" / "normal_002.tiff", elsewhere)
+    (folder.parent / "scans" / "tumor_001.tiff").write_bytes(b"cut")
+    user.open(folder)
+    user.press(Key.Key_Right)
+    assert user.name == "tumor_002"
+    assert user.listed[1:3] == [
+        ("normal_002", "slide not found"),
+        ("tumor_001", "cannot be opened"),
+    ]
+    assert "tumor_001 was skipped" in user.page.notice.text()
+    monkeypatch.setattr(QFileDialog, "getExistingDirectory", lambda *_: str(elsewhere))
+    user.qtbot.mouseClick(user.page.list.find, LEFT)
+    user.open(folder)
+    user.press(Key.Key_Left)
+    assert (user.name, user.page.list.find.isVisible()) == ("normal_002", False)
+
+
+def test_text_survives_a_folder_that_cannot_be_written(user, folder, tmp_path, monkeypatch):
+    # Permissions do not bind root, but nobody can make a folder where a file is.
+    for blocked in (folder / "reviews", tmp_path / "data"):
+        blocked.touch()
+    user.open(folder)
+    assert "NOT SAVED" in user.page.trouble.text()
+    user.press("n", "h", "i", Key.Key_Return, Key.Key_Right, Key.Key_Left)
+    assert user.page.answer.note.toPlainText() == "hi"
+    with monkeypatch.context() as patch:
+        patch.setattr(QMessageBox, "warning", lambda *_: QMessageBox.StandardButton.Cancel)
+        assert not QWidget.close(user.window)
+
+    (tmp_path / "data").unlink()
+    user.open(folder)
+    assert str(tmp_path / "data") in user.page.trouble.text()
+    assert user.page.answer.note.toPlainText() == "hi"
+    (folder / "reviews").unlink()
+    user.qtbot.waitUntil(user.page.trouble.isHidden, timeout=20_000)
+    assert table(folder, "Answers")[0]["Note"] == "hi"
+    assert not list((tmp_path / "data").rglob("*.sqlite"))
+
+
+def test_two_windows_see_each_others_entries(reviewers, folder):
+    one, two = reviewers(), reviewers()
+    one.open(folder)
+    two.open(folder)
+    two.press(Key.Key_Right, "2")
+    one.qtbot.mouseClick(one.page.answer.diagnoses.buttons[0], LEFT)
+    both = [("normal_001", "Normal"), ("normal_002", "Tumour")]
+    assert one.listed[:2] == both
+    two.qtbot.waitUntil(lambda: two.listed[:2] == both, timeout=20_000)
+    assert [e.kind for e in Log(folder / "reviews", "Reviewer A").entries()].count("diagnosis") == 2
+
+
+def test_starred_fields_are_shown_without_names(user, folder):
+    user.open(folder)
+    for point in ((300, 400), (1200, 900)):
+        user.page.canvas.fly_to(point, 20)
+        user.press("s", Key.Key_Right)
+    user.qtbot.mouseClick(user.page.marks.meeting, LEFT)
+    user.settle()
+    assert user.window.isFullScreen()
+    for number, point in enumerate(((300, 400), (1200, 900)), start=1):
+        shown = user.words(only_visible=True).replace(str(user.viewer.status), "")
+        assert f"Field {number} of 2" in shown
+        assert "normal_" not in shown
+        assert user.page.canvas.scene.backdrop.size[0] == 2092 + 8 * number
+        np.testing.assert_allclose(user.page.canvas.visible_box().mean(axis=0), point, atol=1)
+        user.press("1", Key.Key_Right)
+    user.press(Key.Key_Escape)
+    assert (user.name, user.dock.isVisible(), user.window.isFullScreen()) == ("tumor_001", 1, 0)
+    assert user.page.list.progress.text() == "0 of 5 reviewed"
+
+
+def test_nothing_is_entered_beside_another_image_and_old_slides_are_freed(user, folder):
+    user.open(folder)
+    first = weakref.ref(user.page.review.desk.slide)
+    other = user.viewer.add_image(np.zeros((8, 8)))
+    user.settle()
+    user.press("1")
+    assert (list(user.viewer.layers), user.listed[0][1]) == ([other], "")
+    assert "Another image" in user.page.notice.text()
+    user.viewer.layers.remove(other)
+    user.settle()
+    user.press("1", Key.Key_Right, Key.Key_Right)
+    assert user.listed[0][1] == "Normal"
+    gc.collect()
+    assert first() is None
+    user.viewer.window.remove_dock_widget(user.dock)
+    assert len(user.viewer.layers) == 0
