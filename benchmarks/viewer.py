@@ -25,6 +25,7 @@ from benchmarks.measuring import Table, in_new_process, timed
 from benchmarks.runs import abmil
 from napari_ttis.gui.dock import dock_in
 from napari_ttis.io.checkpoints import save_model
+from napari_ttis.workspace.request import Request
 from napari_ttis.workspace.warm_up import start_warm_up
 
 WIDTH, HEIGHT, MPP = 100_000, 80_000, 0.25
@@ -107,7 +108,7 @@ def _show_large_result(slide: Path) -> Table:
     )
     ttis.save_result(ttis.run(bag, abmil(width=16)), saved := slide.with_suffix(".ttis"))
     window = Window()
-    seconds, _ = timed(lambda: (window.workspace.open_result(saved), window.draw()))
+    seconds, _ = timed(lambda: (window.workspace.files.open_paths(saved), window.draw()))
     assert [layer.visible for layer in window.viewer.layers] == [True, True]
     table = [
         {
@@ -154,8 +155,7 @@ def _drag_slider(slide: Path) -> Table:
     save_model(abmil(), model)
     window = Window()
     window.workspace.set_device("cpu")
-    window.workspace.open(slide, embeddings, model)
-    window.workspace.run()
+    window.workspace.files.open(Request(slide=slide, embeddings=embeddings, model=model, run=True))
     window.draw()
     shown: list[float] = []
     # A priority below the dock's, which sets the numbers, and above the canvas's.
@@ -167,7 +167,7 @@ def _drag_slider(slide: Path) -> Table:
             if still:
                 QTest.qWait(300)
             start = time.perf_counter()
-            window.dock.run_panel.ratio.setValue(percent)
+            window.dock.pages["Run"].run_panel.ratio.setValue(percent)
             window.draw()
             frames.append(time.perf_counter() - start)
             predictions.append(shown[-1] - start)

@@ -1,5 +1,6 @@
 """Synthetic slides, embeddings and checkpoints on disk."""
 
+import json
 from itertools import product
 from types import SimpleNamespace
 
@@ -82,3 +83,16 @@ def truncated(path, folder, share=0.6):
     data = path.read_bytes()
     copy.write_bytes(data[: int(len(data) * share)])
     return copy
+
+
+def write_geojson(path, left, top, side):
+    ring = [
+        [left, top],
+        [left + side, top],
+        [left + side, top + side],
+        [left, top + side],
+        [left, top],
+    ]
+    feature = {"type": "Feature", "geometry": {"type": "Polygon", "coordinates": [ring]}}
+    path.write_text(json.dumps(feature | {"properties": {"classification": {"name": "Tumour"}}}))
+    return path

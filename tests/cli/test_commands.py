@@ -130,7 +130,8 @@ def test_bad_arguments_give_one_line(command, case, tmp_path, monkeypatch):
         ([*run, twin], "would both be saved"),
         (["run", case.embeddings, "--out", twin], "Cannot create"),
         (["view", tmp_path / "absent.svs"], "does not exist"),
-        (["view", case.slide, "--run"], "--embeddings"),
+        (["view", "--run"], "--embeddings"),
+        (["view", case.slide, "--fix-coords", "rotate"], "cannot be read"),
         (["demo"], "no display"),
     ]:
         status, message = command(*arguments)

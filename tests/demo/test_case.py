@@ -7,6 +7,7 @@ from typing import NamedTuple
 import h5py
 import numpy as np
 import pytest
+import shapely
 import tifffile
 import torch
 from scipy import ndimage
@@ -17,6 +18,8 @@ from napari_ttis.demo.case import demo_case
 from napari_ttis.demo.embeddings import embed
 from napari_ttis.demo.training import train
 from napari_ttis.io.checkpoints import load_model
+from napari_ttis.workspace.inspection import Inspection
+from tests.driven import ran
 
 
 class Patches(NamedTuple):
@@ -193,3 +196,15 @@ def test_an_unusable_cache_gets_a_clear_message(tmp_path):
     (tmp_path / "taken").touch()
     with pytest.raises(InputError, match=r"Cannot create .*taken"):
         demo_case(folder=tmp_path / "taken")
+
+
+def test_excluding_the_tumour_focus_flips_the_prediction(case):
+    workspace = ran(case)
+    inspection = Inspection(workspace)
+    x, y, radius = case.tumour_focus
+    inspection.pick_region(shapely.Point(x, y).buffer(radius))
+    inspection.exclude()
+    result = workspace.settle()
+    assert 0 < len(result.excluded) < 0.05 * len(result.clusters)
+    assert result.class_names[result.original.probabilities.argmax()] == "Tumour"
+    assert result.class_names[result.probabilities.argmax()] != "Tumour"

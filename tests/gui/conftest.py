@@ -1,7 +1,10 @@
 import numpy as np
 import pytest
+from napari._qt.utils import QImg2array
 from npe2 import PluginManifest
-from qtpy.QtCore import QPoint, Qt
+from qtpy.QtCore import QPoint, QRect, Qt
+from qtpy.QtGui import QImage
+from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QDockWidget
 
 from napari_ttis.gui.dock import dock_in
@@ -14,7 +17,8 @@ class Window:
     def __init__(self, viewer, qtbot):
         self.viewer, self.qtbot = viewer, qtbot
         self.dock = dock_in(viewer)
-        self.workspace = self.dock.workspace
+        self.workspace, self.inspection = self.dock.workspace, self.dock.inspection
+        self.page, self.canvas = self.dock.pages["Run"], self.dock.link.canvas
         viewer.canvas.background_color_override = "white"
         for panel in self.dock.window().findChildren(QDockWidget):
             panel.setVisible(panel is self.dock.parentWidget())
@@ -26,8 +30,47 @@ class Window:
         return [layer.name for layer in self.viewer.layers]
 
     def settle(self):
-        self.qtbot.waitUntil(lambda: not self.workspace.jobs.busy, timeout=120_000)
-        self.qtbot.wait(20)
+        workers = self.workspace.jobs, self.dock.findings.jobs, self.dock.pages["Patches"].pictures
+        for _ in range(2):  # painting starts more work
+            self.qtbot.waitUntil(lambda: not any(w.busy for w in workers), timeout=120_000)
+            self.qtbot.wait(10)
+
+    def fits(self):
+        """Whether the page on show needs no scrolling, and is not cut off."""
+        page = self.dock.pages[self.dock.page]
+        return page.parentWidget().rect().contains(page.rect())
+
+    def turn_to(self, page):
+        self.dock.turn_to(page)
+        self.settle()
+        assert self.dock.pages[page].isVisible()
+        return self.dock.pages[page]
+
+    def press(self, key, modifier=Qt.KeyboardModifier.NoModifier):
+        self.canvas.widget.setFocus()
+        self.qtbot.keyClick(self.canvas.widget, key, modifier)
+        self.settle()
+
+    def drag(self, widget, *points, modifier=Qt.KeyboardModifier.NoModifier):
+        """Through the window, so that whatever lies on top gets it. One point is a click."""
+        window = self.dock.window()
+        path = [widget.mapTo(window, QPoint(*map(round, point))) for point in points]
+        QTest.mousePress(window.windowHandle(), Qt.MouseButton.LeftButton, modifier, path[0])
+        for point in path[1:]:
+            QTest.mouseMove(window.windowHandle(), point)
+        QTest.mouseRelease(window.windowHandle(), Qt.MouseButton.LeftButton, modifier, path[-1])
+        self.settle()
+
+    def middle(self, right=0, down=0):
+        return self.canvas.widget.width() // 2 + right, self.canvas.widget.height() // 2 + down
+
+    def picture(self, widget):
+        """The widget as it shows in the window, with whatever lies on top of it."""
+        self.viewer.screenshot(flash=False)
+        window = self.dock.window()
+        area = QRect(widget.mapTo(window, QPoint()), widget.size())
+        image = window.grab(area).toImage().convertToFormat(QImage.Format.Format_RGBA8888)
+        return QImg2array(image)[..., :3].astype(np.int16)
 
     def click(self, button):
         assert button.isVisible()
@@ -52,8 +95,8 @@ class Window:
 
     def run(self, case):
         for name in ("slide", "embeddings", "model"):
-            self.enter(getattr(self.dock.open_panel, name).text, getattr(case, name))
-        self.click(self.dock.run_panel.run)
+            self.enter(getattr(self.page.open_panel, name).text, getattr(case, name))
+        self.click(self.page.run_panel.run)
         assert self.dock.error.text() == ""
         return self.workspace.result
 
@@ -68,14 +111,14 @@ class Window:
 
     def hover(self, right=0, down=0):
         """Move the mouse to this offset from the canvas's middle; give the card's text."""
-        canvas = self.dock.link.canvas
+        canvas = self.canvas.widget
         self.qtbot.wait(30)  # napari throttles mouse moves
         self.qtbot.mouseMove(
             self.dock.window().windowHandle(),
             canvas.mapTo(self.dock.window(), canvas.rect().center() + QPoint(right, down)),
         )
         self.qtbot.wait(60)
-        card = self.dock.link.cards.hover
+        card = self.canvas.cards.hover
         return card.text() if card.isVisible() else None
 
 

@@ -1,3 +1,4 @@
+import shutil
 import threading
 import time
 
@@ -21,7 +22,7 @@ LAYERS = ["case.1.tiff", "TTIS overlay"]
 
 
 def assert_bars_show(window, expected):
-    bars = window.dock.result_panel.bars
+    bars = window.page.result_panel.bars
     shown = bars.shown_class.currentIndex()
     for name, prediction in {
         "blend": expected,
@@ -56,8 +57,8 @@ def endless_sampling(monkeypatch):
         monkeypatch.setattr(CpuBackend, "sample", sample)
         window.workspace.set_device("cpu")
         window.workspace.configure(clusters=2)
-        window.dock.run_panel.run.click()
-        bar = window.dock.run_panel.progress
+        window.page.run_panel.run.click()
+        bar = window.page.run_panel.progress.bar
         window.qtbot.waitUntil(lambda: bar.isVisible() and bar.text() == "Sampling…")
         return stopped
 
@@ -65,25 +66,24 @@ def endless_sampling(monkeypatch):
 
 
 def test_the_dock_shows_the_librarys_numbers_and_fits_a_laptop(window, case):
-    dock = window.dock
-    assert not dock.run_panel.run.isEnabled()
+    assert not window.page.run_panel.run.isEnabled()
     window.run(case)
     assert_bars_show(window, direct(case))
-    window.choose(dock.result_panel.bars.shown_class, "p(Class 1)")
+    window.choose(window.page.result_panel.bars.shown_class, "p(Class 1)")
     assert_bars_show(window, direct(case))
-    assert "64 px is inferred" in dock.notes.text()
-    assert "K = 6: 6 spatial clusters, 36 sub-clusters" in dock.result_panel.summary.text()
+    assert "64 px is inferred" in window.page.notes.text()
+    assert "K = 6: 6 spatial clusters, 36 sub-clusters" in window.page.result_panel.summary.text()
     assert window.layers == LAYERS
-    assert dock.verticalScrollBar().maximum() == dock.horizontalScrollBar().maximum() == 0
+    assert window.fits()
 
-    window.click(dock.run_panel.more)
-    dock.run_panel.numbers["clusters"].setValue(3)
-    dock.run_panel.numbers["seed"].setValue(5)
-    window.click(dock.run_panel.views["attention"])
-    assert dock.run_panel.run.text() == "Run with the new settings"
-    window.click(dock.run_panel.run)
+    window.click(window.page.run_panel.more)
+    window.page.run_panel.numbers["clusters"].setValue(3)
+    window.page.run_panel.numbers["seed"].setValue(5)
+    window.click(window.page.run_panel.views["attention"])
+    assert window.page.run_panel.run.text() == "Run with the new settings"
+    window.click(window.page.run_panel.run)
     assert_bars_show(window, direct(case, clusters=3, seed=5, views=["centroid", "class"]))
-    assert not dock.result_panel.bars.weights["attention"].isVisible()
+    assert not window.page.result_panel.bars.weights["attention"].isVisible()
     assert window.layers == LAYERS
 
 
@@ -91,7 +91,7 @@ def test_the_dock_shows_the_librarys_numbers_and_fits_a_laptop(window, case):
 def test_the_slider_redraws_and_predicts_live(window, case, zoom):
     window.run(case)
     window.look_at(800, 800, zoom)
-    first, slider = window.pixels(), window.dock.run_panel.ratio
+    first, slider = window.pixels(), window.page.run_panel.ratio
     for percent in range(31, 81):
         slider.setValue(percent)
     window.settle()
@@ -104,19 +104,19 @@ def test_the_slider_redraws_and_predicts_live(window, case, zoom):
 
 def test_each_overlay_draws_with_a_legend_and_one_key_hides_them(window, case):
     window.run(case)
-    legend, pictures = window.dock.link.cards.legend, {window.pixels().tobytes()}
+    legend, pictures = window.canvas.cards.legend, {window.pixels().tobytes()}
     assert "Kept by" in legend.text()
     for title, words in {
         "Spatial clusters": "Spatial clusters",
         "Sub-clusters": "Sub-clusters (36)",
-        "Attention": "Attention, percentile",
+        "Attention, percentile": "Attention, percentile",
         "Views that agree": "Chosen by",
     }.items():
-        window.choose(window.dock.result_panel.map, title)
+        window.choose(window.page.result_panel.map, title)
         assert legend.isVisible()
         assert words in legend.text()
         pictures.add(window.pixels().tobytes())
-    window.qtbot.keyClick(window.dock.link.canvas, Qt.Key.Key_H)
+    window.qtbot.keyClick(window.canvas.widget, Qt.Key.Key_H)
     assert not legend.isVisible()
     assert len(pictures | {window.pixels().tobytes()}) == 6
 
@@ -134,10 +134,10 @@ def test_hovering_tells_a_patchs_facts(window, case):
 def test_cancel_stops_the_run_and_keeps_the_last_result(window, case, endless_sampling):
     result = window.run(case)
     stopped = endless_sampling(window)
-    window.click(window.dock.run_panel.cancel)
+    window.click(window.page.run_panel.progress.cancel)
     assert stopped.is_set()
     assert window.workspace.result is result
-    assert window.dock.run_panel.run.isVisible()
+    assert window.page.run_panel.run.isVisible()
     assert not window.dock.error.isVisible()
 
 
@@ -155,15 +155,15 @@ def test_other_slides_and_deleted_layers_leave_nothing_stale(window, case, tmp_p
     first = window.pixels()
     for _ in range(2):
         window.hover(9, 9)  # with this, removing layers used to crash napari
-        window.click(window.dock.result_panel.side_by_side)
-        window.enter(window.dock.open_panel.slide.text, other.slide)
-        assert window.layers == ["other.tiff"]
-        assert not window.dock.result_panel.isVisible()
-        assert not window.dock.link.cards.legend.isVisible()
+        window.click(window.page.result_panel.side_by_side)
+        window.enter(window.page.open_panel.slide.text, other.slide)
+        assert window.layers == ["other.tiff", "TTIS overlay"]
+        assert not window.page.result_panel.isVisible()
+        assert "Kept by" not in window.canvas.cards.legend.text()
         assert window.hover() is None
         window.run(other)
         window.viewer.layers.clear()
-        window.click(window.dock.result_panel.side_by_side)
+        window.click(window.page.result_panel.side_by_side)
         window.run(case)
         assert window.layers == LAYERS
         np.testing.assert_array_equal(window.pixels(), first)
@@ -171,22 +171,24 @@ def test_other_slides_and_deleted_layers_leave_nothing_stale(window, case, tmp_p
 
 def test_bad_input_is_told_and_changes_nothing(window, case, tmp_path):
     window.run(case)
-    before, field = window.pixels(), window.dock.open_panel.embeddings.text
+    before, field = window.pixels(), window.page.open_panel.embeddings.text
     window.enter(field, truncated(case.embeddings, tmp_path))
     assert window.dock.error.isVisible()
     assert "cut.h5" in window.dock.error.text()
     assert field.text() == "case.1.h5"
     np.testing.assert_array_equal(window.pixels(), before)
-    window.click(window.dock.run_panel.run)
+    window.click(window.page.run_panel.run)
     assert not window.dock.error.isVisible()
 
 
 def test_a_damaged_tile_is_told_and_drawn_grey(window, tmp_path):
-    slide = write_case(tmp_path).slide
+    own = write_case(tmp_path)
+    own.embeddings.unlink()
+    slide = own.slide
     with tifffile.TiffFile(slide) as tiff, slide.open("r+b") as file:
         file.seek(tiff.pages[0].dataoffsets[0])
         file.write(b"damaged")
-    window.enter(window.dock.open_panel.slide.text, slide)
+    window.enter(window.page.open_panel.slide.text, slide)
     window.look_at(128, 128, 2)
     pixels = window.pixels()
     assert (pixels[len(pixels) // 2, pixels.shape[1] // 2] == 127).all()
@@ -195,12 +197,12 @@ def test_a_damaged_tile_is_told_and_drawn_grey(window, tmp_path):
 
 def test_class_names_stay_text(window, case):
     window.run(case)
-    window.enter(window.dock.open_panel.classes, "<b>a, <i>b, <u>c")
-    assert window.dock.open_panel.classes.text() == "0 = <b>a, 1 = <i>b, 2 = <u>c"
-    headline = window.dock.result_panel.headline
+    window.enter(window.page.open_panel.classes, "<b>a, <i>b, <u>c")
+    assert window.page.open_panel.classes.text() == "0 = <b>a, 1 = <i>b, 2 = <u>c"
+    headline = window.page.result_panel.headline
     assert headline.text().startswith("<")
     assert headline.textFormat() == Qt.TextFormat.PlainText
-    assert "&lt;b&gt;a" in window.dock.result_panel.bars.probabilities["blend"].toolTip()
+    assert "&lt;b&gt;a" in window.page.result_panel.bars.probabilities["blend"].toolTip()
 
 
 def test_model_options_are_set_in_the_dock(window, case, tmp_path):
@@ -219,22 +221,22 @@ def test_model_options_are_set_in_the_dock(window, case, tmp_path):
     torch.save(weights, path := tmp_path / "abmil.pt")
     own.model = path
     window.run(own)
-    assert "assumed" in window.dock.notes.text()
-    window.choose(window.dock.run_panel.options.boxes["act"], "gelu")
-    assert not window.dock.result_panel.isVisible()
-    window.click(window.dock.run_panel.run)
+    assert "assumed" in window.page.notes.text()
+    window.choose(window.page.run_panel.options.boxes["act"], "gelu")
+    assert not window.page.result_panel.isVisible()
+    window.click(window.page.run_panel.run)
     assert_bars_show(window, ttis.run(case.bag, ttis.load_model(path, options={"act": "gelu"})))
     assert window.workspace.result.model.options == {"act": "gelu"}
-    assert "assumed" not in window.dock.notes.text()
+    assert "assumed" not in window.page.notes.text()
 
 
 def test_a_saved_result_reopens_without_its_inputs(window, tmp_path):
     own = write_case(tmp_path)
     result = window.run(own)
     first = window.pixels()
-    window.click(window.dock.save)
+    window.click(window.page.save)
     dialog = window.dock.findChild(QFileDialog)
-    dialog.findChild(type(window.dock.open_panel.classes)).setText(str(tmp_path / "saved"))
+    dialog.findChild(type(window.page.open_panel.classes)).setText(str(tmp_path / "saved"))
     dialog.accept()
     window.settle()
     for path in (own.slide, own.embeddings, own.model):
@@ -245,16 +247,18 @@ def test_a_saved_result_reopens_without_its_inputs(window, tmp_path):
     # A notification can change the canvas's height by a pixel, so compare the colours' shares.
     np.testing.assert_allclose(window.pixels().mean(axis=(0, 1)), first.mean(axis=(0, 1)), atol=1)
     assert window.layers == LAYERS
-    assert not window.dock.run_panel.ratio.isEnabled()
-    assert "embeddings" in window.dock.run_panel.ratio_note.text()
+    assert not window.page.run_panel.ratio.isEnabled()
+    assert "embeddings" in window.page.run_panel.ratio_note.text()
 
 
-def test_readers_hand_files_to_the_dock(window, case):
-    window.viewer.open(case.embeddings, plugin="napari-ttis")
+def test_readers_hand_files_to_the_dock(window, case, tmp_path):
+    window.viewer.open(shutil.copy(case.embeddings, tmp_path), plugin="napari-ttis")
     window.settle()
-    window.click(window.dock.run_panel.run)
+    window.look_at(*(case.bag.coords[0] + 32), 4)
+    assert (window.pixels()[window.middle()[::-1]] < 220).all()  # a map of patches, before any run
+    window.click(window.page.run_panel.run)
     assert window.layers == ["No slide", "TTIS overlay"]
-    assert "no prediction" in window.dock.result_panel.headline.text()
+    assert "no prediction" in window.page.result_panel.headline.text()
     (layer,) = window.viewer.open(case.slide, plugin="napari-ttis")
     window.settle()
     assert window.layers == LAYERS
@@ -272,7 +276,7 @@ def test_files_dropped_on_the_canvas_open_together(window, case):
     QApplication.sendEvent(handle, QDragEnterEvent(point.toPoint(), *how))
     QApplication.sendEvent(handle, QDropEvent(point, *how))
     window.settle()
-    window.click(window.dock.run_panel.run)
+    window.click(window.page.run_panel.run)
     assert_bars_show(window, direct(case))
     assert window.layers == LAYERS
 

@@ -32,9 +32,9 @@ def marked(request, tmp_path_factory, case):
 
 
 def test_overlay_edges_meet_the_marks_at_every_zoom(window, marked):
-    window.dock.run_panel.ratio.setValue(100)
+    window.page.run_panel.ratio.setValue(100)
     window.run(marked)
-    panel = window.dock.result_panel
+    panel = window.page.result_panel
     assert window.viewer.canvas.overlays.scale_bar.visible
     for overlay in ("Nothing", "Sub-clusters"):
         window.choose(panel.map, overlay)
@@ -57,7 +57,7 @@ def test_overlay_edges_meet_the_marks_at_every_zoom(window, marked):
 
 
 def test_edges_and_hovering_are_exact_to_one_slide_pixel(window, marked):
-    window.dock.run_panel.ratio.setValue(100)
+    window.page.run_panel.ratio.setValue(100)
     window.run(marked)
     window.look_at(*(CORNERS[3] + SIDE), 16)
     pixels = window.pixels()
@@ -69,8 +69,8 @@ def test_edges_and_hovering_are_exact_to_one_slide_pixel(window, marked):
 
 def test_side_by_side_panels_are_linked_and_each_shows_its_view(window, case):
     result = window.run(case)
-    window.click(window.dock.result_panel.starts)
-    window.click(window.dock.result_panel.side_by_side)
+    window.click(window.page.result_panel.starts)
+    window.click(window.page.result_panel.side_by_side)
     titles = [layer.name for layer in window.viewer.layers if layer.name_overlay.visible]
     assert titles == ["Centroid view", "Attention view", "Class view"]
     chosen = np.array([np.isin(np.arange(400), view.indices) for view in result.views.values()]).T
@@ -82,9 +82,9 @@ def test_side_by_side_panels_are_linked_and_each_shows_its_view(window, case):
         for panel, colour in enumerate(VIEW_COLOURS.values()):
             top_edge = pixels[height // 2 - 96 + 6, width * (2 * panel + 1) // 6]
             assert (top_edge == colour).all() == pattern[panel]
-        assert not window.dock.link.cards.hover.isVisible()
+        assert not window.canvas.cards.hover.isVisible()
         assert window.hover(width // 3, sum(pattern)).startswith(f"Patch {row}\n")
-    window.click(window.dock.result_panel.side_by_side)
+    window.click(window.page.result_panel.side_by_side)
     assert window.layers == ["case.1.tiff", "TTIS overlay"]
     assert not window.viewer.canvas.grid.enabled
 
@@ -97,11 +97,11 @@ def test_the_real_clam_case_is_drawn_on_tissue(window, real_data):
             model=real_data / "checkpoints" / "clam_sb_official_demo_luad_lscc.pt",
         )
     )
-    assert window.dock.run_panel.ratio_text.text() == "30 % = 89"
-    assert window.dock.result_panel.bars.probabilities["all patches"].text() == "0.711"
+    assert window.page.run_panel.ratio_text.text() == "30 % = 89"
+    assert window.page.result_panel.bars.probabilities["all patches"].text() == "0.711"
     assert result.patch_size == 256
     shown = window.pixels()
-    window.click(window.dock.result_panel.hide_all)
+    window.click(window.page.result_panel.hide_all)
     bare = window.pixels()
     stained = np.ptp(bare, axis=2) > 12
     assert stained[(shown != bare).any(axis=2)].mean() > 0.8 > 2 * stained.mean()

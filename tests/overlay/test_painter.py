@@ -9,6 +9,7 @@ import napari_ttis as ttis
 from napari_ttis.overlay import captions, palettes
 from napari_ttis.overlay.maps import map_titles, patch_map, percentiles
 from napari_ttis.overlay.painter import Painter
+from napari_ttis.overlay.patch_facts import patch_at
 from napari_ttis.overlay.raster import Window
 from tests.cases import make_bag, make_model
 
@@ -102,7 +103,7 @@ def test_equal_attention_shares_a_rank():
 def test_a_point_finds_its_patch():
     result = replace(RESULT, coords=np.array([[100, 200], [132, 200]]))
     points = [(100, 200), (99.9, 200), (140, 230), (160, 230), (195.9, 263.9), (196, 230)]
-    assert [captions.patch_at(result, *point) for point in points] == [0, None, 0, 1, 1, None]
+    assert [patch_at(result, *point) for point in points] == [0, None, 0, 1, 1, None]
 
 
 def test_headline_and_disagreement():

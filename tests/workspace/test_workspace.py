@@ -1,6 +1,4 @@
-import queue
 import shutil
-import threading
 
 import numpy as np
 import pytest
@@ -8,40 +6,9 @@ import pytest
 import napari_ttis as ttis
 from napari_ttis.io.checkpoints import save_model
 from napari_ttis.workspace.class_names import parse_class_names
-from napari_ttis.workspace.state import Workspace
 from tests.cases import make_model
+from tests.driven import Driven, ran
 from tests.files import truncated, write_case, write_embeddings
-
-
-class Driven(Workspace):
-    """A workspace whose event loop the test turns by hand."""
-
-    def __init__(self):
-        self.posted, self.errors, self.stages, self.shown = queue.Queue(), [], set(), []
-        super().__init__(self.posted.put)
-        self.jobs.failed.connect(lambda message: self.errors.append(message))
-        self.jobs.progressed.connect(lambda name, done: self.stages.add(name))
-        self.changed.connect(lambda: self.shown.append(self.result))
-
-    def settle(self):
-        self.stages.clear()
-        while self.jobs.busy:
-            self.posted.get(timeout=120)()
-        return self.result
-
-    def let_the_job_finish_unseen(self):
-        for thread in threading.enumerate():
-            if thread.name == "ttis-job":
-                thread.join()
-
-
-def ran(case):
-    workspace = Driven()
-    workspace.open(case.model, case.embeddings, case.slide)
-    workspace.run()
-    workspace.settle()
-    assert workspace.errors == []
-    return workspace
 
 
 @pytest.fixture
@@ -67,7 +34,7 @@ def test_the_ratio_changes_without_clustering_or_scoring_again(workspace, case):
 def test_another_model_clears_the_result_but_reuses_its_clusters(workspace, tmp_path):
     first = workspace.result
     save_model(make_model(seed=1), tmp_path / "other.safetensors")
-    workspace.open_model(tmp_path / "other.safetensors")
+    workspace.open(tmp_path / "other.safetensors")
     assert workspace.settle() is None
     workspace.run()
     assert (workspace.settle().probabilities != first.probabilities).all()
@@ -88,7 +55,8 @@ def test_another_slide_drops_the_patches_and_the_run_under_way(workspace, tmp_pa
     workspace.configure(clusters=2)
     workspace.run()
     workspace.let_the_job_finish_unseen()
-    workspace.open_slide(write_case(tmp_path, "other", seed=1).slide)
+    (other := write_case(tmp_path, "other", seed=1)).embeddings.unlink()
+    workspace.open(other.slide)
     assert workspace.settle() is workspace.inputs.bag is None
     assert workspace.inputs.model is not None
     assert 2 not in {result.k for result in workspace.shown if result}
@@ -96,7 +64,8 @@ def test_another_slide_drops_the_patches_and_the_run_under_way(workspace, tmp_pa
 
 def test_embeddings_of_another_name_are_flagged(workspace, tmp_path):
     assert "belong together" not in " ".join(workspace.notes())
-    workspace.open_embeddings(write_case(tmp_path, "other", seed=1).embeddings)
+    (other := write_case(tmp_path, "other", seed=1)).slide.unlink()
+    workspace.open(other.embeddings)
     assert workspace.settle() is None
     assert "belong together" in " ".join(workspace.notes())
 
@@ -124,22 +93,22 @@ def test_bad_input_gives_one_message_and_leaves_everything_open(workspace, case,
 
 def test_class_names_are_remembered_for_the_checkpoint_wherever_it_lies(workspace, case, tmp_path):
     probabilities = workspace.result.probabilities
-    workspace.rename_classes("LUAD, LSCC, other")
+    workspace.files.rename_classes("LUAD, LSCC, other")
     assert workspace.settle().class_names == ("LUAD", "LSCC", "other")
     assert workspace.result.probabilities is probabilities
-    workspace.rename_classes("too, few")
+    workspace.files.rename_classes("too, few")
     assert workspace.settle().class_names == ("LUAD", "LSCC", "other")
     assert "3 classes" in workspace.errors.pop()
 
     later = Driven()
-    later.open_model(shutil.copy(case.model, tmp_path / "copy.safetensors"))
+    later.open(shutil.copy(case.model, tmp_path / "copy.safetensors"))
     later.settle()
     assert later.inputs.model.class_names == ("LUAD", "LSCC", "other")
     assert ttis.load_model(case.model).class_names[0] == "Class 0"
 
 
 def test_a_result_is_never_laid_on_a_slide_that_it_does_not_fit(tmp_path, case):
-    far = ttis.Bag(case.bag.features, case.bag.coords * 4, slide_id="case.1")
+    far = ttis.Bag(case.bag.features, case.bag.coords * 3, slide_id="case.1")
     ttis.save_result(ttis.run(far), tmp_path / "a.ttis")
     workspace = Driven()
     workspace.open(tmp_path / "a.ttis", case.slide)
@@ -151,7 +120,7 @@ def test_a_result_is_never_laid_on_a_slide_that_it_does_not_fit(tmp_path, case):
 
 
 def test_a_patch_size_set_by_hand_survives_saving(workspace, tmp_path):
-    workspace.set_patch_size(80)
+    workspace.files.set_patch_size(80)
     assert workspace.settle() is None
     workspace.run()
     workspace.save_result(tmp_path / "a.ttis")
@@ -186,7 +155,7 @@ def test_a_saved_result_opens_with_whatever_is_left_of_its_inputs(tmp_path, case
     np.testing.assert_array_equal(workspace.settle().probabilities, first.result.probabilities)
     assert ("thumbnail" in " ".join(workspace.notes())) == (lost == "slide")
     if lost in ("embeddings", "model"):
-        assert lost in workspace.why_ratio_is_fixed()
+        assert lost in workspace.why_fixed()
         workspace.open(case.embeddings, case.model)
     workspace.set_ratio(0.5)
     np.testing.assert_array_equal(

@@ -27,6 +27,10 @@ def view(
         Path | None, typer.Option(metavar="FILE", help="QuPath GeoJSON or ASAP XML.")
     ] = None,
     class_vectors: options.ClassVectorsFile = None,
+    aligned: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="The same patches, from the class vectors' encoder."),
+    ] = None,
     slides: options.SlideFolder = None,
     run: Annotated[bool, typer.Option("--run", help="Run TTIS at once.")] = False,
     screenshot: options.Screenshot = None,
@@ -43,6 +47,7 @@ def view(
         (model, "a model"),
         (annotations, "annotations"),
         (class_vectors, "class vectors"),
+        (aligned, "aligned embeddings"),
     ):
         if path is not None:
             existing_path(path, kind)
@@ -63,6 +68,7 @@ def view(
         model=model,
         annotations=annotations,
         vectors=class_vectors,
+        aligned=aligned,
         mpp=mpp,
         patch_size=patch_size,
         correction=parse_correction(fix_coords),

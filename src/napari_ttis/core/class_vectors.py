@@ -6,6 +6,17 @@ from napari_ttis.core.arrays import Floats
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
+class Aligned:
+    """What a second embedding file of one bag's patches says about them."""
+
+    similarity: Floats
+    """(N, C) cosines, in the rows of the bag."""
+    bag: str
+    """The `rows_id` of that bag."""
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
 class ClassVectors:
     vectors: Floats
     """(C, D)."""
@@ -14,3 +25,12 @@ class ClassVectors:
     """What they were made from, as it reads after "The class view starts from"."""
     encoder: str | None = None
     """The encoder in whose space they lie, if known."""
+    prompts: tuple[str, ...] = ()
+    """Each class's descriptions, one a line, if they were made from text."""
+    projection: Floats | None = None
+    """(stored width, D): takes this encoder's features, as tools store them, to its text space."""
+    aligned: Aligned | None = None
+    """Stands in for the bag's own embeddings, for one bag only."""
+
+    def name_of(self, index: int) -> str:
+        return self.names[index] if index < len(self.names) else f"class vector {index}"

@@ -12,11 +12,12 @@ from napari_ttis.core.backend import Backend
 from napari_ttis.core.bag import Bag, as_numbers
 from napari_ttis.core.batched.backend import BatchedBackend
 from napari_ttis.core.blending import entropy, view_weights
-from napari_ttis.core.class_scores import evidence_scores, similarity_scores
+from napari_ttis.core.class_scores import class_similarity, evidence_scores
 from napari_ttis.core.class_vectors import ClassVectors
 from napari_ttis.core.clustering import appearance_of, cluster
 from napari_ttis.core.cpu.backend import CpuBackend
 from napari_ttis.core.devices import CPU, choose_device, is_out_of_memory, on_device
+from napari_ttis.core.encoder_names import training_warning
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.groups import Groups
 from napari_ttis.core.inference import Inference, describe
@@ -92,7 +93,7 @@ class Analysis:
         if guidance is not None and not isinstance(guidance, ClassVectors):
             guidance = ClassVectors(vectors=as_numbers(guidance, "class vectors").astype(float))
         self._guidance: ClassVectors | None = guidance
-        self._similarity = guidance and similarity_scores(self._kept, guidance.vectors)
+        self._similarity, self._doubts = class_similarity(bag, guidance) if guidance else (None, ())
         self._fingerprint = bag.fingerprint()
         self.fell_back = False
         self._ready: tuple[torch.Tensor, Backend, Inference | None] | None = None
@@ -152,12 +153,10 @@ class Analysis:
             views, appearance = self._select(backend, groups, clusters, scores, budget, reuse)
         if self.fell_back:
             notes.append("The GPU ran out of memory, so this run finished on the CPU.")
-        encoders = {self._bag.encoder, self._guidance and self._guidance.encoder} - {None}
-        if "class" in views and len(encoders) > 1:
-            notes.append(
-                "The class vectors and the embeddings come from different encoders "
-                f"({' and '.join(sorted(map(str, encoders)))}), so their match may mean little."
-            )
+        if "class" in views:
+            notes += self._doubts
+        if inference and (warning := training_warning(inference.info.encoder, self._bag.encoder)):
+            notes.append(warning)
         if budget < len(groups):
             notes.append(
                 f"Each view keeps {budget:,} patches, fewer than the {len(groups):,} sub-clusters, "
@@ -200,6 +199,7 @@ class Analysis:
             correction=bag.correction,
             logit_shares=self._spread(inference.logit_shares, np.nan) if inference else None,
             class_vectors=self._guidance if "class" in views else None,
+            class_similarity=self._similarity if "class" in views else None,
         )
 
     def _prepared(
@@ -222,8 +222,11 @@ class Analysis:
         if inference is not None and inference.scores is not None:
             possible["attention"] = inference.scores
         if "class" in settings.views:
-            if self._guidance is not None:
-                possible["class"], class_source = self._similarity, self._guidance.source
+            if self._guidance is not None and self._similarity is not None:
+                possible["class"] = self._similarity[self._rows].max(axis=1)
+                class_source = self._guidance.source
+                if self._guidance.aligned is not None:
+                    class_source += ", matched with aligned embeddings"
             elif inference is not None and inference.patch_logits is not None:
                 possible["class"] = evidence_scores(inference.patch_logits)
                 class_source = "the model's own evidence"

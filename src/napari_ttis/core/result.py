@@ -1,13 +1,13 @@
 """What a run gives: plain arrays, which need no torch to be shown."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from napari_ttis.core.arrays import Array, Floats, Ints
 from napari_ttis.core.class_vectors import ClassVectors
 from napari_ttis.core.correction import Correction
-from napari_ttis.core.provenance import ModelInfo, SlideInfo, Source
+from napari_ttis.core.provenance import ModelInfo, SlideInfo, Source, same_content
 from napari_ttis.core.settings import Settings
 
 
@@ -15,6 +15,16 @@ from napari_ttis.core.settings import Settings
 class Prediction:
     probabilities: Floats
     """(C,) class probabilities."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Standing:
+    """What a fold's split file says of a slide."""
+
+    status: str
+    """One of "held out", "trained on" and "unknown"."""
+    fold: int
+    note: str
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -82,11 +92,29 @@ class Result:
     logit_shares: Floats | None = None
     """(N, C) terms that add up to the all-patches logits, if the model has such."""
     class_vectors: ClassVectors | None = None
+    class_similarity: Floats | None = None
+    """(N, class vectors) the cosines at whose highest the class view starts."""
     original: Prediction | None = None
     """The blend's prediction before any patch was excluded, if that was run."""
+    standing: Standing | None = None
+    """Whether the model has seen this slide, if its split was given. `notes` says so too."""
 
     def __repr__(self) -> str:
         return f"Result({self.slide_id!r}, {self.patches:,} patches, views={list(self.views)})"
+
+    def with_standing(self, standing: Standing | None) -> "Result":
+        if standing is None or self.standing is not None:
+            return self
+        return replace(self, standing=standing, notes=(standing.note, *self.notes))
+
+    def with_standing_of(self, earlier: "Result | None") -> "Result":
+        """A standing holds for any run of the same checkpoint on the same embeddings."""
+        if not (earlier and earlier.model and self.model):
+            return self
+        is_same = same_content(earlier.embeddings, self.embeddings) and same_content(
+            earlier.model.source, self.model.source
+        )
+        return self.with_standing(earlier.standing if is_same else None)
 
     @property
     def patches(self) -> int:

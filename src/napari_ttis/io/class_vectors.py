@@ -18,8 +18,12 @@ FORMAT_VERSION = 1
 def save_class_vectors(guidance: ClassVectors, path: PathLike) -> None:
     """Write class vectors, to guide the class view on other slides."""
     about = {"names": guidance.names, "source": guidance.source, "encoder": guidance.encoder}
+    about["prompts"] = guidance.prompts
     metadata = {"format": FORMAT, "format_version": str(FORMAT_VERSION), "about": json.dumps(about)}
-    content = save({"vectors": np.ascontiguousarray(guidance.vectors)}, metadata)
+    arrays = {"vectors": guidance.vectors, "projection": guidance.projection}
+    content = save(
+        {n: np.ascontiguousarray(a) for n, a in arrays.items() if a is not None}, metadata
+    )
     with written_atomically(Path(path).expanduser().absolute()) as scratch:
         scratch.write_bytes(content)
 
@@ -38,11 +42,14 @@ def load_class_vectors(path: PathLike) -> ClassVectors:
                     f"{FORMAT_VERSION}. Upgrade napari-ttis to open it."
                 )
             about = json.loads(metadata["about"])
+            has_projection = "projection" in opened.keys()  # noqa: SIM118, as it is no dict
             return ClassVectors(
                 vectors=opened.get_tensor("vectors"),
                 names=tuple(about["names"]),
                 source=about["source"],
                 encoder=about["encoder"],
+                prompts=tuple(about.get("prompts", ())),
+                projection=opened.get_tensor("projection") if has_projection else None,
             )
     except InputError:
         raise

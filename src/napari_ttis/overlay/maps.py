@@ -37,6 +37,9 @@ def map_titles(result: Result) -> dict[str, str]:
         titles["raw attention"] = f"{result.model.score_name}, raw"
     for index, name in enumerate(result.class_names if has_evidence(result) else ()):
         titles[f"evidence {index}"] = f"Evidence for {name}"
+    if result.class_similarity is not None and result.class_vectors is not None:
+        for index in range(result.class_similarity.shape[1]):
+            titles[f"similarity {index}"] = f"Similarity to {result.class_vectors.name_of(index)}"
     return titles | {"agreement": "Views that agree"}
 
 
@@ -45,6 +48,8 @@ def patch_map(result: Result, name: str) -> PatchMap:
     title = map_titles(result)[name]
     if name.startswith("evidence "):
         return _evidence(result, rows, title, int(name.split()[1]))
+    if name.startswith("similarity "):
+        return _similarity(result, rows, title, int(name.split()[1]))
     return _MAPS[name](result, rows, title)
 
 
@@ -107,6 +112,17 @@ def _evidence(result: Result, rows: Ints, title: str, class_index: int) -> Patch
         ramp_ends=(f"against ≤ −{limit:.2g}", f"≥ {limit:.2g} for"),
     )
     return PatchMap(rows, palettes.signed(values[rows] / limit), legend)
+
+
+def _similarity(result: Result, rows: Ints, title: str, class_index: int) -> PatchMap:
+    """Over its own range: an encoder's cosines with a text differ only in their second digit."""
+    assert result.class_similarity is not None
+    values = result.class_similarity[:, class_index]
+    rows = rows[np.argsort(values[rows], kind="stable")]
+    low, high = values[rows[[0, -1]]].tolist()
+    ramp = _listed(palettes.heat(np.linspace(0, 1, 64)))
+    legend = Legend(f"{title} (cosine)", ramp=ramp, ramp_ends=(f"{low:.3f}", f"{high:.3f}"))
+    return PatchMap(rows, palettes.heat((values[rows] - low) / ((high - low) or 1)), legend)
 
 
 def _agreement(result: Result, rows: Ints, title: str) -> PatchMap:

@@ -20,6 +20,7 @@ class Examples:
         self._source: Source | None = None
         self.rows: dict[str, Ints] = {}
         workspace.changed.connect(self._follow_bag, priority=10)
+        self._follow_bag()
 
     def mark(self, name: str, rows: Ints) -> None:
         """A patch is an example of one class only."""

@@ -90,7 +90,7 @@ class Files:
 
     def set_mpp(self, mpp: float | None) -> None:
         if (slide := self._workspace.inputs.slide) is not None:
-            self.open(Request(slide=slide.path, mpp=mpp, pair=False))
+            self.open(Request(slide=slide.path, mpp=mpp))
 
     def _step(self, request: Request, title: str, read: Callable[[Inputs], Inputs]) -> None:
         workspace = self._workspace

@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import napari_ttis as ttis
+from napari_ttis.analysis.aligned import with_aligned
 from napari_ttis.analysis.placement import MisfitError, placed
 from napari_ttis.core.bag import Bag
+from napari_ttis.core.class_scores import check_fit, fits
 from napari_ttis.core.class_vectors import ClassVectors
 from napari_ttis.core.correction import Correction
 from napari_ttis.core.errors import InputError
@@ -63,7 +65,21 @@ class Inputs:
         self, path: Path, size: float | None = None, correction: Correction | str | None = None
     ) -> "Inputs":
         bag = ttis.read_bag(path, slide=self.slide, patch_size=size, correction=correction)
-        return replace(self, bag=bag, given_size=size)._checked("close the model first")
+        guidance = self.guidance if self.guidance and fits(bag, self.guidance) else None
+        inputs = replace(self, bag=bag, given_size=size, guidance=guidance)
+        return inputs._checked("close the model first")
+
+    def with_guidance(self, guidance: ClassVectors | None, aligned: Path | None = None) -> "Inputs":
+        """`aligned` holds the bag's patches, embedded by the class vectors' own encoder."""
+        if guidance is None:
+            raise InputError("Aligned embeddings are matched with class vectors. Give those too.")
+        if self.bag is not None:
+            if aligned is not None:
+                guidance = with_aligned(
+                    guidance, self.bag, ttis.read_bag(aligned, slide=self.slide)
+                )
+            check_fit(self.bag, guidance)
+        return replace(self, guidance=guidance)
 
     def with_model(self, path: Path, choices: dict[str, Any] | None = None) -> "Inputs":
         """`choices` are `class_names` and `options`; by default, those last used with it."""

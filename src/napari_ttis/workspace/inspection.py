@@ -43,6 +43,7 @@ class Inspection:
         self._hotspots: list[Hotspot] | None = None
         # First, so that no widget sees the rows of one bag with the result of another.
         workspace.changed.connect(self._follow_result, priority=10)
+        self._follow_result()
 
     def look_at(self, row: int | None) -> None:
         self.focus = row

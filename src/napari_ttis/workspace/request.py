@@ -1,7 +1,7 @@
 """A request to open some files together."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -25,6 +25,7 @@ class Request:
     model: Path | None = None
     annotations: Path | None = None
     vectors: Path | None = None
+    aligned: Path | None = None
     mpp: float | None = None
     patch_size: float | None = None
     correction: Correction | str | None = None
@@ -45,8 +46,8 @@ class Request:
             yield "Reading the embeddings", partial(self._with_embeddings, self.embeddings)
         elif self.model:
             yield "Loading the model", partial(self._with_model, self.model)
-        if self.vectors:
-            yield "Reading the class vectors", partial(_with_vectors, self.vectors)
+        if self.vectors or self.aligned:
+            yield "Reading the class vectors", self._with_vectors
 
     def _with_slide(self, path: Path, inputs: Inputs) -> Inputs:
         if self.embeddings:
@@ -73,6 +74,6 @@ class Request:
             remember_model(inputs.model.info)
         return inputs
 
-
-def _with_vectors(path: Path, inputs: Inputs) -> Inputs:
-    return replace(inputs, guidance=ttis.load_class_vectors(path))
+    def _with_vectors(self, inputs: Inputs) -> Inputs:
+        guidance = ttis.load_class_vectors(self.vectors) if self.vectors else inputs.guidance
+        return inputs.with_guidance(guidance, self.aligned)

@@ -1,0 +1,115 @@
+import shutil
+
+import h5py
+import numpy as np
+import pytest
+
+import napari_ttis as ttis
+from tests.driven import Driven, ran
+from tests.files import write_case, write_embeddings, write_geojson
+
+
+def opened(*paths, **request):
+    workspace = Driven()
+    workspace.open(*paths, **request)
+    workspace.settle()
+    return workspace
+
+
+def answer(workspace, words):
+    workspace.files.answer(workspace.files.question.answers[words])
+    return workspace.settle()
+
+
+@pytest.mark.parametrize("first", ["slide", "embeddings"])
+def test_either_finds_the_other_and_the_annotations(tmp_path, first):
+    own = write_case(tmp_path)
+    drawn = write_geojson(tmp_path / "case.1.geojson", 100, 100, 200)
+    workspace = opened(**{first: getattr(own, first)}, run=True)
+    inputs = workspace.inputs
+    assert (inputs.slide.path, inputs.bag.source.path) == (own.slide, own.embeddings)
+    assert (inputs.annotations.path, workspace.result.patches) == (drawn, 400)
+
+
+def test_embeddings_of_the_next_case_bring_their_own_slide(case, tmp_path):
+    workspace, other = ran(case), write_case(tmp_path, "other", seed=1)
+    workspace.open(other.embeddings)
+    assert (workspace.settle(), workspace.inputs.slide.path) == (None, other.slide)
+
+
+def test_two_candidates_are_a_question(case, tmp_path):
+    slide = shutil.copy(case.slide, tmp_path)
+    for name in ("features_conch", "features_uni"):
+        (tmp_path / name).mkdir()
+        shutil.copy(case.embeddings, tmp_path / name)
+    workspace = opened(slide=tmp_path / case.slide.name, run=True)
+    assert (workspace.inputs.bag, str(workspace.inputs.slide.path)) == (None, slide)
+    first, second = workspace.files.question.answers
+    assert "conch" in first
+    assert answer(workspace, second).embeddings.path.parent.name == "features_uni"
+    assert workspace.files.question is None
+
+
+def test_patches_outside_the_slide_are_refused_until_the_offer_is_taken(case, tmp_path):
+    far = write_embeddings(tmp_path / "case.1.h5", case.bag.features, case.bag.coords * 4)
+    workspace = opened(slide=case.slide, embeddings=far, model=case.model, run=True)
+    assert "smaller copy" in workspace.errors.pop()
+    assert workspace.inputs.bag is None
+    result = answer(workspace, "Divide by 4")
+    np.testing.assert_array_equal(result.coords, case.bag.coords)
+    assert result.probabilities is not None
+
+    workspace.save_result(tmp_path / "a.ttis")
+    workspace.files.set_mpp(0.3)
+    assert workspace.settle().mpp == 0.3
+    np.testing.assert_array_equal(workspace.inputs.bag.coords, case.bag.coords)
+    later = opened(tmp_path / "a.ttis")
+    assert later.why_fixed() is None
+    assert "corrected on request" in " ".join(later.notes())
+
+
+def test_patches_in_a_corner_are_shown_with_a_warning_and_an_offer(case, tmp_path):
+    near = write_embeddings(tmp_path / "case.1.h5", case.bag.features, case.bag.coords // 4)
+    workspace = opened(slide=case.slide, embeddings=near, run=True)
+    assert "may be misplaced" in workspace.notes()[0]
+    assert workspace.result.patch_size == 16
+    np.testing.assert_array_equal(answer(workspace, "Multiply by 4").coords, case.bag.coords)
+    assert "misplaced" not in " ".join(workspace.notes())
+
+
+def test_a_result_made_without_its_slide_is_corrected_too(case, tmp_path):
+    ttis.save_result(
+        ttis.run(ttis.Bag(case.bag.features, case.bag.coords * 4)), tmp_path / "a.ttis"
+    )
+    workspace = opened(tmp_path / "a.ttis")
+    workspace.open(case.slide)
+    workspace.settle()
+    np.testing.assert_array_equal(answer(workspace, "Divide by 4").coords, case.bag.coords)
+
+
+def test_positions_in_microns_follow_the_scale_that_is_typed(tmp_path):
+    own = write_case(tmp_path, mpp=None)
+    write_embeddings(own.embeddings, own.bag.features, own.bag.coords * 0.25)
+    with h5py.File(own.embeddings, "a") as file:
+        file.move("features", "feats")
+        file.attrs.update(unit="um", tile_size_um=16.0)
+    workspace = opened(own.slide)
+    assert "does not state its µm/px" in workspace.errors.pop()
+    workspace.files.set_mpp(0.25)
+    workspace.settle()
+    np.testing.assert_array_equal(workspace.inputs.bag.coords, own.bag.coords)
+    assert workspace.inputs.bag.patch_size == 64
+    assert "typed in" in " ".join(workspace.notes())
+
+
+def test_annotations_stay_with_their_slide(case, tmp_path):
+    workspace = ran(case)
+    workspace.open(write_geojson(tmp_path / "far.geojson", 9000, 100, 50))
+    workspace.settle()
+    assert "lie outside" in workspace.errors.pop()
+    workspace.open(write_geojson(tmp_path / "near.geojson", 100, 100, 50))
+    assert workspace.settle() is not None
+    assert len(workspace.inputs.annotations.regions) == 1
+    workspace.open(write_case(tmp_path, "other", seed=1).slide)
+    workspace.settle()
+    assert workspace.inputs.annotations is None
