@@ -10,12 +10,14 @@ from xml.etree import ElementTree
 import matplotlib
 import numpy as np
 import pytest
+import shapely
 from PIL import Image
 
 import napari_ttis as ttis
 from napari_ttis.core.progress import stage
 from napari_ttis.figures.figure import lay_out
 from napari_ttis.figures.options import FigureOptions
+from napari_ttis.io.annotations import Annotations, Region
 from tests.figures.figure_cases import FIVE_CLASSES, make_subject
 
 NAME = "Zoë <b>$x^2$ =1 & 50%"
@@ -54,6 +56,16 @@ def test_svg_text_is_text_as_typed(subject, tmp_path):
     width = ElementTree.parse(path).getroot().get("width")
     assert float(width.removesuffix("pt")) == pytest.approx(180 / 25.4 * 72)
     assert min(float(re.search(r"([\d.]+)px", t.get("style"))[1]) for t in svg_texts(path)) == 6
+
+
+def test_an_svg_clips_outlines_to_their_panel_and_not_away(subject, tmp_path):
+    regions = (Region("Tumour", shapely.box(-500, 400, 900, 900)),)
+    annotated = replace(subject, annotations=Annotations(subject.slide.path, regions))
+    lay_out([annotated], replace(SMALL, panels=("annotations",))).save(path := tmp_path / "a.svg")
+    tree = ElementTree.parse(path)
+    clip, picture = tree.find(".//{*}clipPath/{*}rect"), tree.find(".//{*}image")
+    for side in ("x", "width", "height"):
+        assert float(clip.get(side)) == pytest.approx(float(picture.get(side)), abs=0.5)
 
 
 def test_control_characters_do_not_spoil_an_svg(subject, tmp_path):

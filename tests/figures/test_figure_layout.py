@@ -145,6 +145,20 @@ def test_many_classes_and_clusters(tmp_path):
     assert names[subject.result.probabilities.argmax()] in words
 
 
+def test_a_budget_below_the_number_of_subclusters(tmp_path):
+    subject = make_subject(tmp_path, settings=ttis.Settings(ratio=0.01))
+    figure = lay_out([subject], FigureOptions(panels=("patches",)))
+    assert sum(isinstance(mark, Picture) for mark in figure.page.marks) == 3 * subject.result.budget
+    assert f"starting patch in {subject.result.budget} sub-clusters" in figure.caption
+
+
+def test_hiding_a_short_name_spares_the_numbers_in_notes(shaped):
+    result = replace(shaped("tiny").result, slide_id="64", notes=("Patch size 64 px is inferred.",))
+    figure = lay_out([Subject(result)], FigureOptions(hide_names=True))
+    assert figure.caption.startswith("Test-Time Instance Selection (TTIS) on one slide.")
+    assert figure.caption.endswith("Patch size 64 px is inferred.")
+
+
 def test_results_that_lack_something_show_the_rest(tmp_path):
     def titles(subject):
         page = lay_out([subject], FigureOptions()).page

@@ -9,7 +9,7 @@ from PIL import Image
 from scipy import ndimage
 
 import napari_ttis as ttis
-from napari_ttis.analysis.galleries import kept
+from napari_ttis.analysis import galleries
 from napari_ttis.figures.figure import lay_out
 from napari_ttis.figures.options import FigureOptions
 from napari_ttis.figures.page import Picture
@@ -127,6 +127,14 @@ def test_annotations_lie_on_what_they_outline(subject, drawn):
     assert "Far" not in texts(figure.page)
 
 
+def test_many_annotations_are_all_drawn_and_not_joined(subject, drawn):
+    corners = np.indices((30, 20)).reshape(2, -1).T * 100 + (700, 500)
+    regions = tuple(Region("Gland", shapely.box(x, y, x + 50, y + 50)) for x, y in corners)
+    annotated = replace(subject, annotations=Annotations(subject.slide.path, regions))
+    _, (panel,) = drawn(annotated, panels=("annotations",))
+    assert ndimage.label(near(panel, ANNOTATION), np.ones((3, 3)))[1] == 600
+
+
 def test_excluded_patches_are_hatched(tmp_path, drawn):
     whole = make_subject(tmp_path, (40, 30)).result
     keep = np.flatnonzero(whole.coords[:, 0] >= 333 + 10 * SIDE)
@@ -154,8 +162,27 @@ def test_sheets_show_the_right_patches(tmp_path, drawn, options):
     if options.get("sheet") == "cluster":
         assert (np.diff(result.clusters[rows]) >= 0).all()
         assert set(result.clusters[rows]) == set(range(result.k))
+    elif options:
+        assert rows == galleries.kept(result, "centroid")[: len(rows)].tolist()
     else:
-        assert rows == kept(result, "centroid")[: len(rows)].tolist()
+        assert set(rows) <= set(result.views["centroid"].starts)
+
+
+def test_a_strip_has_one_subcluster_a_column_and_starts_with_the_most_attended(
+    subject, monkeypatch
+):
+    asked = []
+    monkeypatch.setattr(galleries, "patch_image", lambda _, __, row, side: asked.append(row))
+    for mark in lay_out([subject], FigureOptions(panels=("patches",))).page.marks:
+        if isinstance(mark, Picture):
+            mark.pixels(8, 8, 50)
+    result, rows = subject.result, np.reshape(asked, (3, -1))
+    assert (result.subclusters[rows] == result.subclusters[rows[0]]).all()
+    assert len(set(result.subclusters[rows[0]])) == rows.shape[1] > 10
+    assert rows[1, 0] == result.attention.argmax()
+    assert all(
+        set(own) <= set(v.indices) for own, v in zip(rows, result.views.values(), strict=True)
+    )
 
 
 def test_clusters_are_numbered_on_themselves(subject):

@@ -1,7 +1,5 @@
 """A suggested caption: what each panel shows, and how the result was made."""
 
-import re
-
 from napari_ttis.core.result import Result
 from napari_ttis.figures.crops import extent_of
 from napari_ttis.figures.lettering import printable
@@ -93,8 +91,10 @@ def _settings(result: Result) -> str:
 
 
 def _nameless(text: str, subject: Subject) -> str:
-    names = {subject.result.slide_id: "this slide"} | dict.fromkeys(
-        (name for path in subject.files for name in (str(path), path.name)), "the file"
-    )
-    whole_words = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
-    return re.sub(rf"(?<![^\W_])(?:{whole_words})(?![^\W_])", lambda found: names[found[0]], text)
+    names = {name: "the file" for path in subject.files for name in (str(path), path.name)}
+    # An id like "12" or "slide" would match a note's own numbers and words.
+    if len(slide_id := subject.result.slide_id) > len("slide"):
+        names[slide_id] = "this slide"
+    for name in sorted(names, key=len, reverse=True):
+        text = text.replace(name, names[name])
+    return text

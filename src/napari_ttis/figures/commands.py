@@ -32,7 +32,9 @@ class Entry:
         """A file that is gone, or holds another result by now, does not count."""
         with suppress(InputError):
             if file is not None and _is_same(saved := load_result(file), subject.result):
-                return cls(subject, file.absolute(), saved.slide and saved.slide.source.path)
+                return cls(
+                    subject, file.absolute(), saved.slide.source.path if saved.slide else None
+                )
         return cls(subject)
 
     @property

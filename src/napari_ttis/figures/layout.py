@@ -19,6 +19,10 @@ _TALLEST_GRID = 140.0
 """In mm, on a page no wider than that by a quarter. Wider pages get taller grids."""
 _SHEET_SHARE = 0.55
 _BELOW_PANEL = 2.2
+_NARROWEST_WEIGHTS = 28.0
+
+_Row = list[tuple[Cell, float]]
+"""Panels, each with its width."""
 
 
 class _Shape(NamedTuple):
@@ -101,7 +105,7 @@ class Layout:
         )
         shown = min(width, shape.tallest * wanted.width / wanted.height)
         places = shape.columns * math.ceil(len(self._grid) / shape.columns)
-        return shown * math.sqrt(shown / width * len(self._grid) / places)
+        return shown * math.sqrt(shown / width) * (len(self._grid) / places) ** 2
 
     def _drawn(self, shape: _Shape) -> Page:
         page, top = Page(self._options.width), _MARGIN
@@ -132,7 +136,7 @@ class Layout:
         is_first = panel == self._slide_panels[0]
         return self._maps[subject].cell(layers_of(panel, subject), width, tallest, is_first)
 
-    def _wide_rows(self, subject: Subject) -> list[list[tuple[Cell, float]]]:
+    def _wide_rows(self, subject: Subject) -> list[_Row]:
         width, options, rows = self._width, self._options, []
         if not why_not(PATCHES, subject):
             if options.sheet:
@@ -141,11 +145,16 @@ class Layout:
                 rows.append([(sheets.sheet(subject, options.sheet, width, tallest), width)])
             elif self._has_strips:
                 rows.append([(sheets.strips(subject, width), width)])
-        narrow = max(self._cell_width(3), 28)
-        if len(self._bars) == 2 and width - narrow - GAP >= 45:
-            widths = {"weights": narrow, "predictions": width - narrow - GAP}
-            return [*rows, [(self._cell(subject, p, w, 0), w) for p, w in widths.items()]]
-        return rows + [[(self._cell(subject, panel, width, 0), width)] for panel in self._bars]
+        return rows + self._bar_rows(subject)
+
+    def _bar_rows(self, subject: Subject) -> list[_Row]:
+        """Side by side, unless many classes make that the taller."""
+        whole, narrow = self._width, max(self._cell_width(3), _NARROWEST_WEIGHTS)
+        choices = [[[(self._cell(subject, panel, whole, 0), whole)] for panel in self._bars]]
+        if len(self._bars) == 2:
+            widths = {"weights": narrow, "predictions": whole - narrow - GAP}
+            choices.append([[(self._cell(subject, p, w, 0), w) for p, w in widths.items()]])
+        return min(choices, key=lambda rows: sum(self._row(Page(whole), 0, row) for row in rows))
 
     def _heading(self, page: Page, top: float, index: int) -> float:
         result = self._subjects[index].result
@@ -157,7 +166,7 @@ class Layout:
             sentence = f"{result.model.architecture}, {result.model.name}: {sentence}"
         return page.heading(_MARGIN, top, self._width, self._names[index], sentence, self._is_rows)
 
-    def _row(self, page: Page, top: float, cells: list[tuple[Cell, float]]) -> float:
+    def _row(self, page: Page, top: float, cells: _Row) -> float:
         """Pictures start level with each other, however long their titles."""
         lefts = [_MARGIN + sum(width + GAP for _, width in cells[:i]) for i in range(len(cells))]
         start = top

@@ -128,14 +128,15 @@ class MapPanels:
         tissue = self._tissue(crop, columns, rows, dpi)
         if not (layers.map or layers.views):
             return tissue
-        if not self._is_outlined(layers, crop):
+        is_sheer = (layers.map or "").startswith(("clusters", "evidence"))
+        if not (is_sheer or self._is_outlined(layers, crop)):
             tissue = (tissue * np.float32(1 - _FADE) + 255 * _FADE).astype(np.uint8)
         painter = Painter(
             self._result,
             self._map(layers.map) if layers.map else None,
             layers.views,
             starts=self._shows_starts(crop),
-            opacity=_SHEER if (layers.map or "").startswith(("clusters", "evidence")) else 1,
+            opacity=_SHEER if is_sheer else 1,
             outlined=self._is_outlined(layers, crop),
         )
         return crop.overlaid(tissue, painter, self._patch_size, dpi)

@@ -16,6 +16,7 @@ from napari_ttis.overlay.palettes import ANNOTATION, WHITE
 
 _COLOURS = (ANNOTATION, (0, 235, 255), (255, 70, 50), WHITE)
 _STYLES = [(colour, dashes) for dashes, colour in product([(), (0.7, 0.5)], _COLOURS)]
+_RINGS_A_LINE = 500
 _FINEST = 0.02
 """In mm: detail below this would only swell the file."""
 
@@ -23,10 +24,10 @@ _FINEST = 0.02
 class Outlines:
     def __init__(self, annotations: Annotations | None) -> None:
         self._regions = annotations.regions if annotations else ()
-        self._lines = lru_cache(1)(self._lines_in)
+        self._lines = lru_cache(4)(self._lines_in)
 
     def keys(self, crop: Crop) -> list[Stroke | Swatch]:
-        return [*self._shown(crop)] or [Swatch("no annotation lies here", None)]
+        return [*self._lines(crop)] or [Swatch("no annotation lies here", None)]
 
     def marks(self, crop: Crop, box: Box) -> list[Outline]:
         return [
@@ -63,5 +64,8 @@ class Outlines:
                 shapely.get_rings(shapely.get_parts(shapes)), _FINEST * crop.scale
             )
             points, owners = shapely.get_coordinates(rings, return_index=True)
-            lines[stroke] = np.split(points, np.flatnonzero(np.diff(owners)) + 1)
+            # NaN lifts the pen, so that many rings can go as one line, which is far quicker.
+            ends = np.flatnonzero(np.diff(owners)) + 1
+            cuts = (ends + np.arange(len(ends)))[_RINGS_A_LINE::_RINGS_A_LINE]
+            lines[stroke] = np.split(np.insert(points, ends, np.nan, axis=0), cuts)
         return lines

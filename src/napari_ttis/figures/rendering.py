@@ -92,7 +92,8 @@ def as_matplotlib(page: Page, dpi: float, inches: tuple[float, float]) -> Figure
             report(index / len(page.marks))
             pictures[index] = _Raster(mark, dpi)
     with matplotlib_in_hand():
-        figure = Figure(inches, dpi, facecolor="white", frameon=True, layout="none")
+        figure = Figure(inches, dpi, facecolor="white", frameon=True)
+        figure.set_layout_engine("none")
         to_inches = Affine2D().scale(1 / MM_PER_INCH, -1 / MM_PER_INCH).translate(0, inches[1])
         transform = to_inches + figure.dpi_scale_trans
         for index, mark in enumerate(page.marks):
@@ -152,13 +153,8 @@ def _artist(mark: Text | Block | Outline, transform: Transform) -> Artist:
         linewidths=mark.width / MM_PER_POINT,
         linestyles=[(0, dashes)] if dashes else "solid",
         joinstyle="round",
-        clip_box=TransformedBbox(Bbox.from_bounds(*_flipped(mark)), transform),
+        clip_box=TransformedBbox(Bbox.from_bounds(*mark.clip), transform),
     )
-
-
-def _flipped(mark: Outline) -> tuple[float, float, float, float]:
-    """A clip box must come out with a positive height, and the page's y points down."""
-    return mark.clip.left, mark.clip.bottom, mark.clip.width, -mark.clip.height
 
 
 def _rgb(colour: Colour | None) -> str:

@@ -26,12 +26,25 @@ class Group(NamedTuple):
 
 
 def strips(subject: Subject, width: float) -> Cell:
-    groups = _by_view(subject.result)
-    description = "The first patches that each view chose, from the largest sub-clusters"
-    side = min(_SIDE, width / 8)
-    return Cell(
-        "Patches of each view", description, partial(_draw, subject, groups, width, side, 1, 1)
+    """A column is one sub-cluster, so that it shows how the views differ on the same tissue."""
+    result, side = subject.result, min(_SIDE, width / 8)
+    groups = _by_view(result)
+    across = _across(width - _indent(groups), side)
+    varied = _varied_subclusters(result, across)
+    for index, view in enumerate(result.views.values()):
+        first, rest = view.starts[varied], groups[index].rows
+        groups[index] = groups[index]._replace(
+            rows=np.concatenate([first, rest[~np.isin(rest, first)]])
+        )
+    description = (
+        f"Each view's starting patch in {len(varied)} sub-cluster{'s' * (len(varied) != 1)}"
     )
+    if len(varied) > 1:
+        description += ", one a column, picked to span the kinds of tissue"
+    if len(varied) < min(across, len(groups[0].rows)):
+        description += ", and then its next choices"
+    draw = partial(_draw, subject, groups, width, side, 1, 1)
+    return Cell("Patches of each view", description, draw)
 
 
 def sheet(subject: Subject, by: str, width: float, tallest: float) -> Cell:
@@ -52,6 +65,31 @@ def sheet(subject: Subject, by: str, width: float, tallest: float) -> Cell:
         )
     draw = partial(_draw, subject, groups, width, side, columns, lines)
     return Cell(f"Patches by {by}", description, draw)
+
+
+def _varied_subclusters(result: Result, count: int) -> list[int]:
+    """The most attended first, and then each time the one both large and unlike those before.
+
+    The largest alone would show fat and muscle many times over, and never a small tumour.
+    """
+    is_open = np.logical_and.reduce([np.isin(v.starts, v.indices) for v in result.views.values()])
+    sizes = np.bincount(result.subclusters[result.subclusters >= 0])
+    merit, unlikeness, chosen = sizes, np.full(len(sizes), np.inf), list[int]()
+    if result.attention is not None:
+        merit = sizes + sizes.max() * (
+            np.arange(len(sizes)) == result.subclusters[np.nanargmax(result.attention)]
+        )
+    while is_open.any() and len(chosen) < count:
+        chosen.append(best := int(np.where(is_open, merit, -1).argmax()))
+        is_open[best] = False
+        gaps = np.square(result.appearance - result.appearance[best]).sum(axis=1)
+        unlikeness = np.minimum(unlikeness, gaps)
+        merit = sizes * unlikeness
+    return chosen
+
+
+def _across(width: float, largest: float) -> int:
+    return math.ceil((width + _BETWEEN) / (largest + _BETWEEN))
 
 
 def _by_view(result: Result) -> list[Group]:
@@ -101,7 +139,7 @@ def _draw(
 ) -> float:
     indent, stride = _indent(groups), (width + GAP) / columns
     room = stride - GAP - indent + _BETWEEN
-    across = math.ceil(room / (largest + _BETWEEN))
+    across = _across(room - _BETWEEN, largest)
     pitch = room / across
     side, down, bottom = pitch - _BETWEEN, math.ceil(len(groups) / columns), top
     for column in range(columns):

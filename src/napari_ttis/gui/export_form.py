@@ -69,7 +69,6 @@ class ExportForm(QWidget):
         self.full_resolution.setChecked(bool(region and region[2] * region[3] <= _EASY_PIXELS))
         self.hide_names = QCheckBox("Hide slide names")
         self._rows = row(self.add, self.remove, stretch=[0])
-        self._size = row(self.preset, self.page_width, stretch=[0])
 
         self._form = form_in(self)
         for name, field, tip in (
@@ -78,7 +77,8 @@ class ExportForm(QWidget):
             ("Layout", self.layouts, ""),
             ("Panels", self.panels, "Tick the panels to show, and drag them into order."),
             ("Compare", self._rows, "Add saved results of other slides or models, a row each."),
-            ("Width", self._size, "The width in print."),
+            ("Size", self.preset, "The usual widths of journals."),
+            ("Width", self.page_width, "The width in print."),
             ("Max. height", self.max_height, "Panels shrink to stay within this."),
             ("Resolution", self.dpi, "Of the pictures. Most journals ask for 300 dpi."),
             ("", self.full_resolution, "Raise the dpi until the region loses no pixel."),
@@ -171,7 +171,14 @@ class ExportForm(QWidget):
 
     def _show_fields(self) -> None:
         is_figure, is_report = self.suffix in FORMATS, self.suffix == ".html"
-        figure_only = (self.layouts, self.panels, self._size, self.max_height, self.dpi)
+        figure_only = (
+            self.layouts,
+            self.panels,
+            self.preset,
+            self.page_width,
+            self.max_height,
+            self.dpi,
+        )
         for field, is_shown in {
             **dict.fromkeys(figure_only, is_figure),
             **dict.fromkeys((self._rows, self.hide_names), is_figure or is_report),
@@ -193,6 +200,5 @@ def _spin(name: str, value: float, unit: str) -> QSpinBox:
     box = QSpinBox(suffix=unit, keyboardTracking=False)
     box.setRange(*BOUNDS[name])
     box.setValue(round(value))
-    box.setStyleSheet(f"min-width: {box.fontMetrics().horizontalAdvance('2000 mm') + 36}px")
     box.setAlignment(Qt.AlignmentFlag.AlignCenter)
     return box
