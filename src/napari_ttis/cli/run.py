@@ -4,10 +4,11 @@ from typing import Annotated, Any
 import typer
 
 import napari_ttis as ttis
-from napari_ttis.cli import options
+from napari_ttis.cli import cluster_options, options
 from napari_ttis.core.settings import SETTINGS, Settings
 
 _DEFAULTS = Settings()
+_INTERRUPTED = 130
 
 
 def _setting(name: str, *flags: str, metavar: str) -> Any:
@@ -22,7 +23,18 @@ def run(
     out: Annotated[
         Path, typer.Option(metavar="DIR", help="Where the results and predictions.csv go.")
     ],
-    model: options.ModelFile = None,
+    model: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="A trained MIL checkpoint or, with --splits, a folder of folds."
+        ),
+    ] = None,
+    splits: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR", help="The folds' split files, to use each slide's held-out fold."
+        ),
+    ] = None,
     slides: options.SlideFolder = None,
     class_names: options.ClassNames = None,
     option: options.ModelOptions = None,
@@ -40,8 +52,10 @@ def run(
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Replace results that another model made.")
     ] = False,
+    workers: cluster_options.WorkerCount = None,
+    scheduler: cluster_options.Scheduler = None,
 ) -> None:
-    """Run TTIS without a window, and save one result per slide."""
+    """Run TTIS without a window, and save one result per slide. A second run resumes."""
     settings = Settings(
         clusters=clusters,
         ratio=ratio,
@@ -52,32 +66,47 @@ def run(
     )
     choices = options.model_choices(model, class_names, option)
 
-    from napari_ttis.analysis.placement import parse_correction
-    from napari_ttis.cohort.batch import Batch, embedding_files
-    from napari_ttis.overlay.captions import headline
-
     if mpp is not None and slides is None:
         raise ttis.InputError("--mpp describes the slides. Give their folder with --slides.")
-    files = embedding_files(embeddings)
-    batch = Batch(
-        out=out,
-        model=ttis.load_model(model, **choices) if model else None,
+    if splits is not None and model is None:
+        raise ttis.InputError("--splits describes a model's training. Give the model with --model.")
+    if splits is None and model is not None and model.is_dir():
+        raise ttis.InputError(
+            f"{model} is a folder. Name one checkpoint, or give the split files with --splits."
+        )
+
+    from napari_ttis.cohort.workers import Workers
+
+    pool = Workers(workers, scheduler, device)
+
+    from napari_ttis.analysis.placement import parse_correction
+    from napari_ttis.cli.run_log import RunLog
+    from napari_ttis.cohort.batch import Batch, Recipe, embedding_files, models_of
+    from napari_ttis.cohort.folds import read_folds
+    from napari_ttis.core.devices import choose_device
+
+    if not pool.is_remote:
+        choose_device(device)
+    folds = read_folds(model, splits) if model and splits else None
+    recipe = Recipe(
+        models=models_of(folds or model, choices),
         settings=settings,
         device=device,
-        slides=slides,
         patch_size=patch_size,
         mpp=mpp,
         correction=parse_correction(fix_coords),
         guidance=ttis.load_class_vectors(class_vectors) if class_vectors else None,
         overwrite=overwrite,
     )
-    failures = 0
-    for slide_id, outcome in batch.run(files):
-        if isinstance(outcome, ttis.InputError):
-            failures += 1
-            typer.echo(f"Error: {slide_id}: {outcome}", err=True)
-        else:
-            sentence = headline(outcome).replace("\xa0", " ")
-            typer.echo("\n  ".join([f"{slide_id}: {sentence}", *outcome.notes]))
-    if failures:
+    files = embedding_files(embeddings)
+    batch = Batch(files, out, recipe, slides=slides, folds=folds)
+    log = RunLog(len(files), batch)
+    try:
+        with log.progress:
+            batch.run(pool, log.tell)
+    except KeyboardInterrupt:
+        log.stopped()
+        raise typer.Exit(_INTERRUPTED) from None
+    log.finished(out)
+    if batch.unfinished:
         raise typer.Exit(1)

@@ -27,6 +27,7 @@ _LOCAL_CONFIG = {
     "distributed.scheduler.http.routes": [],
     "distributed.worker.http.routes": [],
     "distributed.worker.profile.enabled": False,
+    "distributed.scheduler.allowed-failures": 1,
     # A local worker is dead when its process is; silence only means that it is busy.
     "distributed.scheduler.worker-ttl": None,
 }

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from napari_ttis.core.errors import InputError
+from napari_ttis.core.result import Standing
 from napari_ttis.io.files import existing_file
 from napari_ttis.io.splits import Split, read_split
 from napari_ttis.io.suffixes import MODELS
@@ -20,6 +21,15 @@ _STATUS: dict[Part, str] = {
     "unlisted": UNKNOWN,
     "val": TRAINED_ON,
     "train": TRAINED_ON,
+}
+_NOTES: dict[Part, str] = {
+    "test": "Held out: this slide is in the test set of the model's fold ({}).",
+    "unlisted": "It is unknown whether the model has seen this slide: the split of its fold ({}) "
+    "does not list it.",
+    "val": "Trained on: this slide is in the validation set of the model's fold ({}), which "
+    "guided the training, so the prediction is no fair test.",
+    "train": "Trained on: this slide is in the training set of the model's fold ({}), so the "
+    "prediction is no fair test.",
 }
 _CHECKPOINT = re.compile(r"s_(\d+)_checkpoint", re.IGNORECASE)
 _SPLIT = re.compile(r"splits_(\d+)(?:_bool)?", re.IGNORECASE)
@@ -46,6 +56,11 @@ class Assignment(NamedTuple):
     @property
     def status(self) -> str:
         return _STATUS[self.part]
+
+    @property
+    def standing(self) -> Standing:
+        number = self.fold.number
+        return Standing(status=self.status, fold=number, note=_NOTES[self.part].format(number))
 
 
 def assign(folds: list[Fold], slide_id: str) -> Assignment:

@@ -1,0 +1,92 @@
+"""TTIS on many slides, into one folder."""
+
+from collections import Counter
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from napari_ttis.cohort.batch.changes import digest, stamp
+from napari_ttis.cohort.batch.finding import Neighbours, SlideIndex, embedding_files
+from napari_ttis.cohort.batch.folder import ResultFolder
+from napari_ttis.cohort.batch.recipe import Done, Job, Recipe, compute, read
+from napari_ttis.cohort.folds import Fold, assign
+from napari_ttis.cohort.workers import Workers
+from napari_ttis.core.errors import InputError
+from napari_ttis.io.checkpoints import load_model
+from napari_ttis.io.suffixes import store_of
+from napari_ttis.models.base import MilModel
+
+__all__ = ["Batch", "Done", "Recipe", "embedding_files", "models_of"]
+
+
+def models_of(
+    given: list[Fold] | Path | None, choices: dict[str, Any]
+) -> dict[int | None, MilModel]:
+    """Load the one checkpoint, or each fold's. `choices` go to `load_model`."""
+    if not isinstance(given, list):
+        return {None: load_model(given, **choices)} if given else {}
+    first, *others = models = [load_model(fold.checkpoint, **choices) for fold in given]
+    for other in others:
+        if other.class_names != first.class_names:
+            raise InputError(
+                f"{first.info.name} has the classes {', '.join(first.class_names)}, but "
+                f"{other.info.name} has {', '.join(other.class_names)}. Keep the folds of one "
+                "training in a folder of their own."
+            )
+    return {fold.number: model for fold, model in zip(given, models, strict=True)}
+
+
+class Batch:
+    """Making one works out which slides need work, and opens none of their files."""
+
+    def __init__(
+        self,
+        files: dict[str, Path],
+        out: Path,
+        recipe: Recipe,
+        *,
+        slides: Path | None = None,
+        folds: list[Fold] | None = None,
+    ) -> None:
+        index, neighbours = SlideIndex(slides) if slides else None, Neighbours()
+        self._recipe, self._folder = recipe, ResultFolder(out.expanduser().absolute())
+        self._keys: dict[Job, str] = {}
+        self._faults: dict[str, InputError] = {}
+        self.statuses: Counter[str] = Counter()
+        """How many slides are held out, trained on and unknown."""
+
+        recipes = {fold: recipe.digest(fold) for fold in (None, *recipe.models)}
+        for slide_id, file in files.items():
+            standing = assign(folds, slide_id).standing if folds else None
+            self.statuses.update([standing.status] if standing else [])
+            try:
+                slide = index.find(slide_id) if index else None
+            except InputError as error:
+                self._faults[slide_id] = error
+                continue
+            lacks_slide = index is not None and slide is None
+            job = Job(slide_id, file, self._folder.target(slide_id), slide, lacks_slide, standing)
+            inputs = [store_of(file), *neighbours.of(file), *filter(None, [slide])]
+            key = digest(job, recipes[job.fold], stamp(inputs))
+            if not self._folder.is_current(slide_id, key):
+                self._keys[job] = key
+        self.unfinished = {job.slide_id for job in self._keys} | self._faults.keys()
+
+    def run(self, workers: Workers, tell: Callable[[str, Done | InputError], None]) -> None:
+        """Tell each slide's outcome. However it ends, list the folder's results in a table."""
+        try:
+            for slide_id, fault in self._faults.items():
+                tell(slide_id, fault)
+            with (
+                workers,
+                closing(workers.map(compute, self._keys, self._recipe, read=read)) as outcomes,
+            ):
+                for job, outcome in outcomes:
+                    if not isinstance(outcome, InputError):
+                        self._folder.add(job.slide_id, self._keys[job], outcome)
+                        self.unfinished.discard(job.slide_id)
+                    tell(job.slide_id, outcome)
+        finally:
+            self._folder.remove_partial_files()
+            self._folder.write_table(self.unfinished)

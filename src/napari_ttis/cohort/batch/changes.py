@@ -1,0 +1,73 @@
+"""Telling whether a saved result is still what a run would give."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterable
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from napari_ttis.core.bag import Bag
+from napari_ttis.core.provenance import Source
+from napari_ttis.core.result import Result
+
+_STORE_FILES_LOOKED_AT = 2_000
+
+
+def digest(*values: Any) -> str:
+    """Identify settings, records and arrays by their content, wherever their files lie."""
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, np.ndarray):
+            return value.shape, hashlib.sha256(value.astype(float).tobytes()).hexdigest()
+        if isinstance(value, Source):
+            return value.fingerprint
+        if isinstance(value, np.generic):
+            return value.item()
+        return str(value) if isinstance(value, Path) else vars(value)
+
+    text = json.dumps(values, default=plain, sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def stamp(paths: Iterable[Path]) -> str:
+    """Changes when any of these files or stores is written, moved or removed. It opens none."""
+    return digest([(file, _times(file)) for path in paths for file in _with_contents(path)])
+
+
+def is_result_of(result: Result, bag: Bag) -> bool:
+    """Whether the result was made from all of these patches, laid on the same slide."""
+
+    def placing(patches: Bag | Result) -> str:
+        size = patches.patch_size and float(patches.patch_size)
+        slide = patches.slide and (patches.slide.source, patches.slide.mpp_is_given)
+        scale = patches.slide and patches.slide.mpp
+        steps = patches.correction and str(patches.correction)
+        return digest(patches.encoder, size, patches.size_source, patches.unit, steps, slide, scale)
+
+    return (
+        result.slide_id == bag.slide_id
+        and not len(result.excluded)
+        and digest(result.embeddings) == digest(bag.source)
+        and placing(result) == placing(bag)
+        and set(bag.notes) <= set(result.notes)
+        and result.bag_fingerprint == bag.fingerprint()
+    )
+
+
+def _with_contents(path: Path) -> list[Path]:
+    # A slide's store can hold a million chunks.
+    inside = (Path(top, name) for top, _, names in os.walk(path) for name in names)
+    return [path, *sorted(islice(inside, _STORE_FILES_LOOKED_AT))]
+
+
+def _times(path: Path) -> tuple[int, int, int] | None:
+    try:
+        about = path.stat()
+    except OSError:
+        return None
+    # Copying tools can restore the time of modification, but not that of the last change.
+    return about.st_size, about.st_mtime_ns, about.st_ctime_ns

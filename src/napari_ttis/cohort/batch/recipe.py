@@ -1,0 +1,169 @@
+"""What is done to each slide of a batch. This is the part that runs on the workers."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from napari_ttis import __version__
+from napari_ttis.analysis.placement import read_bag
+from napari_ttis.cohort.batch.changes import digest, is_result_of, stamp
+from napari_ttis.core.bag import Bag
+from napari_ttis.core.class_vectors import ClassVectors
+from napari_ttis.core.correction import Correction
+from napari_ttis.core.errors import InputError
+from napari_ttis.core.pipeline import run
+from napari_ttis.core.provenance import ModelInfo
+from napari_ttis.core.result import Result, Standing
+from napari_ttis.core.settings import Settings
+from napari_ttis.io.results import load_result, save_result
+from napari_ttis.io.slides import open_slide
+from napari_ttis.io.tables import prediction_row
+from napari_ttis.models.base import MilModel
+from napari_ttis.overlay.captions import headline
+
+_NO_SLIDE = "No slide named {} was found, so the coordinates are unchecked."
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    models: dict[int | None, MilModel]
+    """By fold, or under None if one model serves all slides."""
+    settings: Settings
+    device: str = "auto"
+    patch_size: float | None = None
+    mpp: float | None = None
+    correction: Correction | str | None = None
+    guidance: ClassVectors | None = None
+    overwrite: bool = False
+
+    def digest(self, fold: int | None) -> str:
+        """Of all that decides a result, but for the slide's own files."""
+        info = self.models[fold].info if fold in self.models else None
+        reading = self.patch_size, self.mpp, self.correction
+        place = info and info.source and info.source.path
+        return digest(self.settings, info, place, self.guidance, reading)
+
+
+class Job(NamedTuple):
+    slide_id: str
+    embeddings: Path
+    target: Path
+    slide: Path | None
+    lacks_slide: bool
+    """Whether a slide was looked for in vain."""
+    standing: Standing | None
+
+    @property
+    def fold(self) -> int | None:
+        return self.standing.fold if self.standing else None
+
+
+class Done(NamedTuple):
+    """What the batch keeps of a result, which stays on disk."""
+
+    row: dict[str, Any]
+    stamp: str
+    was_run: bool
+    headline: str
+    notes: tuple[str, ...]
+
+
+class Loaded(NamedTuple):
+    job: Job
+    bag: Bag
+    earlier: Result | None
+
+
+def read(job: Job, recipe: Recipe) -> Loaded:
+    with _failing_alone():
+        earlier = _earlier(job, recipe)
+        slide = open_slide(job.slide, mpp=recipe.mpp) if job.slide else None
+        bag = read_bag(
+            job.embeddings, slide=slide, patch_size=recipe.patch_size, correction=recipe.correction
+        )
+        return Loaded(job, bag, earlier)
+
+
+def compute(loaded: Loaded, recipe: Recipe) -> Done:
+    job, bag, earlier = loaded
+    model = recipe.models.get(job.fold)
+    info = model.info if model else None
+    with _failing_alone():
+        if earlier is not None and _is_current(earlier, loaded, info, recipe):
+            result = replace(earlier, embeddings=bag.source, slide=bag.slide, model=info)
+            if _paths(result) != _paths(earlier):  # the inputs have moved
+                save_result(result, job.target)
+            return _done(result, job, was_run=False)
+        result = run(bag, model, recipe.settings, device=recipe.device, guidance=recipe.guidance)
+        if job.lacks_slide:
+            result = replace(result, notes=(*result.notes, _NO_SLIDE.format(job.slide_id)))
+        result = result.with_standing(job.standing)
+        save_result(result, job.target)
+        return _done(result, job, was_run=True)
+
+
+def row_of(result: Result) -> dict[str, Any]:
+    row = prediction_row(result)
+    if result.standing is not None:
+        row |= {"split_status": result.standing.status, "fold": result.standing.fold}
+    return row
+
+
+def _done(result: Result, job: Job, *, was_run: bool) -> Done:
+    sentence, notes = headline(result).replace("\xa0", " "), result.notes
+    if standing := result.standing:
+        sentence += f" ({standing.status}, fold {standing.fold})"
+        notes = tuple(note for note in notes if note != standing.note)
+    return Done(row_of(result), stamp([job.target]), was_run, sentence, notes)
+
+
+def _earlier(job: Job, recipe: Recipe) -> Result | None:
+    """The result that is there already, provided that it may be replaced."""
+    if not job.target.exists():
+        return None
+    remedy = "Choose another --out, or add --overwrite."
+    try:
+        earlier = load_result(job.target)
+    except InputError as error:
+        if recipe.overwrite:
+            return None
+        raise InputError(
+            f"{job.target} exists, and this version cannot read it. {remedy}"
+        ) from error
+    model = recipe.models.get(job.fold)
+    is_same_model = model is not None and model.info.is_same_model(earlier.model)
+    if earlier.model is not None and not is_same_model and not recipe.overwrite:
+        raise InputError(
+            f"{job.target} was made with another model or options ({earlier.model.name}). {remedy}"
+        )
+    return earlier
+
+
+def _is_current(earlier: Result, loaded: Loaded, info: ModelInfo | None, recipe: Recipe) -> bool:
+    job, bag, _ = loaded
+    guidance = recipe.guidance if "class" in recipe.settings.views else None
+    return (
+        (earlier.version, earlier.settings) == (__version__, recipe.settings)
+        and earlier.standing == job.standing
+        and digest(earlier.model, earlier.class_vectors) == digest(info, guidance)
+        and (_NO_SLIDE.format(job.slide_id) in earlier.notes) == job.lacks_slide
+        and is_result_of(earlier, bag)
+    )
+
+
+def _paths(result: Result) -> list[Path]:
+    sources = [result.embeddings, *(part.source for part in (result.model, result.slide) if part)]
+    return [source.path.resolve() for source in sources if source]
+
+
+@contextmanager
+def _failing_alone() -> Iterator[None]:
+    """One slide that exhausts the memory, say, must not end a night's work."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(f"The run failed ({type(error).__name__}: {error}).") from error
