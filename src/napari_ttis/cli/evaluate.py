@@ -1,0 +1,130 @@
+import math
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from napari_ttis.cli import cluster_options, options
+from napari_ttis.cli import training_options as shared
+from napari_ttis.core.errors import InputError
+from napari_ttis.core.settings import SETTINGS, Settings
+
+_FOLDS = 3
+
+
+def evaluate(
+    embeddings: shared.Embeddings,
+    labels: shared.Labels,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder.")],
+    arch: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help=f"{shared.ARCHITECTURES}; repeat it. By default abmil."),
+    ] = None,
+    model: Annotated[
+        list[Path] | None,
+        typer.Option(
+            metavar="DIR", help="Ready fold checkpoints, in place of training; repeat it."
+        ),
+    ] = None,
+    splits: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The split files of --model, as CLAM's.")
+    ] = None,
+    ablate: Annotated[
+        bool, typer.Option("--ablate", help="Also vary the views, K and the ratio.")
+    ] = False,
+    annotations: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Outlined foci, one file for each slide.")
+    ] = None,
+    focus: Annotated[
+        list[str] | None, typer.Option(metavar="LABEL", help="The label of foci; repeat it.")
+    ] = None,
+    slide_table: shared.SlideTable = None,
+    slide_column: shared.SlideColumn = None,
+    patient_column: shared.PatientColumn = None,
+    label_column: shared.LabelColumn = None,
+    class_names: shared.Classes = None,
+    folds: Annotated[int | None, typer.Option(metavar="N", min=2, help="By default 3.")] = None,
+    epochs: shared.Epochs = None,
+    patience: shared.Patience = None,
+    learning_rate: shared.LearningRate = None,
+    width: shared.Width = None,
+    option: options.ModelOptions = None,
+    clusters: Annotated[
+        int | None, typer.Option(metavar="K", help=SETTINGS["clusters"]["help"])
+    ] = None,
+    ratio: Annotated[
+        float, typer.Option(metavar="R", help=SETTINGS["ratio"]["help"])
+    ] = Settings().ratio,
+    draws: Annotated[
+        int, typer.Option(metavar="N", min=1, max=100, help="Random samples of each slide.")
+    ] = 5,
+    class_vectors: options.ClassVectorsFile = None,
+    slides: options.SlideFolder = None,
+    patch_size: options.PatchSize = None,
+    mpp: options.Mpp = None,
+    seed: shared.Seed = 0,
+    device: shared.Device = "auto",
+    workers: cluster_options.WorkerCount = None,
+    scheduler: cluster_options.Scheduler = None,
+) -> None:
+    """Compare all patches, random sampling and TTIS on labelled slides."""
+    from napari_ttis.cohort.recipes import recipe_for
+    from napari_ttis.cohort.workers import Workers
+
+    settings = Settings(clusters=clusters, ratio=ratio, seed=seed)
+    trains = any(v is not None for v in (arch, folds, epochs, patience, learning_rate, width))
+    for is_wrong, message in (
+        (bool(model) != bool(splits), "--model and --splits go together. Give both."),
+        (model and trains, "--model takes the place of training. Drop --arch and its settings."),
+        (option and not model, "--option describes ready checkpoints. Give them with --model."),
+        (focus and not annotations, "--focus chooses among annotations. Give --annotations."),
+        (
+            annotations and mpp is None and not slides,
+            "The sizes of foci need the slides' µm/px. Give --slides, or --mpp.",
+        ),
+        (mpp is not None and not 0 < mpp < math.inf, f"--mpp is {mpp}. Give a number above 0."),
+    ):
+        if is_wrong:
+            raise InputError(message)
+    recipes = [
+        recipe_for(name, epochs=epochs, patience=patience, learning_rate=learning_rate, width=width)
+        for name in (() if model else arch or ["abmil"])
+    ]
+    out = out.expanduser().absolute()
+    if out.exists() and (out.is_file() or any(out.glob("[!.]*"))):
+        raise InputError(f"{out} is not an empty folder. Choose a new --out.")
+    pool = Workers(workers, scheduler, device)
+
+    from napari_ttis.cohort.evaluation.conditions import Design
+    from napari_ttis.cohort.evaluation.study import Study
+    from napari_ttis.io.labels import LabelTable
+
+    study = Study(
+        embeddings=embeddings,
+        labels=LabelTable(
+            path=labels,
+            slide_table=slide_table,
+            slide_column=slide_column,
+            patient_column=patient_column,
+            label_column=label_column,
+        ),
+        class_names=class_names or (),
+        design=Design(settings, draws, ablate),
+        recipes=list({recipe.architecture: recipe for recipe in recipes}.values()),
+        folds=folds or _FOLDS,
+        models=model or (),
+        splits=splits,
+        model_choices=options.model_choices(model[0], class_names, option) if model else {},
+        class_vectors=class_vectors,
+        annotations=annotations,
+        focus_labels=focus or (),
+        slides=slides,
+        patch_size=patch_size,
+        mpp=mpp,
+        device=device,
+    )
+    with pool:
+        lines, is_complete = study.run(out, pool, shared.say)
+    typer.echo("\n".join([*lines, f"Tables and plots: {out / 'summary.md'}"]))
+    if not is_complete:
+        raise typer.Exit(1)

@@ -1,0 +1,81 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from napari_ttis.cli import training_options as shared
+from napari_ttis.core.errors import InputError
+
+
+def train(
+    embeddings: shared.Embeddings,
+    labels: shared.Labels,
+    arch: Annotated[str, typer.Option(metavar="NAME", help=f"{shared.ARCHITECTURES}.")],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The .safetensors file to write.")],
+    slide_table: shared.SlideTable = None,
+    slide_column: shared.SlideColumn = None,
+    patient_column: shared.PatientColumn = None,
+    label_column: shared.LabelColumn = None,
+    class_names: shared.Classes = None,
+    epochs: shared.Epochs = None,
+    patience: shared.Patience = None,
+    learning_rate: shared.LearningRate = None,
+    width: shared.Width = None,
+    seed: shared.Seed = 0,
+    device: shared.Device = "auto",
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace --out.")] = False,
+) -> None:
+    """Train a MIL model on slide labels."""
+    from napari_ttis.cohort.recipes import recipe_for
+
+    recipe = recipe_for(
+        arch, epochs=epochs, patience=patience, learning_rate=learning_rate, width=width
+    )
+    out = out.expanduser()
+    split_file = out.with_suffix(".split.csv") if out.name else out
+    if out.is_dir():
+        raise InputError(f"{out} is a folder. Give a file, such as {out / 'model.safetensors'}.")
+    for file in (out, split_file):
+        if file.exists() and not overwrite:
+            raise InputError(f"{file} exists. Choose another --out, or add --overwrite.")
+
+    from napari_ttis.cohort import training
+    from napari_ttis.cohort.folders import created_folder
+    from napari_ttis.cohort.labels import read_cohort
+    from napari_ttis.cohort.splitting import with_validation, write_split
+    from napari_ttis.core.devices import choose_device
+    from napari_ttis.io.checkpoints import save_model
+    from napari_ttis.io.labels import LabelTable
+
+    table = LabelTable(
+        path=labels,
+        slide_table=slide_table,
+        slide_column=slide_column,
+        patient_column=patient_column,
+        label_column=label_column,
+    )
+    cohort = read_cohort(embeddings, table, class_names or ())
+    inputs = [labels, slide_table or labels, *(case.file for case in cohort.cases)]
+    if {out.resolve(), split_file.resolve()} & {path.expanduser().resolve() for path in inputs}:
+        raise InputError(f"Writing {out} would replace an input. Choose another --out.")
+    for line in (cohort.describe(), *cohort.notes):
+        shared.say(line)
+    split = with_validation(cohort.cases, cohort.class_names, seed)
+    shared.say(
+        f"{recipe.describe()}. {len(split.train):,} slides to train on and "
+        f"{len(split.validation):,} to validate, on {choose_device(device)[1]}."
+    )
+    created_folder(out.parent)
+    trained = training.train(
+        recipe,
+        split.train,
+        split.validation,
+        cohort.class_names,
+        seed=seed,
+        device=device,
+        on_epoch=lambda epoch: shared.say(epoch.describe()),
+    )
+    save_model(trained.model, out)
+    write_split(split, split_file)
+    typer.echo(f"Saved {out}. {trained.best.describe()}")
+    typer.echo("Validation chose that epoch, so its score flatters. 'evaluate' gives a fair one.")

@@ -1,0 +1,50 @@
+"""The options that `train` and `evaluate` share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+ARCHITECTURES = "abmil, clam-sb, transmil, wikg, s4mil or rrt-mil"
+
+Embeddings = Annotated[
+    Path, typer.Option("--embeddings", metavar="DIR", help="One embedding file for each slide.")
+]
+Labels = Annotated[
+    Path, typer.Option("--labels", metavar="TABLE", help="The labels, as CSV, TSV or Excel.")
+]
+SlideTable = Annotated[
+    Path | None,
+    typer.Option(metavar="TABLE", help="Each patient's slides, if --labels lists patients."),
+]
+SlideColumn = Annotated[
+    str | None, typer.Option(metavar="NAME", help="By default slide_id or FILENAME.")
+]
+PatientColumn = Annotated[
+    str | None, typer.Option(metavar="NAME", help="By default case_id or PATIENT.")
+]
+LabelColumn = Annotated[str | None, typer.Option(metavar="NAME", help="By default label.")]
+Classes = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--class", metavar="NAME", help="A class; repeat in order. Other labels are left out."
+    ),
+]
+Epochs = Annotated[int | None, typer.Option(metavar="N", min=1, help="Train for at most N epochs.")]
+Patience = Annotated[
+    int | None,
+    typer.Option(metavar="N", min=1, help="Stop after N epochs without a lower validation loss."),
+]
+LearningRate = Annotated[
+    float | None, typer.Option(metavar="RATE", help="In place of the published one.")
+]
+Width = Annotated[int | None, typer.Option(metavar="N", help="The hidden width, in place of 512.")]
+Seed = Annotated[
+    int, typer.Option(metavar="N", min=0, max=2**32 - 1, help="The seed of every random choice.")
+]
+Device = Annotated[str, typer.Option(metavar="D", help="auto, or any torch device.")]
+
+
+def say(line: str) -> None:
+    """Progress and notes go to stderr, which leaves stdout to the answer."""
+    typer.echo(line, err=True)

@@ -1,0 +1,107 @@
+"""What became of each annotated focus."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from scipy.stats import hypergeom
+
+from napari_ttis.analysis.foci import foci
+from napari_ttis.cohort.labels import Cohort, SlideNames
+from napari_ttis.core.errors import InputError
+from napari_ttis.core.result import Result
+from napari_ttis.io.annotations import read_annotations
+from napari_ttis.io.files import existing_folder
+from napari_ttis.io.labels import counted, folded
+from napari_ttis.io.suffixes import ANNOTATIONS
+
+SIZES = ("≤ 0.2 mm", "0.2–2 mm", "> 2 mm")
+_SIZE_LIMITS = (0.2, 2.0)
+
+
+class Fate(NamedTuple):
+    label: str
+    x: float
+    y: float
+    diameter_mm: float
+    patches: int
+    kept_by: tuple[str, ...]
+    chance: float
+    """That a random sample as large as one view's includes a patch of it."""
+    chance_of_all_views: float
+    """The same, for a sample as large as all the views' together."""
+
+    @property
+    def size(self) -> str:
+        # Rounded, so that a focus of exactly 0.2 mm is not a hair wider.
+        return SIZES[int(np.searchsorted(_SIZE_LIMITS, round(self.diameter_mm, 9)))]
+
+
+@dataclass(frozen=True)
+class Annotated:
+    files: dict[str, Path]
+    labels: frozenset[str]
+    """Folded. Regions with other labels are no foci."""
+    mpp: float | None
+    notes: tuple[str, ...]
+
+    def fates(self, result: Result) -> list[Fate]:
+        """The slide's foci, the widest first."""
+        if (file := self.files.get(result.slide_id)) is None:
+            return []
+        if (mpp := result.mpp or self.mpp) is None:
+            raise InputError(
+                f"The sizes of the foci in {file.name} need the slide's µm/px. Put the slide in "
+                "--slides, or give --mpp."
+            )
+        drawn = read_annotations(file, origin=result.slide.origin if result.slide else (0, 0))
+        wanted = tuple(region for region in drawn.regions if folded(region.label) in self.labels)
+        kept = np.count_nonzero(result.votes)
+        return [
+            Fate(
+                focus.label,
+                *focus.geometry.centroid.coords[0],
+                focus.diameter * mpp / 1000,
+                len(focus.rows),
+                focus.kept_by,
+                focus.chance,
+                float(hypergeom.sf(0, result.patches, len(focus.rows), kept)),
+            )
+            for focus in (foci(replace(drawn, regions=wanted), result) if wanted else ())
+        ]
+
+
+def find_annotated(
+    folder: Path, cohort: Cohort, labels: Sequence[str], mpp: float | None
+) -> Annotated:
+    """Pair the folder's files with slides, and read each once, before any long work."""
+    names = SlideNames(case.slide_id for case in cohort.cases)
+    files: dict[str, Path] = {}
+    strays = []
+    for file in sorted(existing_folder(folder, "annotations").absolute().glob("[!.]*")):
+        if file.suffix.lower() not in ANNOTATIONS:
+            continue
+        if (slide_id := names.find(file.stem)) is None:
+            strays.append(file.name)
+        elif (other := files.setdefault(slide_id, file)) != file:
+            raise InputError(f"{other} and {file.name} both annotate {slide_id}. Keep one there.")
+    if not files:
+        raise InputError(
+            f"{folder} holds no annotations named after a slide of the cohort, such as "
+            f"{cohort.cases[0].slide_id}.geojson or .xml. Name the folder that does."
+        )
+    found = {
+        folded(region.label): region.label
+        for file in files.values()
+        for region in read_annotations(file).regions
+    }
+    wanted = frozenset(map(folded, labels) if labels else found)
+    if not wanted <= found.keys() or (not labels and len(found) != 1):
+        raise InputError(
+            f"The regions in {folder} are labelled {', '.join(sorted(found.values())) or 'nothing'}"
+            ". Name each label that marks a focus with --focus."
+        )
+    notes = [f"Annotations of no slide in the cohort {counted(strays)}."] if strays else []
+    return Annotated(files, wanted, mpp, tuple(notes))

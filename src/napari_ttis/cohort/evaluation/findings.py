@@ -1,0 +1,87 @@
+"""Testing every trial on its slides, and writing what was found."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from napari_ttis import __version__
+from napari_ttis.cohort.evaluation import scoring, summary
+from napari_ttis.cohort.evaluation.outcomes import Outcome, Tested
+from napari_ttis.cohort.evaluation.plots import write_plots
+from napari_ttis.cohort.evaluation.scoring import Judge, Scorer, Task
+from napari_ttis.cohort.evaluation.tables import changed_folder, write_tables
+from napari_ttis.cohort.evaluation.trials import Trial
+from napari_ttis.cohort.labels import Case
+from napari_ttis.cohort.workers import Workers
+from napari_ttis.core.errors import InputError
+from napari_ttis.io.files import written_atomically
+from napari_ttis.io.labels import counted
+
+
+class Findings(NamedTuple):
+    outcomes: list[Outcome]
+    failed: list[str]
+    """The slides that could not be scored."""
+
+
+def run_trials(
+    trials: Sequence[Trial], scorer: Scorer, out: Path, pool: Workers, say: Callable[[str], None]
+) -> Findings:
+    """Each slide is read and clustered once, however many models test it."""
+    by_case: dict[Case, list[Trial]] = defaultdict(list)
+    for trial in trials:
+        for case in trial.test:
+            by_case[case].append(trial)
+    tasks = {
+        Task(
+            case.slide_id,
+            case.file,
+            tuple(Judge(t.checkpoint, t.fold, changed_folder(out, t.model)) for t in own),
+        ): case
+        for case, own in sorted(by_case.items())
+    }
+    tested: dict[str, list[Tested]] = {trial.model: [] for trial in trials}
+    failed = []
+    finished = pool.map(scoring.score, tasks, scorer, read=scoring.read)
+    for done, (task, scores) in enumerate(finished, start=1):
+        case = tasks[task]
+        if isinstance(scores, InputError):
+            failed.append(case.slide_id)
+            say(f"Error: {case.slide_id}: {scores}")
+        else:
+            for trial, score in zip(by_case[case], scores, strict=True):
+                tested[trial.model].append(Tested(case, trial.fold, score))
+        if done * 10 // len(tasks) > (done - 1) * 10 // len(tasks):
+            say(f"Tested {done:,} of {len(tasks):,} slides.")
+    if not all(tested.values()):
+        raise InputError("No slide could be tested. Mend the faults named above.")
+    outcomes = [Outcome(model, rows, scorer.design) for model, rows in tested.items()]
+    return Findings(outcomes, sorted(failed))
+
+
+def write_findings(
+    findings: Findings, scorer: Scorer, class_names: Sequence[str], facts: Sequence[str], out: Path
+) -> list[str]:
+    """Write the tables, the plots and the summary. Gives the lines that the summary leads with."""
+    outcomes, failed = findings
+    alerts = summary.warnings(outcomes, class_names)
+    if failed:
+        alerts.append(f"Warning: slides that failed, and are in no figure {counted(failed)}.")
+    facts = [*facts, _settings_of(scorer), *summary.slide_notes(outcomes)]
+    write_tables(out, outcomes, class_names)
+    write_plots(out, outcomes)
+    with written_atomically(out / "summary.md") as scratch:
+        text = summary.markdown(outcomes, class_names, alerts, facts)
+        scratch.write_text(text, encoding="utf-8", errors="replace")
+    return alerts + [summary.headline(outcome, class_names) for outcome in outcomes]
+
+
+def _settings_of(scorer: Scorer) -> str:
+    settings = scorer.design.settings
+    clusters = "by the bag's size" if settings.clusters is None else f"= {settings.clusters}"
+    source = scorer.guidance.source if scorer.guidance else "the model's own evidence"
+    return (
+        f"napari-ttis {__version__}: ratio {settings.ratio:g}, K {clusters}, seed {settings.seed}, "
+        f"{scorer.design.draws} random draws. The class view starts from {source}."
+    )

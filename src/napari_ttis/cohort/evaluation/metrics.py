@@ -1,0 +1,108 @@
+"""Accuracy, F1 and AUC, for the cohort and for thousands of resamples of its patients at once."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+from sklearn.metrics import confusion_matrix
+
+from napari_ttis.core.arrays import Array, Floats, Ints
+
+METRICS = ("Accuracy", "F1", "AUC")
+RESAMPLES = 2000
+_BETTER_BY = 0.1
+
+
+class Estimate(NamedTuple):
+    """A value with its 95 % bootstrap interval. NaN where it is not defined."""
+
+    value: float
+    low: float
+    high: float
+
+    @property
+    def excludes_zero(self) -> bool:
+        return self.low > 0 or self.high < 0
+
+
+def estimate(values: Floats) -> Estimate:
+    """From the cohort's value, followed by those of the resamples."""
+    resampled = values[1:][np.isfinite(values[1:])]
+    low, high = np.percentile(resampled, (2.5, 97.5)) if len(resampled) else (np.nan, np.nan)
+    # Equal scores that were summed in another order must not count as a difference.
+    return Estimate(*(round(float(number), 12) + 0.0 for number in (values[0], low, high)))
+
+
+def patient_weights(patients: Sequence[str], seed: int) -> Floats:
+    """(1 + resamples, slides): how often each slide counts. The first row is the cohort itself."""
+    names, owners = np.unique(patients, return_inverse=True)
+    count = len(names)
+    drawn = np.random.default_rng(seed).multinomial(count, np.full(count, 1 / count), RESAMPLES)
+    return np.vstack([np.ones(count), drawn])[:, owners]
+
+
+def mean_over_folds(labels: Ints, probabilities: Floats, folds: Ints, weights: Floats) -> Floats:
+    """(metrics, weightings) from (slides, draws, C). Each fold and draw is scored on its own.
+
+    One fold's probabilities are not on another's scale, and averaging the draws' probabilities
+    would turn random sampling into an ensemble.
+    """
+    scores = []
+    for fold in np.unique(folds):
+        rows = folds == fold
+        shares = weights[:, rows]
+        scores += [weighted(labels[rows], p, shares) for p in probabilities[rows].swapaxes(0, 1)]
+    return _mean_of_defined(np.array(scores))
+
+
+def weighted(labels: Ints, probabilities: Floats, weights: Floats) -> Floats:
+    """(metrics, weightings): accuracy, and the means over the classes of F1 and one-vs-rest AUC."""
+    classes = np.eye(probabilities.shape[1])
+    true, called = classes[labels], classes[probabilities.argmax(axis=1)]
+    hits = weights @ (true * called)
+    # With two classes, the second's AUC is the first's.
+    ranked = range(len(classes) == 2, len(classes))
+    with np.errstate(invalid="ignore"):
+        accuracy = hits.sum(axis=1) / weights.sum(axis=1)
+        f1 = 2 * hits / (weights @ (true + called))
+        auc = np.array([_auc(labels == c, probabilities[:, c], weights) for c in ranked])
+    return np.stack([accuracy, _mean_of_defined(f1.T), _mean_of_defined(auc)])
+
+
+def _auc(is_positive: Array, scores: Floats, weights: Floats) -> Floats:
+    """The weighted share of (positive, negative) pairs in the right order; a tie is half."""
+    negatives = np.flatnonzero(~is_positive)
+    negatives = negatives[np.argsort(scores[negatives])]
+    below = np.cumulative_sum(weights[:, negatives], axis=1, include_initial=True)
+    beaten = sum(
+        below[:, np.searchsorted(scores[negatives], scores[is_positive], side)]
+        for side in ("left", "right")
+    )
+    positives = weights[:, is_positive]
+    return np.vecdot(positives, beaten) / (2 * positives.sum(axis=1) * below[:, -1])
+
+
+def _mean_of_defined(values: Floats) -> Floats:
+    with np.errstate(invalid="ignore"):
+        return np.nansum(values, axis=0) / np.isfinite(values).sum(axis=0)
+
+
+def doubt_about_classes(labels: Ints, calls: Ints, class_names: Sequence[str]) -> str | None:
+    """A warning if the calls agree with the labels below chance, or better under other names."""
+    count = len(class_names)
+    counts = confusion_matrix(labels, calls, labels=np.arange(count))
+    sizes = counts.sum(axis=1, keepdims=True)
+    # By recall, since one class can outnumber the others so far that accuracy hides a swap.
+    shares = counts / np.maximum(sizes, 1) / np.count_nonzero(sizes)
+    outputs, classes = linear_sum_assignment(shares.T, maximize=True)
+    agreement, best = shares.trace(), shares[classes, outputs].sum()
+    is_below_chance = round(agreement * count, 9) < 1
+    if not is_below_chance and best < agreement + _BETTER_BY:
+        return None
+    chance = f", below the {100 / count:.0f} % of chance" if is_below_chance else ""
+    return (
+        f"agrees with the labels on {agreement * 100:.0f} % of a class's slides on average{chance}."
+        f" Are the class names swapped? In the order {', '.join(class_names[c] for c in classes)} "
+        f"it would be {best * 100:.0f} %."
+    )

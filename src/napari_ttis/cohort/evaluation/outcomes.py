@@ -1,0 +1,122 @@
+"""One model's test predictions beside their labels, and the numbers that follow from them."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from napari_ttis.cohort.evaluation import metrics
+from napari_ttis.cohort.evaluation.annotated import SIZES
+from napari_ttis.cohort.evaluation.conditions import BASELINE, Condition, Design
+from napari_ttis.cohort.evaluation.metrics import Estimate
+from napari_ttis.cohort.evaluation.scoring import Score
+from napari_ttis.cohort.labels import Case
+from napari_ttis.core.arrays import Ints
+
+
+class Tested(NamedTuple):
+    case: Case
+    fold: int
+    score: Score
+
+
+class Changes(NamedTuple):
+    """What a way of sampling did to one class's slides. Of random draws, the mean."""
+
+    slides: int
+    fixed: float
+    broken: float
+    still_wrong: float
+    """Moved from one wrong class to another."""
+
+
+class FociKept(NamedTuple):
+    size: str
+    foci: int
+    """Those that overlap a patch. No sampling can keep the others."""
+    untiled: int
+    by_any_view: int
+    expected_of_all_views: float
+    by_view: dict[str, int]
+    expected_of_one_view: float
+    slides: int
+    """Those whose widest focus has this size."""
+    called: dict[Condition, float]
+    """How many of `slides` were given their label."""
+
+
+class Outcome:
+    def __init__(self, model: str, tested: Sequence[Tested], design: Design) -> None:
+        self.model, self.design = model, design
+        self.tested = sorted(tested, key=lambda one: (one.case.slide_id, one.fold))
+        self.labels = np.array([one.case.label for one in self.tested])
+        self.folds = np.array([one.fold for one in self.tested])
+        self._probabilities = {
+            condition: np.stack([one.score.probabilities[condition] for one in self.tested])
+            for condition in design.conditions
+        }
+        # The same resamples for every condition, which is what pairs the differences.
+        patients = [one.case.patient for one in self.tested]
+        weights = metrics.patient_weights(patients, design.settings.seed)
+        self._metrics = {
+            condition: metrics.mean_over_folds(self.labels, probabilities, self.folds, weights)
+            for condition, probabilities in self._probabilities.items()
+        }
+
+    def calls(self, condition: Condition) -> Ints:
+        """(slides, draws) predicted classes."""
+        return self._probabilities[condition].argmax(axis=2)
+
+    def scores(self, condition: Condition) -> list[Estimate]:
+        """In the order of `METRICS`."""
+        return [metrics.estimate(values) for values in self._metrics[condition]]
+
+    def gains(self, condition: Condition, over: Condition = BASELINE) -> list[Estimate]:
+        return [metrics.estimate(v) for v in self._metrics[condition] - self._metrics[over]]
+
+    def changes(self, condition: Condition, label: int | None = None) -> Changes:
+        rows = np.full(len(self.labels), True) if label is None else self.labels == label
+        labels = self.labels[rows, None]
+        before, after = self.calls(BASELINE)[rows], self.calls(condition)[rows]
+        kinds = (
+            (before != labels) & (after == labels),
+            (before == labels) & (after != labels),
+            (before != labels) & (after != labels) & (before != after),
+        )
+        return Changes(len(labels), *(float(kind.sum(axis=0).mean()) for kind in kinds))
+
+    @property
+    def changed(self) -> list[Tested]:
+        differs = self.calls(BASELINE)[:, 0] != self.calls(self.design.ttis)[:, 0]
+        return [self.tested[row] for row in np.flatnonzero(differs)]
+
+    @property
+    def share_kept_by_any_view(self) -> float:
+        return float(np.mean([t.score.kept_by_any_view / t.score.patches for t in self.tested]))
+
+    def foci_kept(self) -> list[FociKept]:
+        """By size. Empty without annotations."""
+        fates = [fate for one in self.tested for fate in one.score.foci]
+        widest = np.array([one.score.foci[0].size if one.score.foci else "" for one in self.tested])
+        is_right = {
+            condition: (self.calls(condition) == self.labels[:, None]).mean(axis=1)
+            for condition in self.design.experiments["comparison"]
+        }
+        summary = []
+        for size in SIZES if fates else ():
+            alike = [fate for fate in fates if fate.size == size]
+            tiled = [fate for fate in alike if fate.patches]
+            summary.append(
+                FociKept(
+                    size,
+                    len(tiled),
+                    len(alike) - len(tiled),
+                    sum(bool(fate.kept_by) for fate in tiled),
+                    sum(fate.chance_of_all_views for fate in tiled),
+                    {v: sum(v in f.kept_by for f in tiled) for v in self.design.settings.views},
+                    sum(fate.chance for fate in tiled),
+                    int(np.count_nonzero(widest == size)),
+                    {c: float(right[widest == size].sum()) for c, right in is_right.items()},
+                )
+            )
+        return summary

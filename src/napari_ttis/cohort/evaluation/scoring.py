@@ -1,0 +1,124 @@
+"""One slide under every model and condition. Its label is not known here."""
+
+import hashlib
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from napari_ttis.analysis.placement import read_bag
+from napari_ttis.cohort.evaluation.annotated import Annotated, Fate
+from napari_ttis.cohort.evaluation.conditions import ALL, RANDOM, TTIS, Condition, Design
+from napari_ttis.cohort.folders import created_folder
+from napari_ttis.cohort.folds import HELD_OUT
+from napari_ttis.core.arrays import Floats
+from napari_ttis.core.bag import Bag
+from napari_ttis.core.class_vectors import ClassVectors
+from napari_ttis.core.devices import choose_device
+from napari_ttis.core.pipeline import Analysis
+from napari_ttis.core.result import Result, Standing
+from napari_ttis.io.checkpoints import load_model
+from napari_ttis.io.results import save_result
+from napari_ttis.io.slides import find_slide, open_slide
+from napari_ttis.models.base import MilModel
+
+
+class Judge(NamedTuple):
+    checkpoint: Path
+    fold: int
+    folder: Path
+    """Where the result goes if TTIS changes the class."""
+
+
+class Task(NamedTuple):
+    slide_id: str
+    file: Path
+    judges: tuple[Judge, ...]
+
+
+class Score(NamedTuple):
+    probabilities: dict[Condition, Floats]
+    """(draws, C); only random sampling has several draws."""
+    patches: int
+    kept_by_any_view: int
+    foci: list[Fate]
+    notes: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scorer:
+    design: Design
+    model_choices: dict[str, Any] = field(default_factory=dict)
+    device: str = "auto"
+    guidance: ClassVectors | None = None
+    annotated: Annotated | None = None
+    slides: Path | None = None
+    patch_size: float | None = None
+    mpp: float | None = None
+    _models: dict[Path, MilModel] = field(default_factory=dict, init=False)
+
+    def model(self, checkpoint: Path) -> MilModel:
+        if checkpoint not in self._models:
+            model = load_model(checkpoint, **self.model_choices)
+            self._models[checkpoint] = model.to(choose_device(self.device)[0])
+        return self._models[checkpoint]
+
+
+def read(task: Task, scorer: Scorer) -> tuple[Task, Bag]:
+    found = scorer.slides and find_slide(scorer.slides, task.slide_id)
+    slide = open_slide(found, mpp=scorer.mpp) if found else None
+    return task, read_bag(task.file, slide=slide, patch_size=scorer.patch_size)
+
+
+def score(loaded: tuple[Task, Bag], scorer: Scorer) -> list[Score]:
+    """One score for each of the task's judges."""
+    task, bag = loaded
+    design = scorer.design
+    shuffles = _shuffles(task.slide_id, len(bag), design)
+    latest: dict[int, Result] = {}  # by K: later models and ratios take over its clusters
+    scores, saved = [], set()
+    for checkpoint, fold, folder in task.judges:
+        model = scorer.model(checkpoint)
+        analysis = Analysis(bag, model, device=scorer.device, guidance=scorer.guidance)
+        results: dict[Condition, Result] = {}
+        for condition in design.conditions:
+            if condition.method == TTIS:
+                settings = replace(
+                    design.settings, ratio=condition.ratio, clusters=condition.clusters
+                )
+                k = settings.clusters_for(len(bag))
+                results[condition] = latest[k] = analysis.run(
+                    settings, reuse=latest.get(k), stand_ins=False
+                )
+        main = results[design.ttis]
+
+        probabilities: dict[Condition, Any] = {}
+        for condition in design.conditions:
+            if condition.method in (ALL, RANDOM):
+                budget = replace(design.settings, ratio=condition.ratio).budget_for(len(bag))
+                orders = shuffles if condition.method == RANDOM else shuffles[:1]
+                rows = [analysis.predict(np.sort(order[:budget])) for order in orders]
+                probabilities[condition] = np.stack(rows)
+            else:
+                source = results.get(condition) or main.views[condition.method]
+                probabilities[condition] = np.array([source.probabilities])
+
+        calls = {probabilities[c].argmax() for c in (Condition(ALL), design.ttis)}
+        if len(calls) > 1 and folder not in saved:
+            saved.add(folder)
+            note = f"Held out: this slide is in the test set of fold {fold}."
+            standing = Standing(status=HELD_OUT, fold=fold, note=note)
+            whole = analysis.run(design.settings, reuse=main).with_standing(standing)
+            save_result(whole, created_folder(folder) / f"{task.slide_id}.ttis")
+        foci = scorer.annotated.fates(main) if scorer.annotated else []
+        kept = int(np.count_nonzero(main.votes))
+        scores.append(Score(probabilities, len(bag), kept, foci, main.notes))
+    return scores
+
+
+def _shuffles(slide_id: str, count: int, design: Design) -> list[Any]:
+    """One order of the rows for each draw, whichever worker asks, and for whichever model."""
+    digest = hashlib.sha256(slide_id.encode(errors="replace")).digest()
+    random = np.random.default_rng([design.settings.seed, int.from_bytes(digest[:8])])
+    return [random.permutation(count) for _ in range(design.draws)]

@@ -1,0 +1,116 @@
+"""An evaluation from end to end. Whatever can be refused is refused before the long work."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from napari_ttis.cohort.evaluation.annotated import find_annotated
+from napari_ttis.cohort.evaluation.conditions import Design
+from napari_ttis.cohort.evaluation.findings import run_trials, write_findings
+from napari_ttis.cohort.evaluation.scoring import Scorer
+from napari_ttis.cohort.evaluation.trials import ReadyModels, train_folds
+from napari_ttis.cohort.features import Features
+from napari_ttis.cohort.folders import created_folder
+from napari_ttis.cohort.folds import read_folds
+from napari_ttis.cohort.labels import Case, Cohort, read_cohort
+from napari_ttis.cohort.recipes import Recipe
+from napari_ttis.cohort.splitting import cross_validation
+from napari_ttis.cohort.workers import Workers
+from napari_ttis.core.devices import choose_device
+from napari_ttis.core.errors import InputError
+from napari_ttis.io.class_vectors import load_class_vectors
+from napari_ttis.io.files import existing_folder
+from napari_ttis.io.labels import LabelTable
+
+
+@dataclass(frozen=True, kw_only=True)
+class Study:
+    """With `splits`, the checkpoints in `models` are tested. Otherwise `recipes` are trained."""
+
+    embeddings: Path
+    labels: LabelTable
+    class_names: Sequence[str]
+    design: Design
+    recipes: Sequence[Recipe]
+    folds: int
+    models: Sequence[Path]
+    splits: Path | None
+    model_choices: dict[str, Any]
+    class_vectors: Path | None
+    annotations: Path | None
+    focus_labels: Sequence[str]
+    slides: Path | None
+    patch_size: float | None
+    mpp: float | None
+    device: str
+
+    def run(self, out: Path, pool: Workers, say: Callable[[str], None]) -> tuple[list[str], bool]:
+        """Gives the answer in a few lines, and whether every slide was tested."""
+        facts: list[str] = []
+
+        def state(*lines: str) -> None:
+            facts.extend(lines)
+            say("\n".join(lines))
+
+        ready = self.splits and ReadyModels(
+            [read_folds(model, self.splits) for model in self.models], self.model_choices
+        )
+        names = ready.class_names if ready else self.class_names
+        cohort = read_cohort(self.embeddings, self.labels, names)
+        scorer = self._scorer(cohort)
+        state(
+            cohort.describe(), *cohort.notes, *(scorer.annotated.notes if scorer.annotated else ())
+        )
+        if not pool.is_remote:
+            state(f"Device: {choose_device(self.device)[1]}.")
+
+        if ready:
+            trials, notes = ready.trials(cohort)
+            state(*ready.describe(), *notes)
+            width = self._width(cohort, scorer, {case for trial in trials for case in trial.test})
+            for info in ready.infos.values():
+                info.check_width(width, f"each slide in {self.embeddings}")
+        else:
+            seed = self.design.settings.seed
+            splits = cross_validation(cohort, self.folds, seed)
+            state(
+                f"{self.folds} folds, stratified by class, with each patient in one.",
+                *(f"{recipe.describe()}." for recipe in self.recipes),
+            )
+            self._width(cohort, scorer, set(cohort.cases))
+            trials = train_folds(
+                self.recipes,
+                splits,
+                cohort.class_names,
+                out,
+                pool,
+                seed=seed,
+                device=self.device,
+                say=say,
+            )
+        findings = run_trials(trials, scorer, created_folder(out), pool, say)
+        return write_findings(findings, scorer, cohort.class_names, facts, out), not findings.failed
+
+    def _scorer(self, cohort: Cohort) -> Scorer:
+        return Scorer(
+            design=self.design,
+            model_choices=self.model_choices,
+            device=self.device,
+            guidance=load_class_vectors(self.class_vectors) if self.class_vectors else None,
+            annotated=self.annotations
+            and find_annotated(self.annotations, cohort, self.focus_labels, self.mpp),
+            slides=self.slides and existing_folder(self.slides, "slides").absolute(),
+            patch_size=self.patch_size,
+            mpp=self.mpp,
+        )
+
+    def _width(self, cohort: Cohort, scorer: Scorer, used: set[Case]) -> int:
+        """Read every slide in use: a score that lacks some is not the cohort's."""
+        width = Features([case for case in cohort.cases if case in used], keep=False).width
+        if scorer.guidance and (found := scorer.guidance.vectors.shape[1]) != width:
+            raise InputError(
+                f"The vectors in {self.class_vectors} have {found} values, but the slides have "
+                f"{width} features per patch. Make them with the encoder of the embeddings."
+            )
+        return width

@@ -1,0 +1,206 @@
+"""An evaluation in words and Markdown tables."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+
+from napari_ttis.cohort.evaluation.conditions import BASELINE, label_of
+from napari_ttis.cohort.evaluation.metrics import METRICS, RESAMPLES, Estimate, doubt_about_classes
+from napari_ttis.cohort.evaluation.outcomes import Outcome
+
+_ABLATIONS = {"views": "Each view alone", "clusters": "Clusters", "ratio": "Ratio"}
+_NOTES_SHOWN = 5
+
+
+def warnings(outcomes: Sequence[Outcome], class_names: Sequence[str]) -> list[str]:
+    return [
+        f"Warning: {outcome.model} {doubt}"
+        for outcome in outcomes
+        if (
+            doubt := doubt_about_classes(outcome.labels, outcome.calls(BASELINE)[:, 0], class_names)
+        )
+    ]
+
+
+def headline(outcome: Outcome, class_names: Sequence[str]) -> str:
+    ttis = outcome.design.ttis
+    total = outcome.changes(ttis)
+    by_class = [outcome.changes(ttis, label) for label in range(len(class_names))]
+    fixed, broken = (
+        ", ".join(f"{n} {getattr(c, kind):.0f}" for n, c in zip(class_names, by_class, strict=True))
+        for kind in ("fixed", "broken")
+    )
+    gain = outcome.gains(ttis)[0]
+    verdict = "no clear difference"
+    if gain.excludes_zero:
+        verdict = "a gain" if gain.low > 0 else "a loss"
+    return (
+        f"{outcome.model}: of {total.slides:,} slides, TTIS fixed {total.fixed:.0f} ({fixed}) and "
+        f"broke {total.broken:.0f} ({broken}). Accuracy "
+        f"{_percent(outcome.scores(BASELINE)[0])} % with all patches, "
+        f"{_percent(outcome.scores(ttis)[0])} % with TTIS: {_gain(gain)} points, {verdict}."
+    )
+
+
+def slide_notes(outcomes: Sequence[Outcome]) -> list[str]:
+    """The commonest warnings of the slides' own results."""
+    pairs = {(t.case.slide_id, n) for o in outcomes for t in o.tested for n in t.score.notes}
+    counts = Counter(sorted(note for _, note in pairs))
+    notes = [f"{note} (slides: {count:,})" for note, count in counts.most_common(_NOTES_SHOWN)]
+    return notes + ["predictions.csv has each slide's notes."] * (len(counts) > _NOTES_SHOWN)
+
+
+def markdown(
+    outcomes: Sequence[Outcome],
+    class_names: Sequence[str],
+    alerts: Sequence[str],
+    facts: Sequence[str],
+) -> str:
+    """`alerts` stand above everything, and `facts` say what was run and what was left out."""
+    blocks = [
+        "# Does TTIS help on this cohort?",
+        *(f"**{_escaped(alert)}**" for alert in alerts),
+        *(_escaped(headline(outcome, class_names)) for outcome in outcomes),
+        *_changes(outcomes, class_names),
+        *_comparison(outcomes),
+        *_foci(outcomes),
+        *_ablations(outcomes),
+        "## What was run",
+        "\n".join(f"- {_escaped(fact)}" for fact in facts),
+    ]
+    return "\n\n".join(blocks) + "\n"
+
+
+def _changes(outcomes: Sequence[Outcome], class_names: Sequence[str]) -> Iterator[str]:
+    yield "## Slides fixed and broken"
+    yield "Against the prediction from all patches. Random sampling is the mean of its draws."
+    rows = []
+    for outcome in outcomes:
+        for label, name in enumerate(class_names):
+            ttis, random = (
+                outcome.changes(c, label) for c in (outcome.design.ttis, outcome.design.random)
+            )
+            counts = [f"{count:.0f}" for count in ttis]
+            rows.append(
+                [outcome.model, name, *counts, f"{random.fixed:.1f}", f"{random.broken:.1f}"]
+            )
+    headings = "Model|Label|Slides|TTIS fixed|TTIS broke|Still wrong|Random fixed|Random broke"
+    yield _table(headings.split("|"), rows)
+
+
+def _comparison(outcomes: Sequence[Outcome]) -> Iterator[str]:
+    yield "## All patches, random sampling and TTIS"
+    yield (
+        "Means over the folds, in per cent. F1 and AUC are means over the classes. Differences are "
+        f"in points, with 95 % intervals from {RESAMPLES:,} paired resamples of the patients. They "
+        "do not cover another seed's training, and are not corrected for multiple comparisons."
+    )
+    design = outcomes[0].design
+    yield _table(
+        ["Model", "Patches", *METRICS],
+        (
+            [o.model, label_of("comparison", c), *map(_percent, o.scores(c))]
+            for o in outcomes
+            for c in design.experiments["comparison"]
+        ),
+    )
+    pairs = [(design.ttis, BASELINE), (design.ttis, design.random), (design.random, BASELINE)]
+    yield _table(
+        ["Model", "Difference", *METRICS],
+        (
+            [o.model, f"{one.method} − {other.method}", *map(_gain, o.gains(one, other))]
+            for o in outcomes
+            for one, other in pairs
+        ),
+    )
+    shares = ", ".join(f"{o.model} {o.share_kept_by_any_view * 100:.0f} %" for o in outcomes)
+    yield f"Together, the views see more of a slide than one random draw does: {_escaped(shares)}."
+    yield "![Differences from all patches](comparison.png)"
+
+
+def _foci(outcomes: Sequence[Outcome]) -> Iterator[str]:
+    rows = [(outcome.model, kept) for outcome in outcomes for kept in outcome.foci_kept()]
+    if not rows:
+        return
+    design = outcomes[0].design
+    yield "## Annotated foci"
+    yield (
+        "A focus is kept if one patch that overlaps it is. Random sampling's counts are exact "
+        "expectations, for as many patches as all the views keep together, and as one view keeps."
+    )
+    views = [view.capitalize() for view in design.settings.views]
+    yield _table(
+        ["Model", "Size", "Foci", "Any view", "Random, as many", *views, "Random, as one view"],
+        (
+            [
+                model,
+                k.size,
+                k.foci,
+                k.by_any_view,
+                f"{k.expected_of_all_views:.1f}",
+                *k.by_view.values(),
+                f"{k.expected_of_one_view:.1f}",
+            ]
+            for model, k in rows
+        ),
+    )
+    if untiled := max(sum(kept.untiled for kept in o.foci_kept()) for o in outcomes):
+        yield (
+            f"**Foci that overlap no patch, and are not counted above: {untiled:,}.** The tiling "
+            "missed them, or the annotations and the patches are not aligned."
+        )
+    yield "Slides still called positive (given their label), by the size of their widest focus:"
+    yield _table(
+        ["Model", "Size", "Slides", *(label_of("comparison", c) for c in rows[0][1].called)],
+        ([m, k.size, k.slides, *(f"{round(n, 1):g}" for n in k.called.values())] for m, k in rows),
+    )
+    yield "![Foci kept](foci.png)"
+
+
+def _ablations(outcomes: Sequence[Outcome]) -> Iterator[str]:
+    design = outcomes[0].design
+    if not design.ablate:
+        return
+    yield "## Ablations"
+    yield (
+        "Each score is followed by its difference from all patches. A setting that is chosen from "
+        "these tables has seen the test folds: confirm it on other slides."
+    )
+    yield "![Ablations](ablations.png)"
+    for experiment, title in _ABLATIONS.items():
+        yield f"### {title}"
+        yield _table(
+            ["Model", "Patches", *METRICS],
+            (
+                [o.model, label_of(experiment, c), *map(_both, o.scores(c), o.gains(c))]
+                for o in outcomes
+                for c in design.experiments[experiment]
+            ),
+        )
+
+
+def _percent(score: Estimate) -> str:
+    return "–" if math.isnan(score.value) else f"{score.value * 100:.1f}"
+
+
+def _gain(gain: Estimate) -> str:
+    if math.isnan(gain.value):
+        return "–"
+    value, low, high = (f"{number * 100:+z.1f}".replace("-", "−") for number in gain)
+    return f"{value} ({low} to {high})"
+
+
+def _both(score: Estimate, gain: Estimate) -> str:
+    return f"{_percent(score)}; {_gain(gain)}"
+
+
+def _table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    lines = [" | ".join(_escaped(str(cell)) for cell in row) for row in (headings, *rows)]
+    lines.insert(1, " | ".join(["---"] * len(headings)))
+    return "\n".join(f"| {line} |" for line in lines)
+
+
+def _escaped(text: str) -> str:
+    """Names stay text. An underscore within a word means nothing to Markdown."""
+    return re.sub(r"[\\`*\[\]<|~$&]|\b_|_\b", r"\\\g<0>", " ".join(text.split()))

@@ -1,0 +1,169 @@
+"""The models to test, each with the slides that it has never seen: trained here, or ready."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+
+from napari_ttis.cohort.folders import created_folder
+from napari_ttis.cohort.folds import Fold
+from napari_ttis.cohort.labels import Case, Cohort, SlideNames
+from napari_ttis.cohort.recipes import Recipe
+from napari_ttis.cohort.splitting import Split, write_split
+from napari_ttis.cohort.training import Epoch, train
+from napari_ttis.cohort.workers import Workers
+from napari_ttis.core.errors import InputError
+from napari_ttis.core.provenance import ModelInfo
+from napari_ttis.io.checkpoints import load_model, save_model
+from napari_ttis.io.labels import counted, folded
+from napari_ttis.io.tables import write_csv
+
+
+class Trial(NamedTuple):
+    model: str
+    fold: int
+    checkpoint: Path
+    test: tuple[Case, ...]
+
+
+class _Job(NamedTuple):
+    recipe: Recipe
+    fold: int
+    training: tuple[Case, ...]
+    validation: tuple[Case, ...]
+    checkpoint: Path
+
+
+def folder_name(model: str) -> str:
+    return re.sub(r"\W+", "-", unicodedata.normalize("NFKC", model).lower()).strip("-")
+
+
+def train_folds(
+    recipes: Sequence[Recipe],
+    splits: Sequence[Split],
+    class_names: tuple[str, ...],
+    out: Path,
+    pool: Workers,
+    *,
+    seed: int,
+    device: str,
+    say: Callable[[str], None],
+) -> list[Trial]:
+    """Write the splits and checkpoints as CLAM names them, so that they can be used again."""
+    for fold, split in enumerate(splits):
+        write_split(split, created_folder(out / "splits") / f"splits_{fold}.csv")
+    jobs = []
+    for recipe in recipes:
+        folder = created_folder(out / "models" / folder_name(recipe.architecture))
+        for fold, split in enumerate(splits):
+            checkpoint = folder / f"s_{fold}_checkpoint.safetensors"
+            jobs.append(_Job(recipe, fold, split.train, split.validation, checkpoint))
+    for job, outcome in pool.map(_train, jobs, class_names, seed, device):
+        name = f"{job.recipe.architecture}, fold {job.fold}"
+        if isinstance(outcome, InputError):
+            raise InputError(f"{name}: {outcome}")
+        best, epochs = outcome
+        say(
+            f"Trained {name}: kept epoch {best.number} of {epochs}, "
+            f"validation loss {best.validation_loss:.3f}."
+        )
+    return [Trial(j.recipe.architecture, j.fold, j.checkpoint, splits[j.fold].test) for j in jobs]
+
+
+def _train(job: _Job, class_names: tuple[str, ...], seed: int, device: str) -> tuple[Epoch, int]:
+    # Sums round differently on more threads, and training would magnify that into another model.
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        trained = train(
+            job.recipe, job.training, job.validation, class_names, seed=seed, device=device
+        )
+    finally:
+        torch.set_num_threads(threads)
+    save_model(trained.model, job.checkpoint)
+    history = [epoch._asdict() for epoch in trained.history]
+    write_csv(job.checkpoint.with_name(f"s_{job.fold}_history.csv"), history)
+    return trained.best, len(history)
+
+
+class ReadyModels:
+    """Checkpoints that were trained elsewhere: for each model, its folds."""
+
+    def __init__(self, models: Sequence[list[Fold]], choices: dict[str, Any]) -> None:
+        self.infos: dict[Path, ModelInfo] = {
+            fold.checkpoint: load_model(fold.checkpoint, **choices).info
+            for folds in models
+            for fold in folds
+        }
+        kinds = [self.infos[folds[0].checkpoint].architecture for folds in models]
+        self._models = {
+            kind if kinds.count(kind) == 1 else f"{kind} {kinds[: i + 1].count(kind)}": folds
+            for i, (kind, folds) in enumerate(zip(kinds, models, strict=True))
+        }
+        orders = {info.class_names or (): path for path, info in self.infos.items()}
+        if len(orders) > 1:
+            found = " but ".join(f"{path} has {', '.join(names)}" for names, path in orders.items())
+            raise InputError(f"The classes differ: {found}. Evaluate these models apart.")
+        self._names = next(iter(orders))
+
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        """Empty if neither the checkpoints nor the user named them."""
+        unnamed = self._names == tuple(f"Class {i}" for i in range(len(self._names)))
+        return () if unnamed else self._names
+
+    def describe(self) -> list[str]:
+        return [
+            f"{name}: from {folds[0].checkpoint.parent}" for name, folds in self._models.items()
+        ]
+
+    def trials(self, cohort: Cohort) -> tuple[list[Trial], list[str]]:
+        """The trials, and notes on the slides that none of them tests."""
+        numbers = tuple(map(str, range(len(self._names))))
+        if not self.class_names and cohort.class_names != numbers:
+            raise InputError(
+                f"The checkpoints do not name their {len(numbers)} classes, and the labels are "
+                f"{', '.join(cohort.class_names)}. Give --class once for each, in the order that "
+                "the training used."
+            )
+        notes = [note for info in self.infos.values() for note in info.notes]
+        trials = [
+            Trial(name, fold.number, fold.checkpoint, _unseen(fold, cohort, notes))
+            for name, folds in self._models.items()
+            for fold in folds
+        ]
+        for name in self._models:
+            times = Counter(case for trial in trials if trial.model == name for case in trial.test)
+            if never := [case.slide_id for case in cohort.cases if case not in times]:
+                notes.append(f"Slides that no fold tests, left out {counted(never)}.")
+            if again := [case.slide_id for case, count in times.items() if count > 1]:
+                notes.append(f"Slides that several folds test, counted in each {counted(again)}.")
+        return trials, list(dict.fromkeys(notes))
+
+
+def _unseen(fold: Fold, cohort: Cohort, notes: list[str]) -> tuple[Case, ...]:
+    """The fold's test slides, without those of a patient whom its model has seen."""
+    cases = {case.slide_id: case for case in cohort.cases}
+    names, file = SlideNames(cases), fold.split.path
+    seen = {
+        cohort.patient_of(names.find(name) or name) for name in fold.split.train | fold.split.val
+    }
+    if lost := sorted(name for name in fold.split.test if not names.find(name)):
+        notes.append(f"Test slides of {file.name} without a label or embeddings {counted(lost)}.")
+    listed = sorted({cases[slide_id] for name in fold.split.test if (slide_id := names.find(name))})
+    if leaked := [case.slide_id for case in listed if folded(case.patient) in seen]:
+        notes.append(
+            f"Test slides of {file.name} whose patient is also under train or val, left out "
+            f"{counted(leaked)}."
+        )
+    if not (test := tuple(case for case in listed if folded(case.patient) not in seen)):
+        reason = "every patient is also under train or val" if listed else "none is in the cohort"
+        raise InputError(
+            f"{file} leaves nothing to test: it has {len(fold.split.test):,} slides under test, "
+            f"and {reason}. Give the split files, embeddings and labels of one cohort."
+        )
+    return test

@@ -1,0 +1,79 @@
+"""Dividing a cohort by patient, with every class in every part."""
+
+from collections import Counter
+from collections.abc import Sequence
+from itertools import zip_longest
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.model_selection import StratifiedKFold
+
+from napari_ttis.cohort.labels import Case, Cohort
+from napari_ttis.core.errors import InputError
+from napari_ttis.io.tables import write_sheet
+
+VALIDATION_SHARE = 0.15
+
+
+class Split(NamedTuple):
+    train: tuple[Case, ...]
+    validation: tuple[Case, ...]
+    test: tuple[Case, ...] = ()
+
+
+def with_validation(cases: Sequence[Case], class_names: Sequence[str], seed: int) -> Split:
+    """Set some patients of each class aside, on whom training decides when to stop."""
+    strata = _strata(cases)
+    _require(2, strata, class_names, "Training and validation need")
+    random = np.random.default_rng(seed)
+    aside: set[str] = set()
+    for label in range(len(class_names)):
+        patients = [patient for patient, stratum in strata.items() if stratum == label]
+        count = max(1, round(VALIDATION_SHARE * len(patients)))
+        aside.update(patients[i] for i in random.permutation(len(patients))[:count])
+    return Split(*_parted(cases, aside))
+
+
+def cross_validation(cohort: Cohort, folds: int, seed: int) -> list[Split]:
+    """Test each patient once. A fold's validation patients come from its training part."""
+    strata = _strata(cohort.cases)
+    _require(4 if folds == 2 else folds, strata, cohort.class_names, f"{folds} folds need")
+    patients = list(strata)
+    splitter = StratifiedKFold(folds, shuffle=True, random_state=seed)
+    splits = []
+    for _, tested in splitter.split(patients, list(strata.values())):
+        rest, test = _parted(cohort.cases, {patients[i] for i in tested})
+        splits.append(with_validation(rest, cohort.class_names, seed)._replace(test=test))
+    return splits
+
+
+def write_split(split: Split, path: Path) -> None:
+    """In CLAM's layout, which `--splits` reads."""
+    ids = ([case.slide_id for case in part] for part in split)
+    write_sheet(path, (("train", "val", "test"), list(zip_longest(*ids))))
+
+
+def _strata(cases: Sequence[Case]) -> dict[str, int]:
+    """Each patient's class. One with slides of several classes counts towards the rarest."""
+    sizes = Counter(case.label for case in cases)
+    by_size = sorted(cases, key=lambda case: (-sizes[case.label], case.label))
+    return dict(sorted({case.patient: case.label for case in by_size}.items()))
+
+
+def _require(least: int, strata: dict[str, int], class_names: Sequence[str], who: str) -> None:
+    sizes = Counter(strata.values())
+    if small := [
+        f"{name} has {sizes[i]}" for i, name in enumerate(class_names) if sizes[i] < least
+    ]:
+        raise InputError(
+            f"{who} at least {least} patients of each class, but {', '.join(small)}. Add slides, "
+            "correct a mistyped label, or name the classes to keep with --class."
+        )
+
+
+def _parted(cases: Sequence[Case], aside: set[str]) -> tuple[tuple[Case, ...], tuple[Case, ...]]:
+    return (
+        tuple(case for case in cases if case.patient not in aside),
+        tuple(case for case in cases if case.patient in aside),
+    )
