@@ -11,11 +11,11 @@ import h5py
 import numpy as np
 
 from napari_ttis.core.arrays import Array
-from napari_ttis.core.class_vectors import ClassVectors
+from napari_ttis.core.class_vectors import Aligned, ClassVectors
 from napari_ttis.core.correction import Correction
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.provenance import ModelInfo, SlideInfo, Source
-from napari_ttis.core.result import Prediction, Result, View
+from napari_ttis.core.result import Prediction, Result, Standing, View
 from napari_ttis.core.settings import Settings
 from napari_ttis.io.files import PathLike, existing_file, written_atomically
 from napari_ttis.io.hdf5 import check_memory, reading
@@ -32,6 +32,7 @@ _ARRAYS = (
     "attention",
     "patch_logits",
     "logit_shares",
+    "class_similarity",
 )
 _VIEW_ARRAYS = ("indices", "order", "starts", "probabilities", "stand_ins")
 _PLAIN = (
@@ -65,10 +66,12 @@ def save_result(result: Result, path: PathLike) -> None:
         "views": {n: {"weight": v.weight, "entropy": v.entropy} for n, v in result.views.items()},
         "model": model and _without(model, "source"),
         "slide": slide and _without(slide, "thumbnail", "source"),
-        "class_vectors": guidance and _without(guidance, "vectors"),
+        "class_vectors": guidance and _without(guidance, "vectors", "projection", "aligned"),
+        "aligned": guidance and guidance.aligned and _without(guidance.aligned, "similarity"),
         "unit": result.unit,
         "size_source": result.size_source,
         "correction": result.correction and asdict(result.correction),
+        "standing": result.standing and asdict(result.standing),
         "sources": {role: _source_record(s, file.parent) for role, s in sources.items() if s},
     }
     arrays = {
@@ -77,6 +80,7 @@ def save_result(result: Result, path: PathLike) -> None:
         "baseline": result.baseline and result.baseline.probabilities,
         "original": result.original and result.original.probabilities,
         "class_vectors": guidance and guidance.vectors,
+        "class_projection": guidance and guidance.projection,
         "thumbnail": slide and slide.thumbnail,
         # Stored as an array, so that it has a checksum like the rest.
         "record": np.frombuffer(json.dumps(record).encode(), np.uint8),
@@ -110,7 +114,9 @@ def load_result(path: PathLike) -> Result:
         sources = {role: _source(s, file.parent) for role, s in record["sources"].items()}
         model, slide, baseline = record["model"], record["slide"], array("baseline")
         guidance, correction = record.get("class_vectors"), record.get("correction")
-        original = array("original")
+        original, aligned = array("original"), record.get("aligned")
+        if aligned:
+            aligned = Aligned(**_tuples(aligned), similarity=array("class_similarity", True))
         if model:
             model = _tuples(model) | {"option_choices": _tuples(model["option_choices"])}
         result = Result(
@@ -134,8 +140,14 @@ def load_result(path: PathLike) -> Result:
             size_source=record.get("size_source"),
             correction=correction and Correction(**correction),
             class_vectors=guidance
-            and ClassVectors(**_tuples(guidance), vectors=array("class_vectors", True)),
+            and ClassVectors(
+                **_tuples(guidance),
+                vectors=array("class_vectors", True),
+                projection=array("class_projection"),
+                aligned=aligned,
+            ),
             original=None if original is None else Prediction(original),
+            standing=Standing(**record["standing"]) if record.get("standing") else None,
         )
         _check_consistent(result)
         return result
@@ -144,6 +156,7 @@ def load_result(path: PathLike) -> Result:
 def _check_consistent(result: Result) -> None:
     count = len(result.clusters)
     per_patch: list[Array | None] = [result.subclusters, result.coords, result.attention]
+    per_patch.append(result.class_similarity)
     rows = np.concatenate(
         [(v.indices, v.order, v.starts)[i] for v in result.views.values() for i in range(3)]
     )

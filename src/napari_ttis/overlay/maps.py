@@ -104,8 +104,10 @@ def _raw_attention(result: Result, rows: Ints, title: str) -> PatchMap:
 def _evidence(result: Result, rows: Ints, title: str, class_index: int) -> PatchMap:
     values = evidence(result, class_index)
     rows = rows[np.argsort(np.abs(values[rows]), kind="stable")]
-    # Not the very largest, or one patch would leave all others blank.
-    limit = float(np.quantile(np.abs(values[rows]), 0.99)) or float(abs(values[rows[-1]])) or 1
+    # Not the very largest, or one patch would leave all others blank; nor so far below it that
+    # faint patches would look as strong.
+    strengths = np.abs(values[rows])
+    limit = float(max(np.quantile(strengths, 0.99), strengths[-1] / 10)) or 1
     legend = Legend(
         f"{title} ({evidence_kind(result)})",
         ramp=_listed(palettes.signed(np.linspace(-1, 1, 64))),
