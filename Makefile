@@ -1,7 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
-# The torch that the tests were run with. For another build: TORCH="torch --index-url URL".
+# The torch of the demo. For another build: TORCH="torch --index-url URL".
 TORCH ?= torch==2.13.0
+# Tests and benchmarks run the encoders too, whose torchvision is built for one torch.
+TORCH_AND_VISION ?= torch==2.14.1 torchvision==0.29.1
 
 # On Linux without a display, windows open on a virtual one.
 HEADLESS := $(and $(filter Linux,$(shell uname -s)),$(if $(DISPLAY)$(WAYLAND_DISPLAY),,yes))
@@ -39,11 +41,20 @@ system-packages:
 browser:
 	@if grep -qsx ID=debian /etc/os-release; then sh .ci/system-packages $(PYTHON) chromium; fi
 
-.venv/.torch: | system-packages
+$(BIN)/pip: | system-packages
 	$(PYTHON) -m venv .venv
+
+.venv/.torch: | $(BIN)/pip
 	$(BIN)/pip install $(TORCH)
 	@touch $@
 
-.venv/.with-%: pyproject.toml .venv/.torch
+# It stands for .torch too, so that a later demo leaves the pair as it is.
+.venv/.torchvision: | $(BIN)/pip
+	$(BIN)/pip install $(TORCH_AND_VISION)
+	@touch $@ .venv/.torch
+
+.venv/.with-all: .venv/.torch
+.venv/.with-test .venv/.with-benchmark: .venv/.torchvision
+.venv/.with-%: pyproject.toml
 	$(BIN)/pip install -e ".[$*]"
 	@touch $@

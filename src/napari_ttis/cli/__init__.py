@@ -26,6 +26,7 @@ _ORDER = (
     "report",
     "export",
     "embed",
+    "prompts",
     "train",
     "evaluate",
 )

@@ -1,0 +1,126 @@
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from napari_ttis.cli import cluster_options, encoder_options, options
+from napari_ttis.core.errors import InputError
+from napari_ttis.core.progress import Progress
+from napari_ttis.encoding.presets import DEFAULT_ENCODER, PRESETS
+
+_INTERRUPTED = 130
+
+
+def embed(
+    slides: Annotated[
+        list[Path], typer.Argument(metavar="SLIDE...", help="Slides, or folders of them.")
+    ],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where each slide's .h5 goes.")],
+    encoder: Annotated[
+        str,
+        typer.Option(
+            metavar="NAME",
+            help=f"{', '.join(PRESETS)}; a timm or transformers id; or such a model's folder.",
+        ),
+    ] = DEFAULT_ENCODER,
+    weights: encoder_options.Weights = None,
+    magnification: Annotated[
+        float | None, typer.Option(metavar="X", help="Of the patches.  [default: 20]")
+    ] = None,
+    size: Annotated[
+        int | None,
+        typer.Option(metavar="PX", help="A patch's side at that magnification.  [default: 256]"),
+    ] = None,
+    patches_of: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="PATH", help="Take the patches of these embeddings: a file or folder."
+        ),
+    ] = None,
+    mpp: options.Mpp = None,
+    preview: Annotated[
+        bool, typer.Option("--preview", help="Only count the patches, and save a picture of them.")
+    ] = False,
+    trust_remote_code: encoder_options.RemoteCode = False,
+    device: encoder_options.Device = "auto",
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace files that were made in another way.")
+    ] = False,
+    workers: cluster_options.WorkerCount = None,
+    scheduler: cluster_options.Scheduler = None,
+) -> None:
+    """Cut slides into patches, and embed them. A second run resumes."""
+    if patches_of and (preview or magnification is not None or size is not None):
+        raise InputError(
+            "--patches-of fixes the patches. Leave out --magnification, --size and --preview."
+        )
+
+    from napari_ttis.cohort.workers import Workers
+    from napari_ttis.encoding.batch import Batch, embed_one, embeddings_by_slide, slide_files
+    from napari_ttis.encoding.choice import Choice
+    from napari_ttis.encoding.embedding import Embedder
+    from napari_ttis.encoding.tiling import Tiling
+    from napari_ttis.io.suffixes import id_of
+
+    files = slide_files(slides)
+    batch = Batch(
+        out=out.expanduser().absolute(),
+        embedder=Embedder(Choice.of(encoder, weights, trust_remote_code), device),
+        tiling=Tiling(
+            magnification=Tiling.magnification if magnification is None else magnification,
+            size=Tiling.size if size is None else size,
+        ),
+        mpp=mpp,
+        like=embeddings_by_slide(patches_of, files) if patches_of else None,
+        overwrite=overwrite,
+        only_preview=preview,
+    )
+    failures = 0
+    try:
+        with Workers(workers, scheduler, device) as pool, _progress_bar() as progress:
+            work = partial(embed_one, progress=progress) if pool.is_serial else embed_one
+            for file, outcome in pool.map(work, files, batch):
+                progress("", 1)
+                if not isinstance(outcome, InputError):
+                    typer.echo(f"{id_of(file)}: {outcome}")
+                elif batch.embedder.has_failed:
+                    raise outcome  # and so would every other slide
+                else:
+                    failures += 1
+                    typer.echo(f"Error: {id_of(file)}: {outcome}", err=True)
+    except KeyboardInterrupt:
+        typer.echo("Stopped. The same command goes on from here.", err=True)
+        raise typer.Exit(_INTERRUPTED) from None
+    if failures:
+        raise typer.Exit(1)
+
+
+@contextmanager
+def _progress_bar() -> Iterator[Progress]:
+    """An empty stage hides it. A log file gets a line for each tenth instead."""
+    from rich import progress
+    from rich.console import Console
+
+    console, logged = Console(stderr=True), [-1]
+    columns = progress.BarColumn(), progress.TextColumn("{task.description}", markup=False)
+    bar = progress.Progress(
+        *columns, console=console, transient=True, redirect_stdout=False, redirect_stderr=False
+    )
+    task = bar.add_task("", total=1)
+
+    def show(stage: str, done: float) -> None:
+        tenth = int(10 * done) if stage else -1
+        if console.is_terminal:
+            bar.update(task, description=stage, completed=done)
+            (bar.start if stage else bar.stop)()
+        elif tenth > logged[0]:
+            typer.echo(stage, err=True)
+        logged[0] = tenth
+
+    try:
+        yield show
+    finally:
+        show("", 1)

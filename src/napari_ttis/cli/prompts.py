@@ -1,0 +1,43 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from napari_ttis.cli import encoder_options
+from napari_ttis.core.errors import InputError
+from napari_ttis.encoding.presets import DEFAULT_TEXT_ENCODER
+from napari_ttis.encoding.tasks import TASKS
+from napari_ttis.io.suffixes import CLASS_VECTORS
+
+
+def prompts(
+    source: Annotated[
+        str,
+        typer.Argument(
+            metavar="TASK | FILE",
+            help=f"{', '.join(TASKS)}; or a text file of 'Class: description' lines.",
+        ),
+    ],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The .vectors file to write.")],
+    encoder: Annotated[
+        str,
+        typer.Option(metavar="NAME", help="plip, musk, conch, or a CLIP- or SigLIP-style model."),
+    ] = DEFAULT_TEXT_ENCODER,
+    weights: encoder_options.Weights = None,
+    trust_remote_code: encoder_options.RemoteCode = False,
+    device: encoder_options.Device = "auto",
+) -> None:
+    """Encode descriptions of each class as class vectors, for --class-vectors."""
+    if out.suffix.lower() not in CLASS_VECTORS:
+        raise InputError(f"--out is {out}. Give a name that ends in .vectors.")
+
+    from napari_ttis.encoding.choice import Choice
+    from napari_ttis.encoding.embedding import Embedder
+    from napari_ttis.encoding.prompts import as_text, prompts_in, text_vectors
+    from napari_ttis.io.class_vectors import save_class_vectors
+
+    embedder = Embedder(Choice.of(encoder, weights, trust_remote_code), device)
+    vectors = text_vectors(prompts_in(source), embedder)
+    save_class_vectors(vectors, out)
+    typer.echo(as_text(vectors), nl=False)
+    typer.echo(f"Wrote {out}", err=True)

@@ -1,0 +1,1 @@
+"""From a bare slide to embeddings, and from text to class vectors."""

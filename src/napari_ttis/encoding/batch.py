@@ -1,0 +1,95 @@
+"""Embedding many slides into one folder."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from PIL import Image
+
+from napari_ttis.analysis.placement import read_bag
+from napari_ttis.core.errors import InputError
+from napari_ttis.core.progress import Progress
+from napari_ttis.encoding.embedding import Embedder
+from napari_ttis.encoding.preview import preview
+from napari_ttis.encoding.tiling import Patches, Tiling, find_tissue, patches_of, patches_on
+from napari_ttis.io.embeddings import embedding_files_in
+from napari_ttis.io.files import existing_path, written_atomically
+from napari_ttis.io.kinds import kind_of
+from napari_ttis.io.slides import open_slide
+from napari_ttis.io.slides.base import Slide
+from napari_ttis.io.suffixes import id_of, pairing_id
+
+
+def slide_files(paths: list[Path]) -> list[Path]:
+    """Folders stand for the slides directly in them."""
+    slides: dict[str, Path] = {}
+    for path in (existing_path(path, "a slide") for path in paths):
+        found = [path]
+        if path.is_dir() and kind_of(path) != "slide":
+            visible = (p for p in sorted(path.iterdir()) if not p.name.startswith("."))
+            if not (found := [p for p in visible if kind_of(p) == "slide"]):
+                raise InputError(f"{path} holds no slides. Choose slides, or their own folder.")
+        for slide in found:
+            # Some file systems do not tell letter cases apart.
+            earlier = slides.setdefault(id_of(slide).casefold(), slide)
+            if not earlier.samefile(slide):
+                raise InputError(
+                    f"{earlier} and {slide} would both be saved as {id_of(slide)}.h5. Rename one, "
+                    "or embed them into different folders."
+                )
+    return list(slides.values())
+
+
+@dataclass(frozen=True, kw_only=True)
+class Batch:
+    out: Path
+    embedder: Embedder
+    tiling: Tiling
+    mpp: float | None = None
+    like: dict[str, Path] | None = None
+    """By slide, the embeddings whose patches are taken in place of a tiling."""
+    overwrite: bool = False
+    only_preview: bool = False
+
+    def embed(self, path: Path, progress: Progress) -> str:
+        slide, file = open_slide(path, mpp=self.mpp), self.out / f"{id_of(path)}.h5"
+        patches = self._patches(slide, file)
+        added = self.embedder.embed(slide, patches, file, progress, overwrite=self.overwrite)
+        earlier = len(patches) - added
+        done = ", done before" if not added else f", resumed after {earlier:,}" * bool(earlier)
+        return _lines(patches.in_words() + done, patches)
+
+    def preview(self, path: Path) -> str:
+        slide, file = open_slide(path, mpp=self.mpp), self.out / "previews" / f"{id_of(path)}.jpg"
+        tissue = find_tissue(slide)
+        patches = patches_on(slide, tissue, self.tiling)
+        with written_atomically(file) as scratch:
+            file.parent.mkdir(parents=True, exist_ok=True)
+            Image.fromarray(preview(tissue, patches)).save(scratch, "JPEG", quality=90)
+        return _lines(f"{patches.in_words()}; see {file}", patches)
+
+    def _patches(self, slide: Slide, file: Path) -> Patches:
+        if self.like is None:
+            return patches_on(slide, find_tissue(slide), self.tiling)
+        if (source := self.like.get(pairing_id(slide.path))) is None:
+            raise InputError("No file under --patches-of has this slide's name.")
+        if file.exists() and file.samefile(source):
+            raise InputError(f"{file} is also the source of the patches. Choose another --out.")
+        return patches_of(read_bag(source, slide=slide), slide)
+
+
+def embeddings_by_slide(path: Path, slides: list[Path]) -> dict[str, Path]:
+    """One file goes with one slide whatever their names; a folder's files go by theirs."""
+    path = existing_path(path, "patch embeddings")
+    files = embedding_files_in(path) if path.is_dir() else [path]
+    if files == [path] and len(slides) == 1:
+        return {pairing_id(slides[0]): path}
+    return {pairing_id(file): file for file in files}
+
+
+def embed_one(path: Path, batch: Batch, progress: Progress = lambda *_: None) -> str:
+    """Gives what was done, in words."""
+    return batch.preview(path) if batch.only_preview else batch.embed(path, progress)
+
+
+def _lines(summary: str, patches: Patches) -> str:
+    return f"{summary}\n  {patches.warning}" if patches.warning else summary

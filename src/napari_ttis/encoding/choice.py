@@ -1,0 +1,132 @@
+"""The user's choice of an encoder, and where its files come from."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from napari_ttis.core.errors import InputError
+from napari_ttis.encoding.presets import PRESETS, Preset, preset_for
+from napari_ttis.io.files import existing_path, source_of
+
+HOW_TO_NAME = (
+    f"An encoder is one of {', '.join(PRESETS)}; a timm or transformers id; or such a "
+    "model's folder."
+)
+
+
+@dataclass(frozen=True)
+class Choice:
+    model: str
+    """A preset's name, a timm name, or a hub id."""
+    weights: Path | None = None
+    """A local file or folder, in place of the hub."""
+    remote_code: bool = False
+
+    @classmethod
+    def of(cls, typed: str, weights: Path | None = None, remote_code: bool = False) -> "Choice":
+        """`typed` may also be a model's folder."""
+        typed = re.sub(r"^(hf[-_]hub:|(https://)?huggingface\.co/)", "", typed.strip().strip('"'))
+        if not typed:
+            raise InputError(f"No encoder is named. {HOW_TO_NAME}")
+        weights = weights and existing_path(weights, "the encoder's weights")
+        if preset := preset_for(typed):
+            return cls(preset.name, weights, remote_code)
+        local = Path(typed).expanduser()
+        if local.is_file():
+            raise InputError(
+                f"{typed} is a file, which does not say what model it is for. Name the encoder, "
+                "and give the file as its weights (--weights)."
+            )
+        if weights is None and (local.is_absolute() or local.is_dir()):
+            if not local.is_dir():
+                raise InputError(f"{local} does not exist. {HOW_TO_NAME}")
+            return cls(local.resolve().name, local.resolve(), remote_code)
+        return cls(typed, weights, remote_code)
+
+    @property
+    def preset(self) -> Preset | None:
+        return PRESETS.get(self.model)
+
+    @property
+    def title(self) -> str:
+        return self.preset.title if self.preset else self.model
+
+    @property
+    def repo(self) -> str:
+        return self.preset.repo if self.preset else self.model
+
+    @property
+    def folder_name(self) -> str:
+        return re.sub(r"[^\w.-]", "_", self.model.rpartition("/")[2])
+
+    def identity(self) -> str:
+        """Changes with the model, and with the content of local weights."""
+        if self.weights is None:
+            return self.model
+        files = sorted(self.weights.iterdir()) if self.weights.is_dir() else [self.weights]
+        return " ".join([self.model, *(source_of(f).fingerprint for f in files if f.is_file())])
+
+    def file(self, *names: str) -> Path:
+        """The first of these that the local folder, or else the hub, has."""
+        if self.weights is not None:
+            folder = self.weights if self.weights.is_dir() else self.weights.parent
+            if found := next((folder / n for n in names if (folder / n).is_file()), None):
+                return found
+            raise InputError(f"{folder} has no {' or '.join(names)}, which {self.title} needs.")
+        from huggingface_hub import hf_hub_download
+
+        with self.explaining_faults():
+            for name in names[:-1]:
+                try:
+                    return Path(hf_hub_download(self.repo, name))
+                except OSError:
+                    continue
+            return Path(hf_hub_download(self.repo, names[-1]))
+
+    def weights_file(self, *names: str) -> Path:
+        return self.weights if self.weights and self.weights.is_file() else self.file(*names)
+
+    @contextmanager
+    def explaining_faults(self) -> Iterator[None]:
+        """Turn what the hub's client and the libraries raise while loading into advice."""
+        try:
+            yield
+        except InputError:
+            raise
+        except Exception as error:  # each library has errors of its own
+            reason = " ".join(str(error).split())[:200]
+            if "trust_remote_code" in str(error):
+                raise InputError(
+                    f"{self.title} comes with code of its own, which would run on this machine. "
+                    "If you trust its authors, allow that (--trust-remote-code, or the box in the "
+                    "window)."
+                ) from error
+            if self.weights is not None or not isinstance(error, OSError):
+                where = f" from {self.weights}" if self.weights else ""
+                raise InputError(
+                    f"{self.title} cannot be loaded{where} ({reason}). {HOW_TO_NAME}"
+                ) from error
+            raise InputError(self._unreachable()) from error
+
+    def _unreachable(self) -> str:
+        page = f"https://huggingface.co/{self.repo}"
+        access = f"request access at {page}, and then log in with `hf auth login`"
+        if self.preset is None:
+            advice = f"Check the name and the connection. If the model is gated, {access}"
+        elif self.preset.gated:
+            advice = f"It is gated: {access}"
+        else:
+            advice = f"Check that {page} can be reached"
+        return (
+            f"{self.title} cannot be downloaded. {advice}. Or copy its files to a local folder, "
+            "and give that as the weights (--weights)."
+        )
+
+
+def no_text_side(choice: Choice) -> InputError:
+    return InputError(
+        f"{choice.title} encodes only images. For text, choose plip, musk, conch, or a CLIP- or "
+        "SigLIP-style model for transformers."
+    )

@@ -1,0 +1,110 @@
+"""A loaded encoder, whichever library it came from."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from importlib import import_module
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+from napari_ttis.core.arrays import Floats, Pixels
+from napari_ttis.core.devices import choose_device, is_out_of_memory
+from napari_ttis.core.errors import InputError
+from napari_ttis.encoding.choice import Choice, no_text_side
+from napari_ttis.encoding.network import Network
+from napari_ttis.encoding.presets import MISSING_EXTRA, has_extra
+
+_FINGERPRINTED_VALUES = 256
+
+
+class Encoder:
+    def __init__(self, choice: Choice, device: str = "auto") -> None:
+        if not has_extra():
+            raise InputError(MISSING_EXTRA)
+        self.choice = choice
+        self.device, self.device_description = choose_device(device)
+        with choice.explaining_faults():
+            self.network = network = _load(choice)
+        digest = hashlib.sha256()
+        for parameter in network.module.parameters():
+            digest.update(parameter.detach().flatten()[:_FINGERPRINTED_VALUES].float().numpy())
+        self.fingerprint = digest.hexdigest()[:32]
+        try:
+            network.module.to(self.device, torch.float32).eval().requires_grad_(False)
+        except RuntimeError as error:
+            raise self._too_large() if is_out_of_memory(error) else error from None
+        self._mean, self._deviation = (
+            255 * torch.tensor(values, device=self.device).view(3, 1, 1)
+            for values in network.normalisation
+        )
+        self._is_mixed = self.device.type == "cuda"
+        self.batch_size = 64 if self._is_mixed else 8
+
+    def resized(self, pixels: Pixels) -> Pixels:
+        """The whole patch, never a crop, so that an overlay covers just what the encoder saw."""
+        side, filters = self.network.side, Image.Resampling
+        if side is None or len(pixels) == side:
+            return pixels
+        how = filters.BICUBIC if self.network.bicubic else filters.BILINEAR
+        return np.asarray(Image.fromarray(pixels).resize((side, side), how))
+
+    def normalised(self, batch: Pixels) -> Tensor:
+        pixels = torch.from_numpy(batch).to(self.device).permute(0, 3, 1, 2)
+        return (pixels - self._mean).div_(self._deviation)
+
+    def forward(self, images: Tensor) -> Floats:
+        mixed = torch.autocast("cuda", torch.float16, enabled=self._is_mixed)
+        with torch.inference_mode(), mixed:
+            return self.network.images(images).float().cpu().numpy()
+
+    def embed(self, batch: Pixels) -> Floats:
+        """(B, D) for resized patches, (B, side, side, 3)."""
+        if len(batch) > self.batch_size:
+            parts = np.split(batch, range(self.batch_size, len(batch), self.batch_size))
+            return np.concatenate([self.embed(part) for part in parts])
+        try:
+            features = self.forward(self.normalised(batch))
+        except RuntimeError as error:
+            if not is_out_of_memory(error):
+                raise
+            if len(batch) == 1:
+                raise self._too_large() from None
+            self.batch_size = len(batch) // 2
+        else:
+            if np.isfinite(features).all():
+                return features
+            if not self._is_mixed:
+                raise InputError(
+                    f"{self.choice.title} gives non-finite features. Check its weights."
+                )
+            self._is_mixed = False  # float16 overflowed
+        # Outside the handler, so that the traceback no longer holds the device's tensors.
+        return self.embed(batch)
+
+    def embed_texts(self, texts: Sequence[str]) -> Floats:
+        if self.network.texts is None:
+            raise no_text_side(self.choice)
+        with torch.inference_mode():
+            return self.network.texts(texts, self.device).float().cpu().numpy()
+
+    def _too_large(self) -> InputError:
+        return InputError(
+            f"{self.choice.title} does not fit in the memory of {self.device_description}. "
+            "Choose another device, or a smaller encoder."
+        )
+
+
+def _load(choice: Choice) -> Network:
+    """Each library takes seconds to import, so only the one in use is."""
+    library = choice.preset.library if choice.preset else _library_of(choice)
+    return import_module(f"{__package__}.load_{library}").load(choice)
+
+
+def _library_of(choice: Choice) -> str:
+    if choice.weights.is_file() if choice.weights else "/" not in choice.model:
+        return "timm"
+    config = json.loads(choice.file("config.json").read_bytes())
+    return "timm" if "architecture" in config else "transformers"

@@ -1,0 +1,100 @@
+"""Writing embeddings: a growing file of rows that survives a cancel, and the finished HDF5."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import h5py
+import numpy as np
+
+from napari_ttis.core.arrays import Floats
+from napari_ttis.core.errors import InputError
+from napari_ttis.encoding.tiling import Patches
+from napari_ttis.io.files import written_atomically
+from napari_ttis.io.hdf5 import reading
+from napari_ttis.io.slides.base import Slide
+from napari_ttis.io.suffixes import id_of
+
+_COPIED_ROWS = 1024
+_FLOAT = np.dtype("<f4")
+
+
+class Rows:
+    """Bare float32 rows. Unlike HDF5, they stay readable wherever the writer was killed."""
+
+    def __init__(self, file: IO[bytes], width: int) -> None:
+        self._file, self.width, self._row_bytes = file, width, width * _FLOAT.itemsize
+
+    def count(self) -> int:
+        return self._file.seek(0, os.SEEK_END) // self._row_bytes
+
+    def write(self, start: int, features: Floats) -> None:
+        """In their own place, so that two processes on one slide cannot shuffle them."""
+        self._file.seek(start * self._row_bytes)
+        self._file.write(features.astype(_FLOAT).tobytes())
+        self._file.flush()
+
+    def read(self, start: int, count: int) -> Floats:
+        self._file.seek(start * self._row_bytes)
+        data = self._file.read(count * self._row_bytes)
+        return np.frombuffer(data, _FLOAT).reshape(-1, self.width)
+
+    def intact(self) -> int:
+        """After a power cut, a file can be longer than what was written, and zero there."""
+        count = self.count()
+        for start in range(0, count, _COPIED_ROWS):
+            block = self.read(start, min(_COPIED_ROWS, count - start))
+            # The loss may have begun within the row before.
+            if len(blank := np.flatnonzero(~block.any(axis=1))):
+                return max(0, start + int(blank[0]) - 1)
+        return count
+
+
+@contextmanager
+def unfinished_rows(path: Path, key: str, width: int) -> Iterator[Rows]:
+    """Kept unless the block finishes. `key` names all that decides their values."""
+    scratch = path.with_name(f".{path.stem[:100]}.{key[:16]}.rows")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        scratch.touch()
+        with scratch.open("r+b") as file:
+            yield Rows(file, width)
+        scratch.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(
+            f"Cannot write in {path.parent}: {error.strerror}. Choose another folder."
+        ) from error
+
+
+def write_trident(
+    path: Path, slide: Slide, patches: Patches, rows: Rows, about: Mapping[str, Any]
+) -> None:
+    shared = {"name": id_of(slide.path), "savetodir": str(path.parent)}
+    geometry = {
+        "patch_size": patches.size,
+        "patch_size_level0": patches.footprint,
+        "level0_magnification": patches.scanned,
+        "target_magnification": patches.magnification,
+        "overlap": 0 if patches.is_grid else None,
+        "level0_width": slide.size[0],
+        "level0_height": slide.size[1],
+    }
+    with written_atomically(path) as scratch, h5py.File(scratch, "w") as h5:
+        features = h5.create_dataset("features", (len(patches), rows.width), _FLOAT)
+        for start in range(0, len(patches), _COPIED_ROWS):
+            features[start : start + _COPIED_ROWS] = rows.read(start, _COPIED_ROWS)
+        h5["coords"] = patches.coords
+        for name, attributes in (("features", about), ("coords", geometry)):
+            known = {key: value for key, value in attributes.items() if value is not None}
+            h5[name].attrs.update(shared | known)
+
+
+def recipe_in(path: Path) -> str | None:
+    """None for a damaged file, or one that another tool wrote."""
+    try:
+        with reading(path, "patch embeddings") as h5:
+            return h5["features"].attrs.get("recipe")
+    except InputError:
+        return None

@@ -1,0 +1,94 @@
+"""Encoders from timm: the presets' architectures, and any model by its name, hub id or folder."""
+
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import timm
+import torch
+from torch import Tensor
+
+from napari_ttis.core.errors import InputError
+from napari_ttis.encoding.choice import HOW_TO_NAME, Choice
+from napari_ttis.encoding.network import Network, weights_in, wrong_weights
+from napari_ttis.encoding.presets import Preset
+
+_FILES = ("model.safetensors", "pytorch_model.bin")
+
+
+def load(choice: Choice) -> Network:
+    if (preset := choice.preset) is None:
+        return _any_model(choice)
+    file = choice.weights_file(*_FILES)
+    with torch.device("meta"):  # drawing a billion random weights takes longer than reading them
+        model = architecture_of(preset)
+    _fill(model, file, choice)
+    return Network(
+        module=model,
+        images=partial(_READOUTS.get(preset.name, _pooled), model),
+        side=preset.side,
+        bicubic=preset.bicubic,
+        normalisation=preset.normalisation,
+    )
+
+
+def architecture_of(preset: Preset) -> Any:
+    arguments = dict(preset.arguments)
+    if layer := arguments.get("mlp_layer"):
+        arguments["mlp_layer"] = getattr(timm.layers, layer)
+    return timm.create_model(preset.architecture, num_classes=0, **arguments)
+
+
+def _any_model(choice: Choice) -> Network:
+    weights, name = choice.weights, choice.model
+    if weights is not None and weights.is_dir():
+        model = timm.create_model(f"local-dir:{weights}", pretrained=True, num_classes=0)
+    elif "/" not in name and not timm.is_model(name):
+        raise InputError(f"There is no encoder called '{name}'. {HOW_TO_NAME}")
+    else:
+        source = f"hf-hub:{name}" if "/" in name else name
+        model = timm.create_model(source, pretrained=weights is None, num_classes=0)
+        if weights is not None:
+            _fill(model, weights, choice)
+    config = timm.data.resolve_model_data_config(model)
+    network = Network(
+        module=model,
+        images=partial(_pooled, model),
+        side=config["input_size"][-1],
+        bicubic=config["interpolation"] == "bicubic",
+        normalisation=(config["mean"], config["std"]),
+    )
+    if model.pretrained_cfg.get("architecture") == "resnet50":
+        # What "ResNet50 features" has meant in pathology since CLAM, which did not resize.
+        return replace(network, images=partial(_third_stage, model), side=None)
+    return network
+
+
+def _fill(model: Any, file: Path, choice: Choice) -> None:
+    head = f"{model.pretrained_cfg.get('classifier')}."
+    own = model.state_dict()
+    found = {k: v for k, v in weights_in(file).items() if k in own or not k.startswith(head)}
+    faulty = {key for key in own.keys() ^ found.keys() if not key.endswith("num_batches_tracked")}
+    faulty |= {key for key in own.keys() & found.keys() if own[key].shape != found[key].shape}
+    if faulty:
+        raise wrong_weights(choice, faulty)
+    model.load_state_dict(found, assign=True)
+
+
+def _pooled(model: Any, images: Tensor) -> Tensor:
+    output = model(images)
+    return output[:, 0] if output.ndim == 3 else output
+
+
+def _third_stage(model: Any, images: Tensor) -> Tensor:
+    (stage,) = model.forward_intermediates(images, [3], stop_early=True, intermediates_only=True)
+    return stage.float().mean(dim=(2, 3))
+
+
+def _class_and_mean(model: Any, images: Tensor) -> Tensor:
+    tokens = model(images)
+    return torch.cat([tokens[:, 0], tokens[:, model.num_prefix_tokens :].mean(dim=1)], dim=1)
+
+
+_READOUTS = {"resnet50": _third_stage, "virchow2": _class_and_mean}

@@ -1,0 +1,95 @@
+"""Encoders from transformers: image models, and CLIP- or SigLIP-style pairs of towers."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import torch
+import transformers
+from PIL import Image
+from torch import Tensor
+
+from napari_ttis.core.errors import InputError
+from napari_ttis.encoding.choice import Choice
+from napari_ttis.encoding.network import Network, check_length, wrong_weights
+
+_USUAL_SIDE = 224
+
+
+def load(choice: Choice) -> Network:
+    if choice.weights is not None and not choice.weights.is_dir():
+        raise InputError(
+            f"{choice.weights} is a file, but {choice.title} loads from a folder with its "
+            "config.json. Give that folder."
+        )
+    choice.file("config.json")  # without it, the library's own message misleads
+    transformers.logging.set_verbosity_error()  # what matters in its reports is checked here
+    transformers.logging.disable_progress_bar()
+    model, report = _fetch(transformers.AutoModel, choice, output_loading_info=True)
+    has_text = hasattr(model, "get_text_features") and hasattr(model, "get_image_features")
+    if not has_text and model.main_input_name != "pixel_values":
+        raise InputError(f"{choice.title} does not encode images. Choose a vision model.")
+    names = [name for name, _ in model.named_parameters()]
+    has_class_token = any(name.endswith(("cls_token", "class_embedding")) for name in names)
+    # The library fills what the file lacks with random numbers.
+    unused = ("mask_token", *["pooler."] * (has_class_token and not has_text))
+    if missing := [key for key in report["missing_keys"] if not any(u in key for u in unused)]:
+        raise wrong_weights(choice, missing)
+
+    if preset := choice.preset:
+        side, bicubic, normalisation = preset.side, preset.bicubic, preset.normalisation
+    else:
+        processor = _fetch(transformers.AutoImageProcessor, choice)
+        size = processor.crop_size if getattr(processor, "do_center_crop", 0) else processor.size
+        side = size.get("height") or size.get("shortest_edge") or _USUAL_SIDE
+        bicubic = processor.resample == Image.Resampling.BICUBIC
+        normalisation = tuple(processor.image_mean), tuple(processor.image_std)
+        if not processor.do_normalize:
+            normalisation = (0, 0, 0), (1, 1, 1)
+    readout = _projected if has_text else _class_token if has_class_token else _pooled
+    return Network(
+        module=model,
+        images=partial(readout, model),
+        side=side,
+        bicubic=bicubic,
+        normalisation=normalisation,
+        texts=partial(_texts, model, choice) if has_text else None,
+    )
+
+
+def _fetch(kind: Any, choice: Choice, **options: Any) -> Any:
+    source = str(choice.weights or choice.repo)
+    return kind.from_pretrained(source, trust_remote_code=choice.remote_code, **options)
+
+
+def _class_token(model: Any, images: Tensor) -> Tensor:
+    return model(pixel_values=images).last_hidden_state[:, 0]
+
+
+def _pooled(model: Any, images: Tensor) -> Tensor:
+    output = model(pixel_values=images)
+    if (pooled := getattr(output, "pooler_output", None)) is not None:
+        return pooled.flatten(1)
+    hidden = output.last_hidden_state
+    return hidden.mean(dim=(2, 3) if hidden.ndim == 4 else 1)
+
+
+def _projected(model: Any, images: Tensor) -> Tensor:
+    return _vectors(model.get_image_features(pixel_values=images))
+
+
+def _texts(model: Any, choice: Choice, texts: Sequence[str], device: torch.device) -> Tensor:
+    with choice.explaining_faults():
+        tokenizer = _fetch(transformers.AutoTokenizer, choice)
+    if model.config.model_type.startswith("siglip"):
+        texts = [text.lower() for text in texts]  # as in its training
+    limit = min(tokenizer.model_max_length, model.config.text_config.max_position_embeddings)
+    for text in texts:
+        check_length(text, len(tokenizer(text).input_ids), limit)
+    # SigLIP reads its last position, so the padding must reach it.
+    tokens = tokenizer(list(texts), padding="max_length", max_length=limit, return_tensors="pt")
+    return _vectors(model.get_text_features(**tokens.to(device)))
+
+
+def _vectors(output: Any) -> Tensor:
+    return output if isinstance(output, Tensor) else output.pooler_output
