@@ -1,6 +1,7 @@
 import gc
 import shutil
 import weakref
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -25,7 +26,7 @@ from napari_ttis.gui.review.dock import review_dock_in
 from napari_ttis.overlay.palettes import ANNOTATION, VIEW_COLOURS
 from napari_ttis.review.log import Log
 from napari_ttis.review.summary import summarise
-from tests.files import MARK
+from tests.files import MARK, write_marked_slide
 from tests.review.cases import AWKWARD, SLIDES, copy_of_worklist, make_result
 
 Key, LEFT = Qt.Key, Qt.MouseButton.LeftButton
@@ -222,6 +223,32 @@ def test_hotspots_clusters_regions_and_lengths_are_marked_where_they_lie(user, f
     user.open(folder, slides=folder.parent / "scans")
     assert user.page.marks.findings.rows == user.page.canvas.sketch.marks("review") == []
     assert f"earlier result, since recomputed, you entered: Patch {second}, diag" in user.words()
+
+
+def test_each_overlay_lies_on_its_own_slide_whatever_came_before(user, tmp_path):
+    base = make_result("a")
+    kept = base.coords[np.flatnonzero(base.votes)]
+    scans = {"a": (1, 0, 0.5), "b": (8, 3000, 0.25), "c": (2, 100, None), "d": (1, 500, None)}
+    for name, (scale, shift, mpp) in scans.items():
+        size, path = (1700 * scale + shift,) * 2, tmp_path / f"{name}.tiff"
+        write_marked_slide(path, size, kept * scale + shift, 64 * scale, mpp, (1, 4))
+        moved = {"coords": base.coords * scale + shift, "patch_size": 64 * scale}
+        ttis.save_result(replace(make_result(name, slide=path), **moved), tmp_path / f"{name}.ttis")
+    user.open(tmp_path)
+    for name, (_, _, mpp) in scans.items():
+        assert (user.name, user.viewer.layers[0].scale[0]) == (name, mpp or 1)
+        pictures = []
+        for _ in range(2):
+            user.viewer.screenshot(flash=False)
+            pictures.append(user.viewer.screenshot(flash=False)[:-60, :, :3].astype(int))
+            user.press("h")
+        is_drawn = (pictures[0] != pictures[1]).any(axis=2)
+        is_tissue = pictures[1][..., 1] < 250
+        assert is_drawn.sum() > 10_000
+        assert is_tissue[is_drawn].mean() > 0.95
+        user.page.canvas.fly_to(user.page.canvas.visible_box()[1] * 0.8, 40)
+        user.viewer.screenshot(flash=False)
+        user.press(Key.Key_Right)
 
 
 def test_blinding_hides_everything_until_a_diagnosis_is_committed(user, folder):

@@ -45,7 +45,7 @@ class Scene:
         return layer in self._layers.values()
 
     def show(self, slide: Slide | None, patches: Result | Bag | None, display: Display) -> None:
-        viewer = self._viewer
+        viewer, earlier = self._viewer, self.backdrop
         is_new = self._update_backdrop(slide, patches)
         if not is_new and (patches, display) == self._drawn:
             return
@@ -54,7 +54,7 @@ class Scene:
             self.painters |= display.painters(patches)
         elif patches is not None and patches.coords is not None and patches.patch_size:
             self.painters[OVERLAY] = Footprints(patches.coords, patches.patch_size)
-        if is_new:
+        if is_new and not self._can_reuse_layers(earlier):
             self._keep_only([])
             self._take_over()
         if (ground := self.backdrop) is None:
@@ -67,7 +67,7 @@ class Scene:
             box = bounding_box(patches.coords, patches.patch_size)
             # Someone who has zoomed in on a spot stays there.
             reframe = is_new or framing.is_in_view(viewer, self.slide_layer, box)
-        self._show_layers(ground, display)
+        self._show_layers(ground, display, is_new)
         self._set_panels(len(self.painters))
         if reframe:
             framing.frame(viewer, self.slide_layer, box)
@@ -99,6 +99,12 @@ class Scene:
             self.backdrop = backdrop.of_patches(coords, size, 1.0 if patches.unit == "µm" else None)
         return True
 
+    def _can_reuse_layers(self, earlier: Backdrop | None) -> bool:
+        """Replacing them takes most of the time to the next slide. Their units cannot change."""
+        if earlier is None or self.backdrop is None or self._handed_over():
+            return False
+        return (earlier.mpp is None) == (self.backdrop.mpp is None)
+
     def _take_over(self) -> None:
         """Adopt a reader's layer of this very slide, so that a script's handle on it stays good."""
         ground = self.backdrop
@@ -112,15 +118,19 @@ class Scene:
             else:
                 self._viewer.layers.remove(layer)
 
-    def _show_layers(self, ground: Backdrop, display: Display) -> None:
+    def _show_layers(self, ground: Backdrop, display: Display, is_new: bool) -> None:
         layers, wanted = self._viewer.layers, []
+        for layer in self._layers.values() if is_new else ():
+            layer.visible, layer.scale = False, ground.layer_options(smooth=True)["scale"]
         for panel, title in enumerate(self.painters or [""]):
             name = f"{ground.name} ({title})" if panel else ground.name
-            wanted.append(self._show((panel, "slide"), name, ground, ground.levels, True))
+            wanted.append(self._show((panel, "slide"), name, ground, ground.levels, True, is_new))
             if painter := self.painters.get(title):
                 visible = bool(painter.legends()) and not display.hidden
                 levels = pyramid(painter, ground.size, 4)
-                wanted.append(self._show((panel, "overlay"), title, ground, levels, visible))
+                wanted.append(
+                    self._show((panel, "overlay"), title, ground, levels, visible, is_new)
+                )
                 wanted[-1].name_overlay.visible = title != OVERLAY
         self._keep_only(wanted)
         # Panels are runs of consecutive layers, so the user's own layers go on top.
@@ -129,17 +139,27 @@ class Scene:
                 layers.move(layers.index(layer), index)
 
     def _show(
-        self, key: tuple[int, str], name: str, ground: Backdrop, levels: list[Level], visible: bool
+        self,
+        key: tuple[int, str],
+        name: str,
+        ground: Backdrop,
+        levels: list[Level],
+        visible: bool,
+        is_new: bool,
     ) -> Any:
         """Update a layer in place if it is there; adding one is slow."""
         layer = self._layers.get(key)
         if layer is None or layer not in self._viewer.layers:
             options = ground.layer_options(smooth=key[1] == "slide")
-            layer = self._layers[key] = self._viewer.add_image(levels, visible=visible, **options)
+            layer = self._layers[key] = self._viewer.add_image(
+                levels, name=name, visible=visible, **options
+            )
             self._viewer.layers.selection.active = self.slide_layer  # for the status bar
         elif layer.data[0] is not levels[0]:
             layer.visible = False  # a hidden layer is not sliced at each step below
             level, corners = layer.data_level, layer.corner_pixels
+            if is_new:
+                level, corners = len(levels) - 1, np.array([(1, 1), levels[-1].shape[:2]]) - 1
             layer.data = levels
             # Or a frame of the coarsest level would flash up.
             layer.corner_pixels, layer.data_level = corners, level

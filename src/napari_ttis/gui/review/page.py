@@ -97,7 +97,8 @@ class Page(QWidget):
         if is_crowded:
             self.answer.setEnabled(False)
             desk = None
-        self.canvas.show(desk and desk.slide, desk and desk.result, review.display)
+        if is_crowded or not review.is_loading:  # the layers wait for the next slide
+            self.canvas.show(desk and desk.slide, desk and desk.result, review.display)
         self.canvas.sketch.set_marks("review", [] if desk is None else self._marks(desk))
         self.meeting.refresh()
 
