@@ -87,6 +87,14 @@ def test_rows_of_unlike_results(shaped, tmp_path, width):
     assert "(e) case. One view of 30\xa0% of the patches; no model" in figure.caption
 
 
+def test_a_tall_region_has_its_locator_beside_it(shaped):
+    options = FigureOptions(region=(600, 200, 300, 1200))
+    page = lay_out([shaped("square")], options).page
+    assert_tidy(page, options)
+    panel, locator = (mark.box for mark in page.marks if isinstance(mark, Picture))
+    assert locator.left > panel.right
+
+
 def test_rows_state_shared_titles_and_settings_once(shaped):
     figure = lay_out([shaped("tall"), shaped("wide")], FigureOptions(hide_names=True))
     assert texts(figure.page).count("Sub-clusters") == 1

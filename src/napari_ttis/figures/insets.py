@@ -11,7 +11,7 @@ from napari_ttis.core.result import Result
 from napari_ttis.figures.crops import Crop, extent_of, tissue_pixels
 from napari_ttis.figures.legends import SCALE_BAR_HEIGHT, ScaleBar
 from napari_ttis.figures.lettering import SMALL_BOLD, width_of
-from napari_ttis.figures.page import BLACK, GREY, Block, Box, Page, Picture
+from napari_ttis.figures.page import BLACK, GAP, GREY, Block, Box, Page, Picture
 from napari_ttis.figures.subjects import Subject
 from napari_ttis.overlay.palettes import WHITE
 
@@ -91,15 +91,22 @@ def draw_numbers(page: Page, panel: Box, boxes: list[Box]) -> None:
         )
 
 
-def draw_locator(page: Page, panel: Box, crop: Crop, subject: Subject) -> None:
-    """The tissue in small, with a frame around what the panel shows."""
+def draw_locator(page: Page, panel: Box, crop: Crop, subject: Subject, spare: float) -> None:
+    """The tissue in small, with a frame around what the panel shows.
+
+    It goes beside the panel if the `spare` width there allows, and else into its corner.
+    """
     seen = crop.level_zero
     whole = extent_of(subject.result, None).wanted.joined(seen)
     side = max(12.0, _LOCATOR_SHARE * max(panel.width, panel.height))
     free_height = panel.height - SCALE_BAR_HEIGHT - 1.5 * _PAD - 3 * _MARGIN
-    scale = max(whole.width / min(side, panel.width / 2), whole.height / min(side, free_height))
+    is_beside = spare >= GAP + side / 2
+    free_width = spare - GAP if is_beside else panel.width / 2
+    scale = max(whole.width / min(side, free_width), whole.height / min(side, free_height))
     small = Crop(whole.left, whole.top, scale, whole.width / scale, whole.height / scale)
     box = Box(panel.right - _MARGIN - small.width, panel.top + _MARGIN, small.width, small.height)
+    if is_beside:
+        box = box._replace(left=panel.right + GAP, top=panel.top)
 
     left, top = small.on_page(np.array(seen[:2]), box).tolist()
     frame = Box(left, top, seen.width / scale, seen.height / scale)

@@ -80,6 +80,8 @@ class Layout:
 
     def _roomiest(self, columns: int) -> _Shape:
         grid = max(_TALLEST_GRID, self._width / 1.25) / (2 if self._options.sheet else 1)
+        if self._options.region and len(self._grid) == 1:
+            grid = self._options.max_height
         tallest = grid / max(1, math.ceil(len(self._grid) / columns))
         if self._is_rows:
             tallest = min(tallest, 1.5 * self._cell_width(columns))

@@ -62,7 +62,7 @@ class MapPanels:
             if numbers:
                 insets.draw_numbers(page, box, numbers)
             if has_locator:
-                insets.draw_locator(page, box, crop, self._subject)
+                insets.draw_locator(page, box, crop, self._subject, width - crop.width)
             page.add(Block(box, edge=RULE))
             return insets.draw_scale_bar(page, box, plate, bar) if bar else box.bottom
 
