@@ -98,3 +98,8 @@ def recipe_in(path: Path) -> str | None:
             return h5["features"].attrs.get("recipe")
     except InputError:
         return None
+
+
+def width_in(path: Path) -> int:
+    with reading(path, "patch embeddings") as h5:
+        return h5["features"].shape[1]

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from qtpy.QtWidgets import QWidget
 
+from napari_ttis.gui.encoding.embed_dialog import EmbedDialog
 from napari_ttis.gui.file_field import ask_for_file, ask_where_to_save
 from napari_ttis.gui.open_panel import OpenPanel
 from napari_ttis.gui.result_panel import ResultPanel
@@ -25,11 +26,13 @@ class RunPage(QWidget):
         self.result_panel, self.notes = ResultPanel(workspace), callout("#e0a020")
         self.demo = small_button("Demo", "Open a synthetic slide and model.", open_demo)
         self.reopen = small_button("Saved result…", "Open a .ttis file.", self._ask_for_result)
+        self.embed = small_button("Embed…", "Make embeddings from the slide.", self._embed)
+        self.embed_dialog: EmbedDialog | None = None
         self.save = small_button("Save…", "Save the result as a .ttis file.", self._ask_to_save)
         self.export = small_button("Export…", "Make a figure, report, GeoJSON or CSV.", export)
         column_in(
             self,
-            heading("1  Open", self.demo, self.reopen),
+            heading("1  Open", self.demo, self.embed, self.reopen),
             self.open_panel,
             heading("2  Run"),
             self.run_panel,
@@ -45,6 +48,10 @@ class RunPage(QWidget):
         show_text(self.notes, "\n".join(notes_on(self._workspace.inputs, result)))
         for button in (self.save, self.export):
             button.setEnabled(result is not None)
+
+    def _embed(self) -> None:
+        self.embed_dialog = self.embed_dialog or EmbedDialog(self, self._workspace)
+        self.embed_dialog.present()
 
     def _ask_for_result(self) -> None:
         if path := ask_for_file(self, "result", suffixes.RESULTS, None):

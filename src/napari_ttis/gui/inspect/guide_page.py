@@ -1,7 +1,13 @@
-"""The Guide page: example patches, whose means the class view starts from."""
+"""The Guide page: the example patches or text prompts that the class view starts from."""
+
+from contextlib import suppress
+from pathlib import Path
 
 from qtpy.QtWidgets import QPushButton, QWidget
 
+from napari_ttis.core.class_scores import fits
+from napari_ttis.core.errors import InputError
+from napari_ttis.gui.encoding.prompts_dialog import PromptsDialog
 from napari_ttis.gui.file_field import ask_for_file, ask_where_to_save
 from napari_ttis.gui.widgets import (
     column_in,
@@ -15,6 +21,8 @@ from napari_ttis.gui.widgets import (
     text_label,
 )
 from napari_ttis.io import suffixes
+from napari_ttis.io.class_vectors import load_class_vectors
+from napari_ttis.overlay.maps import map_titles
 from napari_ttis.workspace.examples import Examples
 from napari_ttis.workspace.inspection import Inspection
 from napari_ttis.workspace.request import Request
@@ -40,6 +48,15 @@ class GuidePage(QWidget):
         self.stop.clicked.connect(lambda: examples.stop_guiding())
         self.save = small_button("Save…", "Save the class vectors for other slides.", self._save)
         self.open = small_button("Open…", "Run with saved class vectors.", self._open)
+        self.prompts, self.similarity = QPushButton("Describe the classes…"), narrow_menu()
+        self.prompts.clicked.connect(self._describe)
+        self.prompts_dialog: PromptsDialog | None = None
+        self.similarity.activated.connect(self._show_similarity)
+        self.aligned = small_button(
+            "Aligned…",
+            "Match the class vectors with a second embedding file of the same patches.",
+            self._open_aligned,
+        )
         about = hint(
             "Click a typical patch on the slide, or pick several (Shift+click, or Draw), and mark "
             "them as examples of a class. The mean of each class's examples guides the class view."
@@ -51,8 +68,11 @@ class GuidePage(QWidget):
             row(self.name, self.mark, stretch=[0]),
             self.marked,
             self.guide,
-            heading("Class view", self.open, self.save),
+            heading("Text prompts"),
+            self.prompts,
+            heading("Class view", self.open, self.aligned, self.save),
             self.source,
+            self.similarity,
             self.stop,
         ).addStretch()
 
@@ -68,7 +88,14 @@ class GuidePage(QWidget):
         self.marked.setText(workspace.why_fixed("Guiding") or counts or "No examples yet.")
         for button in (self.light_up, self.clear, self.guide):
             button.setEnabled(bool(rows) and can_run)
-        self.open.setEnabled(can_run)
+        for button in (self.open, self.prompts):
+            button.setEnabled(can_run)
+        self.aligned.setEnabled(can_run and workspace.inputs.guidance is not None)
+        maps = self._similarity_maps()
+        set_choices(self.similarity, ["Show a class's similarity…", *maps.values()])
+        shown = workspace.display.map
+        self.similarity.setCurrentIndex(list(maps).index(shown) + 1 if shown in maps else 0)
+        self.similarity.setVisible(bool(maps))
         self.save.setEnabled(bool(rows) or workspace.inputs.guidance is not None)
         self.stop.setVisible(workspace.inputs.guidance is not None and can_run)
         source = result and result.class_source
@@ -92,8 +119,31 @@ class GuidePage(QWidget):
             self._inspection.pick_rows(f"Examples of {name}", self._examples.rows[name])
 
     def _save(self) -> None:
-        ask_where_to_save(self, "class vectors", "examples.vectors", self._examples.save)
+        ask_where_to_save(self, "class vectors", "classes.vectors", self._examples.save)
 
     def _open(self) -> None:
         if path := ask_for_file(self, "class vectors", suffixes.CLASS_VECTORS, None):
-            self._workspace.files.open(Request(vectors=path, run=True))
+            bag, aligned = self._workspace.inputs.bag, None
+            with suppress(InputError):  # which opening them then shows
+                if bag is not None and not fits(bag, load_class_vectors(path)):
+                    aligned = self._ask_for_aligned()
+            self._workspace.files.open(Request(vectors=path, aligned=aligned, run=True))
+
+    def _open_aligned(self) -> None:
+        if path := self._ask_for_aligned():
+            self._workspace.files.open(Request(aligned=path, run=True))
+
+    def _ask_for_aligned(self) -> Path | None:
+        what = "embeddings from the class vectors' encoder"
+        return ask_for_file(self, what, suffixes.EMBEDDINGS, None)
+
+    def _describe(self) -> None:
+        self.prompts_dialog = self.prompts_dialog or PromptsDialog(self, self._workspace)
+        self.prompts_dialog.present()
+
+    def _similarity_maps(self) -> dict[str, str]:
+        titles = map_titles(self._workspace.result) if self._workspace.result else {}
+        return {name: title for name, title in titles.items() if name.startswith("similarity ")}
+
+    def _show_similarity(self, index: int) -> None:
+        self._workspace.show_map([None, *self._similarity_maps()][index])
