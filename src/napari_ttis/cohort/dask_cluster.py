@@ -2,6 +2,7 @@
 
 import logging
 import os
+import signal
 import threading
 import uuid
 from collections.abc import Generator, Iterator
@@ -150,6 +151,7 @@ def started(count: int, device: str) -> Iterator[Cluster]:
             "nthreads": _ITEMS_IN_HAND,
             "memory_limit": 0,  # an even share would refuse slides that fit
             "silence_logs": logging.CRITICAL,
+            "preload": [__name__],
         }
         workers = {
             index: {
@@ -165,6 +167,11 @@ def started(count: int, device: str) -> Iterator[Cluster]:
             distributed.Client(cluster, set_as_default=False) as client,
         ):
             yield Cluster(client, threads=max(1, torch.get_num_threads() // count))
+
+
+def dask_setup(_worker: Any) -> None:
+    """Dask calls this in each local worker, which leaves Ctrl-C to its parent."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
 def gpus_for(device: str, count: int) -> list[str]:

@@ -1,6 +1,7 @@
 """Cross-validated checkpoints: which of them has not seen a slide."""
 
 import re
+import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -42,11 +43,13 @@ class Fold:
     split: Split
 
     def part_of(self, slide_id: str) -> Part:
-        if slide_id in self.split.train:
+        # macOS stores the accents of a file's name apart from their letters.
+        same = {slide_id, *(unicodedata.normalize(form, slide_id) for form in ("NFC", "NFD"))}
+        if same & self.split.train:
             return "train"
-        if slide_id in self.split.val:
+        if same & self.split.val:
             return "val"
-        return "test" if slide_id in self.split.test else "unlisted"
+        return "test" if same & self.split.test else "unlisted"
 
 
 class Assignment(NamedTuple):

@@ -25,9 +25,9 @@ def read_split(path: PathLike) -> Split:
     """Read three lists of slide ids, or one row of True and False for each slide."""
     file = Path(path).expanduser().absolute()
     rows = read_table(file, _PARTS)
-    # Judged by the first row, so that a stray word further down is reported, not taken for an id.
-    first = [cell.lower() for row in rows[:1] for cell in row.cells.values() if cell]
-    if {"true", "false"} & set(first) or file.stem.lower().endswith("_bool"):
+    cells = [cell.lower() for row in rows for cell in row.cells.values() if cell]
+    # No list names a slide True, nor has more than two slides with only the ids 0 and 1.
+    if {"true", "false"} & set(cells) or (len(cells) > 2 and set(cells) <= {"0", "1"}):
         parts = _flagged(file)
     else:
         parts = {part: {row.cells[part] for row in rows} - {""} for part in _PARTS}
@@ -43,7 +43,14 @@ def read_split(path: PathLike) -> Split:
 
 def _flagged(file: Path) -> dict[str, set[str]]:
     parts: dict[str, set[str]] = {part: set() for part in _PARTS}
-    for line, cells in read_table(file, _PARTS | {"id": _IDS}):
+    try:
+        rows = read_table(file, _PARTS | {"id": _IDS})
+    except InputError as error:  # all else about the table has been read already
+        raise InputError(
+            f"Several columns of {file} could hold the slide ids, such as ones without a heading. "
+            "Head the ids, and only them, slide_id."
+        ) from error
+    for line, cells in rows:
         if not cells["id"]:
             raise InputError(
                 f"Line {line} of {file} has no slide id. Put the ids in a column headed slide_id."

@@ -1,0 +1,238 @@
+import csv
+import os
+import shutil
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import h5py
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import napari_ttis as ttis
+from napari_ttis.cohort.batch import Batch, Recipe, embedding_files, folder, recipe
+from napari_ttis.cohort.batch.finding import SlideIndex
+from napari_ttis.cohort.workers import Workers
+from napari_ttis.core.class_vectors import ClassVectors
+from napari_ttis.core.correction import Correction
+from napari_ttis.io.checkpoints import save_model
+from napari_ttis.io.slides import find_slide
+from tests.cases import make_bag, make_model
+from tests.files import write_case, write_embeddings
+
+ALL = {"a", "b", "c"}
+
+
+class Cohort:
+    def __init__(self, home):
+        self.home, self.out = home, home / "out"
+        (home / "features").mkdir(parents=True)
+        for seed, name in enumerate(sorted(ALL)):
+            self.write(name, seed)
+        save_model(make_model(), home / "model.safetensors")
+
+    def write(self, name, seed):
+        bag = make_bag(60, seed=seed)
+        write_embeddings(self.home / "features" / f"{name}.h5", bag.features, bag.coords)
+
+    def model(self, **choices):
+        return {None: ttis.load_model(self.home / "model.safetensors", **choices)}
+
+    def run(self, slides=None, tell=lambda *_: None, **changes):
+        """Give the slides that were computed."""
+        self.outcomes = {}
+        wanted = Recipe(**{"models": self.model(), "settings": ttis.Settings()} | changes)
+        batch = Batch(embedding_files([self.home / "features"]), self.out, wanted, slides=slides)
+        batch.run(Workers(), lambda *pair: (self.outcomes.update([pair]), tell(*pair)))
+        return {name for name, done in self.outcomes.items() if getattr(done, "was_run", False)}
+
+    @property
+    def table(self):
+        with (self.out / "predictions.csv").open(encoding="utf-8") as file:
+            return {row["slide_id"]: row for row in csv.DictReader(file)}
+
+
+@pytest.fixture
+def cohort(tmp_path, monkeypatch):
+    monkeypatch.setattr(folder, "_WRITER_SILENT_SECONDS", 0)
+    return Cohort(tmp_path / "one" / "two" / "three")
+
+
+def vectors(seed):
+    return ClassVectors(vectors=np.random.default_rng(seed).normal(size=(2, 16)))
+
+
+def test_a_second_run_reads_neither_inputs_nor_results(cohort, monkeypatch):
+    assert cohort.run() == ALL
+    table = (cohort.out / "predictions.csv").read_bytes()
+    (cohort.out / "predictions.csv").unlink()
+    for module, name in [(recipe, "read_bag"), (recipe, "load_result"), (folder, "load_result")]:
+        monkeypatch.setattr(module, name, pytest.fail)
+    assert (cohort.run(), cohort.outcomes) == (set(), {})
+    assert (cohort.out / "predictions.csv").read_bytes() == table
+
+
+@pytest.mark.parametrize("has_index", [True, False])
+def test_each_choice_redoes_the_slides_once(cohort, has_index):
+    cohort.run()
+    choices = {}
+    for change in [
+        {"settings": ttis.Settings(ratio=0.5)},
+        {"models": cohort.model(class_names=["x", "y", "z"])},
+        {"models": cohort.model(options={"act": "gelu"}), "overwrite": True},
+        {"guidance": vectors(0)},
+        {"guidance": vectors(1)},
+        {"correction": Correction(swap=True)},
+        {"correction": Correction(dx=5)},
+        {"patch_size": 32},
+        {"patch_size": 64.0},
+        {"patch_size": None, "correction": None},
+        {"guidance": None},
+        {"models": {}},
+    ]:
+        choices |= change
+        for expected in (ALL, set()):
+            if not has_index:
+                (cohort.out / folder.INDEX).unlink()
+            assert cohort.run(**choices) == expected, change
+    assert cohort.run(**choices, device="cpu") == set()
+
+
+def test_only_changed_inputs_are_redone(cohort):
+    cohort.run()
+    features = cohort.home / "features"
+    before = (features / "a.h5").stat()
+    cohort.write("a", seed=9)
+    os.utime(features / "a.h5", ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert (features / "a.h5").stat().st_size == before.st_size
+    (features / "b.h5").touch()
+    cohort.write("d", seed=3)
+    assert cohort.run() == {"a", "d"}
+    expected = ttis.run(make_bag(60, seed=9), make_model())
+    assert float(cohort.table["a"]["p(Class 1)"]) == expected.probabilities[1]
+
+    (cohort.out / "b.ttis").unlink()
+    shutil.copy(cohort.out / "a.ttis", cohort.out / "c.ttis")
+    assert cohort.run() == {"b", "c"}
+    save_model(make_model(seed=1), cohort.home / "model.safetensors")
+    assert cohort.run(overwrite=True) == {*ALL, "d"}
+
+
+def test_positions_kept_beside_the_features_count_as_inputs(cohort):
+    bag, features = make_bag(60), cohort.home / "features"
+    np.save(features / "n.npy", bag.features)
+    cohort.run()
+    for coords in (bag.coords, bag.coords + 64):
+        np.save(features / "n_coords.npy", coords)
+        assert cohort.run() == {"n"}
+        np.testing.assert_array_equal(ttis.load_result(cohort.out / "n.ttis").coords, coords)
+
+    (cohort.home / "patches").mkdir()
+    with h5py.File(cohort.home / "patches" / "a.h5", "w") as file:
+        file["coords"] = bag.coords
+        file["coords"].attrs.update(patch_size=128, patch_level=0)
+    assert cohort.run() == {"a"}
+    assert ttis.load_result(cohort.out / "a.ttis").patch_size == 128
+
+
+def test_a_slide_that_arrives_or_is_rescaled_is_redone(cohort, tmp_path):
+    (slides := tmp_path / "slides").mkdir()
+    case = write_case(cohort.home / "features", "s")
+    cohort.run(slides)
+    assert "No slide named s" in cohort.table["s"]["notes"]
+    case.slide.rename(slides / case.slide.name)
+    assert cohort.run(slides) == {"s"}
+    assert "No slide" not in cohort.table["s"]["notes"]
+    assert cohort.run(slides, mpp=0.25) == {"s"}
+    assert ttis.load_result(cohort.out / "s.ttis").mpp == 0.25
+
+
+def test_moved_inputs_are_pointed_to_but_not_redone(cohort):
+    cohort.run()
+    table = cohort.table
+    cohort.home = shutil.copytree(cohort.home, cohort.home.with_name("elsewhere"))
+    assert cohort.run() == set()
+    assert ttis.load_result(cohort.out / "a.ttis").embeddings.path.is_relative_to(cohort.home)
+    assert cohort.table == table
+
+
+def test_a_fault_of_any_kind_fails_one_slide_and_marks_its_earlier_row(cohort, monkeypatch):
+    cohort.run()
+
+    def run(bag, *arguments, **keywords):
+        if bag.slide_id == "a":
+            raise MemoryError("12 GB")
+        return ttis.run(bag, *arguments, **keywords)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(recipe, "run", run)
+        assert cohort.run(settings=ttis.Settings(seed=1)) == {"b", "c"}
+    assert "MemoryError: 12 GB" in str(cohort.outcomes["a"])
+    assert [name for name, row in cohort.table.items() if "Out of date" in row["notes"]] == ["a"]
+    assert cohort.run(settings=ttis.Settings(seed=1)) == {"a"}
+    assert "Out of date" not in cohort.table["a"]["notes"]
+
+
+def test_an_interrupted_run_never_leaves_a_table_that_contradicts_the_results(cohort):
+    cohort.run()
+
+    def interrupt(*_):
+        assert not (cohort.out / "predictions.csv").exists()
+        raise KeyboardInterrupt
+
+    half = ttis.Settings(ratio=0.5)
+    with pytest.raises(KeyboardInterrupt):
+        cohort.run(tell=interrupt, settings=half)
+    rows = [(row["kept_per_view"], "Out of date" in row["notes"]) for row in cohort.table.values()]
+    assert rows == [("30", False), ("18", True), ("18", True)]
+    with (cohort.out / folder.INDEX).open("a") as index:
+        index.write('\n["0.1.0", "b", "cut sh')
+    assert cohort.run(settings=half) == {"b", "c"}
+
+
+def test_only_abandoned_partial_files_are_removed(cohort, monkeypatch):
+    cohort.out.mkdir()
+    dead, live, theirs = (cohort.out / f".{name}.partial" for name in ("0" * 32, "1" * 32, "notes"))
+    for file in (dead, live, theirs):
+        file.touch()
+    monkeypatch.setattr(folder.time, "sleep", lambda _: live.write_text("more"))
+    folder.ResultFolder(cohort.out).remove_partial_files()
+    assert set(cohort.out.iterdir()) == {live, theirs}
+
+
+def test_folders_are_listed_as_often_for_many_slides_as_for_few(cohort, tmp_path, monkeypatch):
+    (slides := tmp_path / "slides" / "site").mkdir(parents=True)
+    wanted, listings, scandir = Recipe(models={}, settings=ttis.Settings()), [], os.scandir
+    monkeypatch.setattr(os, "scandir", lambda path: (listings.append(path), scandir(path))[1])
+    counts = []
+    for count in (3, 300):
+        files = {f"s{index}": cohort.home / "features" / f"s{index}.h5" for index in range(count)}
+        for name in files:
+            (slides / f"{name}.svs").touch()
+        cohort.out.mkdir(exist_ok=True)
+        listings.clear()
+        assert len(Batch(files, cohort.out, wanted, slides=slides.parent).unfinished) == count
+        counts.append(sum(map(os.path.isdir, listings)))
+    assert 0 < counts[0] == counts[1]
+
+
+FOLDERS = st.lists(st.sampled_from(["x", "masks", ".hidden", "a", "b.zarr"]), max_size=4)
+NAMES = st.sampled_from(["a.svs", "a.TIFF", "a.ome.tif", "a.h5", "a.1.svs", "a.dcm", "b.png"])
+
+
+@given(st.lists(st.tuples(FOLDERS, NAMES), max_size=6))
+def test_the_index_of_slides_answers_as_a_search_does(files):
+    def answer(find, *arguments):
+        try:
+            return find(*arguments)
+        except ttis.InputError as error:
+            return str(error)
+
+    with TemporaryDirectory() as name:
+        for folders, file in files:
+            Path(name, *folders).mkdir(parents=True, exist_ok=True)
+            Path(name, *folders, file).touch()
+        index = SlideIndex(Path(name))
+        for slide_id in ("a", "a.ome", "a.1", "b", "c"):
+            assert answer(index.find, slide_id) == answer(find_slide, Path(name), slide_id)
