@@ -77,8 +77,8 @@ def test_each_slide_gets_its_held_out_fold_and_says_so(command, folds, tmp_path)
 
     seen = tmp_path / "out" / "seen.ttis"
     assert command("report", seen, "--out", tmp_path / "report.html")[0] == 0
-    caption = command("figure", seen, "--out", tmp_path / "figure.svg")[1].splitlines()[-1]
-    assert caption.startswith("Test-Time Instance Selection")
+    lines = command("figure", seen, "--out", tmp_path / "figure.svg")[1].splitlines()
+    (caption,) = (line for line in lines if line.startswith("Test-Time Instance Selection"))
     for text in (caption, (tmp_path / "report.html").read_text("utf-8"), rows["seen"]["notes"]):
         assert "Trained on: this slide is in the validation set" in text
 
