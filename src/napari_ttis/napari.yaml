@@ -24,7 +24,8 @@ contributions:
     - command: napari-ttis.read
       filename_patterns:
         ["*.svs", "*.tif", "*.tiff", "*.ndpi", "*.mrxs", "*.scn", "*.bif", "*.vms", "*.svslide",
-         "*.dcm", "*.h5", "*.hdf5", "*.ttis"]
+         "*.dcm", "*.h5", "*.hdf5", "*.pt", "*.npz", "*.zarr", "*.zarr.zip", "*.ttis"]
+      accepts_directories: true
   sample_data:
     - command: napari-ttis.demo
       key: demo

@@ -32,8 +32,8 @@ def complaint(coords, size, info):
         return str(error)
 
 
-@pytest.mark.parametrize("share", [1, 0.5, 0.1])
-def test_patches_on_the_tissue_pass_in_silence_however_little_was_tiled(slide, share):
+@pytest.mark.parametrize("share", [1, 0.5, 0.25])
+def test_patches_on_the_tissue_pass_in_silence_if_some_was_left_out(slide, share):
     coords = TISSUE[: int(share * len(TISSUE))]
     bag = laid(coords, SIDE, slide.info, "auto")
     assert (bag.notes, bag.correction) == ((), None)
@@ -70,6 +70,10 @@ def test_patches_on_glass_are_warned_of_and_left_where_they_are(slide):
     bag = laid(elsewhere, SIDE, slide.info, "auto")
     assert "100 % of the patches lie on glass. Likely cause: they belong to another" in bag.notes[0]
     np.testing.assert_array_equal(bag.coords, elsewhere)
+
+
+def test_patches_that_cover_little_of_the_tissue_are_warned_of(slide):
+    assert "only a part was tiled" in complaint(TISSUE[:30], SIDE, slide.info)
 
 
 def test_a_correction_is_saved_with_the_result(slide, tmp_path):

@@ -255,7 +255,7 @@ def test_readers_hand_files_to_the_dock(window, case, tmp_path):
     window.viewer.open(shutil.copy(case.embeddings, tmp_path), plugin="napari-ttis")
     window.settle()
     window.look_at(*(case.bag.coords[0] + 32), 4)
-    assert (window.pixels()[window.middle()[::-1]] < 220).all()  # a map of patches, before any run
+    assert window.pixels()[window.middle()[::-1]][0] < 200  # a map of patches, before any run
     window.click(window.page.run_panel.run)
     assert window.layers == ["No slide", "TTIS overlay"]
     assert "no prediction" in window.page.result_panel.headline.text()

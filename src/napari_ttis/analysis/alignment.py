@@ -57,7 +57,7 @@ def find_misfit(
     elif tiled_size is not None and tuple(tiled_size) != slide.size:
         width, height = tiled_size
         finding = f"they were cut from {width:,} × {height:,} px, but the slide is {slide_size}."
-    elif now.on_tissue > 0.95 and now.covered > 0.5:
+    elif now.on_tissue > 0.95 and (now.covered > 0.5 or patch_size is None):
         return None
 
     fits = {}
@@ -70,19 +70,27 @@ def find_misfit(
                 fits[correction, cause] = fit
     if not fits:
         if finding is None:
-            return None
+            return _sparse(now)
         return Misfit(finding, "they belong to another slide", None, outside > 0)
 
     (correction, cause), best = max(fits.items(), key=lambda item: _score(item[1]))
     if finding is None:
         # Tiling may rightly leave tissue out, so only a far better fit counts against this one.
         if best.covered < 0.7 or _score(best) < _score(now) + 0.2:
-            return None
+            return _sparse(now)
         finding = (
             f"{100 * (1 - now.on_tissue):.0f} % of the patches lie on glass, and they cover "
             f"{100 * now.covered:.0f} % of the tissue."
         )
     return Misfit(finding, cause, correction, outside > 0)
+
+
+def _sparse(fit: _Fit) -> Misfit | None:
+    """A small specimen's patches can fall wholly on a large one's tissue."""
+    if fit.covered >= 0.2:
+        return None
+    finding = f"they cover only {100 * fit.covered:.2g} % of its tissue."
+    return Misfit(finding, "only a part was tiled, or they belong to another slide", None, False)
 
 
 def _score(fit: _Fit) -> float:

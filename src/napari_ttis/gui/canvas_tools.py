@@ -13,7 +13,7 @@ QFrame { background: rgb(84, 90, 100); border-radius: 4px; color: white; }
 QPushButton { background: transparent; color: white; padding: 1px 5px; min-height: 16px; }
 QPushButton:hover { background: rgb(110, 118, 130); }
 QPushButton:checked { background: #0a6fc2; }
-QPushButton:disabled { background: transparent; color: rgb(150, 155, 165); }
+QPushButton:disabled { background: transparent; border: none; color: rgb(150, 155, 165); }
 """
 
 

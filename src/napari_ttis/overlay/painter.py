@@ -96,7 +96,7 @@ class Painter:
     def _hatch_excluded(self, canvas: Ints, window: Window) -> None:
         rows, columns = np.nonzero(self._covered(self._excluded, window) & (canvas == 0))
         on_stripe = (rows + window.top + columns + window.left) % _HATCH < _HATCH // 4
-        canvas[rows, columns] = np.where(on_stripe, packed(EXCLUDED), packed(EXCLUDED, 0.3))
+        canvas[rows, columns] = np.where(on_stripe, packed(EXCLUDED), packed(EXCLUDED, 0.2))
 
     def _veil(self, canvas: Ints, window: Window, picked: Array) -> None:
         """A rim in ink keeps a lone patch visible from afar."""

@@ -13,7 +13,7 @@ VIEW_COLOURS: dict[str, Colour] = {
 }
 INK: Colour = (34, 36, 84)
 WHITE: Colour = (255, 255, 255)
-EXCLUDED: Colour = (45, 45, 45)
+EXCLUDED: Colour = (60, 60, 60)
 ANNOTATION: Colour = (200, 255, 0)
 PREDICTION_COLOURS = {"blend": (175, 110, 230), "all patches": (140, 145, 155), **VIEW_COLOURS}
 AGREEMENT: list[Colour] = [(250, 225, 60), (30, 175, 150), (15, 45, 120)]

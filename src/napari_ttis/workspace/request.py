@@ -55,10 +55,9 @@ class Request:
         return inputs.with_slide(path, self.mpp, self.correction)
 
     def _with_embeddings(self, path: Path, inputs: Inputs) -> Inputs:
-        slide, bag = inputs.slide, inputs.bag
-        # With a pair open, embeddings that have another slide of their own are a new case.
-        is_new = self.pair and bag and bag.source and bag.source.path != path
-        if is_new and slide and not is_namesake(pairing_id(path), slide) and slides_for(path):
+        # Embeddings that come alone, and have another slide of their own, are a new case.
+        slide = inputs.slide if self.pair and not self.slide else None
+        if slide and not is_namesake(pairing_id(path), slide) and slides_for(path):
             inputs = inputs.without("slide")
         # Without a slide, an automatic correction waits for the one that is found next.
         correction = self.correction if inputs.slide or self.correction != AUTO else None

@@ -71,7 +71,7 @@ def _columns(result: Result, level: str) -> list[Column]:
                 "Leans to",
                 # Signed for the first class, so that two classes sort from one pole to the other.
                 [(c, s if c else -s) for c, s in zip(table.leaning, table.strength, strict=True)],
-                lambda value: f"{result.class_names[value[0]]} +{abs(value[1]):.2g}",
+                lambda value: f"{result.class_names[value[0]]} +{abs(value[1]):.3f}",
                 f"The class with the most evidence, and its {how} ({evidence_kind(result)})",
             )
         )
