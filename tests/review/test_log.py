@@ -1,15 +1,18 @@
 import random
+import shutil
 import sqlite3
 import subprocess
 import sys
 import time
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from napari_ttis.core.errors import InputError
+from napari_ttis.review.findings import title_of
 from napari_ttis.review.log import Entry, Log, read_log
 from napari_ttis.review.record import Record, answer_of
 from tests.review.cases import AWKWARD
@@ -102,6 +105,22 @@ def test_a_newer_or_foreign_file_is_refused_untouched(tmp_path, change, message)
             use()
     assert log.path.read_bytes() == before
     assert list(tmp_path.iterdir()) == [log.path]
+
+
+def test_a_version_1_file_still_reads(tmp_path):
+    stored = shutil.copy(Path(__file__).parents[1] / "fixtures" / "review-v1.sqlite", tmp_path)
+    name, entries = read_log(Path(stored))
+    record = Record(entries)
+    (work,) = record.slides["007"].values()
+    assert (name, record.last_opened, record.tags) == ("Reviewer A", "007", ("fold", "diagnostic"))
+    assert (answer_of(work.blinded_diagnosis), answer_of(work.diagnosis)) == ("unsure", "Tumour")
+    assert (work.confidence, work.note, work.missed, work.revealed) == ("high", AWKWARD, True, True)
+    assert [(title_of(e), e.data.get("tag")) for e in work.findings.values()] == [
+        ("Patch 9", "fold"),
+        ("Region", None),
+        ("Length 250 µm", None),
+        ("Starred field", None),
+    ]
 
 
 def test_any_name_gets_a_file_of_its_own_in_the_folder(tmp_path):

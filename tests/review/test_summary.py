@@ -82,8 +82,8 @@ def test_marks_count_the_patches_that_each_view_kept():
     result = make_result("a")
     inside = [
         row
-        for row, (x, y) in enumerate(result.coords + 32)
-        if x > 100 and y > 50 and (x - 100) / 800 + (y - 50) / 650 < 1
+        for row, (x, y) in enumerate(result.coords)
+        if x + 64 > 100 and y + 64 > 50 and max(x - 100, 0) / 800 + max(y - 50, 0) / 650 < 1
     ]
     cluster = [row for row in range(400) if result.subclusters[row] == result.subclusters[9]]
     for mark, rows in (

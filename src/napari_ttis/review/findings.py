@@ -14,6 +14,9 @@ from napari_ttis.review.log import Entry
 NO_VIEW = "no view"
 TARGETS = ("patch", "sub-cluster", "spatial cluster")
 
+# Patches are shrunk by this many pixels, so that sharing an edge is no overlap.
+_EDGE = 0.01
+
 
 def rows_of(result: Result, target: str, number: int) -> Ints:
     if target == "patch":
@@ -37,15 +40,18 @@ def patches_mark(result: Result, target: str, row: int) -> dict[str, Any]:
 
 
 def region_mark(result: Result, region: Any) -> dict[str, Any]:
-    """A drawn shapely area, with the patches whose centres lie in it."""
+    """A drawn shapely area, with the patches that overlap it."""
     region = shapely.set_precision(region, 0.125)  # exact in binary, so short in JSON
-    rows = np.zeros(0, np.int64)
+    box, rows = np.reshape(region.bounds, (2, 2)), np.zeros(0, np.int64)
     if result.coords is not None and result.patch_size is not None:
-        rows = np.flatnonzero(shapely.contains_xy(region, result.coords + result.patch_size / 2))
+        near, far = result.coords + _EDGE, result.coords + result.patch_size - _EDGE
+        rows = np.flatnonzero(((far > box[0]) & (near < box[1])).all(axis=1))
+        shapely.prepare(region)
+        rows = rows[shapely.intersects(region, shapely.box(*near[rows].T, *far[rows].T))]
     return {
         "target": "region",
         "outline": json.loads(shapely.to_geojson(region)),
-        "box": np.reshape(region.bounds, (2, 2)).tolist(),
+        "box": box.tolist(),
         "origin": list(result.slide.origin) if result.slide else [0, 0],
         **_kept(result, rows),
     }

@@ -27,9 +27,9 @@ class AnswerPanel(QWidget):
         self.before = text_label()
         self.confidence = Menu("How sure you are (C). Optional.")
         self.confidence.chosen.connect(partial(self._say, "confidence"))
-        self.missed = QCheckBox("Selection missed something", focusPolicy=Qt.FocusPolicy.NoFocus)
+        self.missed = QCheckBox("TTIS missed something", focusPolicy=Qt.FocusPolicy.NoFocus)
         self.missed.clicked.connect(self.toggle_missed)
-        set_tip(self.missed, "Tissue that matters for the diagnosis was left out (M).")
+        set_tip(self.missed, "The selection left out tissue that matters (M).")
         self.note = Draft("Note on this slide (N)", lines=2)
         stack(
             self,

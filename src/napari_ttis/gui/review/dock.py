@@ -112,6 +112,7 @@ class ReviewDock(QScrollArea):
     def _may_leave(self) -> bool:
         if self.page is None:
             return True
+        self.page.meeting.stop()  # or napari would remember the full screen
         self.page.flush()
         self.page.review.sync()
         buttons = QMessageBox.StandardButton

@@ -47,7 +47,7 @@ class Page(QWidget):
         self.canvas = canvas = SlideCanvas(viewer, self, review.report_damage)
         self.meeting = Meeting(canvas, review)
         self._bind_keys()
-        canvas.display_wanted.connect(lambda display: review.show(display))
+        canvas.display_wanted.connect(review.show)
         canvas.patch_clicked.connect(self._on_click)
         canvas.sketch.measured.connect(self._on_measured)
         canvas.sketch.drawn.connect(self._on_drawn)
@@ -107,10 +107,9 @@ class Page(QWidget):
         return not all(map(self.canvas.scene.owns, images))
 
     def _marks(self, desk: Desk) -> list[Mark]:
-        if self.review.display.hidden:
-            return []
-        shown = {s: finding for s, finding in desk.work.findings.items() if finding.kind != "star"}
-        if (chosen := desk.selection) is not None:
+        shown = {} if self.review.display.hidden else dict(desk.work.findings)
+        # Even with the overlays hidden, one must see what was just drawn.
+        if (chosen := desk.selection) is not None and not self.meeting.is_on:
             shown[chosen.subject] = chosen
         return [
             Mark(
@@ -119,6 +118,7 @@ class Page(QWidget):
                 title_of(finding) if finding.kind == "ruler" else finding.data.get("tag") or "",
             )
             for subject, finding in shown.items()
+            if finding.kind != "star"
         ]
 
     def _bind_keys(self) -> None:
@@ -144,7 +144,7 @@ class Page(QWidget):
             ("N",): answer.note.setFocus,
             ("Shift+N",): marks.comment.setFocus,
             ("S",): self._star,
-            ("Del", "Backspace"): marks.remove_selected,
+            ("Del",): marks.remove_selected,
             **{(key,): partial(answer.diagnose, i) for i, key in enumerate(CLASS_KEYS)},
             **{(key,): partial(marks.tag, i) for i, key in enumerate(TAG_KEYS)},
         }.items():

@@ -50,7 +50,9 @@ class StartPanel(QWidget):
         self.wanted.emit(path, self.blind.isChecked() or None)
 
     def _on_name(self) -> None:
-        if self.name.isModified():
+        if not self.name.text().strip():
+            self.show_review(self._review)
+        elif self.name.isModified():
             self.name.setModified(False)
             with suppress(InputError), written_atomically(_name_file()) as scratch:
                 scratch.parent.mkdir(parents=True, exist_ok=True)

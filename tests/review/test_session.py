@@ -1,0 +1,128 @@
+import os
+import queue
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+
+import napari_ttis as ttis
+from napari_ttis.demo.worklist import demo_worklist
+from napari_ttis.review.log import Entry
+from napari_ttis.review.worklist import open_worklist, result_of
+from napari_ttis.workspace.review import Review, open_review
+from napari_ttis.workspace.review_journal import Journal
+from tests.review.cases import make_result
+
+pytestmark = pytest.mark.usefixtures("data_folder")
+
+
+@pytest.fixture
+def data_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
+
+
+class Driven(Review):
+    def __init__(self, folder, blind=None):
+        self.posted = queue.Queue()
+        super().__init__(open_review(folder, "Reviewer A", blind), None, self.posted.put)
+        self.settle()
+
+    def settle(self):
+        while not self.is_idle:
+            self.posted.get(timeout=60)()
+
+
+def test_the_next_slide_is_ready_and_a_distant_one_takes_no_keys_until_it_is(folder):
+    review = Driven(folder)
+    review.step(1)
+    assert review.desk.true_name == "normal_002"
+    review.go_to("007")
+    assert review.desk is None
+    review.settle()
+    assert review.desk.true_name == "007"
+    review.step(1)
+    assert (review.current, review.notice) == (
+        "007",
+        "This is the last slide. Not yet reviewed: 5.",
+    )
+
+
+def test_a_result_recomputed_meanwhile_gets_the_entries_made_on_it(folder):
+    review = Driven(folder)
+    ttis.save_result(make_result("007", seed=1), folder / "007.ttis")
+    review.worklist.home.joinpath("slides").symlink_to(folder.parent / "scans")
+    review.go_to("007")
+    review.settle()
+    review.desk.diagnose("Normal")
+    now, then = (w.items[-1].digest for w in (open_worklist(folder), review.worklist))
+    entry = review.journal.log.entries()[-1]
+    assert (entry.fingerprint, entry.data["prediction"]) == (now.fingerprint, "Tumour")
+    assert then.prediction == "Normal"
+
+
+def test_blinding_drops_telling_filters_and_messages(folder):
+    Driven(folder).arrange("label-differs", "low-confidence")
+    review = Driven(folder, blind=True)
+    review.arrange("views-differ", "label-differs")
+    assert [review.name_of(slide) for slide in review.order] == [f"Slide {n}" for n in range(1, 6)]
+    assert not Driven(folder, blind=False).blind
+    (folder / "worklist.csv").write_text("slide_id,label\ntumor_001,a\ntumor_001,b\n")
+    with pytest.raises(ttis.InputError, match="could give an answer away") as refusal:
+        open_review(folder, "Reviewer A", True)
+    assert "tumor" not in str(refusal.value)
+
+
+def test_a_file_that_is_taken_away_comes_back_whole(tmp_path):
+    journal, entries = Journal(tmp_path, "Reviewer A"), [Entry(kind="open") for _ in range(2)]
+    journal.add(entries[0])
+    journal.log.path.rename(tmp_path / "sent.sqlite")
+    journal.add(entries[1])
+    assert journal.log.entries() == entries
+
+
+READ_ONLY = """
+import os, sys
+from pathlib import Path
+from napari_ttis.review.log import Entry
+from napari_ttis.workspace.review_journal import Journal
+import platformdirs; platformdirs.user_data_path("")
+if os.getuid() == 0:
+    os.setuid(65534)  # permissions do not bind root
+journal = Journal(Path(sys.argv[1]), "Reviewer A")
+journal.add(Entry(kind="open", slide_id="007"))
+print(journal.trouble, Journal(Path(sys.argv[1]), "Reviewer A").record.last_opened)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's permissions and data folder")
+@pytest.mark.parametrize(
+    ("locked", "reason"), [(".", "Permission denied"), ("reviews", "read-only")]
+)
+def test_a_read_only_folder_is_reported_at_once(locked, reason):
+    with tempfile.TemporaryDirectory() as top:
+        Path(top).chmod(0o777)
+        (home := Path(top, "worklist")).mkdir()
+        (home / locked).mkdir(exist_ok=True)
+        (home / locked).chmod(0o555)
+        environment = os.environ | {"XDG_DATA_HOME": f"{top}/data"}
+        command = [sys.executable, "-c", READ_ONLY, home]
+        said = subprocess.check_output(command, env=environment, text=True)
+    assert reason in said
+    assert f"kept in {top}/data" in said
+    assert said.endswith(" 007\n")
+
+
+def test_the_demo_worklist_is_made_once_and_its_model_finds_the_tumours(tmp_path):
+    # The demo's own tests may have built its section already, which is slow.
+    cache = next(tmp_path.parent.glob("demo-cache[0-9]*"), tmp_path)
+    home = demo_worklist(folder=cache)
+    worklist = open_worklist(home)
+    assert [item.label for item in worklist.items] == ["Normal"] * 3 + ["Tumour"] * 3
+    for item in worklist.items:
+        result, _ = worklist.slide_of(item, result_of(item), None)
+        assert item.digest.prediction == item.label
+        assert [note[:14] for note in result.notes] == ["Synthetic demo"]
+    made = worklist.path.stat().st_mtime_ns
+    assert (demo_worklist(folder=cache), worklist.path.stat().st_mtime_ns) == (home, made)
