@@ -39,7 +39,7 @@ system-packages:
 
 # The report's tests drive Chromium. Ubuntu has it only as a snap, so there it is left to you.
 browser:
-	@if grep -qsx ID=debian /etc/os-release; then sh .ci/system-packages $(PYTHON) chromium; fi
+	@if grep -qsx ID=debian /etc/os-release; then sh .ci/system-packages $(PYTHON) "chromium poppler-utils"; fi
 
 $(BIN)/pip: | system-packages
 	$(PYTHON) -m venv .venv

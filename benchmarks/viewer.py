@@ -52,6 +52,7 @@ def measure() -> Iterator[Table]:
         yield table
         yield in_new_process(_show_large_result, slide)
         yield in_new_process(_drag_slider, slide)
+        yield in_new_process(_inspect, slide)
 
 
 class Window:
@@ -144,7 +145,7 @@ def _show_large_result(slide: Path) -> Table:
     return table
 
 
-def _drag_slider(slide: Path) -> Table:
+def _after_a_run(slide: Path) -> Window:
     bag, embeddings, model = (
         synthetic_bag(50_000),
         slide.with_suffix(".h5"),
@@ -157,6 +158,47 @@ def _drag_slider(slide: Path) -> Table:
     window.workspace.set_device("cpu")
     window.workspace.files.open(Request(slide=slide, embeddings=embeddings, model=model, run=True))
     window.draw()
+    return window
+
+
+def _inspect(slide: Path) -> Table:
+    window = _after_a_run(slide)
+    dock, workspace, inspection = window.dock, window.workspace, window.dock.inspection
+    background = workspace.jobs, dock.findings.jobs, dock.pages["Patches"].pictures
+    table = []
+    for name, action in {
+        "Open the gallery": lambda: dock.turn_to("Patches"),
+        "Inspect a patch": lambda: inspection.look_at(25_000),
+        "Next hotspot": lambda: inspection.step_hotspots(1),
+        "Find similar": inspection.find_similar,
+        "Evidence overlay": lambda: workspace.show_map("evidence 1"),
+        "Cluster table and embedding map": lambda: dock.turn_to("Clusters"),
+        "Isolate a cluster": lambda: inspection.pick_clusters("clusters", [3]),
+        "Exclude it": inspection.exclude,
+        "Undo": workspace.undo_exclusion,
+        "Trust check": dock.findings.check_stability,
+    }.items():
+        ticks = [time.perf_counter()]
+        action()
+        for _ in range(3):  # painting starts more work
+            QApplication.processEvents()
+            ticks.append(time.perf_counter())
+            while any(worker.busy for worker in background):
+                QTest.qWait(2)
+                ticks.append(time.perf_counter())
+        table.append(
+            {
+                "Inspection, 50,000 patches": name,
+                "Until done": f"{ticks[-1] - ticks[0]:.2f} s",
+                "Longest freeze of the window": f"{np.diff(ticks).max():.2f} s",
+            }
+        )
+    window.viewer.close()
+    return table
+
+
+def _drag_slider(slide: Path) -> Table:
+    window = _after_a_run(slide)
     shown: list[float] = []
     # A priority below the dock's, which sets the numbers, and above the canvas's.
     window.workspace.changed.connect(lambda: shown.append(time.perf_counter()), priority=-1)

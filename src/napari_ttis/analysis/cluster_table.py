@@ -29,7 +29,7 @@ def cluster_table(result: Result, level: str) -> ClusterTable:
     rows = np.flatnonzero(result.clusters >= 0)
     ids = getattr(result, level)[rows]
 
-    def totals(values: Array) -> Floats:
+    def totals(values: Array) -> Array:
         return np.bincount(ids, values[rows])
 
     sizes, weights = np.bincount(ids), attention_weights(result)

@@ -168,7 +168,7 @@ def _corrected(patches: _Patches, correction: Correction, given: dict[str, Any])
         # A file may state the level-0 size beside the coordinates of a coarser level.
         if size and stride and correction.scale > 1 and np.isclose(size, stride * correction.scale):
             changes["patch_size"] = size
-    moved = _moved(patches, correction, **changes)
+    moved: _Patches = _moved(patches, correction, **changes)
     note = f"{_CORRECTED} on request: {whole.in_words()}."
     if moved.patch_size != patches.patch_size:
         note += f" That takes the patch size from {patches.patch_size:g} to {moved.patch_size:g}."

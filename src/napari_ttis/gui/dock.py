@@ -72,7 +72,8 @@ class Dock(QWidget):
         workspace.saved.connect(lambda path: show_info(f"Saved {path.name}"))
         workspace.jobs.failed.connect(self._show_error)
         workspace.jobs.busy_changed.connect(self._on_busy)
-        self.destroyed.connect(lambda: (workspace.jobs.close(), findings.jobs.close()))
+        for jobs in (workspace.jobs, findings.jobs):
+            self.destroyed.connect(lambda _=None, jobs=jobs: jobs.close())
         self._refresh()
         self.error.hide()
         start_warm_up()

@@ -73,7 +73,7 @@ class Pictures(QObject):
         pictures = {}
         for key in keys:
             try:
-                pictures[key] = patch_image(*source, *key)
+                pictures[key] = patch_image(source[0], source[1], *key)
             except InputError:  # the canvas names the damage
                 pictures[key] = np.full((key[1], key[1], 3), GLASS // 2, np.uint8)
         self._post(partial(self._keep, source, pictures))

@@ -56,7 +56,9 @@ class SlideCanvas(QObject):
             "R": partial(self.tools.toggle, RULER),
             "D": partial(self.tools.toggle, REGION),
             "Esc": self.put_tools_away,
-        } | {str(i): partial(self.magnify, step) for i, step in enumerate((0, *MAGNIFICATIONS))}
+        }
+        for key, power in enumerate((0, *MAGNIFICATIONS)):
+            self.keys.actions[str(key)] = partial(self.magnify, power)
 
         self.tools.magnified.connect(self.magnify)
         self.overview.chosen.connect(self.fly_to)

@@ -31,8 +31,9 @@ class Findings:
         workspace.changed.connect(self._forget_closed)
 
     def projection(self) -> Floats | None:
-        bag = self._workspace.inputs.bag
-        return bag and self._answer("Projecting", (bag,), lambda: projection(bag.features))
+        if (bag := self._workspace.inputs.bag) is None:
+            return None
+        return self._answer("Projecting", (bag,), lambda: projection(bag.features))
 
     def foci(self) -> list[Focus] | None:
         drawn, result = self._workspace.inputs.annotations, self._workspace.result

@@ -94,7 +94,7 @@ class Inputs:
         outside = ((bounds[:, :2] >= self.slide.size) | (bounds[:, 2:] <= 0)).any(axis=1)
         if outside.any():
             raise InputError(
-                f"{outside.sum():,} of the {len(outside):,} regions in {path.name} lie outside "
+                f"{outside.sum():,} of the {len(bounds):,} regions in {path.name} lie outside "
                 f"{self.slide.path.name}. Choose the annotations that were drawn on this slide."
             )
         return replace(self, annotations=annotations)

@@ -44,7 +44,7 @@ class ClustersPage(QWidget):
             return
         level, ids = (pick and pick.clusters) or (None, [])
         self.table.show_columns(_columns(result, self._level), ids if level == self._level else [])
-        titles = {None: _NO_MAP, **map_titles(result)}
+        titles = dict([(None, _NO_MAP), *map_titles(result).items()])
         self._maps = list(titles)
         set_choices(self.colours, titles.values())
         self.colours.setCurrentText(titles.get(self._workspace.display.map, _NO_MAP))

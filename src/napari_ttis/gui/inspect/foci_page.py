@@ -36,8 +36,8 @@ class FociPage(QWidget):
 
     def refresh(self) -> None:
         annotations, result = self._workspace.inputs.annotations, self._workspace.result
-        self.file.show_file(annotations and annotations.path)
-        show_text(self.notes, annotations and "\n".join(annotations.notes))
+        self.file.show_file(annotations.path if annotations else None)
+        show_text(self.notes, "\n".join(annotations.notes if annotations else ()))
         found = self._findings.foci()
         self._foci = foci = found or []
         if self._inspection.pick is None or len(foci) <= max(self._chosen, default=0):

@@ -31,7 +31,7 @@ class WhatIfBar(QWidget):
         self.setVisible(not (self._pick.isHidden() and self._outcome.isHidden()))
         if rows is not None:
             self.picked.setText(f"{pick.title}: {len(rows):,}" if pick else f"Patch {rows[0]}")
-        show_text(self.outcome, result and before_and_after(result))
+        show_text(self.outcome, before_and_after(result) if result else None)
         obstacle = workspace.why_fixed()
         for button, is_possible, tip in (
             (self.exclude, True, "What if these were not there? TTIS runs again without them."),
