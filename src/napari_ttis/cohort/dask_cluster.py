@@ -16,6 +16,7 @@ import cloudpickle
 import dask
 import distributed
 from distributed.client import FutureCancelledError
+from distributed.utils import silence_logging_cmgr
 
 import napari_ttis
 from napari_ttis.cohort.workers import Work
@@ -131,7 +132,8 @@ def joined(address: str) -> Iterator[Cluster]:
             f"Cannot reach a Dask scheduler at {address} ({error}). Check that it is running, "
             "and give the address that it printed, such as tcp://HOST:8786."
         ) from error
-    with client:
+    # A client that loses its scheduler logs tracebacks, where we give one message.
+    with silence_logging_cmgr(logging.CRITICAL), client:
         if not client.nthreads():
             logging.getLogger(__name__).warning("%s has no workers yet. Waiting for one.", address)
         yield Cluster(client, threads=None)
