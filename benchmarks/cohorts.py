@@ -22,7 +22,7 @@ PATCH, MPP = 256, 0.5
 SUBTLE, PLAIN = 3.0, 11.0
 """How far a patch full of tumour lies from its tissue, in standard deviations of the noise."""
 
-_NARROW = "--arch transmil --arch wikg --arch s4mil --arch rrt-mil --width 64 --epochs 6"
+_NARROW = "--arch transmil --arch wikg --arch s4mil --arch rrt-mil --width 64 --epochs 4"
 EXPERIMENTS = {
     "lung-abmil": ("lung", "--arch abmil --ablate"),
     "synthetic": (
@@ -32,9 +32,9 @@ EXPERIMENTS = {
     "kidney-abmil": ("kidney", "--arch abmil --ablate"),
     "brca-abmil": ("brca", "--arch abmil --ablate"),
     "lung-others": ("lung", _NARROW),
-    "lung-clam": ("lung", "--arch clam-sb --epochs 20"),
-    "kidney-clam": ("kidney", "--arch clam-sb --epochs 20"),
-    "brca-clam": ("brca", "--arch clam-sb --epochs 20"),
+    "lung-clam": ("lung", "--arch clam-sb --epochs 12"),
+    "kidney-clam": ("kidney", "--arch clam-sb --epochs 12"),
+    "brca-clam": ("brca", "--arch clam-sb --epochs 12"),
 }
 
 

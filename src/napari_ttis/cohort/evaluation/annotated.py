@@ -10,6 +10,7 @@ from scipy.stats import hypergeom
 
 from napari_ttis.analysis.foci import foci
 from napari_ttis.cohort.labels import Cohort, SlideNames
+from napari_ttis.core.bag import Bag
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.result import Result
 from napari_ttis.io.annotations import read_annotations
@@ -47,15 +48,26 @@ class Annotated:
     mpp: float | None
     notes: tuple[str, ...]
 
+    def scale_of(self, patches: Bag | Result) -> float:
+        """The µm/px of an annotated slide. Refuses one whose foci cannot be placed or measured."""
+        name = self.files[patches.slide_id].name
+        if patches.coords is None or patches.patch_size is None or patches.unit != "px":
+            raise InputError(
+                f"{name} is in level-0 pixels, but where the patches of {patches.slide_id} lie in "
+                "pixels is unknown. Use embeddings with positions; if in µm, add --slides."
+            )
+        if (mpp := (patches.slide.mpp if patches.slide else None) or self.mpp) is None:
+            raise InputError(
+                f"The sizes of the foci in {name} need the slide's µm/px. Put the slide in "
+                "--slides, or give --mpp."
+            )
+        return mpp
+
     def fates(self, result: Result) -> list[Fate]:
         """The slide's foci, the widest first."""
         if (file := self.files.get(result.slide_id)) is None:
             return []
-        if (mpp := result.mpp or self.mpp) is None:
-            raise InputError(
-                f"The sizes of the foci in {file.name} need the slide's µm/px. Put the slide in "
-                "--slides, or give --mpp."
-            )
+        mpp = self.scale_of(result)
         drawn = read_annotations(file, origin=result.slide.origin if result.slide else (0, 0))
         wanted = tuple(region for region in drawn.regions if folded(region.label) in self.labels)
         kept = np.count_nonzero(result.votes)

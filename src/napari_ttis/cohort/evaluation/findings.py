@@ -12,6 +12,7 @@ from napari_ttis.cohort.evaluation.plots import write_plots
 from napari_ttis.cohort.evaluation.scoring import Judge, Scorer, Task
 from napari_ttis.cohort.evaluation.tables import changed_folder, write_tables
 from napari_ttis.cohort.evaluation.trials import Trial
+from napari_ttis.cohort.folds import Assignment
 from napari_ttis.cohort.labels import Case
 from napari_ttis.cohort.workers import Workers
 from napari_ttis.core.errors import InputError
@@ -37,7 +38,14 @@ def run_trials(
         Task(
             case.slide_id,
             case.file,
-            tuple(Judge(t.checkpoint, t.fold, changed_folder(out, t.model)) for t in own),
+            tuple(
+                Judge(
+                    t.fold.checkpoint,
+                    Assignment(t.fold, "test").standing,
+                    changed_folder(out, t.model),
+                )
+                for t in own
+            ),
         ): case
         for case, own in sorted(by_case.items())
     }
@@ -51,7 +59,7 @@ def run_trials(
             say(f"Error: {case.slide_id}: {scores}")
         else:
             for trial, score in zip(by_case[case], scores, strict=True):
-                tested[trial.model].append(Tested(case, trial.fold, score))
+                tested[trial.model].append(Tested(case, trial.fold.number, score))
         if done * 10 // len(tasks) > (done - 1) * 10 // len(tasks):
             say(f"Tested {done:,} of {len(tasks):,} slides.")
     if not all(tested.values()):

@@ -11,7 +11,6 @@ from napari_ttis.analysis.placement import read_bag
 from napari_ttis.cohort.evaluation.annotated import Annotated, Fate
 from napari_ttis.cohort.evaluation.conditions import ALL, RANDOM, TTIS, Condition, Design
 from napari_ttis.cohort.folders import created_folder
-from napari_ttis.cohort.folds import HELD_OUT
 from napari_ttis.core.arrays import Floats
 from napari_ttis.core.bag import Bag
 from napari_ttis.core.class_vectors import ClassVectors
@@ -26,7 +25,7 @@ from napari_ttis.models.base import MilModel
 
 class Judge(NamedTuple):
     checkpoint: Path
-    fold: int
+    standing: Standing
     folder: Path
     """Where the result goes if TTIS changes the class."""
 
@@ -58,6 +57,11 @@ class Scorer:
     mpp: float | None = None
     _models: dict[Path, MilModel] = field(default_factory=dict, init=False)
 
+    def bag(self, slide_id: str, file: Path) -> Bag:
+        found = self.slides and find_slide(self.slides, slide_id)
+        slide = open_slide(found, mpp=self.mpp) if found else None
+        return read_bag(file, slide=slide, patch_size=self.patch_size)
+
     def model(self, checkpoint: Path) -> MilModel:
         if checkpoint not in self._models:
             model = load_model(checkpoint, **self.model_choices)
@@ -66,9 +70,7 @@ class Scorer:
 
 
 def read(task: Task, scorer: Scorer) -> tuple[Task, Bag]:
-    found = scorer.slides and find_slide(scorer.slides, task.slide_id)
-    slide = open_slide(found, mpp=scorer.mpp) if found else None
-    return task, read_bag(task.file, slide=slide, patch_size=scorer.patch_size)
+    return task, scorer.bag(task.slide_id, task.file)
 
 
 def score(loaded: tuple[Task, Bag], scorer: Scorer) -> list[Score]:
@@ -78,7 +80,7 @@ def score(loaded: tuple[Task, Bag], scorer: Scorer) -> list[Score]:
     shuffles = _shuffles(task.slide_id, len(bag), design)
     latest: dict[int, Result] = {}  # by K: later models and ratios take over its clusters
     scores, saved = [], set()
-    for checkpoint, fold, folder in task.judges:
+    for checkpoint, standing, folder in task.judges:
         model = scorer.model(checkpoint)
         analysis = Analysis(bag, model, device=scorer.device, guidance=scorer.guidance)
         results: dict[Condition, Result] = {}
@@ -107,8 +109,6 @@ def score(loaded: tuple[Task, Bag], scorer: Scorer) -> list[Score]:
         calls = {probabilities[c].argmax() for c in (Condition(ALL), design.ttis)}
         if len(calls) > 1 and folder not in saved:
             saved.add(folder)
-            note = f"Held out: this slide is in the test set of fold {fold}."
-            standing = Standing(status=HELD_OUT, fold=fold, note=note)
             whole = analysis.run(design.settings, reuse=main).with_standing(standing)
             save_result(whole, created_folder(folder) / f"{task.slide_id}.ttis")
         foci = scorer.annotated.fates(main) if scorer.annotated else []

@@ -68,7 +68,7 @@ class Study:
         if ready:
             trials, notes = ready.trials(cohort)
             state(*ready.describe(), *notes)
-            width = self._width(cohort, scorer, {case for trial in trials for case in trial.test})
+            width = self._checked_width(scorer, sorted({case for t in trials for case in t.test}))
             for info in ready.infos.values():
                 info.check_width(width, f"each slide in {self.embeddings}")
         else:
@@ -78,7 +78,7 @@ class Study:
                 f"{self.folds} folds, stratified by class, with each patient in one.",
                 *(f"{recipe.describe()}." for recipe in self.recipes),
             )
-            self._width(cohort, scorer, set(cohort.cases))
+            self._checked_width(scorer, cohort.cases)
             trials = train_folds(
                 self.recipes,
                 splits,
@@ -105,9 +105,12 @@ class Study:
             mpp=self.mpp,
         )
 
-    def _width(self, cohort: Cohort, scorer: Scorer, used: set[Case]) -> int:
+    def _checked_width(self, scorer: Scorer, cases: Sequence[Case]) -> int:
         """Read every slide in use: a score that lacks some is not the cohort's."""
-        width = Features([case for case in cohort.cases if case in used], keep=False).width
+        width = Features(cases, keep=False).width
+        for case in cases:
+            if scorer.annotated and case.slide_id in scorer.annotated.files:
+                scorer.annotated.scale_of(scorer.bag(case.slide_id, case.file))
         if scorer.guidance and (found := scorer.guidance.vectors.shape[1]) != width:
             raise InputError(
                 f"The vectors in {self.class_vectors} have {found} values, but the slides have "

@@ -5,6 +5,8 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
+from scipy.stats import binomtest
+
 from napari_ttis.cohort.evaluation.conditions import BASELINE, label_of
 from napari_ttis.cohort.evaluation.metrics import METRICS, RESAMPLES, Estimate, doubt_about_classes
 from napari_ttis.cohort.evaluation.outcomes import Outcome
@@ -33,7 +35,9 @@ def headline(outcome: Outcome, class_names: Sequence[str]) -> str:
     )
     gain = outcome.gains(ttis)[0]
     verdict = "no clear difference"
-    if gain.excludes_zero:
+    # With a handful of changes, the bootstrap's interval is too narrow to go by alone.
+    changed = round(total.fixed + total.broken)
+    if gain.excludes_zero and binomtest(round(total.fixed), changed).pvalue < 0.05:
         verdict = "a gain" if gain.low > 0 else "a loss"
     return (
         f"{outcome.model}: of {total.slides:,} slides, TTIS fixed {total.fixed:.0f} ({fixed}) and "
@@ -115,7 +119,7 @@ def _comparison(outcomes: Sequence[Outcome]) -> Iterator[str]:
         ),
     )
     shares = ", ".join(f"{o.model} {o.share_kept_by_any_view * 100:.0f} %" for o in outcomes)
-    yield f"Together, the views see more of a slide than one random draw does: {_escaped(shares)}."
+    yield f"Together, the views keep more of a slide than one random draw does: {_escaped(shares)}."
     yield "![Differences from all patches](comparison.png)"
 
 
@@ -187,7 +191,9 @@ def _percent(score: Estimate) -> str:
 def _gain(gain: Estimate) -> str:
     if math.isnan(gain.value):
         return "–"
-    value, low, high = (f"{number * 100:+z.1f}".replace("-", "−") for number in gain)
+    value, low, high = (
+        f"{number * 100:+.1f}".replace("-", "−") if number else "0" for number in gain
+    )
     return f"{value} ({low} to {high})"
 
 

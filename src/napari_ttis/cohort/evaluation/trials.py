@@ -1,6 +1,7 @@
 """The models to test, each with the slides that it has never seen: trained here, or ready."""
 
 import re
+import time
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -20,22 +21,27 @@ from napari_ttis.core.errors import InputError
 from napari_ttis.core.provenance import ModelInfo
 from napari_ttis.io.checkpoints import load_model, save_model
 from napari_ttis.io.labels import counted, folded
+from napari_ttis.io.splits import read_split
 from napari_ttis.io.tables import write_csv
+
+_QUIET_SECONDS = 30
 
 
 class Trial(NamedTuple):
     model: str
-    fold: int
-    checkpoint: Path
+    fold: Fold
     test: tuple[Case, ...]
 
 
 class _Job(NamedTuple):
     recipe: Recipe
-    fold: int
+    fold: Fold
     training: tuple[Case, ...]
     validation: tuple[Case, ...]
-    checkpoint: Path
+
+    @property
+    def name(self) -> str:
+        return f"{self.recipe.architecture}, fold {self.fold.number}"
 
 
 def folder_name(model: str) -> str:
@@ -54,39 +60,60 @@ def train_folds(
     say: Callable[[str], None],
 ) -> list[Trial]:
     """Write the splits and checkpoints as CLAM names them, so that they can be used again."""
-    for fold, split in enumerate(splits):
-        write_split(split, created_folder(out / "splits") / f"splits_{fold}.csv")
+    tables = [created_folder(out / "splits") / f"splits_{n}.csv" for n in range(len(splits))]
+    for split, table in zip(splits, tables, strict=True):
+        write_split(split, table)
     jobs = []
     for recipe in recipes:
         folder = created_folder(out / "models" / folder_name(recipe.architecture))
-        for fold, split in enumerate(splits):
-            checkpoint = folder / f"s_{fold}_checkpoint.safetensors"
-            jobs.append(_Job(recipe, fold, split.train, split.validation, checkpoint))
-    for job, outcome in pool.map(_train, jobs, class_names, seed, device):
-        name = f"{job.recipe.architecture}, fold {job.fold}"
+        for n, split in enumerate(splits):
+            fold = Fold(n, folder / f"s_{n}_checkpoint.safetensors", read_split(tables[n]))
+            jobs.append(_Job(recipe, fold, split.train, split.validation))
+    meanwhile = say if pool.is_serial else None
+    for job, outcome in pool.map(_train, jobs, class_names, seed, device, meanwhile):
         if isinstance(outcome, InputError):
-            raise InputError(f"{name}: {outcome}")
+            raise InputError(f"{job.name}: {outcome}")
         best, epochs = outcome
         say(
-            f"Trained {name}: kept epoch {best.number} of {epochs}, "
+            f"Trained {job.name}: kept epoch {best.number} of {epochs}, "
             f"validation loss {best.validation_loss:.3f}."
         )
-    return [Trial(j.recipe.architecture, j.fold, j.checkpoint, splits[j.fold].test) for j in jobs]
+    return [Trial(j.recipe.architecture, j.fold, splits[j.fold.number].test) for j in jobs]
 
 
-def _train(job: _Job, class_names: tuple[str, ...], seed: int, device: str) -> tuple[Epoch, int]:
+def _train(
+    job: _Job,
+    class_names: tuple[str, ...],
+    seed: int,
+    device: str,
+    say: Callable[[str], None] | None,
+) -> tuple[Epoch, int]:
+    last_word = time.monotonic()
+
+    def on_epoch(epoch: Epoch) -> None:
+        nonlocal last_word
+        if say and time.monotonic() > last_word + _QUIET_SECONDS:
+            say(f"{job.name}. {epoch.describe()}")
+            last_word = time.monotonic()
+
     # Sums round differently on more threads, and training would magnify that into another model.
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
         trained = train(
-            job.recipe, job.training, job.validation, class_names, seed=seed, device=device
+            job.recipe,
+            job.training,
+            job.validation,
+            class_names,
+            seed=seed,
+            device=device,
+            on_epoch=on_epoch,
         )
     finally:
         torch.set_num_threads(threads)
-    save_model(trained.model, job.checkpoint)
+    save_model(trained.model, job.fold.checkpoint)
     history = [epoch._asdict() for epoch in trained.history]
-    write_csv(job.checkpoint.with_name(f"s_{job.fold}_history.csv"), history)
+    write_csv(job.fold.checkpoint.with_name(f"s_{job.fold.number}_history.csv"), history)
     return trained.best, len(history)
 
 
@@ -132,7 +159,7 @@ class ReadyModels:
             )
         notes = [note for info in self.infos.values() for note in info.notes]
         trials = [
-            Trial(name, fold.number, fold.checkpoint, _unseen(fold, cohort, notes))
+            Trial(name, fold, _unseen(fold, cohort, notes))
             for name, folds in self._models.items()
             for fold in folds
         ]
