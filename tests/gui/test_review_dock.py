@@ -26,6 +26,7 @@ from napari_ttis.gui.review.dock import review_dock_in
 from napari_ttis.overlay.palettes import ANNOTATION, VIEW_COLOURS
 from napari_ttis.review.log import Log
 from napari_ttis.review.summary import summarise
+from tests.cases import make_bag
 from tests.files import MARK, write_marked_slide
 from tests.review.cases import AWKWARD, SLIDES, copy_of_worklist, make_result
 
@@ -322,6 +323,26 @@ def test_text_survives_a_folder_that_cannot_be_written(user, folder, tmp_path, m
     user.qtbot.waitUntil(user.page.trouble.isHidden, timeout=20_000)
     assert table(folder, "Answers")[0]["Note"] == "hi"
     assert not list((tmp_path / "data").rglob("*.sqlite"))
+
+
+def test_results_without_a_model_or_positions_can_still_be_diagnosed(user, folder):
+    slide, bag = ttis.load_result(folder / "007.ttis").slide, make_bag()
+    for name, coords in (("normal_001", bag.coords), ("normal_002", None)):
+        result = ttis.run(ttis.Bag(bag.features, coords, slide=slide, slide_id=name))
+        ttis.save_result(result, folder / f"{name}.ttis")
+    (folder / "worklist.csv").write_text("slide,label\nnormal_001,B\nnormal_002,A\n")
+    user.open(folder)
+    assert (user.page.slide.hotspot.text(), len(user.viewer.layers)) == ("No hotspots", 2)
+    user.press(Key.Key_Space, "2", Key.Key_Right, Key.Key_Space, "d")
+    user.drag((400, 400), (900, 400), (900, 1000))
+    user.press("1", "n", "x")
+    assert "cannot be overlaid" in user.page.slide.warnings.text()
+    user.viewer.close()  # with the note still being typed
+    assert [(row["Diagnosis"], row["Note"]) for row in table(folder, "Answers")] == [
+        ("B", None),
+        ("A", "x"),
+    ]
+    assert [row["Compared with"] for row in table(folder, "Agreement")] == ["labels"]
 
 
 def test_two_windows_see_each_others_entries(reviewers, folder):

@@ -34,6 +34,7 @@ def workbook(path, *sheets):
     [
         'slide_id,label\n007,"Tumour, invasive"\n1E5,NA\né.1,\n',
         "\ufeffSlide ID;Diagnosis\r\n007;Tumour, invasive\r\n1E5;NA\r\né.1",
+        'Slide\nslide_id,label\n007,"Tumour, invasive"\n1E5,NA\né.1,\n',
         "sep=;\nLABEL;slide-id\nTumour, invasive;007\nNA;1E5\n;é.1\n",
         "Study 4, round 2\n\nslide\tlabel\t\n007\tTumour, invasive\t\n\t\t\n1E5\tNA\né.1\t\t\n\n",
         'slide_id , label\r007 , "Tumour, invasive"\r1E5\xa0, NA\rslide_id,label\ré.1,,,\r',
@@ -46,7 +47,7 @@ def test_a_table_reads_alike_however_it_was_saved(tmp_path, text):
 
 
 def test_a_workbook_reads_as_excel_shows_it(tmp_path):
-    rows = [["Study 4"], [], [None, "Slide", "Label"], *([None, *row] for row in CLEAN)]
+    rows = [["Slide"], [], [None, "Slide", "Label"], *([None, *row] for row in CLEAN)]
     book = workbook(path := tmp_path / "list.xlsx", [["Notes"]], [*rows, [None, 12.0, 1]])
     cell = book.worksheets[1]["B4"]
     cell.value, cell.number_format = 7, "000"

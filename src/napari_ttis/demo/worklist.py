@@ -72,7 +72,7 @@ def _cut(case: DemoCase, centre: complex, index: int, path: Path) -> Bag:
     corner = np.array([centre.real - _WIDTH / 2, centre.imag - _HEIGHT / 2]) // PATCH_SIZE
     left, top = corner * PATCH_SIZE
     pixels = ttis.open_slide(case.slide).read(left, top, _WIDTH, _HEIGHT)
-    y, x = np.ogrid[-1 : 1 : _HEIGHT * 1j, -1 : 1 : _WIDTH * 1j]  # type: ignore[misc]
+    y, x = np.ogrid[-1 : 1 : _HEIGHT * 1j, -1 : 1 : _WIDTH * 1j]
     angle = np.arctan2(y, x)
     is_inside = np.hypot(x, y) < 0.9 + 0.05 * np.sin(3 * angle + index) + 0.02 * np.sin(7 * angle)
     pixels[~is_inside] = GLASS

@@ -7,7 +7,7 @@ import unicodedata
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import date, time, timedelta
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -66,7 +66,8 @@ def _text_lines(file: Path, columns: Columns) -> Iterator[_Line]:
     def header_width(separator: str) -> int:
         top = (line[:10_000] for line in text.split("\n", _HEADER_WITHIN)[:_HEADER_WITHIN])
         lines = (next(csv.reader([line], delimiter=separator), []) for line in top)
-        return len(_header(enumerate(lines), columns) or ())
+        header = _header(enumerate(lines), columns)
+        return len(header[1]) if header else 0
 
     separator = max(_SEPARATORS, key=header_width)
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
@@ -114,30 +115,34 @@ def _shown(cell: Any) -> Any:
     return "" if cell.value is None else cell.value
 
 
-def _header(lines: Iterable[_Line], columns: Columns) -> list[str] | None:
-    """Consume lines up to the header, and give its headings."""
-    required = {_plain(name) for name in next(iter(columns.values()))}
-    for _, cells in islice(lines, _HEADER_WITHIN):
-        if required & set(headings := [_plain(str(cell)) for cell in cells]):
-            return headings
-    return None
+def _header(top: Iterable[_Line], columns: Columns) -> _Line | None:
+    """The line with the most and best headings, since a title such as “Slides” has one too."""
+    wanted = [[_plain(name) for name in names] for names in columns.values()]
+    found = []
+    for line, cells in islice(top, _HEADER_WITHIN):
+        headings = [_plain(str(cell)) for cell in cells]
+        if ranks := [rank for rank, name in enumerate(wanted[0]) if name in headings]:
+            count = sum(not set(names).isdisjoint(headings) for names in wanted)
+            found.append((-count, ranks[0], line, headings))
+    return min(found)[2:] if found else None
 
 
 def _rows(file: Path, lines: Iterator[_Line], columns: Columns) -> list[Row]:
-    if (header := _header(lines, columns)) is None:
+    top = list(islice(lines, _HEADER_WITHIN))
+    if (found_header := _header(top, columns)) is None:
         best, *others = next(iter(columns.values()))
         raise InputError(
             f"{file} has no column headed {best} (or {', '.join(others)}) in its first "
             f"{_HEADER_WITHIN} rows. Put that heading above the column."
         )
-    places = {}
+    (header_line, header), places = found_header, {}
     for column, names in columns.items():
         if heading := next((name for name in names if _plain(name) in header), None):
             if header.count(_plain(heading)) > 1:
                 raise InputError(f"{file} has several columns headed {heading}. Keep one.")
             places[column] = header.index(_plain(heading))
     rows = []
-    for line, cells in lines:
+    for line, cells in chain((row for row in top if row[0] > header_line), lines):
         if file.suffix.lower() not in WORKBOOKS and "".join(cells[len(header) :]).strip():
             raise InputError(
                 f"Line {line} of {file} has {len(cells)} cells, but the header has {len(header)}. "

@@ -91,4 +91,4 @@ class Record:
 
 def answer_of(diagnosis: Entry | None) -> str | None:
     """A diagnosis in words."""
-    return diagnosis and (diagnosis.data["value"] or UNSURE)
+    return (diagnosis.data["value"] or UNSURE) if diagnosis else None

@@ -6,9 +6,10 @@ from typing import Any
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QCheckBox, QWidget
 
-from napari_ttis.gui.review.parts import Choices, Draft, Menu, button, stack
+from napari_ttis.gui.review.draft import Draft
+from napari_ttis.gui.review.parts import Choices, Menu, button, stack
 from napari_ttis.gui.widgets import row, set_tip, show_text, text_label
-from napari_ttis.review.record import CONFIDENCES, answer_of
+from napari_ttis.review.record import CONFIDENCES, SlideRecord, answer_of
 from napari_ttis.workspace.review import Review
 
 CLASS_KEYS, UNSURE_KEY = "123456789", "U"
@@ -63,27 +64,21 @@ class AnswerPanel(QWidget):
         desk = self._review.desk
         self.setEnabled(desk is not None)
         self.reveal.setVisible(desk.is_hidden if desk else self._review.blind)
-        work = desk and desk.work
-        self.note.bind(desk, work.note if work else "", desk and partial(desk.say, "note"))
+        work = desk.work if desk else SlideRecord("", "")
+        self.note.bind(desk, work.note, partial(desk.say, "note") if desk else None)
         levels = {level: f"Confidence: {level}" for level in CONFIDENCES}
-        self.confidence.offer({None: "Confidence", **levels}, work and work.confidence)
-        self.missed.setChecked(bool(work and work.missed))
-        if desk is None or work is None:
+        self.confidence.offer({None: "Confidence", **levels}, work.confidence)
+        self.missed.setChecked(work.missed)
+        if desk is None:
             self.diagnoses.clear_choice()
             show_text(self.before, None)
             return
-        answers = (*desk.classes, None)
+        answers = [*desk.classes, None]
+        offered = [(name, CLASS_KEYS[i : i + 1]) for i, name in enumerate(desk.classes)]
+        is_offered = work.diagnosis is not None and work.diagnosis.data["value"] in answers
         self.diagnoses.offer(
-            [(name, CLASS_KEYS[i : i + 1]) for i, name in enumerate(desk.classes)]
-            + [("Unsure", UNSURE_KEY)],
-            next(
-                (
-                    index
-                    for index, answer in enumerate(answers)
-                    if work.diagnosis and work.diagnosis.data["value"] == answer
-                ),
-                None,
-            ),
+            [*offered, ("Unsure", UNSURE_KEY)],
+            answers.index(work.diagnosis.data["value"]) if work.diagnosis and is_offered else None,
         )
         self.reveal.setEnabled(work.diagnosis is not None)
         self.missed.setEnabled(not desk.is_hidden)

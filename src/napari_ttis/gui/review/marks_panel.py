@@ -3,7 +3,8 @@
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QInputDialog, QWidget
 
-from napari_ttis.gui.review.parts import Choices, Draft, Menu, Rows, button, stack
+from napari_ttis.gui.review.draft import Draft
+from napari_ttis.gui.review.parts import Choices, Menu, Rows, button, stack
 from napari_ttis.gui.widgets import row, text_label
 from napari_ttis.review.findings import NO_VIEW, TARGETS, title_of
 from napari_ttis.review.log import Entry
@@ -63,7 +64,7 @@ class MarksPanel(QWidget):
 
     def refresh(self) -> None:
         review, desk = self._review, self._review.desk
-        chosen, tags = desk and desk.selection, review.journal.record.tags
+        chosen, tags = desk.selection if desk else None, review.journal.record.tags
         if desk is not None and chosen is not None:
             self.comment.bind(
                 (desk, chosen.subject),

@@ -1,5 +1,6 @@
 """All that belongs to one open review: its panels, their keys, and the canvas."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -98,7 +99,8 @@ class Page(QWidget):
             self.answer.setEnabled(False)
             desk = None
         if is_crowded or not review.is_loading:  # the layers wait for the next slide
-            self.canvas.show(desk and desk.slide, desk and desk.result, review.display)
+            slide, result = (desk.slide, desk.result) if desk else (None, None)
+            self.canvas.show(slide, result, review.display)
         self.canvas.sketch.set_marks("review", [] if desk is None else self._marks(desk))
         self.meeting.refresh()
 
@@ -132,7 +134,7 @@ class Page(QWidget):
         self._keys = keys = Keys(self, self._takes_keys)
         keys.listen_to(ancestors(canvas.widget))
         keys.listen_within(self)
-        for names, action in {
+        bindings: dict[tuple[str, ...], Callable[[], object]] = {
             ("Right", "PgDown"): partial(review.step, 1),
             ("Left", "PgUp"): partial(review.step, -1),
             ("Space",): partial(self.slide.step_hotspot, 1),
@@ -147,7 +149,8 @@ class Page(QWidget):
             ("Del",): marks.remove_selected,
             **{(key,): partial(answer.diagnose, i) for i, key in enumerate(CLASS_KEYS)},
             **{(key,): partial(marks.tag, i) for i, key in enumerate(TAG_KEYS)},
-        }.items():
+        }
+        for names, action in bindings.items():
             keys.actions |= dict.fromkeys(names, action)
 
     def _takes_keys(self) -> bool:

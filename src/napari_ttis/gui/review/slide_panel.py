@@ -59,7 +59,7 @@ class SlidePanel(QWidget):
         name = review.name_of(review.current or "")
         self.name.setText(name)
         set_tip(self.name, name)
-        result = desk and desk.result
+        result = desk.result if desk else None
         self._tools.setVisible(result is not None)
         if desk is None or result is None:
             self.verdict.setText(_HIDDEN if desk else "Opening…" if review.is_loading else "")
