@@ -314,3 +314,16 @@ def test_bad_input_is_refused_before_any_work(cohort, tmp_path, monkeypatch, fla
     assert done.status == 1
     assert message in done.err
     assert not (tmp_path / "out").exists()
+
+
+def test_the_official_clam_checkpoint_gives_its_known_answers(real_data, tmp_path):
+    (tmp_path / "labels.csv").write_text("slide_id,label\nC3L-01663-21,LSCC\nC3L-03262-22,LUAD\n")
+    (tmp_path / "split.csv").write_text("train,val,test\nother,,C3L-01663-21\n,,C3L-03262-22\n")
+    evaluated(
+        tmp_path / "out",
+        *("--embeddings", real_data / "embeddings/clam", "--labels", tmp_path / "labels.csv"),
+        *("--model", real_data / "checkpoints/clam_sb_official_demo_luad_lscc.pt"),
+        *("--splits", tmp_path / "split.csv", "--class", "LUAD", "--class", "LSCC"),
+    )
+    found = [float(r["p_all_patches(LSCC)"]) for r in rows_of(tmp_path / "out/predictions.csv")]
+    assert found == pytest.approx([0.711103, 1 - 0.996187], abs=1e-5)

@@ -104,8 +104,8 @@ class LabelTable:
 
 
 def folded(name: str) -> str:
-    """macOS stores accents apart from their letters, and people vary the case and the spaces."""
-    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
+    """macOS stores accents apart from their letters, and people vary case, width and spaces."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
 def counted(names: list[str]) -> str:

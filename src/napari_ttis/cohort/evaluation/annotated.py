@@ -74,7 +74,8 @@ class Annotated:
         return [
             Fate(
                 focus.label,
-                *focus.geometry.centroid.coords[0],
+                focus.geometry.centroid.x,
+                focus.geometry.centroid.y,
                 focus.diameter * mpp / 1000,
                 len(focus.rows),
                 focus.kept_by,

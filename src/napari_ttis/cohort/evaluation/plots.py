@@ -107,7 +107,7 @@ def _foci(outcomes: Sequence[Outcome]) -> Figure:
     grid = figure.subplots(len(outcomes), squeeze=False)[:, 0]
     for outcome, axes in zip(outcomes, grid, strict=True):
         sizes, views = outcome.foci_kept(), outcome.design.settings.views
-        bars: list[tuple[str, Any, list[float]]] = [
+        bars: list[tuple[str, Any, Sequence[float]]] = [
             ("Any view", _COLOURS[TTIS], [kept.by_any_view for kept in sizes]),
             ("Random, as many", "0.45", [kept.expected_of_all_views for kept in sizes]),
             *((v.capitalize(), _COLOURS[v], [kept.by_view[v] for kept in sizes]) for v in views),

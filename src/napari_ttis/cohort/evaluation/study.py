@@ -98,8 +98,9 @@ class Study:
             model_choices=self.model_choices,
             device=self.device,
             guidance=load_class_vectors(self.class_vectors) if self.class_vectors else None,
-            annotated=self.annotations
-            and find_annotated(self.annotations, cohort, self.focus_labels, self.mpp),
+            annotated=find_annotated(self.annotations, cohort, self.focus_labels, self.mpp)
+            if self.annotations
+            else None,
             slides=self.slides and existing_folder(self.slides, "slides").absolute(),
             patch_size=self.patch_size,
             mpp=self.mpp,
