@@ -223,6 +223,7 @@ class Workspace:
                 slide = earlier.slide  # a saved result's thumbnail
             if slide is not result.slide and not path:
                 result = replace(result, slide=slide)
+            result = result if path else result.with_standing_of(earlier)
             self._runner.remember(result)
         if result is not earlier:
             self.result, self.result_path = result, path
