@@ -18,6 +18,7 @@ PARTS = {
     "viewer": "benchmarks.viewer:measure",
     "figures": "benchmarks.figures:measure",
     "review": "benchmarks.review:measure",
+    "embedding": "benchmarks.embedding:measure",
     "start-up": "benchmarks.start_up:measure",
 }
 

@@ -38,7 +38,7 @@ class Preset:
     arguments: dict[str, Any] = field(default_factory=dict)
 
     def in_words(self) -> str:
-        access = f"Gated: request access at huggingface.co/{self.repo}" if self.gated else "Open"
+        access = f"Request access at huggingface.co/{self.repo}" if self.gated else "Not gated"
         return f"{self.width:,} features. Licence: {self.licence}. {access}."
 
 

@@ -18,6 +18,7 @@ _FINEST_OVERVIEW = 8
 _LEAST_TISSUE = 0.25
 # Wider than a fat cell, whose inside is as clear as glass.
 _WIDEST_HOLE_MICRONS = 200
+_WIDEST_GAP_MICRONS = 50
 _NOMINAL = np.array([1.25, 2.5, 5, 10, 20, 40, 60, 80])
 _NOMINAL_TOLERANCE = 0.15
 _MOST_CELLS = 25 * MAX_PATCHES
@@ -90,7 +91,9 @@ def find_tissue(slide: Slide) -> Tissue:
     downsample = max(needed, _FINEST_OVERVIEW)
     width, height = (math.ceil(side / downsample) * downsample for side in slide.size)
     overview = slide.read(0, 0, width, height, downsample)
-    mask = tissue_mask(overview)
+    # Loose stroma is wisps, with glass between them.
+    reach = round(_WIDEST_GAP_MICRONS / 2 / mpp / downsample)
+    mask = ndimage.grey_closing(tissue_mask(overview), 2 * reach + 1)
     holes, _ = ndimage.label(ndimage.binary_fill_holes(mask) & ~mask)
     is_small = np.bincount(holes.ravel()) <= (_WIDEST_HOLE_MICRONS / mpp / downsample) ** 2
     return Tissue(overview, mask | (is_small[holes] & (holes > 0)), downsample)

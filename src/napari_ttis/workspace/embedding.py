@@ -57,12 +57,9 @@ def open_embedded(workspace: Workspace, slide: Slide, file: Path) -> None:
 
 
 def guide_by(workspace: Workspace, guidance: ClassVectors) -> None:
-    """Run with these class vectors, and show the class view over the first one's similarity."""
-
     def take(_: Progress) -> tuple[Inputs, Result | None]:
         return workspace.inputs.with_guidance(guidance), workspace.result
 
     workspace.jobs.submit("open", "Starting", take, workspace.take_inputs)
     workspace.configure(views=(*workspace.settings.views, "class"))
     workspace.run()
-    workspace.show(map="similarity 0", views=("class",), hidden=False)

@@ -84,7 +84,12 @@ class EmbedDialog(JobDialog):
     def _lay_out(self) -> None:
         patches, output, side = QWidget(), QWidget(), QWidget()
         form = form_in(patches)
-        add_field(form, "Magnification", self.magnification, "Whatever the scan's own.")
+        add_field(
+            form,
+            "Magnification",
+            self.magnification,
+            "The patches' magnification, whatever the scan's.",
+        )
         add_field(form, "Size", self.side, "A patch's side at that magnification.")
         add_field(form, "µm/px", self.mpp, "The slide's scale at full resolution.")
         add_field(form_in(output), "Folder", self.folder, "The file takes the slide's name.")
@@ -94,6 +99,7 @@ class EmbedDialog(JobDialog):
         layout.setSpacing(8)
         layout.addStretch()
         side.setFixedWidth(self.fontMetrics().horizontalAdvance("0") * 52)
+        self._controls = side  # a disabled preview would lose its colours
         columns = QHBoxLayout(self.body)
         columns.setContentsMargins(0, 0, 0, 0)
         columns.setSpacing(12)

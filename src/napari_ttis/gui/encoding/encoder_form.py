@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from qtpy.QtCore import Signal
+from qtpy.QtCore import Qt, Signal
 from qtpy.QtWidgets import QCheckBox, QComboBox, QFileDialog, QLineEdit, QPushButton, QWidget
 
 from napari_ttis.encoding.choice import Choice
@@ -62,6 +62,8 @@ class EncoderForm(QWidget):
         self.name.setCompleter(None)
         self.name.addItems([preset.title for preset in presets])
         self.name.setMaxVisibleItems(self.name.count())
+        self.about.setFixedHeight(2 * self.fontMetrics().lineSpacing() + 4)
+        self.about.setAlignment(Qt.AlignmentFlag.AlignTop)
         self.weights = PathField("Weights", is_folder=True, placeholder="From Hugging Face")
         self.remote_code = QCheckBox("Let it run its own code")
         set_tip(self.remote_code, "Some models need this. Allow it only if you trust the authors.")
@@ -70,7 +72,7 @@ class EncoderForm(QWidget):
 
         form = form_in(self)
         add_field(form, "Encoder", self.name, f"Choose one, or type {others}.")
-        form.addRow("", self.about)
+        form.addRow(self.about)
         add_field(form, "Weights", self.weights, "A local folder or file, in place of a download.")
         add_field(
             form,

@@ -29,6 +29,7 @@ class JobDialog(QDialog):
         self.post = MainThread(self).post
         self.jobs = jobs = Jobs(self.post)
         self.body, self.status = QWidget(), text_label()
+        self._controls = self.body
         self.notes, self.error = callout("#e0a020"), callout("#e0483e")
         self.progress = QProgressBar(textVisible=False, maximumHeight=8)
         self.go, self.dismiss = QPushButton(action, styleSheet=_GO_STYLE), QPushButton("Close")
@@ -118,5 +119,5 @@ class JobDialog(QDialog):
     def _show_busy(self, busy: bool) -> None:
         self.progress.setVisible(busy)
         self.dismiss.setText("Cancel" if busy else "Close")
-        for widget in (self.body, self.go):
+        for widget in (self._controls, self.go):
             widget.setEnabled(not busy)
