@@ -1,23 +1,17 @@
 import csv
 import os
 import shutil
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import h5py
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 import napari_ttis as ttis
 from napari_ttis.cohort.batch import Batch, Recipe, embedding_files, folder, recipe
-from napari_ttis.cohort.batch.finding import SlideIndex
 from napari_ttis.cohort.workers import Workers
 from napari_ttis.core.class_vectors import ClassVectors
 from napari_ttis.core.correction import Correction
 from napari_ttis.io.checkpoints import save_model
-from napari_ttis.io.slides import find_slide
 from tests.cases import make_bag, make_model
 from tests.files import write_case, write_embeddings
 
@@ -215,24 +209,3 @@ def test_folders_are_listed_as_often_for_many_slides_as_for_few(cohort, tmp_path
         assert len(Batch(files, cohort.out, wanted, slides=slides.parent).unfinished) == count
         counts.append(sum(map(os.path.isdir, listings)))
     assert 0 < counts[0] == counts[1]
-
-
-FOLDERS = st.lists(st.sampled_from(["x", "masks", ".hidden", "a", "b.zarr"]), max_size=4)
-NAMES = st.sampled_from(["a.svs", "a.TIFF", "a.ome.tif", "a.h5", "a.1.svs", "a.dcm", "b.png"])
-
-
-@given(st.lists(st.tuples(FOLDERS, NAMES), max_size=6))
-def test_the_index_of_slides_answers_as_a_search_does(files):
-    def answer(find, *arguments):
-        try:
-            return find(*arguments)
-        except ttis.InputError as error:
-            return str(error)
-
-    with TemporaryDirectory() as name:
-        for folders, file in files:
-            Path(name, *folders).mkdir(parents=True, exist_ok=True)
-            Path(name, *folders, file).touch()
-        index = SlideIndex(Path(name))
-        for slide_id in ("a", "a.ome", "a.1", "b", "c"):
-            assert answer(index.find, slide_id) == answer(find_slide, Path(name), slide_id)

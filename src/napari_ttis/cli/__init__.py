@@ -1,11 +1,25 @@
 """The napari-ttis command. Commands import what they need late, so that --help is instant."""
 
 import logging
-import pkgutil
 import sys
 
 import typer
 
+from napari_ttis.cli import (
+    demo,
+    embed,
+    evaluate,
+    export,
+    figure,
+    pack,
+    prompts,
+    report,
+    review,
+    run,
+    summary,
+    train,
+    view,
+)
 from napari_ttis.core.errors import InputError
 
 app = typer.Typer(
@@ -15,25 +29,22 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-_ORDER = (
-    "demo",
-    "view",
-    "run",
-    "review",
-    "summary",
-    "pack",
-    "figure",
-    "report",
-    "export",
-    "embed",
-    "prompts",
-    "train",
-    "evaluate",
-)
-for name in sorted(
-    {module.name for module in pkgutil.iter_modules(__path__)} & set(_ORDER), key=_ORDER.index
+for command in (
+    demo.demo,
+    view.view,
+    run.run,
+    review.review,
+    summary.summary,
+    pack.pack,
+    figure.figure,
+    report.report,
+    export.export,
+    embed.embed,
+    prompts.prompts,
+    train.train,
+    evaluate.evaluate,
 ):
-    app.command()(pkgutil.resolve_name(f"{__name__}.{name}:{name}"))
+    app.command()(command)
 
 
 def main() -> None:

@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from napari_ttis.cohort.batch.changes import digest, stamp
-from napari_ttis.cohort.batch.finding import Neighbours, SlideIndex, embedding_files
+from napari_ttis.cohort.batch.finding import Neighbours, embedding_files
 from napari_ttis.cohort.batch.folder import ResultFolder
 from napari_ttis.cohort.batch.recipe import Done, Job, Recipe, compute, read
 from napari_ttis.cohort.folds import Fold, assign
 from napari_ttis.cohort.workers import Workers
 from napari_ttis.core.errors import InputError
 from napari_ttis.io.checkpoints import load_model
+from napari_ttis.io.slides.finding import SlideIndex
 from napari_ttis.io.suffixes import store_of
 from napari_ttis.models.base import MilModel
 

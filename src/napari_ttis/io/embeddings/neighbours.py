@@ -106,7 +106,7 @@ def _patch_files(file: Path, slide: Slide | None) -> Iterator[tuple[Path, Array,
     """Each patch file of this id nearby, with its coordinates as stored and what they mean."""
     slide_id = id_of(file)
     names = (f"{slide_id}.h5", f"{slide_id}_patches.h5", slide_id + _MUSSEL_PATCHES)
-    for folder in dict.fromkeys(_patch_folders(file)):
+    for folder in dict.fromkeys(patch_folders(file)):
         for path in (folder / name for name in names):
             if path == file or not os.path.isfile(path):  # noqa: PTH113, which never raises
                 continue
@@ -133,7 +133,7 @@ def _of_saved_images(coords: Array, images: h5py.Dataset, where: str) -> Positio
     )
 
 
-def _patch_folders(file: Path) -> Iterator[Path]:
+def patch_folders(file: Path) -> Iterator[Path]:
     """The folders for patches and for features are chosen separately, but seldom far apart."""
     for top in file.parents[:_LEVELS_UP]:
         yield from (top / "patches", top / "tile_h5")

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections import defaultdict
 from pathlib import Path
 
 from napari_ttis.core.errors import InputError
@@ -20,32 +20,42 @@ _BY_PRODUCTS = re.compile(
 
 def find_slide(folder: Path, slide_id: str) -> Path | None:
     """The slide of this name in or below `folder`. Two candidates are an error, not a guess."""
-    found: dict[Path, Path] = {}
-    for path in _namesakes(
-        existing_folder(folder, "slides"), slide_id.removesuffix(".ome"), _DEPTH
-    ):
-        found.setdefault(path.resolve(), path)  # links to one slide are one candidate
-    if len(found) > 1:
-        names = " and ".join(sorted(str(path.relative_to(folder)) for path in found.values()))
-        raise InputError(
-            f"{folder} holds {'both ' * (len(found) == 2)}{names}. Keep only the slide that was "
-            "tiled there, or choose a folder that holds no other."
-        )
-    return next(iter(found.values()), None)
+    return SlideIndex(folder).find(slide_id)
 
 
-def _namesakes(folder: Path, slide_id: str, depth: int) -> Iterator[Path]:
-    try:
-        with os.scandir(folder) as listing:
-            entries = sorted((e.name, e.is_dir()) for e in listing if not _is_dead_link(e))
-    except OSError:  # such as lost+found, which only its owner may list
-        return
-    for name, is_folder in entries:
-        is_namesake = name.startswith(slide_id) and pairing_id(Path(name)) == slide_id
-        if is_namesake and kind_of(folder / name) == "slide":
-            yield folder / name
-        elif is_folder and depth and not name.endswith(STORES) and not _BY_PRODUCTS.search(name):
-            yield from _namesakes(folder / name, slide_id, depth - 1)
+class SlideIndex:
+    """One walk over a folder, which then answers for any number of slides."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = existing_folder(folder.expanduser().absolute(), "slides")
+        self._named: dict[str, list[Path]] = defaultdict(list)
+        self._add(self._folder, _DEPTH)
+
+    def find(self, slide_id: str) -> Path | None:
+        named = self._named.get(slide_id.removesuffix(".ome"), [])
+        slides = [path for path in named if kind_of(path) == "slide"]
+        found: dict[Path, Path] = {}
+        for path in slides:
+            if not set(slides) & set(path.parents):  # a file of a DICOM folder is no rival to it
+                found.setdefault(path.resolve(), path)  # links to one slide are one candidate
+        if len(found) > 1:
+            names = sorted(str(path.relative_to(self._folder)) for path in found.values())
+            raise InputError(
+                f"{self._folder} holds {'both ' * (len(found) == 2)}{' and '.join(names)}. Keep "
+                "only the slide that was tiled there, or choose a folder that holds no other."
+            )
+        return next(iter(found.values()), None)
+
+    def _add(self, folder: Path, depth: int) -> None:
+        try:
+            with os.scandir(folder) as listing:
+                entries = sorted((e.name, e.is_dir()) for e in listing if not _is_dead_link(e))
+        except OSError:  # such as lost+found, which only its owner may list
+            return
+        for name, is_folder in entries:
+            self._named[pairing_id(Path(name))].append(folder / name)
+            if is_folder and depth and not name.endswith(STORES) and not _BY_PRODUCTS.search(name):
+                self._add(folder / name, depth - 1)
 
 
 def _is_dead_link(entry: os.DirEntry[str]) -> bool:
