@@ -44,6 +44,7 @@ def _review(folder: Path) -> list[Table]:
         """Qt merges repaints, so force them. napari picks its level during the first."""
         while dock.is_busy:
             QApplication.processEvents(QEventLoop.ProcessEventsFlag.WaitForMoreEvents)
+        QApplication.processEvents()
         for _ in range(2):
             dock.page.canvas.widget.grabFramebuffer()
 

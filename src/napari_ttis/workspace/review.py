@@ -1,5 +1,6 @@
 """A review in progress: one reviewer, one worklist, and the slide that is on screen."""
 
+import gc
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,6 +20,7 @@ from napari_ttis.workspace.review_desk import Desk
 from napari_ttis.workspace.review_journal import Journal
 from napari_ttis.workspace.review_loader import Loaded, Loader, Renamed
 
+_SLIDES_PER_COLLECTION = 5
 _WITHHELD = "The reason could give an answer away; whoever prepared the worklist can look it up."
 
 
@@ -51,6 +53,10 @@ def open_review(path: Path, reviewer: str, blind: bool | None) -> Opened:
         raise
 
 
+def _collect_garbage() -> None:
+    gc.collect()
+
+
 class Review:
     changed = Signal()
 
@@ -68,7 +74,7 @@ class Review:
         self.notice: str | None = None
         self.display = Display()
         self._onward: list[str] | None = None  # where to go if the wanted slide fails
-        self._is_quiet = False
+        self._is_quiet, self._shown = False, 0
 
         record, settings = self.journal.record, self.journal.record.settings
         if self.blind != settings.get("blind", False):
@@ -233,6 +239,10 @@ class Review:
             self.changed.emit()
         else:
             self.desk.note_opening()
+        # tifffile's tile tables, megabytes a slide, lie in cycles that Python is slow to collect.
+        self._shown += 1
+        if self._shown % _SLIDES_PER_COLLECTION == 0:
+            self._post(_collect_garbage)
 
     def _new_loader(self) -> Loader:
         folder = self.journal.record.settings.get("slides")
