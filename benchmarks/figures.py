@@ -15,7 +15,7 @@ import napari_ttis as ttis
 from benchmarks.bags import synthetic_bag
 from benchmarks.measuring import Table
 from benchmarks.runs import abmil
-from benchmarks.viewer import PATCH, _write_slide
+from benchmarks.viewer import PATCH, write_slide
 
 _REPEATS = 3
 _SAMPLING_SECONDS = 0.005
@@ -47,7 +47,7 @@ def _bags(folder: Path) -> Iterator[tuple[str, ttis.Bag]]:
     if data := os.environ.get("TTIS_TEST_DATA"):
         slide = Path(data, "slides/pancreas.tiff")
         yield slide.name, ttis.read_bag(Path(data, "embeddings/pancreas.h5"), slide=slide)
-    info = ttis.open_slide(_write_slide(folder / "slide.tiff")).info
+    info = ttis.open_slide(write_slide(folder / "slide.tiff")).info
     bag = synthetic_bag(200_000, width=16)  # a figure never sees the features
     name = f"synthetic slide of {info.size[0]:,} × {info.size[1]:,} px"
     yield name, ttis.Bag(bag.features, bag.coords // 256 * PATCH, PATCH, slide=info)

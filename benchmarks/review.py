@@ -16,7 +16,7 @@ import napari_ttis as ttis
 from benchmarks.bags import synthetic_bag
 from benchmarks.measuring import Table, in_new_process, timed
 from benchmarks.runs import abmil
-from benchmarks.viewer import _write_slide
+from benchmarks.viewer import write_slide
 from napari_ttis.gui.review.dock import review_dock_in
 
 SLIDES, PATCHES = 100, 50_000
@@ -25,7 +25,7 @@ _PHASES = (("prefetched", range(1, 81)), ("key pressed again at once", range(81,
 
 def measure() -> Iterator[Table]:
     with tempfile.TemporaryDirectory() as folder:
-        slide = ttis.open_slide(_write_slide(Path(folder, "slide.tiff")))
+        slide = ttis.open_slide(write_slide(Path(folder, "slide.tiff")))
         bag = synthetic_bag(PATCHES, width=16)  # a review never sees the features
         result = ttis.run(
             ttis.Bag(bag.features, bag.coords, 256, slide=slide.info), abmil(width=16)

@@ -35,7 +35,7 @@ ZOOMS = (0.009, 0.04, 0.3, 1.0)
 
 def measure() -> Iterator[Table]:
     with tempfile.TemporaryDirectory() as folder:
-        slide = _write_slide(Path(folder, "slide.tiff"))
+        slide = write_slide(Path(folder, "slide.tiff"))
         table = []
         for plugin in ("napari-ttis", "napari-tiff"):
             runs = np.array([in_new_process(_open_slide, slide, plugin) for _ in range(3)])
@@ -229,7 +229,7 @@ def _median_and_slowest(seconds: list[float]) -> str:
     return f"{1000 * statistics.median(seconds):.0f} ms (slowest {1000 * max(seconds):.0f})"
 
 
-def _write_slide(path: Path) -> Path:
+def write_slide(path: Path) -> Path:
     """A synthetic JPEG pyramid with levels 1, 4, 16 and 64, from a few tiles encoded once."""
     noise = gaussian_filter(np.random.default_rng(0).normal(size=(12, 256, 256, 1)), (0, 2, 2, 0))
     stain = np.clip([215, 150, 195] + 250 * noise * [1, 1.4, 0.8], 0, 255).astype(np.uint8)

@@ -188,6 +188,37 @@ def test_class_vectors_guide_the_class_view(cohort, study, tmp_path):
     assert numbers(row) != numbers(rows_of(study.folder / "predictions.csv")[0])
 
 
+def test_aligned_embeddings_score_the_class_view_in_evaluate_and_run(cohort, study, tmp_path):
+    vectors, second = ClassVectors(vectors=np.eye(3)[:2]), tmp_path / "aligned"
+    save_class_vectors(vectors, tmp_path / "c.vectors")
+    second.mkdir()
+    random, bag = np.random.default_rng(0), ttis.read_bag(cohort.bags / "000.0.h5")
+    features = {file.name: random.normal(size=(len(bag), 3)) for file in cohort.bags.iterdir()}
+    for name, rows in features.items():
+        write_embeddings(second / name, rows[::-1], bag.coords[::-1])
+    flags = ("--class-vectors", tmp_path / "c.vectors", "--aligned", second)
+    evaluated(tmp_path / "out", *study.ready, *flags)
+    row = rows_of(tmp_path / "out/predictions.csv")[0]
+
+    run = ("run", cohort.bags / "000.0.h5", *flags, "--out", tmp_path / "results")
+    run += ("--model", model_of(study, row).info.source.path)
+    for rows in (features["000.0.h5"], features["001.0.h5"]):
+        write_embeddings(second / "000.0.h5", rows[::-1], bag.coords[::-1])
+        assert command(*run).status == 0
+        result = ttis.load_result(tmp_path / "results/000.0.ttis")
+        cosines = rows[:, :2] / np.linalg.norm(rows, axis=1, keepdims=True)
+        np.testing.assert_allclose(result.class_similarity, cosines, atol=1e-6)
+        is_the_evaluated = numbers(row) == pytest.approx(result.probabilities, abs=1e-6)
+        assert is_the_evaluated == (rows is features["000.0.h5"])
+
+    (second / "000.0.h5").unlink()
+    for words in (run, ("evaluate", *study.ready, *flags, "--out", tmp_path / "new")):
+        done = command(*words)
+        assert done.status == 1
+        assert "no aligned embeddings of 000.0" in done.err
+    assert not (tmp_path / "new").exists()
+
+
 def write_regions(path, **boxes):
     path.parent.mkdir(exist_ok=True)
     features = [
@@ -299,7 +330,8 @@ def test_workers_give_the_serial_files(cohort, study, tmp_path):
             "where the patches of 001.0 lie in pixels is unknown",
         ),
         (("--annotations", "bags", "--mpp", 1), "holds no annotations"),
-        (("--class-vectors", "c.vectors"), "have 3 values, but the slides have 8"),
+        (("--class-vectors", "c.vectors"), "(3, 3), but 000.0.h5 needs one row of 8 values"),
+        (("--aligned", "bags"), "matched with --class-vectors"),
         (("--ratio", 30), "at most 1"),
         (("--out", "."), "not an empty folder"),
     ],

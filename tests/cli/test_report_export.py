@@ -61,6 +61,7 @@ def test_a_moved_slide_gets_a_request_for_its_place(command, saved, result, case
     assert command(*report, "--no-slides") == (0, "")
     assert b"the tissue is a thumbnail" in (tmp_path / "a.html").read_bytes()
     assert command(*report, "--slides", case.slide.parent) == (0, "")
+    assert command(*report, "--slide", shutil.copy(case.slide, "renamed.tiff")) == (0, "")
     assert b"Galleries" in (tmp_path / "a.html").read_bytes()
 
 

@@ -10,7 +10,6 @@ import pytest
 from PIL import Image
 
 import napari_ttis as ttis
-from napari_ttis.cli import main
 from napari_ttis.overlay.palettes import VIEW_COLOURS
 from napari_ttis.review.log import Log
 from napari_ttis.review.worklist import open_worklist, result_of
@@ -20,20 +19,6 @@ from tests.review.cases import SLIDES, copy_of_worklist, enter, make_result, wri
 @pytest.fixture
 def folder(tmp_path_factory, tmp_path):
     return copy_of_worklist(tmp_path_factory, tmp_path / "server")
-
-
-@pytest.fixture
-def command(monkeypatch, capsys):
-    """Run in this process; give the status and all that was written."""
-
-    def invoke(*arguments):
-        monkeypatch.setattr(sys, "argv", ["napari-ttis", *map(str, arguments)])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        code, written = stop.value.code, "".join(capsys.readouterr())
-        return (1, written + code) if isinstance(code, str) else (code, written)
-
-    return invoke
 
 
 def slides_of(worklist):

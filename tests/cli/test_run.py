@@ -9,25 +9,10 @@ import numpy as np
 import pytest
 
 import napari_ttis as ttis
-from napari_ttis.cli import main
 from napari_ttis.io.checkpoints import save_model
 from napari_ttis.review.worklist import open_worklist
 from tests.cases import make_bag, make_model
 from tests.files import write_embeddings
-
-
-@pytest.fixture
-def command(monkeypatch, capsys):
-    """Run in this process; give the status and all that was printed."""
-
-    def invoke(*arguments):
-        monkeypatch.setattr(sys, "argv", ["napari-ttis", *map(str, arguments)])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        code, printed = stop.value.code, "".join(capsys.readouterr())
-        return (1, printed + code) if isinstance(code, str) else (code, printed)
-
-    return invoke
 
 
 def write_bags(folder, names, count=60):

@@ -208,4 +208,4 @@ def test_without_the_extra_a_preview_works_and_embedding_says_what_to_install(tm
     assert ran.stdout.startswith("a.1: 24 patches")
     assert Image.open(tmp_path / "previews/a.1.jpg").size == (1200, 900)
     assert ran.returncode == 1
-    assert ran.stderr.endswith('pip install "napari-ttis[encoders]"\n')
+    assert ran.stderr.endswith('pip install ".[encoders]"\n')

@@ -133,7 +133,7 @@ def test_without_the_extra_both_buttons_say_how_to_install_it(window, case, monk
     window.run(case)
     for dialog in (embed_dialog(window, case.slide, "UNI"), prompts_dialog(window, "PLIP", "A: a")):
         assert dialog.error.isVisible()
-        assert 'pip install "napari-ttis[encoders]"' in dialog.error.text()
+        assert 'pip install ".[encoders]"' in dialog.error.text()
         assert not dialog.go.isEnabled()
 
 

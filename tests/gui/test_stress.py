@@ -1,7 +1,6 @@
 """A seeded, impatient user, who never waits for anything to finish."""
 
 import gc
-import os
 import random
 import threading
 
@@ -94,7 +93,7 @@ def alive(kind):
 @pytest.mark.parametrize("leaving", ["dock", "window"])
 def test_random_actions_leave_nothing_stale_or_leaked(window, cases, tmp_path, leaving):
     start_warm_up().join()
-    rng, checked = random.Random(leaving + os.environ.get("SEED", "")), 0
+    rng, checked = random.Random(leaving), 0
     threads, bags, results = set(threading.enumerate()), alive(ttis.Bag), alive(ttis.Result)
     choices = actions(window, cases, rng, tmp_path / "saved.ttis")
     window.run(cases["a"])

@@ -75,7 +75,7 @@ def test_version_1_still_loads():
 @pytest.mark.parametrize(
     ("change", "found"),
     [
-        ({"version": 2}, "format version 2.*upgrade"),
+        ({"version": 2}, "format version 2.*Upgrade"),
         ({"version": "one"}, "damaged"),
         ({"architecture": "FutureMIL"}, "FutureMIL, is none of ABMIL"),
         ({"arguments": None}, "damaged"),

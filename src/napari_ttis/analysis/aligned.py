@@ -1,19 +1,29 @@
 """Class scores from a second embedding file of the same patches, matched by position."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 from scipy.spatial import KDTree
 
+from napari_ttis.analysis.placement import read_bag
 from napari_ttis.core.arrays import Ints
 from napari_ttis.core.bag import Bag
 from napari_ttis.core.class_scores import class_similarity, rows_id
 from napari_ttis.core.class_vectors import Aligned, ClassVectors
 from napari_ttis.core.errors import InputError
+from napari_ttis.io.slides.base import Slide
 
 # As a share of a patch's side. Positions that went through µm are off by a pixel or two.
 _TOLERANCE = 0.05
 _REMEDY = "Embed the same patches again (napari-ttis embed --patches-of)."
+
+
+def read_aligned(
+    guidance: ClassVectors, bag: Bag, file: Path | None, slide: Slide | None
+) -> ClassVectors:
+    """Without a file, the class vectors stay as they are."""
+    return with_aligned(guidance, bag, read_bag(file, slide=slide)) if file else guidance
 
 
 def with_aligned(guidance: ClassVectors, bag: Bag, second: Bag) -> ClassVectors:

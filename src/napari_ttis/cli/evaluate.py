@@ -59,6 +59,7 @@ def evaluate(
         int, typer.Option(metavar="N", min=1, max=100, help="Random samples of each slide.")
     ] = 5,
     class_vectors: options.ClassVectorsFile = None,
+    aligned: options.AlignedFolder = None,
     slides: options.SlideFolder = None,
     patch_size: options.PatchSize = None,
     mpp: options.Mpp = None,
@@ -86,6 +87,7 @@ def evaluate(
     ):
         if is_wrong:
             raise InputError(message)
+    options.check_aligned(aligned, class_vectors)
     recipes = [
         recipe_for(name, epochs=epochs, patience=patience, learning_rate=learning_rate, width=width)
         for name in (() if model else arch or ["abmil"])
@@ -116,6 +118,7 @@ def evaluate(
         splits=splits,
         model_choices=options.model_choices(model[0], class_names, option) if model else {},
         class_vectors=class_vectors,
+        aligned=aligned,
         annotations=annotations,
         focus_labels=focus or (),
         slides=slides,

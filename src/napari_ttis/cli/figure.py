@@ -43,12 +43,7 @@ def figure(
         bool, typer.Option("--hide-names", help="Leave slide names out, of the metadata too.")
     ] = False,
     slides: options.SlideFolder = None,
-    slide: Annotated[
-        list[Path] | None,
-        typer.Option(
-            metavar="FILE", help="A slide that was renamed; repeat in the results' order."
-        ),
-    ] = None,
+    slide: options.RenamedSlides = None,
     annotations: Annotated[
         list[Path] | None,
         typer.Option(
@@ -74,8 +69,8 @@ def figure(
             "--annotations is given, but no panel shows them. Add --panel annotations, or lay them "
             "over another, as in --panel views+annotations."
         )
-    slide_files = _one_each(slide, "--slide", len(results))
-    annotation_files = _one_each(annotations, "--annotations", len(results))
+    slide_files = options.one_each(slide, "--slide", len(results))
+    annotation_files = options.one_each(annotations, "--annotations", len(results))
 
     from napari_ttis.figures.figure import check_count, lay_out
     from napari_ttis.figures.subjects import Subject
@@ -95,12 +90,3 @@ def figure(
         typer.echo("To show the tissue, give the slides' folder (--slides DIR).", err=True)
     typer.echo(f"Saved {out}: {drawn.size_in_words}.", err=True)
     typer.echo(drawn.caption)
-
-
-def _one_each(files: list[Path] | None, flag: str, results: int) -> list[Path | None]:
-    given: list[Path | None] = [*(files or ())]
-    if len(given) > results:
-        raise InputError(
-            f"{flag} is given {len(given)} times. Give it at most once for each result."
-        )
-    return given + [None] * (results - len(given))

@@ -44,6 +44,18 @@ ClassVectorsFile = Annotated[
     Path | None,
     typer.Option(metavar="FILE", help="A .vectors file, at which the class view starts."),
 ]
+AlignedFolder = Annotated[
+    Path | None,
+    typer.Option(
+        "--aligned", metavar="DIR", help="The same patches, from the class vectors' encoder."
+    ),
+]
+RenamedSlides = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--slide", metavar="FILE", help="A slide that was renamed; repeat in the results' order."
+    ),
+]
 SlideFolder = Annotated[
     Path | None,
     typer.Option("--slides", metavar="DIR", help="The folder in which to look for slides by name."),
@@ -64,6 +76,21 @@ def model_choices(
         parsed[name.strip()] = value
     given = {"class_names": class_names, "options": parsed}
     return {name: value for name, value in given.items() if value}
+
+
+def one_each(files: list[Path] | None, flag: str, results: int) -> list[Path | None]:
+    """A file for each result, in their order. The null device skips one."""
+    given = [None if file == Path(os.devnull) else file for file in files or ()]
+    if len(given) > results:
+        raise InputError(
+            f"{flag} is given {len(given)} times. Give it at most once for each result."
+        )
+    return given + [None] * (results - len(given))
+
+
+def check_aligned(aligned: Path | None, class_vectors: Path | None) -> None:
+    if aligned is not None and class_vectors is None:
+        raise InputError("--aligned embeddings are matched with --class-vectors. Give those too.")
 
 
 def require_display() -> None:

@@ -20,6 +20,7 @@ def report(
     ],
     out: Annotated[Path, typer.Option(metavar="FILE", help="The .html file to write.")],
     slides: options.SlideFolder = None,
+    slide: options.RenamedSlides = None,
     no_slides: Annotated[
         bool, typer.Option("--no-slides", help="Open no slide: use the results' thumbnails.")
     ] = False,
@@ -35,21 +36,23 @@ def report(
     from napari_ttis.analysis.placement import with_its_slide
     from napari_ttis.figures.report import check_count, report_path, write_report
 
-    if no_slides and slides is not None:
-        raise InputError("--slides and --no-slides contradict each other. Give one of them.")
+    if no_slides and (slides or slide):
+        flag = "--slides" if slides else "--slide"
+        raise InputError(f"{flag} and --no-slides contradict each other. Give one of them.")
     target = report_path(out)
     files = list(dict.fromkeys(file for given in results for file in _result_files(given)))
     check_count(len(files))
+    slide_files = options.one_each(slide, "--slide", len(files))
 
     def cases() -> Iterator[tuple["Result", "Slide | None"]]:
-        for file in files:
+        for file, path in zip(files, slide_files, strict=True):
             result = ttis.load_result(file)
             if target.exists() and target.samefile(file):
                 raise InputError(f"{out} is one of the results. Write the report elsewhere.")
-            if no_slides or not result.can_be_overlaid or not (result.slide or slides):
+            if no_slides or not result.can_be_overlaid or not (result.slide or slides or path):
                 yield result, None
             else:
-                yield with_its_slide(result, slides=slides)
+                yield with_its_slide(result, slides=slides, path=path)
 
     # A missing slide should stop the command now, not after minutes of drawing.
     unknown = [

@@ -42,6 +42,7 @@ def run(
     mpp: options.Mpp = None,
     fix_coords: options.FixCoords = None,
     class_vectors: options.ClassVectorsFile = None,
+    aligned: options.AlignedFolder = None,
     clusters: Annotated[int | None, _setting("clusters", metavar="K")] = _DEFAULTS.clusters,
     ratio: Annotated[float, _setting("ratio", metavar="R")] = _DEFAULTS.ratio,
     views: Annotated[list[str] | None, _setting("views", "--view", metavar="NAME")] = None,
@@ -65,7 +66,7 @@ def run(
         temperature=temperature,
     )
     choices = options.model_choices(model, class_names, option)
-
+    options.check_aligned(aligned, class_vectors)
     if mpp is not None and slides is None:
         raise ttis.InputError("--mpp describes the slides. Give their folder with --slides.")
     if splits is not None and model is None:
@@ -99,7 +100,7 @@ def run(
         overwrite=overwrite,
     )
     files = embedding_files(embeddings)
-    batch = Batch(files, out, recipe, slides=slides, folds=folds)
+    batch = Batch(files, out, recipe, slides=slides, aligned=aligned, folds=folds)
     log = RunLog(len(files), batch)
     try:
         with log.progress:

@@ -10,8 +10,8 @@ from rich import progress
 from rich.console import Console
 
 from napari_ttis.cohort.batch import Batch, Done
-from napari_ttis.cohort.folds import HELD_OUT, TRAINED_ON, UNKNOWN
 from napari_ttis.core.errors import InputError
+from napari_ttis.core.result import HELD_OUT, TRAINED_ON, UNKNOWN
 
 _MOST_NAMED = 10
 _PACE_SECONDS = 600

@@ -7,14 +7,13 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from napari_ttis.core.errors import InputError
-from napari_ttis.core.result import Standing
+from napari_ttis.core.result import HELD_OUT, TRAINED_ON, UNKNOWN, Standing
 from napari_ttis.io.files import existing_file
 from napari_ttis.io.splits import Split, read_split
 from napari_ttis.io.suffixes import MODELS
 from napari_ttis.io.tables import TABLES
 
 Part = Literal["test", "unlisted", "val", "train"]
-HELD_OUT, TRAINED_ON, UNKNOWN = "held out", "trained on", "unknown"
 
 # From the fairest to the least fair. Validation slides chose the checkpoint, so it has seen them.
 _STATUS: dict[Part, str] = {

@@ -60,7 +60,7 @@ class Workers:
         if not self.is_serial and find_spec("distributed") is None:
             raise InputError(
                 "--workers and --scheduler need Dask's distributed, which is not installed. "
-                "Install it with: pip install 'napari-ttis[cluster]'"
+                'In your clone of napari-ttis, run: pip install ".[cluster]"'
             )
         self._open = ExitStack()
         self._cluster: Any = None

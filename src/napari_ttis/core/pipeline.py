@@ -93,7 +93,10 @@ class Analysis:
         if guidance is not None and not isinstance(guidance, ClassVectors):
             guidance = ClassVectors(vectors=as_numbers(guidance, "class vectors").astype(float))
         self._guidance: ClassVectors | None = guidance
-        self._similarity, self._doubts = class_similarity(bag, guidance) if guidance else (None, ())
+        self._similarity: Floats | None = None
+        self._doubts: tuple[str, ...] = ()
+        if guidance is not None:
+            self._similarity, self._doubts = class_similarity(bag, guidance)
         self._fingerprint = bag.fingerprint()
         self.fell_back = False
         self._ready: tuple[torch.Tensor, Backend, Inference | None] | None = None

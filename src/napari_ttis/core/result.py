@@ -10,6 +10,8 @@ from napari_ttis.core.correction import Correction
 from napari_ttis.core.provenance import ModelInfo, SlideInfo, Source, same_content
 from napari_ttis.core.settings import Settings
 
+HELD_OUT, TRAINED_ON, UNKNOWN = "held out", "trained on", "unknown"
+
 
 @dataclass(frozen=True, eq=False)
 class Prediction:
@@ -22,7 +24,7 @@ class Standing:
     """What a fold's split file says of a slide."""
 
     status: str
-    """One of "held out", "trained on" and "unknown"."""
+    """HELD_OUT, TRAINED_ON or UNKNOWN."""
     fold: int
     note: str
 
@@ -115,6 +117,12 @@ class Result:
             earlier.model.source, self.model.source
         )
         return self.with_standing(earlier.standing if is_same else None)
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """The notes, less the good news that the slide was held out."""
+        good = self.standing and self.standing.status == HELD_OUT and self.standing.note
+        return tuple(note for note in self.notes if note != good)
 
     @property
     def patches(self) -> int:

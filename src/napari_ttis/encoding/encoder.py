@@ -30,7 +30,7 @@ class Encoder:
             self.network = network = _load(choice)
         digest = hashlib.sha256()
         for parameter in network.module.parameters():
-            digest.update(parameter.detach().flatten()[:_FINGERPRINTED_VALUES].float().numpy())
+            digest.update(parameter.detach().flatten()[:_FINGERPRINTED_VALUES].float().numpy().data)
         self.fingerprint = digest.hexdigest()[:32]
         try:
             network.module.to(self.device, torch.float32).eval().requires_grad_(False)

@@ -15,8 +15,8 @@ HALF = (0.5, 0.5, 0.5), (0.5, 0.5, 0.5)
 H_OPTIMUS = (0.707223, 0.578729, 0.703617), (0.211883, 0.230117, 0.177517)
 
 MISSING_EXTRA = (
-    "Encoders need timm and transformers, which are not installed. Install them, and start "
-    'again: pip install "napari-ttis[encoders]"'
+    "Encoders need timm and transformers, which are not installed. Install them from your "
+    'clone of napari-ttis, and start again: pip install ".[encoders]"'
 )
 
 

@@ -48,29 +48,33 @@ class Entry:
 def command_line(entries: list[Entry], out: Path, options: FigureOptions, origin: str) -> str:
     """The suffix of `out` chooses the command. It is quoted for this system's shell."""
     suffix = out.suffix.lower()
-    moved = next(filter(None, (entry.moved_slide for entry in entries)), None)
-    folder = ["--slides", str(moved.parent)] if moved else []
     if suffix in FORMATS:
         command, flags = "figure", [*options.arguments(), *_figure_inputs(entries, options)]
     elif suffix == ".html":
         is_bare = all(entry.subject.lacks_slide for entry in entries)
-        flags = ["--no-slides"] if is_bare else folder
+        flags = ["--no-slides"] if is_bare else _slide_flags(entries)
         command, flags = "report", flags + ["--hide-names"] * options.hide_names
     else:
         command, entries = "export", entries[:1]
-        flags = folder * bool(entries[0].moved_slide and not entries[0].recorded_slide)
+        moved = entries[0].moved_slide
+        flags = ["--slides", str(moved.parent)] if moved and not entries[0].recorded_slide else []
         flags += ["--origin", origin] * (suffix == ".geojson" and origin != "bounds")
     files = [str(entry.file or UNSAVED) for entry in entries]
     words = ["napari-ttis", command, *files, "--out", str(out), *flags]
     return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
 
 
-def _figure_inputs(entries: list[Entry], options: FigureOptions) -> list[str]:
+def _slide_flags(entries: list[Entry]) -> list[str]:
     """These flags pair with the results by their order, so none can be skipped but the last."""
     flags = []
     last = max((i for i, entry in enumerate(entries) if entry.moved_slide), default=-1)
-    for entry in entries[: last + 1] if options.needs_slide else ():
+    for entry in entries[: last + 1]:
         flags += ["--slide", str(entry.subject.slide.path) if entry.subject.slide else os.devnull]
+    return flags
+
+
+def _figure_inputs(entries: list[Entry], options: FigureOptions) -> list[str]:
+    flags = _slide_flags(entries) if options.needs_slide else []
     if options.needs_annotations and (annotations := entries[0].subject.annotations):
         flags += ["--annotations", str(annotations.path)]
     return flags

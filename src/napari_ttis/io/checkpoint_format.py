@@ -34,7 +34,7 @@ _MODEL_CLASSES: tuple[type[MilModel], ...] = (
 )
 ARCHITECTURES = {model_class.architecture: model_class for model_class in _MODEL_CLASSES}
 
-_UPGRADE = "Upgrade with `pip install --upgrade napari-ttis`."
+_UPGRADE = "Upgrade napari-ttis to open it."
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import napari_ttis as ttis
-from napari_ttis.analysis.aligned import with_aligned
+from napari_ttis.analysis.aligned import read_aligned
 from napari_ttis.analysis.placement import MisfitError, placed
 from napari_ttis.core.bag import Bag
 from napari_ttis.core.class_scores import check_fit, fits
@@ -74,10 +74,7 @@ class Inputs:
         if guidance is None:
             raise InputError("Aligned embeddings are matched with class vectors. Give those too.")
         if self.bag is not None:
-            if aligned is not None:
-                guidance = with_aligned(
-                    guidance, self.bag, ttis.read_bag(aligned, slide=self.slide)
-                )
+            guidance = read_aligned(guidance, self.bag, aligned, self.slide)
             check_fit(self.bag, guidance)
         return replace(self, guidance=guidance)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from napari_ttis.cohort.batch.changes import digest, stamp
-from napari_ttis.cohort.batch.finding import Neighbours, embedding_files
+from napari_ttis.cohort.batch.finding import AlignedFiles, Neighbours, embedding_files
 from napari_ttis.cohort.batch.folder import ResultFolder
 from napari_ttis.cohort.batch.recipe import Done, Job, Recipe, compute, read
 from napari_ttis.cohort.folds import Fold, assign
@@ -48,9 +48,11 @@ class Batch:
         recipe: Recipe,
         *,
         slides: Path | None = None,
+        aligned: Path | None = None,
         folds: list[Fold] | None = None,
     ) -> None:
         index, neighbours = SlideIndex(slides) if slides else None, Neighbours()
+        seconds = AlignedFiles(aligned) if aligned else None
         self._recipe, self._folder = recipe, ResultFolder(out.expanduser().absolute())
         self._keys: dict[Job, str] = {}
         self._faults: dict[str, InputError] = {}
@@ -63,12 +65,15 @@ class Batch:
             self.statuses.update([standing.status] if standing else [])
             try:
                 slide = index.find(slide_id) if index else None
+                second = seconds.of(slide_id) if seconds else None
             except InputError as error:
                 self._faults[slide_id] = error
                 continue
             lacks_slide = index is not None and slide is None
-            job = Job(slide_id, file, self._folder.target(slide_id), slide, lacks_slide, standing)
-            inputs = [store_of(file), *neighbours.of(file), *filter(None, [slide])]
+            target = self._folder.target(slide_id)
+            job = Job(slide_id, file, target, slide, lacks_slide, standing, second)
+            others = filter(None, [slide, second and store_of(second)])
+            inputs = [store_of(file), *neighbours.of(file), *others]
             key = digest(job, recipes[job.fold], stamp(inputs))
             if not self._folder.is_current(slide_id, key):
                 self._keys[job] = key

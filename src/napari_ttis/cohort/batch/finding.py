@@ -34,6 +34,21 @@ def embedding_files(paths: list[Path]) -> dict[str, Path]:
     return files
 
 
+class AlignedFiles:
+    """Second embeddings of the slides' patches, from the class vectors' own encoder."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._files = folder, embedding_files([folder])
+
+    def of(self, slide_id: str) -> Path:
+        if slide_id not in self._files:
+            raise InputError(
+                f"{self._folder} holds no aligned embeddings of {slide_id}. Make them with "
+                "napari-ttis embed --patches-of."
+            )
+        return self._files[slide_id]
+
+
 class Neighbours:
     """The files from which an embedding file may take its positions or patch size."""
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from napari_ttis import __version__
+from napari_ttis.analysis.aligned import read_aligned
 from napari_ttis.analysis.placement import read_bag
 from napari_ttis.cohort.batch.changes import digest, is_result_of, stamp
 from napari_ttis.core.bag import Bag
@@ -54,6 +55,7 @@ class Job(NamedTuple):
     lacks_slide: bool
     """Whether a slide was looked for in vain."""
     standing: Standing | None
+    aligned: Path | None
 
     @property
     def fold(self) -> int | None:
@@ -73,6 +75,7 @@ class Done(NamedTuple):
 class Loaded(NamedTuple):
     job: Job
     bag: Bag
+    guidance: ClassVectors | None
     earlier: Result | None
 
 
@@ -83,11 +86,12 @@ def read(job: Job, recipe: Recipe) -> Loaded:
         bag = read_bag(
             job.embeddings, slide=slide, patch_size=recipe.patch_size, correction=recipe.correction
         )
-        return Loaded(job, bag, earlier)
+        guidance = recipe.guidance and read_aligned(recipe.guidance, bag, job.aligned, slide)
+        return Loaded(job, bag, guidance, earlier)
 
 
 def compute(loaded: Loaded, recipe: Recipe) -> Done:
-    job, bag, earlier = loaded
+    job, bag, guidance, earlier = loaded
     model = recipe.models.get(job.fold)
     info = model.info if model else None
     with _failing_alone():
@@ -96,7 +100,7 @@ def compute(loaded: Loaded, recipe: Recipe) -> Done:
             if _paths(result) != _paths(earlier):  # the inputs have moved
                 save_result(result, job.target)
             return _done(result, job, was_run=False)
-        result = run(bag, model, recipe.settings, device=recipe.device, guidance=recipe.guidance)
+        result = run(bag, model, recipe.settings, device=recipe.device, guidance=guidance)
         if job.lacks_slide:
             result = replace(result, notes=(*result.notes, _NO_SLIDE.format(job.slide_id)))
         result = result.with_standing(job.standing)
@@ -142,8 +146,8 @@ def _earlier(job: Job, recipe: Recipe) -> Result | None:
 
 
 def _is_current(earlier: Result, loaded: Loaded, info: ModelInfo | None, recipe: Recipe) -> bool:
-    job, bag, _ = loaded
-    guidance = recipe.guidance if "class" in recipe.settings.views else None
+    job, bag = loaded.job, loaded.bag
+    guidance = loaded.guidance if "class" in recipe.settings.views else None
     return (
         (earlier.version, earlier.settings) == (__version__, recipe.settings)
         and earlier.standing == job.standing

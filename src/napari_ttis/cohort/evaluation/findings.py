@@ -89,6 +89,7 @@ def _settings_of(scorer: Scorer) -> str:
     settings = scorer.design.settings
     clusters = "by the bag's size" if settings.clusters is None else f"= {settings.clusters}"
     source = scorer.guidance.source if scorer.guidance else "the model's own evidence"
+    source += ", matched with aligned embeddings" * bool(scorer.aligned)
     return (
         f"napari-ttis {__version__}: ratio {settings.ratio:g}, K {clusters}, seed {settings.seed}, "
         f"{scorer.design.draws} random draws. The class view starts from {source}."

@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from napari_ttis.analysis.aligned import read_aligned
 from napari_ttis.analysis.placement import read_bag
+from napari_ttis.cohort.batch.finding import AlignedFiles
 from napari_ttis.cohort.evaluation.annotated import Annotated, Fate
 from napari_ttis.cohort.evaluation.conditions import ALL, RANDOM, TTIS, Condition, Design
 from napari_ttis.cohort.folders import created_folder
@@ -51,16 +53,19 @@ class Scorer:
     model_choices: dict[str, Any] = field(default_factory=dict)
     device: str = "auto"
     guidance: ClassVectors | None = None
+    aligned: AlignedFiles | None = None
     annotated: Annotated | None = None
     slides: Path | None = None
     patch_size: float | None = None
     mpp: float | None = None
     _models: dict[Path, MilModel] = field(default_factory=dict, init=False)
 
-    def bag(self, slide_id: str, file: Path) -> Bag:
+    def read(self, slide_id: str, file: Path) -> tuple[Bag, ClassVectors | None]:
         found = self.slides and find_slide(self.slides, slide_id)
         slide = open_slide(found, mpp=self.mpp) if found else None
-        return read_bag(file, slide=slide, patch_size=self.patch_size)
+        bag = read_bag(file, slide=slide, patch_size=self.patch_size)
+        second = self.aligned.of(slide_id) if self.aligned else None
+        return bag, self.guidance and read_aligned(self.guidance, bag, second, slide)
 
     def model(self, checkpoint: Path) -> MilModel:
         if checkpoint not in self._models:
@@ -69,20 +74,20 @@ class Scorer:
         return self._models[checkpoint]
 
 
-def read(task: Task, scorer: Scorer) -> tuple[Task, Bag]:
-    return task, scorer.bag(task.slide_id, task.file)
+def read(task: Task, scorer: Scorer) -> tuple[Task, Bag, ClassVectors | None]:
+    return task, *scorer.read(task.slide_id, task.file)
 
 
-def score(loaded: tuple[Task, Bag], scorer: Scorer) -> list[Score]:
+def score(loaded: tuple[Task, Bag, ClassVectors | None], scorer: Scorer) -> list[Score]:
     """One score for each of the task's judges."""
-    task, bag = loaded
+    task, bag, guidance = loaded
     design = scorer.design
     shuffles = _shuffles(task.slide_id, len(bag), design)
     latest: dict[int, Result] = {}  # by K: later models and ratios take over its clusters
     scores, saved = [], set()
     for checkpoint, standing, folder in task.judges:
         model = scorer.model(checkpoint)
-        analysis = Analysis(bag, model, device=scorer.device, guidance=scorer.guidance)
+        analysis = Analysis(bag, model, device=scorer.device, guidance=guidance)
         results: dict[Condition, Result] = {}
         for condition in design.conditions:
             if condition.method == TTIS:

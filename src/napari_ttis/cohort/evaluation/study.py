@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from napari_ttis.cohort.batch.finding import AlignedFiles
 from napari_ttis.cohort.evaluation.annotated import find_annotated
 from napari_ttis.cohort.evaluation.conditions import Design
 from napari_ttis.cohort.evaluation.findings import run_trials, write_findings
@@ -17,8 +18,8 @@ from napari_ttis.cohort.labels import Case, Cohort, read_cohort
 from napari_ttis.cohort.recipes import Recipe
 from napari_ttis.cohort.splitting import cross_validation
 from napari_ttis.cohort.workers import Workers
+from napari_ttis.core.class_scores import check_fit
 from napari_ttis.core.devices import choose_device
-from napari_ttis.core.errors import InputError
 from napari_ttis.io.class_vectors import load_class_vectors
 from napari_ttis.io.files import existing_folder
 from napari_ttis.io.labels import LabelTable
@@ -38,6 +39,7 @@ class Study:
     splits: Path | None
     model_choices: dict[str, Any]
     class_vectors: Path | None
+    aligned: Path | None
     annotations: Path | None
     focus_labels: Sequence[str]
     slides: Path | None
@@ -98,6 +100,7 @@ class Study:
             model_choices=self.model_choices,
             device=self.device,
             guidance=load_class_vectors(self.class_vectors) if self.class_vectors else None,
+            aligned=AlignedFiles(self.aligned) if self.aligned else None,
             annotated=find_annotated(self.annotations, cohort, self.focus_labels, self.mpp)
             if self.annotations
             else None,
@@ -111,10 +114,10 @@ class Study:
         width = Features(cases, keep=False).width
         for case in cases:
             if scorer.annotated and case.slide_id in scorer.annotated.files:
-                scorer.annotated.scale_of(scorer.bag(case.slide_id, case.file))
-        if scorer.guidance and (found := scorer.guidance.vectors.shape[1]) != width:
-            raise InputError(
-                f"The vectors in {self.class_vectors} have {found} values, but the slides have "
-                f"{width} features per patch. Make them with the encoder of the embeddings."
-            )
+                scorer.annotated.scale_of(scorer.read(case.slide_id, case.file)[0])
+        # Aligned files are matched slide by slide. Otherwise one slide stands for all.
+        for case in cases if scorer.aligned else cases[:1]:
+            bag, guidance = scorer.read(case.slide_id, case.file)
+            if guidance is not None:
+                check_fit(bag, guidance)
         return width

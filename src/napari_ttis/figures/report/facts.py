@@ -60,7 +60,7 @@ def entry(result: Result, number: int, title: str) -> Entry:
         blend=call(result.probabilities),
         baseline=call(result.baseline.probabilities if result.baseline else None),
         disagrees=captions.disagreement(result) is not None,
-        warnings=len(result.notes),
+        warnings=len(result.warnings),
         excluded=len(result.excluded),
     )
 
