@@ -11,7 +11,7 @@ XVFB := xvfb-run -a -s "-screen 0 1920x1080x24"
 # Tests move the mouse and take the focus, so they get a screen of their own where there is one.
 OWN_SCREEN = $(if $(shell command -v xvfb-run),env -u WAYLAND_DISPLAY $(XVFB))
 
-.PHONY: demo test lint benchmark system-packages browser
+.PHONY: demo test test-windows test-rest lint benchmark system-packages browser
 
 demo: .venv/.with-all
 ifeq ($(HEADLESS),yes)
@@ -21,8 +21,15 @@ else
 	$(BIN)/napari-ttis demo
 endif
 
-test: lint browser
-	$(OWN_SCREEN) $(BIN)/pytest
+# Two halves at once, each on its own screen.
+test: .venv/.with-test browser
+	$(MAKE) --jobs=2 --keep-going test-windows test-rest
+
+test-windows: lint
+	$(OWN_SCREEN) $(BIN)/pytest tests/gui tests/cli/test_commands.py
+
+test-rest: .venv/.with-test
+	$(OWN_SCREEN) $(BIN)/pytest --ignore=tests/gui --ignore=tests/cli/test_commands.py
 
 lint: .venv/.with-test
 	$(BIN)/ruff check .

@@ -32,9 +32,9 @@ EXPERIMENTS = {
     "kidney-abmil": ("kidney", "--arch abmil --ablate"),
     "brca-abmil": ("brca", "--arch abmil --ablate"),
     "lung-others": ("lung", _NARROW),
-    "lung-clam": ("lung", "--arch clam-sb --epochs 12"),
-    "kidney-clam": ("kidney", "--arch clam-sb --epochs 12"),
-    "brca-clam": ("brca", "--arch clam-sb --epochs 12"),
+    "lung-clam": ("lung", "--arch clam-sb"),
+    "kidney-clam": ("kidney", "--arch clam-sb"),
+    "brca-clam": ("brca", "--arch clam-sb"),
 }
 
 

@@ -14,7 +14,7 @@ def real_data():
     folder = os.environ.get("TTIS_TEST_DATA")
     if not folder:
         pytest.skip("TTIS_TEST_DATA does not name the folder of real test data")
-    return Path(folder).absolute()
+    return Path(folder).resolve()
 
 
 @pytest.fixture(autouse=True)

@@ -170,5 +170,5 @@ def test_bad_choices_are_named(monkeypatch):
                 Workers(scheduler=address).map(scaled, [1], 1)
     monkeypatch.setitem(sys.modules, "distributed", None)
     assert list(Workers(1).map(scaled, [6], 1)) == [(6, 2)]
-    with pytest.raises(ttis.InputError, match=r"napari-ttis\[cluster\]"):
+    with pytest.raises(ttis.InputError, match=r"\.\[cluster\]"):
         Workers(2)

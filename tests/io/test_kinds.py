@@ -51,7 +51,8 @@ def test_a_missing_file_goes_by_its_suffix(tmp_path):
 
 
 def test_torch_is_not_imported(tmp_path):
-    path = layouts.pt(tmp_path / "a.pt", torch.ones(3, 4))
+    (folder := tmp_path / "study").mkdir()  # away from other tests' files of this name
+    path = layouts.pt(folder / "a.pt", torch.ones(3, 4))
     code = (
         "import pathlib, sys; from napari_ttis.io import kinds, pairing; "
         "path = pathlib.Path(sys.argv[1]); "
