@@ -28,6 +28,8 @@ def go(window, dialog):
 
 def embed_dialog(window, slide, encoder, **boxes):
     window.enter(window.page.open_panel.slide.text, slide)
+    if window.workspace.inputs.bag is None:
+        assert "press Embed…" in window.page.next_step.text()
     window.click(window.page.embed)
     dialog = window.page.embed_dialog
     dialog.encoder.name.setEditText(str(encoder))
@@ -60,6 +62,7 @@ def test_a_bare_slide_goes_to_a_text_guided_view(window, tmp_path):
     go(window, dialog)
     result = window.workspace.result
     assert (dialog.isVisible(), result.patches, result.mpp) == (False, 24, 0.5)
+    assert not window.page.next_step.isVisible()
     assert result.embeddings.path == tmp_path / "20x_64px_0px_overlap/features_tiny/a.h5"
 
     prompts = prompts_dialog(window, clip, "")

@@ -38,7 +38,8 @@ class Preset:
     arguments: dict[str, Any] = field(default_factory=dict)
 
     def in_words(self) -> str:
-        access = f"Request access at huggingface.co/{self.repo}" if self.gated else "Not gated"
+        page = f"huggingface.co/{self.repo}"
+        access = f"Request access at {page}" if self.gated else "It needs no account"
         return f"{self.width:,} features. Licence: {self.licence}. {access}."
 
 

@@ -43,7 +43,10 @@ def _show_alone(viewer: Any, dock: QWidget) -> None:
     for panel in window.findChildren(QDockWidget):
         panel.setVisible(panel is dock.parentWidget())
     viewer.canvas.background_color_override = "white"  # as the glass around the tissue is
-    window.resize(window.screen().availableSize().boundedTo(_WINDOW))
+    size = window.screen().availableSize().boundedTo(_WINDOW)
+    window.resize(size)
+    if size != _WINDOW:  # its frame would push it off the screen
+        window.showMaximized()
 
 
 def _run(viewer: Any, jobs: Jobs, is_busy: Callable[[], bool], screenshot: Path | None) -> None:

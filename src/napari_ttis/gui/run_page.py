@@ -9,9 +9,9 @@ from napari_ttis.gui.file_field import ask_for_file, ask_where_to_save
 from napari_ttis.gui.open_panel import OpenPanel
 from napari_ttis.gui.result_panel import ResultPanel
 from napari_ttis.gui.run_panel import RunPanel
-from napari_ttis.gui.widgets import callout, column_in, heading, show_text, small_button
+from napari_ttis.gui.widgets import callout, column_in, heading, hint, show_text, small_button
 from napari_ttis.io import suffixes
-from napari_ttis.workspace.notes import notes_on
+from napari_ttis.workspace.notes import next_step, notes_on
 from napari_ttis.workspace.request import Request
 from napari_ttis.workspace.state import Workspace
 
@@ -24,6 +24,7 @@ class RunPage(QWidget):
         self._workspace = workspace
         self.open_panel, self.run_panel = OpenPanel(workspace), RunPanel(workspace)
         self.result_panel, self.notes = ResultPanel(workspace), callout("#e0a020")
+        self.next_step = hint()
         self.demo = small_button("Demo", "Open a synthetic slide and model.", open_demo)
         self.reopen = small_button("Saved result…", "Open a .ttis file.", self._ask_for_result)
         self.embed = small_button("Embed…", "Make embeddings from the slide.", self._embed)
@@ -37,17 +38,25 @@ class RunPage(QWidget):
             heading("2  Run"),
             self.run_panel,
             heading("3  Result", self.export, self.save),
+            self.next_step,
             self.result_panel,
             self.notes,
         ).addStretch()
+        workspace.jobs.busy_changed.connect(self._suggest)
 
     def refresh(self) -> None:
         for panel in (self.open_panel, self.run_panel, self.result_panel):
             panel.refresh()
-        result = self._workspace.result
-        show_text(self.notes, "\n".join(notes_on(self._workspace.inputs, result)))
+        inputs, result = self._workspace.inputs, self._workspace.result
+        show_text(self.notes, "\n".join(notes_on(inputs, result)))
+        self._suggest()
         for button in (self.save, self.export):
             button.setEnabled(result is not None)
+
+    def _suggest(self) -> None:
+        workspace = self._workspace
+        is_due = workspace.result is None and not workspace.jobs.busy
+        show_text(self.next_step, next_step(workspace.inputs) if is_due else None)
 
     def _embed(self) -> None:
         self.embed_dialog = self.embed_dialog or EmbedDialog(self, self._workspace)

@@ -24,6 +24,11 @@ from napari_ttis.core.arrays import Pixels
 from napari_ttis.overlay.palettes import VIEW_COLOURS
 
 SPACING = 3
+# napari's themes give a text box the window's own colour, and no edge.
+TEXT_BOX_STYLE = (
+    "QPlainTextEdit { background: rgba(128, 128, 128, 30); padding: 1px; border: "
+    "1px solid transparent; } QPlainTextEdit:focus { border-color: #0a6fc2; }"
+)
 
 
 def text_label(text: str = "", style: str = "", *, wrap: bool = True) -> QLabel:

@@ -1,4 +1,4 @@
-"""Warnings about what is on show."""
+"""Warnings about what is on show, and what to do next."""
 
 from napari_ttis.core.result import Result
 from napari_ttis.workspace.inputs import Inputs, is_namesake
@@ -19,3 +19,15 @@ def notes_on(inputs: Inputs, result: Result | None) -> list[str]:
     if slide is not None and slide.mpp_is_given:
         notes.append(f"The scale, {slide.mpp:g} µm/px, was typed in, not read from the slide.")
     return notes
+
+
+def next_step(inputs: Inputs) -> str:
+    """For as long as there is no result."""
+    if inputs.slide is None and inputs.bag is None:
+        return "Open a slide, or press Demo to try a synthetic one."
+    if inputs.bag is None:
+        return (
+            "TTIS works on embeddings: numbers that describe each patch. Open this slide's, or "
+            "press Embed… to make them."
+        )
+    return "Press Run." if inputs.model else "Press Run. For a prediction, first open a model."

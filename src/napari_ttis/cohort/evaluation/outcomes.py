@@ -26,8 +26,7 @@ class Changes(NamedTuple):
     slides: int
     fixed: float
     broken: float
-    still_wrong: float
-    """Moved from one wrong class to another."""
+    wrong_to_wrong: float
 
 
 class FociKept(NamedTuple):

@@ -89,7 +89,7 @@ def _changes(outcomes: Sequence[Outcome], class_names: Sequence[str]) -> Iterato
             rows.append(
                 [outcome.model, name, *counts, f"{random.fixed:.1f}", f"{random.broken:.1f}"]
             )
-    headings = "Model|Label|Slides|TTIS fixed|TTIS broke|Still wrong|Random fixed|Random broke"
+    headings = "Model|Label|Slides|TTIS fixed|TTIS broke|Wrong to wrong|Random fixed|Random broke"
     yield _table(headings.split("|"), rows)
 
 

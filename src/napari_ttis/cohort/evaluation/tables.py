@@ -53,7 +53,7 @@ def _slide(outcome: Outcome, tested: Tested, class_names: Names) -> Row:
 def _prediction(outcome: Outcome, tested: Tested, class_names: Names) -> Row:
     design, label, score = outcome.design, tested.case.label, tested.score
     after, before = (score.probabilities[c][0] for c in (design.ttis, BASELINE))
-    effect = {before.argmax(): "broken", after.argmax(): "fixed"}.get(label, "still wrong")
+    effect = {before.argmax(): "broken", after.argmax(): "fixed"}.get(label, "wrong to wrong")
     row = _slide(outcome, tested, class_names)
     row["effect"] = effect if before.argmax() != after.argmax() else ""
     for suffix, probabilities in (("", after), ("_all_patches", before)):

@@ -14,7 +14,15 @@ from napari_ttis.encoding.tasks import TASKS
 from napari_ttis.encoding.tiling import patches_of
 from napari_ttis.gui.encoding.encoder_form import EncoderForm, PathField
 from napari_ttis.gui.encoding.job_dialog import JobDialog, Work
-from napari_ttis.gui.widgets import add_field, column_in, form_in, heading, hint, show_text
+from napari_ttis.gui.widgets import (
+    TEXT_BOX_STYLE,
+    add_field,
+    column_in,
+    form_in,
+    heading,
+    hint,
+    show_text,
+)
 from napari_ttis.workspace.embedding import guide_by, usual_aligned_file
 from napari_ttis.workspace.state import Workspace
 
@@ -38,6 +46,7 @@ class PromptsDialog(JobDialog):
         self.task.addItems(["Choose a task…", *_TASKS])
         self.route.addItems([OWN, EMBED, FILE])
         self.text = QPlainTextEdit(placeholderText="Tumour: nests of atypical epithelial cells")
+        self.text.setStyleSheet(TEXT_BOX_STYLE)
         with_text = [preset for preset in PRESETS.values() if preset.has_text]
         self.encoder = EncoderForm(with_text, "a CLIP- or SigLIP-style model's id or folder")
         self.encoder.choose(DEFAULT_TEXT_ENCODER)
@@ -72,10 +81,8 @@ class PromptsDialog(JobDialog):
 
     def _take_task(self, title: str) -> None:
         if title in _TASKS:
-            self.text.selectAll()
-            self.text.insertPlainText(
-                TASKS[_TASKS[title]]
-            )  # which, unlike setting it, can be undone
+            self.text.selectAll()  # typing over it can be undone, and setting it cannot
+            self.text.insertPlainText(TASKS[_TASKS[title]])
 
     def _take_route(self) -> None:
         self._is_route_chosen = True

@@ -44,7 +44,7 @@ class GuidePage(QWidget):
         self.guide = QPushButton("Run with these examples")
         self.guide.clicked.connect(lambda: examples.guide())
         set_tip(self.guide, "In each sub-cluster, the class view starts at the likest patch.")
-        self.stop = QPushButton("Go back to the model's own evidence")
+        self.stop = QPushButton()
         self.stop.clicked.connect(lambda: examples.stop_guiding())
         self.save = small_button("Save…", "Save the class vectors for other slides.", self._save)
         self.open = small_button("Open…", "Run with saved class vectors.", self._open)
@@ -97,6 +97,8 @@ class GuidePage(QWidget):
         self.similarity.setCurrentIndex(list(maps).index(shown) + 1 if shown in maps else 0)
         self.similarity.setVisible(bool(maps))
         self.save.setEnabled(bool(rows) or workspace.inputs.guidance is not None)
+        has_model = workspace.inputs.model is not None
+        self.stop.setText("Go back to the model's own evidence" if has_model else "Stop guiding")
         self.stop.setVisible(workspace.inputs.guidance is not None and can_run)
         source = result and result.class_source
         self.source.setText(f"It starts from {source}." if source else "This result has none.")

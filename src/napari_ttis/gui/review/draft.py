@@ -6,6 +6,8 @@ from typing import Any
 from qtpy.QtCore import QEvent, QObject, Qt, QTimer, Signal
 from qtpy.QtWidgets import QPlainTextEdit
 
+from napari_ttis.gui.widgets import TEXT_BOX_STYLE
+
 _SAVE_EVERY_MS = 800
 
 
@@ -18,10 +20,7 @@ class Draft(QPlainTextEdit):
         super().__init__(placeholderText=placeholder, tabChangesFocus=True)
         self.document().setDocumentMargin(1)
         self.setFixedHeight(lines * self.fontMetrics().lineSpacing() + 12)
-        self.setStyleSheet(
-            "QPlainTextEdit { background: rgba(128, 128, 128, 30); padding: 1px; border: "
-            "1px solid transparent; } QPlainTextEdit:focus { border-color: #0a6fc2; }"
-        )
+        self.setStyleSheet(TEXT_BOX_STYLE)
         self._about: object = None
         self._save: Callable[[str], object] | None = None
         self._timer = QTimer(self, singleShot=True, interval=_SAVE_EVERY_MS)
