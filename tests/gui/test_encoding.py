@@ -6,6 +6,7 @@ import pytest
 
 from napari_ttis.encoding.preview import MASK_EDGE
 from napari_ttis.gui.encoding.prompts_dialog import EMBED, OWN
+from napari_ttis.io.pairing import embeddings_for
 from napari_ttis.overlay import palettes
 from tests.encoding import encoders
 from tests.encoding.encoders import needs_extra, tissue, write_slide
@@ -84,6 +85,7 @@ def test_a_bare_slide_goes_to_a_text_guided_view(window, tmp_path):
     assert page.source.text() == (
         "It starts from text prompts (<b>A, B), encoded by clip, matched with aligned embeddings."
     )
+    assert embeddings_for(tmp_path / "a.tiff") == [result.embeddings.path]
     assert window.fits()
     window.choose(page.similarity, "Similarity to B")
     window.workspace.show(opacity=1.0, outlined=False)

@@ -25,7 +25,9 @@ from napari_ttis.analysis.hotspots import hotspots
 from napari_ttis.gui.review.dock import review_dock_in
 from napari_ttis.overlay.palettes import ANNOTATION, VIEW_COLOURS
 from napari_ttis.review.log import Log
+from napari_ttis.review.ordering import aliases
 from napari_ttis.review.summary import summarise
+from napari_ttis.review.worklist import open_worklist
 from tests.cases import make_bag
 from tests.files import MARK, write_marked_slide
 from tests.review.cases import AWKWARD, SLIDES, copy_of_worklist, make_result
@@ -278,7 +280,10 @@ def test_blinding_hides_everything_until_a_diagnosis_is_committed(user, folder):
     (answer,) = table(folder, "Answers")
     assert (answer["Blinded diagnosis"], answer["Diagnosis"]) == ("Normal", "Tumour")
     assert (answer["Blinded name"], answer["Blinded confidence"]) == (user.name, "low")
-    assert f"This is {answer['slide_id']}." in user.words()
+    assert f"Name: {answer['slide_id']}." in user.words()
+    (other := folder / "other.csv").write_text(f"slide_id\nz1\nz2\nz3\n{answer['slide_id']}\n")
+    assert aliases(open_worklist(other).items)[answer["slide_id"]] != user.name
+    assert table(other, "Answers")[0]["Blinded name"] == user.name
     assert user.count(VIEW_COLOURS["attention"]) > 1000
     user.press(Key.Key_Left)
     assert [secret for secret in secrets if secret in user.words()] == []

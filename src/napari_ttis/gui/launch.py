@@ -43,9 +43,10 @@ def _show_alone(viewer: Any, dock: QWidget) -> None:
     for panel in window.findChildren(QDockWidget):
         panel.setVisible(panel is dock.parentWidget())
     viewer.canvas.background_color_override = "white"  # as the glass around the tissue is
-    size = window.screen().availableSize().boundedTo(_WINDOW)
-    window.resize(size)
-    if size != _WINDOW:  # its frame would push it off the screen
+    screen = window.screen().availableGeometry()
+    window.resize(screen.size().boundedTo(_WINDOW))
+    window.move(screen.center() - window.rect().center())
+    if screen.size().boundedTo(_WINDOW) != _WINDOW:  # its frame would push it off the screen
         window.showMaximized()
 
 

@@ -38,7 +38,7 @@ _EMBEDDINGS_FOLDER = _named(
 )
 # Tools fill these with small pictures and patch files, under the slides' own names.
 _BY_PRODUCTS = re.compile(
-    r"^\.|^slide_features_|^(patches|stitches|contours|contours_geojson|visualization|"
+    r"^\.|^slide_features_|^for-prompts_|^(patches|stitches|contours|contours_geojson|visualization|"
     r"node_modules|site-packages|__pycache__)$|(^|[\W_])(masks?|thumbnails?|previews?|heatmaps?)$",
     re.IGNORECASE,
 )

@@ -14,7 +14,6 @@ from napari_ttis.io.files import PathLike, existing_path
 from napari_ttis.review.agreement import agreement
 from napari_ttis.review.findings import NO_VIEW
 from napari_ttis.review.log import SUFFIX, Entry, read_log, same_reviewer
-from napari_ttis.review.ordering import aliases
 from napari_ttis.review.record import Record, SlideRecord, answer_of
 from napari_ttis.review.worklist import REVIEWS_FOLDER, Item, Worklist, open_worklist
 
@@ -59,7 +58,7 @@ def summarise(worklist: Worklist | PathLike, reviews: Iterable[PathLike] = ()) -
     return Summary(
         reviewers=tuple(sorted({work.reviewer for work in works})),
         tables={
-            "Answers": _answers(works, aliases(worklist.items)),
+            "Answers": _answers(works),
             "Agreement": _agreements(works),
             "Tags by view": _tags_by_view(findings),
             "Findings": _findings(findings),
@@ -84,22 +83,22 @@ def _records(worklist: Worklist, reviews: Iterable[PathLike]) -> dict[str, Recor
     }
 
 
-def _answers(works: list[Work], blinded_names: dict[str, str]) -> Table:
+def _answers(works: list[Work]) -> Table:
     columns = ["slide_id", "Reviewer", "Diagnosis", "Confidence", "Blinded diagnosis"]
     columns += ["Blinded confidence", "Label", "TTIS", "All patches", "Selection missed something"]
     columns += ["Note", "Blinded name", "Time (UTC)", "Result", "Fingerprint"]
     rows = []
     for work in works:
         reviewer, item, record = work
-        given = record.diagnosis
+        given, blinded = record.diagnosis, record.blinded_diagnosis
         shown = given.data if given else {}
         rows.append(
             [
                 *(item.slide_id, reviewer, answer_of(given), record.confidence),
-                *(answer_of(record.blinded_diagnosis), record.blinded_confidence, item.label),
+                *(answer_of(blinded), record.blinded_confidence, item.label),
                 *(shown.get("prediction"), shown.get("all_patches")),
                 *("yes" if record.missed else None, record.note or None),
-                blinded_names[item.slide_id] if record.blinded_diagnosis else None,
+                blinded.data.get("shown_as") if blinded else None,
                 *(_clock(given) if given else None, work.result, record.fingerprint),
             ]
         )

@@ -24,9 +24,10 @@ def usual_folder(slide: Slide, tiling: Tiling, choice: Choice) -> Path:
 
 
 def usual_aligned_file(bag: Bag, choice: Choice) -> Path:
+    """In a folder that pairing skips, so that the slide still has one set of embeddings."""
     assert bag.source is not None
     folder = store_of(bag.source.path).parent
-    return folder / f"aligned_{choice.folder_name}" / f"{bag.slide_id}.h5"
+    return folder / f"for-prompts_{choice.folder_name}" / f"{bag.slide_id}.h5"
 
 
 def model_warning(inputs: Inputs, choice: Choice) -> str | None:

@@ -231,10 +231,10 @@ class Review:
 
     def _open_desk(self, loaded: Loaded) -> None:
         item = self._items[loaded.item.slide_id] = loaded.item
-        if self.blind:
-            loaded = loaded._replace(slide=Renamed(loaded.slide, self.name_of(item.slide_id)))
+        if alias := self._aliases.get(item.slide_id):
+            loaded = loaded._replace(slide=Renamed(loaded.slide, alias))
         classes = self.worklist.classes_for(item)
-        self.desk = Desk(loaded, classes, self.journal, self.blind, self.changed.emit)
+        self.desk = Desk(loaded, classes, self.journal, alias, self.changed.emit)
         if self._is_quiet:
             self.changed.emit()
         else:

@@ -25,13 +25,14 @@ class Desk:
         loaded: Loaded,
         classes: tuple[str, ...],
         journal: Journal,
-        blind: bool,
+        alias: str | None,
         changed: Callable[[], None],
     ) -> None:
+        """`alias` is the slide's neutral name, if the review is blinded."""
         self._item, self._result, self.slide = loaded
         assert self._item.digest is not None
         self._digest, self._journal, self._changed = self._item.digest, journal, changed
-        self._blind, self.classes = blind, classes
+        self._alias, self.classes = alias, classes
         self.selected: str | None = None
         """The subject that a tag or comment goes to."""
         self._unmarked: dict[str, Entry] = {}
@@ -46,7 +47,7 @@ class Desk:
 
     @property
     def is_hidden(self) -> bool:
-        return self._blind and not self.work.revealed
+        return self._alias is not None and not self.work.revealed
 
     @property
     def result(self) -> Result | None:
@@ -73,7 +74,7 @@ class Desk:
         """None stands for unsure."""
         if self.work.diagnosis is None or self.work.diagnosis.data["value"] != name:
             model = {"prediction": self._digest.prediction, "all_patches": self._digest.all_patches}
-            self._enter("diagnosis", value=name, **model)
+            self._enter("diagnosis", value=name, shown_as=self._alias, **model)
 
     def reveal(self) -> None:
         if self.is_hidden and self.work.diagnosis is not None:

@@ -67,7 +67,7 @@ class SlidePanel(QWidget):
             for menu in (self.sought, self.map):
                 menu.offer({}, None)
             return
-        about = [f"This is {desk.true_name}."] * review.blind
+        about = [f"Name: {desk.true_name}."] * review.blind
         about += [f"Label: {desk.label}."] * bool(desk.label)
         self.verdict.setText(f"{headline(result)}.\n{' '.join(about)}".strip())
         warnings = (disagreement(result), *result.notes, *map(_earlier, desk.earlier))
