@@ -8,6 +8,7 @@ import numpy as np
 from qtpy.QtCore import Qt
 from qtpy.QtGui import QColor, QIcon, QImage, QPixmap
 from qtpy.QtWidgets import (
+    QBoxLayout,
     QCheckBox,
     QComboBox,
     QFormLayout,
@@ -66,14 +67,22 @@ def set_tip(widget: QWidget, text: str) -> None:
 def row(*widgets: QWidget, stretch: Iterable[int] = ()) -> QWidget:
     holder = QWidget()
     holder.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
-    layout = QHBoxLayout(holder)
+    _fill(QHBoxLayout(holder), widgets, stretch)
+    return holder
+
+
+def column_in(holder: QWidget, *widgets: QWidget, stretch: Iterable[int] = ()) -> QVBoxLayout:
+    _fill(layout := QVBoxLayout(holder), widgets, stretch)
+    return layout
+
+
+def _fill(layout: QBoxLayout, widgets: Iterable[QWidget], stretch: Iterable[int]) -> None:
     layout.setContentsMargins(0, 0, 0, 0)
     layout.setSpacing(SPACING + 1)
     for widget in widgets:
         layout.addWidget(widget)
     for index in stretch:
         layout.setStretch(index, 1)
-    return holder
 
 
 def form_in(holder: QWidget) -> QFormLayout:
@@ -118,17 +127,6 @@ def pixmap_of(pixels: Pixels) -> QPixmap:
     height, width, channels = pixels.shape
     layout = QImage.Format.Format_RGB888 if channels == 3 else QImage.Format.Format_RGBA8888
     return QPixmap.fromImage(QImage(pixels.data, width, height, width * channels, layout).copy())
-
-
-def column_in(holder: QWidget, *widgets: QWidget, stretch: Iterable[int] = ()) -> QVBoxLayout:
-    layout = QVBoxLayout(holder)
-    layout.setContentsMargins(0, 0, 0, 0)
-    layout.setSpacing(SPACING + 1)
-    for widget in widgets:
-        layout.addWidget(widget)
-    for index in stretch:
-        layout.setStretch(index, 1)
-    return layout
 
 
 def heading(title: str, *buttons: QWidget) -> QWidget:
