@@ -105,3 +105,16 @@ def test_the_real_clam_case_is_drawn_on_tissue(window, real_data):
     bare = window.pixels()
     stained = np.ptp(bare, axis=2) > 12
     assert stained[(shown != bare).any(axis=2)].mean() > 0.8 > 2 * stained.mean()
+
+
+def test_naparis_transform_tool_cannot_part_the_slide_from_its_overlay(window, case):
+    window.run(case)
+    window.page.run_panel.ratio.setValue(50)  # gives the overlay new data
+    window.settle()
+    assert window.viewer.help == ""
+    for layer in window.viewer.layers:
+        window.viewer.layers.selection.active = layer
+        layer.mode = "transform"
+        window.drag(window.canvas.widget, *(window.middle(step, 0) for step in (0, 20, 40)))
+        np.testing.assert_array_equal(layer.affine.affine_matrix, np.eye(3))
+        assert layer.mode == "pan_zoom"

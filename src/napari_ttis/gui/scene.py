@@ -114,6 +114,7 @@ class Scene:
                 if not layer.visible:
                     layer.units, layer.visible = ground.layer_options(smooth=True)["units"], True
                 self._layers[_MAIN_SLIDE] = layer
+                self._pin(layer)
                 self.backdrop = replace(ground, levels=list(layer.data))  # with its decoded tiles
             else:
                 self._viewer.layers.remove(layer)
@@ -155,6 +156,7 @@ class Scene:
                 levels, name=name, visible=visible, **options
             )
             self._viewer.layers.selection.active = self.slide_layer  # for the status bar
+            self._pin(layer)
         elif layer.data[0] is not levels[0]:
             layer.visible = False  # a hidden layer is not sliced at each step below
             level, corners = layer.data_level, layer.corner_pixels
@@ -164,8 +166,14 @@ class Scene:
             # Or a frame of the coarsest level would flash up.
             layer.corner_pixels, layer.data_level = corners, level
             layer.visible = visible
-        layer.name, layer.help = name, ""  # its hint is of a key that we use otherwise
+        layer.name = name
         return layer
+
+    def _pin(self, layer: Any) -> None:
+        """napari's transform tool would drag the slide from under its overlay."""
+        layer.editable = False
+        layer.events.editable.connect(_keep_uneditable)  # napari resets it with new data
+        layer.help = self._viewer.help = ""  # its hint is of that tool
 
     def _keep_only(self, wanted: list[Any]) -> None:
         for key, layer in list(self._layers.items()):
@@ -190,3 +198,7 @@ class Scene:
     def _make_context_current(self) -> None:
         """napari frees a layer's textures in whichever GL context is current, and later crashes."""
         self._canvas.makeCurrent()
+
+
+def _keep_uneditable(event: Any) -> None:
+    event.source.editable = False

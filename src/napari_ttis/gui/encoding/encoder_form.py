@@ -62,7 +62,9 @@ class EncoderForm(QWidget):
         self.name.setCompleter(None)
         self.name.addItems([preset.title for preset in presets])
         self.name.setMaxVisibleItems(self.name.count())
-        self.about.setFixedHeight(2 * self.fontMetrics().lineSpacing() + 4)
+        self.about.setMinimumHeight(
+            2 * self.fontMetrics().lineSpacing() + 8
+        )  # keeps the form still
         self.about.setAlignment(Qt.AlignmentFlag.AlignTop)
         self.weights = PathField("Weights", is_folder=True, placeholder="From Hugging Face")
         self.remote_code = QCheckBox("Let it run its own code")
