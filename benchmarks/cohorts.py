@@ -23,12 +23,12 @@ SUBTLE, PLAIN = 3.0, 11.0
 """How far a patch full of tumour lies from its tissue, in standard deviations of the noise."""
 
 _NARROW = "--arch transmil --arch wikg --arch s4mil --arch rrt-mil --width 64 --epochs 4"
+_SMALL_ABMIL = f"--arch abmil --width 64 --learning-rate 0.002 --mpp {MPP}"
 EXPERIMENTS = {
     "lung-abmil": ("lung", "--arch abmil --ablate"),
-    "synthetic": (
-        "synthetic",
-        f"--arch abmil --width 64 --learning-rate 0.002 --ablate --mpp {MPP}",
-    ),
+    "synthetic": ("synthetic", f"{_SMALL_ABMIL} --ablate"),
+    # Its outcome turns on the training, so one seed would mislead.
+    **{f"synthetic-{seed}": ("synthetic", f"{_SMALL_ABMIL} --seed {seed}") for seed in range(1, 5)},
     "kidney-abmil": ("kidney", "--arch abmil --ablate"),
     "brca-abmil": ("brca", "--arch abmil --ablate"),
     "lung-others": ("lung", _NARROW),
