@@ -74,8 +74,11 @@ class Window:
             QApplication.processEvents(QEventLoop.ProcessEventsFlag.WaitForMoreEvents)
 
     def draw(self) -> None:
-        """Qt merges repaints, so force them. napari picks its level during the first."""
         self.wait()
+        self.paint()
+
+    def paint(self) -> None:
+        """Qt merges repaints, so force them. napari picks its level during the first."""
         canvas = self.dock.window().centralWidget().findChild(QOpenGLWidget)
         canvas.grabFramebuffer()
         canvas.grabFramebuffer()
@@ -109,14 +112,18 @@ def _show_large_result(slide: Path) -> Table:
     )
     ttis.save_result(ttis.run(bag, abmil(width=16)), saved := slide.with_suffix(".ttis"))
     window = Window()
-    seconds, _ = timed(lambda: (window.workspace.files.open_paths(saved), window.draw()))
+    start = time.perf_counter()
+    window.workspace.files.open_paths(saved)
+    while window.workspace.result is None:
+        QApplication.processEvents(QEventLoop.ProcessEventsFlag.WaitForMoreEvents)
+    window.paint()
     assert [layer.visible for layer in window.viewer.layers] == [True, True]
+    moments = {"saved result and its slide, to first frame": time.perf_counter() - start}
+    window.draw()
+    moments["the same, until the alignment check ends"] = time.perf_counter() - start
     table = [
-        {
-            "200,000 patches": "saved result and its slide, to first frame",
-            "Slide alone": "–",
-            "With the overlay": f"{seconds:.2f} s",
-        }
+        {"200,000 patches": name, "Slide alone": "–", "With the overlay": f"{seconds:.2f} s"}
+        for name, seconds in moments.items()
     ]
     middle = bag.coords[np.abs(bag.coords - bag.coords.mean(axis=0)).sum(axis=1).argmin()]
 

@@ -121,17 +121,20 @@ def _candidates(
 
 def _fit(coords: Array, size: float, slide: SlideInfo) -> _Fit:
     mask, sums = _tissue(slide)
-    limits = mask.shape[::-1]
-    near = np.floor(coords / slide.thumbnail_downsample).astype(np.int64)
-    far = np.ceil((coords + size) / slide.thumbnail_downsample).astype(np.int64)
-    (left, top), (right, bottom) = near.clip(0, limits).T, far.clip(0, limits).T
-    tissue = sums[bottom, right] - sums[top, right] - sums[bottom, left] + sums[top, left]
-    on_tissue = tissue >= _LEAST_TISSUE_IN_A_PATCH * (far - near).prod(axis=1)
+    corners = np.ascontiguousarray(coords.T)  # NumPy is slow along an axis of two
+    limits = np.array(mask.shape[::-1])[:, None]
+    near = np.floor(corners / slide.thumbnail_downsample).astype(np.int64)
+    far = np.ceil((corners + size) / slide.thumbnail_downsample).astype(np.int64)
+    (left, top), (right, bottom) = near.clip(0, limits), far.clip(0, limits)
+    row = sums.shape[1]
+    rising = np.array([top * row + left, bottom * row + right])
+    falling = np.array([top * row + right, bottom * row + left])
+    tissue = (sums.take(rising) - sums.take(falling)).sum(axis=0)
+    on_tissue = tissue >= _LEAST_TISSUE_IN_A_PATCH * (far - near).prod(axis=0)
 
     # Marks at the corners, once summed along both axes, count the patches over each pixel.
-    marks = np.zeros(sums.shape, np.int32)
-    for y, x, sign in ((top, left, 1), (top, right, -1), (bottom, left, -1), (bottom, right, 1)):
-        np.add.at(marks, (y, x), sign)
+    up, down = (np.bincount(places.ravel(), minlength=sums.size) for places in (rising, falling))
+    marks = (up - down).reshape(sums.shape)
     under = marks.cumsum(axis=0, dtype=np.int32).cumsum(axis=1, dtype=np.int32)[:-1, :-1] > 0
     return _Fit(float(on_tissue.mean()), np.count_nonzero(under & mask) / max(1, int(sums[-1, -1])))
 
