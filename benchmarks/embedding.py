@@ -19,7 +19,7 @@ from napari_ttis.encoding.embedding import Embedder
 from napari_ttis.encoding.tiling import Tiling, find_tissue, patches_on
 
 ENCODERS = ("timm/resnet50.a1_in1k", "facebook/dinov2-small")
-_TILE, _REPEATS, _BATCHES = 256, 3, 8
+_TILE, _REPEATS, _BATCHES = 256, 3, 24
 _COLUMNS = 16
 
 
