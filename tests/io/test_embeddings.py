@@ -39,7 +39,7 @@ def test_patch_size_is_in_level_0_pixels(tmp_path, case, attrs, size, note):
     path = write_embeddings(tmp_path / "a.h5", FEATURES, 512 * GRID, **attrs)
     bag = ttis.read_bag(path, slide=case.slide)
     assert bag.patch_size == size
-    assert note in bag.notes[-1] if note else bag.notes == ()
+    assert note in " ".join(bag.notes) if note else bag.notes == ()
     assert ttis.read_bag(path, patch_size=100).patch_size == 100
 
 

@@ -1,4 +1,5 @@
 import shutil
+from itertools import product
 
 import h5py
 import numpy as np
@@ -35,6 +36,44 @@ def test_embeddings_of_the_next_case_bring_their_own_slide(case, tmp_path):
     workspace, other = ran(case), write_case(tmp_path, "other", seed=1)
     workspace.open(other.embeddings)
     assert (workspace.settle(), workspace.inputs.slide.path) == (None, other.slide)
+
+
+@pytest.mark.parametrize("left", ["bag", "result", "both"])
+def test_the_next_slide_does_not_inherit_patches_that_had_no_slide(tmp_path, left):
+    first, second = write_case(tmp_path, "first"), write_case(tmp_path, "second", seed=1)
+    first.slide.unlink()
+    workspace = opened(embeddings=first.embeddings, run=left != "bag")
+    if left == "result":
+        workspace.files.close("bag")
+    workspace.open(second.slide)
+    assert (workspace.settle(), workspace.inputs.bag.slide_id) == (None, "second")
+
+
+def test_a_slide_without_embeddings_of_its_own_takes_those_that_are_open(tmp_path):
+    own = write_case(tmp_path)
+    renamed = own.slide.rename(tmp_path / "renamed.tiff")
+    workspace = opened(embeddings=own.embeddings, run=True)
+    workspace.open(renamed)
+    assert workspace.settle().slide.source.path == renamed
+    assert "belong together" in " ".join(workspace.notes())
+
+
+def test_files_opened_in_quick_succession_never_mix_and_the_last_wins(tmp_path):
+    cases = write_case(tmp_path, "a"), write_case(tmp_path, "b", seed=1)
+    files = [path for own in cases for path in (own.slide, own.embeddings)]
+    for paths in product(files[:2], files, files):
+        workspace, pairs = Driven(), set()
+        workspace.changed.connect(lambda now=workspace, seen=pairs: seen.add(names_open(now)))
+        for path in paths:
+            workspace.open(path)
+        workspace.settle()
+        assert not pairs & {("a", "b"), ("b", "a")}, paths
+        assert names_open(workspace) == (paths[-1].stem,) * 2, paths
+
+
+def names_open(workspace):
+    slide, bag = workspace.inputs.slide, workspace.inputs.bag
+    return slide and slide.path.stem, bag and bag.slide_id
 
 
 def test_two_candidates_are_a_question(case, tmp_path):

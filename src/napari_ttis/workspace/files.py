@@ -33,6 +33,7 @@ class Files:
     def __init__(self, workspace: "Workspace") -> None:
         self._workspace = workspace
         self.question: Question | None = None
+        self._latest_case: Request | None = None
 
     def open_paths(self, *paths: Path) -> None:
         kinds: dict[str, Any] = {kind_of(path) or "slide": path for path in paths}
@@ -41,6 +42,8 @@ class Files:
     def open(self, request: Request) -> None:
         self._workspace.cancel_work_on_the_result()
         self.ask(None)
+        if request.changes_the_pair:
+            self._latest_case = request
         if request.result:
             self._open_result(request.result)
         for title, read in request.steps():
@@ -99,7 +102,10 @@ class Files:
             inputs = read(workspace.inputs)
             is_for_result = inputs.slide is not workspace.inputs.slide and not request.embeddings
             correction = request.correction if is_for_result else None
-            return inputs, workspace.result and inputs.fitted(workspace.result, correction)
+            result = workspace.result
+            if result and request.displaces(result, workspace.inputs):
+                return inputs, None
+            return inputs, result and inputs.fitted(result, correction)
 
         def offer_correction(error: InputError) -> None:
             if isinstance(error, MisfitError) and error.correction is not None:
@@ -139,6 +145,8 @@ class Files:
 
     def _follow_up(self, found: tuple[Request, str, list[Path]]) -> None:
         request, kind, candidates = found
+        if request is not self._latest_case:
+            return  # its partner would open on top of what was asked for since
         rest = replace(request, result=None, slide=None, embeddings=None, model=None, pair=False)
         requests = [replace(rest, **dict[str, Any]({kind: path})) for path in candidates]
         if len(requests) == 1:

@@ -51,7 +51,7 @@ class Inputs:
         if self.slide is not None and not _is_same_scan(self.slide.info, info):
             inputs = self.without("slide")
             # The last slide's patches may well fit this one, and would be drawn on wrong tissue.
-            if bag is not None and not is_namesake(bag.slide_id, slide):
+            if bag is not None and not is_namesake(bag.slide_id, slide.path):
                 bag = None
         elif bag is not None:
             correction = correction or bag.correction
@@ -126,7 +126,7 @@ class Inputs:
                     result = placed(result, info, correction)
                 except MisfitError as error:
                     # A slide that is plainly another simply takes the result's place.
-                    is_meant = error.correction or is_namesake(result.slide_id, self.slide)
+                    is_meant = error.correction or is_namesake(result.slide_id, self.slide.path)
                     if is_meant and self.bag is None:
                         raise
                     return None
@@ -162,8 +162,8 @@ class Inputs:
         return self
 
 
-def is_namesake(slide_id: str, slide: Slide) -> bool:
-    names = (id_of(slide.path), pairing_id(slide.path))
+def is_namesake(slide_id: str, slide: Path) -> bool:
+    names = (id_of(slide), pairing_id(slide))
     return slide_id in names or slide_id.removesuffix(".ome") in names
 
 

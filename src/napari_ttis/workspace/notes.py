@@ -11,7 +11,7 @@ def notes_on(inputs: Inputs, result: Result | None) -> list[str]:
         notes = list(result.notes)
         if slide is None and result.slide is not None:
             notes.append(f"Showing a thumbnail: choose {result.slide.source.path.name} for detail.")
-    if slide and (patches := result or bag) and not is_namesake(patches.slide_id, slide):
+    if slide and (patches := result or bag) and not is_namesake(patches.slide_id, slide.path):
         notes.append(
             f"The embeddings are named {patches.slide_id}, but the slide is "
             f"{slide.path.name}. Check that they belong together."

@@ -8,8 +8,10 @@ from typing import Any
 
 import napari_ttis as ttis
 from napari_ttis.analysis.placement import AUTO
+from napari_ttis.core.bag import Bag
 from napari_ttis.core.correction import Correction
-from napari_ttis.io.pairing import slides_for
+from napari_ttis.core.result import Result
+from napari_ttis.io.pairing import embeddings_for, slides_for
 from napari_ttis.io.suffixes import pairing_id
 from napari_ttis.workspace.inputs import Inputs, is_namesake
 from napari_ttis.workspace.remembered import remember_model
@@ -38,6 +40,15 @@ class Request:
     def changes_the_pair(self) -> bool:
         return bool(self.result or self.slide or self.embeddings)
 
+    def displaces(self, patches: Bag | Result, inputs: Inputs) -> bool:
+        """A slide that comes alone, and has embeddings of its own, is a new case."""
+        slide = self.slide if self.pair and not (self.embeddings or self.result) else None
+        # Patches made in Python have no file name to go by; a known slide is compared itself.
+        is_judged_by_name = isinstance(patches, Bag) or (patches.embeddings and not patches.slide)
+        if slide is None or inputs.slide is not None or not is_judged_by_name:
+            return False
+        return not is_namesake(patches.slide_id, slide) and bool(embeddings_for(slide))
+
     def steps(self) -> Iterator[tuple[str, Callable[[Inputs], Inputs]]]:
         """What to read, by title, in an order in which the files can be checked together."""
         if self.slide:
@@ -50,14 +61,14 @@ class Request:
             yield "Reading the class vectors", self._with_vectors
 
     def _with_slide(self, path: Path, inputs: Inputs) -> Inputs:
-        if self.embeddings:
+        if self.embeddings or (inputs.bag and self.displaces(inputs.bag, inputs)):
             inputs = inputs.without("bag")
         return inputs.with_slide(path, self.mpp, self.correction)
 
     def _with_embeddings(self, path: Path, inputs: Inputs) -> Inputs:
         # Embeddings that come alone, and have another slide of their own, are a new case.
         slide = inputs.slide if self.pair and not self.slide else None
-        if slide and not is_namesake(pairing_id(path), slide) and slides_for(path):
+        if slide and not is_namesake(pairing_id(path), slide.path) and slides_for(path):
             inputs = inputs.without("slide")
         # Without a slide, an automatic correction waits for the one that is found next.
         correction = self.correction if inputs.slide or self.correction != AUTO else None
