@@ -11,6 +11,10 @@ XVFB := xvfb-run -a -s "-screen 0 1920x1080x24"
 # Tests move the mouse and take the focus, so they get a screen of their own where there is one.
 OWN_SCREEN = $(if $(shell command -v xvfb-run),env -u WAYLAND_DISPLAY $(XVFB))
 
+# The tests import a small part of what they install, and compiling the rest takes minutes.
+# So they install with --no-compile, and Python must keep what it compiles on the way.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test test-windows test-rest lint benchmark system-packages browser
 
 demo: .venv/.with-all
@@ -21,9 +25,10 @@ else
 	$(BIN)/napari-ttis demo
 endif
 
-# Two halves at once, each on its own screen.
+# Two halves at once, each on its own screen. Idle threads sleep, or they would starve the other.
 test: .venv/.with-test browser
-	$(MAKE) --jobs=2 --keep-going test-windows test-rest
+	OMP_WAIT_POLICY=passive OPENBLAS_THREAD_TIMEOUT=4 \
+		$(MAKE) --jobs=2 --keep-going test-windows test-rest
 
 test-windows: lint
 	$(OWN_SCREEN) $(BIN)/pytest tests/gui tests/cli/test_commands.py
@@ -57,11 +62,12 @@ $(BIN)/pip: | system-packages
 
 # It stands for .torch too, so that a later demo leaves the pair as it is.
 .venv/.torchvision: | $(BIN)/pip
-	$(BIN)/pip install $(TORCH_AND_VISION)
+	$(BIN)/pip install --no-compile $(TORCH_AND_VISION)
 	@touch $@ .venv/.torch
 
 .venv/.with-all: .venv/.torch
 .venv/.with-test .venv/.with-benchmark: .venv/.torchvision
+.venv/.with-test: PIP_OPTIONS := --no-compile
 .venv/.with-%: pyproject.toml
-	$(BIN)/pip install -e ".[$*]"
+	$(BIN)/pip install $(PIP_OPTIONS) -e ".[$*]"
 	@touch $@
