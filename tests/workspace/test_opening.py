@@ -59,7 +59,8 @@ def test_a_slide_without_embeddings_of_its_own_takes_those_that_are_open(tmp_pat
 
 
 def test_files_opened_in_quick_succession_never_mix_and_the_last_wins(tmp_path):
-    cases = write_case(tmp_path, "a"), write_case(tmp_path, "b", seed=1)
+    # Names of its own, since the search for partners reaches other tests' folders.
+    cases = write_case(tmp_path, "one"), write_case(tmp_path, "two", seed=1)
     files = [path for own in cases for path in (own.slide, own.embeddings)]
     for paths in product(files[:2], files, files):
         workspace, pairs = Driven(), set()
@@ -67,7 +68,7 @@ def test_files_opened_in_quick_succession_never_mix_and_the_last_wins(tmp_path):
         for path in paths:
             workspace.open(path)
         workspace.settle()
-        assert not pairs & {("a", "b"), ("b", "a")}, paths
+        assert not pairs & {("one", "two"), ("two", "one")}, paths
         assert names_open(workspace) == (paths[-1].stem,) * 2, paths
 
 
