@@ -131,6 +131,8 @@ def test_a_stopped_run_leaves_whole_files_and_resumes(command, tmp_path, stop, m
         stderr=subprocess.PIPE,
         text=True,
         start_new_session=True,
+        # A shell's background jobs, which these tests may be, inherit a deafness to Ctrl-C.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
         next(line for line in process.stdout if line.startswith("[3/"))
         os.killpg(process.pid, getattr(signal, stop))  # the whole group, as a terminal does

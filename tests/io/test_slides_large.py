@@ -57,9 +57,8 @@ def test_zooming_out_decodes_the_file_once(tmp_path, monkeypatch, wide, layout):
     assert decoded == []
     for downsample in (64, 4, 16, 5.5):
         slide.read(0, 0, *slide.size, downsample)
-    assert (
-        len(decoded) == len(set(decoded)) == len(tifffile.TiffFile(slide.path).pages[0].dataoffsets)
-    )
+    with tifffile.TiffFile(slide.path) as file:
+        assert len(decoded) == len(set(decoded)) == len(file.pages[0].dataoffsets)
 
 
 @pytest.mark.parametrize("downsamples", [(1,), (1, 64)])
