@@ -23,23 +23,28 @@ def test_rows_keep_their_order(tmp_path, dtype, leading_axis):
 
 
 @pytest.mark.parametrize(
-    ("attrs", "size", "note"),
+    ("attrs", "size", "notes"),
     [
-        ({"patch_size": 256, "patch_size_level0": 512.0}, 512, None),
-        ({"patch_size": 256, "patch_level": 1, "downsample": [4.0003, 4.0001]}, 1024, None),
-        ({"patch_size": 256, "patch_level": 1}, 1024, None),
-        ({"patch_size": 256, "patch_level": 7}, 512, "level 7, whose scale is not known"),
-        ({"patch_size": np.nan}, 512, "inferred"),
-        ({"patch_size": "512"}, 512, None),
-        ({"patch_size": 256, "level0_magnification": 40, "target_magnification": 20}, 512, None),
-        ({"patch_size": 256}, 256, "512 px apart"),
+        ({"patch_size": 256, "patch_size_level0": 512.0}, 512, []),
+        ({"patch_size": 256, "patch_level": 1, "downsample": [4.0003, 4.0001]}, 1024, []),
+        ({"patch_size": 256, "patch_level": 1}, 1024, []),
+        (
+            {"patch_size": 256, "patch_level": 7},
+            512,
+            ["level 7, whose scale is not known", "inferred"],
+        ),
+        ({"patch_size": np.nan}, 512, ["inferred"]),
+        ({"patch_size": "512"}, 512, []),
+        ({"patch_size": 256, "level0_magnification": 40, "target_magnification": 20}, 512, []),
+        ({"patch_size": 256}, 256, ["cover only", "512 px apart"]),
     ],
 )
-def test_patch_size_is_in_level_0_pixels(tmp_path, case, attrs, size, note):
+def test_patch_size_is_in_level_0_pixels(tmp_path, case, attrs, size, notes):
     path = write_embeddings(tmp_path / "a.h5", FEATURES, 512 * GRID, **attrs)
     bag = ttis.read_bag(path, slide=case.slide)
     assert bag.patch_size == size
-    assert note in " ".join(bag.notes) if note else bag.notes == ()
+    for words, note in zip(notes, bag.notes, strict=True):
+        assert words in note
     assert ttis.read_bag(path, patch_size=100).patch_size == 100
 
 
