@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -47,7 +47,12 @@ class Request:
         is_judged_by_name = isinstance(patches, Bag) or (patches.embeddings and not patches.slide)
         if slide is None or inputs.slide is not None or not is_judged_by_name:
             return False
-        return not is_namesake(patches.slide_id, slide) and bool(embeddings_for(slide))
+        return not is_namesake(patches.slide_id, slide) and self._slide_has_embeddings
+
+    @cached_property
+    def _slide_has_embeddings(self) -> bool:
+        """Searched once, so that a bag and its result get the same answer from a slow disk."""
+        return bool(self.slide and embeddings_for(self.slide))
 
     def steps(self) -> Iterator[tuple[str, Callable[[Inputs], Inputs]]]:
         """What to read, by title, in an order in which the files can be checked together."""
