@@ -62,7 +62,7 @@ $(BIN)/pip: | system-packages
 
 # It stands for .torch too, so that a later demo leaves the pair as it is.
 .venv/.torchvision: | $(BIN)/pip
-	$(BIN)/pip install --no-compile $(TORCH_AND_VISION)
+	$(BIN)/pip install $(PIP_OPTIONS) $(TORCH_AND_VISION)
 	@touch $@ .venv/.torch
 
 .venv/.with-all: .venv/.torch
