@@ -85,6 +85,13 @@ def truncated(path, folder, share=0.6):
     return copy
 
 
+def garble_text(path):
+    """Damage an HDF5 file's text attributes so that HDF5 would read them for ever."""
+    data = bytearray(path.read_bytes())
+    data[data.index(b"GCOL") + 24] = 0x7F
+    path.write_bytes(data)
+
+
 def write_geojson(path, left, top, side):
     ring = [
         [left, top],

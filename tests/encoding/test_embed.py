@@ -15,7 +15,7 @@ import napari_ttis as ttis
 from napari_ttis.cli import app
 from napari_ttis.encoding.tiling import Tiling, find_tissue, patches_on
 from tests.encoding.encoders import embedder, loaded, needs_extra, tissue, write_slide, write_timm
-from tests.files import write_embeddings
+from tests.files import garble_text, write_embeddings
 
 pytestmark = needs_extra
 
@@ -91,6 +91,15 @@ def test_a_stopped_run_leaves_no_file_and_resumes(tmp_path, slide, tiny, damage,
     np.testing.assert_allclose(
         ttis.read_bag(path).features, ttis.read_bag(whole).features, atol=1e-5
     )
+
+
+def test_a_damaged_earlier_file_is_named_and_left(tmp_path, slide, tiny):
+    embedder(tiny).embed(*job(slide), path := tmp_path / "a.h5")
+    garble_text(path)
+    damaged = path.read_bytes()
+    with pytest.raises(ttis.InputError, match=r"a\.h5 exists.*damaged"):
+        embedder(tiny).embed(*job(slide), path)
+    assert path.read_bytes() == damaged
 
 
 def test_rows_of_other_weights_are_not_resumed(tmp_path, slide):

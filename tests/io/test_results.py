@@ -8,7 +8,7 @@ import pytest
 
 import napari_ttis as ttis
 from tests.cases import OrderedModel, make_bag, seeded
-from tests.files import truncated, write_case
+from tests.files import garble_text, truncated, write_case
 
 
 def plain(value):
@@ -72,6 +72,14 @@ def test_bad_files_are_named(tmp_path, case):
     for path, message in [(cut, "truncated"), (newer, "Upgrade"), (case.embeddings, "not a TTIS")]:
         with pytest.raises(ttis.InputError, match=f"{path.name}.*{message}"):
             ttis.load_result(path)
+
+
+def test_another_tools_damaged_file_is_refused(tmp_path):
+    with h5py.File(path := tmp_path / "a.ttis", "w") as file:
+        file.attrs["format"] = "another"
+    garble_text(path)
+    with pytest.raises(ttis.InputError, match=r"a\.ttis.*garbled"):
+        ttis.load_result(path)
 
 
 def test_a_changed_byte_never_changes_a_number_silently(tmp_path, case):

@@ -78,8 +78,8 @@ class Embedder:
             if recipe_in(path) == recipe:
                 return 0
             raise ExistingFileError(
-                f"{path} exists, and was made from another slide, tiling or encoder. Choose "
-                "another folder, or replace it (--overwrite)."
+                f"{path} exists, and was made from another slide, tiling or encoder, or is "
+                "damaged. Choose another folder, or replace it (--overwrite)."
             )
         encoder = self.loaded(progress)
         width = encoder.embed(np.stack([_patch(encoder, slide, patches, 0)])).shape[1]

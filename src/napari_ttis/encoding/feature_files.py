@@ -13,7 +13,7 @@ from napari_ttis.core.arrays import Floats
 from napari_ttis.core.errors import InputError
 from napari_ttis.encoding.tiling import Patches
 from napari_ttis.io.files import written_atomically
-from napari_ttis.io.hdf5 import reading
+from napari_ttis.io.hdf5 import check_text, reading
 from napari_ttis.io.slides.base import Slide
 from napari_ttis.io.suffixes import id_of
 
@@ -95,7 +95,8 @@ def recipe_in(path: Path) -> str | None:
     """None for a damaged file, or one that another tool wrote."""
     try:
         with reading(path, "patch embeddings") as h5:
-            return h5["features"].attrs.get("recipe")
+            check_text(h5, [attributes := h5["features"].attrs])
+            return attributes.get("recipe")
     except InputError:
         return None
 

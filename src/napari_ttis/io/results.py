@@ -18,7 +18,7 @@ from napari_ttis.core.provenance import ModelInfo, SlideInfo, Source
 from napari_ttis.core.result import Prediction, Result, Standing, View
 from napari_ttis.core.settings import Settings
 from napari_ttis.io.files import PathLike, existing_file, written_atomically
-from napari_ttis.io.hdf5 import check_memory, reading
+from napari_ttis.io.hdf5 import check_memory, check_text, reading
 
 FORMAT = "napari-ttis result"
 FORMAT_VERSION = 1
@@ -96,6 +96,7 @@ def load_result(path: PathLike) -> Result:
     """Read a result. This needs neither torch nor the inputs of the run."""
     file = existing_file(path, "a saved result")
     with reading(file, "a TTIS result") as h5:
+        check_text(h5, [h5.attrs])
         if h5.attrs.get("format") != FORMAT.encode():
             raise InputError(f"{file} is not a TTIS result. Choose a .ttis file.")
         if (version := h5.attrs["format_version"]) > FORMAT_VERSION:
