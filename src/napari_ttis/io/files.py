@@ -2,12 +2,18 @@
 
 import hashlib
 import os
+import re
+import shutil
+import socket
+import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from napari_ttis.core.errors import InputError
+import psutil
+
+from napari_ttis.core.errors import InputError, OutputError
 from napari_ttis.core.provenance import Source
 
 PathLike = str | os.PathLike[str]
@@ -15,6 +21,8 @@ PathLike = str | os.PathLike[str]
 _SAMPLE_BYTES = 1 << 20
 _SAMPLES = 16
 _LITTER = (".DS_Store", "Thumbs.db", "desktop.ini")
+_PARTIAL = re.compile(r"\.(?P<host>[0-9a-f]{8})(?P<process>[0-9a-f]{8})[0-9a-f]{16}\.partial")
+_WRITER_SILENT_SECONDS = 3
 
 
 def existing_file(path: PathLike, kind: str) -> Path:
@@ -73,14 +81,78 @@ def _folder_fingerprint(folder: Path) -> str:
 
 @contextmanager
 def written_atomically(path: Path) -> Iterator[Path]:
-    """Yield a scratch path, which replaces `path` only if the block finishes."""
-    scratch = path.parent / f".{uuid.uuid4().hex}.partial"
-    try:
+    """Yield a scratch path for a file or folder, which replaces `path` if the block finishes."""
+    scratch = _scratch_in(path.parent)
+    with _writing(path):
         try:
             yield scratch
             scratch.replace(path)
         finally:
-            scratch.unlink(missing_ok=True)
+            _remove(scratch)
+
+
+def check_writable(folder: Path) -> Path:
+    """Make an output folder, try it before long work, and clear what a killed process left."""
+    with _writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        _remove_abandoned_files(folder)
+        probe = _scratch_in(folder)
+        try:
+            probe.write_bytes(b"\0")
+        finally:
+            _remove(probe)
+    return folder
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         reason = os.strerror(error.errno) if error.errno else error
-        raise InputError(f"Cannot write {path}: {reason}. Choose another place.") from error
+        raise OutputError(f"Cannot write {path}: {reason}. Choose another place.") from error
+
+
+def _scratch_in(folder: Path) -> Path:
+    """Its name tells which process is writing it."""
+    return folder / f".{_this_host()}{os.getpid():08x}{uuid.uuid4().hex[:16]}.partial"
+
+
+def _this_host() -> str:
+    return hashlib.sha256(socket.gethostname().encode()).hexdigest()[:8]
+
+
+def _remove_abandoned_files(folder: Path) -> None:
+    """Another computer's process cannot be asked, so its file stays if it still grows."""
+    foreign = {}
+    for path in folder.glob(".*.partial"):
+        if (writer := _PARTIAL.fullmatch(path.name)) is None:
+            continue
+        if writer["host"] != _this_host():
+            foreign[path] = _bytes_in(path)
+        elif not _is_running(int(writer["process"], 16)):
+            _remove(path)
+    if foreign:
+        time.sleep(_WRITER_SILENT_SECONDS)
+    for path, size in foreign.items():
+        if _bytes_in(path) == size:
+            _remove(path)
+
+
+def _is_running(process: int) -> bool:
+    try:
+        return psutil.Process(process).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def _bytes_in(path: Path) -> int | None:
+    with suppress(OSError):
+        return sum(part.stat().st_size for part in (path, *path.rglob("*")))
+    return None
+
+
+def _remove(path: Path) -> None:
+    shutil.rmtree(path, ignore_errors=True)
+    with suppress(OSError):
+        path.unlink()

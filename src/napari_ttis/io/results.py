@@ -4,6 +4,7 @@ import json
 import os
 from contextlib import suppress
 from dataclasses import asdict
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
@@ -85,11 +86,15 @@ def save_result(result: Result, path: PathLike) -> None:
         # Stored as an array, so that it has a checksum like the rest.
         "record": np.frombuffer(json.dumps(record).encode(), np.uint8),
     }
-    with written_atomically(file) as scratch, h5py.File(scratch, "w", libver="v110") as h5:
+    # In memory first: once a write to its own file has failed, HDF5 crashes the process.
+    content = BytesIO()
+    with h5py.File(content, "w", libver="v110") as h5:
         h5.attrs.update(format=np.bytes_(FORMAT), format_version=FORMAT_VERSION)
         for name, array in arrays.items():
             if array is not None:
                 h5.create_dataset(name, data=array, compression=1, shuffle=True, fletcher32=True)
+    with written_atomically(file) as scratch:
+        scratch.write_bytes(content.getbuffer())
 
 
 def load_result(path: PathLike) -> Result:
