@@ -15,18 +15,21 @@ _PINNED_BYTES = 1 << 26
 def choose_device(name: str | torch.device) -> tuple[torch.device, str]:
     """The device, and a description that gives the reason if it is not a GPU."""
     wanted = str(name).strip().lower()
-    if wanted == "auto":
+    if is_auto := wanted == "auto":
         if not torch.cuda.is_available():
             return CPU, f"CPU ({_why_no_cuda()})"
         wanted = "cuda"
     try:
         probe = torch.zeros(1, device=wanted)
-        probe.item()
-    except (RuntimeError, AssertionError, ImportError) as error:
+        # Memory can be had even on a GPU for which this torch has no kernels.
+        (probe + 1).item()
+    except (RuntimeError, AssertionError, ImportError, torch.cuda.DeferredCudaCallError) as error:
         if wanted.startswith("cuda") and is_out_of_memory(error):
             return CPU, "CPU (the GPU has no free memory)"
         no_cuda = wanted.startswith("cuda") and not torch.cuda.is_available()
-        reason = _why_no_cuda() if no_cuda else str(error).splitlines()[0][:120]
+        reason = _why_no_cuda() if no_cuda else str(error).partition("\n")[0][:120]
+        if is_auto:
+            return CPU, f"CPU (torch {torch.__version__} cannot use the GPU: {reason})"
         raise InputError(
             f"The device '{name}' cannot be used: {reason}. Choose 'auto' or 'cpu'."
         ) from error
