@@ -74,6 +74,15 @@ def test_bad_runs(arguments, message):
         ttis.run(make_bag(50), **arguments)
 
 
+def test_a_fault_inside_a_model_is_not_blamed_on_the_encoder():
+    class Misshapen(OrderedModel):
+        def pool(self, features):
+            return self.project(features).mean(dim=0).view(4, 4)
+
+    with pytest.raises(RuntimeError, match="shape"):
+        ttis.run(make_bag(50), Misshapen())
+
+
 def test_patch_size_is_inferred_across_unrelated_grids():
     grid = np.stack(np.meshgrid(range(4), range(4)), axis=-1).reshape(-1, 2) * 256
     coords = np.concatenate([grid + np.array([37, 91]), grid + np.array([1100, 1530])])

@@ -48,7 +48,7 @@ class Inference:
         self._features = features
         self._dtype = next((p.dtype for p in self._model.parameters()), features.dtype)
         self._encoded: tuple[Tensor, Tensor] | None = None
-        with self._evaluating():
+        with self._evaluating(), self._checking_width():
             if isinstance(self._model, PatchwiseModel):
                 self._encoded = self._model.encode_in_blocks(features.to(self._dtype))
                 pooled = self._model.explain(*self._encoded)
@@ -91,16 +91,28 @@ class Inference:
         try:
             with torch.no_grad():
                 yield
-        except RuntimeError as error:
-            if is_out_of_memory(error) or "shape" not in str(error):
-                raise
-            raise InputError(
-                f"{self.info.name} cannot take {self._features.shape[1]} features per patch: "
-                f"{error}. Use embeddings from the encoder that the model was trained on."
-            ) from error
         finally:
             for module in training:
                 module.training = True
+
+    @contextmanager
+    def _checking_width(self) -> Iterator[None]:
+        """A custom model states no width, but a failure is explained if no layer has this one."""
+        try:
+            yield
+        except RuntimeError as error:
+            width = self._features.shape[1]
+            layers = [
+                layer for layer in self._model.modules() if isinstance(layer, torch.nn.Linear)
+            ]
+            taken = {weight.shape[1] for weight in self._model.parameters() if weight.ndim > 1}
+            if is_out_of_memory(error) or not layers or width in taken:
+                raise
+            raise InputError(
+                f"{self.info.name} cannot take {width} features per patch: its first linear layer "
+                f"takes {layers[0].in_features}, and it failed with: {error}. Use embeddings from "
+                "the encoder that the model was trained on."
+            ) from error
 
     def _class_names(self) -> tuple[str, ...]:
         count = len(self.baseline)
@@ -134,8 +146,9 @@ class Inference:
         array = values.cpu().to(torch.promote_types(values.dtype, torch.float32)).numpy().copy()
         if not np.isfinite(array).all():
             raise InputError(
-                f"{self.info.name} gave non-finite {what} on these embeddings. Check that they "
-                "come from the encoder that the model was trained on."
+                f"{self.info.name} gave non-finite {what} in {self._dtype}, on embeddings that "
+                f"reach ±{self._features.abs().max():.3g}. Check its weights, and that it was "
+                "trained on such embeddings."
             )
         return array
 
