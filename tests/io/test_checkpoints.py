@@ -124,6 +124,12 @@ def test_other_position_encodings_of_rrtmil_are_refused(shape, found, refusal):
         ("feature.0 online_encoder.norm predictor", "MHIM"),
         ("feature.0 pos_layer.proj layer1.norm", "MHIM's TransMIL"),
         ("fc.0 classifier", "CLAM's MIL baseline"),
+        ("attention_net.module.0 rho.0 classifier", "a survival model"),
+        ("attention_net.0 rho.0 fc_omic.0 classifier_mm", "a survival model"),
+        ("phi.0 rho.0 classifier", "a survival model"),
+        ("fc.0 path_attention_head.attention_c path_rho.0 classifier", "a survival model"),
+        ("attention_net.0 classifier", "PORPOISE's survival model"),
+        ("attention_net.0 classifier site_classifier", "TOAD"),
         ("conv1 bn1", "(conv1.weight, bn1.weight) match no known model"),
     ],
 )

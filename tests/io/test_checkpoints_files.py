@@ -205,6 +205,25 @@ def test_another_kind_of_file_is_named(found, load):
         load(NO_CHECKPOINTS[found])
 
 
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"classifiers.weight": STATE["classifiers.weight"].to_sparse()},
+        {"classifiers.weight": STATE["classifiers.weight"].to(torch.float8_e4m3fn)},
+        {"classifiers._packed_params._packed_params": (torch.ones(1), torch.ones(1))},
+    ],
+    ids=["sparse", "float8", "quantised"],
+)
+def test_a_tensor_that_is_there_is_not_called_missing(change, load):
+    with pytest.raises(InputError, match=r"classifiers\S* is quantised, sparse or of a rare type"):
+        load(saved_bytes(STATE | change))
+
+
+def test_an_intact_archive_is_not_called_damaged(load):
+    with pytest.raises(InputError, match="whole, but not supported"):
+        load(NO_CHECKPOINTS["a zip archive that torch.save did not write"])
+
+
 def test_a_missing_file_or_a_folder(tmp_path):
     with pytest.raises(InputError, match=r"absent\.pt does not exist"):
         load_model(tmp_path / "absent.pt")

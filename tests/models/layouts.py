@@ -50,15 +50,15 @@ def gated(prefix=""):
     return f"{prefix}attention_a.0", f"{prefix}attention_b.0", f"{prefix}attention_c"
 
 
-def abmil(embed, attention, classifier, classes=3, bias=True, att_act="tanh", **attention_sizes):
+def abmil(embed, attention, classifier, classes=3, bias=True, act="relu", att_act="tanh", **sizes):
     shapes, width = {}, WIDTH
     for name in embed:
         shapes |= layer(name, HIDDEN, width, bias=bias)
         width = HIDDEN
-    shapes |= attention_layers(attention, width, bias=bias, **attention_sizes)
+    shapes |= attention_layers(attention, width, bias=bias, **sizes)
     shapes |= layer(classifier, classes, width, bias=bias)
     names = {"embed": embed, "attention": attention, "classifier": classifier}
-    return Layout("ABMIL", shapes, partial(reference.abmil, **names, att_act=att_act))
+    return Layout("ABMIL", shapes, partial(reference.abmil, **names, act=act, att_act=att_act))
 
 
 def without(layout, *keys):
@@ -182,9 +182,9 @@ LAYOUTS = {
         abmil(["feature.0"], gated(), "classifier.0", att_act="relu", width=128),
         *(f"{name}.bias" for name in gated()),
     ),
-    "mhim_plain": abmil(["feature.0"], PLAIN, "classifier"),
-    "mhim_gated": abmil(["feature.0"], gated(), "classifier.0"),
-    "mhim_no_bias": abmil(["feature.0"], gated(), "classifier.0", bias=False),
+    "mhim_plain": abmil(["feature.0"], PLAIN, "classifier", act="gelu"),
+    "mhim_gated": abmil(["feature.0"], gated(), "classifier.0", act="gelu"),
+    "mhim_no_bias": abmil(["feature.0"], gated(), "classifier.0", bias=False, act="gelu"),
     "mil_lab": MIL_LAB,
     "mil_lab_deep_plain": abmil(
         ["patch_embed.0", "patch_embed.3"], ungated("global_attn", 3), "classifier"

@@ -36,6 +36,7 @@ def test_layout(name, tmp_path, device):
     ("name", "options"),
     [
         ("rrt_plain", {"act": "gelu"}),
+        ("mhim_plain", {"act": "relu"}),
         ("rrt_gated", {"att_act": "tanh"}),
         ("torchmil", {"att_act": "gelu"}),
         ("clam_sb", {"act": "gelu"}),

@@ -11,7 +11,7 @@ CASES = {
     "abmil_ilse": ("ABMIL", {}),
     "abmil_ilse_gated": ("ABMIL", {}),
     "abmil_rrt": ("ABMIL", {}),
-    "abmil_mhim_gated": ("ABMIL", {}),
+    "abmil_mhim_gated": ("ABMIL", {"act": "relu"}),
     "abmil_millab": ("ABMIL", {}),
     "abmil_trident": ("ABMIL (TRIDENT)", {}),
     "clam_sb": ("CLAM-SB", {}),

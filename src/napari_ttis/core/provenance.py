@@ -8,6 +8,11 @@ from napari_ttis.core.errors import InputError
 
 OptionValue = str | int | float | bool
 
+HEAD = "head"
+"""The option that every built-in model takes: how its outputs become probabilities."""
+SOFTMAX, SIGMOID = "softmax", "sigmoid"
+"""The usual heads, of several outputs and of one. They are in use where `head` is absent."""
+
 
 @dataclass(frozen=True)
 class Source:
@@ -61,8 +66,12 @@ class ModelInfo:
         return (
             other is not None
             and same_content(self.source, other.source)
-            and self.options == other.options
+            and self._deciding_options == other._deciding_options
         )
+
+    @property
+    def _deciding_options(self) -> set[tuple[str, OptionValue]]:
+        return self.options.items() - {(HEAD, SOFTMAX), (HEAD, SIGMOID)}
 
     def check_width(self, width: int, bag_name: str) -> None:
         if self.input_width not in (None, width):

@@ -7,7 +7,7 @@ from typing import Any, Self
 from torch import Tensor
 
 from napari_ttis.core.errors import InputError
-from napari_ttis.core.provenance import OptionValue
+from napari_ttis.core.provenance import HEAD, OptionValue
 from napari_ttis.io.layouts.blueprint import Blueprint
 from napari_ttis.models.abmil import ABMIL
 from napari_ttis.models.base import LARGEST_OPTION, MilModel
@@ -58,17 +58,17 @@ class Description:
             },
             options=info.options,
             assumed=list(info.assumed),
-            class_names=list(model.class_names),
+            class_names=list(model.output_names),
             encoder=info.encoder,
         )
 
     @classmethod
-    def from_metadata(cls, metadata: dict[str, str]) -> Self | None:
+    def from_metadata(cls, metadata: dict[Any, Any]) -> Self | None:
         """Give None for a file that other software wrote."""
         if METADATA_KEY not in metadata:
             return None
         try:
-            fields = json.loads(metadata[METADATA_KEY])
+            fields = metadata[METADATA_KEY]
             if (version := fields["version"]) > FORMAT_VERSION:
                 raise InputError(
                     f"It has format version {version}, and this napari-ttis reads up to version "
@@ -98,13 +98,15 @@ class Description:
                 f"Its architecture, {self.architecture}, is none of {', '.join(ARCHITECTURES)}. "
                 + _UPGRADE
             )
-        arguments = self.arguments | self.options
+        options = {name: value for name, value in self.options.items() if name != HEAD}
+        arguments = self.arguments | options
         # Building a billion layers would hang before the tensors could disagree.
         largest = max([LARGEST_OPTION, *(max(t.shape, default=0) for t in tensors.values())])
         for name, value in arguments.items():
             if isinstance(value, int) and not 0 <= value <= largest:
                 raise _damaged(f"{name} is {value}")
-        return Blueprint(ARCHITECTURES[self.architecture], arguments, tuple(self.options))
+        model_class = ARCHITECTURES[self.architecture]
+        return Blueprint(model_class, arguments, tuple(options), expects_one_logit=True)
 
 
 def _damaged(fault: str) -> InputError:

@@ -1,6 +1,7 @@
 """Load a trained MIL model from the file that its training run wrote, and save one of ours."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,13 +10,15 @@ import torch
 from torch import Tensor
 
 from napari_ttis.core.errors import InputError
-from napari_ttis.core.provenance import OptionValue
+from napari_ttis.core.provenance import HEAD, SIGMOID, OptionValue
 from napari_ttis.io.checkpoint_format import ARCHITECTURES, Description
 from napari_ttis.io.files import PathLike, existing_file, source_of, written_atomically
 from napari_ttis.io.layouts import recognise
 from napari_ttis.io.layouts.blueprint import ADVICE, Blueprint, some_of
+from napari_ttis.io.training_settings import MULTI_LABEL, Task, TrainingSettings
 from napari_ttis.io.weight_files import read_weights
 from napari_ttis.models.base import MilModel, check_option, option_text
+from napari_ttis.models.heads import NO_CLASSIFIERS, chosen_head, label_classes, label_of
 
 
 def load_model(
@@ -32,10 +35,12 @@ def load_model(
         A torch or safetensors file of ABMIL, CLAM, TransMIL, WiKG, S4MIL or R²T-MIL.
     class_names
         The classes in the order of the logits; two for a single logit, the positive one last.
-        By default those in the file, or else "Class 0", "Class 1", …
+        For a multi-label model, its labels. By default those in the file, or else "Class 0",
+        "Class 1", …
     options
         Settings of the training run that the weights cannot reveal, such as
-        ``{"da_act": "tanh"}``. Values may be text. See docs/models.md.
+        ``{"da_act": "tanh"}``, or ``{"head": "sigmoid:2"}`` to explain output 2 of a multi-label
+        model. Values may be text. See docs/models.md.
 
     Returns
     -------
@@ -45,7 +50,7 @@ def load_model(
     Raises
     ------
     InputError
-        If the file is not wholly a supported model, or the names or options do not fit it.
+        If the file is not wholly a supported classifier, or the names or options do not fit it.
     """
     file = existing_file(path, "a trained model")
     try:
@@ -62,7 +67,7 @@ def save_model(model: MilModel, path: PathLike) -> None:
             f"Cannot write {file}: {type(model).__name__} is not a built-in architecture. "
             "Save a custom model with torch, and load it with its own code."
         )
-    _checked_names(model.class_names, model)
+    _checked_names(_as_names(model.output_names), model)
     tensors = {key: tensor.cpu().contiguous() for key, tensor in model.state_dict().items()}
     with written_atomically(file) as scratch:
         scratch.write_bytes(safetensors.torch.save(tensors, Description.of(model).to_metadata()))
@@ -72,32 +77,83 @@ def _load(
     file: Path, class_names: Iterable[str] | None, stated: Mapping[str, OptionValue]
 ) -> MilModel:
     tensors, metadata = read_weights(file)
-    saved = Description.from_metadata(metadata)
-    blueprint = recognise(tensors) if saved is None else saved.blueprint(tensors)
+    if (saved := Description.from_metadata(metadata)) is not None:
+        blueprint, task = saved.blueprint(tensors), None
+        own_names: Iterable[str] | None = saved.class_names
+        known = {name: value for name, value in saved.options.items() if name not in saved.assumed}
+    else:
+        settings = TrainingSettings(metadata, file)
+        task = _classification_task(settings.task(), is_head_stated=HEAD in stated)
+        blueprint = _with_recorded_options(recognise(tensors), settings)
+        own_names, known = settings.class_names(blueprint.arguments["n_classes"]), {}
     chosen = _converted_options(stated, blueprint)
     model = _without_weights(blueprint, chosen)
     model.load_state_dict(_matching_tensors(model, blueprint, tensors), assign=True)
 
-    if class_names is None:
-        class_names = model.class_names if saved is None else saved.class_names
     in_use = {name: model.arguments[name] for name in blueprint.options}
-    assumed = {
-        name: value
-        for name, value in in_use.items()
-        if name not in chosen and (saved is None or name in saved.assumed)
-    }
+    head = stated.get(HEAD, saved.options.get(HEAD) if saved else _doubtful_head(task, blueprint))
+    own_names = model.class_names if own_names is None else own_names
+    if (head := _apply_head(model, head, class_names, own_names)) is not None:
+        in_use[HEAD] = head
+    assumed = {name: value for name, value in in_use.items() if name not in {*stated, *known}}
     choices = model.info.option_choices
     model.info = replace(
         model.info,
-        class_names=_checked_names(class_names, model),
         options=in_use,
         option_choices={name: choices[name] for name in in_use if name in choices},
         assumed=tuple(assumed),
         encoder=None if saved is None else saved.encoder,
-        notes=(_assumption_note(assumed),) if assumed else (),
+        notes=tuple(_assumption_notes(assumed)),
         source=source_of(file),
     )
     return model.eval()
+
+
+def _classification_task(task: Task | None, *, is_head_stated: bool) -> Task | None:
+    """Refuse other tasks. The user's word outweighs a mere sign of one."""
+    if task and task.kind in NO_CLASSIFIERS and (task.is_certain or not is_head_stated):
+        remedy = "" if task.is_certain else " If this is one, state the option head."
+        raise InputError(
+            f"It is {NO_CLASSIFIERS[task.kind]}: {task.evidence}. "
+            f"TTIS explains classifiers only.{remedy}"
+        )
+    return task
+
+
+def _with_recorded_options(blueprint: Blueprint, settings: TrainingSettings) -> Blueprint:
+    """They still count as assumed, since a script need not pass every argument to its model."""
+    for name in blueprint.options:
+        if (value := settings.value(name)) is not None:
+            with suppress(InputError):
+                recorded = _converted_options({name: value}, blueprint)
+                blueprint = replace(blueprint, arguments=blueprint.arguments | recorded)
+    return blueprint
+
+
+def _doubtful_head(task: Task | None, blueprint: Blueprint) -> str | None:
+    """The head to assume aloud, where there is a reason to doubt that it is the usual one."""
+    if blueprint.arguments["n_classes"] == 1:
+        return None if task or blueprint.expects_one_logit else SIGMOID
+    return f"{SIGMOID}:0" if task and task.kind == MULTI_LABEL else None
+
+
+def _apply_head(
+    model: MilModel, typed: OptionValue | None, given: Iterable[str] | None, own: Iterable[str]
+) -> str | None:
+    """Name the classes, and narrow a multi-label model to one label. Give the head in use."""
+    own = _as_names(own)
+    names = own if given is None else _as_names(given)
+    # A result of one label hands back its two classes in place of all the labels.
+    is_one_label = bool(names) and names == label_classes(names[-1])
+    labels = own if is_one_label else names
+    head = None if typed is None else chosen_head(str(typed), labels, model.arguments["n_classes"])
+    if head is None or (index := label_of(head)) is None:
+        model.info = replace(model.info, class_names=_checked_names(names, model))
+        return head
+    if is_one_label and names[-1] not in own:
+        labels = (*own[:index], names[-1], *own[index + 1 :])
+    model.explain_label(_checked_names(labels, model), index)
+    return head
 
 
 def _without_weights(blueprint: Blueprint, options: Mapping[str, OptionValue]) -> MilModel:
@@ -127,11 +183,16 @@ def _converted_options(
             else:
                 converted[name] = int(text) if text.isdecimal() else text
             check_option(name, converted[name], choices)
+        elif name == HEAD:
+            continue  # it may name a label, so it waits for the names
         # Repeating what the weights already show, such as WiKG's pool=attn, does no harm.
         elif name not in default.arguments or text != option_text(default.arguments[name]):
             valid = ", ".join(blueprint.options)
-            advice = f"Its options are: {valid}." if valid else "It has no options; give none."
-            raise InputError(f"This {default.architecture} does not take {name}={text}. {advice}")
+            advice = f"Its options are: {valid}." if valid else "It has no options of its own."
+            raise InputError(
+                f"This {default.architecture} does not take {name}={text}. {advice} "
+                "Every model also takes head."
+            )
     return converted
 
 
@@ -175,9 +236,12 @@ def _as_weight(key: str, tensor: Tensor) -> Tensor:
     return weight
 
 
-def _checked_names(class_names: Iterable[str], model: MilModel) -> tuple[str, ...]:
+def _as_names(class_names: Iterable[str]) -> tuple[str, ...]:
     given = [class_names] if isinstance(class_names, str) else class_names
-    names = tuple(str(name).strip() for name in given)
+    return tuple(str(name).strip() for name in given)
+
+
+def _checked_names(names: tuple[str, ...], model: MilModel) -> tuple[str, ...]:
     count = max(2, model.arguments["n_classes"])
     if len(names) != count or len(set(names)) != count or not all(names):
         raise InputError(
@@ -187,8 +251,20 @@ def _checked_names(class_names: Iterable[str], model: MilModel) -> tuple[str, ..
     return names
 
 
-def _assumption_note(assumed: dict[str, OptionValue]) -> str:
-    if assumed == {"act": "relu"}:
-        return "ReLU activation assumed."
-    listed = ", ".join(f"{name}={option_text(value)}" for name, value in assumed.items())
-    return f"Model options assumed: {listed}."
+def _assumption_notes(assumed: dict[str, OptionValue]) -> Iterator[str]:
+    others = {name: value for name, value in assumed.items() if name != HEAD}
+    if others == {"act": "relu"}:
+        yield "ReLU activation assumed."
+    elif others:
+        listed = ", ".join(f"{name}={option_text(value)}" for name, value in others.items())
+        yield f"Model options assumed: {listed}."
+    if assumed.get(HEAD) == SIGMOID:
+        yield (
+            "The model's single output is assumed to be a classifier's logit (head=sigmoid). If it "
+            "is a survival risk or a regression, these probabilities mean nothing."
+        )
+    elif HEAD in assumed:
+        yield (
+            "The model has a sigmoid for each label, and the first is explained "
+            f"(head={assumed[HEAD]}). The option head chooses another."
+        )

@@ -13,10 +13,11 @@ import sys
 import zipfile
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -40,10 +41,14 @@ _STORAGE_TYPES = {
 
 
 class StandIn(dict[Any, Any]):
-    """Takes the place of any foreign class or function. It keeps items, and drops all else."""
+    """Takes the place of any foreign class or function. It records what it is given."""
+
+    arguments: tuple[Any, ...] = ()
+    state: Any = None
 
     def __init__(self, *args: object, **kwargs: object) -> None:
         super().__init__()
+        self.arguments = args
 
     def __call__(self, *args: object, **kwargs: object) -> "StandIn":
         return StandIn()
@@ -52,10 +57,33 @@ class StandIn(dict[Any, Any]):
         return id(self)
 
     def __setstate__(self, state: object) -> None:
-        """Drop the attributes of an object."""
+        self.state = state
 
     def extend(self, items: object) -> None:
         """Drop the items of a list."""
+
+
+def plain_value(value: Any) -> Any:
+    """The text, number, list or dict that a stand-in wraps, if any; otherwise the value itself."""
+    if isinstance(value, StandIn):
+        with suppress(AttributeError, LookupError, TypeError, ValueError):
+            match type(value).__name__, value.arguments, value.state:
+                case "scalar", (dtype, data), _:
+                    return _numpy_items(dtype, data)[0]
+                case "_reconstruct", _, (_, (_,), dtype, _, data):
+                    return data if isinstance(data, list) else _numpy_items(dtype, data)
+                case _, _, {"_content": wrapped} | {"_val": wrapped}:  # OmegaConf's nodes
+                    return wrapped
+                case _, (*_, str(member)), None:  # an enumeration's
+                    return member
+    return value
+
+
+def _numpy_items(dtype: StandIn, data: StandIn | bytes) -> list[Any]:
+    # Before protocol 3, bytes are pickled as a call that encodes text.
+    raw = data if isinstance(data, bytes) else data.arguments[0].encode("latin1")
+    code, byte_order = dtype.arguments[0], dtype.state[1]
+    return list(np.frombuffer(raw, np.dtype(byte_order + code)).tolist())
 
 
 class _Storage(NamedTuple):

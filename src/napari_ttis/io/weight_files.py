@@ -1,5 +1,8 @@
 """Find the named tensors in a checkpoint file, whatever wraps them."""
 
+import json
+import zipfile
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,36 +19,53 @@ _OTHER_FILES: dict[bytes | tuple[bytes, ...], str] = {
     (b"II*\0", b"II+\0", b"MM\0*", b"MM\0+"): "a TIFF image, such as a slide",
     (b"\x89PNG", b"\xff\xd8\xff"): "an image",
     b"version https://git-lfs": "a Git LFS pointer, whose content `git lfs pull` fetches",
+    b"\x1f\x8b": "a gzip archive, which has to be unpacked first",
     b"\x80": "a pickle that torch.save did not write",
 }
 _EXPECTED = "Choose the checkpoint that training saved (.pt, .pth, .ckpt or .safetensors)."
 
 
-def read_weights(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
-    """Give a file's state dict and, for safetensors, its metadata. Content decides, not suffix."""
+def read_weights(path: Path) -> tuple[dict[str, Tensor], dict[Any, Any]]:
+    """Give a file's state dict, and what is stored beside it. Content decides, not suffix."""
     try:
         with path.open("rb") as file:
             head = file.read(32)
         if is_torch_file(head):
             with open_torch_file(path) as saved:
                 state = _state_dict(saved.content)
-                return {key: saved.read(stored) for key, stored in state.items()}, {}
+                assert isinstance(saved.content, dict)
+                return {key: saved.read(stored) for key, stored in state.items()}, saved.content
         if head[8:10] == b'{"':
             with safe_open(path, framework="pt") as tensors:
-                keys = tensors.keys()
-                return {key: tensors.get_tensor(key) for key in keys}, tensors.metadata() or {}
+                keys, texts = tensors.keys(), tensors.metadata() or {}
+                metadata = {key: _decoded(text) for key, text in texts.items()}
+                return {key: tensors.get_tensor(key) for key in keys}, metadata
     except InputError:
         raise
     except PermissionError as error:
         raise InputError("Permission to read it was denied. Ask its owner for access.") from error
     except Exception as error:  # Unpickling damaged bytes can raise anything.
+        if _is_intact_archive(path):
+            raise InputError(f"It is whole, but not supported: {error}. {_EXPECTED}") from error
         raise InputError(
-            f"It is damaged, cut short or not a checkpoint ({error}). "
-            "Copy or download the checkpoint again."
+            f"It could not be read ({error}). If it was cut short, copy or download it again."
         ) from error
     kinds = (kind for magic, kind in _OTHER_FILES.items() if head.startswith(magic))
     found = next(kinds, "neither a torch nor a safetensors file") if head else "empty"
     raise InputError(f"It is {found}. {_EXPECTED}")
+
+
+def _decoded(text: str) -> object:
+    """safetensors stores only text, so writers put anything else as JSON."""
+    with suppress(ValueError):
+        return json.loads(text)
+    return text
+
+
+def _is_intact_archive(path: Path) -> bool:
+    with suppress(Exception), zipfile.ZipFile(path) as archive:
+        return archive.testzip() is None
+    return False
 
 
 def _state_dict(content: object) -> dict[str, StoredTensor]:
@@ -56,7 +76,15 @@ def _state_dict(content: object) -> dict[str, StoredTensor]:
         )
     candidates = _tensor_dicts(content, depth=3)
     if len(candidates) == 1:
-        return next(iter(candidates.values()))
+        (state,) = candidates.values()
+        if unreadable := [
+            key for key, value in state.items() if not isinstance(value, StoredTensor)
+        ]:
+            raise InputError(
+                f"The tensor {unreadable[0]} is quantised, sparse or of a rare type, which is not "
+                "supported. Save the weights as dense tensors of 16, 32 or 64 bits."
+            )
+        return state
     if candidates:
         found = f"several sets of weights ({', '.join(name[:-1] for name in candidates)})"
     elif isinstance(content, StandIn):
@@ -68,7 +96,13 @@ def _state_dict(content: object) -> dict[str, StoredTensor]:
     )
 
 
-def _tensor_dicts(content: Any, depth: int) -> dict[str, dict[str, StoredTensor]]:
+def _is_tensor(key: str, value: object) -> bool:
+    """Layers' tensors of the kinds that cannot be read count too, lest they pass for missing."""
+    is_rare = type(value).__name__.startswith("_rebuild_") or key.endswith("._packed_params")
+    return isinstance(value, StoredTensor) or (is_rare and "." in key)
+
+
+def _tensor_dicts(content: Any, depth: int) -> dict[str, dict[str, Any]]:
     """The dicts that could be the model's state, by the keys that lead to each."""
     if not isinstance(content, dict) or depth == 0:
         return {}
@@ -76,7 +110,7 @@ def _tensor_dicts(content: Any, depth: int) -> dict[str, dict[str, StoredTensor]
     items = {key: value for key, value in dict.items(content) if isinstance(key, str)}
     nested = {key: _tensor_dicts(value, depth - 1) for key, value in items.items()}
     usual = [key for key in _WRAPPER_KEYS if nested.get(key)]
-    tensors = {key: value for key, value in items.items() if isinstance(value, StoredTensor)}
+    tensors = {key: value for key, value in items.items() if _is_tensor(key, value)}
     found = {
         f"{key}.{rest}": state for key in usual[:1] or nested for rest, state in nested[key].items()
     }

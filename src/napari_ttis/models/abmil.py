@@ -89,7 +89,7 @@ class ABMIL(PatchwiseModel, MilModel):
         return weighted_means(hidden, attention)[0]
 
     def explain(self, hidden: Tensor, attention: Tensor) -> Pooled:
-        return attended(hidden, attention, self.classifier)
+        return attended(hidden, attention, self.classify)
 
     def classify(self, embedding: Tensor) -> Tensor:
-        return self.classifier(embedding)
+        return self.classifier(embedding)[..., self.outputs]

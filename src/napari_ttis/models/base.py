@@ -1,6 +1,7 @@
 """What the built-in models share."""
 
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from typing import Any, ClassVar
 
 from torch import Tensor, nn
@@ -8,6 +9,7 @@ from torch import Tensor, nn
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.protocol import Pooled
 from napari_ttis.core.provenance import ModelInfo, OptionValue
+from napari_ttis.models.heads import label_classes
 
 LARGEST_OPTION = 1024
 """No published setting comes near it, and far larger counts would exhaust memory."""
@@ -42,6 +44,9 @@ class MilModel(nn.Module, ABC):
         for name, choices in options.items():
             check_option(name, arguments[name], choices)
         self.arguments = arguments
+        self.outputs = slice(None)
+        """The outputs that are explained: all, or one label's."""
+        self._labels: tuple[str, ...] = ()
         class_count = max(2, arguments["n_classes"])
         self._default_names = tuple(f"Class {index}" for index in range(class_count))
         self.info = ModelInfo(
@@ -59,13 +64,23 @@ class MilModel(nn.Module, ABC):
         """The classes in the order of the logits. A single logit stands for two."""
         return self.info.class_names or self._default_names
 
+    @property
+    def output_names(self) -> tuple[str, ...]:
+        """What `load_model` takes as class names: the classes, or a multi-label model's labels."""
+        return self._labels or self.class_names
+
+    def explain_label(self, labels: tuple[str, ...], index: int) -> None:
+        """Become a classifier with a single logit, that of one of the labels."""
+        self.outputs, self._labels = slice(index, index + 1), labels
+        self.info = replace(self.info, class_names=label_classes(labels[index]))
+
     @abstractmethod
     def pool(self, features: Tensor) -> Pooled:
         """Pool (N, D) features, given in file order."""
 
     @abstractmethod
     def classify(self, embedding: Tensor) -> Tensor:
-        """Give (C,) logits."""
+        """Give the (C,) logits of `outputs`."""
 
     def forward(self, features: Tensor) -> Tensor:
         """Give the (C,) logits of a bag of (N, D) features."""

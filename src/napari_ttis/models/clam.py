@@ -59,17 +59,20 @@ class MultiBranchCLAM(PatchwiseModel, MilModel):
 
     def encode(self, features: Tensor) -> tuple[Tensor, Tensor]:
         hidden = self.embed(features)
-        return hidden, self.attention(hidden)
+        return hidden, self.attention(hidden)[:, self.outputs]
 
     def aggregate(self, hidden: Tensor, attention: Tensor) -> Tensor:
         return weighted_means(hidden, attention)
 
     def explain(self, hidden: Tensor, attention: Tensor) -> Pooled:
         embedding = self.aggregate(hidden, attention)
-        logits = torch.cat([classifier(hidden) for classifier in self.classifiers], dim=1)
+        logits = torch.cat([classifier(hidden) for classifier in self._explained()], dim=1)
         scores = attention[:, self.classify(embedding).argmax()]
         return Pooled(embedding, scores, logits, attention.softmax(dim=0) * logits)
 
     def classify(self, embedding: Tensor) -> Tensor:
-        pairs = zip(self.classifiers, embedding, strict=True)
+        pairs = zip(self._explained(), embedding, strict=True)
         return torch.cat([classifier(branch) for classifier, branch in pairs])
+
+    def _explained(self) -> list[nn.Module]:
+        return list(self.classifiers)[self.outputs]

@@ -1,6 +1,7 @@
 """Layers that several architectures use."""
 
 import math
+from collections.abc import Callable
 from typing import Final
 
 import torch
@@ -71,7 +72,7 @@ def weighted_means(hidden: Tensor, attention: Tensor) -> Tensor:
     return parts.sum(dim=0) + weights[:, whole:] @ hidden[whole:]
 
 
-def attended(hidden: Tensor, attention: Tensor, classifier: nn.Linear) -> Pooled:
+def attended(hidden: Tensor, attention: Tensor, classifier: Callable[[Tensor], Tensor]) -> Pooled:
     """Pool under (N, 1) attention logits. A linear classifier gives each patch an exact share."""
     logits = classifier(hidden)
     embedding = weighted_means(hidden, attention)[0]

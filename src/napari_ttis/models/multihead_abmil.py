@@ -66,11 +66,11 @@ class MultiHeadABMIL(PatchwiseModel, MilModel):
         )
 
     def classify(self, embedding: Tensor) -> Tensor:
-        return self.classifier(embedding)
+        return self.classifier(embedding)[..., self.outputs]
 
     def _logits_alone(self, hidden: Tensor) -> Tensor:
         if self.condense is not None:
             # Every head pools a lone patch to the same vector, so the heads' weights add up.
             weight = self.condense.weight.unflatten(1, (len(self.heads), -1)).sum(dim=1)
             hidden = functional.linear(hidden, weight, self.condense.bias)
-        return self.classifier(self.refine(hidden))
+        return self.classify(self.refine(hidden))

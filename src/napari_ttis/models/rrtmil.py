@@ -113,10 +113,10 @@ class RRTMIL(MilModel):
         tokens = self.across(tokens)
         tokens = self.norm(tokens + embedded if self.all_shortcut else tokens)
         attention = pooling_span.map_rows(self.attention, tokens)
-        return attended(tokens, attention, self.classifier)
+        return attended(tokens, attention, self.classify)
 
     def classify(self, embedding: Tensor) -> Tensor:
-        return self.classifier(embedding)
+        return self.classifier(embedding)[..., self.outputs]
 
 
 class _WithinRegions(nn.Module):

@@ -54,12 +54,12 @@ class S4MIL(MilModel):
         embedding_span, state_span, mixing_span = Span().split(1, 1, 1)
         tokens = embedding_span.map_rows(lambda block: self.norm(self.embed(block)), features)
         tokens = mixing_span.map_rows(self._mixed, self.state_space(tokens, state_span))
-        embedding, patch_logits = tokens.amax(dim=0), self.classifier(tokens)
+        embedding, patch_logits = tokens.amax(dim=0), self.classify(tokens)
         scores = predicted_column(patch_logits, self.classify(embedding))
         return Pooled(embedding, scores, patch_logits)
 
     def classify(self, embedding: Tensor) -> Tensor:
-        return self.classifier(embedding)
+        return self.classifier(embedding)[..., self.outputs]
 
     def _mixed(self, tokens: Tensor) -> Tensor:
         # As a matrix product, since cuDNN would round the convolution to TF32.

@@ -101,11 +101,11 @@ class TransMIL(MilModel):
                 tokens = torch.cat([tokens[:1], self.position(tokens[1:])])
         patches = slice(1, count + 1)
         return Pooled(
-            self.norm(tokens[0]), attention[patches], self.classifier(self.norm(tokens[patches]))
+            self.norm(tokens[0]), attention[patches], self.classify(self.norm(tokens[patches]))
         )
 
     def classify(self, embedding: Tensor) -> Tensor:
-        return self.classifier(embedding)
+        return self.classifier(embedding)[..., self.outputs]
 
 
 class _PositionEncoding(nn.Module):

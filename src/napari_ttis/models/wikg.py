@@ -83,7 +83,7 @@ class WiKG(MilModel):
 
     def pool(self, features: Tensor) -> Pooled:
         nodes = self.dropout(self._nodes(features))
-        patch_logits = self.classifier(self.norm(nodes))
+        patch_logits = self.classify(self.norm(nodes))
         if self.readout == "attn":
             attention = self.attention(nodes)
             mean = weighted_means(nodes, attention)[0]
@@ -99,7 +99,7 @@ class WiKG(MilModel):
         return Pooled(embedding, scores, patch_logits)
 
     def classify(self, embedding: Tensor) -> Tensor:
-        return self.classifier(embedding)
+        return self.classifier(embedding)[..., self.outputs]
 
     def _nodes(self, features: Tensor) -> Tensor:
         count, width = len(features), self.embed.out_features
@@ -133,8 +133,8 @@ class WiKG(MilModel):
     def _varying_logits(self, nodes: Tensor, mean: Tensor) -> Tensor:
         """(N, C) values that average, as the nodes do to `mean`, to the logits less `_bias`."""
         spread = (mean.var(correction=0) + self.norm.eps).sqrt()
-        weight = self.classifier.weight * self.norm.weight / spread
+        weight = self.classifier.weight[self.outputs] * self.norm.weight / spread
         return (nodes - nodes.mean(dim=1, keepdim=True)) @ weight.T
 
     def _bias(self) -> Tensor:
-        return self.classifier(self.norm.bias)
+        return self.classify(self.norm.bias)

@@ -8,7 +8,9 @@ from torch import Tensor
 from napari_ttis.core.errors import InputError
 from napari_ttis.io.layouts import attention_pooling, patch_mixing
 from napari_ttis.io.layouts.blueprint import Blueprint, Keys, some_of
+from napari_ttis.models.heads import NO_CLASSIFIERS, SURVIVAL
 
+_SURVIVAL = NO_CLASSIFIERS[SURVIVAL]
 _SUPPORTED = (
     "ABMIL, CLAM, TransMIL, WiKG, S4MIL and R²T-MIL load as their authors' code saves them. "
     'For another model, see "Bring your own model" in docs/models.md.'
@@ -16,6 +18,14 @@ _SUPPORTED = (
 
 # Both tables go by telltale layers. Some of these share layers with a layout that does load.
 _REFUSED: dict[tuple[str, ...], str] = {
+    ("attention_net", "rho"): f"{_SURVIVAL} (the AMIL of Patch-GCN, MCAT or PORPOISE)",
+    ("phi", "rho", "classifier"): f"{_SURVIVAL} (the Deep Sets of Patch-GCN, MCAT or PORPOISE)",
+    ("path_attention_head", "path_rho"): f"{_SURVIVAL} (Patch-GCN or MCAT)",
+    ("attention_net", "site_classifier"): "a TOAD model, which is not supported",
+    ("attention_net", "classifier"): (
+        "CLAM's attention under another head, as in PORPOISE's survival model, which is not "
+        "supported"
+    ),
     ("i_classifier", "b_classifier"): "a DSMIL model, which is not supported",
     ("patch_embed", "W_head"): "MIL-Lab's WiKG, whose maths differs from the original's",
     ("patch_embed", "encoder.layer1"): "MIL-Lab's RRT, which is another architecture than R²T-MIL",

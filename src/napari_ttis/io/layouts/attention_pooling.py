@@ -19,7 +19,7 @@ def ilse(keys: Keys) -> Blueprint:
         attention = _attention("attention.0", "attention.2")
     blueprint = _abmil(keys, ["feature_extractor_part2.0"], attention, "classifier.0")
     # The convolutions read MNIST digits. Patch embeddings enter after them.
-    return replace(blueprint, unused=("feature_extractor_part1",))
+    return replace(blueprint, unused=("feature_extractor_part1",), expects_one_logit=True)
 
 
 def rrt_or_mhim(keys: Keys) -> Blueprint:
@@ -35,7 +35,9 @@ def rrt_or_mhim(keys: Keys) -> Blueprint:
         # RRT's gated model has MHIM's keys, but by default ReLU where MHIM has tanh.
         arguments = blueprint.arguments | {"att_act": "relu"}
         return replace(blueprint, arguments=arguments, options=("att_act",))
-    return replace(blueprint, options=("act",))
+    # Both configurations that MHIM-MIL trains with set GELU. RRT-MIL's plain model keeps ReLU.
+    act = "gelu" if gated or classifier == "classifier" else "relu"
+    return replace(blueprint, arguments=blueprint.arguments | {"act": act}, options=("act",))
 
 
 def mil_lab(keys: Keys) -> Blueprint:
@@ -55,6 +57,7 @@ def torchmil(keys: Keys) -> Blueprint:
         model_class=SingleBranchCLAM if "inst_classifiers" in keys else ABMIL,
         options=("att_act",),
         unused=("inst_classifiers",),
+        expects_one_logit=True,
     )
 
 
@@ -99,7 +102,7 @@ def trident(keys: Keys) -> Blueprint:
         "classifier_width": keys.outputs("classifier.0"),
         "gated": f"{pooler}.gating_layers" in keys,
     }
-    return Blueprint(MultiHeadABMIL, arguments, names=names)
+    return Blueprint(MultiHeadABMIL, arguments, names=names, expects_one_logit=True)
 
 
 def _abmil(

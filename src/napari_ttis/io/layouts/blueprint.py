@@ -10,7 +10,7 @@ from torch import Tensor
 from napari_ttis.core.errors import InputError
 from napari_ttis.models.base import MilModel
 
-ADVICE = "Check that it is the whole checkpoint of an unmodified model, or see docs/models.md."
+ADVICE = 'This layout is not supported: see "What loads" in docs/models.md.'
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,8 @@ class Blueprint:
     """Layers of the file that play no part in a prediction."""
     prefix: str = ""
     """What wrappers, such as Lightning's or DataParallel, put before the file's names."""
+    expects_one_logit: bool = False
+    """Whether the code base trains classifiers with a single output. Most need one a class."""
 
     def key_in_file(self, our_key: str) -> str:
         layer, dot, tensor = our_key.rpartition(".")

@@ -1,0 +1,154 @@
+"""What other software's checkpoints say of their training: task, class names and options."""
+
+import ast
+import json
+import re
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from napari_ttis.io.torch_files import StandIn, plain_value
+from napari_ttis.models.heads import REGRESSION, SURVIVAL
+
+MULTI_LABEL, CLASSIFICATION = "multilabel", "classification"
+
+# Keys and values are compared in lower case, without punctuation.
+_TASK_KEYS = ("task", "tasktype", "problemtype")
+_TASKS = {
+    MULTI_LABEL: ".*multilabel.*",
+    CLASSIFICATION: ".*classification.*|binary|multiclass",
+    SURVIVAL: ".*survival.*|surv|cox|timetoevent",
+    REGRESSION: ".*regression.*",
+}
+_LOSS_KEYS = ("loss", "bagloss", "baseloss", "lossfn", "lossfunction", "losstype", "criterion")
+_LOSSES = {
+    MULTI_LABEL: ".*(bce|binarycrossentropy|multilabel).*|asl",
+    SURVIVAL: ".*(surv|cox).*",
+    REGRESSION: "(torchnn)?(mse|mae|l1|smoothl1|huber|meansquarederror)(loss)?",
+}
+_CLASS_KEYS = (
+    *("categories", "classnames", "classes", "labelnames"),
+    *("id2label", "label2id", "labeldict", "labelmap", "classtoidx"),
+)
+# As in {"loss": {"name": "cox"}}, these stand for the key above them.
+_NAMING_KEYS = ("name", "type", "target", "classpath")
+_HUGGING_FACE_STEMS = ("model", "pytorch_model")
+_CLAM_STEM = re.compile(r"s_\d+_.*checkpoint")
+_LARGEST_FILE_BYTES = 1 << 20
+
+
+class Setting(NamedTuple):
+    key: str
+    value: Any
+    place: str
+    """Where it is written, for messages."""
+
+
+class Task(NamedTuple):
+    kind: str
+    evidence: str
+    is_certain: bool
+    """Whether the checkpoint itself names it, rather than a loss, a data set or a file nearby."""
+
+
+class TrainingSettings:
+    """The settings in a checkpoint, outermost first, then those in the files written beside it."""
+
+    def __init__(self, content: object, checkpoint: Path) -> None:
+        self._own = list(_settings(content, "the checkpoint"))
+        self._all = self._own + list(_settings_beside(checkpoint))
+
+    def task(self) -> Task | None:
+        named = next(self._tasks(_TASK_KEYS, _TASKS), None)
+        implied = next(self._tasks(_LOSS_KEYS, _LOSSES), None)
+        # A classifier may still have a sigmoid for each class.
+        if named and implied and (named.kind, implied.kind) == (CLASSIFICATION, MULTI_LABEL):
+            return implied
+        return named or implied
+
+    def class_names(self, outputs: int) -> tuple[str, ...] | None:
+        """The names in the order of the outputs, if all lists of a fitting length agree."""
+        lists = {_in_order(value) for key, value, _ in self._all if key in _CLASS_KEYS}
+        fitting = [
+            names
+            for names in lists
+            if len(set(names)) == len(names) == max(2, outputs)
+            and all(names)
+            and names[0] != "LABEL_0"  # Hugging Face's placeholder
+        ]
+        return fitting[0] if len(fitting) == 1 else None
+
+    def value(self, name: str) -> str | int | None:
+        """The value of a setting, if it has just one."""
+        wanted = _bare(name)
+        values = {s.value for s in self._all if s.key == wanted and isinstance(s.value, str | int)}
+        return values.pop() if len(values) == 1 else None
+
+    def _tasks(self, keys: tuple[str, ...], patterns: dict[str, str]) -> Iterator[Task]:
+        for index, (key, value, place) in enumerate(self._all):
+            text = type(value).__name__ if isinstance(value, StandIn) else value
+            if value is True and key in _TASKS:
+                key, text = _TASK_KEYS[0], key
+            if key in keys and isinstance(text, str):
+                for kind, pattern in patterns.items():
+                    if re.fullmatch(pattern, _bare(text)):
+                        is_certain = index < len(self._own) and _bare(text) == kind
+                        yield Task(kind, f"{place} has {key} = {text}", is_certain)
+
+
+def _bare(text: str) -> str:
+    return re.sub("[^a-z0-9]", "", text.lower())
+
+
+def _settings(content: object, place: str) -> Iterator[Setting]:
+    """Every named value, breadth first. Configuration objects can refer to one another."""
+    queue, seen = deque([("", plain_value(content))]), set()
+    while queue:
+        parent, group = queue.popleft()
+        if not isinstance(group, dict) or id(group) in seen:
+            continue
+        seen.add(id(group))
+        for name, stored in dict.items(group):
+            if isinstance(name, str):
+                key = parent if _bare(name) in _NAMING_KEYS else _bare(name)
+                queue.append((key, value := plain_value(stored)))
+                yield Setting(key, value, place)
+        # An object's attributes, as of argparse's Namespace.
+        if isinstance(group, StandIn):
+            queue.append((parent, group.state))
+
+
+def _settings_beside(checkpoint: Path) -> Iterator[Setting]:
+    # Beside a file of another name, config.json may describe another model. It can then raise a
+    # doubt about the task, but names no class.
+    for setting in _settings_in(checkpoint.with_name("config.json"), json.loads):
+        if checkpoint.stem in _HUGGING_FACE_STEMS or setting.key in _TASK_KEYS + _LOSS_KEYS:
+            yield setting
+    # CLAM and the code bases that grew from it print a dict there.
+    if _CLAM_STEM.fullmatch(checkpoint.stem):
+        for file in sorted(checkpoint.parent.glob("experiment_*.txt")):
+            yield from _settings_in(file, ast.literal_eval)
+
+
+def _settings_in(file: Path, parse: Callable[[str], object]) -> Iterator[Setting]:
+    with suppress(OSError, ValueError, SyntaxError, TypeError, RecursionError):
+        if file.is_file() and file.stat().st_size <= _LARGEST_FILE_BYTES:
+            yield from _settings(parse(file.read_text(encoding="utf-8-sig")), file.name)
+
+
+def _in_order(classes: object) -> tuple[str, ...]:
+    """From a list of names, or a dict from names to numbers or back. Otherwise empty."""
+    if isinstance(classes, dict):
+        pairs = [(_name(key), _name(value)) for key, value in dict.items(classes)]
+        numbers = [str(index) for index in range(len(pairs))]
+        for numbered in (dict(pairs), {number: name for name, number in pairs}):
+            if numbered.keys() == set(numbers):
+                return tuple(numbered[number] for number in numbers)
+    return tuple(map(_name, classes)) if isinstance(classes, list | tuple) else ()
+
+
+def _name(stored: object) -> str:
+    value = plain_value(stored)
+    return str(value).strip() if isinstance(value, str | int | float) else ""
