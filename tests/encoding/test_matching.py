@@ -1,6 +1,7 @@
 """Class vectors against stored features: projection, the aligned file, and what is warned of."""
 
 from dataclasses import replace
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ import napari_ttis as ttis
 from napari_ttis.analysis.aligned import with_aligned
 from napari_ttis.core.class_scores import class_similarity
 from napari_ttis.core.class_vectors import ClassVectors
+from napari_ttis.core.encoder_names import are_different, training_warning
 from napari_ttis.core.provenance import Source
 from napari_ttis.io.class_vectors import save_class_vectors
 from napari_ttis.overlay import palettes
@@ -140,3 +142,38 @@ def test_a_model_of_another_encoder_is_warned_of(trained_on, encoder, is_warned)
     model.info = replace(model.info, encoder=trained_on)
     notes = ttis.run(make_bag(40, encoder=encoder), model).notes
     assert any(f"trained on {trained_on} features" in note for note in notes) == is_warned
+
+
+def test_encoders_are_told_apart_however_each_tool_spells_them():
+    encoders = [
+        "uni_v1 uni hf-hub:MahmoodLab/uni@77ffbca1 mahmood-uni-02627079-0a1b2c3d mahmood-uni-model",
+        "uni_v2 uni2 uni2h MahmoodLab/UNI2-h",
+        "conch_v1 conch mahmood-conch STAMP-extract-1.1.1_mahmood-conch",
+        "conch_v15 conch1_5 conch_v1_5 conch_v1.5 mahmood-conch1_5 MahmoodLab/conchv1_5 titan",
+        "virchow virchow-full virchow_full paige-ai/Virchow",
+        "virchow2 paige-ai/Virchow2",
+        "gigapath prov-gigapath/prov-gigapath",
+        "gigapath-flash",
+        "midnight12k midnight kaiko-ai/midnight",
+        "openmidnight open-midnight SophontAI/OpenMidnight",
+        "ctranspath xiyuewang-ctranspath-7c998680",
+        "hoptimus0 h_optimus_0 optimus bioptimus/H-optimus-0",
+        "hoptimus1 h-optimus-1",
+        "phikon owkin/phikon",
+        "phikon_v2 phikonv2 owkin/phikon-v2",
+        "resnet50 resnet50_trunc timm/resnet50.tv_in1k",
+        "resnet50_256",
+        "microsoft/resnet-50",
+        "lunit-vits8 lunit-dino-s8 1aurent/vit_small_patch8_224.lunit_dino",
+        "kaiko-vits8 1aurent/vit_small_patch8_224.kaiko_ai_towards_large_pathology_fms",
+    ]
+    named = [(name, line) for line in encoders for name in line.split()]
+    for (one, first), (other, second) in combinations(named, 2):
+        assert are_different(one, other) == (first != second), (one, other)
+    assert not are_different("ctranspath", "chief-ctranspath")  # TRIDENT's is CHIEF's file
+    assert are_different("xiyuewang-ctranspath-7c998680", "chief-ctranspath")
+
+
+def test_a_name_that_is_not_known_is_not_said_to_be_another_encoder():
+    assert "Unless both names mean one encoder" in training_warning("uni_v1", "our_uni")
+    assert "Unless" not in training_warning("uni_v1", "uni2")

@@ -93,7 +93,7 @@ def _doubts(bag: Bag, guidance: ClassVectors, *, is_projected: bool) -> tuple[st
             "so their match may mean little.",
         )
     if bag.encoder is None and guidance.prompts:
-        how = ", before projection" * is_projected
+        how = ", before projection" if is_projected else ""
         return (
             f"The embeddings do not name their encoder, and are taken to be from "
             f"{guidance.encoder}{how}. If they are not, their match with the text may mean little.",
