@@ -73,7 +73,7 @@ def write_clip(folder, side=32):
     return folder
 
 
-def write_timm(folder, seed=0):
+def write_timm(folder, seed=0, **changes):
     import timm
 
     arguments = {"img_size": 32, "depth": 1, "embed_dim": 24}
@@ -81,9 +81,21 @@ def write_timm(folder, seed=0):
     model = timm.create_model("vit_tiny_patch16_224", num_classes=0, **arguments)
     folder.mkdir(exist_ok=True)
     save_file(model.state_dict(), folder / "model.safetensors")
-    preparation = {"input_size": [3, 32, 32], "mean": [0.6] * 3, "std": [0.2] * 3}
+    preparation = {"input_size": [3, 32, 32], "mean": [0.6] * 3, "std": [0.2] * 3} | changes
     config = {"architecture": "vit_tiny_patch16_224", "model_args": arguments, "num_classes": 0}
     (folder / "config.json").write_text(json.dumps(config | {"pretrained_cfg": preparation}))
+    return folder
+
+
+def write_vit(folder, processor):
+    """Saved without the pooler, which the library then draws at random at each load."""
+    import transformers
+
+    sizes = {"hidden_size": 24, "num_hidden_layers": 1, "intermediate_size": 8, "image_size": 32}
+    torch.manual_seed(0)
+    model = transformers.ViTModel(transformers.ViTConfig(**sizes), add_pooling_layer=False)
+    model.save_pretrained(folder)
+    processor.save_pretrained(folder)
     return folder
 
 

@@ -47,6 +47,7 @@ class Conch(torch.nn.Module):
         super().__init__()
         self.visual = torch.nn.ParameterDict({"proj_contrast": torch.randn(6, 6)})
         self.text = torch.nn.ParameterDict({"text_projection": torch.randn(9, 6)})
+        self.text_decoder = torch.nn.Linear(6, 6)
 
     def encode_image(self, images, proj_contrast=True, normalize=True):
         vector = pooled(images, 448) @ (
@@ -90,6 +91,7 @@ def install_conch(folder, monkeypatch):
         return fresh, None
 
     model = Conch()
+    del model.text_decoder  # as in the published weights
     torch.save(model.state_dict(), folder / "pytorch_model.bin")
     package = SimpleNamespace(create_model_from_pretrained=create, get_tokenizer=word_tokenizer)
     monkeypatch.setitem(sys.modules, "conch.open_clip_custom", package)
@@ -111,6 +113,7 @@ def test_stored_features_match_text_as_the_model_itself_does(
     result = ttis.run(ttis.read_bag(tmp_path / "a.h5"), guidance=guidance)
 
     encoder = loaded(name, tmp_path)
+    assert encoder.fingerprint == ours.loaded(None).fingerprint
     batch = np.stack([encoder.resized(opened.read(x, y, 64, 64)) for x, y in patches.coords])
     expected = in_text_space(encoder.normalised(batch)).detach().numpy() @ vectors.vectors.T
     np.testing.assert_allclose(result.class_similarity, expected, atol=2e-3)

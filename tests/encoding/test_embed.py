@@ -3,9 +3,11 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import CancelledError
+from types import SimpleNamespace
 
 import h5py
 import numpy as np
+import openslide
 import pytest
 import torch
 from PIL import Image
@@ -13,8 +15,17 @@ from typer.testing import CliRunner
 
 import napari_ttis as ttis
 from napari_ttis.cli import app
+from napari_ttis.encoding.embedding import _patch
 from napari_ttis.encoding.tiling import Tiling, find_tissue, patches_on
-from tests.encoding.encoders import embedder, loaded, needs_extra, tissue, write_slide, write_timm
+from tests.encoding.encoders import (
+    embedder,
+    loaded,
+    needs_extra,
+    tissue,
+    write_slide,
+    write_timm,
+    write_vit,
+)
 from tests.files import garble_text, write_embeddings
 
 pytestmark = needs_extra
@@ -49,9 +60,9 @@ def test_each_row_is_the_encoding_of_the_patch_at_its_position(tmp_path, tiny):
     assert (bag.patch_size, bag.encoder, bag.notes) == (128, "tiny", ())
 
     model = timm.create_model(f"local-dir:{tiny}", pretrained=True).eval()
+    transform = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
     for (x, y), row in zip(bag.coords, bag.features, strict=True):
-        crop = Image.fromarray(pixels[y : y + 128, x : x + 128]).reduce(2).resize((32, 32))
-        image = (torch.tensor(np.array(crop)).permute(2, 0, 1) / 255 - 0.6) / 0.2
+        image = transform(Image.fromarray(pixels[y : y + 128, x : x + 128]).reduce(2))
         np.testing.assert_allclose(row, model(image[None])[0].detach(), atol=1e-4)
     with h5py.File(tmp_path / "out/a.1.h5") as h5:
         assert h5["coords"].dtype == np.int64
@@ -107,6 +118,70 @@ def test_rows_of_other_weights_are_not_resumed(tmp_path, slide):
     with pytest.raises(CancelledError):
         embedder(model).embed(*job(slide), path, cancel_after(0.5))
     assert embedder(write_timm(model, seed=1)).embed(*job(slide), path) == 24
+    assert not list(tmp_path.glob(".*.rows"))
+
+
+def test_unused_random_parameters_do_not_keep_a_run_from_resuming(tmp_path, slide):
+    import transformers
+
+    model = write_vit(tmp_path / "model", transformers.ViTImageProcessor(size=32))
+    with pytest.raises(CancelledError):
+        embedder(model).embed(*job(slide), tmp_path / "a.h5", cancel_after(0.5))
+    assert embedder(model).embed(*job(slide), tmp_path / "a.h5") == 8
+
+
+def test_patches_that_a_model_cannot_take_are_refused(tmp_path, slide):
+    import transformers
+
+    model = write_vit(tmp_path / "model", transformers.ViTImageProcessor(do_resize=False))
+    with pytest.raises(ttis.InputError, match="model cannot encode these patches"):
+        embedder(model).embed(*job(slide), tmp_path / "a.h5")
+    assert embedder(model).embed(*job(slide, 32), tmp_path / "a.h5") > 0
+
+
+def test_one_changed_byte_makes_large_weights_another_encoder(tmp_path):
+    with (file := tmp_path / "model.safetensors").open("wb") as weights:
+        weights.truncate(40 << 20)
+        before = embedder("uni", file).identity
+        weights.seek(3 << 19)
+        weights.write(b"1")
+    assert embedder("uni", file).identity != before
+
+
+@pytest.mark.parametrize("footprint", [64, 128])
+def test_what_lies_beyond_the_slide_is_black_as_in_openslide(tmp_path, footprint):
+    pixels = tissue()[:229, :243]
+    path = write_slide(tmp_path / "a.tiff", pixels, mpp=32 / footprint)
+    slide, patches = job(path)
+    assert (patches.coords.max(axis=0) + footprint > slide.size).all()
+    reference = openslide.OpenSlide(path)
+    for row, corner in enumerate(patches.coords.tolist()):
+        expected = reference.read_region(corner, 0, (footprint,) * 2).convert("RGB")
+        found = _patch(SimpleNamespace(resized=np.asarray), slide, patches, row)
+        np.testing.assert_allclose(found, expected.reduce(footprint // 64), atol=1)
+
+
+@pytest.mark.parametrize("fault", [None, "uncropped", "white edge", "name"])
+def test_an_earlier_versions_file_is_kept_only_if_it_is_still_right(tmp_path, tiny, fault):
+    pixels, path = tissue()[:300, :420], tmp_path / "a.h5"
+    slide, patches = job(write_slide(tmp_path / "a.tiff", pixels))
+    white = np.pad(pixels, [(0, 64), (0, 64), (0, 0)], constant_values=255)
+    seen = (
+        ttis.open_slide(write_slide(tmp_path / "b.tiff", white)) if fault == "white edge" else slide
+    )
+    model = write_timm(tmp_path / tiny.name, crop_pct=1.0) if fault == "uncropped" else tiny
+    embedder(model).embed(seen, patches, path)
+    with h5py.File(path, "r+") as h5:
+        h5["features"].attrs.update(recipe="0" * 32, encoder="other" if fault == "name" else "tiny")
+    before = path.read_bytes()
+    if fault is None:
+        assert embedder(tiny).embed(slide, patches, path) == 0
+    else:
+        reason = "another slide, tiling or encoder" if fault == "name" else "earlier version"
+        with pytest.raises(ttis.InputError, match=f"{reason}.*--overwrite"):
+            embedder(tiny).embed(slide, patches, path)
+    assert path.read_bytes() == before
+    assert len(ttis.read_bag(path)) == len(patches)
 
 
 def test_reading_runs_ahead_of_the_encoder_but_not_far(tmp_path, tiny):

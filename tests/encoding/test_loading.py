@@ -7,12 +7,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 from safetensors.torch import load_file, save_file
 
 import napari_ttis as ttis
 from napari_ttis.encoding.choice import Choice
 from napari_ttis.encoding.presets import PRESETS
-from tests.encoding.encoders import loaded, needs_extra, tissue, write_clip
+from tests.encoding.encoders import loaded, needs_extra, tissue, write_clip, write_timm, write_vit
 
 pytestmark = needs_extra
 PATCH = tissue(2, 2)
@@ -23,7 +24,6 @@ def features(encoder):
 
 
 def prepared(mean, deviation, interpolation="BILINEAR", side=224):
-    from PIL import Image
     from torchvision import transforms
 
     resize = transforms.Resize(side, transforms.InterpolationMode[interpolation])
@@ -82,15 +82,71 @@ def test_a_gated_preset_cut_to_one_block_reads_out_as_published(
     np.testing.assert_allclose(features(loaded(name, tmp_path)), expected, atol=2e-5)
 
 
-def test_clams_resnet_is_torchvisions_third_stage_at_224_px(tmp_path):
+def test_each_name_of_clams_resnet_is_torchvisions_third_stage_at_its_own_size(tmp_path):
     import torchvision
 
     model = torchvision.models.resnet50().eval().requires_grad_(False)
     old = {k: v for k, v in model.state_dict().items() if "num_batches" not in k}
-    torch.save(old, tmp_path / "resnet50.pth")
-    expected = torch.nn.Sequential(*list(model.children())[:7])(prepared(*IMAGENET)).mean((2, 3))
-    found = features(loaded("resnet50", tmp_path / "resnet50.pth"))
-    np.testing.assert_allclose(found, expected[0], rtol=1e-3, atol=1e-3)
+    torch.save(old, file := tmp_path / "pytorch_model.bin")
+    config = {"architecture": "resnet50", "pretrained_cfg": {"tag": "tv_in1k", "classifier": "fc"}}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    stages = torch.nn.Sequential(*list(model.children())[:7])
+    for side, *choice in [(224, "resnet50", file), (224, tmp_path), (256, "resnet50_256", file)]:
+        expected = stages(prepared(*IMAGENET, side=side)).mean((2, 3))[0]
+        np.testing.assert_allclose(features(loaded(*choice)), expected, rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        {},
+        {"crop_pct": 1.0, "interpolation": "bilinear"},
+        {"crop_pct": 0.7, "interpolation": "lanczos", "crop_mode": "squash"},
+        {"crop_pct": 1.15, "crop_mode": "border"},
+    ],
+)
+def test_a_timm_model_gets_its_own_transform(tmp_path, config):
+    import timm
+
+    model = timm.create_model(f"local-dir:{write_timm(tmp_path, **config)}", pretrained=True)
+    transform = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
+    expected = model.eval()(transform(Image.fromarray(PATCH))[None])[0].detach()
+    np.testing.assert_allclose(features(loaded(tmp_path)), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [
+        ("Bit", {"size": {"shortest_edge": 48}, "crop_size": 32}),
+        ("Bit", {"do_resize": False, "crop_size": 32}),
+        ("ConvNext", {"size": {"shortest_edge": 32}, "crop_pct": 0.8}),
+        ("ViT", {"size": 32, "do_normalize": False, "image_mean": None, "image_std": None}),
+        ("ViT", {"size": 32, "do_rescale": False, "image_mean": 128, "image_std": 64}),
+        ("ViT", {"size": {"max_height": 32, "max_width": 32}, "rescale_factor": 0.01}),
+        ("MobileViT", {"size": {"shortest_edge": 40}, "crop_size": 32}),
+    ],
+)
+def test_a_transformers_model_gets_its_own_processor(tmp_path, kind, options):
+    import transformers
+
+    processor = getattr(transformers, f"{kind}ImageProcessor")(**options)
+    model = transformers.AutoModel.from_pretrained(write_vit(tmp_path, processor))
+    output = model(**processor(Image.fromarray(PATCH), return_tensors="pt"))
+    expected = output.last_hidden_state[0, 0].detach()
+    np.testing.assert_allclose(features(loaded(tmp_path)), expected, atol=1e-5)
+
+
+def test_a_masked_autoencoder_sees_the_whole_patch(tmp_path):
+    import transformers
+
+    sizes = {"hidden_size": 24, "num_hidden_layers": 1, "intermediate_size": 8, "image_size": 32}
+    model = transformers.ViTMAEModel(transformers.ViTMAEConfig(**sizes))
+    model.save_pretrained(tmp_path)
+    (processor := transformers.ViTImageProcessor(size=32)).save_pretrained(tmp_path)
+    model = transformers.AutoModel.from_pretrained(tmp_path, mask_ratio=0.0)
+    output = model(**processor(Image.fromarray(PATCH), return_tensors="pt"))
+    expected = output.last_hidden_state[0, 0].detach()
+    np.testing.assert_allclose(features(loaded(tmp_path)), expected, atol=1e-5)
 
 
 def test_phikon_is_the_class_token_of_a_vit_without_a_pooler(tmp_path):
@@ -123,6 +179,11 @@ def test_plip_is_the_projected_image_vector_of_a_clip(tmp_path):
         ("https://huggingface.co/owkin/phikon-v2", "phikon_v2"),
         ("H-optimus-0", "hoptimus0"),
         ("CLAM's ResNet50", "resnet50"),
+        ("resnet50.tv_in1k", "resnet50"),
+        ("timm/resnet50.tv_in1k", "resnet50"),
+        ("resnet50_trunc", "resnet50"),
+        ("CLAM's ResNet50 before 2024", "resnet50_256"),
+        ("microsoft/resnet-50", "microsoft/resnet-50"),
         ("conch", "conch_v1"),
         ("someone/UNI", "someone/UNI"),
     ],

@@ -50,11 +50,12 @@ def test_dinov2_agrees_with_its_own_processor():
 
     repo, patch = from_the_hub("facebook/dinov2-small"), tissue(2, 2)
     processor = transformers.AutoImageProcessor.from_pretrained(repo)
-    whole = {"size": {"shortest_edge": 224}, "return_tensors": "pt"}
     model = transformers.AutoModel.from_pretrained(repo).requires_grad_(False)
-    expected = model(**processor(Image.fromarray(patch), **whole)).pooler_output[0].numpy()
+    expected = model(**processor(Image.fromarray(patch), return_tensors="pt")).pooler_output
     encoder = loaded(repo)
-    assert unit(encoder.embed(np.stack([encoder.resized(patch)]))[0]) @ unit(expected) > 0.9995
+    np.testing.assert_allclose(
+        encoder.embed(np.stack([encoder.resized(patch)])), expected, atol=1e-4
+    )
 
 
 def test_siglip_matches_colours_with_their_descriptions():

@@ -2,6 +2,7 @@ import shutil
 import threading
 
 import numpy as np
+import openslide
 import pytest
 
 from napari_ttis.encoding.preview import MASK_EDGE
@@ -153,10 +154,12 @@ def test_a_real_slide_gets_siglips_own_similarities(window, tmp_path, real_data)
     prompts = prompts_dialog(window, siglip, text)
     assert prompts.route.currentText() == OWN
     go(window, prompts)
-    result, opened = window.workspace.result, window.workspace.inputs.slide
+    result, opened = window.workspace.result, openslide.OpenSlide(slide)
+    corners = result.coords[[0, -1]].astype(int).tolist()
+    regions = [opened.read_region(xy, 0, (512, 512)) for xy in corners]
     assert list(result.views) == ["centroid", "class"]
     inputs = transformers.AutoProcessor.from_pretrained(siglip)(
-        images=[opened.read(x, y, 512, 512, 2) for x, y in result.coords[[0, -1]]],
+        images=[region.convert("RGB").reduce(2) for region in regions],
         text=[line.partition(": ")[2] for line in text.splitlines()],
         padding="max_length",
         return_tensors="pt",

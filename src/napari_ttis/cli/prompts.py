@@ -35,9 +35,12 @@ def prompts(
     from napari_ttis.encoding.embedding import Embedder
     from napari_ttis.encoding.prompts import as_text, prompts_in, text_vectors
     from napari_ttis.io.class_vectors import save_class_vectors
+    from napari_ttis.io.files import check_writable
 
     embedder = Embedder(Choice.of(encoder, weights, trust_remote_code), device)
-    vectors = text_vectors(prompts_in(source), embedder)
+    descriptions = prompts_in(source)
+    check_writable(out.parent)
+    vectors = text_vectors(descriptions, embedder)
     save_class_vectors(vectors, out)
     typer.echo(as_text(vectors), nl=False)
     typer.echo(f"Wrote {out}", err=True)

@@ -6,13 +6,13 @@ from pathlib import Path
 from PIL import Image
 
 from napari_ttis.analysis.placement import read_bag
-from napari_ttis.core.errors import InputError
+from napari_ttis.core.errors import InputError, OutputError
 from napari_ttis.core.progress import Progress
 from napari_ttis.encoding.embedding import Embedder
 from napari_ttis.encoding.preview import preview
 from napari_ttis.encoding.tiling import Patches, Tiling, find_tissue, patches_of, patches_on
 from napari_ttis.io.embeddings import embedding_files_in
-from napari_ttis.io.files import existing_path, written_atomically
+from napari_ttis.io.files import check_writable, existing_path, written_atomically
 from napari_ttis.io.kinds import kind_of
 from napari_ttis.io.slides import open_slide
 from napari_ttis.io.slides.base import Slide
@@ -50,12 +50,18 @@ class Batch:
     overwrite: bool = False
     only_preview: bool = False
 
+    def __post_init__(self) -> None:
+        check_writable(self.out / "previews" if self.only_preview else self.out)
+        if not self.only_preview:
+            _ = self.embedder.identity  # once for all workers, and no slide's fault if it fails
+
     def embed(self, path: Path, progress: Progress) -> str:
         slide, file = open_slide(path, mpp=self.mpp), self.out / f"{id_of(path)}.h5"
         patches = self._patches(slide, file)
         added = self.embedder.embed(slide, patches, file, progress, overwrite=self.overwrite)
         earlier = len(patches) - added
-        done = ", done before" if not added else f", resumed after {earlier:,}" * bool(earlier)
+        resumed = f", resumed after {earlier:,}" if earlier else ""
+        done = resumed if added else ", done before"
         return _lines(patches.in_words() + done, patches)
 
     def preview(self, path: Path) -> str:
@@ -63,7 +69,6 @@ class Batch:
         tissue = find_tissue(slide)
         patches = patches_on(slide, tissue, self.tiling)
         with written_atomically(file) as scratch:
-            file.parent.mkdir(parents=True, exist_ok=True)
             Image.fromarray(preview(tissue, patches)).save(scratch, "JPEG", quality=90)
         return _lines(f"{patches.in_words()}; see {file}", patches)
 
@@ -88,6 +93,8 @@ def embeddings_by_slide(path: Path, slides: list[Path]) -> dict[str, Path]:
 
 def embed_one(path: Path, batch: Batch, progress: Progress = lambda *_: None) -> str:
     """Gives what was done, in words."""
+    if not batch.out.is_dir():
+        raise OutputError(f"Cannot write in {batch.out}: it is gone. Choose another folder.")
     return batch.preview(path) if batch.only_preview else batch.embed(path, progress)
 
 

@@ -1,19 +1,22 @@
 """The user's choice of an encoder, and where its files come from."""
 
+import errno
+import hashlib
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from napari_ttis.core.errors import InputError
+from napari_ttis.core.errors import InputError, OutputError
 from napari_ttis.encoding.presets import PRESETS, Preset, preset_for
-from napari_ttis.io.files import existing_path, source_of
+from napari_ttis.io.files import existing_path
 
 HOW_TO_NAME = (
     f"An encoder is one of {', '.join(PRESETS)}; a timm or transformers id; or such a "
     "model's folder."
 )
+_DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @dataclass(frozen=True)
@@ -65,8 +68,9 @@ class Choice:
         """Changes with the model, and with the content of local weights."""
         if self.weights is None:
             return self.model
-        files = sorted(self.weights.iterdir()) if self.weights.is_dir() else [self.weights]
-        return " ".join([self.model, *(source_of(f).fingerprint for f in files if f.is_file())])
+        with self.explaining_faults():
+            files = sorted(self.weights.iterdir()) if self.weights.is_dir() else [self.weights]
+            return " ".join([self.model, *(_digest(file) for file in files if file.is_file())])
 
     def file(self, *names: str) -> Path:
         """The first of these that the local folder, or else the hub, has."""
@@ -96,6 +100,11 @@ class Choice:
         except InputError:
             raise
         except Exception as error:  # each library has errors of its own
+            if isinstance(error, OSError) and error.errno in _DISK_FULL:
+                raise OutputError(
+                    f"{self.title} cannot be downloaded: {error.strerror}. Make room for Hugging "
+                    "Face's cache, or move it (HF_HOME)."
+                ) from error
             reason = " ".join(str(error).split())[:200]
             if "trust_remote_code" in str(error):
                 raise InputError(
@@ -123,6 +132,12 @@ class Choice:
             f"{self.title} cannot be downloaded. {advice}. Or copy its files to a local folder, "
             "and give that as the weights (--weights)."
         )
+
+
+def _digest(path: Path) -> str:
+    """Of every byte, since fine-tuning may change only a few."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def no_text_side(choice: Choice) -> InputError:

@@ -8,6 +8,7 @@ from collections.abc import Generator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -19,16 +20,21 @@ from napari_ttis.core.arrays import Pixels
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.progress import Progress
 from napari_ttis.encoding.choice import Choice
-from napari_ttis.encoding.feature_files import recipe_in, unfinished_rows, write_trident
+from napari_ttis.encoding.feature_files import recipe_in, rows_in, unfinished_rows, write_trident
 from napari_ttis.encoding.tiling import Patches
 from napari_ttis.io.files import source_of
-from napari_ttis.io.slides.base import Slide
+from napari_ttis.io.slides.base import GLASS, Slide
 
 if TYPE_CHECKING:
     from napari_ttis.encoding.encoder import Encoder
 
 _BATCHES_AHEAD = 3
 _MOST_READERS = 8
+_MOST_BATCH_PIXELS = 64 * 512**2
+# Raise it whenever the same slide, patches and encoder come to give other features.
+_RECIPE_VERSION = "2:"
+_CHECKED_ROWS = 4
+_CPU_ROUNDING, _GPU_ROUNDING = 1e-4, 1e-2
 
 
 class ExistingFileError(InputError):
@@ -48,11 +54,16 @@ class Embedder:
     def has_failed(self) -> bool:
         return self._fault is not None
 
+    @cached_property
+    def identity(self) -> str:
+        """Local weights are read once, however many slides there are."""
+        return self.choice.identity()
+
     def loaded(self, progress: Progress) -> "Encoder":
         if self._fault is not None:
             raise InputError(self._fault)
         if self._encoder is None:
-            download = "; the first time, it is downloaded" * (self.choice.weights is None)
+            download = "" if self.choice.weights else "; the first time, it is downloaded"
             progress(f"Loading {self.choice.title}{download}", 0)
             from napari_ttis.encoding.encoder import Encoder  # imports torch
 
@@ -75,15 +86,13 @@ class Embedder:
         """Write `path`, going on from wherever an earlier call stopped. Gives the rows added."""
         recipe = self._recipe(slide, patches)
         if path.exists() and not overwrite:
-            if recipe_in(path) == recipe:
-                return 0
-            raise ExistingFileError(
-                f"{path} exists, and was made from another slide, tiling or encoder, or is "
-                "damaged. Choose another folder, or replace it (--overwrite)."
-            )
+            if (found := recipe_in(path)) != recipe:
+                self._check_earlier(path, found, slide, patches, progress)
+            return 0
         encoder = self.loaded(progress)
-        width = encoder.embed(np.stack([_patch(encoder, slide, patches, 0)])).shape[1]
-        with unfinished_rows(path, _hashed(recipe, encoder.fingerprint), width) as rows:
+        width = encoder.width_for(_patch(encoder, slide, patches, 0))
+        key = _hashed(recipe, encoder.fingerprint)
+        with unfinished_rows(path, key, len(patches), width) as rows:
             first = done = rows.intact()
             began, total = time.monotonic(), len(patches)
             progress(f"Embedding on {encoder.device_description}", done / total)
@@ -110,7 +119,35 @@ class Embedder:
             patches.size,
             hashlib.sha256(patches.coords.tobytes()).digest(),
         )
-        return _hashed(source_of(slide.path).fingerprint, self.choice.identity(), *geometry)
+        slide_fingerprint = source_of(slide.path).fingerprint
+        return _RECIPE_VERSION + _hashed(slide_fingerprint, self.identity, *geometry)
+
+    def _check_earlier(
+        self, path: Path, recipe: str | None, slide: Slide, patches: Patches, progress: Progress
+    ) -> None:
+        """Refuse a file of another recipe, unless an older version wrote what this one would."""
+        advice = "Choose another folder, or replace it (--overwrite)."
+        # The outermost patches are those that may reach beyond the slide.
+        outermost = *patches.coords.argmin(axis=0), *patches.coords.argmax(axis=0)
+        rows = np.union1d(outermost, np.linspace(0, len(patches) - 1, _CHECKED_ROWS, dtype=int))
+        is_older = recipe is not None and not recipe.startswith(_RECIPE_VERSION)
+        if not is_older or (stored := rows_in(path, rows, patches, self.choice.model)) is None:
+            raise ExistingFileError(
+                f"{path} exists, and was made from another slide, tiling or encoder, or is "
+                f"damaged. {advice}"
+            )
+        encoder = self.loaded(progress)
+        fresh = encoder.embed(np.stack([_patch(encoder, slide, patches, row) for row in rows]))
+        rounding = _CPU_ROUNDING if encoder.device.type == "cpu" else _GPU_ROUNDING
+        tolerance = rounding * np.linalg.norm(fresh, axis=1)
+        if (
+            stored.shape != fresh.shape
+            or (np.linalg.norm(stored - fresh, axis=1) > tolerance).any()
+        ):
+            raise ExistingFileError(
+                f"{path} exists, but an earlier version of napari-ttis made it, and its patches "
+                f"now give other features. {advice}"
+            )
 
 
 def duration(seconds: float) -> str:
@@ -126,14 +163,24 @@ def _hashed(*parts: object) -> str:
 
 def _patch(encoder: "Encoder", slide: Slide, patches: Patches, row: int) -> Pixels:
     (x, y), side = patches.coords[row].tolist(), patches.footprint
-    return encoder.resized(slide.read(x, y, side, side, side / patches.size))
+    step = side / patches.size
+    pixels = slide.read(x, y, side, side, step)
+    # Beyond the slide's edge, OpenSlide gives TRIDENT and CLAM black, where we show glass.
+    across, down = (
+        np.diff((start / step + np.arange(patches.size + 1)).clip(0, end / step))
+        for start, end in zip((x, y), slide.size, strict=True)
+    )
+    if not np.allclose([across, down], 1):
+        beyond = 1 - np.outer(down, across)[..., None]
+        pixels = (pixels - GLASS * beyond).round().clip(0).astype(np.uint8)
+    return encoder.resized(pixels)
 
 
 def _batches(encoder: "Encoder", slide: Slide, patches: Patches, first: int) -> Generator[Pixels]:
     """Only a few batches are ever held, however large the slide."""
     # On the CPU, one reader keeps up, and more would only disturb torch's threads.
     threads = 1 if encoder.device.type == "cpu" else min(_MOST_READERS, os.cpu_count() or 1)
-    size, total = encoder.batch_size, len(patches)
+    size, total = min(encoder.batch_size, _MOST_BATCH_PIXELS // patches.size**2), len(patches)
 
     def read(start: int) -> Pixels:
         rows = range(start, min(start + size, total))

@@ -7,7 +7,6 @@ from importlib import import_module
 
 import numpy as np
 import torch
-from PIL import Image
 from torch import Tensor
 
 from napari_ttis.core.arrays import Floats, Pixels
@@ -29,31 +28,23 @@ class Encoder:
         with choice.explaining_faults():
             self.network = network = _load(choice)
         digest = hashlib.sha256()
-        for parameter in network.module.parameters():
-            digest.update(parameter.detach().flatten()[:_FINGERPRINTED_VALUES].float().numpy().data)
+        for name, parameter in network.module.named_parameters():
+            if name not in network.unused:
+                values = parameter.detach().flatten()[:_FINGERPRINTED_VALUES]
+                digest.update(values.float().numpy().data)
         self.fingerprint = digest.hexdigest()[:32]
         try:
             network.module.to(self.device, torch.float32).eval().requires_grad_(False)
         except RuntimeError as error:
             raise self._too_large() if is_out_of_memory(error) else error from None
-        self._mean, self._deviation = (
-            255 * torch.tensor(values, device=self.device).view(3, 1, 1)
-            for values in network.normalisation
-        )
         self._is_mixed = self.device.type == "cuda"
         self.batch_size = 64 if self._is_mixed else 8
 
     def resized(self, pixels: Pixels) -> Pixels:
-        """The whole patch, never a crop, so that an overlay covers just what the encoder saw."""
-        side, filters = self.network.side, Image.Resampling
-        if side is None or len(pixels) == side:
-            return pixels
-        how = filters.BICUBIC if self.network.bicubic else filters.BILINEAR
-        return np.asarray(Image.fromarray(pixels).resize((side, side), how))
+        return self.network.preprocessing.resize(pixels)
 
     def normalised(self, batch: Pixels) -> Tensor:
-        pixels = torch.from_numpy(batch).to(self.device).permute(0, 3, 1, 2)
-        return (pixels - self._mean).div_(self._deviation)
+        return self.network.preprocessing.normalise(batch, self.device)
 
     def forward(self, images: Tensor) -> Floats:
         mixed = torch.autocast("cuda", torch.float16, enabled=self._is_mixed)
@@ -61,7 +52,7 @@ class Encoder:
             return self.network.images(images).float().cpu().numpy()
 
     def embed(self, batch: Pixels) -> Floats:
-        """(B, D) for resized patches, (B, side, side, 3)."""
+        """(B, D) for resized patches, (B, height, width, 3)."""
         if len(batch) > self.batch_size:
             parts = np.split(batch, range(self.batch_size, len(batch), self.batch_size))
             return np.concatenate([self.embed(part) for part in parts])
@@ -83,6 +74,18 @@ class Encoder:
             self._is_mixed = False  # float16 overflowed
         # Outside the handler, so that the traceback no longer holds the device's tensors.
         return self.embed(batch)
+
+    def width_for(self, patch: Pixels) -> int:
+        """The length of a resized patch's features. It tries the model before long work."""
+        try:
+            return self.embed(np.stack([patch])).shape[1]
+        except InputError:
+            raise
+        except Exception as error:  # each library has errors of its own
+            raise InputError(
+                f"{self.choice.title} cannot encode these patches ({error}). Choose another "
+                "size, or another encoder."
+            ) from error
 
     def embed_texts(self, texts: Sequence[str]) -> Floats:
         if self.network.texts is None:

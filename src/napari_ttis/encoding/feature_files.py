@@ -1,18 +1,21 @@
 """Writing embeddings: a growing file of rows that survives a cancel, and the finished HDF5."""
 
+import glob
 import os
+import shutil
+import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
 import h5py
 import numpy as np
 
-from napari_ttis.core.arrays import Floats
+from napari_ttis.core.arrays import Array, Floats
 from napari_ttis.core.errors import InputError
 from napari_ttis.encoding.tiling import Patches
-from napari_ttis.io.files import written_atomically
+from napari_ttis.io.files import writing, written_atomically
 from napari_ttis.io.hdf5 import check_text, reading
 from napari_ttis.io.slides.base import Slide
 from napari_ttis.io.suffixes import id_of
@@ -35,6 +38,7 @@ class Rows:
         self._file.seek(start * self._row_bytes)
         self._file.write(features.astype(_FLOAT).tobytes())
         self._file.flush()
+        Path(self._file.name).stat()  # an open file takes writes even when its folder is gone
 
     def read(self, start: int, count: int) -> Floats:
         self._file.seek(start * self._row_bytes)
@@ -53,19 +57,31 @@ class Rows:
 
 
 @contextmanager
-def unfinished_rows(path: Path, key: str, width: int) -> Iterator[Rows]:
+def unfinished_rows(path: Path, key: str, count: int, width: int) -> Iterator[Rows]:
     """Kept unless the block finishes. `key` names all that decides their values."""
-    scratch = path.with_name(f".{path.stem[:100]}.{key[:16]}.rows")
-    try:
+    prefix = f".{path.stem[:100]}."
+    scratch = path.with_name(f"{prefix}{key[:16]}.rows")
+    with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
+        written = scratch.stat().st_size if scratch.exists() else 0
+        _check_room(path.parent, count * width * _FLOAT.itemsize, written)
         scratch.touch()
         with scratch.open("r+b") as file:
             yield Rows(file, width)
-        scratch.unlink(missing_ok=True)
-    except OSError as error:
-        raise InputError(
-            f"Cannot write in {path.parent}: {error.strerror}. Choose another folder."
-        ) from error
+    # With them go those of other recipes, which a finished file would keep from resuming.
+    for rows in path.parent.glob(f"{glob.escape(prefix)}{'[0-9a-f]' * 16}.rows"):
+        with suppress(OSError):
+            rows.unlink()
+
+
+def _check_room(folder: Path, size: int, written: int) -> None:
+    """The rows and the finished file, each of `size` bytes, briefly lie side by side."""
+    usage = shutil.disk_usage(folder)
+    if usage.total and usage.free < 2 * size - written:  # some network drives state no size
+        needed, free = (2 * size - written) / 1e6, usage.free / 1e6
+        raise OSError(f"{needed:,.1f} MB are needed, and {free:,.1f} MB are free")
+    with tempfile.TemporaryFile(dir=folder) as probe:
+        probe.truncate(size)  # fails where the size of a file is limited
 
 
 def write_trident(
@@ -81,7 +97,12 @@ def write_trident(
         "level0_width": slide.size[0],
         "level0_height": slide.size[1],
     }
-    with written_atomically(path) as scratch, h5py.File(scratch, "w") as h5:
+    # Through a Python file, since HDF5 crashes after a failed write to one of its own.
+    with (
+        written_atomically(path) as scratch,
+        scratch.open("w+b") as file,
+        h5py.File(file, "w") as h5,
+    ):
         features = h5.create_dataset("features", (len(patches), rows.width), _FLOAT)
         for start in range(0, len(patches), _COPIED_ROWS):
             features[start : start + _COPIED_ROWS] = rows.read(start, _COPIED_ROWS)
@@ -96,9 +117,18 @@ def recipe_in(path: Path) -> str | None:
     try:
         with reading(path, "patch embeddings") as h5:
             check_text(h5, [attributes := h5["features"].attrs])
-            return attributes.get("recipe")
+            return recipe if isinstance(recipe := attributes.get("recipe"), str) else None
     except InputError:
         return None
+
+
+def rows_in(path: Path, rows: Array, patches: Patches, encoder: str) -> Floats | None:
+    """Some features of a file that has a recipe. None if its patches or encoder are others."""
+    with suppress(InputError), reading(path, "patch embeddings") as h5:
+        features, coords = h5["features"], h5["coords"]
+        if features.attrs["encoder"] == encoder and np.array_equal(coords, patches.coords):
+            return features[rows]
+    return None
 
 
 def width_in(path: Path) -> int:

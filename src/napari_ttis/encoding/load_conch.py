@@ -10,6 +10,7 @@ from torch import Tensor
 from napari_ttis.encoding.choice import Choice
 from napari_ttis.encoding.network import (
     Network,
+    Preprocessing,
     check_length,
     import_from_git,
     weights_in,
@@ -30,14 +31,17 @@ def load(choice: Choice) -> Network:
     if missing := {"visual.proj_contrast", "text.text_projection"} - found:
         raise wrong_weights(choice, missing)
     model, _ = package.create_model_from_pretrained("conch_ViT-B-16", str(file))
+    # The published weights lack the caption decoder.
+    unused = dict(model.named_parameters()).keys() - found
+    if missing := {name for name in unused if name.startswith(("visual.", "text."))}:
+        raise wrong_weights(choice, missing)
     return Network(
         module=model,
         images=partial(model.encode_image, proj_contrast=False, normalize=False),
-        side=preset.side,
-        bicubic=preset.bicubic,
-        normalisation=preset.normalisation,
+        preprocessing=Preprocessing.of(preset),
         texts=partial(_texts, model, package),
         projection=model.visual.proj_contrast.detach(),
+        unused=unused,
     )
 
 

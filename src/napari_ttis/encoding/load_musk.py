@@ -13,6 +13,7 @@ from torch import Tensor
 from napari_ttis.encoding.choice import Choice
 from napari_ttis.encoding.network import (
     Network,
+    Preprocessing,
     check_length,
     import_from_git,
     weights_in,
@@ -39,9 +40,7 @@ def load(choice: Choice) -> Network:
     return Network(
         module=model,
         images=lambda images: model(image=images, with_head=False, out_norm=False, ms_aug=False)[0],
-        side=preset.side,
-        bicubic=preset.bicubic,
-        normalisation=preset.normalisation,
+        preprocessing=Preprocessing.of(preset),
         texts=partial(_texts, model, choice),
         projection=model.vision_head.weight.detach().T,
     )

@@ -1,18 +1,25 @@
 """Encoders from timm: the presets' architectures, and any model by its name, hub id or folder."""
 
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import timm
 import torch
+from PIL import Image
 from torch import Tensor
 
+from napari_ttis.core.arrays import Pixels
 from napari_ttis.core.errors import InputError
 from napari_ttis.encoding.choice import HOW_TO_NAME, Choice
-from napari_ttis.encoding.network import Network, weights_in, wrong_weights
-from napari_ttis.encoding.presets import Preset
+from napari_ttis.encoding.network import (
+    Network,
+    Preprocessing,
+    standardised,
+    weights_in,
+    wrong_weights,
+)
+from napari_ttis.encoding.presets import PRESETS, Preset
 
 _FILES = ("model.safetensors", "pytorch_model.bin")
 
@@ -27,9 +34,7 @@ def load(choice: Choice) -> Network:
     return Network(
         module=model,
         images=partial(_READOUTS.get(preset.name, _pooled), model),
-        side=preset.side,
-        bicubic=preset.bicubic,
-        normalisation=preset.normalisation,
+        preprocessing=Preprocessing.of(preset),
     )
 
 
@@ -52,17 +57,20 @@ def _any_model(choice: Choice) -> Network:
         if weights is not None:
             _fill(model, weights, choice)
     config = timm.data.resolve_model_data_config(model)
-    network = Network(
-        module=model,
-        images=partial(_pooled, model),
-        side=config["input_size"][-1],
-        bicubic=config["interpolation"] == "bicubic",
-        normalisation=(config["mean"], config["std"]),
-    )
-    if model.pretrained_cfg.get("architecture") == "resnet50":
+    normalise = partial(standardised, (config["mean"], config["std"]))
+    if model.pretrained_cfg.get("architecture") != "resnet50":
+        resize = partial(_transformed, timm.data.create_transform(**config, normalize=False))
+        readout, preprocessing = _pooled, Preprocessing(resize=resize, normalise=normalise)
+    elif model.pretrained_cfg.get("tag") == "tv_in1k":  # a copy of the preset's hub folder
+        readout, preprocessing = _third_stage, Preprocessing.of(PRESETS["resnet50"])
+    else:
         # What "ResNet50 features" has meant in pathology since CLAM, which did not resize.
-        return replace(network, images=partial(_third_stage, model), side=None)
-    return network
+        readout, preprocessing = _third_stage, Preprocessing(normalise=normalise)
+    return Network(module=model, images=partial(readout, model), preprocessing=preprocessing)
+
+
+def _transformed(transform: Any, pixels: Pixels) -> Pixels:
+    return transform(Image.fromarray(pixels)).permute(1, 2, 0).numpy()
 
 
 def _fill(model: Any, file: Path, choice: Choice) -> None:
@@ -91,4 +99,4 @@ def _class_and_mean(model: Any, images: Tensor) -> Tensor:
     return torch.cat([tokens[:, 0], tokens[:, model.num_prefix_tokens :].mean(dim=1)], dim=1)
 
 
-_READOUTS = {"resnet50": _third_stage, "virchow2": _class_and_mean}
+_READOUTS = {"resnet50": _third_stage, "resnet50_256": _third_stage, "virchow2": _class_and_mean}

@@ -9,11 +9,10 @@ import transformers
 from PIL import Image
 from torch import Tensor
 
+from napari_ttis.core.arrays import Pixels
 from napari_ttis.core.errors import InputError
 from napari_ttis.encoding.choice import Choice
-from napari_ttis.encoding.network import Network, check_length, wrong_weights
-
-_USUAL_SIDE = 224
+from napari_ttis.encoding.network import Network, Preprocessing, check_length, wrong_weights
 
 
 def load(choice: Choice) -> Network:
@@ -32,29 +31,32 @@ def load(choice: Choice) -> Network:
     names = [name for name, _ in model.named_parameters()]
     has_class_token = any(name.endswith(("cls_token", "class_embedding")) for name in names)
     # The library fills what the file lacks with random numbers.
-    unused = ("mask_token", *["pooler."] * (has_class_token and not has_text))
-    if missing := [key for key in report["missing_keys"] if not any(u in key for u in unused)]:
+    optional = {"mask_token", "pooler"} if has_class_token and not has_text else {"mask_token"}
+    unused = {key for key in report["missing_keys"] if any(part in key for part in optional)}
+    if missing := set(report["missing_keys"]) - unused:
         raise wrong_weights(choice, missing)
+    if hasattr(model.config, "mask_ratio"):
+        model.config.mask_ratio = 0.0  # a masked autoencoder would hide random parts of a patch
 
-    if preset := choice.preset:
-        side, bicubic, normalisation = preset.side, preset.bicubic, preset.normalisation
+    if choice.preset:
+        preprocessing = Preprocessing.of(choice.preset)
     else:
         processor = _fetch(transformers.AutoImageProcessor, choice)
-        size = processor.crop_size if getattr(processor, "do_center_crop", 0) else processor.size
-        side = size.get("height") or size.get("shortest_edge") or _USUAL_SIDE
-        bicubic = processor.resample == Image.Resampling.BICUBIC
-        normalisation = tuple(processor.image_mean), tuple(processor.image_std)
-        if not processor.do_normalize:
-            normalisation = (0, 0, 0), (1, 1, 1)
+        preprocessing = Preprocessing(normalise=partial(_processed, processor))
     readout = _projected if has_text else _class_token if has_class_token else _pooled
     return Network(
         module=model,
         images=partial(readout, model),
-        side=side,
-        bicubic=bicubic,
-        normalisation=normalisation,
+        preprocessing=preprocessing,
         texts=partial(_texts, model, choice) if has_text else None,
+        unused=unused,
     )
+
+
+def _processed(processor: Any, batch: Pixels, device: torch.device) -> Tensor:
+    """In one call, since processors differ in their steps and in the order of them."""
+    images = [Image.fromarray(patch) for patch in batch]
+    return processor(images, return_tensors="pt").pixel_values.to(device, torch.float32)
 
 
 def _fetch(kind: Any, choice: Choice, **options: Any) -> Any:

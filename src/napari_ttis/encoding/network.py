@@ -1,32 +1,58 @@
 """What each library's loader gives, and what the loaders share."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 
+import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor
 
+from napari_ttis.core.arrays import Pixels
 from napari_ttis.core.errors import InputError
 from napari_ttis.encoding.choice import Choice
-from napari_ttis.encoding.presets import Normalisation
+from napari_ttis.encoding.presets import Normalisation, Preset
 from napari_ttis.io.weight_files import read_weights
+
+
+@dataclass(frozen=True, kw_only=True)
+class Preprocessing:
+    resize: Callable[[Pixels], Pixels] = np.asarray
+    """Of one patch, in a reader's thread."""
+    normalise: Callable[[Pixels, torch.device], Tensor]
+    """From a batch of resized patches to the model's input, (B, 3, height, width)."""
+
+    @classmethod
+    def of(cls, preset: Preset) -> "Preprocessing":
+        """No preset's recipe crops a square patch."""
+        how = Image.Resampling.BICUBIC if preset.bicubic else Image.Resampling.BILINEAR
+        size = preset.side, preset.side
+        return cls(
+            resize=lambda pixels: np.asarray(Image.fromarray(pixels).resize(size, how)),
+            normalise=partial(standardised, preset.normalisation),
+        )
 
 
 @dataclass(kw_only=True, eq=False)
 class Network:
     module: torch.nn.Module
     images: Callable[[Tensor], Tensor]
-    """From normalised (B, 3, side, side) to (B, D)."""
-    side: int | None
-    """None if patches go in at their own size."""
-    bicubic: bool
-    normalisation: Normalisation
+    """From the model's input to (B, D)."""
+    preprocessing: Preprocessing
     texts: Callable[[Sequence[str], torch.device], Tensor] | None = None
     projection: Tensor | None = None
     """(D, text width), if `images` stops short of the text space."""
+    unused: Collection[str] = ()
+    """Parameters that its file lacks and no output depends on. They are random at each load."""
+
+
+def standardised(normalisation: Normalisation, batch: Pixels, device: torch.device) -> Tensor:
+    mean, deviation = 255 * torch.tensor(normalisation, device=device)[..., None, None]
+    return (torch.from_numpy(batch).to(device).permute(0, 3, 1, 2) - mean).div_(deviation)
 
 
 def check_length(text: str, tokens: int, limit: int) -> None:

@@ -59,6 +59,7 @@ _H_OPTIMUS = {
     "architecture": "vit_giant_patch14_reg4_dinov2",
     "arguments": _VIT | {"global_pool": "token"},
 }
+_RESNET50 = {"gated": False, "licence": "BSD-3-Clause", "architecture": "resnet50"}
 _OWKIN = "Owkin's, non-commercial"
 _TABLE = (
     _open("phikon", "Phikon", "owkin/phikon", 768, licence=_OWKIN),
@@ -100,14 +101,15 @@ _TABLE = (
         **_H_OPTIMUS,
     ),
     _timm("hoptimus1", "H-optimus-1", "bioptimus/H-optimus-1", 1536, **_H_OPTIMUS),
+    _timm("resnet50", "CLAM's ResNet50", "timm/resnet50.tv_in1k", 1024, **_RESNET50),
     _timm(
-        "resnet50",
-        "CLAM's ResNet50",
+        "resnet50_256",
+        "CLAM's ResNet50 before 2024",
         "timm/resnet50.tv_in1k",
         1024,
-        gated=False,
-        licence="BSD-3-Clause",
-        architecture="resnet50",
+        side=256,
+        bicubic=True,
+        **_RESNET50,
     ),
     _open(
         "plip",

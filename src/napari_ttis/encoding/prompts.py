@@ -86,7 +86,7 @@ def text_vectors(
     choice = embedder.choice
     if choice.preset and not choice.preset.has_text:
         raise no_text_side(choice)
-    key = hashlib.sha256(json.dumps([choice.identity(), prompts]).encode()).hexdigest()[:32]
+    key = hashlib.sha256(json.dumps([embedder.identity, prompts]).encode()).hexdigest()[:32]
     cached = platformdirs.user_cache_path("napari-ttis") / "prompts" / f"{key}.vectors"
     with suppress(InputError):
         return load_class_vectors(cached)

@@ -70,7 +70,7 @@ class Patches:
         )
 
     def in_words(self) -> str:
-        count = f"{len(self):,} patch{'es' * (len(self) != 1)} of {self.size} px"
+        count = f"{len(self):,} {'patch' if len(self) == 1 else 'patches'} of {self.size} px"
         if not self.scanned:
             return count
         if self.footprint == self.size:

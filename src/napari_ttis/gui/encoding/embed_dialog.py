@@ -32,6 +32,7 @@ from napari_ttis.gui.widgets import (
     show_text,
     text_label,
 )
+from napari_ttis.io.files import check_writable
 from napari_ttis.io.slides import open_slide
 from napari_ttis.io.slides.base import Slide
 from napari_ttis.io.suffixes import id_of
@@ -164,6 +165,7 @@ class EmbedDialog(JobDialog):
         file = folder / f"{id_of(tiled.slide.path)}.h5"
 
         def embed(progress: Progress) -> Path:
+            check_writable(folder)
             embedder.embed(tiled.slide, tiled.patches, file, progress, overwrite=overwrite)
             return file
 

@@ -23,6 +23,7 @@ from napari_ttis.gui.widgets import (
     hint,
     show_text,
 )
+from napari_ttis.io.files import check_writable
 from napari_ttis.workspace.embedding import guide_by, usual_aligned_file
 from napari_ttis.workspace.state import Workspace
 
@@ -120,6 +121,7 @@ class PromptsDialog(JobDialog):
         def encode(progress: Progress) -> ClassVectors | None:
             vectors = text_vectors(prompts, embedder, progress)
             if route == EMBED and slide and bag and file:
+                check_writable(file.parent)
                 embedder.embed(slide, patches_of(bag, slide), file, progress, overwrite=overwrite)
             return inputs.with_guidance(vectors, file).guidance
 
