@@ -1,10 +1,8 @@
 """A summary as an Excel workbook, as CSV files, or as GeoJSON."""
 
-import json
 import re
 from collections import defaultdict
 from pathlib import Path
-from typing import Any
 
 import openpyxl
 import shapely.affinity
@@ -12,7 +10,9 @@ from openpyxl.styles import Alignment, Font
 
 from napari_ttis.core.errors import InputError
 from napari_ttis.io.files import written_atomically
+from napari_ttis.io.geojson import Feature, classification, feature, write_features
 from napari_ttis.io.tables import write_sheet
+from napari_ttis.overlay.palettes import distinct_colours
 from napari_ttis.review.portable import portable_names
 from napari_ttis.review.summary import Summary, Table
 
@@ -79,31 +79,32 @@ def _for_excel(text: str) -> str:
 
 def _write_regions(summary: Summary, path: Path) -> list[Path]:
     """All regions, and for several slides a file each: QuPath lays a whole file on one slide."""
-    by_slide: dict[str, list[dict[str, Any]]] = defaultdict(list)
+    tags = sorted({tag for _, entry in summary.regions if (tag := entry.data.get("tag"))})
+    colours = dict(zip(tags, distinct_colours(len(tags)).tolist(), strict=True))
+    by_slide: dict[str, list[tuple[Feature, tuple[int, int]]]] = defaultdict(list)
     for work, entry in summary.regions:
-        data = entry.data
+        data, tag = entry.data, entry.data.get("tag")
         left, top = data["origin"]
         shape = shapely.affinity.translate(shapely.geometry.shape(data["outline"]), -left, -top)
-        properties = {
-            "objectType": "annotation",
-            "name": data.get("comment") or data.get("tag") or "Region",
-            **({"classification": {"name": data["tag"]}} if data.get("tag") else {}),
-            "slide_id": entry.slide_id,
-            "reviewer": work.reviewer,
-            "comment": data.get("comment"),
-            "time": entry.time,
-            "result": work.result,
-            "fingerprint": entry.fingerprint,
-        }
-        geometry = shapely.geometry.mapping(shape)
-        by_slide[entry.slide_id].append(
-            {"type": "Feature", "geometry": geometry, "properties": properties}
+        region = feature(
+            shapely.geometry.mapping(shape),
+            objectType="annotation",
+            name=data.get("comment") or tag or "Region",
+            **({"classification": classification(tag, colours[tag])} if tag else {}),
+            slide_id=entry.slide_id,
+            reviewer=work.reviewer,
+            comment=data.get("comment"),
+            time=entry.time,
+            result=work.result,
+            fingerprint=entry.fingerprint,
         )
-    files = {path: [feature for features in by_slide.values() for feature in features]}
+        by_slide[entry.slide_id].append((region, (left, top)))
+    files = {path: [region for regions in by_slide.values() for region in regions]}
     if len(by_slide) > 1:
         names = portable_names(by_slide)
-        files |= {_beside(path, names[slide]): features for slide, features in by_slide.items()}
-    for file, features in files.items():
-        with written_atomically(file) as scratch:
-            scratch.write_text(json.dumps({"type": "FeatureCollection", "features": features}))
+        files |= {_beside(path, names[slide]): regions for slide, regions in by_slide.items()}
+    for file, regions in files.items():
+        origins = {origin for _, origin in regions}
+        shared = origins.pop() if len(origins) == 1 else None
+        write_features(file, (region for region, _ in regions), shared)
     return list(files)

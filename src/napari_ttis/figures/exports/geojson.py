@@ -1,6 +1,5 @@
 """GeoJSON as QuPath reads it: an annotation for each spatial cluster, and a tile for each patch."""
 
-import json
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
@@ -14,21 +13,17 @@ from napari_ttis.core.errors import InputError
 from napari_ttis.core.progress import report
 from napari_ttis.core.result import Result
 from napari_ttis.figures.exports.measurements import measurements
-from napari_ttis.io.files import written_atomically
+from napari_ttis.io.geojson import Feature, classification, feature, write_features
 from napari_ttis.overlay import palettes
 
-Feature = dict[str, Any]
-
-# QuPath refuses a classification that has a name but no colour.
-_EXCLUDED = {"name": "Excluded", "color": palettes.EXCLUDED}
+_EXCLUDED = classification("Excluded", palettes.EXCLUDED)
 _BY_VOTES = [
-    {"name": "Dropped", "color": (200, 200, 200)},
+    classification("Dropped", (200, 200, 200)),
     *(
-        {"name": f"Kept by {views}", "color": colour}
+        classification(f"Kept by {views}", colour)
         for views, colour in zip(("1 view", "2 views", "3 views"), palettes.AGREEMENT, strict=True)
     ),
 ]
-_encode = json.JSONEncoder(allow_nan=False, separators=(",", ":")).encode
 
 
 def write_geojson(result: Result, path: Path, origin: tuple[int, int]) -> None:
@@ -50,12 +45,7 @@ def write_geojson(result: Result, path: Path, origin: tuple[int, int]) -> None:
         )
     corners, size = result.coords - np.array(origin), result.patch_size
     features = chain(_clusters(result, corners, size), _tiles(result, corners, size))
-    with written_atomically(path) as scratch, scratch.open("w", encoding="utf-8") as file:
-        about = _encode({"origin": [int(number) for number in origin]})
-        file.write(f'{{"type":"FeatureCollection","napari_ttis":{about},"features":[')
-        for index, feature in enumerate(features):
-            file.write(f"{',' if index else ''}\n{_encode(feature)}")
-        file.write("\n]}\n")
+    write_features(path, features, origin)
 
 
 def _tiles(result: Result, corners: Array, size: float) -> Iterator[Feature]:
@@ -63,7 +53,7 @@ def _tiles(result: Result, corners: Array, size: float) -> Iterator[Feature]:
         left, top = corner.tolist()
         right, bottom = left + size, top + size
         ring = [[left, top], [right, top], [right, bottom], [left, bottom], [left, top]]
-        yield _feature(
+        yield feature(
             {"type": "Polygon", "coordinates": [ring]},
             objectType="tile",
             classification=_EXCLUDED
@@ -79,11 +69,11 @@ def _clusters(result: Result, corners: Array, size: float) -> Iterator[Feature]:
         report(0.0)
         own = corners[result.clusters == cluster]
         name = f"Spatial cluster {cluster}"
-        yield _feature(
+        yield feature(
             shapely.geometry.mapping(_outline(own, size)),
             objectType="annotation",
             name=name,
-            classification={"name": name, "color": colours[cluster]},
+            classification=classification(name, colours[cluster]),
             isLocked=True,
             measurements={"cluster": cluster, "patches": len(own)},
         )
@@ -100,7 +90,3 @@ def _outline(corners: Array, size: float) -> Any:
     runs = shapely.box(x[first] - seam, y[first] - seam, x[last] + far, y[last] + far)
     merged = shapely.union_all(runs).buffer(-seam, join_style="mitre")
     return shapely.orient_polygons(shapely.set_precision(merged, 0.001).simplify(0))
-
-
-def _feature(geometry: dict[str, Any], **properties: Any) -> Feature:
-    return {"type": "Feature", "geometry": geometry, "properties": properties}
