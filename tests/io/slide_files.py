@@ -154,7 +154,7 @@ def philips(folder, levels):
     xml = '<DataObject ObjectType="DPUfsImport">'
     xml += array("PIM_DP_SCANNED_IMAGES", "DPScannedImage", [scan])
     first = TILE | {"description": f"{xml}</DataObject>", "software": "Philips DP v1.0"}
-    pages = [(levels[0], first), *[(_padded(lv), TILE | {"subfiletype": 1}) for lv in levels[1:]]]
+    pages = [(levels[0], first), *[(padded(lv), TILE | {"subfiletype": 1}) for lv in levels[1:]]]
     return write_pages(folder / "a.tiff", [*pages, (label_for(levels), {"description": "Label"})])
 
 
@@ -177,7 +177,7 @@ def mirax(folder, levels, origin=(0, 0)):
         np.pad(lv, ((origin[1] >> i, 0), (origin[0] >> i, 0), (0, 0)), constant_values=255)
         for i, lv in enumerate(levels)
     ]
-    down, across = (side // SIDE for side in _padded(levels[0]).shape[:2])
+    down, across = (side // SIDE for side in padded(levels[0]).shape[:2])
     ini = [
         f"[GENERAL]\nSLIDE_VERSION=1.9\nSLIDE_ID=abc\nIMAGENUMBER_X={across}\nIMAGENUMBER_Y={down}",
         "OBJECTIVE_MAGNIFICATION=40\nCameraImageDivisionsPerSide=1",
@@ -193,7 +193,7 @@ def mirax(folder, levels, origin=(0, 0)):
         ini += [f"IMAGE_FILL_COLOR_BGR=16777215\nDIGITIZER_WIDTH={SIDE}\nDIGITIZER_HEIGHT={SIDE}"]
         ini += [f"OVERLAP_{axis}=0\nMICROMETER_PER_PIXEL_{axis}={MPP * 2**i}" for axis in "XY"]
         records = []
-        for (row, column), tile in _tiles(level):
+        for (row, column), tile in tiles(level):
             if (tile < 255).any():
                 start = images.tell()
                 Image.fromarray(tile).save(images, "PNG")
@@ -208,8 +208,9 @@ def mirax(folder, levels, origin=(0, 0)):
     return folder / "a.mrxs"
 
 
-def dicom(folder, levels, series="1.2.3", chosen=""):
-    """Uncompressed, with one file for each level."""
+def dicom(folder, levels, series="1.2.3", chosen="", steps=None):
+    """Uncompressed, with one file for each level. `steps` are the downsamples that they state."""
+    steps = [*(steps or 2 ** np.arange(len(levels))), 1]
 
     def element(tag, kind, value):
         if kind in ("US", "UL"):
@@ -225,8 +226,8 @@ def dicom(folder, levels, series="1.2.3", chosen=""):
     path.mkdir(exist_ok=True)
     meta = element(0x00020002, "UI", whole_slide) + element(0x00020010, "UI", "1.2.840.10008.1.2.1")
     for i, pixels in enumerate([*levels, label_for(levels)]):
-        frames = [tile.tobytes() for _, tile in _tiles(pixels)]
-        spacing = element(0x00280030, "DS", "\\".join([f"{MPP / 1000 * 2**i:.6f}"] * 2))
+        frames = [tile.tobytes() for _, tile in tiles(pixels)]
+        spacing = element(0x00280030, "DS", "\\".join([f"{MPP / 1000 * steps[i]:.7f}"] * 2))
         kind = "VOLUME" if i < len(levels) else "LABEL"
         elements = [
             (0x00080008, "CS", f"ORIGINAL\\PRIMARY\\{kind}\\NONE"),
@@ -256,13 +257,13 @@ def picture(folder, levels, name="a.png", **options):
     return folder / name
 
 
-def _padded(pixels):
+def padded(pixels):
     padding = [(0, -side % SIDE) for side in pixels.shape[:2]]
     return np.pad(pixels, [*padding, (0, 0)], constant_values=255)
 
 
-def _tiles(pixels):
-    pixels = _padded(pixels)
+def tiles(pixels):
+    pixels = padded(pixels)
     for row, column in product(*(range(side // SIDE) for side in pixels.shape[:2])):
         yield (row, column), pixels[row * SIDE :, column * SIDE :][:SIDE, :SIDE]
 

@@ -1,4 +1,5 @@
 import json
+import math
 
 import pytest
 import shapely
@@ -92,6 +93,28 @@ def test_every_way_that_qupath_wraps_and_names_a_region(tmp_path, document, labe
     assert read.notes == ()
 
 
+@pytest.mark.parametrize(
+    ("classification", "label"),
+    [
+        ('{"name": "Tumor", "color": null}', "Tumor"),
+        ('{ "name": "a\\/b", "color": [ 200, 0, 0 ] }', "a/b"),
+        ("{'name': 'Tumor', 'color': [np.int32(200), np.int32(0), np.int32(0)]}", "Tumor"),
+        ("{'color': array([200,   0,   0], dtype=int32), 'name': \"Paget's\"}", "Paget's"),
+        ("{'name': None, 'names': array(['Tumor', 'G3'], dtype='<U5')}", "Tumor: G3"),
+        ("{'name': np.str_('腫瘍'), 'colorRGB': -3670016}", "腫瘍"),
+        ("{'name': nan, 'names': None}", "own"),
+        ("{'name': __import__('os').abort()}", "own"),
+        ("{odd}", "{odd}"),
+        (0, "0"),
+        *((missing, "own") for missing in (None, math.nan, "nan", "None", "<NA>", "", "{}", {})),
+    ],
+)
+def test_a_classification_that_went_through_geopandas(tmp_path, classification, label):
+    both = [feature(SQUARE, classification=classification, name=n) for n in ("own", math.nan)]
+    labels = [region.label for region in read_json(tmp_path, both).regions]
+    assert labels == [label, "Unclassified" if label == "own" else label]
+
+
 def test_holes_stay_crossings_are_repaired_and_the_rest_is_counted(tmp_path):
     line = shapely.LineString([(0, 0), (5, 5)])
     read = read_json(
@@ -154,6 +177,7 @@ def test_normal_is_a_label_of_its_own_outside_camelyon17(tmp_path):
         ("a.geojson", json.dumps(feature(SQUARE))[:-9], "cannot be read as annotations"),
         ("a.geojson", "[" * 100_000, "cannot be read as annotations"),
         ("a.json", '{"mpp": 0.5}', "another kind of file"),
+        ("a.json", json.dumps(feature(SQUARE, classification="{'name': 'Tu")), "a classification"),
         ("a.json", '{"type": "Circle"}', "not a GeoJSON geometry"),
         ("a.json", '{"type": "Polygon", "coordinates": [[[0, NaN]]]}', "non-finite"),
         ("a.xml", "<Annotations><Annotation/></Annotations>", "Aperio"),

@@ -1,6 +1,8 @@
 """Regions that someone outlined on a slide, from QuPath GeoJSON or ASAP XML."""
 
+import ast
 import json
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,6 +14,7 @@ import numpy as np
 import shapely
 
 from napari_ttis.core.errors import InputError
+from napari_ttis.io.faults import Format, format_of, naming_faults
 from napari_ttis.io.files import PathLike, existing_file
 from napari_ttis.io.suffixes import ANNOTATIONS, id_of
 
@@ -25,6 +28,8 @@ _FORMATS = "Choose GeoJSON exported from QuPath, or XML saved by ASAP."
 _ONLY_ANNOTATIONS = "Export only the annotations, without detections or cells."
 _NO_AREA, _DETECTIONS = "points, lines or shapes without an area", "detections, cells or tiles"
 _DETECTED = ("detection", "cell", "tile")
+# What pandas and JSON make of a missing value, once it is text.
+_MISSING = ("None", "nan", "NaN", "null", "<NA>")
 _TUMOUR_GROUPS = {"_0", "_1", "tumor", "metastases"}
 _FOLDERS = ("annotations", "annotation", "lesion_annotations", "geojson", "xml", "qupath", "asap")
 
@@ -52,17 +57,20 @@ def read_annotations(path: PathLike, *, origin: tuple[int, int] = (0, 0)) -> Ann
             f"{MAX_BYTES / 1e6:,.0f} MB. {_ONLY_ANNOTATIONS}"
         )
     drawing = _Drawing(file)
+    with naming_faults(file, "annotations", [Format.JSON, Format.XML], _FORMATS):
+        is_xml = file.suffix.lower() == ".xml" or format_of(file) is Format.XML
+        document = _parsed_xml(file) if is_xml else _parsed_json(file)
     try:
-        if file.suffix.lower() == ".xml":
-            _read_asap(drawing)
+        if is_xml:
+            _read_asap(drawing, document)
         else:
-            _read_geojson(drawing, origin)
+            _read_geojson(drawing, document, origin)
     except InputError:
         raise
     except Exception as error:  # any member can be missing, or of the wrong type
         raise InputError(
-            f"{file} cannot be read as annotations ({type(error).__name__}: {error}). "
-            f"It is damaged, or another kind of file. {_FORMATS}"
+            f"{file} is well-formed {'XML' if is_xml else 'JSON'}, but another kind of file than "
+            f"expected ({type(error).__name__}: {error}). {_FORMATS}"
         ) from error
     return drawing.finished()
 
@@ -89,8 +97,8 @@ def _looks_annotated(file: Path) -> bool:
     try:
         with file.open("rb") as opened:
             start = opened.read(1 << 16)
-    except OSError:
-        return False
+    except OSError as error:
+        return isinstance(error, PermissionError)  # so that it fails by name
     return file.suffix.lower() == ".geojson" or b"<ASAP_" in start or b'"Feature' in start
 
 
@@ -141,8 +149,17 @@ class _Drawing:
         return Annotations(self.path, tuple(self.regions), (*self.notes, *notes))
 
 
-def _read_geojson(drawing: _Drawing, origin: tuple[int, int]) -> None:
-    features = document = json.loads(drawing.path.read_bytes())
+def _parsed_json(file: Path) -> Any:
+    try:
+        return json.loads(file.read_bytes())
+    except UnicodeDecodeError as error:
+        if format_of(file) is not Format.JSON:
+            raise
+        raise InputError(f"{file} is not in UTF-8, as GeoJSON must be. Save it so.") from error
+
+
+def _read_geojson(drawing: _Drawing, document: Any, origin: tuple[int, int]) -> None:
+    features = document
     if isinstance(document, dict):
         features = document["features"] if document["type"] == "FeatureCollection" else [document]
         origin = document.get("napari_ttis", {}).get("origin", origin)
@@ -163,9 +180,40 @@ def _read_geojson(drawing: _Drawing, origin: tuple[int, int]) -> None:
 
 def _label(properties: dict[str, Any]) -> str:
     label = properties.get("classification")
-    if isinstance(label, dict):
-        label = label.get("name") or ": ".join(label.get("names", ()))
-    return str(label or properties.get("name") or UNCLASSIFIED)
+    if isinstance(label, str) and re.match(r"""\s*\{\s*["'}]""", label):
+        label = _dict_in(label)
+    return _name_in(label) or _name_in(properties.get("name")) or UNCLASSIFIED
+
+
+def _name_in(value: Any) -> str:
+    """A class's name, with those of its parents if it is derived. Empty if there is none."""
+    if isinstance(value, dict):
+        return _name_in(value.get("name")) or _name_in(value.get("names"))
+    if isinstance(value, list):
+        return ": ".join(filter(None, map(_name_in, value)))
+    return "" if str(value) in _MISSING else str(value)
+
+
+def _dict_in(text: str) -> Any:
+    """GeoPandas saves a dict as its JSON or as its Python text, which is parsed but never run."""
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError:
+        return _literal(ast.parse(text.strip(), "a classification", "eval").body)
+
+
+def _literal(node: ast.expr | None) -> Any:
+    """Unlike `ast.literal_eval`, this sees through NumPy's `array([...])` and `np.str_(...)`."""
+    match node:
+        case ast.Constant(value):
+            return value
+        case ast.Dict(keys, values):
+            return dict(zip(map(_literal, keys), map(_literal, values), strict=True))
+        case ast.List(items) | ast.Tuple(items):
+            return list(map(_literal, items))
+        case ast.Call(ast.Name("array") | ast.Attribute(ast.Name("np")), [content]):
+            return _literal(content)
+    return None
 
 
 def _polygons(geometry: dict[str, Any]) -> Iterator[Any]:
@@ -188,9 +236,14 @@ class _WithoutEntities(ElementTree.TreeBuilder):
         raise ValueError("it has a DOCTYPE, whose entities can expand without limit")
 
 
-def _read_asap(drawing: _Drawing) -> None:
-    parser = ElementTree.XMLParser(target=_WithoutEntities())
-    root = ElementTree.parse(drawing.path, parser).getroot()
+def _parsed_xml(file: Path) -> Any:
+    try:
+        return ElementTree.parse(file, ElementTree.XMLParser(target=_WithoutEntities())).getroot()
+    except (ValueError, LookupError) as error:  # a DOCTYPE, or an encoding that expat lacks
+        raise InputError(f"{file} is XML that is not read: {error}. {_FORMATS}") from error
+
+
+def _read_asap(drawing: _Drawing, root: ElementTree.Element) -> None:
     if root.tag != "ASAP_Annotations":
         found = "Aperio ImageScope's XML" if root.tag == "Annotations" else f"<{root.tag}> XML"
         raise InputError(f"{drawing.path} is {found}, not <ASAP_Annotations>. {_FORMATS}")

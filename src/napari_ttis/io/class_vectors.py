@@ -4,15 +4,18 @@ import json
 from pathlib import Path
 
 import numpy as np
-from safetensors import SafetensorError, safe_open
+from safetensors import safe_open
 from safetensors.numpy import save
 
 from napari_ttis.core.class_vectors import ClassVectors
 from napari_ttis.core.errors import InputError
+from napari_ttis.io.faults import Format, naming_faults
 from napari_ttis.io.files import PathLike, existing_file, written_atomically
 
 FORMAT = "napari-ttis class vectors"
 FORMAT_VERSION = 1
+
+_ADVICE = "Choose a .vectors file."
 
 
 def save_class_vectors(guidance: ClassVectors, path: PathLike) -> None:
@@ -31,30 +34,25 @@ def save_class_vectors(guidance: ClassVectors, path: PathLike) -> None:
 def load_class_vectors(path: PathLike) -> ClassVectors:
     """Read class vectors, for `run`'s `guidance`."""
     file = existing_file(path, "class vectors")
-    try:
-        with safe_open(file, "numpy") as opened:
-            metadata = opened.metadata() or {}
-            if metadata.get("format") != FORMAT:
-                raise InputError(f"{file} holds no class vectors. Choose a .vectors file.")
-            if (version := int(metadata["format_version"])) > FORMAT_VERSION:
-                raise InputError(
-                    f"{file} has format version {version}, but this napari-ttis reads up to "
-                    f"{FORMAT_VERSION}. Upgrade napari-ttis to open it."
-                )
-            about = json.loads(metadata["about"])
-            has_projection = "projection" in opened.keys()  # noqa: SIM118, as it is no dict
-            return ClassVectors(
-                vectors=opened.get_tensor("vectors"),
-                names=tuple(about["names"]),
-                source=about["source"],
-                encoder=about["encoder"],
-                prompts=tuple(about.get("prompts", ())),
-                projection=opened.get_tensor("projection") if has_projection else None,
+    with (
+        naming_faults(file, "class vectors", [Format.SAFETENSORS], _ADVICE),
+        safe_open(file, "numpy") as opened,
+    ):
+        metadata = opened.metadata() or {}
+        if metadata.get("format") != FORMAT:
+            raise InputError(f"{file} holds no class vectors. {_ADVICE}")
+        if (version := int(metadata["format_version"])) > FORMAT_VERSION:
+            raise InputError(
+                f"{file} has format version {version}, but this napari-ttis reads up to "
+                f"{FORMAT_VERSION}. Upgrade napari-ttis to open it."
             )
-    except InputError:
-        raise
-    except (OSError, SafetensorError, ValueError, LookupError, TypeError) as error:
-        raise InputError(
-            f"{file} cannot be read as class vectors ({error}). It is damaged, or another kind "
-            "of file."
-        ) from error
+        about = json.loads(metadata["about"])
+        has_projection = "projection" in opened.keys()  # noqa: SIM118, as it is no dict
+        return ClassVectors(
+            vectors=opened.get_tensor("vectors"),
+            names=tuple(about["names"]),
+            source=about["source"],
+            encoder=about["encoder"],
+            prompts=tuple(about.get("prompts", ())),
+            projection=opened.get_tensor("projection") if has_projection else None,
+        )

@@ -2,7 +2,6 @@
 
 import mmap
 import struct
-import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,38 +10,24 @@ import h5py
 import psutil
 
 from napari_ttis.core.errors import InputError
-from napari_ttis.core.progress import report
+from napari_ttis.io.faults import Format, naming_faults
 
 _HEAP_SIGNATURE = b"GCOL\x01\0\0\0"
 _HEAP_RECORD = struct.Struct("<H6xQ")  # an index and a size, for a heap and for each object in it
 
 
 @contextmanager
-def naming_faults(path: Path, kind: str) -> Iterator[None]:
-    """Turn whatever a decoder raises on a file that should hold `kind` into an InputError."""
-    try:
-        yield
-    except InputError:
-        raise
-    except PermissionError as error:
-        raise InputError(
-            f"Permission to read {path} was denied. Ask its owner for access."
-        ) from error
-    except Exception as error:
-        frames = traceback.walk_tb(error.__traceback__)
-        if any(frame.f_code is report.__code__ for frame, _ in frames):
-            raise  # the progress callback cancelled the work
-        raise InputError(
-            f"{path} cannot be read as {kind}: it is truncated, damaged or another kind of file "
-            f"({error}). Choose another file, or copy this one again."
-        ) from error
-
-
-@contextmanager
 def reading(path: Path, kind: str) -> Iterator[h5py.File]:
     """Open a file that should hold `kind`. Faults in it, then or later, become an InputError."""
-    with naming_faults(path, kind), h5py.File(path, "r") as file:
+    with naming_faults(path, kind, [Format.HDF5]), h5py.File(path, "r") as file:
         yield file
+
+
+def check_filters(dataset: h5py.Dataset) -> None:
+    """Raise NotImplementedError for a plugin's compression, which HDF5 reports as a failed read."""
+    for number, name in zip(dataset.filter_ids, dataset.filter_names, strict=True):
+        if not h5py.h5z.filter_avail(number):
+            raise NotImplementedError(f"it needs the HDF5 filter {name or number}")
 
 
 def check_text(file: h5py.File, attributes: list[h5py.AttributeManager]) -> None:

@@ -73,10 +73,16 @@ def _kind_of_folder(folder: Path) -> Kind | None:
     return "slide" if any(map(_is_dicom, files)) else None
 
 
+def is_named_as_dicom(file: Path) -> bool:
+    """Archives name DICOM files by a dotted number, or give them no suffix."""
+    return file.suffix.lower() in ("", ".dcm") or file.suffix[1:].isdigit()
+
+
 def _is_dicom(file: Path) -> bool:
-    # Archives name DICOM files by a dotted number, or give them no suffix.
-    if not file.suffix[1:].isdigit() and file.suffix:
-        return file.suffix.lower() == ".dcm"
+    if file.suffix.lower() == ".dcm":
+        return True
+    if not is_named_as_dicom(file):
+        return False
     with file.open("rb") as opened:
         return opened.read(132)[128:] == b"DICM"
 

@@ -17,15 +17,16 @@ from napari_ttis.io.embeddings.hdf5_files import read_hdf5
 from napari_ttis.io.embeddings.listing import embedding_files_in
 from napari_ttis.io.embeddings.neighbours import completed
 from napari_ttis.io.embeddings.numpy_files import read_npy, read_npz
+from napari_ttis.io.faults import Format, format_of, naming_faults
 from napari_ttis.io.files import PathLike, existing_path, source_of
-from napari_ttis.io.hdf5 import naming_faults
-from napari_ttis.io.kinds import kind_of
+from napari_ttis.io.kinds import FEATURE_NAMES, kind_of
 from napari_ttis.io.slides import open_slide
 from napari_ttis.io.slides.base import Slide
 
 __all__ = ["embedding_files_in", "read_embeddings"]
 
 _EXPECTED = f"Choose one slide's patch embeddings ({', '.join(suffixes.EMBEDDINGS)})."
+_FORMATS = (Format.HDF5, Format.NUMPY, Format.ZIP, Format.PICKLE)
 _WHOLE_IN_FLOAT16 = 2048
 
 
@@ -45,7 +46,7 @@ def read_embeddings(
     file = existing_path(path, "patch embeddings")
     if slide is not None and not isinstance(slide, Slide):
         slide = open_slide(slide)
-    with naming_faults(file, "patch embeddings"):
+    with naming_faults(file, "patch embeddings", _FORMATS, _EXPECTED):
         contents = _reader_for(file)(file, slide)
         found = completed(file, contents, slide)
         source = source_of(file)
@@ -88,28 +89,27 @@ def _reader_for(file: Path) -> Callable[[Path, Slide | None], Contents]:
         if kind != "embeddings":
             raise InputError(f"{file} is a {kind or 'folder, but no zarr store'}. {_EXPECTED}")
         return _read_store
-    with file.open("rb") as opened:
-        head = opened.read(32)
-    if head.startswith(b"\x93NUMPY"):
+    found, is_torch = format_of(file), file.suffix.lower() in suffixes.TORCH_FILES
+    if found is Format.NUMPY:
         return read_npy
     if h5py.is_hdf5(file):
         return read_hdf5
-    if head.startswith(b"version https://git-lfs"):
-        raise InputError(f"{file} is a Git LFS pointer. Fetch its content with `git lfs pull`.")
-    if kind == "model":
+    if kind == "model" and (found is Format.PICKLE or zipfile.is_zipfile(file)):
         raise InputError(
-            f"{file} holds no tensor of features: it is a checkpoint, or damaged. {_EXPECTED}"
+            f"{file} holds no tensor of features, alone or named {' or '.join(FEATURE_NAMES)}. "
+            f"It may be a checkpoint. {_EXPECTED}"
         )
-    if file.suffix.lower() in suffixes.TORCH_FILES:
+    if is_torch and kind == "embeddings":
         from napari_ttis.io.embeddings.tensors import read_tensors  # torch is slow to import
 
         return read_tensors
-    if head.startswith(b"PK"):
+    if found is Format.ZIP:
         with zipfile.ZipFile(file) as archive:
-            is_npz = file.suffix.lower() == ".npz" or archive.namelist()[0].endswith(".npy")
-        return read_npz if is_npz else _read_store
-    found = "is damaged, or another kind of file" if head else "is empty"
-    raise InputError(f"{file} {found}. {_EXPECTED}")
+            is_npz = any(name.endswith(".npy") for name in archive.namelist()[:1])
+        return read_npz if is_npz or file.suffix.lower() == ".npz" else _read_store
+    if found is Format.PICKLE:
+        raise InputError(f"{file} is {found}, which could run code if it were read. {_EXPECTED}")
+    raise ValueError("it starts as no known format does")
 
 
 def _read_store(path: Path, slide: Slide | None) -> Contents:

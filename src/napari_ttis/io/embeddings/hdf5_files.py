@@ -9,7 +9,7 @@ from napari_ttis.io.embeddings.arrays import check_features, chunk_count, incomp
 from napari_ttis.io.embeddings.attributes import Attributes
 from napari_ttis.io.embeddings.contents import Contents
 from napari_ttis.io.embeddings.named import features_among, read_named
-from napari_ttis.io.hdf5 import check_text
+from napari_ttis.io.hdf5 import check_filters, check_text
 from napari_ttis.io.kinds import COORDINATE_NAMES, FEATURE_NAMES
 from napari_ttis.io.slides.base import Slide
 
@@ -23,7 +23,10 @@ def read_hdf5(file: Path, slide: Slide | None) -> Contents:
 
 def datasets_in(h5: h5py.File) -> dict[str, h5py.Dataset]:
     # `h5.items()` would hide a damaged dataset, and the bag would lose its positions.
-    return {name: item for name in h5 if isinstance(item := h5[name], h5py.Dataset)}
+    datasets = {name: item for name in h5 if isinstance(item := h5[name], h5py.Dataset)}
+    for name in datasets.keys() & {*FEATURE_NAMES, *COORDINATE_NAMES}:
+        check_filters(datasets[name])
+    return datasets
 
 
 def attributes_in(h5: h5py.File) -> Attributes:

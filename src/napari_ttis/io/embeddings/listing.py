@@ -40,6 +40,7 @@ def may_be_a_bag(path: Path) -> bool:
         if name.endswith(".zip"):
             return name.endswith(".zarr.zip")
         if name.endswith(".pt") and kind_of(path) != "embeddings":
+            path.open("rb").close()  # a forbidden file goes by its suffix, as a checkpoint
             return path.parent.name in _HDF5_BESIDE_TENSORS
         shapes = shapes_in(path)
     except Exception:  # on damaged headers, the parsers raise errors of every kind

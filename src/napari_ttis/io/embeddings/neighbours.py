@@ -19,7 +19,8 @@ from napari_ttis.io.embeddings.hdf5_files import attributes_in, datasets_in
 from napari_ttis.io.embeddings.listing import hdf5_twins
 from napari_ttis.io.embeddings.named import coords_among
 from napari_ttis.io.embeddings.stamp import stamp_positions
-from napari_ttis.io.hdf5 import naming_faults, reading
+from napari_ttis.io.faults import Format, naming_faults
+from napari_ttis.io.hdf5 import reading
 from napari_ttis.io.kinds import FEATURE_NAMES
 from napari_ttis.io.slides.base import Slide
 from napari_ttis.io.suffixes import id_of
@@ -71,7 +72,7 @@ def _positions_nearby(file: Path, features: Array, slide: Slide | None) -> Posit
         return _by_count({twin: found}, count)
     names = (f"{id_of(file)}{joint}coords.npy" for joint in "_.")
     for beside in filter(Path.is_file, map(file.with_name, names)):
-        with naming_faults(beside, f"the positions for {file.name}"):
+        with naming_faults(beside, f"the positions for {file.name}", [Format.NUMPY]):
             coords = read_coords(beside, np.load(beside, mmap_mode="r"))
         return _by_count({beside: Positions(coords)}, count)
     return _by_count({path: found for path, _, found in _patch_files(file, slide)}, count)

@@ -1,5 +1,6 @@
 """Zarr stores, as folders or zipped: plain arrays, groups of them, and LazySlide's."""
 
+import os
 import zipfile
 from collections import ChainMap
 from collections.abc import Iterator
@@ -66,7 +67,7 @@ def _check_written(path: Path, features: zarr.Array, folder: Folder) -> None:
     """Zarr gives zeros for a missing chunk. Its own count of them takes quadratic time."""
     check_features(path, features)
     if isinstance(folder, Path):
-        names = [file.name for file in folder.rglob("*") if file.is_file()]
+        names = [name for _, _, files in os.walk(folder, onerror=_raise) for name in files]
     else:
         inside = {name for name in folder.root.namelist() if name.startswith(folder.at)}
         names = [name.rpartition("/")[2] for name in inside]
@@ -74,3 +75,8 @@ def _check_written(path: Path, features: zarr.Array, folder: Folder) -> None:
     expected = chunk_count(features.shape, features.shards or features.chunks)
     if present < expected:
         raise incomplete(path, present, expected)
+
+
+def _raise(error: OSError) -> None:
+    """A forbidden folder of chunks is not a missing one."""
+    raise error

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from napari_ttis.core.errors import InputError
+from napari_ttis.io.faults import Format, format_of, naming_faults
 from napari_ttis.io.files import PathLike, existing_path
 from napari_ttis.io.slides.base import Slide
 from napari_ttis.io.slides.finding import find_slide
@@ -10,10 +11,13 @@ from napari_ttis.io.slides.flat import PictureSlide
 from napari_ttis.io.slides.ome_zarr import is_ome_zarr, read_ome_zarr
 from napari_ttis.io.slides.scale import given_mpp
 from napari_ttis.io.slides.tiff import read_tiff
-from napari_ttis.io.slides.vendor import VendorSlide, needs_openslide, read_dicom_folder
-from napari_ttis.io.suffixes import FLAT_IMAGES, SLIDES
+from napari_ttis.io.slides.vendor import VendorSlide, needs_openslide
+from napari_ttis.io.suffixes import SLIDES
 
 __all__ = ["find_slide", "is_ome_zarr", "open_slide"]
+
+_FORMATS = (Format.TIFF, Format.DICOM, Format.PNG, Format.JPEG)
+_ADVICE = f"Choose, or convert it to, one of: {', '.join(SLIDES)}."
 
 
 def open_slide(path: PathLike, *, mpp: float | None = None) -> Slide:
@@ -22,15 +26,8 @@ def open_slide(path: PathLike, *, mpp: float | None = None) -> Slide:
     `mpp` gives the µm per level-0 pixel, in place of what the file states.
     """
     found = existing_path(path, "a slide")
-    try:
+    with naming_faults(found, "a slide", _FORMATS, _ADVICE):
         slide = _open(found)
-    except InputError:
-        raise
-    except Exception as error:  # on damaged files, the decoders raise errors of every kind
-        raise InputError(
-            f"{found} cannot be read as a slide ({error}). It is damaged, or another kind of file. "
-            f"Choose one of: {', '.join(SLIDES)}."
-        ) from error
     if mpp is not None:
         slide.mpp, slide.mpp_is_given = given_mpp(mpp, found), True
     return slide
@@ -38,7 +35,20 @@ def open_slide(path: PathLike, *, mpp: float | None = None) -> Slide:
 
 def _open(path: Path) -> Slide:
     if path.is_dir():
-        return read_ome_zarr(path) if is_ome_zarr(path) else read_dicom_folder(path)
-    if path.suffix.lower() in FLAT_IMAGES:
+        return read_ome_zarr(path) if is_ome_zarr(path) else _read_dicom(path)
+    found, suffix = format_of(path), path.suffix.lower()
+    if found is Format.DICOM and suffix not in (".tif", ".tiff"):  # a file can be both
+        return _read_dicom(path)
+    if suffix == ".dcm":
+        raise InputError(f"{path} is not a DICOM whole-slide image: it has no DICOM header.")
+    if suffix == ".vsi":  # a TIFF, but of the overview and label alone
+        raise InputError(f"{path} is an Olympus VSI slide, which is not supported. {_ADVICE}")
+    if found in (Format.PNG, Format.JPEG) and suffix != ".mrxs":
         return PictureSlide(path)
     return VendorSlide(path) if needs_openslide(path) else read_tiff(path)
+
+
+def _read_dicom(path: Path) -> Slide:
+    from napari_ttis.io.slides.dicom import read_dicom  # pydicom is slow to import
+
+    return read_dicom(path)

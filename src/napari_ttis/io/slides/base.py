@@ -18,6 +18,7 @@ from napari_ttis.core.arrays import Pixels
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.progress import report
 from napari_ttis.core.provenance import SlideInfo
+from napari_ttis.io.faults import known_fault
 from napari_ttis.io.files import source_of
 from napari_ttis.io.slides.levels import Level, paste_tiles
 from napari_ttis.io.slides.scratch import Scratch
@@ -66,7 +67,7 @@ class Slide(ABC):
             raise InputError(
                 f"{path} claims {size[0]:,} × {size[1]:,} px in {len(levels)} level(s). The limits "
                 f"are {_MAX_SIDE:,} px a side, and {_MAX_COARSEST_PIXELS:,} px in the smallest "
-                "level. If it is not damaged, save it as a pyramid."
+                "level. Save it as a pyramid within them."
             )
         self.path, self.size, self.levels, self.mpp = path, size, levels, mpp
         self._steps, self._reduced = _steps_of(levels), Scratch()
@@ -141,7 +142,7 @@ class Slide(ABC):
                 raise
             except Exception as error:  # each codec has errors of its own
                 x, y = left * level.downsample_x, top * level.downsample_y
-                raise InputError(
+                raise known_fault(self.path, error) or InputError(
                     f"{self.path} is damaged near x {x:,.0f}, y {y:,.0f} ({error}). Copy it again."
                 ) from error
         return pixels

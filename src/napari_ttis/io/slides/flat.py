@@ -11,6 +11,7 @@ from PIL.PngImagePlugin import PngImageFile
 
 from napari_ttis.core.arrays import Pixels
 from napari_ttis.core.errors import InputError
+from napari_ttis.io.faults import Format, format_of
 from napari_ttis.io.hdf5 import check_memory
 from napari_ttis.io.slides.base import Slide
 from napari_ttis.io.slides.colours import as_rgb, white_point
@@ -70,9 +71,13 @@ class PictureSlide(Slide):
 
 def _opened(path: Path) -> Image.Image:
     """Not with `Image.open`, whose limit on size is too low for slides and is global."""
-    with path.open("rb") as file:
-        is_png = file.read(4) == b"\x89PNG"
-    return PngImageFile(path) if is_png else JpegImageFile(path)
+    try:
+        return PngImageFile(path) if format_of(path) is Format.PNG else JpegImageFile(path)
+    except SyntaxError as error:  # Pillow's error for a 12-bit JPEG too
+        raise InputError(
+            f"{path} cannot be read as a slide ({error}). If the copy is whole, save it as an "
+            "8-bit RGB image."
+        ) from error
 
 
 def _cut_into_tiles(path: Path) -> Scratch:

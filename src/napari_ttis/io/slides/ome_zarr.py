@@ -2,7 +2,6 @@
 
 import json
 import math
-from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,7 @@ import numpy as np
 from napari_ttis.core.arrays import Array
 from napari_ttis.core.errors import InputError
 from napari_ttis.io.slides.base import Slide, is_label_name
-from napari_ttis.io.slides.levels import is_reduction
+from napari_ttis.io.slides.levels import levels_of
 from napari_ttis.io.slides.scale import microns, stated_mpp
 from napari_ttis.io.slides.tiled import TiledSlide, chosen_planes
 
@@ -36,8 +35,10 @@ def read_ome_zarr(path: Path) -> Slide:
     if not scans:
         raise InputError(f"{path} holds no scan. Choose the OME-Zarr folder of one slide.")
     image, levels = max(scans, key=lambda scan: math.prod(scan[1][0].size))
-    reductions = takewhile(lambda level: is_reduction(level.size, levels[0].size), levels[1:])
-    return TiledSlide(path, _mpp(image), [levels[0], *reductions])
+    first, scales = levels[0], [_scale(image, dataset) for dataset in image["datasets"]]
+    units = {axis["name"].upper(): axis.get("unit") for axis in _axes(image)}
+    mpp = stated_mpp(*map(microns, scales[0], (units["X"], units["Y"])))
+    return TiledSlide(path, mpp, levels, levels_of([lv.size for lv in levels], scales, first.chunk))
 
 
 class _ZarrLevel:
@@ -53,7 +54,7 @@ class _ZarrLevel:
         chunks = dict(zip(self._axes, array.chunks, strict=True))
         wide, tall = (math.ceil(_LEAST_TILE_SIDE / chunks[a]) * chunks[a] for a in "XY")
         self.size, self.tile = (lengths.pop("X"), lengths.pop("Y")), (wide, tall)
-        self.dtype = array.dtype
+        self.chunk, self.dtype = (chunks["X"], chunks["Y"]), array.dtype
         self._planes = chosen_planes(path, lengths)
 
     def decode(self, x: int, y: int) -> Array:
@@ -71,20 +72,19 @@ def _axes(image: dict[str, Any]) -> list[dict[str, str]]:
     return [axis | {"name": "c"} if axis.get("type") == "channel" else axis for axis in axes]
 
 
-def _mpp(image: dict[str, Any]) -> float | None:
+def _scale(image: dict[str, Any], dataset: dict[str, Any]) -> tuple[float, float]:
+    """A level's pixel width and height in the axes' units, or NaN."""
     steps = [
         step["scale"]
-        for owner in (image, image["datasets"][0])
+        for owner in (image, dataset)
         for step in owner.get("coordinateTransformations", [])
         if "scale" in step
     ]
     if not steps:
-        return None
-    sizes = {
-        axis["name"].upper(): microns(scale, axis.get("unit"))
-        for axis, scale in zip(_axes(image), np.prod(steps, axis=0), strict=True)
-    }
-    return stated_mpp(sizes["X"], sizes["Y"])
+        return math.nan, math.nan
+    names = [axis["name"].upper() for axis in _axes(image)]
+    sizes = dict(zip(names, np.prod(steps, axis=0).tolist(), strict=True))
+    return sizes["X"], sizes["Y"]
 
 
 def _attributes(group: Path) -> dict[str, Any]:
@@ -95,5 +95,7 @@ def _attributes(group: Path) -> dict[str, Any]:
         else:
             attributes = json.loads((group / ".zattrs").read_bytes())
         return dict(attributes.get("ome", attributes))
+    except PermissionError:
+        raise
     except (OSError, ValueError, KeyError, TypeError, AttributeError):
         return {}

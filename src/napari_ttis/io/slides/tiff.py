@@ -13,8 +13,9 @@ import numpy as np
 import tifffile
 
 from napari_ttis.core.errors import InputError
+from napari_ttis.io.faults import Format, format_of
 from napari_ttis.io.slides.base import Slide, is_label_name
-from napari_ttis.io.slides.levels import Size, is_reduction
+from napari_ttis.io.slides.levels import Size, is_reduction, levels_of
 from napari_ttis.io.slides.scale import microns, mpp_of_resolution, stated_mpp
 from napari_ttis.io.slides.tiff_level import TiffLevel
 from napari_ttis.io.slides.tiled import TiledSlide, chosen_planes
@@ -23,15 +24,32 @@ _APERIO_LABEL = re.compile(r"Aperio[^|]*\n(label|macro)\b", re.IGNORECASE)
 _NOT_THE_SCAN = tifffile.FILETYPE.MASK | tifffile.FILETYPE.MACRO
 
 
+def open_tiff(path: Path) -> tifffile.TiffFile:
+    tiff = tifffile.TiffFile(path)
+    if tiff.pages:  # tifffile tells the format from the first description
+        tiff.pages.first.description = _description(tiff.pages.first)
+    return tiff
+
+
+def not_accepted(path: Path, reason: str) -> InputError:
+    what = Format.CZI if format_of(path) is Format.CZI else "in a scanner's own format"
+    return InputError(
+        f"{path} is {what}, but OpenSlide does not accept it ({reason}). "
+        "If the copy is whole, export it as an RGB pyramidal TIFF."
+    )
+
+
 def read_tiff(path: Path) -> Slide:
     with ExitStack() as on_failure:
-        tiff = on_failure.enter_context(tifffile.TiffFile(path))
+        tiff = on_failure.enter_context(open_tiff(path))
         # Their first images are of the label, and their tiles may overlap.
         if tiff.is_scn or tiff.is_bif or tiff.is_ndpi or tiff.is_philips:
-            raise ValueError("it is in a scanner's own format, but OpenSlide does not accept it")
+            raise not_accepted(path, "its version or description is not one that it knows")
         images, lock = _pyramid(path, tiff), threading.Lock()
-        levels = [TiffLevel(path, _planes(path, tiff, image), lock) for image in images]
-        slide = TiledSlide(path, _mpp(tiff, images[0].keyframe), levels)
+        stored = [TiffLevel(path, _planes(path, tiff, image), lock) for image in images]
+        spacings = [(_resolution_mpp(tiff, image.keyframe) or math.nan,) * 2 for image in images]
+        levels = levels_of([level.size for level in stored], spacings, stored[0].segment)
+        slide = TiledSlide(path, _mpp(tiff, images[0].keyframe), stored, levels)
         weakref.finalize(slide, on_failure.pop_all().close)
     return slide
 
@@ -57,10 +75,12 @@ def _pyramid(path: Path, tiff: tifffile.TiffFile) -> list[Any]:
         page = image.keyframe
         if not (page.is_tiled or page.is_subifd or (page.is_reduced and not scan.is_tiled)):
             continue
-        if page.dtype == scan.dtype and is_reduction(_size(image), _size(pyramid[-1])):
+        size, finer = _size(image), _size(pyramid[-1])
+        may_be_padded = page.is_reduced and size != finer and _is_in_whole_tiles(page)
+        if page.dtype == scan.dtype and (is_reduction(size, finer) or may_be_padded):
             pyramid.append(image)
-        elif page.is_reduced and _size(image) != _size(pyramid[-1]):
-            break  # a padded level: skipping it would renumber the ones that follow
+        elif page.is_reduced and size != finer:
+            break  # skipping a level would renumber the ones that follow
     return pyramid
 
 
@@ -72,10 +92,23 @@ def _area(image: Any) -> int:
     return math.prod(_size(image))
 
 
+def _is_in_whole_tiles(page: Any) -> bool:
+    return (
+        page.is_tiled
+        and page.imagewidth % page.tilewidth == page.imagelength % page.tilelength == 0
+    )
+
+
+def _description(page: Any) -> str:
+    """tifffile drops one in a local code page, though all that we need of it is ASCII."""
+    text = page.tags.valueof("ImageDescription")
+    return text.decode(errors="replace") if isinstance(text, bytes) else page.description
+
+
 def _is_label(page: Any) -> bool:
     return bool(
         page.subfiletype & _NOT_THE_SCAN
-        or _APERIO_LABEL.match(page.description)
+        or _APERIO_LABEL.match(_description(page))
         or is_label_name(page.description)
         or is_label_name(page.tags.valueof("PageName"))
     )
@@ -97,7 +130,7 @@ def _planes(path: Path, tiff: tifffile.TiffFile, image: Any) -> list[Any]:
 
 
 def _mpp(tiff: tifffile.TiffFile, page: Any) -> float | None:
-    if tiff.is_svs and (stated := re.search(r"\|\s*MPP\s*=([^|]*)", page.description)):
+    if tiff.is_svs and (stated := re.search(r"\|\s*MPP\s*=([^|]*)", _description(page))):
         return stated_mpp(microns(stated[1]))
     if tiff.ome_metadata:
         for pixels in ElementTree.fromstring(tiff.ome_metadata).iterfind(".//{*}Pixels"):
@@ -109,5 +142,9 @@ def _mpp(tiff: tifffile.TiffFile, page: Any) -> float | None:
                 return stated_mpp(
                     *(microns(pixels.get(k), pixels.get(f"{k}Unit", "µm")) for k in keys)
                 )
+    return _resolution_mpp(tiff, page)
+
+
+def _resolution_mpp(tiff: tifffile.TiffFile, page: Any) -> float | None:
     unit = (tiff.imagej_metadata or {}).get("unit") or getattr(page.resolutionunit, "name", None)
     return mpp_of_resolution(page.resolution, unit) if "XResolution" in page.tags else None

@@ -2,6 +2,7 @@
 
 import math
 import threading
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +11,16 @@ from tifffile import COMPRESSION, PHOTOMETRIC, TIFF
 
 from napari_ttis.core.arrays import Array
 from napari_ttis.core.errors import InputError
+from napari_ttis.io.slides.frames import Codec, FrameDecoder
 
 _RAW_TILE = (1024, 128)
+_FRAME_CODECS: dict[int, Codec] = {
+    COMPRESSION.JPEG: "jpeg",
+    COMPRESSION.JPEG2000: "jpeg 2000",
+    COMPRESSION.JPEG_2000_LOSSY: "jpeg 2000",
+    COMPRESSION.APERIO_JP2000_RGB: "jpeg 2000",
+    COMPRESSION.APERIO_JP2000_YCBC: "jpeg 2000",
+}
 _COLOURS = {
     PHOTOMETRIC.MINISBLACK: (1, 2, 3),
     PHOTOMETRIC.MINISWHITE: (1,),
@@ -29,12 +38,14 @@ class TiffLevel:
         separate, _, height, width, self._interleaved = page.shaped
         self._planes = [(each, sample) for each in pages for sample in range(separate)]
         self.size, self.dtype = (width, height), page.dtype
-        self._segment = (
+        self.segment = (
             (page.tilewidth, page.tilelength) if page.is_tiled else (width, page.rowsperstrip)
         )
-        self._across = math.ceil(width / self._segment[0])
-        self._per_plane = self._across * math.ceil(height / self._segment[1])
-        _check_colours(path, page, len(self._planes) * self._interleaved)
+        self._across = math.ceil(width / self.segment[0])
+        self._per_plane = self._across * math.ceil(height / self.segment[1])
+        self._frames = self._frame_decoder()
+        colours = PHOTOMETRIC.RGB if self._frames else page.photometric
+        _check_colours(path, page, colours, len(self._planes) * self._interleaved)
         for each in pages:
             _check_segments(path, each, self._per_plane * separate, self._file.size)
         # An uncompressed image is often one huge strip, but any part of it can be read.
@@ -44,7 +55,7 @@ class TiffLevel:
             and page.bitspersample == 8 * self.dtype.itemsize
             and all(sum(each.databytecounts) >= page.nbytes for each in pages)
         )
-        self.tile = _RAW_TILE if self._is_raw else self._segment
+        self.tile = _RAW_TILE if self._is_raw else self.segment
         self._decode = page.decode  # made on first use, which is not thread-safe
 
     def decode(self, x: int, y: int) -> Array | None:
@@ -58,18 +69,42 @@ class TiffLevel:
             return (palette >> 8 * int(palette.max() > 255)).astype(np.uint8)[samples[..., 0]]
         return ~samples if self._page.photometric == PHOTOMETRIC.MINISWHITE else samples
 
-    def _decoded_segment(self, page: Any, sample: int, x: int, y: int) -> Array | None:
-        wide, tall = self._segment
-        index = sample * self._per_plane + y // tall * self._across + x // wide
-        if not page.databytecounts[index]:
+    def _frame_decoder(self) -> FrameDecoder | None:
+        page = self._page
+        if (
+            page.compression not in _FRAME_CODECS
+            or page.photometric not in (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR)
+            or (self._interleaved, page.bitspersample) != (3, 8)
+        ):
             return None
+        is_ycbcr = (
+            page.photometric == PHOTOMETRIC.YCBCR
+            or page.compression == COMPRESSION.APERIO_JP2000_YCBC
+        )
+        codec, first = _FRAME_CODECS[page.compression], self._planes[0][0]
+        read = partial(self._read, first, 0)
+        return FrameDecoder(codec, is_ycbcr, self.size, self.segment, read, first.jpegtables)
+
+    def _index(self, sample: int, x: int, y: int) -> int:
+        return sample * self._per_plane + y // self.segment[1] * self._across + x // self.segment[0]
+
+    def _read(self, page: Any, sample: int, x: int, y: int) -> bytes:
+        index = self._index(sample, x, y)
         with self._lock:
             self._file.seek(page.dataoffsets[index])
-            data = self._file.read(page.databytecounts[index])
+            return self._file.read(page.databytecounts[index])
+
+    def _decoded_segment(self, page: Any, sample: int, x: int, y: int) -> Array | None:
+        index = self._index(sample, x, y)
+        if not page.databytecounts[index]:
+            return None
+        data = self._read(page, sample, x, y)
+        if self._frames:
+            return self._frames(data)[: self.segment[1], : self.segment[0]]
         return self._decode(data, index, jpegtables=page.jpegtables)[0][0]
 
     def _raw_tile(self, page: Any, sample: int, x: int, y: int) -> Array:
-        (width, height), tall = self.size, self._segment[1]
+        (width, height), tall = self.size, self.segment[1]
         pixel_bytes = self._interleaved * self.dtype.itemsize
         columns, rows = min(self.tile[0], width - x), []
         with self._lock:
@@ -81,8 +116,7 @@ class TiffLevel:
         return samples.reshape(len(rows), columns, self._interleaved)
 
 
-def _check_colours(path: Path, page: Any, samples: int) -> None:
-    colours = page.photometric
+def _check_colours(path: Path, page: Any, colours: Any, samples: int) -> None:
     if colours == PHOTOMETRIC.YCBCR and page.compression == COMPRESSION.JPEG and page.shaped[4] > 1:
         colours = PHOTOMETRIC.RGB  # the decoder converts them
     if samples not in _COLOURS.get(colours, ()) or page.dtype.kind == "c" or page.imagedepth > 1:

@@ -5,7 +5,6 @@ import threading
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from functools import lru_cache, partial
-from itertools import product
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -16,7 +15,7 @@ from napari_ttis.core.errors import InputError
 from napari_ttis.io.hdf5 import check_memory
 from napari_ttis.io.slides.base import Slide
 from napari_ttis.io.slides.colours import as_rgb, white_point
-from napari_ttis.io.slides.levels import Size, levels_of, paste_tiles
+from napari_ttis.io.slides.levels import Level, Size, paste_tiles, spread_tiles
 
 _CACHE_BYTES, _MOST_CACHE_BYTES = 12_000_000, 256_000_000
 _CACHED_ROWS = 1100
@@ -34,8 +33,13 @@ class StoredLevel(Protocol):
 
 
 class TiledSlide(Slide):
-    def __init__(self, path: Path, mpp: float | None, stored: Sequence[StoredLevel]) -> None:
-        super().__init__(path, stored[0].size, mpp, levels_of([level.size for level in stored]))
+    """Stored levels beyond `levels`, which could not be placed, are not used."""
+
+    def __init__(
+        self, path: Path, mpp: float | None, stored: Sequence[StoredLevel], levels: list[Level]
+    ) -> None:
+        super().__init__(path, stored[0].size, mpp, levels)
+        stored = stored[: len(levels)]
         for level in stored:
             _check_tiles(path, level)
         white = 255 if stored[0].dtype == np.uint8 else _white_of(stored[-1])
@@ -83,11 +87,7 @@ def _check_tiles(path: Path, level: StoredLevel) -> None:
 
 def _white_of(level: StoredLevel) -> float:
     """Judged from a few tiles spread over the level, so that opening stays quick."""
-    xs, ys = (
-        {side * eighth // 8 // step * step for eighth in (0, 2, 4, 6, 7)}
-        for side, step in zip(level.size, level.tile, strict=True)
-    )
-    tiles = (level.decode(x, y) for x, y in product(xs, ys))
+    tiles = (level.decode(x, y) for x, y in spread_tiles(level.size, level.tile))
     return max((white_point(tile) for tile in tiles if tile is not None), default=255)
 
 
