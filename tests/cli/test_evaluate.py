@@ -10,7 +10,7 @@ from PIL import Image
 from sklearn.metrics import roc_auc_score
 
 import napari_ttis as ttis
-from napari_ttis.cohort.evaluation import trials
+from napari_ttis.cohort.evaluation import scoring, trials
 from napari_ttis.core import pipeline
 from napari_ttis.core.class_vectors import ClassVectors
 from napari_ttis.io.checkpoints import save_model
@@ -359,3 +359,26 @@ def test_the_official_clam_checkpoint_gives_its_known_answers(real_data, tmp_pat
     )
     found = [float(r["p_all_patches(LSCC)"]) for r in rows_of(tmp_path / "out/predictions.csv")]
     assert found == pytest.approx([0.711103, 1 - 0.996187], abs=1e-5)
+
+
+@pytest.mark.parametrize(("step", "calls"), [((trials, "train"), 6), ((scoring, "score"), 24)])
+def test_an_interrupted_evaluation_goes_on_to_the_same_files(
+    cohort, study, tmp_path, monkeypatch, step, calls
+):
+    begun, work = [], getattr(*step)
+
+    def interrupted(*arguments, **options):
+        begun.append(1)
+        if len(begun) == 4:
+            raise KeyboardInterrupt
+        return work(*arguments, **options)
+
+    monkeypatch.setattr(*step, interrupted)
+    flags = ("evaluate", *cohort.flags, *BOTH, "--out", tmp_path)
+    assert command(*flags).status == 130
+    assert "other inputs or settings" in command(*flags, "--ratio", 0.5).err
+    assert command(*flags).status == 0
+    assert len(begun) == calls + 1
+    for file in (*study.folder.glob("**/*.csv"), study.folder / "summary.md"):
+        assert (tmp_path / file.relative_to(study.folder)).read_bytes() == file.read_bytes(), file
+    assert "not an empty folder" in command(*flags).err

@@ -3,11 +3,14 @@ import re
 import shutil
 from dataclasses import replace
 
+import numpy as np
 import pytest
+from PIL import Image
 
 import napari_ttis as ttis
 from napari_ttis.core.correction import Correction
 from napari_ttis.review.worklist import open_worklist
+from tests.cases import make_bag
 from tests.cli.test_commands import command, in_new_process  # noqa: F401
 from tests.review.cases import enter, write_worklist
 
@@ -142,3 +145,21 @@ def test_a_refusal_changes_no_file(command, saved, result, tmp_path, arguments, 
     assert status == 1
     assert expected in message
     assert {file: file.read_bytes() for file in tmp_path.rglob("*.*")} == before
+
+
+@pytest.mark.parametrize("stored_as_words", [False, True])
+def test_hidden_names_leave_short_ids_and_paths_out_of_notes(command, tmp_path, stored_as_words):
+    (features := tmp_path / "Jo Roe").mkdir()
+    np.save(features / "Qz7.npy", (bag := make_bag(60)).features)
+    np.save(features / "Qz7_coords.npy", bag.coords)
+    command("run", features, "--slides", features, "--out", tmp_path)
+    result = ttis.load_result(file := tmp_path / "Qz7.ttis")
+    assert sum("Qz7" in note for note in result.notes) == 2
+    if stored_as_words:
+        ttis.save_result(replace(result, notes=tuple(map(str, result.notes))), file)
+    command("report", file, "--hide-names", "--out", tmp_path / "a.html")
+    command("figure", file, "--hide-names", "--out", tmp_path / "a.png")
+    page = re.sub("base64,[^\"')]+", "", (tmp_path / "a.html").read_text("utf-8"))
+    for text in (page, str(Image.open(tmp_path / "a.png").info)):
+        assert "the coordinates are unchecked" in text
+        assert not any(word in text for word in ("Qz7", "Roe", tmp_path.name))

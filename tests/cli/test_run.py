@@ -150,3 +150,30 @@ def test_a_stopped_run_leaves_whole_files_and_resumes(command, tmp_path, stop, m
     assert f"{len(names) - len(done)} run, {len(done)} up to date" in printed
     assert list(table(out)) == names
     assert not list(out.glob(".*.partial"))
+
+
+def test_a_folder_that_holds_two_models_results_says_so(command, folds, tmp_path):
+    for fold, name in enumerate(["7", "new"]):
+        model = tmp_path / f"s_{fold}_checkpoint.safetensors"
+        run = ("run", tmp_path / "features" / f"{name}.h5", "--model", model, *folds[-2:])
+        assert ("also hold 1 slide of s_0_checkpoint" in command(*run)[1]) == (fold == 1)
+    assert len({row["model_id"] for row in table(tmp_path / "out").values()}) == 2
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="limits the size of files")
+def test_a_full_disk_stops_the_run_with_one_message_in_any_code_page(command, tmp_path):
+    import resource
+
+    write_bags(tmp_path / "features", "abc", count=600)
+    arguments = ["run", tmp_path / "features", "--out"]
+    command(*arguments, tmp_path / "first")  # so that the kernels are compiled
+    done = subprocess.run(
+        [sys.executable, "-c", "from napari_ttis.cli import main; main()", *arguments, "κ−µ"],
+        capture_output=True,
+        cwd=tmp_path,
+        env=os.environ | {"PYTHONIOENCODING": "gbk"},
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000)),
+    )
+    message = f"Error: Cannot write {tmp_path}/κ−µ/a.ttis: File too large. Choose another place.\n"
+    assert (done.returncode, done.stderr.decode()) == (1, message)
+    assert not list((tmp_path / "κ−µ").iterdir())

@@ -1,3 +1,6 @@
+import errno
+from pathlib import Path
+
 import pytest
 
 import napari_ttis as ttis
@@ -66,3 +69,15 @@ def test_bad_flags_end_with_a_message_and_no_file(cohort, tmp_path, flags, messa
     assert done.status
     assert message in done.err
     assert not list(tmp_path.iterdir())
+
+
+def test_no_room_for_the_model_is_found_before_the_first_epoch(cohort, tmp_path, monkeypatch):
+    def write_bytes(path, content, write=Path.write_bytes):
+        if len(content) > 1000:
+            raise OSError(errno.ENOSPC, "")
+        return write(path, content)
+
+    monkeypatch.setattr(Path, "write_bytes", write_bytes)
+    done = command("train", *cohort.flags, *QUICK, "--out", tmp_path / "m.safetensors")
+    assert "No space left" in done.err
+    assert "Epoch" not in done.err

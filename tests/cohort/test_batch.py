@@ -1,3 +1,4 @@
+import copy
 import csv
 import os
 import shutil
@@ -5,12 +6,15 @@ import shutil
 import h5py
 import numpy as np
 import pytest
+import torch
 
 import napari_ttis as ttis
 from napari_ttis.cohort.batch import Batch, Recipe, embedding_files, folder, recipe
 from napari_ttis.cohort.workers import Workers
 from napari_ttis.core.class_vectors import ClassVectors
 from napari_ttis.core.correction import Correction
+from napari_ttis.figures.report import write_report
+from napari_ttis.io import files
 from napari_ttis.io.checkpoints import save_model
 from tests.cases import make_bag, make_model
 from tests.files import write_case, write_embeddings
@@ -48,8 +52,7 @@ class Cohort:
 
 
 @pytest.fixture
-def cohort(tmp_path, monkeypatch):
-    monkeypatch.setattr(folder, "_WRITER_SILENT_SECONDS", 0)
+def cohort(tmp_path):
     return Cohort(tmp_path / "one" / "two" / "three")
 
 
@@ -185,16 +188,6 @@ def test_an_interrupted_run_never_leaves_a_table_that_contradicts_the_results(co
     assert cohort.run(settings=half) == {"b", "c"}
 
 
-def test_only_abandoned_partial_files_are_removed(cohort, monkeypatch):
-    cohort.out.mkdir()
-    dead, live, theirs = (cohort.out / f".{name}.partial" for name in ("0" * 32, "1" * 32, "notes"))
-    for file in (dead, live, theirs):
-        file.touch()
-    monkeypatch.setattr(folder.time, "sleep", lambda _: live.write_text("more"))
-    folder.ResultFolder(cohort.out).remove_partial_files()
-    assert set(cohort.out.iterdir()) == {live, theirs}
-
-
 def test_folders_are_listed_as_often_for_many_slides_as_for_few(cohort, tmp_path, monkeypatch):
     (slides := tmp_path / "slides" / "site").mkdir(parents=True)
     wanted, listings, scandir = Recipe(models={}, settings=ttis.Settings()), [], os.scandir
@@ -209,3 +202,54 @@ def test_folders_are_listed_as_often_for_many_slides_as_for_few(cohort, tmp_path
         assert len(Batch(files, cohort.out, wanted, slides=slides.parent).unfinished) == count
         counts.append(sum(map(os.path.isdir, listings)))
     assert 0 < counts[0] == counts[1]
+
+
+def test_an_out_of_date_mark_stays_with_its_result_until_that_is_redone(cohort, tmp_path):
+    cohort.run()
+    features, earlier = cohort.home / "features", (cohort.out / "a.ttis").read_bytes()
+    (features / "a.h5").write_text("cut")
+    cohort.run()
+    (features / "a.h5").unlink()
+    cohort.run()
+    assert [name for name, row in cohort.table.items() if "Out of date" in row["notes"]] == ["a"]
+    assert (cohort.out / "a.ttis").read_bytes() == earlier
+    write_report([(ttis.load_result(cohort.out / "a.ttis"), None)], tmp_path / "report.html")
+    assert "Out of date" in (tmp_path / "report.html").read_text("utf-8")
+
+    cohort.write("a", seed=0)
+    assert cohort.run() == set()
+    assert "Out of date" not in cohort.table["a"]["notes"]
+    assert not any("Out of date" in note for note in ttis.load_result(cohort.out / "a.ttis").notes)
+
+
+def test_a_run_is_refused_while_another_writes_other_results_of_its_slides(cohort):
+    def meanwhile(slide_id, _):
+        if slide_id == "a":
+            other = copy.copy(cohort)
+            with pytest.raises(ttis.InputError, match="Another run is writing these slides"):
+                other.run(models=cohort.model(options={"act": "gelu"}), overwrite=True)
+            assert other.run() == {"b", "c"}
+
+    cohort.run(tell=meanwhile)
+    assert len({row["model_id"] for row in cohort.table.values()}) == 1
+    assert cohort.run(models=cohort.model(options={"act": "gelu"}), overwrite=True) == ALL
+
+
+def test_a_run_stops_when_its_folder_is_gone(cohort):
+    with pytest.raises(ttis.InputError, match=r"Cannot write .*b\.ttis"):
+        cohort.run(tell=lambda *_: shutil.rmtree(cohort.out))
+    assert list(cohort.outcomes) == ["a"]
+
+
+def test_a_change_between_a_large_checkpoints_samples_is_noticed(cohort, monkeypatch):
+    monkeypatch.setattr(files, "_SAMPLE_BYTES", 4)
+    cohort.run()
+    path, earlier = cohort.home / "model.safetensors", ttis.load_result(cohort.out / "a.ttis")
+    model = make_model()
+    with torch.no_grad():
+        min(model.parameters(), key=torch.numel)[0] += 1
+    save_model(model, path)
+    assert files.source_of(path).fingerprint == earlier.model.source.fingerprint
+    assert cohort.run() == set()
+    assert "another model" in str(cohort.outcomes["a"])
+    assert cohort.run(overwrite=True) == ALL

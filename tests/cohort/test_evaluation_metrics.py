@@ -120,3 +120,17 @@ def test_names_stay_text_in_markdown():
     text = summary.markdown([outcome_of([(0, 0, 0), (1, 1, 1)])], names, [], ["_x_ slide_id"])
     for escaped in (r"| a\|b |", r"| \<img src=x> |", r"| !\[x\](y) |", r"- \_x\_ slide_id"):
         assert escaped in text
+
+
+def test_only_a_model_that_has_learnt_is_asked_about_its_class_names():
+    def warned(calls, may_be_swapped=True):
+        rows = [(label, call, call) for label, call in zip(labels, calls, strict=True)]
+        return "".join(summary.warnings([outcome_of(rows)], NAMES, may_be_swapped=may_be_swapped))
+
+    random, labels = np.random.default_rng(0), np.repeat([0, 1, 2], 10)
+    guessing = {warned(random.integers(0, 3, 30)) for _ in range(20)} - {""}
+    assert guessing
+    assert all(text.endswith("do not show that it has learnt.") for text in guessing)
+    assert "swapped" not in "".join(guessing)
+    assert "swapped" in warned((labels + 1) % 3)
+    assert warned((labels + 1) % 3, may_be_swapped=False).endswith("of chance.")

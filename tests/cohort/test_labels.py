@@ -107,6 +107,7 @@ def test_what_is_left_out_or_merged_is_named(read):
         (("10", "2.0", "2"), ("2", "10")),
         (("+", "-", "+"), ("+", "-")),
         (("b", "-", "A"), ("A", "b")),
+        (("1+", "-", "–"), ("-", "1+")),
     ],
 )
 def test_classes_are_ordered_as_people_count(read, labels, classes):
@@ -119,6 +120,21 @@ def test_without_patients_the_barcode_tells_them_or_a_note_warns(read):
     cohort = read("slide_id,label\n{},A\n{},A\n{},B\n".format(*names), slides=names)
     assert [case.patient for case in cohort.cases] == [name[:12] for name in names]
     assert "each slide counts as one" in read("slide_id,label\n007,A\nNA,B\n").notes[-1]
+
+
+def test_slide_ids_in_the_column_of_patients_are_no_patients(read):
+    names = ("TCGA-05-4250-01Z-DX1", "TCGA-05-4250-01Z-DX2", "TCGA-05-4382-01Z-DX1")
+    text = "case_id,label\n{},A\n{},A\n{},B\n".format(*names)
+    cohort = read(text, slides=names, slide_column="case_id")
+    assert [case.patient for case in cohort.cases] == [name[:12] for name in names]
+    cohort = read("case_id,slide_id,label\n007,007.svs,A\nNA,NA.svs,B\n")
+    assert "each slide counts as one" in cohort.notes[-1]
+
+
+def test_ids_match_as_tools_spell_them(read):
+    text = "case_id,slide_id,label\n1.0,a,A\n1,104.0,A\n2.0,b.ome.tif,B\n"
+    cohort = read(text, slides=("a.ome", "104", "b.ome"))
+    assert listed(cohort) == [("104", "1", "A"), ("a.ome", "1", "A"), ("b.ome", "2.0", "B")]
 
 
 @pytest.mark.parametrize(

@@ -15,8 +15,9 @@ from napari_ttis.core.cpu.backend import CpuBackend
 from napari_ttis.core.progress import report
 from napari_ttis.demo.case import DemoCase
 from napari_ttis.gui import dock as dock_module
+from napari_ttis.gui.question_box import QuestionBox
 from napari_ttis.workspace.warm_up import start_warm_up
-from tests.files import truncated, write_case
+from tests.files import MARK, truncated, write_case, write_marked_slide
 
 LAYERS = ["case.1.tiff", "TTIS overlay"]
 
@@ -249,6 +250,42 @@ def test_a_saved_result_reopens_without_its_inputs(window, tmp_path):
     assert window.layers == LAYERS
     assert not window.page.run_panel.ratio.isEnabled()
     assert "embeddings" in window.page.run_panel.ratio_note.text()
+
+
+@pytest.mark.parametrize(("through_napari", "mpp"), [(True, 0.5), (True, None), (False, None)])
+def test_a_slide_shows_under_a_result_that_was_made_without_one(
+    window, case, tmp_path, through_napari, mpp
+):
+    bag = ttis.Bag(case.bag.features, case.bag.coords, 64)
+    ttis.save_result(ttis.run(bag), tmp_path / "bare.ttis")
+    slide = write_marked_slide(tmp_path / "scan.tiff", (2100, 1700), bag.coords, 64, mpp, (1, 4))
+    window.viewer.open(tmp_path / "bare.ttis", plugin="napari-ttis")
+    window.settle()
+    if through_napari:
+        window.viewer.open(slide, plugin="napari-ttis")
+    else:
+        window.enter(window.page.open_panel.slide.text, slide)
+    window.settle()
+    assert window.layers == ["scan.tiff", "TTIS overlay"]
+    window.press(Qt.Key.Key_H)
+    assert (np.abs(window.pixels() - MARK).max(axis=2) < 8).mean() > 0.1
+
+
+def test_run_asks_before_it_discards_a_prediction(window, tmp_path):
+    own = write_case(tmp_path)
+    result = ttis.run(ttis.read_bag(own.embeddings), ttis.load_model(own.model))
+    ttis.save_result(result, tmp_path / "saved.ttis")
+    own.model.unlink()
+    window.viewer.open(tmp_path / "saved.ttis", plugin="napari-ttis")
+    window.settle()
+    box = window.dock.findChild(QuestionBox)
+    for answer in ("Keep this result", "Run without a model"):
+        window.click(window.page.run_panel.run)
+        assert "would have no prediction" in box.text.text()
+        assert_bars_show(window, result)
+        window.click(box.buttons[answer])
+        assert not box.isVisible()
+    assert "no prediction" in window.page.result_panel.headline.text()
 
 
 def test_readers_hand_files_to_the_dock(window, case, tmp_path):

@@ -13,6 +13,7 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QApplication, QFileDialog, QLineEdit, QWidget
 
 import napari_ttis as ttis
+from napari_ttis.core.class_vectors import ClassVectors
 from napari_ttis.gui.export_dialog import ExportDialog
 from napari_ttis.overlay.palettes import VIEW_COLOURS
 from tests.figures.figure_cases import FIVE_CLASSES, LONG_NAME, make_subject
@@ -95,6 +96,22 @@ def test_it_previews_the_overview_and_fits_a_laptop(export, saved, theme):
     for size in (dialog.size(), dialog.minimumSizeHint()):
         assert size.width() <= 1366
         assert size.height() <= 768 - 70  # a title bar and a task bar
+
+
+def test_the_similarity_on_screen_is_exported_as_it_is_shown(export, saved):
+    subject, path = saved
+    cosines = np.random.default_rng(0).random((len(subject.result.clusters), 2), np.float32)
+    vectors = ClassVectors(vectors=np.eye(2), names=("HER2+", "fat"))
+    result = replace(subject.result, class_vectors=vectors, class_similarity=cosines)
+    ttis.save_result(result, path)
+    context = {"result_path": path, "region": (0, 0, 900, 700), "shown_map": "similarity 1"}
+    dialog = export.open(result, subject.slide, **context)
+    export.choose(dialog.form.layouts, "Region on screen")
+    assert dialog.error.text() == ""
+    assert "Similarity to fat (cosine)" in dialog.caption.text.toPlainText()
+    assert "--panel similarity:fat" in dialog.command.text.toPlainText()
+    export.pick(dialog.save, out := path.with_name("similarity.png"))
+    export.assert_command_remakes(out)
 
 
 def test_choices_change_the_preview_and_the_command_makes_the_same_file(export, saved):

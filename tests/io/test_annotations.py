@@ -1,5 +1,7 @@
+import gzip
 import json
 import math
+import zipfile
 
 import pytest
 import shapely
@@ -10,6 +12,8 @@ from shapely import box
 import napari_ttis as ttis
 from napari_ttis.io import annotations
 from napari_ttis.io.annotations import find_annotations, read_annotations
+from napari_ttis.io.kinds import kind_of
+from tests.files import write_geojson
 
 SQUARE = box(10, 20, 110, 70)
 
@@ -215,3 +219,16 @@ def test_namesakes_are_found_in_the_usual_places(tmp_path):
         (tmp_path / name).write_text(text)
     assert find_annotations(tmp_path / "slides/a[1].2.svs") == [tmp_path / name for name in wanted]
     assert find_annotations(tmp_path / "absent/b.svs") == []
+
+
+@pytest.mark.parametrize("packing", ["gz", "zip"])
+def test_compressed_annotations_are_found_and_read(tmp_path, packing):
+    plain = write_geojson(tmp_path / "plain.geojson", 10, 20, 30)
+    path = tmp_path / f"a.1.geojson.{packing}"
+    if packing == "gz":
+        path.write_bytes(gzip.compress(plain.read_bytes()))
+    else:
+        with zipfile.ZipFile(path, "w") as archive:
+            archive.write(plain, "a.1.geojson")
+    assert (find_annotations(tmp_path / "a.1.svs"), kind_of(path)) == ([path], "annotations")
+    assert read_annotations(path).regions == read_annotations(plain).regions

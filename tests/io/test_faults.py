@@ -62,7 +62,7 @@ def whole_slide(path):
         (read_annotations, "a.ndpa", b"<annotations/>", "<annotations> XML"),
         (read_annotations, "a.xml", b'<?xml version="1.0" encoding="GBK"?><a/>', "encoding"),
         (read_annotations, "a.geojson", '{"name": "é"}'.encode("cp1252"), "UTF-8"),
-        (read_annotations, "a.geojson.gz", gzip.compress(b"{}"), "gzip"),
+        (read_annotations, "a.geojson", gzip.compress(b"{}"), "gzip"),
         (read_annotations, "a.qpdata", b"\xac\xed\0\x05t\0", "does not know its format"),
         (ttis.load_class_vectors, "a.vectors", b"\x93NUMPY\x01\0", "NumPy array"),
         (ttis.load_class_vectors, "a.json", b'{"Tumor": [1, 2]}', "JSON"),

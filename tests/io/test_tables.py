@@ -1,7 +1,9 @@
 import csv
 import datetime
+import gzip
 
 import openpyxl
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -105,3 +107,36 @@ def test_what_is_written_is_inert_and_reads_back(tmp_path_factory, names):
     assert read(path) == [(name, name) for name in names]
     with path.open(encoding="utf-8", newline="") as file:
         assert not any(cell[0] in "=+-@" for row in csv.reader(file) for cell in row)
+
+
+@pytest.mark.parametrize("packing", ["zip", "gz", "bz2", "xz"])
+def test_a_table_that_pandas_compressed_reads_alike(tmp_path, packing):
+    frame = pd.DataFrame(CLEAN, columns=list(COLUMNS))
+    frame.to_csv(path := tmp_path / f"list.csv.{packing}")
+    assert read(path) == CLEAN
+
+
+def test_a_table_that_unpacks_past_the_limit_is_refused(tmp_path):
+    (path := tmp_path / "list.csv.gz").write_bytes(gzip.compress(bytes(1_000_000), 1) * 101)
+    with pytest.raises(InputError, match="unpacks to more than 100 MB"):
+        read(path)
+
+
+def test_blank_rows_do_not_count_towards_a_workbooks_limit(tmp_path, monkeypatch):
+    monkeypatch.setattr(tables, "MAX_ROWS", 100)
+    rows = [row for number in range(100) for row in ([f"s{number}", "x"], [])]
+    workbook(path := tmp_path / "list.xlsx", [list(COLUMNS), *rows])
+    assert read(path) == [tuple(row) for row in rows if row]
+    for extra in (1, 99):
+        workbook(path, [list(COLUMNS), *rows, *[["more", "x"]] * extra])
+        with pytest.raises(InputError, match="more than 100 rows"):
+            read(path)
+
+
+def test_a_merged_cell_holds_for_each_of_its_rows(tmp_path):
+    rows = [["Study 4"], list(COLUMNS), ["a", "x"], ["b"], [], ["c"], ["d"]]
+    book = workbook(path := tmp_path / "list.xlsx", rows)
+    for cells in ("A1:B1", "B3:B6"):
+        book.active.merge_cells(cells)
+    book.save(path)
+    assert read(path) == [("a", "x"), ("b", "x"), ("c", "x"), ("d", "")]

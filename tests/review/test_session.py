@@ -10,6 +10,7 @@ import pytest
 import napari_ttis as ttis
 from napari_ttis.demo.worklist import demo_worklist
 from napari_ttis.review.log import Entry
+from napari_ttis.review.pack import pack
 from napari_ttis.review.worklist import open_worklist, result_of
 from napari_ttis.workspace.review import Review, open_review
 from napari_ttis.workspace.review_journal import Journal
@@ -126,3 +127,14 @@ def test_the_demo_worklist_is_made_once_and_its_model_finds_the_tumours(tmp_path
         assert [note[:14] for note in result.notes] == ["Synthetic demo"]
     made = worklist.path.stat().st_mtime_ns
     assert (demo_worklist(folder=cache), worklist.path.stat().st_mtime_ns) == (home, made)
+
+
+@pytest.mark.parametrize("removed", ["BLINDED.txt", "Review on Linux.sh"])
+def test_a_blinded_pack_opens_blinded_until_a_reviewer_ends_that(folder, tmp_path, removed):
+    pack(open_worklist(folder), out := tmp_path / "pack", blind=True)
+    (out / removed).unlink()
+    for path in (out, out / "worklist.csv", out / "results"):
+        assert open_review(path, "Reviewer B", None).blind
+    assert not Driven(out, blind=False).blind
+    assert not Driven(out).blind
+    assert open_review(out, "Reviewer B", None).blind

@@ -147,3 +147,13 @@ def test_text_stays_text_in_every_format(folder, tmp_path):
     (feature,) = json.loads((tmp_path / "s-007.geojson").read_text())["features"]
     assert feature["properties"]["comment"] == note
     assert shapely.geometry.shape(feature["geometry"]).equals(shapely.Polygon(TRIANGLE - (100, 50)))
+
+
+def test_a_review_file_without_answers_is_named(folder):
+    worklist = open_worklist(folder)
+    enter(worklist, "Reviewer A", "007", "diagnosis", value="Normal")
+    enter(worklist, "Reviewer B", "007", "open")
+    (folder / "reviews" / "review-c.sqlite").touch()
+    notes = summarise(worklist).notes
+    assert notes[0].startswith("review-c.sqlite is empty")
+    assert notes[1:] == ("review-reviewer-b.sqlite holds no answers.",)

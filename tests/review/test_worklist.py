@@ -117,3 +117,18 @@ def test_a_fingerprint_follows_what_is_seen_and_nothing_else(tmp_path):
 def test_the_fingerprint_of_a_stored_result_never_changes():
     stored = ttis.load_result(Path(__file__).parents[1] / "fixtures" / "result-v1.ttis")
     assert fingerprint_of(stored) == "a2772fab482bb8b49440e299509676c1"
+
+
+@pytest.mark.parametrize(
+    ("classes", "cells", "expected"),
+    [
+        (("-", "+"), ["-", "+", "n/a"], ["-", "+", None]),
+        (("-", "+"), ["-", "–", ""], ["-", "-", None]),
+        (("0", "1"), ["1.0", "0.0", "-"], ["1", "0", None]),
+    ],
+)
+def test_labels_are_read_as_for_training(tmp_path, classes, cells, expected):
+    for name in "abc":
+        ttis.save_result(replace(make_result(name), class_names=classes), tmp_path / f"{name}.ttis")
+    (tmp_path / "worklist.csv").write_text("slide,label\na,{}\nb,{}\nc,{}".format(*cells), "utf-8")
+    assert [item.label_class for item in open_worklist(tmp_path).items] == expected

@@ -12,6 +12,7 @@ from napari_ttis.core.bag import Bag
 from napari_ttis.core.class_scores import class_similarity, rows_id
 from napari_ttis.core.class_vectors import Aligned, ClassVectors
 from napari_ttis.core.errors import InputError
+from napari_ttis.core.notes import NoteKind
 from napari_ttis.io.slides.base import Slide
 
 # As a share of a patch's side. Positions that went through µm are off by a pixel or two.
@@ -31,7 +32,7 @@ def with_aligned(guidance: ClassVectors, bag: Bag, second: Bag) -> ClassVectors:
     rows = _matching_rows(bag, second)
     similarity, notes = class_similarity(second, replace(guidance, aligned=None))
     if bag.slide_id.removesuffix(".ome") not in second.slide_id:
-        notes += ("The aligned embeddings have another name. Check that they are of this slide.",)
+        notes += (NoteKind.ALIGNED_RENAMED(),)
     aligned = Aligned(similarity=similarity[rows], bag=rows_id(bag), notes=notes)
     return replace(guidance, aligned=aligned)
 

@@ -7,18 +7,18 @@ from typing import Any, TypeVar
 import numpy as np
 
 from napari_ttis.analysis.alignment import Misfit, find_misfit
-from napari_ttis.core.bag import IN_MICRONS, Bag
+from napari_ttis.core.bag import Bag
 from napari_ttis.core.correction import Correction
 from napari_ttis.core.errors import InputError
+from napari_ttis.core.notes import NoteKind, without
 from napari_ttis.core.provenance import SlideInfo, same_content
 from napari_ttis.core.result import Result
 from napari_ttis.io import embeddings
-from napari_ttis.io.files import PathLike
+from napari_ttis.io.files import PathLike, is_fingerprinted_whole
 from napari_ttis.io.slides import find_slide, open_slide
 from napari_ttis.io.slides.base import Slide
 
 AUTO = "auto"
-_MISALIGNED, _CORRECTED = "The patches may be misplaced on ", "The coordinates were corrected"
 
 _Patches = TypeVar("_Patches", Bag, Result)
 
@@ -59,6 +59,8 @@ def read_bag(
     if slide is not None and not isinstance(slide, Slide):
         slide = open_slide(slide)
     bag = embeddings.read_embeddings(path, slide=slide, patch_size=patch_size)
+    if bag.source is not None and not is_fingerprinted_whole(bag.source.path):
+        vars(bag)["source"] = replace(bag.source, checksum=bag.checksum())
     return placed(bag, slide.info if slide else None, correction, patch_size)
 
 
@@ -80,7 +82,7 @@ def placed(
         )
     if correction == AUTO and slide is None:
         raise InputError("An automatic correction needs the slide. Give it, or name the steps.")
-    notes = tuple(note for note in patches.notes if not note.startswith(_MISALIGNED))
+    notes = without(patches.notes, NoteKind.MISPLACED)
     patches = replace(patches, slide=slide or patches.slide, notes=notes)
     if slide is not None and patches.unit == "µm":
         patches = _in_pixels(patches, slide, given)
@@ -96,11 +98,14 @@ def placed(
     if misfit.correction is not None:
         flag = f"--fix-coords {_after(patches, misfit.correction)}"
         remedy = f"To mend the coordinates, {misfit.correction.in_words()} ({flag})"
-    about = f"{slide.source.path.name}: {misfit.finding} Likely cause: {misfit.cause}. {remedy}."
+    file, cause = slide.source.path.name, f"{misfit.cause}. {remedy}."
     if misfit.is_outside:
         name = patches.name if isinstance(patches, Bag) else f"the result {patches.slide_id}"
-        raise MisfitError(f"The coordinates in {name} do not fit {about}", misfit.correction)
-    note = _MISALIGNED + about
+        raise MisfitError(
+            f"The coordinates in {name} do not fit {file}: {misfit.finding} Likely cause: {cause}",
+            misfit.correction,
+        )
+    note = NoteKind.MISPLACED(slide=file, finding=misfit.finding, cause=cause)
     return replace(patches, notes=(note, *patches.notes))
 
 
@@ -155,7 +160,7 @@ def _in_pixels(patches: _Patches, slide: SlideInfo, given: dict[str, Any]) -> _P
             f"The positions of {patches.slide_id} are in µm, but {slide.source.path.name} does not "
             "state its µm/px. Give it (--mpp, or µm/px under “More settings”)."
         )
-    notes = tuple(note for note in patches.notes if note != IN_MICRONS)
+    notes = without(patches.notes, NoteKind.IN_MICRONS)
     return _moved(patches, Correction(scale=1 / slide.mpp), unit="px", notes=notes, **given)
 
 
@@ -169,10 +174,11 @@ def _corrected(patches: _Patches, correction: Correction, given: dict[str, Any])
         if size and stride and correction.scale > 1 and np.isclose(size, stride * correction.scale):
             changes["patch_size"] = size
     moved: _Patches = _moved(patches, correction, **changes)
-    note = f"{_CORRECTED} on request: {whole.in_words()}."
+    steps = f"{whole.in_words()}."
     if moved.patch_size != patches.patch_size:
-        note += f" That takes the patch size from {patches.patch_size:g} to {moved.patch_size:g}."
-    return replace(moved, notes=(*(n for n in moved.notes if not n.startswith(_CORRECTED)), note))
+        steps += f" That takes the patch size from {patches.patch_size:g} to {moved.patch_size:g}."
+    others: tuple[str, ...] = without(patches.notes, NoteKind.CORRECTED)
+    return replace(moved, notes=(*others, NoteKind.CORRECTED(steps=steps)))
 
 
 def _moved(patches: _Patches, correction: Correction, /, **changes: Any) -> _Patches:

@@ -1,5 +1,6 @@
 """The napari-ttis command. Commands import what they need late, so that --help is instant."""
 
+import io
 import logging
 import sys
 
@@ -50,7 +51,15 @@ for command in (
 def main() -> None:
     # tifffile logs a damaged file's faults, which our own message then names.
     logging.getLogger("tifffile").setLevel(logging.CRITICAL)
+    for stream in (sys.stdout, sys.stderr):
+        # Redirected on Windows, they would use a code page that lacks κ, − or a slide's name.
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="replace")
     try:
         app(prog_name="napari-ttis")
     except InputError as error:
         sys.exit(f"Error: {error}")
+    except OSError as error:
+        sys.exit(
+            f"Error: {error.filename}: {error.strerror}." if error.filename else f"Error: {error}"
+        )

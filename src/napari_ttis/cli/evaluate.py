@@ -15,7 +15,9 @@ _FOLDS = 3
 def evaluate(
     embeddings: shared.Embeddings,
     labels: shared.Labels,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder.")],
+    out: Annotated[
+        Path, typer.Option(metavar="DIR", help="A new folder, or that of an unfinished run.")
+    ],
     arch: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME", help=f"{shared.ARCHITECTURES}; repeat it. By default abmil."),
@@ -68,7 +70,7 @@ def evaluate(
     workers: cluster_options.WorkerCount = None,
     scheduler: cluster_options.Scheduler = None,
 ) -> None:
-    """Compare all patches, random sampling and TTIS on labelled slides."""
+    """Compare all patches, random sampling and TTIS on labelled slides. A second run resumes."""
     from napari_ttis.cohort.recipes import recipe_for
     from napari_ttis.cohort.workers import Workers
 
@@ -93,14 +95,14 @@ def evaluate(
         for name in (() if model else arch or ["abmil"])
     ]
     out = out.expanduser().absolute()
-    if out.exists() and (out.is_file() or any(out.glob("[!.]*"))):
-        raise InputError(f"{out} is not an empty folder. Choose a new --out.")
     pool = Workers(workers, scheduler, device)
 
     from napari_ttis.cohort.evaluation.conditions import Design
+    from napari_ttis.cohort.evaluation.journal import check_folder
     from napari_ttis.cohort.evaluation.study import Study
     from napari_ttis.io.labels import LabelTable
 
+    check_folder(out)
     study = Study(
         embeddings=embeddings,
         labels=LabelTable(
@@ -126,8 +128,12 @@ def evaluate(
         mpp=mpp,
         device=device,
     )
-    with pool:
-        lines, is_complete = study.run(out, pool, shared.say)
+    try:
+        with pool:
+            lines, is_complete = study.run(out, pool, shared.say)
+    except KeyboardInterrupt:
+        shared.say("Stopped. The same command resumes.")
+        raise typer.Exit(options.INTERRUPTED) from None
     typer.echo("\n".join([*lines, f"Tables and plots: {out / 'summary.md'}"]))
     if not is_complete:
         raise typer.Exit(1)

@@ -11,7 +11,8 @@ from napari_ttis.figures import options as asked
 _USUAL = asked.FigureOptions()
 _PANEL_HELP = (
     f"A panel to show; repeat for more. {', '.join((asked.PATCHES, *asked.BARS))}, or any of "
-    f"these, alone or joined by '+': {', '.join(asked.LAYERS)}. evidence:CLASS picks the class."
+    f"these, alone or joined by '+': {', '.join(asked.LAYERS)}. "
+    "evidence:CLASS and similarity:CLASS pick the class."
 )
 
 

@@ -9,6 +9,9 @@ import typer
 
 from napari_ttis.core.errors import InputError
 
+INTERRUPTED = 130
+"""The exit status after Ctrl-C."""
+
 Screenshot = Annotated[
     Path | None, typer.Option(metavar="PNG", help="Save the window once it is drawn, and exit.")
 ]

@@ -17,7 +17,7 @@ def pack(
     slides: options.SlideFolder = None,
     only: Annotated[Criterion | None, typer.Option(help="Pack only such slides.")] = None,
     blind: Annotated[
-        bool, typer.Option("--blind", help="Make the launchers start a blinded review.")
+        bool, typer.Option("--blind", help="Make the pack open as a blinded review.")
     ] = False,
 ) -> None:
     """Copy results and their slides into one folder, for review on another computer."""

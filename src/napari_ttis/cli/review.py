@@ -23,7 +23,7 @@ def review(
         typer.Option(
             "--blind/--no-blind",
             help="Hide names, labels and results until a diagnosis is committed. "
-            "By default, as this reviewer left it.",
+            "By default, as this reviewer left it, or as it was packed.",
             show_default=False,
         ),
     ] = None,

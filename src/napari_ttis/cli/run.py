@@ -8,7 +8,6 @@ from napari_ttis.cli import cluster_options, options
 from napari_ttis.core.settings import SETTINGS, Settings
 
 _DEFAULTS = Settings()
-_INTERRUPTED = 130
 
 
 def _setting(name: str, *flags: str, metavar: str) -> Any:
@@ -87,7 +86,7 @@ def run(
     from napari_ttis.core.devices import choose_device
 
     if not pool.is_remote:
-        choose_device(device)
+        description = choose_device(device)[1]
     folds = read_folds(model, splits) if model and splits else None
     recipe = Recipe(
         models=models_of(folds or model, choices),
@@ -101,13 +100,15 @@ def run(
     )
     files = embedding_files(embeddings)
     batch = Batch(files, out, recipe, slides=slides, aligned=aligned, folds=folds)
+    if batch.unfinished and not pool.is_remote:
+        typer.echo(f"Device: {description}.")
     log = RunLog(len(files), batch)
     try:
         with log.progress:
             batch.run(pool, log.tell)
     except KeyboardInterrupt:
         log.stopped()
-        raise typer.Exit(_INTERRUPTED) from None
+        raise typer.Exit(options.INTERRUPTED) from None
     log.finished(out)
     if batch.unfinished:
         raise typer.Exit(1)

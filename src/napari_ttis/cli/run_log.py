@@ -1,6 +1,5 @@
 """What `run` prints: a line for each slide, a bar on a terminal, and a summary."""
 
-import shlex
 import sys
 from collections import Counter
 from pathlib import Path
@@ -12,6 +11,7 @@ from rich.console import Console
 from napari_ttis.cohort.batch import Batch, Done
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.result import HELD_OUT, TRAINED_ON, UNKNOWN
+from napari_ttis.io.shell import quoted
 
 _MOST_NAMED = 10
 _PACE_SECONDS = 600
@@ -68,9 +68,14 @@ class RunLog:
             counts = (f"{statuses[one]:,} {one}" for one in (HELD_OUT, TRAINED_ON, UNKNOWN))
             lines.append(f"By the split files: {', '.join(counts)}.")
         if statuses[UNKNOWN] == self._slides:
-            lines.append("Check that the split files spell the ids exactly as the file names do.")
+            lines.append("The split files list none of these slides, nor their patients.")
+        if others := self._batch.other_models():
+            listed = ", ".join(f"{_counted(n)} of {name}" for name, n in others.items())
+            lines.append(f"Warning: the folder and its table mix models. They also hold {listed}.")
         if len(failed) < self._slides:
-            lines.append(f"To go through the results: napari-ttis review {shlex.quote(str(out))}")
+            lines.append(
+                f"To go through the results: {quoted(['napari-ttis', 'review', str(out)])}"
+            )
         typer.echo("\n".join(lines))
 
 

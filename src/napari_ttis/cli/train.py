@@ -40,11 +40,11 @@ def train(
             raise InputError(f"{file} exists. Choose another --out, or add --overwrite.")
 
     from napari_ttis.cohort import training
-    from napari_ttis.cohort.folders import created_folder
     from napari_ttis.cohort.labels import read_cohort
     from napari_ttis.cohort.splitting import with_validation, write_split
     from napari_ttis.core.devices import choose_device
     from napari_ttis.io.checkpoints import save_model
+    from napari_ttis.io.files import check_writable
     from napari_ttis.io.labels import LabelTable
 
     table = LabelTable(
@@ -65,7 +65,7 @@ def train(
         f"{recipe.describe()}. {len(split.train):,} slides to train on and "
         f"{len(split.validation):,} to validate, on {choose_device(device)[1]}."
     )
-    created_folder(out.parent)
+    check_writable(out.parent)
     trained = training.train(
         recipe,
         split.train,
@@ -73,9 +73,12 @@ def train(
         cohort.class_names,
         seed=seed,
         device=device,
+        on_start=lambda size: check_writable(out.parent, size),
         on_epoch=lambda epoch: shared.say(epoch.describe()),
     )
     save_model(trained.model, out)
     write_split(split, split_file)
     typer.echo(f"Saved {out}. {trained.best.describe()}")
-    typer.echo("Validation chose that epoch, so its score flatters. 'evaluate' gives a fair one.")
+    typer.echo(
+        "Validation chose that epoch, so its score is too high. 'evaluate' gives a fair one."
+    )

@@ -7,6 +7,7 @@ import psutil
 
 from napari_ttis.cohort.labels import Case
 from napari_ttis.core.arrays import Floats
+from napari_ttis.core.encoder_names import are_different
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.progress import report
 from napari_ttis.io.embeddings import read_embeddings
@@ -33,8 +34,8 @@ class Features:
                 faults.append(f"{case.slide_id}: {error}")
                 continue
             widths.setdefault(bag.features.shape[1], case.file)
-            if bag.encoder:
-                encoders.setdefault(bag.encoder, case.file)
+            if bag.encoder and all(are_different(bag.encoder, known) for known in encoders):
+                encoders[bag.encoder] = case.file
             if keep and psutil.virtual_memory().available > reserve:
                 self._kept[case.file] = bag.features
         if faults:

@@ -1,38 +1,46 @@
 """Cross-validated checkpoints: which of them has not seen a slide."""
 
 import re
-import unicodedata
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from napari_ttis.core.errors import InputError
+from napari_ttis.core.notes import NoteKind
 from napari_ttis.core.result import HELD_OUT, TRAINED_ON, UNKNOWN, Standing
-from napari_ttis.io.files import existing_file
-from napari_ttis.io.splits import Split, read_split
+from napari_ttis.io.files import existing_path
+from napari_ttis.io.ids import IdIndex, id_key, patient_in, patient_key
+from napari_ttis.io.splits import Split, folds_in, has_parts, numbered_splits, read_split
 from napari_ttis.io.suffixes import MODELS
-from napari_ttis.io.tables import TABLES
 
-Part = Literal["test", "unlisted", "val", "train"]
+Part = Literal["test", "unlisted", "patient", "val", "train"]
+"""With "patient", another slide of the same patient is under train or val."""
 
 # From the fairest to the least fair. Validation slides chose the checkpoint, so it has seen them.
 _STATUS: dict[Part, str] = {
     "test": HELD_OUT,
     "unlisted": UNKNOWN,
+    "patient": TRAINED_ON,
     "val": TRAINED_ON,
     "train": TRAINED_ON,
 }
-_NOTES: dict[Part, str] = {
-    "test": "Held out: this slide is in the test set of the model's fold ({}).",
-    "unlisted": "It is unknown whether the model has seen this slide: the split of its fold ({}) "
-    "does not list it.",
-    "val": "Trained on: this slide is in the validation set of the model's fold ({}), which "
-    "guided the training, so the prediction is no fair test.",
-    "train": "Trained on: this slide is in the training set of the model's fold ({}), so the "
-    "prediction is no fair test.",
+_NOTES: dict[Part, NoteKind] = {
+    "test": NoteKind.HELD_OUT,
+    "unlisted": NoteKind.UNLISTED,
+    "patient": NoteKind.PATIENT_SEEN,
+    "val": NoteKind.VALIDATED_ON,
+    "train": NoteKind.TRAINED_ON,
 }
-_CHECKPOINT = re.compile(r"s_(\d+)_checkpoint", re.IGNORECASE)
-_SPLIT = re.compile(r"splits_(\d+)(?:_bool)?", re.IGNORECASE)
+_CHECKPOINT = re.compile(r"s_(\d+)_checkpoint|fold_?(\d+)(?:_.*)?", re.IGNORECASE)
+_SEPARATOR = re.compile(r"[-_. ]")
+
+
+class Matched(NamedTuple):
+    parts: dict[str, set[Part]]
+    """For each slide, all the parts that it is in."""
+    absent: list[str]
+    """The names under test that stand for none of the slides."""
 
 
 @dataclass(frozen=True)
@@ -41,14 +49,60 @@ class Fold:
     checkpoint: Path
     split: Split
 
-    def part_of(self, slide_id: str) -> Part:
-        # macOS stores the accents of a file's name apart from their letters.
-        same = {slide_id, *(unicodedata.normalize(form, slide_id) for form in ("NFC", "NFD"))}
-        if same & self.split.train:
-            return "train"
-        if same & self.split.val:
-            return "val"
-        return "test" if same & self.split.test else "unlisted"
+    def match(
+        self, slide_ids: Collection[str], patient_of: Callable[[str], str] | None = None
+    ) -> Matched:
+        """Find the slides in the split: by their id, or else by their patient.
+
+        `patient_of` gives a slide's `patient_key`, if a label table tells it.
+        """
+        split, index = self.split, IdIndex(slide_ids)
+        listed: dict[Part, frozenset[str]] = {
+            "train": split.train,
+            "val": split.val,
+            "test": split.test,
+        }
+        names = split.train | split.val | split.test
+        stated = {s: p for name, p in split.patients.items() for s in index.matches(name) or [name]}
+
+        def patients(name: str) -> set[str]:
+            known = (stated.get(name), patient_in(name), patient_of and patient_of(name))
+            return {patient_key(patient) for patient in known if patient}
+
+        owners = {slide_id: patients(slide_id) for slide_id in slide_ids}
+        everyone = set().union(*owners.values())
+        slides_named = {name: index.matches(name) for name in names}
+        # Patients may be numbered as slides are, so a split is read as what most of it names.
+        if sum(patient_key(n) in everyone for n in names) > sum(map(bool, slides_named.values())):
+            slides_named = {name: [] for name in names}
+
+        unnamed = set(slide_ids).difference(*slides_named.values())
+        groups: dict[str, list[str]] = {}
+        for slide_id in unnamed:
+            for key in owners[slide_id] | _beginnings(slide_id):
+                groups.setdefault(key, []).append(slide_id)
+
+        parts: dict[str, set[Part]] = {slide_id: set() for slide_id in slide_ids}
+        seen, absent = set(), []
+        for part, own in listed.items():
+            for name in sorted(own):
+                slides = slides_named[name] or groups.get(patient_key(name), [])
+                if not slides and (padded := index.with_zeros(name)) in unnamed:
+                    raise InputError(
+                        f"{split.path} lists {name}, but the embeddings are called {padded}. "
+                        "If the zeros were dropped, write the split again with the ids as text."
+                    )
+                for slide_id in slides:
+                    parts[slide_id].add(part)
+                    seen |= owners[slide_id] if part != "test" else set()
+                if not slides and part == "test":
+                    absent.append(name)
+                elif not slides:
+                    seen |= patients(name) | {patient_key(name)}
+        for slide_id, own_parts in parts.items():
+            if owners[slide_id] & seen:
+                own_parts.add("patient")
+        return Matched(parts, absent)
 
 
 class Assignment(NamedTuple):
@@ -62,28 +116,35 @@ class Assignment(NamedTuple):
     @property
     def standing(self) -> Standing:
         number = self.fold.number
-        return Standing(status=self.status, fold=number, note=_NOTES[self.part].format(number))
+        return Standing(status=self.status, fold=number, note=_NOTES[self.part](fold=number))
 
 
-def assign(folds: list[Fold], slide_id: str) -> Assignment:
-    """The first fold that held this slide out, or failing that the one that saw least of it."""
-    choices = (Assignment(fold, fold.part_of(slide_id)) for fold in folds)
-    return min(choices, key=lambda choice: list(_STATUS).index(choice.part))
+def assign(folds: list[Fold], slide_ids: Collection[str]) -> dict[str, Assignment]:
+    """For each slide, the first fold that held it out, or else the one that saw least of it."""
+    rank = list(_STATUS).index
+    matched = [(fold, fold.match(slide_ids).parts) for fold in folds]
+
+    def fairest(slide_id: str) -> Assignment:
+        choices = (
+            Assignment(fold, max(parts[slide_id] or {"unlisted"}, key=rank))
+            for fold, parts in matched
+        )
+        return min(choices, key=lambda choice: rank(choice.part))
+
+    return {slide_id: fairest(slide_id) for slide_id in slide_ids}
 
 
 def read_folds(model: Path, splits: Path) -> list[Fold]:
     """Pair each checkpoint with its split, by the number in their names.
 
-    Either may be a folder. One checkpoint and one split file are a pair whatever their names.
+    Either may be a folder. One checkpoint and one split are a pair whatever their names.
     """
-    model, splits = model.expanduser().absolute(), splits.expanduser().absolute()
-    if not model.is_dir():
-        existing_file(model, "a trained model")
-    if not splits.is_dir():
-        existing_file(splits, "a fold's split")
-    checkpoints = _numbered(model, _CHECKPOINT, MODELS)
-    tables = _numbered(splits, _SPLIT, TABLES)
-    if model.is_file() and splits.is_file() and not (checkpoints and tables):
+    model = existing_path(model, "a trained model")
+    splits = existing_path(splits, "a fold's split")
+    checkpoints = _numbered_checkpoints(model)
+    tables = {number: [splits] for number in folds_in(splits)} or numbered_splits(splits)
+    is_one_split = len(tables) < 2 and (splits.is_file() or has_parts(splits))
+    if model.is_file() and is_one_split and not (checkpoints and tables):
         return [Fold(next(iter(checkpoints or tables), 0), model, read_split(splits))]
     if not checkpoints:
         raise InputError(
@@ -104,7 +165,7 @@ def _fold(number: int, checkpoints: list[Path], tables: list[Path], splits: Path
             f"{checkpoints[0].name} needs splits_{number}.csv, which was not found at {splits}. "
             "Give the folder of split files that the training used."
         )
-    split, *others = map(read_split, tables)
+    split, *others = (read_split(table, number) for table in tables)
     for other in others:
         if other != split:
             raise InputError(
@@ -114,11 +175,15 @@ def _fold(number: int, checkpoints: list[Path], tables: list[Path], splits: Path
     return Fold(number, checkpoints[0], split)
 
 
-def _numbered(
-    path: Path, name: re.Pattern[str], suffixes: tuple[str, ...]
-) -> dict[int, list[Path]]:
+def _numbered_checkpoints(path: Path) -> dict[int, list[Path]]:
     found: dict[int, list[Path]] = {}
     for file in sorted(path.iterdir()) if path.is_dir() else [path]:
-        if file.suffix.lower() in suffixes and (match := name.fullmatch(file.stem)):
-            found.setdefault(int(match[1]), []).append(file)
+        if file.suffix.lower() in MODELS and (match := _CHECKPOINT.fullmatch(file.stem)):
+            found.setdefault(int(match[1] or match[2]), []).append(file)
     return found
+
+
+def _beginnings(slide_id: str) -> set[str]:
+    """What its patient or block could be called: P7 and P7-A, for P7-A-1."""
+    key = id_key(slide_id)
+    return {key[: separator.start()] for separator in _SEPARATOR.finditer(key)}

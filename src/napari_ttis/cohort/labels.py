@@ -1,19 +1,18 @@
 """A cohort: the slides that have both embeddings and a label."""
 
-import re
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from typing import NamedTuple
 
 from napari_ttis.core.errors import InputError
 from napari_ttis.io.embeddings import embedding_files_in
-from napari_ttis.io.labels import Entry, LabelTable, counted, folded
+from napari_ttis.io.ids import IdIndex, folded, id_key, patient_in, patient_key, same_id
+from napari_ttis.io.labels import Entry, LabelTable, counted, label_key
 from napari_ttis.io.suffixes import EMBEDDINGS, id_of
 
 MAX_CLASSES = 100
-_TCGA_PATIENT = re.compile(r"TCGA-\w\w-\w{4}(?=-)", re.IGNORECASE)
 
 
 class Case(NamedTuple):
@@ -34,9 +33,9 @@ class Cohort:
     """The patient of every slide in the table, whether it is a case or not."""
 
     def patient_of(self, name: str) -> str:
-        """Folded. `name` may be a slide's id, or its file."""
-        key = folded(name) if folded(name) in self.owners else _key(name)
-        return folded(self.owners.get(key) or _barcode(key) or key)
+        """The patient's `patient_key`. `name` may be a slide's id, or its file."""
+        known = self.owners.get(name) or self.owners.get(id_key(name))
+        return patient_key(known or patient_in(name) or name)
 
     def describe(self) -> str:
         slides = Counter(case.label for case in self.cases)
@@ -45,29 +44,19 @@ class Cohort:
         return f"{len(self.cases):,} slides of {patients:,} patients: {', '.join(classes)}."
 
 
-class SlideNames:
-    """Finds a slide by what a table calls it: its id, or the name or path of one of its files."""
-
-    def __init__(self, slide_ids: Iterable[str]) -> None:
-        self._ids: dict[str, list[str]] = defaultdict(list)
-        for slide_id in slide_ids:
-            self._ids[folded(slide_id)].append(slide_id)
-
-    def find(self, name: str) -> str | None:
-        file_name = PureWindowsPath(name).name
-        for spelling in (name, file_name, id_of(Path(file_name))):
-            alike = self._ids.get(folded(spelling), [])
-            if spelling in alike or len(alike) == 1:
-                return spelling if spelling in alike else alike[0]
-        return None
-
-
 def read_cohort(folder: Path, table: LabelTable, class_names: Sequence[str] = ()) -> Cohort:
     """Join embeddings and labels. Without `class_names`, every label is a class, in order."""
     files = _files_by_id(folder)
-    entries, notes = table.read()
+    entries, notes = table.read(class_names)
     source = table.slide_table or table.path
-    labelled, lost = _by_slide(entries, SlideNames(files), source)
+    index = IdIndex(files)
+    labelled, lost = _by_slide(entries, index, source)
+    for name in lost:
+        if (padded := index.with_zeros(name)) and padded not in labelled:
+            raise InputError(
+                f"{source} lists {name}, but the embeddings are called {padded}. Excel may have "
+                "dropped the zeros: format the column as Text, and type them again."
+            )
     if not labelled:
         raise InputError(
             f"No labelled slide of {source} has embeddings in {folder}. The table has ids such as "
@@ -78,22 +67,19 @@ def read_cohort(folder: Path, table: LabelTable, class_names: Sequence[str] = ()
         notes.append(f"Slides without a label, left out {counted(bare)}.")
     if lost:
         notes.append(f"Labels without embeddings, left out {counted(lost)}.")
-    if padded := [s for s in bare if s.isdigit() and s.lstrip("0") in lost]:
-        raise InputError(
-            f"{source} lists {padded[0].lstrip('0')}, but the embeddings are called {padded[0]}. "
-            "Excel may have dropped the zeros: format the column as Text, and type them again."
-        )
 
     labels = {slide_id: entry.label or "" for slide_id, entry in labelled.items()}
     names = _classes(set(labels.values()), class_names, table.path)
-    numbers = {folded(name): number for number, name in enumerate(names)}
-    if others := [f"{s} ({label})" for s, label in labels.items() if folded(label) not in numbers]:
+    numbers = {label_key(name): number for number, name in enumerate(names)}
+    if others := [
+        f"{s} ({label})" for s, label in labels.items() if label_key(label) not in numbers
+    ]:
         notes.append(f"Slides of other classes, left out {counted(others)}.")
     patients = _patients(labelled, notes)
     cases = tuple(
-        Case(slide_id, patients[slide_id], numbers[folded(label)], files[slide_id])
+        Case(slide_id, patients[slide_id], numbers[label_key(label)], files[slide_id])
         for slide_id, label in sorted(labels.items())
-        if folded(label) in numbers
+        if label_key(label) in numbers
     )
     if len({case.label for case in cases}) < 2:
         raise InputError(
@@ -101,18 +87,8 @@ def read_cohort(folder: Path, table: LabelTable, class_names: Sequence[str] = ()
             f"least two of the classes ({', '.join(names)}) must occur. Check --label-column and "
             "--class."
         )
-    owners = {_key(entry.slide): entry.patient for entry in entries}
-    owners |= {folded(slide_id): patient for slide_id, patient in patients.items()}
+    owners = {id_key(entry.slide): _patient(entry) for entry in entries} | patients
     return Cohort(cases, names, tuple(notes), owners)
-
-
-def _key(name: str) -> str:
-    return folded(id_of(Path(PureWindowsPath(name).name)))
-
-
-def _barcode(slide_id: str) -> str | None:
-    found = _TCGA_PATIENT.match(slide_id)
-    return found[0] if found else None
 
 
 def _files_by_id(folder: Path) -> dict[str, Path]:
@@ -128,7 +104,7 @@ def _files_by_id(folder: Path) -> dict[str, Path]:
 
 
 def _by_slide(
-    entries: list[Entry], names: SlideNames, source: Path
+    entries: list[Entry], index: IdIndex, source: Path
 ) -> tuple[dict[str, Entry], list[str]]:
     """The labelled entries by slide id, and the names that have no embeddings."""
     found: dict[str, Entry] = {}
@@ -136,11 +112,11 @@ def _by_slide(
     for entry in entries:
         if entry.label is None:
             continue
-        if (slide_id := names.find(entry.slide)) is None:
+        if (slide_id := index.find(entry.slide)) is None:
             lost.append(entry.slide)
             continue
         first = found.setdefault(slide_id, entry)
-        if (first.label, folded(first.patient)) != (entry.label, folded(entry.patient)):
+        if (first.label, patient_key(first.patient)) != (entry.label, patient_key(entry.patient)):
             conflicts.append(f"{slide_id} (rows {first.line} and {entry.line})")
     if conflicts:
         raise InputError(
@@ -152,7 +128,7 @@ def _by_slide(
 
 def _classes(labels: set[str], given: Sequence[str], table: Path) -> tuple[str, ...]:
     if given:
-        if len({folded(name) for name in given}) < len(given):
+        if len({label_key(name) for name in given}) < len(given):
             raise InputError(f"The classes {', '.join(given)} repeat a name. Give each once.")
         return tuple(name.strip() for name in given)
     if len(labels) > MAX_CLASSES:
@@ -164,18 +140,29 @@ def _classes(labels: set[str], given: Sequence[str], table: Path) -> tuple[str, 
 
 
 def _listed(labels: set[str]) -> str:
-    return ", ".join(sorted(labels)[:8]) + ", …" * (len(labels) > 8)
+    return ", ".join([*sorted(labels)[:8], "…"] if len(labels) > 8 else sorted(labels))
+
+
+def _patient(entry: Entry) -> str:
+    """Empty if the table names none. Some keep the slide's own id in the column of patients."""
+    if same_id(entry.patient, entry.slide):
+        return ""
+    return patient_in(entry.patient) or entry.patient
 
 
 def _patients(labelled: dict[str, Entry], notes: list[str]) -> dict[str, str]:
-    given = {slide_id: entry.patient for slide_id, entry in sorted(labelled.items())}
+    given = {slide_id: _patient(entry) for slide_id, entry in sorted(labelled.items())}
     if not any(given.values()):
-        given = {slide_id: _barcode(slide_id) or slide_id for slide_id in given}
+        has_column = any(entry.patient for entry in labelled.values())
+        fault = "repeats the slides' ids as patients" if has_column else "names no patients"
         notes.append(
-            "The table names no patients, so they are read from the TCGA barcodes."
-            if all(map(_barcode, given))
-            else "The table names no patients, so each slide counts as one. If a patient has "
-            "several slides, the scores will be too high: add a case_id column."
+            f"The table {fault}, so the patients are read from the barcodes."
+            if all(map(patient_in, given))
+            else f"The table {fault}, so each slide counts as one. If a patient has several "
+            "slides, the scores will be too high: name the patients under case_id."
         )
+    named = {
+        s: patient or patient_in(s) or labelled[s].patient or s for s, patient in given.items()
+    }
     spellings: dict[str, str] = {}
-    return {slide_id: spellings.setdefault(folded(name), name) for slide_id, name in given.items()}
+    return {s: spellings.setdefault(patient_key(name), name) for s, name in named.items()}

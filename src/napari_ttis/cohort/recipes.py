@@ -1,12 +1,11 @@
 """How each architecture is trained. docs/training.md tells the published values from ours."""
 
 import math
-import re
-import unicodedata
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from napari_ttis.core.errors import InputError
+from napari_ttis.io.tables import plain_heading
 
 _WIDTH, _HEADS, _MAX_WIDTH = 512, 8, 4096
 
@@ -96,11 +95,11 @@ def recipe_for(
 ) -> Recipe:
     """The published recipe, with whatever the user has set."""
     known = {
-        _plain(spelling): recipe
+        plain_heading(spelling): recipe
         for key, recipe in RECIPES.items()
         for spelling in (key, recipe.architecture)
     }
-    if _plain(name) not in known:
+    if plain_heading(name) not in known:
         raise InputError(f"--arch {name} cannot be trained. Choose one of {', '.join(RECIPES)}.")
     if width is not None and (width % _HEADS or not 0 < width <= _MAX_WIDTH):
         raise InputError(f"--width is {width}. Give a multiple of {_HEADS}, up to {_MAX_WIDTH}.")
@@ -113,8 +112,4 @@ def recipe_for(
         "learning_rate": learning_rate,
         "width": width,
     }
-    return replace(known[_plain(name)], **{k: v for k, v in given.items() if v is not None})
-
-
-def _plain(name: str) -> str:
-    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold())
+    return replace(known[plain_heading(name)], **{k: v for k, v in given.items() if v is not None})

@@ -56,15 +56,20 @@ def train(
     *,
     seed: int = 0,
     device: str = "auto",
+    on_start: Callable[[int], object] = lambda size: None,
     on_epoch: Callable[[Epoch], None] = lambda epoch: None,
 ) -> Trained:
-    """The same slides, seed and machine give the same weights."""
+    """The same slides, seed and machine give the same weights.
+
+    `on_start` is told how many bytes the weights take, so that it can check for room.
+    """
     place, description = choose_device(device)
     features = Features([*training, *validation])
     with _seeded(seed, place):
         architecture: Callable[..., MilModel] = ARCHITECTURES[recipe.architecture]
         model = architecture(features.width, len(class_names), **recipe.model_arguments)
         model.info = replace(model.info, class_names=class_names, encoder=features.encoder)
+        on_start(sum(weight.nbytes for weight in model.state_dict().values()))
         learner = _Learner(model, recipe, features, place)
         shuffler = np.random.default_rng(seed)
         trained, weights = Trained(model, []), {}

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import Any, Self, TypeVar
 
-from napari_ttis.core.errors import InputError
+from napari_ttis.core.errors import InputError, OutputError
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
@@ -32,6 +32,8 @@ class Work:
     def _attempt(self, step: Callable[..., Any], argument: Any) -> Any:
         try:
             return step(argument, *self.shared)
+        except OutputError:
+            raise
         except InputError as error:
             return InputError(str(error))  # without the traceback, which holds the item's arrays
 
@@ -92,7 +94,8 @@ class Workers:
 
         `shared` is sent to each worker once. With `read`, the function gets `read(item, *shared)`
         in place of the item, and that call overlaps the work on the item before. A process runs
-        one `function` at a time. An item is run again if its worker dies.
+        one `function` at a time. An item is run again if its worker dies. An OutputError is
+        raised, since every further item would meet it.
         """
         work, listed = Work(function, shared, read), list(items)
         if self.is_serial or not listed:

@@ -15,6 +15,7 @@ from napari_ttis.core.arrays import Array, Floats
 from napari_ttis.core.correction import Correction
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.geometry import grid_step
+from napari_ttis.core.notes import NoteKind
 from napari_ttis.core.provenance import SlideInfo, Source
 
 MAX_PATCHES = 2_000_000
@@ -22,7 +23,6 @@ MAX_FEATURES = 16_384
 # Clustering sums up to MAX_PATCHES products of embeddings in float32.
 _MAX_SQUARED_NORM = 1e30
 _MAX_COORDINATE = 2**31
-IN_MICRONS = "The positions are in µm, and stay so until the slide and its µm/px are known."
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -65,7 +65,8 @@ class Bag:
         patch_size, inferred = _footprint(coords, self.patch_size, self.unit, self.name)
         if self.patch_size is None and patch_size is not None:
             vars(self).update(size_source="inferred from the spacing", stride=patch_size)
-        notes = tuple(dict.fromkeys((*self.notes, *inferred, *[IN_MICRONS] * (self.unit == "µm"))))
+        in_microns = [NoteKind.IN_MICRONS()] if self.unit == "µm" else []
+        notes = tuple(dict.fromkeys((*self.notes, *inferred, *in_microns)))
         vars(self).update(features=features, coords=coords, patch_size=patch_size, notes=notes)
 
     def __len__(self) -> int:
@@ -81,14 +82,20 @@ class Bag:
 
     def fingerprint(self) -> str:
         """Identify the features and positions, alike on every machine."""
+        positions = b"" if self.coords is None else self.coords.tobytes()
+        return hashlib.sha256(self._folded_rows() + positions).hexdigest()[:32]
+
+    def checksum(self) -> str:
+        """Identify the features alone."""
+        return hashlib.sha256(self._folded_rows()).hexdigest()[:32]
+
+    def _folded_rows(self) -> bytes:
         # Hashing every byte would take as long as a whole run on a GPU, so each row is first
         # folded into one word by exact integer arithmetic.
         words = self.features.view(np.uint32 if self.features.shape[1] % 2 else np.uint64)
         mixers = hashlib.shake_128(b"").digest(8 * words.shape[1])
         odd = np.frombuffer(mixers, np.uint64) | np.uint64(1)
-        rows = _per_row(lambda block: np.einsum("ij,j->i", block, odd), words)
-        positions = b"" if self.coords is None else self.coords.tobytes()
-        return hashlib.sha256(rows.tobytes() + positions).hexdigest()[:32]
+        return _per_row(lambda block: np.einsum("ij,j->i", block, odd), words).tobytes()
 
 
 def check_shape(shape: tuple[int, ...], name: str) -> None:
@@ -177,11 +184,9 @@ def _footprint(
             )
         size = int(number) if number == int(number) else float(number)
     if coords is None:
-        return size, ["The patches have no positions: they are scored, but cannot be overlaid."]
+        return size, [NoteKind.NO_POSITIONS()]
     if size is not None:
         return size, []
     if (step := grid_step(coords)) is None:
-        return None, ["The patch size is unknown: the patches cannot be overlaid until it is set."]
-    return step, [
-        f"Patch size {step:g} {unit} is inferred from the spacing; set it if patches overlap."
-    ]
+        return None, [NoteKind.SIZE_UNKNOWN()]
+    return step, [NoteKind.SIZE_INFERRED(size=step, unit=unit)]

@@ -7,6 +7,7 @@ from napari_ttis.core.bag import Bag, as_numbers
 from napari_ttis.core.class_vectors import ClassVectors
 from napari_ttis.core.encoder_names import are_different, encoder_key
 from napari_ttis.core.errors import InputError
+from napari_ttis.core.notes import NoteKind
 
 _BLOCK_ROWS = 4096
 
@@ -88,14 +89,8 @@ def _is_lazyslide(bag: Bag) -> bool:
 def _doubts(bag: Bag, guidance: ClassVectors, *, is_projected: bool) -> tuple[str, ...]:
     if are_different(bag.encoder, guidance.encoder):
         names = " and ".join(sorted([str(bag.encoder), str(guidance.encoder)]))
-        return (
-            f"The class vectors and the embeddings come from different encoders ({names}), "
-            "so their match may mean little.",
-        )
+        return (NoteKind.VECTORS_OF_OTHER_ENCODER(encoders=names),)
     if bag.encoder is None and guidance.prompts:
         how = ", before projection" if is_projected else ""
-        return (
-            f"The embeddings do not name their encoder, and are taken to be from "
-            f"{guidance.encoder}{how}. If they are not, their match with the text may mean little.",
-        )
+        return (NoteKind.ENCODER_ASSUMED(encoder=f"{guidance.encoder}{how}"),)
     return ()

@@ -2,6 +2,8 @@
 
 import re
 
+from napari_ttis.core.notes import NoteKind
+
 # The names in TRIDENT, STAMP, LazySlide, CLAM, Mussel, slide2vec and on the hub. Case,
 # punctuation and the "v" of a version do not count, so `phikon_v2` stands for `Phikon2` too.
 _SPELLINGS = (
@@ -79,7 +81,6 @@ def are_different(one: str | None, other: str | None) -> bool:
 def training_warning(trained_on: str | None, encoder: str | None) -> str | None:
     if not are_different(trained_on, encoder):
         return None
-    found = f"The model was trained on {trained_on} features, but these are from {encoder}"
-    if all(encoder_key(str(name)) in _KEYS for name in (trained_on, encoder)):
-        return f"{found}, so its prediction may mean nothing."
-    return f"{found}. Unless both names mean one encoder, its prediction may mean nothing."
+    are_known = all(encoder_key(str(name)) in _KEYS for name in (trained_on, encoder))
+    kind = NoteKind.OTHER_ENCODER if are_known else NoteKind.OTHER_ENCODER_NAME
+    return kind(trained_on=trained_on, encoder=encoder)

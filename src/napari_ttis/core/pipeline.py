@@ -21,6 +21,7 @@ from napari_ttis.core.encoder_names import training_warning
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.groups import Groups
 from napari_ttis.core.inference import Inference, describe
+from napari_ttis.core.notes import NoteKind
 from napari_ttis.core.progress import Progress, report, stage
 from napari_ttis.core.protocol import Model
 from napari_ttis.core.result import Prediction, Result, View
@@ -155,16 +156,13 @@ class Analysis:
         with stage(progress, "Sampling"):
             views, appearance = self._select(backend, groups, clusters, scores, budget, reuse)
         if self.fell_back:
-            notes.append("The GPU ran out of memory, so this run finished on the CPU.")
+            notes.append(NoteKind.GPU_MEMORY())
         if "class" in views:
             notes += self._doubts
         if inference and (warning := training_warning(inference.info.encoder, self._bag.encoder)):
             notes.append(warning)
         if budget < len(groups):
-            notes.append(
-                f"Each view keeps {budget:,} patches, fewer than the {len(groups):,} sub-clusters, "
-                "so the smallest sub-clusters are left out."
-            )
+            notes.append(NoteKind.FEW_PATCHES_KEPT(kept=budget, subclusters=len(groups)))
 
         probabilities, info = None, None
         if inference is not None:
@@ -237,7 +235,9 @@ class Analysis:
             "attention": "a model that gives per-patch scores",
             "class": "class vectors, or a model that gives per-patch logits",
         }
-        lost = [f"No {v} view: it needs {needs[v]}." for v in settings.views if v not in possible]
+        lost: list[str] = [
+            NoteKind.NO_VIEW(view=v, needs=needs[v]) for v in settings.views if v not in possible
+        ]
         if len(lost) == len(settings.views):
             raise InputError(f"{' '.join(lost)} Choose the centroid view, or another model.")
         return {v: possible[v] for v in settings.views if v in possible}, class_source, lost

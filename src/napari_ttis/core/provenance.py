@@ -20,10 +20,15 @@ class Source:
 
     path: Path
     fingerprint: str
+    """Of a large file, it covers only samples, which is enough to find the file again."""
+    checksum: str | None = None
+    """Of all of a large checkpoint, or of all of a large file's features. Older results lack it."""
 
 
 def same_content(one: Source | None, other: Source | None) -> bool:
-    return one is not None and other is not None and one.fingerprint == other.fingerprint
+    if one is None or other is None or one.fingerprint != other.fingerprint:
+        return False
+    return len({one.checksum, other.checksum} - {None}) < 2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,11 +71,11 @@ class ModelInfo:
         return (
             other is not None
             and same_content(self.source, other.source)
-            and self._deciding_options == other._deciding_options
+            and self.deciding_options == other.deciding_options
         )
 
     @property
-    def _deciding_options(self) -> set[tuple[str, OptionValue]]:
+    def deciding_options(self) -> set[tuple[str, OptionValue]]:
         return self.options.items() - {(HEAD, SOFTMAX), (HEAD, SIGMOID)}
 
     def check_width(self, width: int, bag_name: str) -> None:

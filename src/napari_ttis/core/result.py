@@ -7,6 +7,7 @@ import numpy as np
 from napari_ttis.core.arrays import Array, Floats, Ints
 from napari_ttis.core.class_vectors import ClassVectors
 from napari_ttis.core.correction import Correction
+from napari_ttis.core.notes import is_warning
 from napari_ttis.core.provenance import ModelInfo, SlideInfo, Source, same_content
 from napari_ttis.core.settings import Settings
 
@@ -121,8 +122,7 @@ class Result:
     @property
     def warnings(self) -> tuple[str, ...]:
         """The notes, less the good news that the slide was held out."""
-        good = self.standing and self.standing.status == HELD_OUT and self.standing.note
-        return tuple(note for note in self.notes if note != good)
+        return tuple(filter(is_warning, self.notes))
 
     @property
     def patches(self) -> int:

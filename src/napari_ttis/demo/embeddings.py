@@ -5,13 +5,13 @@ from pathlib import Path
 import h5py
 import numpy as np
 
+from napari_ttis.core.notes import NoteKind
 from napari_ttis.core.progress import report
 from napari_ttis.demo.anatomy import Anatomy
 from napari_ttis.demo.geometry import CELL, Array
 
 PATCH_SIZE = 64
 ENCODER = "Colour and texture (demo)"
-NOTE = "Synthetic demo: the tissue is drawn by code, and the model has seen only such tissue."
 
 _BLOCK = 64
 
@@ -64,6 +64,6 @@ def _mean(images: Array) -> Array:
 
 def write_embeddings(features: Array, coords: Array, path: Path) -> None:
     with h5py.File(path, "w") as file:
-        file.attrs["note"] = NOTE
+        file.attrs["note"] = NoteKind.SYNTHETIC.value
         file.create_dataset("features", data=features).attrs["encoder"] = ENCODER
         file.create_dataset("coords", data=coords).attrs["patch_size_level0"] = PATCH_SIZE

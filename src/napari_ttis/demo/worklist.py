@@ -8,6 +8,7 @@ import numpy as np
 import napari_ttis as ttis
 from napari_ttis.core.bag import Bag
 from napari_ttis.core.errors import InputError
+from napari_ttis.core.notes import NoteKind
 from napari_ttis.core.progress import Progress, stage
 from napari_ttis.demo.case import DemoCase, demo_case
 from napari_ttis.io.files import written_atomically
@@ -66,7 +67,7 @@ def _pieces(case: DemoCase) -> dict[str, complex]:
 def _cut(case: DemoCase, centre: complex, index: int, path: Path) -> Bag:
     """Write an oval piece as a slide, flipped so that no two look alike, and embed it."""
     from napari_ttis.demo.canvas import GLASS
-    from napari_ttis.demo.embeddings import ENCODER, NOTE, PATCH_SIZE, embed
+    from napari_ttis.demo.embeddings import ENCODER, PATCH_SIZE, embed
     from napari_ttis.demo.pyramid import write_pyramid
 
     corner = np.array([centre.real - _WIDTH / 2, centre.imag - _HEIGHT / 2]) // PATCH_SIZE
@@ -89,4 +90,11 @@ def _cut(case: DemoCase, centre: complex, index: int, path: Path) -> Bag:
     slide = ttis.open_slide(path)
     coords = PATCH_SIZE * np.argwhere(np.flip(cells & is_tissue, flips))[:, ::-1]
     features = embed(slide.read(0, 0, *slide.size), coords)
-    return Bag(features, coords, PATCH_SIZE, encoder=ENCODER, notes=(NOTE,), slide=slide.info)
+    return Bag(
+        features,
+        coords,
+        PATCH_SIZE,
+        encoder=ENCODER,
+        notes=(NoteKind.SYNTHETIC(),),
+        slide=slide.info,
+    )

@@ -13,10 +13,11 @@ from napari_ttis.encoding.preview import preview
 from napari_ttis.encoding.tiling import Patches, Tiling, find_tissue, patches_of, patches_on
 from napari_ttis.io.embeddings import embedding_files_in
 from napari_ttis.io.files import check_writable, existing_path, written_atomically
+from napari_ttis.io.ids import IdIndex
 from napari_ttis.io.kinds import kind_of
 from napari_ttis.io.slides import open_slide
 from napari_ttis.io.slides.base import Slide
-from napari_ttis.io.suffixes import id_of, pairing_id
+from napari_ttis.io.suffixes import id_of
 
 
 def slide_files(paths: list[Path]) -> list[Path]:
@@ -75,7 +76,7 @@ class Batch:
     def _patches(self, slide: Slide, file: Path) -> Patches:
         if self.like is None:
             return patches_on(slide, find_tissue(slide), self.tiling)
-        if (source := self.like.get(pairing_id(slide.path))) is None:
+        if (source := self.like.get(id_of(slide.path))) is None:
             raise InputError("No file under --patches-of has this slide's name.")
         if file.exists() and file.samefile(source):
             raise InputError(f"{file} is also the source of the patches. Choose another --out.")
@@ -87,8 +88,10 @@ def embeddings_by_slide(path: Path, slides: list[Path]) -> dict[str, Path]:
     path = existing_path(path, "patch embeddings")
     files = embedding_files_in(path) if path.is_dir() else [path]
     if files == [path] and len(slides) == 1:
-        return {pairing_id(slides[0]): path}
-    return {pairing_id(file): file for file in files}
+        return {id_of(slides[0]): path}
+    by_id = {id_of(file): file for file in files}
+    index = IdIndex(by_id)
+    return {id_of(slide): by_id[found] for slide in slides if (found := index.find(slide.name))}
 
 
 def embed_one(path: Path, batch: Batch, progress: Progress = lambda *_: None) -> str:

@@ -1,7 +1,6 @@
 """The user's choice of an encoder, and where its files come from."""
 
 import errno
-import hashlib
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,7 +9,7 @@ from pathlib import Path
 
 from napari_ttis.core.errors import InputError, OutputError
 from napari_ttis.encoding.presets import PRESETS, Preset, preset_for
-from napari_ttis.io.files import existing_path
+from napari_ttis.io.files import checksum_of, existing_path
 
 HOW_TO_NAME = (
     f"An encoder is one of {', '.join(PRESETS)}; a timm or transformers id; or such a "
@@ -70,7 +69,7 @@ class Choice:
             return self.model
         with self.explaining_faults():
             files = sorted(self.weights.iterdir()) if self.weights.is_dir() else [self.weights]
-            return " ".join([self.model, *(_digest(file) for file in files if file.is_file())])
+            return " ".join([self.model, *(checksum_of(file) for file in files if file.is_file())])
 
     def file(self, *names: str) -> Path:
         """The first of these that the local folder, or else the hub, has."""
@@ -132,12 +131,6 @@ class Choice:
             f"{self.title} cannot be downloaded. {advice}. Or copy its files to a local folder, "
             "and give that as the weights (--weights)."
         )
-
-
-def _digest(path: Path) -> str:
-    """Of every byte, since fine-tuning may change only a few."""
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def no_text_side(choice: Choice) -> InputError:

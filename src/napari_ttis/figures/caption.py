@@ -4,6 +4,7 @@ from napari_ttis.core.result import Result
 from napari_ttis.figures.crops import extent_of
 from napari_ttis.figures.lettering import printable
 from napari_ttis.figures.map_panels import listed
+from napari_ttis.figures.names import Names
 from napari_ttis.figures.options import FigureOptions
 from napari_ttis.figures.page import Page
 from napari_ttis.figures.subjects import Subject
@@ -46,7 +47,9 @@ def caption_of(subjects: list[Subject], page: Page, options: FigureOptions) -> s
 
 def warnings_of(subject: Subject, hide_names: bool) -> list[str]:
     notes = [*subject.result.notes, *(subject.annotations.notes if subject.annotations else ())]
-    return [_nameless(note, subject) for note in notes] if hide_names else notes
+    names = Names(hide_names)
+    names.add(subject.result, "this slide")
+    return [names.masked(note, but_numbers=True) for note in notes]
 
 
 def _about(subject: Subject, hide_names: bool) -> list[str]:
@@ -88,13 +91,3 @@ def _settings(result: Result) -> str:
         f"{settings.temperature:g}, seed {settings.seed}, {settings.n_init} k-means "
         f"start{'s' * (settings.n_init > 1)}."
     )
-
-
-def _nameless(text: str, subject: Subject) -> str:
-    names = {name: "the file" for path in subject.files for name in (str(path), path.name)}
-    # An id like "12" or "slide" would match a note's own numbers and words.
-    if len(slide_id := subject.result.slide_id) > len("slide"):
-        names[slide_id] = "this slide"
-    for name in sorted(names, key=len, reverse=True):
-        text = text.replace(name, names[name])
-    return text

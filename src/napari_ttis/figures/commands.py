@@ -1,8 +1,6 @@
 """The command line that makes the same file as the Export dialog."""
 
 import os
-import shlex
-import subprocess
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +12,7 @@ from napari_ttis.core.result import Result
 from napari_ttis.figures.options import FORMATS, FigureOptions
 from napari_ttis.figures.subjects import Subject
 from napari_ttis.io.results import load_result
+from napari_ttis.io.shell import quoted
 
 UNSAVED = "RESULT.ttis"
 
@@ -61,7 +60,7 @@ def command_line(entries: list[Entry], out: Path, options: FigureOptions, origin
         flags += ["--origin", origin] * (suffix == ".geojson" and origin != "bounds")
     files = [str(entry.file or UNSAVED) for entry in entries]
     words = ["napari-ttis", command, *files, "--out", str(out), *flags]
-    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
+    return quoted(words)
 
 
 def _slide_flags(entries: list[Entry]) -> list[str]:

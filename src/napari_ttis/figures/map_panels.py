@@ -4,7 +4,6 @@ from functools import lru_cache, partial
 
 import numpy as np
 
-from napari_ttis.analysis.evidence import evidence_kind
 from napari_ttis.core.arrays import Pixels
 from napari_ttis.figures import insets
 from napari_ttis.figures.crops import Crop, extent_of, tissue_pixels
@@ -84,7 +83,7 @@ class MapPanels:
                 _MAP_WORDS[layers.map].format(score=result.model and result.model.score_name)
             )
         elif layers.map:
-            parts.append(f"{map_titles(result)[layers.map]} ({evidence_kind(result)})")
+            parts.append(patch_map(result, layers.map).legend.title)
         if layers.views:
             views = f"{listed(layers.views)} view{'s' * (len(layers.views) > 1)}"
             parts.append(f"patches kept by the {views}")

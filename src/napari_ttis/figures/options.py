@@ -22,6 +22,7 @@ LAYERS = (
     "attention",
     "raw-attention",
     "evidence",
+    "similarity",
     "agreement",
     "annotations",
 )

@@ -12,6 +12,7 @@ from napari_ttis.figures.subjects import Subject
 from napari_ttis.overlay.maps import map_titles
 
 _VIEW_PANELS = {f"{view}-view": view for view in VIEWS}
+_OF_A_CLASS = ("evidence", "similarity")
 # A class may be called "HER2+", so a plus counts only before the name of a layer.
 _JOINT = re.compile(rf"\s*\+\s*(?=(?:{'|'.join(LAYERS)})\s*(?:$|[+:]))", re.IGNORECASE)
 
@@ -52,11 +53,11 @@ def usual_panels(subjects: list[Subject], options: FigureOptions) -> tuple[str, 
 def panel_titles(result: Result) -> dict[str, str]:
     """Every panel for a menu, whether this result can fill it or not."""
     maps = map_titles(result)
-    evidence = {
-        panel_for(result, Layers(name)): title
-        for name, title in maps.items()
-        if name.startswith("evidence ")
-    }
+
+    def of_classes(kind: str) -> dict[str, str]:
+        own = (name for name in maps if name.startswith(f"{kind} "))
+        return {panel_for(result, Layers(name)): maps[name] for name in own}
+
     return {
         "slide": "Slide",
         "clusters": maps["clusters"],
@@ -65,7 +66,8 @@ def panel_titles(result: Result) -> dict[str, str]:
         "views": "All views together",
         "attention": maps.get("attention", "Attention, percentile"),
         "raw-attention": maps.get("raw attention", "Attention, raw"),
-        **(evidence or {"evidence": "Evidence"}),
+        **(of_classes("evidence") or {"evidence": "Evidence"}),
+        **of_classes("similarity"),
         "agreement": maps["agreement"],
         "annotations": "Annotations",
         PATCHES: "Patches of each view",
@@ -91,7 +93,7 @@ def layers_of(panel: str, subject: Subject) -> Layers:
     for layer in _JOINT.split(panel):
         name, _, class_name = layer.partition(":")
         name = name.strip().lower()
-        if name not in LAYERS or (class_name and name != "evidence"):
+        if name not in LAYERS or (class_name and name not in _OF_A_CLASS):
             raise InputError(
                 f"There is no panel called '{panel}'. Choose {PATCHES}, {', '.join(BARS)}, or "
                 f"any of these, alone or joined by '+': {', '.join(LAYERS)}."
@@ -118,10 +120,9 @@ def panel_for(result: Result, layers: Layers) -> str:
     layers = layers._replace(views=tuple(view for view in result.views if view in layers.views))
     if layers.map is not None and layers.map in map_titles(result):
         kind, _, index = layers.map.partition(" ")
-        is_evidence = kind == "evidence"
         names.append(
-            f"{kind}:{result.class_names[int(index)]}"
-            if is_evidence
+            f"{kind}:{_classes(result, kind)[int(index)]}"
+            if kind in _OF_A_CLASS
             else layers.map.replace(" ", "-")
         )
     if len(layers.views) > 1 and set(layers.views) == set(result.views):
@@ -154,22 +155,38 @@ def _map_name(panel: str, result: Result, name: str, class_name: str) -> str:
     if name in ("attention", "raw-attention", "evidence"):
         _need_model(panel, result)
     name = name.replace("-", " ")
-    if name == "evidence" and has_evidence(result):
-        name = f"evidence {_class_index(panel, result, class_name)}"
+    if name == "similarity" and not _classes(result, name):
+        remedy = "Run it with --class-vectors"
+        raise UnavailableError(panel, result, "no class vectors guided it", remedy)
+    if name == "similarity" or (name == "evidence" and has_evidence(result)):
+        name = f"{name} {_class_index(panel, result, _classes(result, name), class_name)}"
     if name not in map_titles(result):
         raise UnavailableError(panel, result, f"its model gives no {name}", "Leave it out")
     return name
 
 
-def _class_index(panel: str, result: Result, typed: str) -> int:
-    if not typed and result.probabilities is not None:
-        return int(result.probabilities.argmax())
-    if typed in result.class_names:
-        return result.class_names.index(typed)
-    alike = [i for i, name in enumerate(result.class_names) if name.casefold() == typed.casefold()]
+def _classes(result: Result, kind: str) -> tuple[str, ...]:
+    """Evidence is for the model's classes, and similarity to those of the class vectors."""
+    if kind == "evidence":
+        return result.class_names
+    if result.class_vectors is None or result.class_similarity is None:
+        return ()
+    return tuple(map(result.class_vectors.name_of, range(result.class_similarity.shape[1])))
+
+
+def _class_index(panel: str, result: Result, names: tuple[str, ...], typed: str) -> int:
+    """By default the predicted class, or else the first."""
+    if not typed:
+        predicted = (
+            result.probabilities is not None and result.class_names[result.probabilities.argmax()]
+        )
+        return names.index(predicted) if predicted in names else 0
+    if typed in names:
+        return names.index(typed)
+    alike = [i for i, name in enumerate(names) if name.casefold() == typed.casefold()]
     if len(alike) != 1:
-        remedy = f"Choose one of {', '.join(result.class_names)}"
-        raise UnavailableError(panel, result, f"its model has no class '{typed}'", remedy)
+        remedy = f"Choose one of {', '.join(names)}"
+        raise UnavailableError(panel, result, f"it has no class '{typed}'", remedy)
     return alike[0]
 
 

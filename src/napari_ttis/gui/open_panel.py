@@ -76,7 +76,7 @@ class OpenPanel(QWidget):
             self.model.show_file(model.info.source.path, model.info.architecture)
 
         self.classes.setEnabled(model is not None)
-        names = model.class_names if model else result.class_names if result else ()
+        names = model.output_names if model else result.class_names if result else ()
         if names != self._names:
             self._names = names
             self._show_names()

@@ -88,7 +88,7 @@ def slide_pyramid(slide: Slide, on_damage: Callable[[str], None]) -> list[Level]
         with ThreadPoolExecutor(_DECODERS) as pool:
             list(pool.map(place, product(ys, xs)))
         if damage:
-            on_damage(f"{damage[0]} The damaged part is drawn grey.")
+            on_damage(f"{damage[0]} That part is drawn grey.")
         return pixels[top % _TILE :, left % _TILE :][:height, :width]
 
     return pyramid(draw, slide.size, 3)

@@ -35,5 +35,5 @@ class QuestionBox(QWidget):
             set_tip(button, words)
             self._form.addRow(button)
 
-    def _answer(self, request: Request, _checked: bool = False) -> None:
+    def _answer(self, request: Request | None, _checked: bool = False) -> None:
         self._files.answer(request)

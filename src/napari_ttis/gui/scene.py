@@ -112,7 +112,7 @@ class Scene:
             if ground and not self._layers and layer.metadata[HANDED_OVER] == ground.path:
                 del layer.metadata[HANDED_OVER]
                 if not layer.visible:
-                    layer.units, layer.visible = ground.layer_options(smooth=True)["units"], True
+                    layer.units = ground.layer_options(smooth=True)["units"]
                 self._layers[_MAIN_SLIDE] = layer
                 self._pin(layer)
                 self.backdrop = replace(ground, levels=list(layer.data))  # with its decoded tiles
@@ -165,6 +165,8 @@ class Scene:
             layer.data = levels
             # Or a frame of the coarsest level would flash up.
             layer.corner_pixels, layer.data_level = corners, level
+            layer.visible = visible
+        elif is_new:  # a reader's layer, which has its levels already
             layer.visible = visible
         layer.name = name
         return layer

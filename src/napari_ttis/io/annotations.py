@@ -14,9 +14,11 @@ import numpy as np
 import shapely
 
 from napari_ttis.core.errors import InputError
+from napari_ttis.core.notes import NoteKind
 from napari_ttis.io.faults import Format, format_of, naming_faults
-from napari_ttis.io.files import PathLike, existing_file
-from napari_ttis.io.suffixes import ANNOTATIONS, id_of
+from napari_ttis.io.files import PathLike, existing_file, unpacked_bytes
+from napari_ttis.io.ids import same_id
+from napari_ttis.io.suffixes import is_annotations, unpacked_name
 
 MAX_BYTES = 100_000_000
 MAX_REGIONS = 50_000
@@ -56,10 +58,15 @@ def read_annotations(path: PathLike, *, origin: tuple[int, int] = (0, 0)) -> Ann
             f"{file} has {size / 1e6:,.0f} MB, but the limit for annotations is "
             f"{MAX_BYTES / 1e6:,.0f} MB. {_ONLY_ANNOTATIONS}"
         )
+    if len(content := unpacked_bytes(file, MAX_BYTES + 1)) > MAX_BYTES:
+        raise InputError(
+            f"{file} unpacks to more than {MAX_BYTES / 1e6:,.0f} MB, the limit for annotations. "
+            f"{_ONLY_ANNOTATIONS}"
+        )
     drawing = _Drawing(file)
     with naming_faults(file, "annotations", [Format.JSON, Format.XML], _FORMATS):
-        is_xml = file.suffix.lower() == ".xml" or format_of(file) is Format.XML
-        document = _parsed_xml(file) if is_xml else _parsed_json(file)
+        is_xml = unpacked_name(file).suffix.lower() == ".xml" or format_of(file) is Format.XML
+        document = (_parsed_xml if is_xml else _parsed_json)(file, content)
     try:
         if is_xml:
             _read_asap(drawing, document)
@@ -77,7 +84,7 @@ def read_annotations(path: PathLike, *, origin: tuple[int, int] = (0, 0)) -> Ann
 
 def find_annotations(slide_path: Path) -> list[Path]:
     """The slide's namesakes, beside it or in an annotations folder in or beside its own."""
-    home, names = slide_path.absolute().parent, (id_of(slide_path), slide_path.name)
+    home = slide_path.absolute().parent
     folders = [home] + [
         folder
         for parent in (home, home.parent)
@@ -88,18 +95,19 @@ def find_annotations(slide_path: Path) -> list[Path]:
         file
         for folder in dict.fromkeys(folders)
         for file in sorted(folder.glob("*"))
-        if file.stem in names and file.suffix.lower() in ANNOTATIONS and _looks_annotated(file)
+        if is_annotations(file) and same_id(file.name, slide_path.name) and _looks_annotated(file)
     ]
 
 
 def _looks_annotated(file: Path) -> bool:
     """Scanners and tilers keep their metadata in namesakes too."""
+    if unpacked_name(file).suffix.lower() == ".geojson":
+        return file.is_file()
     try:
-        with file.open("rb") as opened:
-            start = opened.read(1 << 16)
-    except OSError as error:
-        return isinstance(error, PermissionError)  # so that it fails by name
-    return file.suffix.lower() == ".geojson" or b"<ASAP_" in start or b'"Feature' in start
+        start = unpacked_bytes(file, 1 << 16)
+    except InputError as error:
+        return isinstance(error.__cause__, PermissionError)  # so that it fails by name
+    return b"<ASAP_" in start or b'"Feature' in start
 
 
 class _Drawing:
@@ -141,17 +149,17 @@ class _Drawing:
         return ring
 
     def finished(self) -> Annotations:
-        notes = [f"Left out: {kind} ({count:,})." for kind, count in self.left_out.items()]
+        notes = [NoteKind.REGIONS_LEFT_OUT(what=what, count=n) for what, n in self.left_out.items()]
         if self.repaired:
-            notes.append(f"Repaired: outlines that cross themselves ({self.repaired:,}).")
+            notes.append(NoteKind.REGIONS_REPAIRED(count=self.repaired))
         if not self.regions:
-            notes.append(f"{self.path.name} outlines no area.")
+            notes.append(NoteKind.NO_REGIONS(file=self.path.name))
         return Annotations(self.path, tuple(self.regions), (*self.notes, *notes))
 
 
-def _parsed_json(file: Path) -> Any:
+def _parsed_json(file: Path, content: bytes) -> Any:
     try:
-        return json.loads(file.read_bytes())
+        return json.loads(content)
     except UnicodeDecodeError as error:
         if format_of(file) is not Format.JSON:
             raise
@@ -165,9 +173,7 @@ def _read_geojson(drawing: _Drawing, document: Any, origin: tuple[int, int]) -> 
         origin = document.get("napari_ttis", {}).get("origin", origin)
     x, y = origin
     if x or y:
-        drawing.notes.append(
-            f"The annotations count from the scanned bounds, as in QuPath: x {x:,}, y {y:,}."
-        )
+        drawing.notes.append(NoteKind.REGIONS_MOVED(x=x, y=y))
     for feature in features:
         properties = feature.get("properties") or {}
         kind = properties.get("objectType") or properties.get("object_type") or feature.get("id")
@@ -236,9 +242,9 @@ class _WithoutEntities(ElementTree.TreeBuilder):
         raise ValueError("it has a DOCTYPE, whose entities can expand without limit")
 
 
-def _parsed_xml(file: Path) -> Any:
+def _parsed_xml(file: Path, content: bytes) -> Any:
     try:
-        return ElementTree.parse(file, ElementTree.XMLParser(target=_WithoutEntities())).getroot()
+        return ElementTree.fromstring(content, ElementTree.XMLParser(target=_WithoutEntities()))
     except (ValueError, LookupError) as error:  # a DOCTYPE, or an encoding that expat lacks
         raise InputError(f"{file} is XML that is not read: {error}. {_FORMATS}") from error
 
@@ -273,4 +279,4 @@ def _subtract_exclusions(drawing: _Drawing) -> None:
             regions.append(Region(group, shape))
     drawing.regions = [region for region in regions if region.geometry.area]
     if count := len(islands.geometries):
-        drawing.notes.append(f"Subtracted from the tumour, as in CAMELYON: exclusions ({count:,}).")
+        drawing.notes.append(NoteKind.REGIONS_SUBTRACTED(count=count))

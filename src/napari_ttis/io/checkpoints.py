@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from napari_ttis.core.errors import InputError
+from napari_ttis.core.notes import NoteKind
 from napari_ttis.core.provenance import HEAD, SIGMOID, OptionValue
 from napari_ttis.io.checkpoint_format import ARCHITECTURES, Description
 from napari_ttis.io.files import PathLike, existing_file, source_of, written_atomically
@@ -104,7 +105,7 @@ def _load(
         assumed=tuple(assumed),
         encoder=None if saved is None else saved.encoder,
         notes=tuple(_assumption_notes(assumed)),
-        source=source_of(file),
+        source=source_of(file, whole=True),
     )
     return model.eval()
 
@@ -254,17 +255,11 @@ def _checked_names(names: tuple[str, ...], model: MilModel) -> tuple[str, ...]:
 def _assumption_notes(assumed: dict[str, OptionValue]) -> Iterator[str]:
     others = {name: value for name, value in assumed.items() if name != HEAD}
     if others == {"act": "relu"}:
-        yield "ReLU activation assumed."
+        yield NoteKind.RELU_ASSUMED()
     elif others:
         listed = ", ".join(f"{name}={option_text(value)}" for name, value in others.items())
-        yield f"Model options assumed: {listed}."
+        yield NoteKind.OPTIONS_ASSUMED(options=listed)
     if assumed.get(HEAD) == SIGMOID:
-        yield (
-            "The model's single output is assumed to be a classifier's logit (head=sigmoid). If it "
-            "is a survival risk or a regression, these probabilities mean nothing."
-        )
+        yield NoteKind.LOGIT_ASSUMED()
     elif HEAD in assumed:
-        yield (
-            "The model has a sigmoid for each label, and the first is explained "
-            f"(head={assumed[HEAD]}). The option head chooses another."
-        )
+        yield NoteKind.FIRST_LABEL(head=assumed[HEAD])

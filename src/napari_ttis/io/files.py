@@ -1,15 +1,21 @@
 """What every reader and writer shares."""
 
+import bz2
+import gzip
 import hashlib
+import lzma
 import os
 import re
 import shutil
 import socket
 import time
 import uuid
-from collections.abc import Iterator
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import IO, Any
 
 import psutil
 
@@ -21,33 +27,88 @@ PathLike = str | os.PathLike[str]
 _SAMPLE_BYTES = 1 << 20
 _SAMPLES = 16
 _LITTER = (".DS_Store", "Thumbs.db", "desktop.ini")
-_PARTIAL = re.compile(r"\.(?P<host>[0-9a-f]{8})(?P<process>[0-9a-f]{8})[0-9a-f]{16}\.partial")
+_PARTIAL = re.compile(r"\.[0-9a-f]{32}\.partial")
 _WRITER_SILENT_SECONDS = 3
 
 
 def existing_file(path: PathLike, kind: str) -> Path:
     """The absolute path of a file that should hold `kind`, such as "a slide"."""
-    file = Path(path).expanduser().absolute()
-    if not file.is_file():
-        found = "is a folder" if file.is_dir() else "does not exist"
-        raise InputError(f"{file} {found}. Choose the file that holds {kind}.")
+    file = existing_path(path, kind)
+    if file.is_dir():
+        raise InputError(f"{file} is a folder. Choose the file that holds {kind}.")
     return file
 
 
 def existing_path(path: PathLike, kind: str) -> Path:
     """As `existing_file`, for formats of which some are folders."""
     found = Path(path).expanduser().absolute()
-    return found if found.is_dir() else existing_file(found, kind)
+    with _reading(found):
+        if found.is_dir():
+            os.scandir(found).close()
+        elif not found.is_file():
+            raise InputError(f"{found} does not exist. Choose the file that holds {kind}.")
+    return found
 
 
 def existing_folder(path: Path, kind: str) -> Path:
-    if not path.is_dir():
-        raise InputError(f"{path} is not a folder. Choose the folder that holds the {kind}.")
+    with _reading(path):
+        if not path.is_dir():
+            raise InputError(f"{path} is not a folder. Choose the folder that holds the {kind}.")
+        os.scandir(path).close()
     return path
 
 
-def source_of(path: Path) -> Source:
-    """Fingerprint a file: all of it up to 16 MB, and beyond that 16 MB spread over it."""
+def unpacked_bytes(path: Path, most: int) -> bytes:
+    """The content of a file that may be compressed, cut short after `most` bytes."""
+    with _reading(path):
+        try:
+            with _OPENERS.get(path.suffix.lower(), Path.open)(path, "rb") as file:
+                return file.read(most)
+        except _UNPACKING_ERRORS as error:
+            if isinstance(error, OSError) and error.errno:
+                raise
+            raise InputError(f"{path} cannot be unpacked ({error}). Unpack it yourself.") from error
+
+
+@contextmanager
+def _only_member(path: Path, _mode: str) -> Iterator[IO[bytes]]:
+    with zipfile.ZipFile(path) as archive:
+        names = [n for n in archive.namelist() if not (n.endswith("/") or "__MACOSX/" in n)]
+        if len(names) != 1:
+            raise InputError(f"{path} holds {len(names)} files. Unpack it, and choose one.")
+        with archive.open(names[0]) as member:
+            yield member
+
+
+_OPENERS: dict[str, Callable[..., Any]] = {
+    ".zip": _only_member,
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+}
+_UNPACKING_ERRORS = (
+    OSError,
+    EOFError,
+    RuntimeError,
+    zipfile.BadZipFile,
+    zlib.error,
+    lzma.LZMAError,
+)
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def source_of(path: Path, *, whole: bool = False) -> Source:
+    """Fingerprint a file: all of it up to 16 MB, and beyond that 16 MB spread over it.
+
+    With `whole`, a larger file also gets a checksum, since fine-tuning may change only a few bytes.
+    """
     if path.is_dir():
         return Source(path, _folder_fingerprint(path))
     size = path.stat().st_size
@@ -58,7 +119,17 @@ def source_of(path: Path) -> Source:
                 max(sample * _SAMPLE_BYTES, sample * (size - _SAMPLE_BYTES) // (_SAMPLES - 1))
             )
             digest.update(file.read(_SAMPLE_BYTES))
-    return Source(path, digest.hexdigest()[:32])
+    needs_checksum = whole and not is_fingerprinted_whole(path)
+    return Source(path, digest.hexdigest()[:32], checksum_of(path) if needs_checksum else None)
+
+
+def is_fingerprinted_whole(path: Path) -> bool:
+    return path.is_file() and path.stat().st_size <= _SAMPLES * _SAMPLE_BYTES
+
+
+def checksum_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _folder_fingerprint(folder: Path) -> str:
@@ -82,8 +153,8 @@ def _folder_fingerprint(folder: Path) -> str:
 @contextmanager
 def written_atomically(path: Path) -> Iterator[Path]:
     """Yield a scratch path for a file or folder, which replaces `path` if the block finishes."""
-    scratch = _scratch_in(path.parent)
-    with _writing(path):
+    scratch = own_file(path.parent, ".partial")
+    with writing(path):
         try:
             yield scratch
             scratch.replace(path)
@@ -91,21 +162,22 @@ def written_atomically(path: Path) -> Iterator[Path]:
             _remove(scratch)
 
 
-def check_writable(folder: Path) -> Path:
-    """Make an output folder, try it before long work, and clear what a killed process left."""
-    with _writing(folder):
+def check_writable(folder: Path, size: int = 1) -> Path:
+    """Make an output folder, clear what a killed process left, and try it with `size` bytes."""
+    with writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
         _remove_abandoned_files(folder)
-        probe = _scratch_in(folder)
+        probe = own_file(folder, ".partial")
         try:
-            probe.write_bytes(b"\0")
+            probe.write_bytes(bytes(size))
         finally:
             _remove(probe)
     return folder
 
 
 @contextmanager
-def _writing(path: Path) -> Iterator[None]:
+def writing(path: Path) -> Iterator[None]:
+    """Turn the system's refusal to write `path` into an OutputError."""
     try:
         yield
     except OSError as error:
@@ -113,9 +185,19 @@ def _writing(path: Path) -> Iterator[None]:
         raise OutputError(f"Cannot write {path}: {reason}. Choose another place.") from error
 
 
-def _scratch_in(folder: Path) -> Path:
-    """Its name tells which process is writing it."""
-    return folder / f".{_this_host()}{os.getpid():08x}{uuid.uuid4().hex[:16]}.partial"
+def own_file(folder: Path, suffix: str) -> Path:
+    """A new hidden name, from which `is_owner_running` can tell this process."""
+    return folder / f".{_this_host()}{os.getpid():08x}{uuid.uuid4().hex[:16]}{suffix}"
+
+
+def is_owner_running(path: Path) -> bool | None:
+    """Of a name from `own_file`. None if its process is on another computer."""
+    if path.name[1:9] != _this_host():
+        return None
+    try:
+        return psutil.Process(int(path.name[9:17], 16)).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
 
 
 def _this_host() -> str:
@@ -126,24 +208,17 @@ def _remove_abandoned_files(folder: Path) -> None:
     """Another computer's process cannot be asked, so its file stays if it still grows."""
     foreign = {}
     for path in folder.glob(".*.partial"):
-        if (writer := _PARTIAL.fullmatch(path.name)) is None:
+        if not _PARTIAL.fullmatch(path.name):
             continue
-        if writer["host"] != _this_host():
+        if (is_running := is_owner_running(path)) is None:
             foreign[path] = _bytes_in(path)
-        elif not _is_running(int(writer["process"], 16)):
+        elif not is_running:
             _remove(path)
     if foreign:
         time.sleep(_WRITER_SILENT_SECONDS)
     for path, size in foreign.items():
         if _bytes_in(path) == size:
             _remove(path)
-
-
-def _is_running(process: int) -> bool:
-    try:
-        return psutil.Process(process).status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
 
 
 def _bytes_in(path: Path) -> int | None:

@@ -32,7 +32,9 @@ _ENTRIES_LOOKED_AT = 64
 
 def kind_of(path: Path) -> Kind | None:
     """Which reader a path is meant for. A damaged or missing file goes by its suffix."""
-    suffix = path.suffix.lower()
+    suffix = (
+        suffixes.unpacked_name(path) if suffixes.is_annotations(path) else path
+    ).suffix.lower()
     with suppress(OSError):
         if path.is_dir():
             return _kind_of_folder(path)

@@ -1,22 +1,24 @@
 """Label tables: CLAM's one table of slides, or STAMP's table of patients with one of slides."""
 
-import re
-import unicodedata
 from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 from napari_ttis.core.errors import InputError
-from napari_ttis.io.tables import Row, read_table
+from napari_ttis.io.ids import folded, patient_key, without_decimals
+from napari_ttis.io.tables import MissingColumnError, Row, read_table
 
-_HEADINGS = {
-    "slide": ("slide_id", "filename", "slide", "slide name", "file", "image"),
-    "patient": ("case_id", "patient", "patient_id", "case"),
+HEADINGS = {
+    "slide": ("slide_id", "filename", "slide", "slide name", "slides", "file", "image", "id"),
+    "patient": ("case_id", "patient", "patient_id", "case", "pat_id"),
     "label": ("label", "labels", "ground truth", "diagnosis", "class"),
 }
-_MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "<na>", "?")
-_DASHES = ("-", "–")
+NEGATIVE = "-"
+"""A dash is a class where another label has a plus sign, and otherwise a gap."""
+_MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "<na>", "?", NEGATIVE}
+_DASHES = str.maketrans("–—−", NEGATIVE * 3)
 
 
 class Entry(NamedTuple):
@@ -39,24 +41,26 @@ class LabelTable:
     patient_column: str | None = None
     label_column: str | None = None
 
-    def read(self) -> tuple[list[Entry], list[str]]:
+    def read(self, classes: Iterable[str] = ()) -> tuple[list[Entry], list[str]]:
         """One entry a row, and notes on what was merged or has no slide."""
         if self.slide_table is not None:
-            return self._read_by_patient(self.slide_table)
+            return self._read_by_patient(self.slide_table, classes)
         rows = self._rows(self.path, "slide", "patient", "label")
-        labels, notes = _labels(rows)
+        labels, notes = read_labels([row.cells["label"] for row in rows], classes)
         return [
             Entry(row.cells["slide"], row.cells["patient"], label, row.line)
             for row, label in zip(rows, labels, strict=True)
         ], notes
 
-    def _read_by_patient(self, slide_table: Path) -> tuple[list[Entry], list[str]]:
+    def _read_by_patient(
+        self, slide_table: Path, classes: Iterable[str]
+    ) -> tuple[list[Entry], list[str]]:
         rows = self._rows(self.path, "patient", "label")
-        labels, notes = _labels(rows)
+        labels, notes = read_labels([row.cells["label"] for row in rows], classes)
         patients: dict[str, tuple[Row, str]] = {}
         for row, label in zip(rows, labels, strict=True):
             if label is not None:
-                first, known = patients.setdefault(folded(row.cells["patient"]), (row, label))
+                first, known = patients.setdefault(patient_key(row.cells["patient"]), (row, label))
                 if known != label:
                     raise InputError(
                         f"Rows {first.line} and {row.line} of {self.path} label the patient "
@@ -64,10 +68,10 @@ class LabelTable:
                     )
         entries = []
         for row in self._rows(slide_table, "slide", "patient", needs_patient=True):
-            found = patients.get(folded(row.cells["patient"]))
+            found = patients.get(patient_key(row.cells["patient"]))
             label = found[1] if found else None
             entries.append(Entry(row.cells["slide"], row.cells["patient"], label, row.line))
-        listed = {folded(entry.patient) for entry in entries}
+        listed = {patient_key(entry.patient) for entry in entries}
         if lost := [
             row.cells["patient"] for key, (row, _) in patients.items() if key not in listed
         ]:
@@ -76,12 +80,10 @@ class LabelTable:
 
     def _rows(self, path: Path, *columns: str, needs_patient: bool = False) -> list[Row]:
         named = {c: getattr(self, f"{c}_column") for c in columns}
-        headings = {c: (name,) if name else _HEADINGS[c] for c, name in named.items()}
+        headings = {c: (name,) if name else HEADINGS[c] for c, name in named.items()}
         try:
             rows = read_table(path, headings)
-        except InputError as error:
-            if "has no column headed" not in str(error):
-                raise
+        except MissingColumnError as error:
             raise self._without(path, columns[0], headings[columns[0]]) from error
         for column in columns:
             blank = [row.line for row in rows if not row.cells[column]]
@@ -103,29 +105,36 @@ class LabelTable:
         )
 
 
-def folded(name: str) -> str:
-    """macOS stores accents apart from their letters, and people vary case, width and spaces."""
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
-
-
 def counted(names: list[str]) -> str:
     """How many there are, and the first few."""
-    return f"({len(names):,}): {', '.join(names[:5])}{', …' * (len(names) > 5)}"
+    shown = [*names[:5], "…"] if len(names) > 5 else names
+    return f"({len(names):,}): {', '.join(shown)}"
 
 
-def _labels(rows: list[Row]) -> tuple[list[str | None], list[str]]:
-    """Each row's label in its commonest spelling."""
-    # pandas writes whole numbers as 1.0 once a column has a gap.
-    texts = [re.sub(r"^(\d+)[.,]0+$", r"\1", row.cells["label"]) for row in rows]
-    missing = _MISSING + _DASHES * ("+" not in texts)
+def label_key(label: str) -> str:
+    """What all spellings of a class have in common."""
+    return without_decimals(folded(label).translate(_DASHES))
+
+
+def read_labels(
+    cells: Sequence[str], classes: Iterable[str] = ()
+) -> tuple[list[str | None], list[str]]:
+    """Each cell's label in its commonest spelling, or None, and notes on what was merged.
+
+    A name in `classes` is a label even if it looks like a gap.
+    """
+    keys = [label_key(cell) for cell in cells]
+    missing = _MISSING - set(map(label_key, classes))
+    if any("+" in key for key in keys):
+        missing -= {NEGATIVE}
     spellings: dict[str, Counter[str]] = defaultdict(Counter)
-    for text in texts:
-        if folded(text) not in missing:
-            spellings[folded(text)][text] += 1
+    for key, cell in zip(keys, cells, strict=True):
+        if key not in missing:
+            spellings[key][without_decimals(cell)] += 1
     chosen = {key: counts.most_common(1)[0][0] for key, counts in spellings.items()}
     notes = [
         f"The labels {' and '.join(counts)} are read as one class, {chosen[key]}."
         for key, counts in spellings.items()
         if len(counts) > 1
     ]
-    return [chosen.get(folded(text)) for text in texts], notes
+    return [chosen.get(key) for key in keys], notes

@@ -14,8 +14,8 @@ from pathlib import Path
 
 from napari_ttis.io import suffixes
 from napari_ttis.io.embeddings.listing import bags_in, may_be_a_bag, without_duplicates
+from napari_ttis.io.ids import folded, id_key
 from napari_ttis.io.kinds import kind_of
-from napari_ttis.io.suffixes import pairing_id
 
 _Route = tuple[str, ...]
 """The folders that lead from the folder which a pair shares down to one of the two."""
@@ -47,9 +47,9 @@ _BY_PRODUCTS = re.compile(
 def embeddings_for(slide_path: Path) -> list[Path]:
     """Every bag nearby that has this slide's id. More than one is a question for the user."""
     slide = Path(os.path.abspath(slide_path))  # noqa: PTH100, since links must not be followed
-    ids = {pairing_id(slide)}
+    ids = {id_key(slide.name)}
     if slide.suffix.lower() == ".dcm":
-        ids.add(slide.parent.name)
+        ids.add(id_key(slide.parent.name))
     search, found = _Search(ids), []
     for top, own in _folders_above(slide, _SLIDE_DEPTH):
         # TRIDENT's job folder has any name, so only what is inside it shows the layout.
@@ -75,7 +75,7 @@ def embeddings_for(slide_path: Path) -> list[Path]:
 def slides_for(embeddings_path: Path) -> list[Path]:
     """Every slide nearby that has these embeddings' id. Plain pictures count if no pyramid does."""
     bag = suffixes.store_of(Path(os.path.abspath(embeddings_path)))  # noqa: PTH100
-    search, pictures = _Search({pairing_id(bag)}), list[Path]()
+    search, pictures = _Search({id_key(bag.name)}), list[Path]()
     for top, own in _folders_above(bag, _EMBEDDINGS_DEPTH):
 
         def enter(route: _Route, own: _Route = own) -> bool:
@@ -140,7 +140,7 @@ class _Search:
             *_, route = heappop(queue)
             for entry in self._list(top.joinpath(*route)):
                 name, deeper = entry.name, (*route, entry.name)
-                if name.startswith(starts) and pairing_id(Path(name)) in self.ids:
+                if folded(name).startswith(starts) and id_key(name) in self.ids:
                     found.append((Path(entry), route))
                 if deeper == own[:1] or not _is_plain_folder(entry) or not enter(deeper):
                     continue

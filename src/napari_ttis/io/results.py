@@ -15,10 +15,11 @@ from napari_ttis.core.arrays import Array
 from napari_ttis.core.class_vectors import Aligned, ClassVectors
 from napari_ttis.core.correction import Correction
 from napari_ttis.core.errors import InputError
+from napari_ttis.core.notes import Note, NoteKind, recognised
 from napari_ttis.core.provenance import ModelInfo, SlideInfo, Source
 from napari_ttis.core.result import Prediction, Result, Standing, View
 from napari_ttis.core.settings import Settings
-from napari_ttis.io.files import PathLike, existing_file, written_atomically
+from napari_ttis.io.files import PathLike, existing_file, writing, written_atomically
 from napari_ttis.io.hdf5 import check_memory, check_text, reading
 
 FORMAT = "napari-ttis result"
@@ -63,6 +64,7 @@ def save_result(result: Result, path: PathLike) -> None:
         **{name: getattr(result, name) for name in _PLAIN},
         "class_names": result.class_names,
         "notes": result.notes,
+        "note_kinds": {n: (n.kind.name, n.values) for n in result.notes if isinstance(n, Note)},
         "settings": asdict(result.settings),
         "views": {n: {"weight": v.weight, "entropy": v.entropy} for n, v in result.views.items()},
         "model": model and _without(model, "source"),
@@ -84,17 +86,38 @@ def save_result(result: Result, path: PathLike) -> None:
         "class_projection": guidance and guidance.projection,
         "thumbnail": slide and slide.thumbnail,
         # Stored as an array, so that it has a checksum like the rest.
-        "record": np.frombuffer(json.dumps(record).encode(), np.uint8),
+        "record": np.frombuffer(json.dumps(record, default=lambda n: n.item()).encode(), np.uint8),
     }
     # In memory first: once a write to its own file has failed, HDF5 crashes the process.
     content = BytesIO()
-    with h5py.File(content, "w", libver="v110") as h5:
+    with writing(file), h5py.File(content, "w", libver="v110") as h5:
         h5.attrs.update(format=np.bytes_(FORMAT), format_version=FORMAT_VERSION)
         for name, array in arrays.items():
             if array is not None:
                 h5.create_dataset(name, data=array, compression=1, shuffle=True, fletcher32=True)
     with written_atomically(file) as scratch:
         scratch.write_bytes(content.getbuffer())
+    mark_out_of_date(file, False)
+
+
+def mark_out_of_date(file: Path, is_out_of_date: bool = True) -> None:
+    """The mark is an empty file beside the result, which `load_result` turns into a note.
+
+    So a batch can set thousands before it starts, and they outlast a kill or a full disk.
+    """
+    with writing(file):
+        if is_out_of_date:
+            _mark_of(file).touch()
+        elif is_marked(file):
+            _mark_of(file).unlink(missing_ok=True)
+
+
+def is_marked(file: Path) -> bool:
+    return os.path.exists(_mark_of(file))  # noqa: PTH110, which never raises
+
+
+def _mark_of(file: Path) -> Path:
+    return file.with_name(f".{file.stem}.old")
 
 
 def load_result(path: PathLike) -> Result:
@@ -117,10 +140,12 @@ def load_result(path: PathLike) -> Result:
             return h5[name][()]
 
         record = json.loads(array("record", required=True).tobytes())
+        _restore_notes(record)
         sources = {role: _source(s, file.parent) for role, s in record["sources"].items()}
         model, slide, baseline = record["model"], record["slide"], array("baseline")
         guidance, correction = record.get("class_vectors"), record.get("correction")
         original, aligned = array("original"), record.get("aligned")
+        marks = [NoteKind.OUT_OF_DATE()] if is_marked(file) else []
         if aligned:
             aligned = Aligned(**_tuples(aligned), similarity=array("class_similarity", True))
         if model:
@@ -134,7 +159,7 @@ def load_result(path: PathLike) -> Result:
             },
             baseline=None if baseline is None else Prediction(baseline),
             class_names=tuple(record["class_names"]),
-            notes=tuple(record["notes"]),
+            notes=tuple(dict.fromkeys([*marks, *record["notes"]])),
             settings=Settings(**record["settings"]),
             embeddings=sources.get("embeddings"),
             model=model and ModelInfo(**model, source=sources.get("model")),
@@ -157,6 +182,19 @@ def load_result(path: PathLike) -> Result:
         )
         _check_consistent(result)
         return result
+
+
+def _restore_notes(record: dict[str, Any]) -> None:
+    kinds = record.get("note_kinds", {})
+
+    def restored(text: str) -> str:
+        name, values = kinds.get(text, ("", {}))
+        return NoteKind[name](**values) if name in NoteKind.__members__ else recognised(text)
+
+    for part in filter(None, (record, record["model"], record.get("aligned"))):
+        part["notes"] = list(map(restored, part["notes"]))
+    if standing := record.get("standing"):
+        standing["note"] = restored(standing["note"])
 
 
 def _check_consistent(result: Result) -> None:
@@ -184,6 +222,8 @@ def _tuples(record: dict[str, Any]) -> dict[str, Any]:
 
 def _source_record(source: Source, folder: Path) -> dict[str, str]:
     record = {"path": source.path.as_posix(), "fingerprint": source.fingerprint}
+    if source.checksum:
+        record["checksum"] = source.checksum
     with suppress(ValueError):  # on Windows, another drive has no relative path
         record["relative"] = Path(os.path.relpath(source.path, folder)).as_posix()
     return record
@@ -192,4 +232,5 @@ def _source_record(source: Source, folder: Path) -> dict[str, str]:
 def _source(record: dict[str, str], folder: Path) -> Source:
     """The relative path comes first, so that a folder can move as a whole."""
     nearby = os.path.normpath(folder / record.get("relative", record["path"]))
-    return Source(Path(nearby if os.path.exists(nearby) else record["path"]), record["fingerprint"])  # noqa: PTH110
+    path = Path(nearby if os.path.exists(nearby) else record["path"])  # noqa: PTH110
+    return Source(path, record["fingerprint"], record.get("checksum"))

@@ -1,65 +1,236 @@
-"""CLAM's split files: which slides a fold was trained, validated and tested on."""
+"""Split files: which slides or patients a fold was trained, validated and tested on."""
 
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from napari_ttis.core.errors import InputError
 from napari_ttis.io.files import PathLike
-from napari_ttis.io.tables import read_table
+from napari_ttis.io.ids import without_decimals
+from napari_ttis.io.labels import HEADINGS
+from napari_ttis.io.suffixes import unpacked_name
+from napari_ttis.io.tables import MissingColumnError, Row, Table, is_table, plain_heading
 
-_PARTS = {"train": ("train", "training"), "val": ("val", "validation"), "test": ("test", "testing")}
-# pandas leaves the ids without a heading, and a heading of punctuation alone matches that.
-_IDS = ("slide_id", "Unnamed: 0", "_")
+_WORDS = {
+    "train": ("train", "training"),
+    "val": ("val", "valid", "validation", "validate", "dev", "tune", "tuning"),
+    "test": ("test", "testing", "holdout", "heldout"),
+}
+_PART_OF = {word: part for part, words in _WORDS.items() for word in words}
+_ENDINGS = ("", "id", "ids", "set", "slide", "slides", "slideid", "slidepath", "case", "caseid")
+_PART_HEADED = {word + end: part for word, part in _PART_OF.items() for end in _ENDINGS}
+_PART_COLUMNS = ("split", "splits", "set", "subset", "partition", "phase")
+# pandas leaves its index without a heading, and a heading of punctuation alone matches that.
+_INDEX = ("Unnamed: 0", "_")
+_NAMES = {"slide": (*HEADINGS["slide"], "slide_path"), "patient": HEADINGS["patient"]}
 _TRUTH = {"true": True, "false": False, "1": True, "0": False}
+
+_FOLD_IN_NAME = re.compile(r"(?:^|_)(?:splits?|fold|k)[_=-]?(\d+)(?:_bool)?$|_(\d+)fold$", re.I)
+_PART_IN_NAME = re.compile(rf"({'|'.join(_PART_OF)})(?:_(\d+)|_.+)?", re.I)
+
+_Listed = list[tuple[str, str, str]]
+"""A part, a name in it, and that name's patient if it is given."""
 
 
 @dataclass(frozen=True)
 class Split:
+    """The names as the file spells them. They are of slides, or of patients."""
+
     path: Path = field(compare=False)
     train: frozenset[str]
     val: frozenset[str]
     test: frozenset[str]
+    patients: dict[str, str] = field(default_factory=dict, compare=False)
+    """By name, if the file has a column of them."""
 
 
-def read_split(path: PathLike) -> Split:
-    """Read three lists of slide ids, or one row of True and False for each slide."""
-    file = Path(path).expanduser().absolute()
-    rows = read_table(file, _PARTS)
-    cells = [cell.lower() for row in rows for cell in row.cells.values() if cell]
-    # No list names a slide True, nor has more than two slides with only the ids 0 and 1.
-    if {"true", "false"} & set(cells) or (len(cells) > 2 and set(cells) <= {"0", "1"}):
-        parts = _flagged(file)
-    else:
-        parts = {part: {row.cells[part] for row in rows} - {""} for part in _PARTS}
+def read_split(path: PathLike, fold: int | None = None) -> Split:
+    """Read one file, or a folder with a file for each part. `fold` chooses among several."""
+    place = Path(path).expanduser().absolute()
+    listed = _read_folder(place, fold) if place.is_dir() else _read_file(place, fold)
+    parts = {part: frozenset(name for own, name, _ in listed if own == part) for part in _WORDS}
     if not parts["train"]:
-        raise InputError(f"{file} lists no slide under train. Choose a split file of the training.")
+        raise InputError(
+            f"{place} lists no slide under train. Choose a split file of the training."
+        )
     if leaked := sorted(parts["train"] & parts["test"]):
         raise InputError(
-            f"{file} has {leaked[0]} under both train and test ({len(leaked):,} such in all), "
+            f"{place} has {leaked[0]} under both train and test ({len(leaked):,} such in all), "
             "so it cannot tell what was held out. Choose the file that the training wrote."
         )
-    return Split(file, **{part: frozenset(ids) for part, ids in parts.items()})
+    return Split(place, **parts, patients={name: patient for _, name, patient in listed if patient})
 
 
-def _flagged(file: Path) -> dict[str, set[str]]:
-    parts: dict[str, set[str]] = {part: set() for part in _PARTS}
+def numbered_splits(place: Path) -> dict[int, list[Path]]:
+    """What to give `read_split` for each fold that a name in `place`, or its own, numbers."""
+    found = defaultdict(list)
+    for path in sorted(place.glob("[!.]*")) if place.is_dir() else [place]:
+        if (is_table(path) or path.is_dir()) and (number := _fold_named(path)) is not None:
+            found[number].append(path)
+    for number in {number for _, _, number in _part_files(place) if number is not None}:
+        found[number].append(place)
+    if not found and place.is_dir() and (number := _fold_named(place)) is not None:
+        found[number].append(place)
+    return dict(found)
+
+
+def folds_in(place: Path) -> set[int]:
+    """The folds of a table that holds several."""
+    if place.is_dir():
+        return set()
+    table = _table(place)
+    if "fold" in table.headings and not set(_PART_COLUMNS).isdisjoint(table.headings):
+        numbers = (without_decimals(row.cells["fold"]) for row in table.rows({"fold": ["fold"]}))
+    else:
+        numbers = (heading[4:] for heading in table.headings if heading.startswith("fold"))
+    return {int(number) for number in numbers if number.isdecimal()}
+
+
+def has_parts(folder: Path) -> bool:
+    """Whether a folder holds one fold, as a file for each part."""
+    return any(number is None for _, _, number in _part_files(folder))
+
+
+def _fold_named(path: Path) -> int | None:
+    found = _FOLD_IN_NAME.search(path.name if path.is_dir() else unpacked_name(path).stem)
+    return int(found[1] or found[2]) if found else None
+
+
+def _part_files(folder: Path) -> list[tuple[Path, str, int | None]]:
+    """Files such as train.csv, val_0.csv and test_cptac.csv, with their part and fold."""
+    return [
+        (file, _PART_OF[found[1].lower()], int(found[2]) if found[2] else None)
+        for file in filter(is_table, sorted(folder.glob("*")))
+        if (found := _PART_IN_NAME.fullmatch(unpacked_name(file).stem))
+    ]
+
+
+def _read_folder(folder: Path, fold: int | None) -> _Listed:
+    names = {"any": (*_NAMES["slide"], *_NAMES["patient"])}
+    return [
+        (part, *_named(row, file))
+        for file, part, number in _part_files(folder)
+        if number in (None, fold)
+        for row in Table(file, names).rows(_NAMES)
+    ]
+
+
+def _table(file: Path) -> Table:
+    # The long form comes first, since its rows hold the very words that head the other forms.
+    with suppress(MissingColumnError):
+        table = Table(file, {"part": (*_PART_COLUMNS, "fold0", "fold1")} | _NAMES)
+        if _has_names(table):
+            return table
+    train = [heading for heading, part in _PART_HEADED.items() if part == "train"]
     try:
-        rows = read_table(file, _PARTS | {"id": _IDS})
-    except InputError as error:  # all else about the table has been read already
+        return Table(file, _WORDS | {"train": train})
+    except MissingColumnError as error:
         raise InputError(
-            f"Several columns of {file} could hold the slide ids, such as ones without a heading. "
-            "Head the ids, and only them, slide_id."
+            f"{file} has no column headed train, split or fold_0, so it does not say which slides "
+            "were trained on. Give lists under train, val and test, or those words under split. "
+            "If each part has a file of its own, give their folder."
         ) from error
-    for line, cells in rows:
-        if not cells["id"]:
+
+
+def _read_file(file: Path, fold: int | None) -> _Listed:
+    table = _table(file)
+    if fold is None and len(folds_in(file)) > 1:
+        raise InputError(
+            f"{file} holds several folds. Put the checkpoint's fold in its name, as in "
+            "s_0_checkpoint.pt."
+        )
+    if any(heading in table.headings for heading in _PART_COLUMNS) or folds_in(file):
+        return _read_long_form(table, fold)
+    columns = {heading: [heading] for heading in table.headings if heading in _PART_HEADED}
+    rows = table.rows(columns)
+    cells = [_flag(cell) for row in rows for cell in row.cells.values() if cell]
+    # No list names a slide True, nor has more than two slides with only the ids 0 and 1.
+    are_flags = {"true", "false"} & set(cells) or (len(cells) > 2 and set(cells) <= {"0", "1"})
+    if "descriptor" in file.name.lower() or (not are_flags and _are_counts(table, cells)):
+        raise InputError(
+            f"{file} counts each class's slides, but does not name them. Choose the split itself, "
+            "such as splits_0.csv."
+        )
+    if are_flags:
+        return _read_flags(table, columns)
+    _check_no_part_is_missed(table, {_PART_HEADED[heading] for heading in columns})
+    return [(_PART_HEADED[h], name, "") for row in rows for h, name in row.cells.items() if name]
+
+
+def _read_long_form(table: Table, fold: int | None) -> _Listed:
+    """One row a slide, with its part in a word."""
+    own = [heading for heading in table.headings if re.fullmatch(r"fold\d+", heading)]
+    own = [heading for heading in own if fold in (None, int(heading.removeprefix("fold")))]
+    listed = []
+    for row in table.rows({"part": (*own, *_PART_COLUMNS), "fold": ["fold"]} | _NAMES):
+        word, number = row.cells["part"], without_decimals(row.cells["fold"])
+        if not word or (fold is not None and number not in ("", str(fold))):
+            continue
+        if (part := _PART_OF.get(plain_heading(word))) is None:
             raise InputError(
-                f"Line {line} of {file} has no slide id. Put the ids in a column headed slide_id."
+                f"Line {row.line} of {table.path} has “{word}” as its part of the split. "
+                "Write train, val or test, or leave it empty."
             )
-        for part, ids in parts.items():
-            if (flag := _TRUTH.get(cells[part].lower() or "false")) is None:
+        listed.append((part, *_named(row, table.path)))
+    return listed
+
+
+def _read_flags(table: Table, columns: dict[str, list[str]]) -> _Listed:
+    """One row a slide, with True or False under each part."""
+    is_headed = _has_names(table)
+    if not is_headed and table.headings.count("") > 1:
+        raise InputError(
+            f"Several columns of {table.path} could hold the slide ids, such as ones without a "
+            "heading. Head the ids, and only them, slide_id."
+        )
+    listed = []
+    for row in table.rows(columns | _NAMES | ({} if is_headed else {"slide": _INDEX})):
+        name = _named(row, table.path)
+        for heading in columns:
+            if (flag := _TRUTH.get(_flag(row.cells[heading]) or "false")) is None:
                 raise InputError(
-                    f"Line {line} of {file} has “{cells[part]}” under {part}. Write True or False."
+                    f"Line {row.line} of {table.path} has “{row.cells[heading]}” under {heading}. "
+                    "Write True or False."
                 )
             if flag:
-                ids.add(cells["id"])
-    return parts
+                listed.append((_PART_HEADED[heading], *name))
+    return listed
+
+
+def _has_names(table: Table) -> bool:
+    return any(plain_heading(h) in table.headings for names in _NAMES.values() for h in names)
+
+
+def _flag(cell: str) -> str:
+    return without_decimals(cell).lower()
+
+
+def _named(row: Row, file: Path) -> tuple[str, str]:
+    """The row's slide and its patient, or else its patient alone."""
+    slide, patient = row.cells["slide"], row.cells["patient"]
+    if not (slide or patient):
+        raise InputError(
+            f"Line {row.line} of {file} has no slide id. Put the ids in a column headed slide_id."
+        )
+    return (slide, patient) if slide else (patient, "")
+
+
+def _are_counts(table: Table, cells: Iterable[str]) -> bool:
+    """Numbers beside class names, where lists of ids have row numbers."""
+    if not all(map(str.isdecimal, cells)) or table.headings.count("") > 1:
+        return False
+    return not all(row.cells["index"].isdecimal() for row in table.rows({"index": _INDEX}))
+
+
+def _check_no_part_is_missed(table: Table, parts: set[str]) -> None:
+    """Slides under a heading that is not understood would pass for unseen."""
+    known = {*_PART_HEADED, *map(plain_heading, _INDEX), "index", "fold"}
+    others = [heading for heading in table.headings if heading not in known]
+    if "val" not in parts and (odd := [heading for heading in others if "label" not in heading]):
+        raise InputError(
+            f"{table.path} has a column headed {odd[0]}, which is none of train, val and test. "
+            "Give it one of those headings, or delete it."
+        )

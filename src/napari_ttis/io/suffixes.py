@@ -1,5 +1,6 @@
 """Which file is which, by name."""
 
+import re
 from pathlib import Path
 
 FLAT_IMAGES = (".png", ".jpg", ".jpeg")
@@ -13,8 +14,12 @@ MODELS = (*TORCH_FILES, ".ckpt", ".safetensors")
 RESULTS = (".ttis",)
 ANNOTATIONS = (".geojson", ".json", ".xml")
 CLASS_VECTORS = (".vectors",)
+COMPRESSED = (".zip", ".gz", ".bz2", ".xz")
 
 _DOUBLE = (".ome.tif", ".ome.tiff", ".ome.zarr", ".zarr.zip", ".features.h5", ".features.pt")
+PACKED_ANNOTATIONS = tuple(suffix + packing for suffix in ANNOTATIONS for packing in COMPRESSED)
+_ALL = (*_DOUBLE, *PACKED_ANNOTATIONS, *SLIDES, *EMBEDDINGS, *RESULTS, *ANNOTATIONS)
+_KNOWN = re.compile(f"({'|'.join(map(re.escape, _ALL))})$", re.IGNORECASE)
 
 
 def store_of(path: Path) -> Path:
@@ -24,14 +29,19 @@ def store_of(path: Path) -> Path:
 
 
 def id_of(path: Path) -> str:
-    """The slide's name. Names contain dots, so only known suffixes are removed."""
-    path = store_of(path)
-    for suffix in (*_DOUBLE, *SLIDES, *EMBEDDINGS, *RESULTS, *ANNOTATIONS):
-        if path.name.lower().endswith(suffix):
-            return path.name[: -len(suffix)]
-    return path.name
+    """The id of the slide that a file belongs to."""
+    return without_suffix(store_of(path).name)
 
 
-def pairing_id(path: Path) -> str:
-    """What a slide and its embeddings have in common. Tools name those of a.ome.tif a.ome.h5."""
-    return id_of(path).removesuffix(".ome")
+def without_suffix(name: str) -> str:
+    """Names contain dots, so only a known suffix is removed."""
+    return _KNOWN.sub("", name)
+
+
+def unpacked_name(path: Path) -> Path:
+    """What a compressed file would be called without its compression."""
+    return path.with_suffix("") if path.suffix.lower() in COMPRESSED else path
+
+
+def is_annotations(path: Path) -> bool:
+    return unpacked_name(path).suffix.lower() in ANNOTATIONS

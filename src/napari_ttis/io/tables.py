@@ -3,32 +3,37 @@
 import csv
 import io
 import re
-import unicodedata
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from datetime import date, time, timedelta
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.result import Result
-from napari_ttis.io.files import PathLike, existing_file, written_atomically
+from napari_ttis.io.files import PathLike, existing_file, unpacked_bytes, written_atomically
+from napari_ttis.io.ids import folded
+from napari_ttis.io.suffixes import COMPRESSED, unpacked_name
 
 WORKBOOKS = (".xlsx", ".xlsm")
-TABLES = (".csv", ".tsv", ".txt", *WORKBOOKS)
-MAX_TABLE_BYTES = 20_000_000
+_TEXT = (".csv", ".tsv", ".txt")
+TABLES = (*_TEXT, *WORKBOOKS, *(f".csv{packing}" for packing in COMPRESSED))
+MAX_TABLE_BYTES, MAX_UNPACKED_BYTES = 20_000_000, 100_000_000
 MAX_ROWS = 100_000
 
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 30
 _FORMULA_STARTS = ("=", "+", "-", "@")
+_KEEP_LESS = "Keep only the rows and columns that are needed."
 
 Columns = Mapping[str, Sequence[str]]
 """For each column wanted, the headings that it may have, best first. The first is required."""
 Sheet = tuple[Sequence[str], Sequence[Sequence[Any]]]
 """Headings and rows."""
 _Line = tuple[int, list[Any]]
+_Lines = Callable[[], Iterator[_Line]]
 
 
 class Row(NamedTuple):
@@ -37,74 +42,164 @@ class Row(NamedTuple):
     """Text for every column wanted; empty where the table has none."""
 
 
+class MissingColumnError(InputError):
+    """No row at the top of a table has a heading of the required column."""
+
+
 def read_table(path: PathLike, columns: Columns) -> list[Row]:
     """The rows under the header. Cells are text: "007" and "NA" stay what they are."""
-    file = existing_file(path, "a table")
-    if file.suffix.lower() not in TABLES:
-        raise InputError(f"{file} is not a table that can be read. Save it as .xlsx or .csv.")
-    if (size := file.stat().st_size) > MAX_TABLE_BYTES:
+    return Table(path, columns).rows(columns)
+
+
+def is_table(path: Path) -> bool:
+    return path.suffix.lower() in WORKBOOKS or unpacked_name(path).suffix.lower() in _TEXT
+
+
+class Table:
+    """A table whose header has been found, as the row that best fits `columns`."""
+
+    def __init__(self, path: PathLike, columns: Columns) -> None:
+        self.path = file = existing_file(path, "a table")
+        if not is_table(file):
+            raise InputError(f"{file} is not a table that can be read. Save it as .xlsx or .csv.")
+        if (size := file.stat().st_size) > MAX_TABLE_BYTES:
+            raise InputError(
+                f"{file} has {size / 1e6:,.0f} MB, but a table may have "
+                f"{MAX_TABLE_BYTES / 1e6:.0f}. {_KEEP_LESS}"
+            )
+        self._is_workbook = file.suffix.lower() in WORKBOOKS
+        self._lines = (_workbook_lines if self._is_workbook else _text_lines)(file, columns)
+        if (header := _header(self._lines(), columns)) is None:
+            best, *others = next(iter(columns.values()))
+            raise MissingColumnError(
+                f"{file} has no column headed {best} (or {', '.join(others)}) in its first "
+                f"{_HEADER_WITHIN} rows. Put that heading above the column."
+            )
+        self._header_line = header[0]
+        self.headings: list[str] = header[1]
+        """In lower case, without spaces or punctuation."""
+
+    def rows(self, columns: Columns) -> list[Row]:
+        file, header, places = self.path, self.headings, {}
+        for column, names in columns.items():
+            if headed := [name for name in names if plain_heading(name) in header]:
+                if header.count(plain_heading(headed[0])) > 1:
+                    raise InputError(f"{file} has several columns headed {headed[0]}. Keep one.")
+                places[column] = header.index(plain_heading(headed[0]))
+        rows = []
+        for line, cells in self._lines():
+            if line <= self._header_line:
+                continue
+            if not self._is_workbook and "".join(cells[len(header) :]).strip():
+                raise InputError(
+                    f"Line {line} of {file} has {len(cells)} cells, but the header has "
+                    f"{len(header)}. Put quotation marks around a cell that holds the separator."
+                )
+            found = {c: _text(file, line, cells[i]) for c, i in places.items() if i < len(cells)}
+            is_header = all(plain_heading(found.get(c, "")) == header[i] for c, i in places.items())
+            if any(found.values()) and not is_header:
+                rows.append(Row(line, dict.fromkeys(columns, "") | found))
+            if len(rows) > MAX_ROWS:
+                raise _too_long(file)
+        return rows
+
+
+def plain_heading(heading: str) -> str:
+    return re.sub(r"[\W_]+", "", folded(heading))
+
+
+def _too_long(file: Path) -> InputError:
+    return InputError(f"{file} has more than {MAX_ROWS:,} rows, the limit. Split it.")
+
+
+def _text_lines(file: Path, columns: Columns) -> _Lines:
+    content = unpacked_bytes(file, MAX_UNPACKED_BYTES + 1)
+    if len(content) > MAX_UNPACKED_BYTES:
         raise InputError(
-            f"{file} has {size / 1e6:,.0f} MB, but a table may have {MAX_TABLE_BYTES / 1e6:.0f}. "
-            "Keep only the rows and columns that are needed."
+            f"{file} unpacks to more than {MAX_UNPACKED_BYTES / 1e6:.0f} MB, the limit. "
+            f"{_KEEP_LESS}"
         )
-    if file.suffix.lower() in WORKBOOKS:
-        return _rows(file, _workbook_lines(file, columns), columns)
-    return _rows(file, _text_lines(file, columns), columns)
-
-
-def _text_lines(file: Path, columns: Columns) -> Iterator[_Line]:
     try:
-        text = file.read_text(encoding="utf-8-sig")
+        text = io.TextIOWrapper(io.BytesIO(content), "utf-8-sig").read()
     except UnicodeDecodeError as error:
         raise InputError(
             f"{file} is not UTF-8 text, so its letters could be misread. In Excel, save it as "
             "“CSV UTF-8” or as a workbook (.xlsx)."
         ) from error
-    except OSError as error:
-        raise InputError(f"Cannot read {file}: {error.strerror}.") from error
+    top = [line[:10_000] for line in text.split("\n", _HEADER_WITHIN)[:_HEADER_WITHIN]]
 
     def header_width(separator: str) -> int:
-        top = (line[:10_000] for line in text.split("\n", _HEADER_WITHIN)[:_HEADER_WITHIN])
-        lines = (next(csv.reader([line], delimiter=separator), []) for line in top)
-        header = _header(enumerate(lines), columns)
+        cells = (next(csv.reader([line], delimiter=separator), []) for line in top)
+        header = _header(enumerate(cells), columns)
         return len(header[1]) if header else 0
 
     separator = max(_SEPARATORS, key=header_width)
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
-    start = 1
-    try:
-        for cells in reader:
-            yield start, cells
-            start = reader.line_num + 1
-    except csv.Error as error:
-        raise InputError(
-            f"Line {start} of {file} cannot be read ({error}). Check its quotation marks."
-        ) from error
+
+    def lines() -> Iterator[_Line]:
+        stream, start = io.StringIO(text), 1
+        reader = csv.reader(stream, delimiter=separator, skipinitialspace=True, strict=True)
+        try:
+            for cells in reader:
+                yield start, cells
+                start = reader.line_num + 1
+        except csv.Error as error:
+            raise InputError(
+                f"Line {start} of {file} cannot be read ({error}). Check its quotation marks."
+            ) from error
+
+    return lines
 
 
-def _workbook_lines(file: Path, columns: Columns) -> Iterator[_Line]:
-    import openpyxl
-
-    try:
-        with warnings.catch_warnings(action="ignore"), file.open("rb") as opened:
-            sheets = {}
-            for sheet in openpyxl.load_workbook(opened, read_only=True, data_only=True).worksheets:
-                sheet.reset_dimensions()  # some programs state them wrongly
-                rows = islice(sheet.iter_rows(), MAX_ROWS + _HEADER_WITHIN + 1)
-                lines = list(enumerate(([*map(_shown, row)] for row in rows), start=1))
-                if sheet.sheet_state == "visible" and _header(lines, columns):
-                    sheets[sheet.title] = lines
-    except Exception as error:  # the zip and XML readers raise errors of every kind
-        raise InputError(
-            f"{file} cannot be read as an Excel workbook ({error}). Save it again as .xlsx, "
-            "without a password."
-        ) from error
+def _workbook_lines(file: Path, columns: Columns) -> _Lines:
+    sheets = {}
+    with _workbook(file, read_only=True) as book:
+        for sheet in book.worksheets:
+            sheet.reset_dimensions()  # some programs state them wrongly
+            every = enumerate(([*map(_shown, row)] for row in sheet.iter_rows()), start=1)
+            filled = (line for line in every if any(line[1]))
+            top = list(islice(filled, _HEADER_WITHIN))
+            if sheet.sheet_state == "visible" and (header := _header(top, columns)):
+                sheets[sheet.title] = header, dict([*top, *islice(filled, MAX_ROWS + 1)])
     if len(sheets) > 1:
         raise InputError(
             f"{file} has a table on several sheets ({', '.join(sheets)}), but one is expected. "
             "Hide the others, or save that sheet by itself."
         )
-    return iter(next(iter(sheets.values()), []))
+    for title, ((first, headings), lines) in sheets.items():
+        if len(lines) > MAX_ROWS + _HEADER_WITHIN:
+            raise _too_long(file)
+        places = [place for place, heading in enumerate(headings) if heading]
+        body = (cells for line, cells in lines.items() if line > first)
+        if not all(place < len(cells) and cells[place] for cells in body for place in places):
+            _fill_merged_cells(file, title, lines)
+    return lambda: (line for _, lines in sheets.values() for line in lines.items())
+
+
+def _fill_merged_cells(file: Path, title: str, lines: dict[int, list[Any]]) -> None:
+    """Only a merged cell's first row holds its value, and only the slow reader knows the rest."""
+    with _workbook(file, read_only=False) as book:
+        merged = [cells.bounds for cells in book[title].merged_cells.ranges]
+    for column, first, _, last in merged:
+        value = lines.get(first, [])[column - 1 : column]
+        for line in lines.keys() & range(first + 1, last + 1) if value else ():
+            lines[line] += [""] * (column - len(lines[line]))
+            lines[line][column - 1] = value[0]
+
+
+@contextmanager
+def _workbook(file: Path, *, read_only: bool) -> Iterator[Any]:
+    import openpyxl
+
+    try:
+        with warnings.catch_warnings(action="ignore"), file.open("rb") as opened:
+            yield openpyxl.load_workbook(opened, read_only=read_only, data_only=True)
+    except PermissionError as error:
+        raise InputError(f"Cannot read {file}: {error.strerror}.") from error
+    except Exception as error:  # the zip and XML readers raise errors of every kind
+        raise InputError(
+            f"{file} cannot be read as an Excel workbook ({error}). Save it again as .xlsx, "
+            "without a password."
+        ) from error
 
 
 def _shown(cell: Any) -> Any:
@@ -117,44 +212,14 @@ def _shown(cell: Any) -> Any:
 
 def _header(top: Iterable[_Line], columns: Columns) -> _Line | None:
     """The line with the most and best headings, since a title such as “Slides” has one too."""
-    wanted = [[_plain(name) for name in names] for names in columns.values()]
+    wanted = [[plain_heading(name) for name in names] for names in columns.values()]
     found = []
     for line, cells in islice(top, _HEADER_WITHIN):
-        headings = [_plain(str(cell)) for cell in cells]
+        headings = [plain_heading(str(cell)) for cell in cells]
         if ranks := [rank for rank, name in enumerate(wanted[0]) if name in headings]:
             count = sum(not set(names).isdisjoint(headings) for names in wanted)
             found.append((-count, ranks[0], line, headings))
     return min(found)[2:] if found else None
-
-
-def _rows(file: Path, lines: Iterator[_Line], columns: Columns) -> list[Row]:
-    top = list(islice(lines, _HEADER_WITHIN))
-    if (found_header := _header(top, columns)) is None:
-        best, *others = next(iter(columns.values()))
-        raise InputError(
-            f"{file} has no column headed {best} (or {', '.join(others)}) in its first "
-            f"{_HEADER_WITHIN} rows. Put that heading above the column."
-        )
-    (header_line, header), places = found_header, {}
-    for column, names in columns.items():
-        if heading := next((name for name in names if _plain(name) in header), None):
-            if header.count(_plain(heading)) > 1:
-                raise InputError(f"{file} has several columns headed {heading}. Keep one.")
-            places[column] = header.index(_plain(heading))
-    rows = []
-    for line, cells in chain((row for row in top if row[0] > header_line), lines):
-        if file.suffix.lower() not in WORKBOOKS and "".join(cells[len(header) :]).strip():
-            raise InputError(
-                f"Line {line} of {file} has {len(cells)} cells, but the header has {len(header)}. "
-                "Put quotation marks around a cell that holds the separator."
-            )
-        found = {c: _text(file, line, cells[i]) for c, i in places.items() if i < len(cells)}
-        is_header_again = all(_plain(found.get(c, "")) == header[i] for c, i in places.items())
-        if any(found.values()) and not is_header_again:
-            rows.append(Row(line, dict.fromkeys(columns, "") | found))
-        if len(rows) > MAX_ROWS:
-            raise InputError(f"{file} has more than {MAX_ROWS:,} rows, the limit. Split it.")
-    return rows
 
 
 def _text(file: Path, line: int, cell: Any) -> str:
@@ -165,10 +230,6 @@ def _text(file: Path, line: int, cell: Any) -> str:
         )
     text = str(cell).strip()
     return text[1:] if text.startswith("'") and _inert(text[1:]) == text else text
-
-
-def _plain(heading: str) -> str:
-    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", heading).casefold())
 
 
 def prediction_row(result: Result) -> dict[str, Any]:

@@ -1,7 +1,6 @@
 """Gathering results and their slides into one folder that can travel."""
 
 import shutil
-import uuid
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -9,14 +8,16 @@ from typing import Any
 
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.provenance import Source, same_content
+from napari_ttis.io.faults import Format, format_of
+from napari_ttis.io.files import check_writable, written_atomically
+from napari_ttis.io.kinds import is_named_as_dicom
 from napari_ttis.io.results import save_result
 from napari_ttis.io.slides import open_slide
 from napari_ttis.io.suffixes import id_of
 from napari_ttis.io.tables import write_sheet
-from napari_ttis.review.portable import portable_names, write_launchers
+from napari_ttis.review.portable import RESULTS_FOLDER, portable_names, write_launchers
 from napari_ttis.review.worklist import OWN_TABLES, SLIDES_FOLDER, Item, Worklist, result_of
 
-_RESULTS_FOLDER = "results"
 _COLUMNS = ("slide_id", "label", "result_path", "slide_path")
 
 
@@ -44,9 +45,9 @@ def pack(
     items = [item for item in worklist.items if item.slide_id in found]
     names = portable_names(found)
     out = out.resolve()
-    scratch = out.parent / f".{uuid.uuid4().hex}.partial"
-    try:
-        for folder in (_RESULTS_FOLDER, SLIDES_FOLDER):
+    check_writable(out.parent)
+    with written_atomically(out) as scratch:
+        for folder in (RESULTS_FOLDER, SLIDES_FOLDER):
             (scratch / folder).mkdir(parents=True)
         _check_space(scratch, out, [part for path in found.values() for part in _parts(path)])
         rows = []
@@ -57,11 +58,6 @@ def pack(
         write_launchers(scratch, blind=blind)
         if out.exists():
             out.rmdir()
-        scratch.rename(out)
-    except OSError as error:
-        raise InputError(f"Cannot pack into {out}: {error}. Choose another place.") from error
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
     return left_out
 
 
@@ -84,7 +80,7 @@ def _pack_one(item: Item, slide: Path, folder: Path, name: str) -> list[Any]:
     if result.slide is not None and same_content(result.slide.source, source):
         moved = replace(result.slide, source=Source(copy, source.fingerprint))
         result = replace(result, slide=moved)
-    save_result(result, saved := folder / _RESULTS_FOLDER / f"{name}.ttis")
+    save_result(result, saved := folder / RESULTS_FOLDER / f"{name}.ttis")
     return [item.slide_id, item.label, *(p.relative_to(folder).as_posix() for p in (saved, copy))]
 
 
@@ -98,8 +94,9 @@ def _parts(slide: Path) -> list[Path]:
             index = slide.read_text("latin-1")
             named = {line.partition("=")[2].strip() for line in index.splitlines()}
             return [slide, *(path for path in siblings if path.name in named)]
-        case ".dcm" if siblings:
-            return [path for path in siblings if path.suffix.lower() == ".dcm"]
+        case _ if siblings and format_of(slide) is Format.DICOM and is_named_as_dicom(slide):
+            files = (path for path in siblings if path.is_file() and is_named_as_dicom(path))
+            return [file for file in files if format_of(file) is Format.DICOM]
     return [slide]
 
 

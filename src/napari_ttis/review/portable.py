@@ -4,6 +4,9 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
+RESULTS_FOLDER = "results"
+
+_BLINDED_FILE, _LINUX_LAUNCHER = "BLINDED.txt", "Review on Linux.sh"
 _LONGEST = 80
 _DEVICES = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)
 _MISSING = "napari-ttis is not installed on this computer. See READ ME.txt."
@@ -62,12 +65,27 @@ def portable_names(names: Iterable[str]) -> dict[str, str]:
 
 
 def write_launchers(folder: Path, *, blind: bool) -> None:
-    words = {"flags": " --blind" * blind, "missing": _MISSING}
+    words = {"flags": " --blind" if blind else "", "missing": _MISSING}
     for name, text, newline in (
         ("Review on Windows.bat", _BATCH.format(**words), "\r\n"),
         ("Review on macOS.command", _SHELL.format(**words), "\n"),
-        ("Review on Linux.sh", _SHELL.format(**words), "\n"),
+        (_LINUX_LAUNCHER, _SHELL.format(**words), "\n"),
     ):
         (folder / name).write_text(text, newline=newline)
         (folder / name).chmod(0o755)
-    (folder / "READ ME.txt").write_text(_READ_ME + _BLINDED * blind, newline="\r\n")
+    (folder / "READ ME.txt").write_text(_READ_ME + (_BLINDED if blind else ""), newline="\r\n")
+    if blind:
+        (folder / _BLINDED_FILE).write_text(_BLINDED.lstrip(), newline="\r\n")
+
+
+def is_blinded_pack(folder: Path) -> bool:
+    """Whether this is a pack that was made for a blinded review, or the results in one."""
+    folder = folder.resolve()
+    for pack in (folder, folder.parent) if folder.name == RESULTS_FOLDER else (folder,):
+        launcher = pack / _LINUX_LAUNCHER
+        # In older packs, only the launchers tell.
+        if (pack / _BLINDED_FILE).exists() or (
+            launcher.exists() and b" --blind" in launcher.read_bytes()
+        ):
+            return True
+    return False

@@ -46,7 +46,7 @@ def summarise(worklist: Worklist | PathLike, reviews: Iterable[PathLike] = ()) -
     """Sum up the files in the worklist's reviews folder, and further files or folders of them."""
     if not isinstance(worklist, Worklist):
         worklist = open_worklist(worklist)
-    records = _records(worklist, reviews)
+    records, empty = _records(worklist, reviews)
     works = [
         Work(reviewer, item, work)
         for item in worklist.items
@@ -63,24 +63,42 @@ def summarise(worklist: Worklist | PathLike, reviews: Iterable[PathLike] = ()) -
             "Tags by view": _tags_by_view(findings),
             "Findings": _findings(findings),
         },
-        notes=tuple(_notes(worklist, records, works)),
+        notes=(*empty, *_notes(worklist, records, works)),
         regions=[(work, entry) for work, entry in findings if "outline" in entry.data],
     )
 
 
-def _records(worklist: Worklist, reviews: Iterable[PathLike]) -> dict[str, Record]:
-    """Copies of one reviewer's file are merged, so that no entry counts twice."""
+def _records(
+    worklist: Worklist, reviews: Iterable[PathLike]
+) -> tuple[dict[str, Record], list[str]]:
+    """Each reviewer's work, and notes on the files and folders that hold none.
+
+    Copies of one reviewer's file are merged, so that no entry counts twice.
+    """
     places = [existing_path(path, "a review") for path in reviews]
     files: list[Path] = []
-    for place in (worklist.home / REVIEWS_FOLDER, *places):
-        files += [place] if place.is_file() else sorted(place.glob(f"[!.]*{SUFFIX}"))
+    notes = []
+    own = worklist.home / REVIEWS_FOLDER
+    for place in (*([existing_path(own, "reviews")] if own.exists() else []), *places):
+        found = [place] if place.is_file() else sorted(place.glob(f"[!.]*{SUFFIX}"))
+        if not found and place in places:
+            notes.append(f"The folder {place.name} holds no {SUFFIX} file.")
+        files += found
     logs: dict[str, list[list[Entry]]] = defaultdict(list)
-    for name, entries in map(read_log, files):
+    for file in files:
+        name, entries = read_log(file)
+        if not name:
+            notes.append(f"{file.name} is empty, as after a copy that failed. Ask for it again.")
+            continue
+        if all(
+            work.is_empty for works in Record(entries).slides.values() for work in works.values()
+        ):
+            notes.append(f"{file.name} holds no answers.")
         logs[next((known for known in logs if same_reviewer(known, name)), name)].append(entries)
     return {
         name: Record({e.uid: e for e in heapq.merge(*logs[name], key=lambda e: e.time)}.values())
         for name in sorted(logs)
-    }
+    }, notes
 
 
 def _answers(works: list[Work]) -> Table:
@@ -186,7 +204,8 @@ def _clock(entry: Entry) -> str:
 
 def require_reviews(summary: Summary, worklist: Worklist) -> None:
     if not summary.reviewers:
-        raise InputError(
+        advice = (
             f"Nobody has reviewed a slide of {worklist.path} yet. Copy the reviewers' {SUFFIX} "
             f"files into {worklist.home / REVIEWS_FOLDER}, or name them with --reviews."
         )
+        raise InputError(" ".join([advice, *summary.notes]))

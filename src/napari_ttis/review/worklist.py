@@ -1,16 +1,17 @@
 """A worklist: the slides to review, from a folder of results or from a table."""
 
-import unicodedata
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 
 from napari_ttis.analysis.placement import MissingSlideError, with_its_slide
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.progress import report
 from napari_ttis.core.result import Result
 from napari_ttis.io.files import PathLike, existing_path
+from napari_ttis.io.ids import IdIndex
+from napari_ttis.io.labels import HEADINGS, label_key, read_labels
 from napari_ttis.io.results import load_result
 from napari_ttis.io.slides.base import Slide
 from napari_ttis.io.suffixes import RESULTS, id_of
@@ -23,12 +24,12 @@ OWN_TABLES = ("worklist.csv", "worklist.xlsx")
 SLIDES_FOLDER, REVIEWS_FOLDER = "slides", "reviews"
 
 _COLUMNS = {
-    "slide_id": ("slide_id", "slide", "slide name", "slides", "file name", "file", "image", "id"),
-    "label": ("label", "labels", "ground truth", "diagnosis", "class"),
+    # A table with both means the result by "slide", and the scan by "file name".
+    "slide_id": ("slide_id", "slide", "slide name", "slides", *HEADINGS["slide"]),
+    "label": HEADINGS["label"],
     "result": ("result_path",),
     "slide": ("slide_path",),
 }
-_NO_LABEL = ("na", "n/a", "#n/a", "nan", "null", "-", "–", "?")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,7 +48,7 @@ class Item:
         if self.label is None or not (self.digest and self.digest.class_names):
             return self.label
         names = self.digest.class_names
-        alike = (name for name in names if _folded(name) == _folded(self.label))
+        alike = (name for name in names if label_key(name) == label_key(self.label))
         return self.label if self.label in names else next(alike, None)
 
 
@@ -116,7 +117,11 @@ def open_worklist(path: PathLike) -> Worklist:
             scanned.append(replace(item, digest=digest_of(result_of(item))))
         except InputError as error:
             scanned.append(replace(item, problem=str(error)))
-    return Worklist(found, tuple(scanned))
+    # Only the results can tell whether a lone dash, or NA, is one of the classes.
+    classes = {name for item in scanned if item.digest for name in item.digest.class_names}
+    labels, _ = read_labels([item.label or "" for item in scanned], classes)
+    labelled = (replace(item, label=label) for item, label in zip(scanned, labels, strict=True))
+    return Worklist(found, tuple(labelled))
 
 
 def result_of(item: Item) -> Result:
@@ -134,14 +139,19 @@ def _results_in(folder: Path, below: str) -> list[Path]:
 def _listed(table: Path) -> list[Item]:
     nearby: dict[str, list[Path]] = defaultdict(list)
     for file in (*_results_in(table.parent, ""), *_results_in(table.parent, "[!.]*/")):
-        nearby[_folded(id_of(file))].append(file)
+        nearby[id_of(file)].append(file)
     items: dict[str, tuple[int, Item]] = {}
-    for row in read_table(table, _COLUMNS):
+    rows, index = read_table(table, _COLUMNS), IdIndex(nearby)
+    labels, _ = read_labels([row.cells["label"] for row in rows])
+    meant: dict[str, str | None] = {}
+    for row, label in zip(rows, labels, strict=True):
         if not row.cells["slide_id"]:
             raise InputError(f"Row {row.line} of {table} names no slide. Fill it in, or delete it.")
-        item = _item(row, table.parent, nearby)
+        item = _item(row, table.parent, index, nearby)
         first, known = items.setdefault(item.slide_id, (row.line, item))
-        if known != item:
+        if replace(known, label=meant.setdefault(item.slide_id, label)) != replace(
+            item, label=label
+        ):
             raise InputError(
                 f"Rows {first} and {row.line} of {table} both list {item.slide_id}, with different "
                 "labels or files. Keep one."
@@ -149,7 +159,7 @@ def _listed(table: Path) -> list[Item]:
     return [item for _, item in items.values()]
 
 
-def _item(row: Row, home: Path, nearby: dict[str, list[Path]]) -> Item:
+def _item(row: Row, home: Path, index: IdIndex, nearby: dict[str, list[Path]]) -> Item:
     name, label = row.cells["slide_id"], row.cells["label"]
     paths = {
         kind: home / row.cells[kind].replace("\\", "/") if row.cells[kind] else None
@@ -159,15 +169,11 @@ def _item(row: Row, home: Path, nearby: dict[str, list[Path]]) -> Item:
         slide_id=name,
         result_path=paths["result"],
         slide_path=paths["slide"],
-        label=label if label and label.casefold() not in _NO_LABEL else None,
+        label=label,
     )
     if item.result_path is not None:
         return item
-    # People also list slides by their file's name or path.
-    if _folded(name) not in nearby:
-        name = id_of(Path(PureWindowsPath(name).name))
-    found = nearby.get(_folded(name), [])
-    found = [file for file in found if id_of(file) == name] or found
+    found = [file for slide_id in index.matches(name) for file in nearby[slide_id]]
     found = [file for file in found if file.parent == home] or found
     if len(found) == 1:
         # The result's own spelling, so that the folder and any table share a slide's entries.
@@ -175,12 +181,7 @@ def _item(row: Row, home: Path, nearby: dict[str, list[Path]]) -> Item:
     if found:
         places = " and ".join(file.relative_to(home).as_posix() for file in found)
         return replace(item, problem=f"Both {places} exist. Name one in a result_path column.")
-    problem = f"There is no {name}.ttis in {home}, or in a folder directly inside it."
-    if name.isdigit() and (padded := [key for key in nearby if key.lstrip("0") == name]):
-        problem += f" If Excel dropped the zeros of {padded[0]}, format the column as Text."
+    problem = f"There is no .ttis result of {name} in {home}, or in a folder directly inside it."
+    if padded := index.with_zeros(name):
+        problem += f" If Excel dropped the zeros of {padded}, format the column as Text."
     return replace(item, problem=problem)
-
-
-def _folded(name: str) -> str:
-    """macOS stores accents apart from their letters, and people vary the case."""
-    return unicodedata.normalize("NFC", name).casefold()

@@ -26,7 +26,8 @@ if TYPE_CHECKING:
 
 class Question(NamedTuple):
     text: str
-    answers: dict[str, Request]
+    answers: dict[str, Request | None]
+    """None leaves all as it is."""
 
 
 class Files:
@@ -65,8 +66,11 @@ class Files:
             self.question = question
             self._workspace.changed.emit()
 
-    def answer(self, request: Request) -> None:
+    def answer(self, request: Request | None) -> None:
         """A result on show is run again, on the patches as they then are."""
+        if request is None:
+            self.ask(None)
+            return
         workspace = self._workspace
         has_run = workspace.result is not None and workspace.inputs.bag is not None
         self.open(replace(request, run=request.run or has_run))
@@ -75,7 +79,7 @@ class Files:
         """Change the open model's class names, or some of its options."""
         if (model := self._workspace.inputs.model) is not None and model.info.source:
             choices = {
-                "class_names": class_names or model.info.class_names,
+                "class_names": class_names or model.output_names,
                 "options": model.info.stated_options | options,
             }
             self.open(Request(model=model.info.source.path, choices=choices))
@@ -167,7 +171,7 @@ class Files:
         if request.changes_the_pair:
             workspace.jobs.submit("open", "Checking the alignment", self._doubts, self.ask)
         if request.run:
-            workspace.run()
+            workspace.run(without_model=request.without_model)
         if not request.annotations and request.changes_the_pair:
             # Last, so that a bad file that nobody asked for holds nothing up.
             self._step(request, "Looking for annotations", _with_own_annotations)

@@ -19,8 +19,8 @@ from napari_ttis.core.provenance import SlideInfo, Source, same_content
 from napari_ttis.core.result import Result
 from napari_ttis.io.annotations import Annotations, read_annotations
 from napari_ttis.io.files import source_of
+from napari_ttis.io.ids import same_id
 from napari_ttis.io.slides.base import Slide
-from napari_ttis.io.suffixes import id_of, pairing_id
 from napari_ttis.workspace.remembered import recall_model
 
 if TYPE_CHECKING:
@@ -105,10 +105,12 @@ class Inputs:
                 inputs = inputs.with_embeddings(path, None, result.correction)
                 if not inputs.made(result):
                     inputs = self.with_embeddings(path, result.patch_size, result.correction)
-        if info is not None and inputs.bag is not None and (path := unchanged_path(info.source)):
+        if info and inputs.bag and (path := unchanged_path(info.source, whole=True)):
             choices = {"class_names": result.class_names, "options": info.stated_options}
             with suppress(InputError):
                 inputs = inputs.with_model(path, choices)
+                if not inputs.made(result):  # a default has been corrected since
+                    inputs = inputs.with_model(path, choices | {"options": info.options})
         return inputs if inputs.made(result) else self
 
     def fitted(self, result: Result, correction: Correction | str | None = None) -> Result | None:
@@ -163,19 +165,18 @@ class Inputs:
 
 
 def is_namesake(slide_id: str, slide: Path) -> bool:
-    names = (id_of(slide), pairing_id(slide))
-    return slide_id in names or slide_id.removesuffix(".ome") in names
+    return same_id(slide_id, slide.name)
 
 
 def _is_same_scan(one: SlideInfo, other: SlideInfo) -> bool:
     """The same file, or a copy in another format, which keeps its name and size."""
-    same_name = id_of(one.source.path) == id_of(other.source.path)
+    same_name = same_id(one.source.path.name, other.source.path.name)
     return same_content(one.source, other.source) or (same_name and one.size == other.size)
 
 
-def unchanged_path(source: Source | None) -> Path | None:
+def unchanged_path(source: Source | None, *, whole: bool = False) -> Path | None:
     """The source's path, if the file there is still the same one."""
     with suppress(OSError):
-        if source is not None and same_content(source_of(source.path), source):
+        if source is not None and same_content(source_of(source.path, whole=whole), source):
             return source.path
     return None

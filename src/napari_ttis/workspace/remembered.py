@@ -2,12 +2,15 @@
 
 import json
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import platformdirs
 
-from napari_ttis.core.provenance import ModelInfo, Source
+from napari_ttis.core.provenance import Source
 from napari_ttis.io.files import source_of, written_atomically
+
+if TYPE_CHECKING:
+    from napari_ttis.models.base import MilModel
 
 
 def recall_model(checkpoint: Path) -> dict[str, Any]:
@@ -19,9 +22,10 @@ def recall_model(checkpoint: Path) -> dict[str, Any]:
         return {}
 
 
-def remember_model(info: ModelInfo) -> None:
+def remember_model(model: "MilModel") -> None:
+    info = model.info
     assert info.source is not None
-    choices = {"class_names": info.class_names, "options": info.stated_options}
+    choices = {"class_names": model.output_names, "options": info.stated_options}
     with written_atomically(_file(info.source)) as scratch:
         scratch.parent.mkdir(parents=True, exist_ok=True)
         scratch.write_text(json.dumps(choices))

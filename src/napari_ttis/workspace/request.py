@@ -12,7 +12,7 @@ from napari_ttis.core.bag import Bag
 from napari_ttis.core.correction import Correction
 from napari_ttis.core.result import Result
 from napari_ttis.io.pairing import embeddings_for, slides_for
-from napari_ttis.io.suffixes import pairing_id
+from napari_ttis.io.suffixes import id_of
 from napari_ttis.workspace.inputs import Inputs, is_namesake
 from napari_ttis.workspace.remembered import remember_model
 
@@ -35,6 +35,8 @@ class Request:
     """The model's `class_names` and `options`, which are remembered for this checkpoint."""
     pair: bool = True
     run: bool = False
+    without_model: bool = False
+    """Whether the run may replace a result that has a prediction by one that has none."""
 
     @property
     def changes_the_pair(self) -> bool:
@@ -73,7 +75,7 @@ class Request:
     def _with_embeddings(self, path: Path, inputs: Inputs) -> Inputs:
         # Embeddings that come alone, and have another slide of their own, are a new case.
         slide = inputs.slide if self.pair and not self.slide else None
-        if slide and not is_namesake(pairing_id(path), slide.path) and slides_for(path):
+        if slide and not is_namesake(id_of(path), slide.path) and slides_for(path):
             inputs = inputs.without("slide")
         # Without a slide, an automatic correction waits for the one that is found next.
         correction = self.correction if inputs.slide or self.correction != AUTO else None
@@ -86,7 +88,7 @@ class Request:
     def _with_model(self, path: Path, inputs: Inputs) -> Inputs:
         inputs = inputs.with_model(path, self.choices)
         if self.choices and inputs.model is not None:
-            remember_model(inputs.model.info)
+            remember_model(inputs.model)
         return inputs
 
     def _with_vectors(self, inputs: Inputs) -> Inputs:

@@ -12,6 +12,7 @@ from napari_ttis.core.errors import InputError
 from napari_ttis.io.files import existing_path
 from napari_ttis.review.log import Entry
 from napari_ttis.review.ordering import CRITERIA, UNREVIEWED, aliases, arranged, meets
+from napari_ttis.review.portable import is_blinded_pack
 from napari_ttis.review.record import answer_of
 from napari_ttis.review.worklist import Worklist, home_of, open_worklist
 from napari_ttis.workspace.display import Display
@@ -39,9 +40,10 @@ class Line(NamedTuple):
 
 
 def open_review(path: Path, reviewer: str, blind: bool | None) -> Opened:
-    """The slow part of starting. Unless `blind` says otherwise, a blinded review stays so."""
-    journal = Journal(home_of(existing_path(path, "the worklist")), reviewer)
-    is_blind = journal.record.settings.get("blind", False) if blind is None else blind
+    """The slow part of starting. Without `blind`, a blinded review or pack stays so."""
+    home = home_of(existing_path(path, "the worklist"))
+    journal, usual = Journal(home, reviewer), is_blinded_pack(home)
+    is_blind = journal.record.settings.get("blind", usual) if blind is None else blind
     try:
         return Opened(open_worklist(path), journal, is_blind)
     except InputError:
@@ -77,7 +79,7 @@ class Review:
         self._is_quiet, self._shown = False, 0
 
         record, settings = self.journal.record, self.journal.record.settings
-        if self.blind != settings.get("blind", False):
+        if self.blind or settings.get("blind", is_blinded_pack(self.worklist.home)):
             self._remember(blind=self.blind)
         if slides is not None:
             self._remember(slides=str(slides.absolute()))
@@ -175,7 +177,7 @@ class Review:
         self.changed.emit()
 
     def report_damage(self, message: str) -> None:
-        self.notice = "A part of this slide is damaged, and drawn grey." if self.blind else message
+        self.notice = "A part of this slide cannot be read, and is grey." if self.blind else message
         self._post(self.changed.emit)  # napari is in the middle of drawing
 
     def sync(self) -> None:

@@ -15,13 +15,20 @@ from napari_ttis.core.progress import Progress
 from napari_ttis.core.result import Result
 from napari_ttis.core.settings import VIEWS, Settings
 from napari_ttis.workspace.display import Display
-from napari_ttis.workspace.files import Files
+from napari_ttis.workspace.files import Files, Question
 from napari_ttis.workspace.inputs import Inputs
 from napari_ttis.workspace.jobs import Jobs, Post
+from napari_ttis.workspace.request import Request
 from napari_ttis.workspace.runner import Runner
 
 if TYPE_CHECKING:
     from napari_ttis.core.pipeline import Analysis
+
+_WITHOUT_MODEL = Question(
+    "This result's model is not open, so a new run would have no prediction. Open the model first "
+    "to keep one.",
+    {"Run without a model": Request(run=True, without_model=True), "Keep this result": None},
+)
 
 
 class Workspace:
@@ -60,18 +67,31 @@ class Workspace:
             views = () if name else views or VIEWS
         self.show(map=name, views=views, hidden=False)
 
-    def run(self) -> None:
-        """Exclusions stay in force."""
+    def run(self, *, without_model: bool = False) -> None:
+        """Exclusions stay in force. It asks before a prediction is lost for want of its model."""
 
-        def work(progress: Progress) -> Result:
+        def work(progress: Progress) -> Result | None:
             runner, result = self._runner, self.result
+            if (
+                result
+                and result.model
+                and self.inputs.bag
+                and not (self.inputs.model or without_model)
+            ):
+                return None
             runner.release(only_after_fallback=True)
             keep = None if result is None else result.clusters >= 0
             reuse = result if result is not None and len(result.excluded) else None
             return runner.run(self.inputs, self.settings, progress, keep=keep, reuse=reuse)
 
+        def apply(result: Result | None) -> None:
+            if result is None:
+                self.files.ask(_WITHOUT_MODEL)
+            else:
+                self._set_result(result)
+
         self.jobs.cancel("run", "ratio", "check")
-        self.jobs.submit("run", "Starting", work, self._set_result)
+        self.jobs.submit("run", "Starting", work, apply)
 
     def set_ratio(self, ratio: float) -> None:
         """Change the ratio of the next run, and of the result on show, which keeps its clusters."""

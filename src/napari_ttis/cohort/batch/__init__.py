@@ -2,17 +2,17 @@
 
 from collections import Counter
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
 from napari_ttis.cohort.batch.changes import digest, stamp
 from napari_ttis.cohort.batch.finding import AlignedFiles, Neighbours, embedding_files
 from napari_ttis.cohort.batch.folder import ResultFolder
-from napari_ttis.cohort.batch.recipe import Done, Job, Recipe, compute, read
+from napari_ttis.cohort.batch.recipe import Done, Job, Recipe, compute, model_id, read
 from napari_ttis.cohort.folds import Fold, assign
 from napari_ttis.cohort.workers import Workers
-from napari_ttis.core.errors import InputError
+from napari_ttis.core.errors import InputError, OutputError
 from napari_ttis.io.checkpoints import load_model
 from napari_ttis.io.slides.finding import SlideIndex
 from napari_ttis.io.suffixes import store_of
@@ -53,15 +53,18 @@ class Batch:
     ) -> None:
         index, neighbours = SlideIndex(slides) if slides else None, Neighbours()
         seconds = AlignedFiles(aligned) if aligned else None
+        assigned = assign(folds, files) if folds else {}
         self._recipe, self._folder = recipe, ResultFolder(out.expanduser().absolute())
         self._keys: dict[Job, str] = {}
         self._faults: dict[str, InputError] = {}
         self.statuses: Counter[str] = Counter()
         """How many slides are held out, trained on and unknown."""
 
+        self._slide_ids = list(files)
         recipes = {fold: recipe.digest(fold) for fold in (None, *recipe.models)}
+        self._digest = digest(list(recipes.values()))
         for slide_id, file in files.items():
-            standing = assign(folds, slide_id).standing if folds else None
+            standing = assigned[slide_id].standing if folds else None
             self.statuses.update([standing.status] if standing else [])
             try:
                 slide = index.find(slide_id) if index else None
@@ -81,18 +84,34 @@ class Batch:
 
     def run(self, workers: Workers, tell: Callable[[str, Done | InputError], None]) -> None:
         """Tell each slide's outcome. However it ends, list the folder's results in a table."""
-        try:
-            for slide_id, fault in self._faults.items():
-                tell(slide_id, fault)
-            with (
-                workers,
-                closing(workers.map(compute, self._keys, self._recipe, read=read)) as outcomes,
-            ):
-                for job, outcome in outcomes:
-                    if not isinstance(outcome, InputError):
-                        self._folder.add(job.slide_id, self._keys[job], outcome)
-                        self.unfinished.discard(job.slide_id)
-                    tell(job.slide_id, outcome)
-        finally:
-            self._folder.remove_partial_files()
-            self._folder.write_table(self.unfinished)
+        with self._folder.claimed(self._digest, self._slide_ids):
+            try:
+                for slide_id in self._slide_ids:
+                    self._folder.mark(slide_id, is_out_of_date=slide_id in self.unfinished)
+                self._compute(workers, tell)
+            except BaseException:
+                with suppress(OutputError):  # what stopped the run matters more
+                    self._folder.write_table()
+                raise
+            self._folder.write_table()
+
+    def other_models(self) -> Counter[str]:
+        """After the run: how many results in the folder are of each model but this run's."""
+        own = {model_id(model.info) for model in self._recipe.models.values()} or {""}
+        listed = self._folder.models()
+        return Counter(
+            f"{name} ({key})" if key else "no model" for name, key in listed if key not in own
+        )
+
+    def _compute(self, workers: Workers, tell: Callable[[str, Done | InputError], None]) -> None:
+        for slide_id, fault in self._faults.items():
+            tell(slide_id, fault)
+        with (
+            workers,
+            closing(workers.map(compute, self._keys, self._recipe, read=read)) as outcomes,
+        ):
+            for job, outcome in outcomes:
+                if not isinstance(outcome, InputError):
+                    self._folder.add(job.slide_id, self._keys[job], outcome)
+                    self.unfinished.discard(job.slide_id)
+                tell(job.slide_id, outcome)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from napari_ttis.core.bag import Bag
-from napari_ttis.core.provenance import Source
+from napari_ttis.core.provenance import Source, same_content
 from napari_ttis.core.result import Result
 
 _STORE_FILES_LOOKED_AT = 2_000
@@ -24,7 +24,7 @@ def digest(*values: Any) -> str:
         if isinstance(value, np.ndarray):
             return value.shape, hashlib.sha256(value.astype(float).tobytes()).hexdigest()
         if isinstance(value, Source):
-            return value.fingerprint
+            return value.fingerprint + (value.checksum or "")
         if isinstance(value, np.generic):
             return value.item()
         return str(value) if isinstance(value, Path) else vars(value)
@@ -51,7 +51,7 @@ def is_result_of(result: Result, bag: Bag) -> bool:
     return (
         result.slide_id == bag.slide_id
         and not len(result.excluded)
-        and digest(result.embeddings) == digest(bag.source)
+        and same_content(result.embeddings, bag.source)
         and placing(result) == placing(bag)
         and set(bag.notes) <= set(result.notes)
         and result.bag_fingerprint == bag.fingerprint()

@@ -7,6 +7,7 @@ from napari_ttis.core.errors import InputError
 from napari_ttis.io.embeddings import embedding_files_in
 from napari_ttis.io.embeddings.listing import hdf5_twins
 from napari_ttis.io.embeddings.neighbours import patch_folders
+from napari_ttis.io.ids import IdIndex
 from napari_ttis.io.kinds import kind_of
 from napari_ttis.io.suffixes import EMBEDDINGS, id_of
 
@@ -39,14 +40,15 @@ class AlignedFiles:
 
     def __init__(self, folder: Path) -> None:
         self._folder, self._files = folder, embedding_files([folder])
+        self._index = IdIndex(self._files)
 
     def of(self, slide_id: str) -> Path:
-        if slide_id not in self._files:
+        if (found := self._index.find(slide_id)) is None:
             raise InputError(
                 f"{self._folder} holds no aligned embeddings of {slide_id}. Make them with "
                 "napari-ttis embed --patches-of."
             )
-        return self._files[slide_id]
+        return self._files[found]
 
 
 class Neighbours:

@@ -14,6 +14,7 @@ from napari_ttis.core.bag import Bag
 from napari_ttis.core.class_vectors import ClassVectors
 from napari_ttis.core.correction import Correction
 from napari_ttis.core.errors import InputError
+from napari_ttis.core.notes import NoteKind, without
 from napari_ttis.core.pipeline import run
 from napari_ttis.core.provenance import ModelInfo
 from napari_ttis.core.result import Result, Standing
@@ -23,8 +24,6 @@ from napari_ttis.io.slides import open_slide
 from napari_ttis.io.tables import prediction_row
 from napari_ttis.models.base import MilModel
 from napari_ttis.overlay.captions import headline
-
-_NO_SLIDE = "No slide named {} was found, so the coordinates are unchecked."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -102,17 +101,26 @@ def compute(loaded: Loaded, recipe: Recipe) -> Done:
             return _done(result, job, was_run=False)
         result = run(bag, model, recipe.settings, device=recipe.device, guidance=guidance)
         if job.lacks_slide:
-            result = replace(result, notes=(*result.notes, _NO_SLIDE.format(job.slide_id)))
+            result = replace(result, notes=(*result.notes, NoteKind.NO_SLIDE(slide=job.slide_id)))
         result = result.with_standing(job.standing)
         save_result(result, job.target)
         return _done(result, job, was_run=True)
 
 
 def row_of(result: Result) -> dict[str, Any]:
-    row = prediction_row(result)
+    row = prediction_row(result) | {"model_id": model_id(result.model)}
     if result.standing is not None:
         row |= {"split_status": result.standing.status, "fold": result.standing.fold}
     return row
+
+
+def model_id(info: ModelInfo | None) -> str:
+    """Tells checkpoints of one name apart, and one checkpoint under different options."""
+    return digest(info.source, sorted(info.deciding_options))[:8] if info else ""
+
+
+def without_mark(result: Result) -> Result:
+    return replace(result, notes=without(result.notes, NoteKind.OUT_OF_DATE))
 
 
 def _done(result: Result, job: Job, *, was_run: bool) -> Done:
@@ -129,7 +137,7 @@ def _earlier(job: Job, recipe: Recipe) -> Result | None:
         return None
     remedy = "Choose another --out, or add --overwrite."
     try:
-        earlier = load_result(job.target)
+        earlier = without_mark(load_result(job.target))
     except InputError as error:
         if recipe.overwrite:
             return None
@@ -152,7 +160,7 @@ def _is_current(earlier: Result, loaded: Loaded, info: ModelInfo | None, recipe:
         (earlier.version, earlier.settings) == (__version__, recipe.settings)
         and earlier.standing == job.standing
         and digest(earlier.model, earlier.class_vectors) == digest(info, guidance)
-        and (_NO_SLIDE.format(job.slide_id) in earlier.notes) == job.lacks_slide
+        and (NoteKind.NO_SLIDE(slide=job.slide_id) in earlier.notes) == job.lacks_slide
         and is_result_of(earlier, bag)
     )
 

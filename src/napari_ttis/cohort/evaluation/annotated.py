@@ -9,14 +9,15 @@ import numpy as np
 from scipy.stats import hypergeom
 
 from napari_ttis.analysis.foci import foci
-from napari_ttis.cohort.labels import Cohort, SlideNames
+from napari_ttis.cohort.labels import Cohort
 from napari_ttis.core.bag import Bag
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.result import Result
 from napari_ttis.io.annotations import read_annotations
 from napari_ttis.io.files import existing_folder
-from napari_ttis.io.labels import counted, folded
-from napari_ttis.io.suffixes import ANNOTATIONS
+from napari_ttis.io.ids import IdIndex, folded
+from napari_ttis.io.labels import counted
+from napari_ttis.io.suffixes import is_annotations
 
 SIZES = ("≤ 0.2 mm", "0.2–2 mm", "> 2 mm")
 _SIZE_LIMITS = (0.2, 2.0)
@@ -90,13 +91,13 @@ def find_annotated(
     folder: Path, cohort: Cohort, labels: Sequence[str], mpp: float | None
 ) -> Annotated:
     """Pair the folder's files with slides, and read each once, before any long work."""
-    names = SlideNames(case.slide_id for case in cohort.cases)
+    names = IdIndex(case.slide_id for case in cohort.cases)
     files: dict[str, Path] = {}
     strays = []
     for file in sorted(existing_folder(folder, "annotations").absolute().glob("[!.]*")):
-        if file.suffix.lower() not in ANNOTATIONS:
+        if not is_annotations(file):
             continue
-        if (slide_id := names.find(file.stem)) is None:
+        if (slide_id := names.find(file.name)) is None:
             strays.append(file.name)
         elif (other := files.setdefault(slide_id, file)) != file:
             raise InputError(f"{other} and {file.name} both annotate {slide_id}. Keep one there.")

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from napari_ttis import __version__
 from napari_ttis.cohort.evaluation import scoring, summary
+from napari_ttis.cohort.evaluation.journal import ScoreJournal
 from napari_ttis.cohort.evaluation.outcomes import Outcome, Tested
 from napari_ttis.cohort.evaluation.plots import write_plots
 from napari_ttis.cohort.evaluation.scoring import Judge, Scorer, Task
@@ -27,14 +28,19 @@ class Findings(NamedTuple):
 
 
 def run_trials(
-    trials: Sequence[Trial], scorer: Scorer, out: Path, pool: Workers, say: Callable[[str], None]
+    trials: Sequence[Trial],
+    scorer: Scorer,
+    journal: ScoreJournal,
+    out: Path,
+    pool: Workers,
+    say: Callable[[str], None],
 ) -> Findings:
     """Each slide is read and clustered once, however many models test it."""
     by_case: dict[Case, list[Trial]] = defaultdict(list)
     for trial in trials:
         for case in trial.test:
             by_case[case].append(trial)
-    tasks = {
+    tasks = [
         Task(
             case.slide_id,
             case.file,
@@ -46,22 +52,24 @@ def run_trials(
                 )
                 for t in own
             ),
-        ): case
+        )
         for case, own in sorted(by_case.items())
-    }
-    tested: dict[str, list[Tested]] = {trial.model: [] for trial in trials}
+    ]
+    waiting = [task for task in tasks if task.slide_id not in journal.scores]
     failed = []
-    finished = pool.map(scoring.score, tasks, scorer, read=scoring.read)
-    for done, (task, scores) in enumerate(finished, start=1):
-        case = tasks[task]
+    finished = pool.map(scoring.score, waiting, scorer, read=scoring.read)
+    for done, (task, scores) in enumerate(finished, start=len(tasks) - len(waiting) + 1):
         if isinstance(scores, InputError):
-            failed.append(case.slide_id)
-            say(f"Error: {case.slide_id}: {scores}")
+            failed.append(task.slide_id)
+            say(f"Error: {task.slide_id}: {scores}")
         else:
-            for trial, score in zip(by_case[case], scores, strict=True):
-                tested[trial.model].append(Tested(case, trial.fold.number, score))
+            journal.add(task.slide_id, scores)
         if done * 10 // len(tasks) > (done - 1) * 10 // len(tasks):
             say(f"Tested {done:,} of {len(tasks):,} slides.")
+    tested: dict[str, list[Tested]] = {trial.model: [] for trial in trials}
+    for case in (case for case in by_case if case.slide_id in journal.scores):
+        for trial, score in zip(by_case[case], journal.scores[case.slide_id], strict=True):
+            tested[trial.model].append(Tested(case, trial.fold.number, score))
     if not all(tested.values()):
         raise InputError("No slide could be tested. Mend the faults named above.")
     outcomes = [Outcome(model, rows, scorer.design) for model, rows in tested.items()]
@@ -69,11 +77,20 @@ def run_trials(
 
 
 def write_findings(
-    findings: Findings, scorer: Scorer, class_names: Sequence[str], facts: Sequence[str], out: Path
+    findings: Findings,
+    scorer: Scorer,
+    class_names: Sequence[str],
+    facts: Sequence[str],
+    out: Path,
+    *,
+    trained: bool,
 ) -> list[str]:
-    """Write the tables, the plots and the summary. Gives the lines that the summary leads with."""
+    """Write the tables, the plots and the summary. Gives the lines that the summary leads with.
+
+    Models that were `trained` here cannot have their class names in the wrong order.
+    """
     outcomes, failed = findings
-    alerts = summary.warnings(outcomes, class_names)
+    alerts = summary.warnings(outcomes, class_names, may_be_swapped=not trained)
     if failed:
         alerts.append(f"Warning: slides that failed, and are in no figure {counted(failed)}.")
     facts = [*facts, _settings_of(scorer), *summary.slide_notes(outcomes)]

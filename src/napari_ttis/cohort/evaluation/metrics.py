@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
+from scipy.stats import kruskal, rankdata
 from sklearn.metrics import confusion_matrix
 
 from napari_ttis.core.arrays import Array, Floats, Ints
 
 METRICS = ("Accuracy", "F1", "AUC")
 RESAMPLES = 2000
-_BETTER_BY = 0.1
+_BETTER_BY, _BY_LUCK = 0.1, 0.01
 
 
 class Estimate(NamedTuple):
@@ -88,7 +89,22 @@ def _mean_of_defined(values: Floats) -> Floats:
         return np.nansum(values, axis=0) / np.isfinite(values).sum(axis=0)
 
 
-def doubt_about_classes(labels: Ints, calls: Ints, class_names: Sequence[str]) -> str | None:
+def has_learnt(labels: Ints, probabilities: Floats, folds: Ints) -> bool:
+    """Whether (slides, C) probabilities depend on the labels, in whatever order of the classes."""
+    ranks = np.empty(probabilities.shape)
+    for rows in (folds == fold for fold in np.unique(folds)):
+        ranks[rows] = rankdata(probabilities[rows], axis=0) / (rows.sum() + 1)
+    groups = [ranks[labels == label] for label in np.unique(labels)]
+    if len(groups) < 2:
+        return False
+    varying = np.flatnonzero(np.ptp(ranks, axis=0))
+    tests = (kruskal(*(group[:, column] for group in groups)) for column in varying)
+    return any(test.pvalue < _BY_LUCK / ranks.shape[1] for test in tests)
+
+
+def doubt_about_classes(
+    labels: Ints, calls: Ints, class_names: Sequence[str], may_be_swapped: bool = True
+) -> str | None:
     """A warning if the calls agree with the labels below chance, or better under other names."""
     count = len(class_names)
     counts = confusion_matrix(labels, calls, labels=np.arange(count))
@@ -98,11 +114,15 @@ def doubt_about_classes(labels: Ints, calls: Ints, class_names: Sequence[str]) -
     outputs, classes = linear_sum_assignment(shares.T, maximize=True)
     agreement, best = shares.trace(), shares[classes, outputs].sum()
     is_below_chance = round(agreement * count, 9) < 1
-    if not is_below_chance and best < agreement + _BETTER_BY:
-        return None
+    is_better = is_below_chance or best >= agreement + _BETTER_BY
     chance = f", below the {100 / count:.0f} % of chance" if is_below_chance else ""
-    return (
+    fact = (
         f"agrees with the labels on {agreement * 100:.0f} % of a class's slides on average{chance}."
-        f" Are the class names swapped? In the order {', '.join(class_names[c] for c in classes)} "
-        f"it would be {best * 100:.0f} %."
     )
+    if may_be_swapped and is_better:
+        order = ", ".join(class_names[c] for c in classes)
+        return (
+            f"{fact} Are the class names swapped? In the order {order} it would be "
+            f"{best * 100:.0f} %."
+        )
+    return fact if is_below_chance else None

@@ -85,6 +85,10 @@ class Outcome:
         return Changes(len(labels), *(float(kind.sum(axis=0).mean()) for kind in kinds))
 
     @property
+    def has_learnt(self) -> bool:
+        return metrics.has_learnt(self.labels, self._probabilities[BASELINE][:, 0], self.folds)
+
+    @property
     def changed(self) -> list[Tested]:
         differs = self.calls(BASELINE)[:, 0] != self.calls(self.design.ttis)[:, 0]
         return [self.tested[row] for row in np.flatnonzero(differs)]

@@ -12,7 +12,6 @@ from napari_ttis.analysis.placement import read_bag
 from napari_ttis.cohort.batch.finding import AlignedFiles
 from napari_ttis.cohort.evaluation.annotated import Annotated, Fate
 from napari_ttis.cohort.evaluation.conditions import ALL, RANDOM, TTIS, Condition, Design
-from napari_ttis.cohort.folders import created_folder
 from napari_ttis.core.arrays import Floats
 from napari_ttis.core.bag import Bag
 from napari_ttis.core.class_vectors import ClassVectors
@@ -20,8 +19,10 @@ from napari_ttis.core.devices import choose_device
 from napari_ttis.core.pipeline import Analysis
 from napari_ttis.core.result import Result, Standing
 from napari_ttis.io.checkpoints import load_model
+from napari_ttis.io.files import check_writable
 from napari_ttis.io.results import save_result
-from napari_ttis.io.slides import find_slide, open_slide
+from napari_ttis.io.slides import open_slide
+from napari_ttis.io.slides.finding import SlideIndex
 from napari_ttis.models.base import MilModel
 
 
@@ -55,16 +56,20 @@ class Scorer:
     guidance: ClassVectors | None = None
     aligned: AlignedFiles | None = None
     annotated: Annotated | None = None
-    slides: Path | None = None
+    slides: SlideIndex | None = None
     patch_size: float | None = None
     mpp: float | None = None
     _models: dict[Path, MilModel] = field(default_factory=dict, init=False)
 
+    def partners(self, slide_id: str) -> tuple[Path | None, Path | None]:
+        """The slide, and the aligned embeddings."""
+        slide = self.slides.find(slide_id) if self.slides else None
+        return slide, self.aligned.of(slide_id) if self.aligned else None
+
     def read(self, slide_id: str, file: Path) -> tuple[Bag, ClassVectors | None]:
-        found = self.slides and find_slide(self.slides, slide_id)
+        found, second = self.partners(slide_id)
         slide = open_slide(found, mpp=self.mpp) if found else None
         bag = read_bag(file, slide=slide, patch_size=self.patch_size)
-        second = self.aligned.of(slide_id) if self.aligned else None
         return bag, self.guidance and read_aligned(self.guidance, bag, second, slide)
 
     def model(self, checkpoint: Path) -> MilModel:
@@ -115,7 +120,7 @@ def score(loaded: tuple[Task, Bag, ClassVectors | None], scorer: Scorer) -> list
         if len(calls) > 1 and folder not in saved:
             saved.add(folder)
             whole = analysis.run(design.settings, reuse=main).with_standing(standing)
-            save_result(whole, created_folder(folder) / f"{task.slide_id}.ttis")
+            save_result(whole, check_writable(folder) / f"{task.slide_id}.ttis")
         foci = scorer.annotated.fates(main) if scorer.annotated else []
         kept = int(np.count_nonzero(main.votes))
         scores.append(Score(probabilities, len(bag), kept, foci, main.notes))

@@ -1,28 +1,33 @@
 """An evaluation from end to end. Whatever can be refused is refused before the long work."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from napari_ttis.cohort.batch.finding import AlignedFiles
+from napari_ttis import __version__
+from napari_ttis.cohort.batch.changes import digest, stamp
+from napari_ttis.cohort.batch.finding import AlignedFiles, Neighbours
 from napari_ttis.cohort.evaluation.annotated import find_annotated
 from napari_ttis.cohort.evaluation.conditions import Design
 from napari_ttis.cohort.evaluation.findings import run_trials, write_findings
+from napari_ttis.cohort.evaluation.journal import ScoreJournal
 from napari_ttis.cohort.evaluation.scoring import Scorer
 from napari_ttis.cohort.evaluation.trials import ReadyModels, train_folds
 from napari_ttis.cohort.features import Features
-from napari_ttis.cohort.folders import created_folder
-from napari_ttis.cohort.folds import read_folds
+from napari_ttis.cohort.folds import Fold, read_folds
 from napari_ttis.cohort.labels import Case, Cohort, read_cohort
 from napari_ttis.cohort.recipes import Recipe
 from napari_ttis.cohort.splitting import cross_validation
 from napari_ttis.cohort.workers import Workers
 from napari_ttis.core.class_scores import check_fit
 from napari_ttis.core.devices import choose_device
+from napari_ttis.core.errors import InputError
 from napari_ttis.io.class_vectors import load_class_vectors
-from napari_ttis.io.files import existing_folder
 from napari_ttis.io.labels import LabelTable
+from napari_ttis.io.slides.finding import SlideIndex
+from napari_ttis.io.suffixes import store_of
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,6 +78,7 @@ class Study:
             width = self._checked_width(scorer, sorted({case for t in trials for case in t.test}))
             for info in ready.infos.values():
                 info.check_width(width, f"each slide in {self.embeddings}")
+            journal = ScoreJournal(out, self._key(cohort, scorer, [t.fold for t in trials]))
         else:
             seed = self.design.settings.seed
             splits = cross_validation(cohort, self.folds, seed)
@@ -81,6 +87,7 @@ class Study:
                 *(f"{recipe.describe()}." for recipe in self.recipes),
             )
             self._checked_width(scorer, cohort.cases)
+            journal = ScoreJournal(out, self._key(cohort, scorer, []))
             trials = train_folds(
                 self.recipes,
                 splits,
@@ -91,8 +98,25 @@ class Study:
                 device=self.device,
                 say=say,
             )
-        findings = run_trials(trials, scorer, created_folder(out), pool, say)
-        return write_findings(findings, scorer, cohort.class_names, facts, out), not findings.failed
+        findings = run_trials(trials, scorer, journal, out, pool, say)
+        lines = write_findings(findings, scorer, cohort.class_names, facts, out, trained=not ready)
+        journal.finish()
+        return lines, not findings.failed
+
+    def _key(self, cohort: Cohort, scorer: Scorer, folds: list[Fold]) -> str:
+        """Changes with any setting or input, but not with the device."""
+        files = [fold.checkpoint for fold in folds]
+        files += scorer.annotated.files.values() if scorer.annotated else ()
+        neighbours = Neighbours()
+        for case in cohort.cases:
+            files += [store_of(case.file), *neighbours.of(case.file)]
+            with suppress(InputError):  # the slide then fails by name
+                files += filter(None, scorer.partners(case.slide_id))
+        splits = [
+            sorted(names) for f in folds for names in (f.split.train, f.split.val, f.split.test)
+        ]
+        settings = replace(self, device="")
+        return digest(__version__, settings, cohort, splits, scorer.guidance, stamp(files))
 
     def _scorer(self, cohort: Cohort) -> Scorer:
         return Scorer(
@@ -104,7 +128,7 @@ class Study:
             annotated=find_annotated(self.annotations, cohort, self.focus_labels, self.mpp)
             if self.annotations
             else None,
-            slides=self.slides and existing_folder(self.slides, "slides").absolute(),
+            slides=SlideIndex(self.slides) if self.slides else None,
             patch_size=self.patch_size,
             mpp=self.mpp,
         )

@@ -15,14 +15,17 @@ _ABLATIONS = {"views": "Each view alone", "clusters": "Clusters", "ratio": "Rati
 _NOTES_SHOWN = 5
 
 
-def warnings(outcomes: Sequence[Outcome], class_names: Sequence[str]) -> list[str]:
-    return [
-        f"Warning: {outcome.model} {doubt}"
-        for outcome in outcomes
-        if (
-            doubt := doubt_about_classes(outcome.labels, outcome.calls(BASELINE)[:, 0], class_names)
-        )
-    ]
+def warnings(
+    outcomes: Sequence[Outcome], class_names: Sequence[str], *, may_be_swapped: bool
+) -> list[str]:
+    alerts = []
+    for outcome in outcomes:
+        calls, has_learnt = outcome.calls(BASELINE)[:, 0], outcome.has_learnt
+        ask = may_be_swapped and has_learnt
+        if doubt := doubt_about_classes(outcome.labels, calls, class_names, ask):
+            guess = "" if has_learnt else " These slides do not show that it has learnt."
+            alerts.append(f"Warning: {outcome.model} {doubt}{guess}")
+    return alerts
 
 
 def headline(outcome: Outcome, class_names: Sequence[str]) -> str:

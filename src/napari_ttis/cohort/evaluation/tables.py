@@ -9,7 +9,7 @@ from napari_ttis.cohort.evaluation.conditions import BASELINE, RANDOM, Condition
 from napari_ttis.cohort.evaluation.metrics import METRICS, Estimate
 from napari_ttis.cohort.evaluation.outcomes import Outcome, Tested
 from napari_ttis.cohort.evaluation.trials import folder_name
-from napari_ttis.cohort.folders import created_folder
+from napari_ttis.io.files import check_writable
 from napari_ttis.io.tables import write_csv
 
 Row = dict[str, Any]
@@ -31,7 +31,7 @@ def write_tables(out: Path, outcomes: Sequence[Outcome], class_names: Names) -> 
         if rows := [row for outcome in outcomes for row in rows_of(outcome, class_names)]:
             write_csv(out / f"{name}.csv", rows)
     for outcome in outcomes:
-        file = created_folder(out / "probabilities") / f"{folder_name(outcome.model)}.csv"
+        file = check_writable(out / "probabilities") / f"{folder_name(outcome.model)}.csv"
         write_csv(file, list(_probabilities(outcome, class_names)))
         # Reversed, so that a slide's first fold stands, as its result does.
         listed = {one.case.slide_id: one for one in reversed(outcome.changed)}

@@ -10,9 +10,8 @@ from typing import Any, NamedTuple
 
 import torch
 
-from napari_ttis.cohort.folders import created_folder
 from napari_ttis.cohort.folds import Fold
-from napari_ttis.cohort.labels import Case, Cohort, SlideNames
+from napari_ttis.cohort.labels import Case, Cohort
 from napari_ttis.cohort.recipes import Recipe
 from napari_ttis.cohort.splitting import Split, write_split
 from napari_ttis.cohort.training import Epoch, train
@@ -20,7 +19,8 @@ from napari_ttis.cohort.workers import Workers
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.provenance import ModelInfo
 from napari_ttis.io.checkpoints import load_model, save_model
-from napari_ttis.io.labels import counted, folded
+from napari_ttis.io.files import check_writable
+from napari_ttis.io.labels import counted
 from napari_ttis.io.splits import read_split
 from napari_ttis.io.tables import write_csv
 
@@ -43,6 +43,10 @@ class _Job(NamedTuple):
     def name(self) -> str:
         return f"{self.recipe.architecture}, fold {self.fold.number}"
 
+    @property
+    def history(self) -> Path:
+        return self.fold.checkpoint.with_name(f"s_{self.fold.number}_history.csv")
+
 
 def folder_name(model: str) -> str:
     return re.sub(r"\W+", "-", unicodedata.normalize("NFKC", model).lower()).strip("-")
@@ -60,17 +64,20 @@ def train_folds(
     say: Callable[[str], None],
 ) -> list[Trial]:
     """Write the splits and checkpoints as CLAM names them, so that they can be used again."""
-    tables = [created_folder(out / "splits") / f"splits_{n}.csv" for n in range(len(splits))]
+    tables = [check_writable(out / "splits") / f"splits_{n}.csv" for n in range(len(splits))]
     for split, table in zip(splits, tables, strict=True):
         write_split(split, table)
     jobs = []
     for recipe in recipes:
-        folder = created_folder(out / "models" / folder_name(recipe.architecture))
+        folder = check_writable(out / "models" / folder_name(recipe.architecture))
         for n, split in enumerate(splits):
             fold = Fold(n, folder / f"s_{n}_checkpoint.safetensors", read_split(tables[n]))
             jobs.append(_Job(recipe, fold, split.train, split.validation))
     meanwhile = say if pool.is_serial else None
-    for job, outcome in pool.map(_train, jobs, class_names, seed, device, meanwhile):
+    waiting = [job for job in jobs if not (job.fold.checkpoint.exists() and job.history.exists())]
+    if done := len(jobs) - len(waiting):
+        say(f"Resuming: {done} of {len(jobs)} models are trained.")
+    for job, outcome in pool.map(_train, waiting, class_names, seed, device, meanwhile):
         if isinstance(outcome, InputError):
             raise InputError(f"{job.name}: {outcome}")
         best, epochs = outcome
@@ -107,13 +114,14 @@ def _train(
             class_names,
             seed=seed,
             device=device,
+            on_start=lambda size: check_writable(job.history.parent, size),
             on_epoch=on_epoch,
         )
     finally:
         torch.set_num_threads(threads)
     save_model(trained.model, job.fold.checkpoint)
     history = [epoch._asdict() for epoch in trained.history]
-    write_csv(job.fold.checkpoint.with_name(f"s_{job.fold.number}_history.csv"), history)
+    write_csv(job.history, history)
     return trained.best, len(history)
 
 
@@ -174,20 +182,17 @@ class ReadyModels:
 
 def _unseen(fold: Fold, cohort: Cohort, notes: list[str]) -> tuple[Case, ...]:
     """The fold's test slides, without those of a patient whom its model has seen."""
-    cases = {case.slide_id: case for case in cohort.cases}
-    names, file = SlideNames(cases), fold.split.path
-    seen = {
-        cohort.patient_of(names.find(name) or name) for name in fold.split.train | fold.split.val
-    }
-    if lost := sorted(name for name in fold.split.test if not names.find(name)):
-        notes.append(f"Test slides of {file.name} without a label or embeddings {counted(lost)}.")
-    listed = sorted({cases[slide_id] for name in fold.split.test if (slide_id := names.find(name))})
-    if leaked := [case.slide_id for case in listed if folded(case.patient) in seen]:
+    file = fold.split.path
+    parts, absent = fold.match([case.slide_id for case in cohort.cases], cohort.patient_of)
+    if absent:
+        notes.append(f"Test slides of {file.name} without a label or embeddings {counted(absent)}.")
+    listed = [case for case in cohort.cases if "test" in parts[case.slide_id]]
+    if leaked := [case.slide_id for case in listed if parts[case.slide_id] != {"test"}]:
         notes.append(
             f"Test slides of {file.name} whose patient is also under train or val, left out "
             f"{counted(leaked)}."
         )
-    if not (test := tuple(case for case in listed if folded(case.patient) not in seen)):
+    if not (test := tuple(case for case in listed if case.slide_id not in leaked)):
         reason = "every patient is also under train or val" if listed else "none is in the cohort"
         raise InputError(
             f"{file} leaves nothing to test: it has {len(fold.split.test):,} slides under test, "

@@ -13,8 +13,8 @@ from napari_ttis.analysis.placement import with_its_slide
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.provenance import same_content
 from napari_ttis.core.result import Result
+from napari_ttis.figures.names import Names
 from napari_ttis.figures.report import facts, overview, patches, pictures, review
-from napari_ttis.figures.report.names import Names
 from napari_ttis.io.files import PathLike, written_atomically
 from napari_ttis.io.slides.base import Slide
 from napari_ttis.overlay.palettes import VIEW_COLOURS

@@ -8,7 +8,7 @@ import numpy as np
 from napari_ttis.core.arrays import Floats
 from napari_ttis.core.provenance import Source
 from napari_ttis.core.result import Result
-from napari_ttis.figures.report.names import Names
+from napari_ttis.figures.names import Names
 from napari_ttis.overlay import captions
 from napari_ttis.overlay.palettes import EXCLUDED, PREDICTION_COLOURS, Colour
 

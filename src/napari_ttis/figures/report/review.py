@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from napari_ttis.figures.report.names import Names
+from napari_ttis.figures.names import Names
 
 _SLIDE_COLUMNS = ("slide", "slide_id")
 # Only these can mention a slide. Elsewhere, masking a slide called "1" would garble a label.

@@ -25,7 +25,12 @@ class FociPage(QWidget):
         self._workspace, self._inspection, self._findings = workspace, inspection, findings
         self._foci: list[Focus] = []
         self._chosen: list[int] = []
-        self.file = file_field(workspace, "annotations", suffixes.ANNOTATIONS, "annotations")
+        self.file = file_field(
+            workspace,
+            "annotations",
+            suffixes.ANNOTATIONS + suffixes.PACKED_ANNOTATIONS,
+            "annotations",
+        )
         self.notes, self.summary, self.table = callout("#e0a020"), text_label(), Table()
         self.table.chosen.connect(self._choose)
         about = hint(

@@ -11,6 +11,7 @@ import numpy as np
 from napari_ttis.core.bag import Bag
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.geometry import grid_step
+from napari_ttis.core.notes import NoteKind
 from napari_ttis.io import suffixes
 from napari_ttis.io.embeddings.contents import Contents
 from napari_ttis.io.embeddings.hdf5_files import read_hdf5
@@ -72,10 +73,7 @@ def read_embeddings(
     stride = bag.stride or (None if bag.coords is None else grid_step(bag.coords))
     size = bag.patch_size if patch_size is None and bag.stride is None else None
     if size and stride and stride > 1.01 * size:
-        notes.append(
-            f"The file states {size:g} {bag.unit} patches, {stride:g} {bag.unit} apart. "
-            "Check the patch size."
-        )
+        notes.append(NoteKind.SIZE_BELOW_STRIDE(size=size, stride=stride, unit=bag.unit))
     # Not `replace`, which would check every feature again.
     vars(bag).update(stride=stride, notes=(*bag.notes, *notes))
     return bag
@@ -130,12 +128,12 @@ def _oddities(bag: Bag, *, is_rounded: bool) -> Iterator[str]:
     """What can be read, but would mislead without a word."""
     suspects = np.flatnonzero(~bag.features[:, :16].any(axis=1))
     if blank := sum(not bag.features[row].any() for row in suspects):
-        yield f"{blank:,} of {len(bag):,} embeddings are all zero: padding, or failed patches."
+        yield NoteKind.ZERO_ROWS(blank=blank, count=len(bag))
     if bag.coords is None:
         return
     if repeats := len(bag) - len(np.unique(bag.coords @ [1, 1j])):
-        yield f"{repeats:,} of {len(bag):,} patches have the same position as another."
+        yield NoteKind.POSITIONS_REPEATED(repeats=repeats, count=len(bag))
     if is_rounded and np.abs(bag.coords).max() > _WHOLE_IN_FLOAT16:
-        yield "The coordinates are stored as float16, which has rounded them."
+        yield NoteKind.POSITIONS_ROUNDED()
     if bag.stride == 1 and bag.unit == "px":
-        yield "The coordinates are 1 apart: they seem to count patches, not level-0 pixels."
+        yield NoteKind.POSITIONS_IN_PATCHES()

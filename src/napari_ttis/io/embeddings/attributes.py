@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from napari_ttis.core.arrays import Array
+from napari_ttis.core.notes import NoteKind
 from napari_ttis.io.embeddings.contents import Positions
 from napari_ttis.io.slides.base import Slide
 
@@ -32,7 +33,7 @@ def stated_positions(
             footprint = round(size * downsample[0])
             source += f", as {size:g} px at level {level:g}"
         else:
-            doubt = f"The patches are {size:g} px at level {level:g}, whose scale is not known."
+            doubt = NoteKind.LEVEL_UNKNOWN(size=size, level=level)
     if footprint and scanned and target and (overlap := number(attrs, "overlap")):
         stride = footprint - round(overlap * scanned / target)
     return Positions(

@@ -8,6 +8,7 @@ import numpy as np
 
 from napari_ttis.core.arrays import Array
 from napari_ttis.core.errors import InputError
+from napari_ttis.core.notes import NoteKind
 from napari_ttis.io.embeddings.arrays import read_features
 from napari_ttis.io.embeddings.attributes import number, numbers
 from napari_ttis.io.embeddings.contents import Contents, Positions
@@ -60,7 +61,7 @@ def read_lazyslide(path: Path, root: Any, store: Folder, name: str) -> Contents:
     step, side = number(spec, "stride_width"), number(spec, "width")
     scale = number(spec, "base_downsample") or (side and width / side)
     shape = numbers(root.attrs.get("slide_properties", {}), "shape")
-    doubt = f"The tiles are {width:g} × {height:g} px; the square at their top left is drawn."
+    doubt = NoteKind.TILES_NOT_SQUARE(width=width, height=height)
     positions = Positions(
         boxes[:, :2],
         min(width, height),

@@ -8,6 +8,7 @@ import numpy as np
 
 from napari_ttis.core.arrays import Array
 from napari_ttis.core.errors import InputError
+from napari_ttis.core.notes import NoteKind
 from napari_ttis.io.embeddings.arrays import (
     Stored,
     check_features,
@@ -90,7 +91,7 @@ def _without_augmented(contents: Contents, augmented: Array) -> Contents:
     positions = contents.positions
     if positions.coords is not None and len(positions.coords) == len(augmented):
         positions = replace(positions, coords=positions.coords[~augmented])
-    note = f"{augmented.sum():,} rows of augmented copies are left out."
+    note = NoteKind.AUGMENTED_ROWS(count=int(augmented.sum()))
     return Contents(
         contents.features[~augmented], positions, contents.encoder, (*contents.notes, note)
     )

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -12,6 +13,7 @@ import numpy as np
 
 from napari_ttis.core.arrays import Array
 from napari_ttis.core.errors import InputError
+from napari_ttis.core.notes import NoteKind
 from napari_ttis.io.embeddings.arrays import read_coords, read_features, rows_of
 from napari_ttis.io.embeddings.attributes import number, numbers, stated_positions
 from napari_ttis.io.embeddings.contents import Contents, Positions
@@ -45,7 +47,7 @@ def completed(file: Path, contents: Contents, slide: Slide | None) -> Positions:
     }
     if len({found.patch_size for found in matching.values()}) > 1:
         names = " and ".join(map(str, matching))
-        return replace(positions, size_doubt=f"The patch files {names} state different sizes.")
+        return replace(positions, size_doubt=NoteKind.SIZES_DIFFER(files=names))
     for path, found in matching.items():
         coords = positions.coords if path.name.endswith(_MUSSEL_PATCHES) else found.coords
         return replace(found, coords=coords).noting(*positions.notes)
@@ -83,17 +85,17 @@ def _by_count(candidates: dict[Path, Positions], count: int) -> Positions:
     corners = {path: np.asarray(found.coords) for path, found in candidates.items()}
     fitting = [path for path in candidates if len(corners[path]) == count]
     if not fitting:
-        note = "{} is not used: it lists {:,} patches, but there are {:,} embeddings."
-        return Positions().noting(*(note.format(p, len(c), count) for p, c in corners.items()))
+        note = partial(NoteKind.POSITIONS_MISCOUNTED, count=count)
+        return Positions().noting(*(note(file=str(p), listed=len(c)) for p, c in corners.items()))
     first = candidates[fitting[0]]
     if all(
         np.array_equal(corners[path], corners[fitting[0]])
         and candidates[path].patch_size == first.patch_size
         for path in fitting
     ):
-        return first.noting(f"The positions come from {fitting[0]}, matched by name and count.")
+        return first.noting(NoteKind.POSITIONS_NEARBY(file=str(fitting[0])))
     names = " and ".join(map(str, fitting))
-    return Positions().noting(f"The patch files {names} differ, so neither is used.")
+    return Positions().noting(NoteKind.POSITIONS_DIFFER(files=names))
 
 
 def _lists(path: Path, listed: Array, coords: Array) -> bool:

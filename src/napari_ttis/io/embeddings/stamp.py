@@ -4,6 +4,7 @@ from pathlib import Path
 
 from napari_ttis.core.arrays import Array
 from napari_ttis.core.errors import InputError
+from napari_ttis.core.notes import NoteKind
 from napari_ttis.io.embeddings.attributes import Attributes, number, text
 from napari_ttis.io.embeddings.contents import Positions
 
@@ -11,10 +12,6 @@ _MICRONS = ("um", "µm", "μm", "micron", "microns")  # the micro sign, and Gree
 _PIXELS = ("px", "pixel", "pixels")
 _VERSION_1 = "STAMP-extract-"
 _VERSION_1_MICRONS, _VERSION_1_PIXELS = 256, 224
-_VERSION_1_NOTE = (
-    "STAMP 1 stores neither its tile size nor its axis order. Its default of 256 µm and the "
-    "order x, y are assumed: check that the patches lie on the tissue."
-)
 
 
 def stamp_positions(
@@ -38,7 +35,7 @@ def stamp_positions(
             "assumed to be STAMP 1's default of 256 µm",
             stride=_VERSION_1_MICRONS,
             unit="µm",
-            notes=(_VERSION_1_NOTE,),
+            notes=(NoteKind.STAMP_1(),),
         )
     return None
 

@@ -7,8 +7,9 @@ from pathlib import Path
 
 from napari_ttis.core.errors import InputError
 from napari_ttis.io.files import existing_folder
+from napari_ttis.io.ids import IdIndex, id_key
 from napari_ttis.io.kinds import kind_of
-from napari_ttis.io.suffixes import STORES, pairing_id
+from napari_ttis.io.suffixes import STORES, id_of
 
 _DEPTH = 3
 # Tilers fill these with small pictures under the slides' own names.
@@ -32,8 +33,11 @@ class SlideIndex:
         self._add(self._folder, _DEPTH)
 
     def find(self, slide_id: str) -> Path | None:
-        named = self._named.get(slide_id.removesuffix(".ome"), [])
-        slides = [path for path in named if kind_of(path) == "slide"]
+        named = [path for path in self._named.get(id_key(slide_id), []) if kind_of(path) == "slide"]
+        closest = IdIndex(map(id_of, named)).matches(slide_id)
+        slides = [path for path in named if path.name == slide_id] or [
+            path for path in named if id_of(path) in closest
+        ]
         found: dict[Path, Path] = {}
         for path in slides:
             if not set(slides) & set(path.parents):  # a file of a DICOM folder is no rival to it
@@ -53,7 +57,7 @@ class SlideIndex:
         except OSError:  # such as lost+found, which only its owner may list
             return
         for name, is_folder in entries:
-            self._named[pairing_id(Path(name))].append(folder / name)
+            self._named[id_key(name)].append(folder / name)
             if is_folder and depth and not name.endswith(STORES) and not _BY_PRODUCTS.search(name):
                 self._add(folder / name, depth - 1)
 

@@ -9,7 +9,7 @@ import imagecodecs
 import numpy as np
 
 from napari_ttis.core.arrays import Pixels
-from napari_ttis.core.errors import InputError
+from napari_ttis.core.errors import OutputError
 
 _IN_MEMORY_BYTES = 32_000_000
 
@@ -37,7 +37,7 @@ class Scratch:
                 self._file.flush()
                 self._places[key] = offset, len(data), pixels.shape
         except OSError as error:
-            raise InputError(
+            raise OutputError(
                 f"Cannot keep the slide's zoomed-out views in the temporary folder ({error}). "
                 "Free some space there, or set TMPDIR to another folder."
             ) from error

@@ -1,0 +1,84 @@
+"""The one rule by which a name in a table, a split or a folder is matched with a slide."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable
+
+from napari_ttis.io.suffixes import without_suffix
+
+# TCGA, CPTAC and CAMELYON17 start a slide's id with its patient's.
+_PATIENT = re.compile(r"TCGA-\w\w-\w{4}(?=-)|C3[LN]-\d{5}(?=-)|patient_\d+(?=_node)", re.IGNORECASE)
+# pandas writes whole numbers as 104.0 once a column has a gap.
+_WHOLE_FLOAT = re.compile(r"(-?[1-9]\d*|0)[.,]0+")
+
+
+class IdIndex:
+    """Slide ids, looked up by their own spelling or by any that `id_key` makes equal to it."""
+
+    def __init__(self, slide_ids: Iterable[str]) -> None:
+        self._ids = dict.fromkeys(slide_ids)
+        self._by_key: dict[str, list[str]] = defaultdict(list)
+        self._unpadded: dict[str, str] = {}
+        for slide_id in self._ids:
+            key = id_key(slide_id)
+            self._by_key[key].append(slide_id)
+            if key.isdigit() and key.startswith("0"):
+                self._unpadded[key.lstrip("0") or "0"] = slide_id
+
+    def matches(self, name: str) -> list[str]:
+        """The slides that `name` can mean. A closer spelling rules out the others."""
+        for spelling in (name, without_suffix(_file_name(name)), without_decimals(name)):
+            if spelling in self._ids:
+                return [spelling]
+        return self._by_key.get(id_key(name)) or self._by_key.get(
+            id_key(without_decimals(name)), []
+        )
+
+    def find(self, name: str) -> str | None:
+        """The slide that `name` means, if there is just one."""
+        found = self.matches(name)
+        return found[0] if len(found) == 1 else None
+
+    def with_zeros(self, name: str) -> str | None:
+        """The slide that a number would mean, had a spreadsheet not dropped its leading zeros."""
+        return self._unpadded.get(patient_key(name))
+
+
+def id_key(name: str) -> str:
+    """What an id has in common with the names and paths of its slide's files."""
+    name = _file_name(name)
+    # Tools name the embeddings of a.ome.tif a.ome.h5, and those of a.svs a.svs.h5.
+    while (shorter := without_suffix(name)) not in (name, ""):
+        name = shorter
+    return folded(name).removesuffix(".ome")
+
+
+def same_id(one: str, other: str) -> bool:
+    return id_key(one) == id_key(other)
+
+
+def patient_key(name: str) -> str:
+    """What all spellings of a patient have in common."""
+    return folded(without_decimals(name))
+
+
+def patient_in(slide_id: str) -> str | None:
+    """The patient, if the id is of a public cohort that spells it out."""
+    found = _PATIENT.match(_file_name(slide_id))
+    return found[0] if found else None
+
+
+def folded(name: str) -> str:
+    """macOS stores accents apart from their letters, and people vary case, width and spaces."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def without_decimals(text: str) -> str:
+    whole = _WHOLE_FLOAT.fullmatch(text)
+    return whole[1] if whole else text
+
+
+def _file_name(path: str) -> str:
+    """Of a path from any system."""
+    return re.split(r"[/\\]", path.rstrip("/\\"))[-1]
