@@ -91,10 +91,10 @@ def _mean_of_defined(values: Floats) -> Floats:
 
 def has_learnt(labels: Ints, probabilities: Floats, folds: Ints) -> bool:
     """Whether (slides, C) probabilities depend on the labels, in whatever order of the classes."""
-    ranks = np.empty(probabilities.shape)
+    ranks: Floats = np.empty(probabilities.shape)
     for rows in (folds == fold for fold in np.unique(folds)):
         ranks[rows] = rankdata(probabilities[rows], axis=0) / (rows.sum() + 1)
-    groups = [ranks[labels == label] for label in np.unique(labels)]
+    groups: list[Floats] = [ranks[labels == label] for label in np.unique(labels)]
     if len(groups) < 2:
         return False
     varying = np.flatnonzero(np.ptp(ranks, axis=0))
