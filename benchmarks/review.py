@@ -61,7 +61,7 @@ def _review(folder: Path) -> list[Table]:
                 while not review.is_idle:
                     QTest.qWait(20)
             seconds.setdefault(f"next slide, {phase}", []).append(press(Qt.Key.Key_Right))
-            assert review.desk.true_name == f"{number:03}"
+            assert review.slide_review.true_name == f"{number:03}"
             assert [layer.visible for layer in viewer.layers] == [True, True]
             if number + 1 in (5, 25, 50, 75, SLIDES):
                 memory[f"Slide {number + 1}"] = f"{process.memory_info().rss / 1e6:,.0f} MB"

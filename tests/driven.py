@@ -1,9 +1,9 @@
 import queue
 import threading
 
-from napari_ttis.workspace.notes import notes_on
-from napari_ttis.workspace.request import Request
-from napari_ttis.workspace.state import Workspace
+from napari_ttis.workspace.explore.notes import notes_on
+from napari_ttis.workspace.explore.request import Request
+from napari_ttis.workspace.explore.state import Workspace
 
 
 class Driven(Workspace):

@@ -8,7 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from napari_ttis.analysis.placement import read_bag as read_bag
+    from napari_ttis.case.placement import read_bag as read_bag
     from napari_ttis.core.bag import Bag as Bag
     from napari_ttis.core.errors import InputError as InputError
     from napari_ttis.core.pipeline import run as run
@@ -31,7 +31,7 @@ _HOMES = {
     "load_model": "io.checkpoints",
     "load_result": "io.results",
     "open_slide": "io.slides",
-    "read_bag": "analysis.placement",
+    "read_bag": "case.placement",
     "run": "core.pipeline",
     "save_result": "io.results",
 }

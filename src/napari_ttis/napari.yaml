@@ -5,7 +5,7 @@ contributions:
   commands:
     - id: napari-ttis.dock
       title: Test-Time Instance Selection
-      python_name: napari_ttis.gui.dock:Dock
+      python_name: napari_ttis.gui.dock.dock:Dock
     - id: napari-ttis.review
       title: Review a worklist of TTIS results
       python_name: napari_ttis.gui.review.dock:ReviewDock

@@ -82,9 +82,9 @@ def test_a_standing_passes_only_to_runs_of_the_same_checkpoint_and_slide(command
     def again(name, fold):
         model = ttis.load_model(tmp_path / f"s_{fold}_checkpoint.safetensors")
         bag = ttis.read_bag(tmp_path / "features" / f"{name}.h5")
-        return ttis.run(bag, model, replace(saved.settings, ratio=0.5)).with_standing_of(saved)
+        return ttis.run(bag, model, replace(saved.settings, ratio=0.5)).with_split_status_of(saved)
 
-    same = again("7", 1).with_standing_of(saved)
+    same = again("7", 1).with_split_status_of(saved)
     assert (same.standing, same.notes.count(saved.standing.note)) == (saved.standing, 1)
     assert again("7", 0).standing is again("007", 1).standing is None
 

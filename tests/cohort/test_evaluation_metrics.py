@@ -10,7 +10,7 @@ from napari_ttis import Settings
 from napari_ttis.cohort.evaluation import metrics, outcomes, summary
 from napari_ttis.cohort.evaluation.conditions import BASELINE, Design
 from napari_ttis.cohort.evaluation.scoring import Score
-from napari_ttis.cohort.labels import Case
+from napari_ttis.cohort.labels import LabelledSlide
 
 DESIGN = Design(Settings(), draws=2)
 NAMES = ("A", "B", "C")
@@ -62,7 +62,7 @@ def outcome_of(rows, copies=1):
         calls = {BASELINE: [before], DESIGN.ttis: [after], DESIGN.random: draws or [before] * 2}
         score = Score({c: certain[called] for c, called in calls.items()}, 10, 5, [], ())
         for copy in range(copies):
-            case = Case(f"{patient}.{copy}", str(patient), label, Path())
+            case = LabelledSlide(f"{patient}.{copy}", str(patient), label, Path())
             tested.append(outcomes.Tested(case, 0, score))
     return outcomes.Outcome("ABMIL", tested, DESIGN)
 

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from napari_ttis import InputError
-from napari_ttis.cohort.labels import Case, Cohort, read_cohort
+from napari_ttis.cohort.labels import Cohort, LabelledSlide, read_cohort
 from napari_ttis.cohort.splitting import cross_validation, with_validation
 from napari_ttis.io.labels import LabelTable
 from tests.files import write_embeddings
@@ -157,7 +157,7 @@ def test_bad_tables_are_refused_by_cause(read, text, message):
 
 def cohort_with(slides_of_patients):
     cases = (
-        Case(f"{patient}.{number}", str(patient), label, Path())
+        LabelledSlide(f"{patient}.{number}", str(patient), label, Path())
         for patient, labels in enumerate(slides_of_patients)
         for number, label in enumerate(labels)
     )

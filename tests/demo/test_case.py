@@ -18,7 +18,7 @@ from napari_ttis.demo.case import demo_case
 from napari_ttis.demo.embeddings import embed
 from napari_ttis.demo.training import train
 from napari_ttis.io.checkpoints import load_model
-from napari_ttis.workspace.inspection import Inspection
+from napari_ttis.workspace.explore.inspection import Inspection
 from tests.driven import ran
 
 

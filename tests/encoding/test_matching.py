@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import napari_ttis as ttis
-from napari_ttis.analysis.aligned import with_aligned
+from napari_ttis.case.aligned import with_aligned
 from napari_ttis.core.class_scores import class_similarity
 from napari_ttis.core.class_vectors import ClassVectors
 from napari_ttis.core.encoder_names import are_different, training_warning

@@ -7,8 +7,8 @@ from qtpy.QtGui import QImage
 from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QDockWidget
 
-from napari_ttis.gui.dock import dock_in
-from napari_ttis.workspace.warm_up import start_warm_up
+from napari_ttis.gui.dock.dock import dock_in
+from napari_ttis.workspace.explore.warm_up import start_warm_up
 
 
 class Window:

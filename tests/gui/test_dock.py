@@ -14,9 +14,9 @@ import napari_ttis as ttis
 from napari_ttis.core.cpu.backend import CpuBackend
 from napari_ttis.core.progress import report
 from napari_ttis.demo.case import DemoCase
-from napari_ttis.gui import dock as dock_module
-from napari_ttis.gui.question_box import QuestionBox
-from napari_ttis.workspace.warm_up import start_warm_up
+from napari_ttis.gui.dock import dock as dock_module
+from napari_ttis.gui.dock.question_box import QuestionBox
+from napari_ttis.workspace.explore.warm_up import start_warm_up
 from tests.files import MARK, truncated, write_case, write_marked_slide
 
 LAYERS = ["case.1.tiff", "TTIS overlay"]

@@ -5,9 +5,9 @@ import numpy as np
 import openslide
 import pytest
 
+from napari_ttis.case.pairing import embeddings_for
 from napari_ttis.encoding.preview import MASK_EDGE
-from napari_ttis.gui.encoding.prompts_dialog import EMBED, OWN
-from napari_ttis.io.pairing import embeddings_for
+from napari_ttis.gui.dialogs.prompts_dialog import EMBED, OWN
 from napari_ttis.overlay import palettes
 from tests.encoding import encoders
 from tests.encoding.encoders import needs_extra, tissue, write_slide
@@ -135,7 +135,7 @@ def test_embedding_is_cancelled_resumed_and_replaced(window, tmp_path, case, mon
 
 
 def test_without_the_extra_both_buttons_say_how_to_install_it(window, case, monkeypatch):
-    monkeypatch.setattr("napari_ttis.gui.encoding.job_dialog.has_extra", lambda: False)
+    monkeypatch.setattr("napari_ttis.gui.dialogs.job_dialog.has_extra", lambda: False)
     window.run(case)
     for dialog in (embed_dialog(window, case.slide, "UNI"), prompts_dialog(window, "PLIP", "A: a")):
         assert dialog.error.isVisible()

@@ -14,7 +14,7 @@ from qtpy.QtWidgets import QApplication, QFileDialog, QLineEdit, QWidget
 
 import napari_ttis as ttis
 from napari_ttis.core.class_vectors import ClassVectors
-from napari_ttis.gui.export_dialog import ExportDialog
+from napari_ttis.gui.dialogs.export_dialog import ExportDialog
 from napari_ttis.overlay.palettes import VIEW_COLOURS
 from tests.figures.figure_cases import FIVE_CLASSES, LONG_NAME, make_subject
 from tests.files import MARK

@@ -384,7 +384,7 @@ def test_starred_fields_are_shown_without_names(user, folder):
 
 def test_nothing_is_entered_beside_another_image_and_old_slides_are_freed(user, folder):
     user.open(folder)
-    first = weakref.ref(user.page.review.desk.slide)
+    first = weakref.ref(user.page.review.slide_review.slide)
     other = user.viewer.add_image(np.zeros((8, 8)))
     user.settle()
     user.press("1")

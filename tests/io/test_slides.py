@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import napari_ttis as ttis
-from napari_ttis.io.slides import find_slide
+from napari_ttis.case.slide_index import find_slide
 from napari_ttis.io.slides.vendor import VendorSlide
 from tests.files import write_marked_slide
 from tests.io import slide_files

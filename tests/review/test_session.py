@@ -12,8 +12,8 @@ from napari_ttis.demo.worklist import demo_worklist
 from napari_ttis.review.log import Entry
 from napari_ttis.review.pack import pack
 from napari_ttis.review.worklist import open_worklist, result_of
-from napari_ttis.workspace.review import Review, open_review
-from napari_ttis.workspace.review_journal import Journal
+from napari_ttis.workspace.review.journal import Journal
+from napari_ttis.workspace.review.session import Review, open_review
 from tests.review.cases import make_result
 
 pytestmark = pytest.mark.usefixtures("data_folder")
@@ -38,11 +38,11 @@ class Driven(Review):
 def test_the_next_slide_is_ready_and_a_distant_one_takes_no_keys_until_it_is(folder):
     review = Driven(folder)
     review.step(1)
-    assert review.desk.true_name == "normal_002"
+    assert review.slide_review.true_name == "normal_002"
     review.go_to("007")
-    assert review.desk is None
+    assert review.slide_review is None
     review.settle()
-    assert review.desk.true_name == "007"
+    assert review.slide_review.true_name == "007"
     review.step(1)
     assert (review.current, review.notice) == (
         "007",
@@ -56,7 +56,7 @@ def test_a_result_recomputed_meanwhile_gets_the_entries_made_on_it(folder):
     review.worklist.home.joinpath("slides").symlink_to(folder.parent / "scans")
     review.go_to("007")
     review.settle()
-    review.desk.diagnose("Normal")
+    review.slide_review.diagnose("Normal")
     now, then = (w.items[-1].digest for w in (open_worklist(folder), review.worklist))
     entry = review.journal.log.entries()[-1]
     assert (entry.fingerprint, entry.data["prediction"]) == (now.fingerprint, "Tumour")
@@ -87,7 +87,7 @@ READ_ONLY = """
 import os, sys
 from pathlib import Path
 from napari_ttis.review.log import Entry
-from napari_ttis.workspace.review_journal import Journal
+from napari_ttis.workspace.review.journal import Journal
 import platformdirs; platformdirs.user_data_path("")
 if os.getuid() == 0:
     os.setuid(65534)  # permissions do not bind root

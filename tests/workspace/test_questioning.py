@@ -5,9 +5,9 @@ import pytest
 import shapely
 
 import napari_ttis as ttis
-from napari_ttis.workspace.examples import Examples
-from napari_ttis.workspace.findings import Findings
-from napari_ttis.workspace.inspection import Inspection
+from napari_ttis.workspace.explore.examples import Examples
+from napari_ttis.workspace.explore.findings import Analyses
+from napari_ttis.workspace.explore.inspection import Inspection
 from tests.driven import Driven, ran
 
 FOLD = np.arange(0, 400, 3)
@@ -125,7 +125,7 @@ def test_examples_guide_the_class_view_here_and_from_a_file(workspace, case, tmp
 
 
 def test_a_stability_check_is_never_shown_for_another_result(workspace):
-    findings = Findings(workspace, workspace.posted.put)
+    findings = Analyses(workspace, workspace.posted.put)
     findings.check_stability()
     workspace.settle()
     workspace.set_ratio(0.5)

@@ -5,7 +5,7 @@ import pytest
 
 import napari_ttis as ttis
 from napari_ttis.io.checkpoints import save_model
-from napari_ttis.workspace.class_names import parse_class_names
+from napari_ttis.workspace.explore.class_names import parse_class_names
 from tests.cases import make_model
 from tests.driven import Driven, ran
 from tests.files import truncated, write_case, write_embeddings
@@ -155,7 +155,7 @@ def test_a_saved_result_opens_with_whatever_is_left_of_its_inputs(tmp_path, case
     np.testing.assert_array_equal(workspace.settle().probabilities, first.result.probabilities)
     assert ("thumbnail" in " ".join(workspace.notes())) == (lost == "slide")
     if lost in ("embeddings", "model"):
-        assert lost in workspace.why_fixed()
+        assert lost in workspace.why_no_rerun()
         workspace.open(case.embeddings, case.model)
     workspace.set_ratio(0.5)
     np.testing.assert_array_equal(

@@ -59,14 +59,19 @@ def embed(
         )
 
     from napari_ttis.cohort.workers import Workers
-    from napari_ttis.encoding.batch import Batch, embed_one, embeddings_by_slide, slide_files
+    from napari_ttis.encoding.batch import (
+        EmbeddingBatch,
+        embed_one,
+        embeddings_by_slide,
+        slide_files,
+    )
     from napari_ttis.encoding.choice import Choice
     from napari_ttis.encoding.embedding import Embedder
     from napari_ttis.encoding.tiling import Tiling
     from napari_ttis.io.suffixes import id_of
 
     files = slide_files(slides)
-    batch = Batch(
+    batch = EmbeddingBatch(
         out=out.expanduser().absolute(),
         embedder=Embedder(Choice.of(encoder, weights, trust_remote_code), device),
         tiling=Tiling(

@@ -24,7 +24,7 @@ def export(
     ] = "bounds",
 ) -> None:
     """Export a result's patches as GeoJSON for QuPath, or as a table."""
-    from napari_ttis.analysis.placement import with_its_slide
+    from napari_ttis.case.placement import with_its_slide
     from napari_ttis.figures.exports import export_result
 
     result = ttis.load_result(file)

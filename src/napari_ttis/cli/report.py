@@ -33,7 +33,7 @@ def report(
     ] = None,
 ) -> None:
     """Write one HTML file that shows results to someone without Python."""
-    from napari_ttis.analysis.placement import with_its_slide
+    from napari_ttis.case.placement import with_its_slide
     from napari_ttis.figures.report import check_count, report_path, write_report
 
     if no_slides and (slides or slide):

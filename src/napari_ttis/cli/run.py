@@ -79,7 +79,7 @@ def run(
 
     pool = Workers(workers, scheduler, device)
 
-    from napari_ttis.analysis.placement import parse_correction
+    from napari_ttis.case.placement import parse_correction
     from napari_ttis.cli.run_log import RunLog
     from napari_ttis.cohort.batch import Batch, Recipe, embedding_files, models_of
     from napari_ttis.cohort.folds import read_folds

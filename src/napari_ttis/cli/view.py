@@ -36,10 +36,10 @@ def view(
     screenshot: options.Screenshot = None,
 ) -> None:
     """Open a slide or a saved result in the viewer. Matching files nearby are found."""
-    from napari_ttis.analysis.placement import parse_correction
+    from napari_ttis.case.placement import parse_correction
+    from napari_ttis.case.slide_index import find_slide
     from napari_ttis.io.files import existing_path
-    from napari_ttis.io.slides import find_slide
-    from napari_ttis.workspace.request import Request
+    from napari_ttis.workspace.explore.request import Request
 
     for path, kind in (
         (file, "a slide or result"),

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import psutil
 
-from napari_ttis.cohort.labels import Case
+from napari_ttis.cohort.labels import LabelledSlide
 from napari_ttis.core.arrays import Floats
 from napari_ttis.core.encoder_names import are_different
 from napari_ttis.core.errors import InputError
@@ -19,7 +19,7 @@ _FAULTS_SHOWN = 10
 class Features:
     """Reads every file once, to name all the bad ones, and keeps as many as memory allows."""
 
-    def __init__(self, cases: Sequence[Case], *, keep: bool = True) -> None:
+    def __init__(self, cases: Sequence[LabelledSlide], *, keep: bool = True) -> None:
         self._kept: dict[Path, Floats] = {}
         # Asked anew for each file, since other workers on this machine are filling it too.
         reserve = psutil.virtual_memory().available * (1 - _SHARE_OF_MEMORY)
@@ -52,6 +52,6 @@ class Features:
         self.width = next(iter(widths))
         self.encoder = next(iter(encoders), None)
 
-    def of(self, case: Case) -> Floats:
+    def of(self, case: LabelledSlide) -> Floats:
         kept = self._kept.get(case.file)
         return read_embeddings(case.file).features if kept is None else kept

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.notes import NoteKind
-from napari_ttis.core.result import HELD_OUT, TRAINED_ON, UNKNOWN, Standing
+from napari_ttis.core.result import HELD_OUT, TRAINED_ON, UNKNOWN, SplitStatus
 from napari_ttis.io.files import existing_path
 from napari_ttis.io.ids import IdIndex, id_key, patient_in, patient_key
 from napari_ttis.io.splits import Split, folds_in, has_parts, numbered_splits, read_split
@@ -114,9 +114,9 @@ class Assignment(NamedTuple):
         return _STATUS[self.part]
 
     @property
-    def standing(self) -> Standing:
+    def standing(self) -> SplitStatus:
         number = self.fold.number
-        return Standing(status=self.status, fold=number, note=_NOTES[self.part](fold=number))
+        return SplitStatus(status=self.status, fold=number, note=_NOTES[self.part](fold=number))
 
 
 def assign(folds: list[Fold], slide_ids: Collection[str]) -> dict[str, Assignment]:

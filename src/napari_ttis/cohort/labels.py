@@ -9,13 +9,13 @@ from typing import NamedTuple
 from napari_ttis.core.errors import InputError
 from napari_ttis.io.embeddings import embedding_files_in
 from napari_ttis.io.ids import IdIndex, folded, id_key, patient_in, patient_key, same_id
-from napari_ttis.io.labels import Entry, LabelTable, counted, label_key
+from napari_ttis.io.labels import LabelRow, LabelTable, counted, label_key
 from napari_ttis.io.suffixes import EMBEDDINGS, id_of
 
 MAX_CLASSES = 100
 
 
-class Case(NamedTuple):
+class LabelledSlide(NamedTuple):
     slide_id: str
     patient: str
     label: int
@@ -24,7 +24,7 @@ class Case(NamedTuple):
 
 @dataclass(frozen=True)
 class Cohort:
-    cases: tuple[Case, ...]
+    cases: tuple[LabelledSlide, ...]
     """By slide id, so that the order of a table's rows changes nothing."""
     class_names: tuple[str, ...]
     notes: tuple[str, ...]
@@ -77,7 +77,7 @@ def read_cohort(folder: Path, table: LabelTable, class_names: Sequence[str] = ()
         notes.append(f"Slides of other classes, left out {counted(others)}.")
     patients = _patients(labelled, notes)
     cases = tuple(
-        Case(slide_id, patients[slide_id], numbers[label_key(label)], files[slide_id])
+        LabelledSlide(slide_id, patients[slide_id], numbers[label_key(label)], files[slide_id])
         for slide_id, label in sorted(labels.items())
         if label_key(label) in numbers
     )
@@ -104,10 +104,10 @@ def _files_by_id(folder: Path) -> dict[str, Path]:
 
 
 def _by_slide(
-    entries: list[Entry], index: IdIndex, source: Path
-) -> tuple[dict[str, Entry], list[str]]:
+    entries: list[LabelRow], index: IdIndex, source: Path
+) -> tuple[dict[str, LabelRow], list[str]]:
     """The labelled entries by slide id, and the names that have no embeddings."""
-    found: dict[str, Entry] = {}
+    found: dict[str, LabelRow] = {}
     lost, conflicts = [], []
     for entry in entries:
         if entry.label is None:
@@ -143,14 +143,14 @@ def _listed(labels: set[str]) -> str:
     return ", ".join([*sorted(labels)[:8], "…"] if len(labels) > 8 else sorted(labels))
 
 
-def _patient(entry: Entry) -> str:
+def _patient(entry: LabelRow) -> str:
     """Empty if the table names none. Some keep the slide's own id in the column of patients."""
     if same_id(entry.patient, entry.slide):
         return ""
     return patient_in(entry.patient) or entry.patient
 
 
-def _patients(labelled: dict[str, Entry], notes: list[str]) -> dict[str, str]:
+def _patients(labelled: dict[str, LabelRow], notes: list[str]) -> dict[str, str]:
     given = {slide_id: _patient(entry) for slide_id, entry in sorted(labelled.items())}
     if not any(given.values()):
         has_column = any(entry.patient for entry in labelled.values())

@@ -11,7 +11,7 @@ _WIDTH, _HEADS, _MAX_WIDTH = 512, 8, 4096
 
 
 @dataclass(frozen=True, kw_only=True)
-class Recipe:
+class TrainingRecipe:
     architecture: str
     learning_rate: float
     epochs: int
@@ -44,14 +44,14 @@ class Recipe:
 
 
 RECIPES = {
-    "abmil": Recipe(
+    "abmil": TrainingRecipe(
         architecture="ABMIL",
         learning_rate=5e-4,
         weight_decay=1e-4,
         epochs=20,
         arguments={"attention_width": 128},
     ),
-    "clam-sb": Recipe(
+    "clam-sb": TrainingRecipe(
         architecture="CLAM-SB",
         learning_rate=1e-4,
         epochs=200,
@@ -60,7 +60,7 @@ RECIPES = {
         instance_weight=0.3,
         arguments={"attention_width": 256, "dropout": 0.25},
     ),
-    "transmil": Recipe(
+    "transmil": TrainingRecipe(
         architecture="TransMIL",
         learning_rate=2e-4,
         epochs=200,
@@ -68,14 +68,14 @@ RECIPES = {
         lookahead=True,
         slides_per_step=2,
     ),
-    "wikg": Recipe(
+    "wikg": TrainingRecipe(
         architecture="WiKG",
         learning_rate=1e-4,
         epochs=100,
         arguments={"pool": "mean", "dropout": 0.3},
     ),
-    "s4mil": Recipe(architecture="S4MIL", learning_rate=2e-4, epochs=200, lookahead=True),
-    "rrt-mil": Recipe(
+    "s4mil": TrainingRecipe(architecture="S4MIL", learning_rate=2e-4, epochs=200, lookahead=True),
+    "rrt-mil": TrainingRecipe(
         architecture="R²T-MIL",
         learning_rate=2e-4,
         epochs=200,
@@ -92,7 +92,7 @@ def recipe_for(
     patience: int | None = None,
     learning_rate: float | None = None,
     width: int | None = None,
-) -> Recipe:
+) -> TrainingRecipe:
     """The published recipe, with whatever the user has set."""
     known = {
         plain_heading(spelling): recipe

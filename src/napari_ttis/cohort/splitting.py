@@ -9,20 +9,22 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.model_selection import StratifiedKFold
 
-from napari_ttis.cohort.labels import Case, Cohort
+from napari_ttis.cohort.labels import Cohort, LabelledSlide
 from napari_ttis.core.errors import InputError
 from napari_ttis.io.tables import write_sheet
 
 VALIDATION_SHARE = 0.15
 
 
-class Split(NamedTuple):
-    train: tuple[Case, ...]
-    validation: tuple[Case, ...]
-    test: tuple[Case, ...] = ()
+class Partition(NamedTuple):
+    train: tuple[LabelledSlide, ...]
+    validation: tuple[LabelledSlide, ...]
+    test: tuple[LabelledSlide, ...] = ()
 
 
-def with_validation(cases: Sequence[Case], class_names: Sequence[str], seed: int) -> Split:
+def with_validation(
+    cases: Sequence[LabelledSlide], class_names: Sequence[str], seed: int
+) -> Partition:
     """Set some patients of each class aside, on whom training decides when to stop."""
     strata = _strata(cases)
     _require(2, strata, class_names, "Training and validation need")
@@ -32,10 +34,10 @@ def with_validation(cases: Sequence[Case], class_names: Sequence[str], seed: int
         patients = [patient for patient, stratum in strata.items() if stratum == label]
         count = max(1, round(VALIDATION_SHARE * len(patients)))
         aside.update(patients[i] for i in random.permutation(len(patients))[:count])
-    return Split(*_parted(cases, aside))
+    return Partition(*_parted(cases, aside))
 
 
-def cross_validation(cohort: Cohort, folds: int, seed: int) -> list[Split]:
+def cross_validation(cohort: Cohort, folds: int, seed: int) -> list[Partition]:
     """Test each patient once. A fold's validation patients come from its training part."""
     strata = _strata(cohort.cases)
     _require(4 if folds == 2 else folds, strata, cohort.class_names, f"{folds} folds need")
@@ -48,13 +50,13 @@ def cross_validation(cohort: Cohort, folds: int, seed: int) -> list[Split]:
     return splits
 
 
-def write_split(split: Split, path: Path) -> None:
+def write_split(split: Partition, path: Path) -> None:
     """In CLAM's layout, which `--splits` reads."""
     ids = ([case.slide_id for case in part] for part in split)
     write_sheet(path, (("train", "val", "test"), list(zip_longest(*ids))))
 
 
-def _strata(cases: Sequence[Case]) -> dict[str, int]:
+def _strata(cases: Sequence[LabelledSlide]) -> dict[str, int]:
     """Each patient's class. One with slides of several classes counts towards the rarest."""
     sizes = Counter(case.label for case in cases)
     by_size = sorted(cases, key=lambda case: (-sizes[case.label], case.label))
@@ -72,7 +74,9 @@ def _require(least: int, strata: dict[str, int], class_names: Sequence[str], who
         )
 
 
-def _parted(cases: Sequence[Case], aside: set[str]) -> tuple[tuple[Case, ...], tuple[Case, ...]]:
+def _parted(
+    cases: Sequence[LabelledSlide], aside: set[str]
+) -> tuple[tuple[LabelledSlide, ...], tuple[LabelledSlide, ...]]:
     return (
         tuple(case for case in cases if case.patient not in aside),
         tuple(case for case in cases if case.patient in aside),

@@ -13,8 +13,8 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from napari_ttis.cohort.features import Features
-from napari_ttis.cohort.labels import Case
-from napari_ttis.cohort.recipes import Recipe
+from napari_ttis.cohort.labels import LabelledSlide
+from napari_ttis.cohort.recipes import TrainingRecipe
 from napari_ttis.core.devices import CPU, choose_device, is_out_of_memory, on_device
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.protocol import PatchwiseModel
@@ -49,9 +49,9 @@ class Trained(NamedTuple):
 
 
 def train(
-    recipe: Recipe,
-    training: Sequence[Case],
-    validation: Sequence[Case],
+    recipe: TrainingRecipe,
+    training: Sequence[LabelledSlide],
+    validation: Sequence[LabelledSlide],
     class_names: tuple[str, ...],
     *,
     seed: int = 0,
@@ -112,7 +112,7 @@ def instance_loss(hidden: Tensor, attention: Tensor, classifier: nn.Module) -> T
 
 class _Learner:
     def __init__(
-        self, model: MilModel, recipe: Recipe, features: Features, device: torch.device
+        self, model: MilModel, recipe: TrainingRecipe, features: Features, device: torch.device
     ) -> None:
         self._model, self._recipe, self._features, self._device = model, recipe, features, device
         self._instance_classifiers = nn.ModuleList(
@@ -133,7 +133,7 @@ class _Learner:
         )
         self._schedule = torch.optim.lr_scheduler.CosineAnnealingLR(self._optimiser, recipe.epochs)
 
-    def learn(self, cases: Sequence[Case]) -> float:
+    def learn(self, cases: Sequence[LabelledSlide]) -> float:
         """One epoch. Gives the mean loss."""
         self._model.train()
         total, per_step = torch.zeros((), device=self._device), self._recipe.slides_per_step
@@ -147,7 +147,7 @@ class _Learner:
             self._schedule.step()
         return total.item() / len(cases)
 
-    def validate(self, cases: Sequence[Case]) -> tuple[float, float]:
+    def validate(self, cases: Sequence[LabelledSlide]) -> tuple[float, float]:
         """The mean loss, and the accuracy."""
         self._model.eval()
         with torch.no_grad():
@@ -157,10 +157,10 @@ class _Learner:
             logits.argmax(1) == labels
         ).float().mean().item()
 
-    def _bag(self, case: Case) -> Tensor:
+    def _bag(self, case: LabelledSlide) -> Tensor:
         return on_device(self._features.of(case), self._device)
 
-    def _loss(self, case: Case) -> Tensor:
+    def _loss(self, case: LabelledSlide) -> Tensor:
         model, share = self._model, self._recipe.instance_weight
         label = torch.tensor(case.label, device=self._device)
         if not isinstance(model, PatchwiseModel):

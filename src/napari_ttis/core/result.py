@@ -21,7 +21,7 @@ class Prediction:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Standing:
+class SplitStatus:
     """What a fold's split file says of a slide."""
 
     status: str
@@ -99,25 +99,25 @@ class Result:
     """(N, class vectors) the cosines at whose highest the class view starts."""
     original: Prediction | None = None
     """The blend's prediction before any patch was excluded, if that was run."""
-    standing: Standing | None = None
+    standing: SplitStatus | None = None
     """Whether the model has seen this slide, if its split was given. `notes` says so too."""
 
     def __repr__(self) -> str:
         return f"Result({self.slide_id!r}, {self.patches:,} patches, views={list(self.views)})"
 
-    def with_standing(self, standing: Standing | None) -> "Result":
+    def with_split_status(self, standing: SplitStatus | None) -> "Result":
         if standing is None or self.standing is not None:
             return self
         return replace(self, standing=standing, notes=(standing.note, *self.notes))
 
-    def with_standing_of(self, earlier: "Result | None") -> "Result":
+    def with_split_status_of(self, earlier: "Result | None") -> "Result":
         """A standing holds for any run of the same checkpoint on the same embeddings."""
         if not (earlier and earlier.model and self.model):
             return self
         is_same = same_content(earlier.embeddings, self.embeddings) and same_content(
             earlier.model.source, self.model.source
         )
-        return self.with_standing(earlier.standing if is_same else None)
+        return self.with_split_status(earlier.standing if is_same else None)
 
     @property
     def warnings(self) -> tuple[str, ...]:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from PIL import Image
 
-from napari_ttis.analysis.placement import read_bag
+from napari_ttis.case.placement import read_bag
 from napari_ttis.core.errors import InputError, OutputError
 from napari_ttis.core.progress import Progress
 from napari_ttis.encoding.embedding import Embedder
@@ -41,7 +41,7 @@ def slide_files(paths: list[Path]) -> list[Path]:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Batch:
+class EmbeddingBatch:
     out: Path
     embedder: Embedder
     tiling: Tiling
@@ -94,7 +94,7 @@ def embeddings_by_slide(path: Path, slides: list[Path]) -> dict[str, Path]:
     return {id_of(slide): by_id[found] for slide in slides if (found := index.find(slide.name))}
 
 
-def embed_one(path: Path, batch: Batch, progress: Progress = lambda *_: None) -> str:
+def embed_one(path: Path, batch: EmbeddingBatch, progress: Progress = lambda *_: None) -> str:
     """Gives what was done, in words."""
     if not batch.out.is_dir():
         raise OutputError(f"Cannot write in {batch.out}: it is gone. Choose another folder.")

@@ -24,7 +24,7 @@ _COPIED_ROWS = 1024
 _FLOAT = np.dtype("<f4")
 
 
-class Rows:
+class FeatureRows:
     """Bare float32 rows. Unlike HDF5, they stay readable wherever the writer was killed."""
 
     def __init__(self, file: IO[bytes], width: int) -> None:
@@ -57,7 +57,7 @@ class Rows:
 
 
 @contextmanager
-def unfinished_rows(path: Path, key: str, count: int, width: int) -> Iterator[Rows]:
+def unfinished_rows(path: Path, key: str, count: int, width: int) -> Iterator[FeatureRows]:
     """Kept unless the block finishes. `key` names all that decides their values."""
     prefix = f".{path.stem[:100]}."
     scratch = path.with_name(f"{prefix}{key[:16]}.rows")
@@ -67,7 +67,7 @@ def unfinished_rows(path: Path, key: str, count: int, width: int) -> Iterator[Ro
         _check_room(path.parent, count * width * _FLOAT.itemsize, written)
         scratch.touch()
         with scratch.open("r+b") as file:
-            yield Rows(file, width)
+            yield FeatureRows(file, width)
     # With them go those of other recipes, which a finished file would keep from resuming.
     for rows in path.parent.glob(f"{glob.escape(prefix)}{'[0-9a-f]' * 16}.rows"):
         with suppress(OSError):
@@ -85,7 +85,7 @@ def _check_room(folder: Path, size: int, written: int) -> None:
 
 
 def write_trident(
-    path: Path, slide: Slide, patches: Patches, rows: Rows, about: Mapping[str, Any]
+    path: Path, slide: Slide, patches: Patches, rows: FeatureRows, about: Mapping[str, Any]
 ) -> None:
     shared = {"name": id_of(slide.path), "savetodir": str(path.parent)}
     geometry = {

@@ -18,7 +18,7 @@ UNSAVED = "RESULT.ttis"
 
 
 @dataclass(frozen=True, eq=False)
-class Entry:
+class SavedSubject:
     """A subject, and the file from which a command would read it."""
 
     subject: Subject
@@ -27,7 +27,7 @@ class Entry:
     """Where that file says the slide is."""
 
     @classmethod
-    def of(cls, subject: Subject, file: Path | None) -> "Entry":
+    def of(cls, subject: Subject, file: Path | None) -> "SavedSubject":
         """A file that is gone, or holds another result by now, does not count."""
         with suppress(InputError):
             if file is not None and _is_same(saved := load_result(file), subject.result):
@@ -44,7 +44,9 @@ class Entry:
         return None if recorded and recorded.resolve() == slide.path.resolve() else slide.path
 
 
-def command_line(entries: list[Entry], out: Path, options: FigureOptions, origin: str) -> str:
+def command_line(
+    entries: list[SavedSubject], out: Path, options: FigureOptions, origin: str
+) -> str:
     """The suffix of `out` chooses the command. It is quoted for this system's shell."""
     suffix = out.suffix.lower()
     if suffix in FORMATS:
@@ -63,7 +65,7 @@ def command_line(entries: list[Entry], out: Path, options: FigureOptions, origin
     return quoted(words)
 
 
-def _slide_flags(entries: list[Entry]) -> list[str]:
+def _slide_flags(entries: list[SavedSubject]) -> list[str]:
     """These flags pair with the results by their order, so none can be skipped but the last."""
     flags = []
     last = max((i for i, entry in enumerate(entries) if entry.moved_slide), default=-1)
@@ -72,7 +74,7 @@ def _slide_flags(entries: list[Entry]) -> list[str]:
     return flags
 
 
-def _figure_inputs(entries: list[Entry], options: FigureOptions) -> list[str]:
+def _figure_inputs(entries: list[SavedSubject], options: FigureOptions) -> list[str]:
     flags = _slide_flags(entries) if options.needs_slide else []
     if options.needs_annotations and (annotations := entries[0].subject.annotations):
         flags += ["--annotations", str(annotations.path)]

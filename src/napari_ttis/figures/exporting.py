@@ -5,10 +5,10 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from napari_ttis.analysis.placement import MissingSlideError
+from napari_ttis.case.placement import MissingSlideError
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.result import Result
-from napari_ttis.figures.commands import Entry
+from napari_ttis.figures.commands import SavedSubject
 from napari_ttis.figures.exports import export_result
 from napari_ttis.figures.figure import Figure, check_count, lay_out
 from napari_ttis.figures.options import FigureOptions, Region, format_of
@@ -42,16 +42,16 @@ def sought(subject: Subject) -> Subject:
     return subject
 
 
-def added(entries: list[Entry], files: list[Path]) -> list[Entry]:
+def added(entries: list[SavedSubject], files: list[Path]) -> list[SavedSubject]:
     check_count(len(entries) + len(files))
-    return entries + [Entry.of(sought(Subject(load_result(file))), file) for file in files]
+    return entries + [SavedSubject.of(sought(Subject(load_result(file))), file) for file in files]
 
 
-def located(entries: list[Entry], slide: Path) -> list[Entry]:
+def located(entries: list[SavedSubject], slide: Path) -> list[SavedSubject]:
     """Give the slide to the first result that lacks one, and to that one's namesakes."""
     name = next(entry.subject.result.slide_id for entry in entries if entry.subject.lacks_slide)
 
-    def with_slide(entry: Entry) -> Entry:
+    def with_slide(entry: SavedSubject) -> SavedSubject:
         subject = entry.subject
         if not subject.lacks_slide or subject.result.slide_id != name:
             return entry
@@ -61,7 +61,7 @@ def located(entries: list[Entry], slide: Path) -> list[Entry]:
     return [with_slide(entry) for entry in entries]
 
 
-def figure_of(entries: list[Entry], options: FigureOptions) -> Figure:
+def figure_of(entries: list[SavedSubject], options: FigureOptions) -> Figure:
     subjects = [entry.subject for entry in entries]
     for subject in subjects if options.needs_slide else ():
         if subject.lacks_slide and (known := subject.result.slide):
@@ -74,7 +74,7 @@ def figure_of(entries: list[Entry], options: FigureOptions) -> Figure:
     return lay_out(subjects, options)
 
 
-def notes_on(entry: Entry, suffix: str) -> list[str]:
+def notes_on(entry: SavedSubject, suffix: str) -> list[str]:
     """What to know before writing a report, GeoJSON or a table."""
     result, notes = entry.subject.result, []
     if suffix == ".html" and entry.subject.lacks_slide:
@@ -87,7 +87,7 @@ def notes_on(entry: Entry, suffix: str) -> list[str]:
     return [*notes, *result.notes]
 
 
-def write(entries: list[Entry], path: Path, options: FigureOptions, origin: str) -> None:
+def write(entries: list[SavedSubject], path: Path, options: FigureOptions, origin: str) -> None:
     """The suffix chooses what is written."""
     subjects = [entry.subject for entry in entries]
     if path.exists() and any(f.exists() and path.samefile(f) for s in subjects for f in s.files):

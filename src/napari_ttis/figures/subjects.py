@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from napari_ttis.analysis.placement import with_its_slide
+from napari_ttis.case.placement import with_its_slide
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.result import Result
 from napari_ttis.io.annotations import Annotations, find_annotations, read_annotations

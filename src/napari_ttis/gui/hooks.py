@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 from napari_ttis.io.kinds import kind_of
 
 if TYPE_CHECKING:
-    from napari_ttis.gui.backdrop import Backdrop
-    from napari_ttis.gui.dock import Dock
+    from napari_ttis.gui.canvas.backdrop import Backdrop
+    from napari_ttis.gui.dock.dock import Dock
 
 LayerData = tuple[Any, ...]
 
@@ -19,7 +19,7 @@ def get_reader(path: str | list[str]) -> Callable[[str | list[str]], list[LayerD
 
 def demo_sample() -> list[LayerData]:
     from napari_ttis.demo.case import demo_case
-    from napari_ttis.gui.backdrop import blank
+    from napari_ttis.gui.canvas.backdrop import blank
 
     if (dock := _current_dock()) is None:
         return _read(str(demo_case().slide))
@@ -33,7 +33,7 @@ def _read(path: str | list[str]) -> list[LayerData]:
     from napari.utils.notifications import show_error
 
     from napari_ttis.core.errors import InputError
-    from napari_ttis.gui.backdrop import of_slide
+    from napari_ttis.gui.canvas.backdrop import of_slide
     from napari_ttis.io.slides import open_slide
 
     files = _files(path)
@@ -50,7 +50,7 @@ def _files(path: str | list[str]) -> list[Path]:
 
 
 def _layer(backdrop: "Backdrop", dock: "Dock | None") -> LayerData:
-    from napari_ttis.gui.scene import HANDED_OVER
+    from napari_ttis.gui.canvas.scene import HANDED_OVER
 
     options = backdrop.layer_options(smooth=True)
     options |= {"name": backdrop.name, "metadata": {HANDED_OVER: backdrop.path}}
@@ -64,7 +64,7 @@ def _layer(backdrop: "Backdrop", dock: "Dock | None") -> LayerData:
 def _current_dock() -> "Dock | None":
     import napari
 
-    from napari_ttis.gui.dock import dock_in
+    from napari_ttis.gui.dock.dock import dock_in
 
     viewer = napari.current_viewer()
     return None if viewer is None else dock_in(viewer)

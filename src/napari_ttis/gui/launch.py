@@ -10,7 +10,7 @@ from qtpy.QtCore import QEventLoop, QSize, QTimer
 from qtpy.QtWidgets import QDockWidget, QWidget
 
 from napari_ttis.core.errors import InputError
-from napari_ttis.gui.dock import Dock, dock_in
+from napari_ttis.gui.dock.dock import Dock, dock_in
 from napari_ttis.gui.review.dock import ReviewDock, review_dock_in
 from napari_ttis.io.files import written_atomically
 from napari_ttis.workspace.jobs import Jobs

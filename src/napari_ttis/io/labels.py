@@ -21,7 +21,7 @@ _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "<na>", "?", NEGATIVE}
 _DASHES = str.maketrans("–—−", NEGATIVE * 3)
 
 
-class Entry(NamedTuple):
+class LabelRow(NamedTuple):
     slide: str
     """As the table spells it."""
     patient: str
@@ -41,20 +41,20 @@ class LabelTable:
     patient_column: str | None = None
     label_column: str | None = None
 
-    def read(self, classes: Iterable[str] = ()) -> tuple[list[Entry], list[str]]:
+    def read(self, classes: Iterable[str] = ()) -> tuple[list[LabelRow], list[str]]:
         """One entry a row, and notes on what was merged or has no slide."""
         if self.slide_table is not None:
             return self._read_by_patient(self.slide_table, classes)
         rows = self._rows(self.path, "slide", "patient", "label")
         labels, notes = read_labels([row.cells["label"] for row in rows], classes)
         return [
-            Entry(row.cells["slide"], row.cells["patient"], label, row.line)
+            LabelRow(row.cells["slide"], row.cells["patient"], label, row.line)
             for row, label in zip(rows, labels, strict=True)
         ], notes
 
     def _read_by_patient(
         self, slide_table: Path, classes: Iterable[str]
-    ) -> tuple[list[Entry], list[str]]:
+    ) -> tuple[list[LabelRow], list[str]]:
         rows = self._rows(self.path, "patient", "label")
         labels, notes = read_labels([row.cells["label"] for row in rows], classes)
         patients: dict[str, tuple[Row, str]] = {}
@@ -70,7 +70,7 @@ class LabelTable:
         for row in self._rows(slide_table, "slide", "patient", needs_patient=True):
             found = patients.get(patient_key(row.cells["patient"]))
             label = found[1] if found else None
-            entries.append(Entry(row.cells["slide"], row.cells["patient"], label, row.line))
+            entries.append(LabelRow(row.cells["slide"], row.cells["patient"], label, row.line))
         listed = {patient_key(entry.patient) for entry in entries}
         if lost := [
             row.cells["patient"] for key, (row, _) in patients.items() if key not in listed

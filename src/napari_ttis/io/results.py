@@ -17,7 +17,7 @@ from napari_ttis.core.correction import Correction
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.notes import Note, NoteKind, recognised
 from napari_ttis.core.provenance import ModelInfo, SlideInfo, Source
-from napari_ttis.core.result import Prediction, Result, Standing, View
+from napari_ttis.core.result import Prediction, Result, SplitStatus, View
 from napari_ttis.core.settings import Settings
 from napari_ttis.io.files import PathLike, existing_file, writing, written_atomically
 from napari_ttis.io.hdf5 import check_memory, check_text, reading
@@ -178,7 +178,7 @@ def load_result(path: PathLike) -> Result:
                 aligned=aligned,
             ),
             original=None if original is None else Prediction(original),
-            standing=Standing(**record["standing"]) if record.get("standing") else None,
+            standing=SplitStatus(**record["standing"]) if record.get("standing") else None,
         )
         _check_consistent(result)
         return result

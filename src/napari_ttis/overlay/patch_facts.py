@@ -51,8 +51,8 @@ def patch_details(result: Result, row: int) -> str:
     kept_by = result.kept_by(row)
     for name in result.views:
         step = step_of(result, name, row)
-        fate = "start (step 1)" if step == 1 else f"kept at step {step}" if step else "kept"
-        lines.append(f"{name.capitalize()} view: {fate if name in kept_by else 'dropped'}")
+        status = "start (step 1)" if step == 1 else f"kept at step {step}" if step else "kept"
+        lines.append(f"{name.capitalize()} view: {status if name in kept_by else 'dropped'}")
     return "\n".join(lines)
 
 

@@ -21,7 +21,7 @@ Table = tuple[list[str], list[list[Any]]]
 """Headings and rows. A cell is text, a number, or None."""
 
 
-class Work(NamedTuple):
+class ReviewedSlide(NamedTuple):
     reviewer: str
     item: Item
     record: SlideRecord
@@ -39,7 +39,7 @@ class Summary:
     tables: dict[str, Table]
     notes: tuple[str, ...]
     """What a reader must know to read the numbers."""
-    regions: list[tuple[Work, Entry]]
+    regions: list[tuple[ReviewedSlide, Entry]]
 
 
 def summarise(worklist: Worklist | PathLike, reviews: Iterable[PathLike] = ()) -> Summary:
@@ -48,7 +48,7 @@ def summarise(worklist: Worklist | PathLike, reviews: Iterable[PathLike] = ()) -
         worklist = open_worklist(worklist)
     records, empty = _records(worklist, reviews)
     works = [
-        Work(reviewer, item, work)
+        ReviewedSlide(reviewer, item, work)
         for item in worklist.items
         for reviewer, record in records.items()
         for work in record.slides.get(item.slide_id, {}).values()
@@ -101,7 +101,7 @@ def _records(
     }, notes
 
 
-def _answers(works: list[Work]) -> Table:
+def _answers(works: list[ReviewedSlide]) -> Table:
     columns = ["slide_id", "Reviewer", "Diagnosis", "Confidence", "Blinded diagnosis"]
     columns += ["Blinded confidence", "Label", "TTIS", "All patches", "Selection missed something"]
     columns += ["Note", "Blinded name", "Time (UTC)", "Result", "Fingerprint"]
@@ -123,7 +123,7 @@ def _answers(works: list[Work]) -> Table:
     return columns, rows
 
 
-def _agreements(works: list[Work]) -> Table:
+def _agreements(works: list[ReviewedSlide]) -> Table:
     labels = {work.item.slide_id: work.item.label_class for work in works if work.item.label_class}
     rows: list[list[Any]] = []
     for stage in ("blinded", "final"):
@@ -149,7 +149,7 @@ def _agreements(works: list[Work]) -> Table:
     return [*columns, "Cohen’s κ", "Left out as unsure"], rows
 
 
-def _tags_by_view(findings: list[tuple[Work, Entry]]) -> Table:
+def _tags_by_view(findings: list[tuple[ReviewedSlide, Entry]]) -> Table:
     counts: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
     for work, entry in findings:
         if tag := entry.data.get("tag"):
@@ -164,7 +164,7 @@ def _tags_by_view(findings: list[tuple[Work, Entry]]) -> Table:
     return ["Tag", "Result", "Marks", "Patches", *(f"Kept by {view}" for view in views)], rows
 
 
-def _findings(findings: list[tuple[Work, Entry]]) -> Table:
+def _findings(findings: list[tuple[ReviewedSlide, Entry]]) -> Table:
     columns = ["slide_id", "Reviewer", "What", "Number", "Tag", "Comment", "Length", "Unit"]
     columns += ["Patches", "Left", "Top", "Right", "Bottom", "Time (UTC)", "Result", "Fingerprint"]
     rows = [
@@ -179,7 +179,9 @@ def _findings(findings: list[tuple[Work, Entry]]) -> Table:
     return columns, rows
 
 
-def _notes(worklist: Worklist, records: dict[str, Record], works: list[Work]) -> Iterator[str]:
+def _notes(
+    worklist: Worklist, records: dict[str, Record], works: list[ReviewedSlide]
+) -> Iterator[str]:
     if count := sum(work.result != "current" for work in works):
         yield (
             f"Rows of Answers whose result has since been recomputed or lost: {count}. Their "

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from napari_ttis.analysis.placement import MissingSlideError, with_its_slide
+from napari_ttis.case.placement import MissingSlideError, with_its_slide
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.progress import report
 from napari_ttis.core.result import Result

@@ -6,6 +6,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
+from napari_ttis.case.slide_index import SlideIndex
 from napari_ttis.cohort.batch.changes import digest, stamp
 from napari_ttis.cohort.batch.finding import AlignedFiles, Neighbours, embedding_files
 from napari_ttis.cohort.batch.folder import ResultFolder
@@ -14,7 +15,6 @@ from napari_ttis.cohort.folds import Fold, assign
 from napari_ttis.cohort.workers import Workers
 from napari_ttis.core.errors import InputError, OutputError
 from napari_ttis.io.checkpoints import load_model
-from napari_ttis.io.slides.finding import SlideIndex
 from napari_ttis.io.suffixes import store_of
 from napari_ttis.models.base import MilModel
 

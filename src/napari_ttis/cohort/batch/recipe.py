@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from napari_ttis import __version__
-from napari_ttis.analysis.aligned import read_aligned
-from napari_ttis.analysis.placement import read_bag
+from napari_ttis.case.aligned import read_aligned
+from napari_ttis.case.placement import read_bag
 from napari_ttis.cohort.batch.changes import digest, is_result_of, stamp
 from napari_ttis.core.bag import Bag
 from napari_ttis.core.class_vectors import ClassVectors
@@ -17,7 +17,7 @@ from napari_ttis.core.errors import InputError
 from napari_ttis.core.notes import NoteKind, without
 from napari_ttis.core.pipeline import run
 from napari_ttis.core.provenance import ModelInfo
-from napari_ttis.core.result import Result, Standing
+from napari_ttis.core.result import Result, SplitStatus
 from napari_ttis.core.settings import Settings
 from napari_ttis.io.results import load_result, save_result
 from napari_ttis.io.slides import open_slide
@@ -53,7 +53,7 @@ class Job(NamedTuple):
     slide: Path | None
     lacks_slide: bool
     """Whether a slide was looked for in vain."""
-    standing: Standing | None
+    standing: SplitStatus | None
     aligned: Path | None
 
     @property
@@ -71,14 +71,14 @@ class Done(NamedTuple):
     notes: tuple[str, ...]
 
 
-class Loaded(NamedTuple):
+class SlideInputs(NamedTuple):
     job: Job
     bag: Bag
     guidance: ClassVectors | None
     earlier: Result | None
 
 
-def read(job: Job, recipe: Recipe) -> Loaded:
+def read(job: Job, recipe: Recipe) -> SlideInputs:
     with _failing_alone():
         earlier = _earlier(job, recipe)
         slide = open_slide(job.slide, mpp=recipe.mpp) if job.slide else None
@@ -86,10 +86,10 @@ def read(job: Job, recipe: Recipe) -> Loaded:
             job.embeddings, slide=slide, patch_size=recipe.patch_size, correction=recipe.correction
         )
         guidance = recipe.guidance and read_aligned(recipe.guidance, bag, job.aligned, slide)
-        return Loaded(job, bag, guidance, earlier)
+        return SlideInputs(job, bag, guidance, earlier)
 
 
-def compute(loaded: Loaded, recipe: Recipe) -> Done:
+def compute(loaded: SlideInputs, recipe: Recipe) -> Done:
     job, bag, guidance, earlier = loaded
     model = recipe.models.get(job.fold)
     info = model.info if model else None
@@ -102,7 +102,7 @@ def compute(loaded: Loaded, recipe: Recipe) -> Done:
         result = run(bag, model, recipe.settings, device=recipe.device, guidance=guidance)
         if job.lacks_slide:
             result = replace(result, notes=(*result.notes, NoteKind.NO_SLIDE(slide=job.slide_id)))
-        result = result.with_standing(job.standing)
+        result = result.with_split_status(job.standing)
         save_result(result, job.target)
         return _done(result, job, was_run=True)
 
@@ -153,7 +153,9 @@ def _earlier(job: Job, recipe: Recipe) -> Result | None:
     return earlier
 
 
-def _is_current(earlier: Result, loaded: Loaded, info: ModelInfo | None, recipe: Recipe) -> bool:
+def _is_current(
+    earlier: Result, loaded: SlideInputs, info: ModelInfo | None, recipe: Recipe
+) -> bool:
     job, bag = loaded.job, loaded.bag
     guidance = loaded.guidance if "class" in recipe.settings.views else None
     return (

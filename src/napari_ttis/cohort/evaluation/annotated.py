@@ -23,7 +23,7 @@ SIZES = ("≤ 0.2 mm", "0.2–2 mm", "> 2 mm")
 _SIZE_LIMITS = (0.2, 2.0)
 
 
-class Fate(NamedTuple):
+class FocusOutcome(NamedTuple):
     label: str
     x: float
     y: float
@@ -64,7 +64,7 @@ class Annotated:
             )
         return mpp
 
-    def fates(self, result: Result) -> list[Fate]:
+    def focus_outcomes(self, result: Result) -> list[FocusOutcome]:
         """The slide's foci, the widest first."""
         if (file := self.files.get(result.slide_id)) is None:
             return []
@@ -73,7 +73,7 @@ class Annotated:
         wanted = tuple(region for region in drawn.regions if folded(region.label) in self.labels)
         kept = np.count_nonzero(result.votes)
         return [
-            Fate(
+            FocusOutcome(
                 focus.label,
                 focus.geometry.centroid.x,
                 focus.geometry.centroid.y,

@@ -10,18 +10,18 @@ from napari_ttis.cohort.evaluation import scoring, summary
 from napari_ttis.cohort.evaluation.journal import ScoreJournal
 from napari_ttis.cohort.evaluation.outcomes import Outcome, Tested
 from napari_ttis.cohort.evaluation.plots import write_plots
-from napari_ttis.cohort.evaluation.scoring import Judge, Scorer, Task
+from napari_ttis.cohort.evaluation.scoring import FoldModel, Scorer, SlideTask
 from napari_ttis.cohort.evaluation.tables import changed_folder, write_tables
 from napari_ttis.cohort.evaluation.trials import Trial
 from napari_ttis.cohort.folds import Assignment
-from napari_ttis.cohort.labels import Case
+from napari_ttis.cohort.labels import LabelledSlide
 from napari_ttis.cohort.workers import Workers
 from napari_ttis.core.errors import InputError
 from napari_ttis.io.files import written_atomically
 from napari_ttis.io.labels import counted
 
 
-class Findings(NamedTuple):
+class StudyResults(NamedTuple):
     outcomes: list[Outcome]
     failed: list[str]
     """The slides that could not be scored."""
@@ -34,18 +34,18 @@ def run_trials(
     out: Path,
     pool: Workers,
     say: Callable[[str], None],
-) -> Findings:
+) -> StudyResults:
     """Each slide is read and clustered once, however many models test it."""
-    by_case: dict[Case, list[Trial]] = defaultdict(list)
+    by_case: dict[LabelledSlide, list[Trial]] = defaultdict(list)
     for trial in trials:
         for case in trial.test:
             by_case[case].append(trial)
     tasks = [
-        Task(
+        SlideTask(
             case.slide_id,
             case.file,
             tuple(
-                Judge(
+                FoldModel(
                     t.fold.checkpoint,
                     Assignment(t.fold, "test").standing,
                     changed_folder(out, t.model),
@@ -73,11 +73,11 @@ def run_trials(
     if not all(tested.values()):
         raise InputError("No slide could be tested. Mend the faults named above.")
     outcomes = [Outcome(model, rows, scorer.design) for model, rows in tested.items()]
-    return Findings(outcomes, sorted(failed))
+    return StudyResults(outcomes, sorted(failed))
 
 
 def write_findings(
-    findings: Findings,
+    findings: StudyResults,
     scorer: Scorer,
     class_names: Sequence[str],
     facts: Sequence[str],

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from napari_ttis.cohort.evaluation.annotated import Fate
+from napari_ttis.cohort.evaluation.annotated import FocusOutcome
 from napari_ttis.cohort.evaluation.conditions import Condition
 from napari_ttis.cohort.evaluation.scoring import Score
 from napari_ttis.core.errors import InputError
@@ -57,11 +57,11 @@ class ScoreJournal:
 
 
 def _score(probabilities: Any, patches: int, kept: int, foci: Any, notes: list[str]) -> Score:
-    fates = (Fate(*focus) for focus in foci)
+    focus_outcomes = (FocusOutcome(*focus) for focus in foci)
     return Score(
         {Condition(*c): np.array(values, dtype) for c, dtype, values in probabilities},
         patches,
         kept,
-        [fate._replace(kept_by=tuple(fate.kept_by)) for fate in fates],
+        [focus._replace(kept_by=tuple(focus.kept_by)) for focus in focus_outcomes],
         tuple(notes),
     )

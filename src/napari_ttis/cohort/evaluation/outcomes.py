@@ -10,12 +10,12 @@ from napari_ttis.cohort.evaluation.annotated import SIZES
 from napari_ttis.cohort.evaluation.conditions import BASELINE, Condition, Design
 from napari_ttis.cohort.evaluation.metrics import Estimate
 from napari_ttis.cohort.evaluation.scoring import Score
-from napari_ttis.cohort.labels import Case
+from napari_ttis.cohort.labels import LabelledSlide
 from napari_ttis.core.arrays import Ints
 
 
 class Tested(NamedTuple):
-    case: Case
+    case: LabelledSlide
     fold: int
     score: Score
 
@@ -99,25 +99,25 @@ class Outcome:
 
     def foci_kept(self) -> list[FociKept]:
         """By size. Empty without annotations."""
-        fates = [fate for one in self.tested for fate in one.score.foci]
+        focus_outcomes = [focus for one in self.tested for focus in one.score.foci]
         widest = np.array([one.score.foci[0].size if one.score.foci else "" for one in self.tested])
         is_right = {
             condition: (self.calls(condition) == self.labels[:, None]).mean(axis=1)
             for condition in self.design.experiments["comparison"]
         }
         summary = []
-        for size in SIZES if fates else ():
-            alike = [fate for fate in fates if fate.size == size]
-            tiled = [fate for fate in alike if fate.patches]
+        for size in SIZES if focus_outcomes else ():
+            alike = [focus for focus in focus_outcomes if focus.size == size]
+            tiled = [focus for focus in alike if focus.patches]
             summary.append(
                 FociKept(
                     size,
                     len(tiled),
                     len(alike) - len(tiled),
-                    sum(bool(fate.kept_by) for fate in tiled),
-                    sum(fate.chance_of_all_views for fate in tiled),
+                    sum(bool(focus.kept_by) for focus in tiled),
+                    sum(focus.chance_of_all_views for focus in tiled),
                     {v: sum(v in f.kept_by for f in tiled) for v in self.design.settings.views},
-                    sum(fate.chance for fate in tiled),
+                    sum(focus.chance for focus in tiled),
                     int(np.count_nonzero(widest == size)),
                     {c: float(right[widest == size].sum()) for c, right in is_right.items()},
                 )

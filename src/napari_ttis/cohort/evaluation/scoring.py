@@ -7,36 +7,36 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from napari_ttis.analysis.aligned import read_aligned
-from napari_ttis.analysis.placement import read_bag
+from napari_ttis.case.aligned import read_aligned
+from napari_ttis.case.placement import read_bag
+from napari_ttis.case.slide_index import SlideIndex
 from napari_ttis.cohort.batch.finding import AlignedFiles
-from napari_ttis.cohort.evaluation.annotated import Annotated, Fate
+from napari_ttis.cohort.evaluation.annotated import Annotated, FocusOutcome
 from napari_ttis.cohort.evaluation.conditions import ALL, RANDOM, TTIS, Condition, Design
 from napari_ttis.core.arrays import Floats
 from napari_ttis.core.bag import Bag
 from napari_ttis.core.class_vectors import ClassVectors
 from napari_ttis.core.devices import choose_device
 from napari_ttis.core.pipeline import Analysis
-from napari_ttis.core.result import Result, Standing
+from napari_ttis.core.result import Result, SplitStatus
 from napari_ttis.io.checkpoints import load_model
 from napari_ttis.io.files import check_writable
 from napari_ttis.io.results import save_result
 from napari_ttis.io.slides import open_slide
-from napari_ttis.io.slides.finding import SlideIndex
 from napari_ttis.models.base import MilModel
 
 
-class Judge(NamedTuple):
+class FoldModel(NamedTuple):
     checkpoint: Path
-    standing: Standing
+    standing: SplitStatus
     folder: Path
     """Where the result goes if TTIS changes the class."""
 
 
-class Task(NamedTuple):
+class SlideTask(NamedTuple):
     slide_id: str
     file: Path
-    judges: tuple[Judge, ...]
+    models: tuple[FoldModel, ...]
 
 
 class Score(NamedTuple):
@@ -44,7 +44,7 @@ class Score(NamedTuple):
     """(draws, C); only random sampling has several draws."""
     patches: int
     kept_by_any_view: int
-    foci: list[Fate]
+    foci: list[FocusOutcome]
     notes: tuple[str, ...]
 
 
@@ -79,18 +79,18 @@ class Scorer:
         return self._models[checkpoint]
 
 
-def read(task: Task, scorer: Scorer) -> tuple[Task, Bag, ClassVectors | None]:
+def read(task: SlideTask, scorer: Scorer) -> tuple[SlideTask, Bag, ClassVectors | None]:
     return task, *scorer.read(task.slide_id, task.file)
 
 
-def score(loaded: tuple[Task, Bag, ClassVectors | None], scorer: Scorer) -> list[Score]:
-    """One score for each of the task's judges."""
+def score(loaded: tuple[SlideTask, Bag, ClassVectors | None], scorer: Scorer) -> list[Score]:
+    """One score for each of the task's models."""
     task, bag, guidance = loaded
     design = scorer.design
     shuffles = _shuffles(task.slide_id, len(bag), design)
     latest: dict[int, Result] = {}  # by K: later models and ratios take over its clusters
     scores, saved = [], set()
-    for checkpoint, standing, folder in task.judges:
+    for checkpoint, standing, folder in task.models:
         model = scorer.model(checkpoint)
         analysis = Analysis(bag, model, device=scorer.device, guidance=guidance)
         results: dict[Condition, Result] = {}
@@ -119,9 +119,9 @@ def score(loaded: tuple[Task, Bag, ClassVectors | None], scorer: Scorer) -> list
         calls = {probabilities[c].argmax() for c in (Condition(ALL), design.ttis)}
         if len(calls) > 1 and folder not in saved:
             saved.add(folder)
-            whole = analysis.run(design.settings, reuse=main).with_standing(standing)
+            whole = analysis.run(design.settings, reuse=main).with_split_status(standing)
             save_result(whole, check_writable(folder) / f"{task.slide_id}.ttis")
-        foci = scorer.annotated.fates(main) if scorer.annotated else []
+        foci = scorer.annotated.focus_outcomes(main) if scorer.annotated else []
         kept = int(np.count_nonzero(main.votes))
         scores.append(Score(probabilities, len(bag), kept, foci, main.notes))
     return scores

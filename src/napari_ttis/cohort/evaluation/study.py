@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from napari_ttis import __version__
+from napari_ttis.case.slide_index import SlideIndex
 from napari_ttis.cohort.batch.changes import digest, stamp
 from napari_ttis.cohort.batch.finding import AlignedFiles, Neighbours
 from napari_ttis.cohort.evaluation.annotated import find_annotated
@@ -17,8 +18,8 @@ from napari_ttis.cohort.evaluation.scoring import Scorer
 from napari_ttis.cohort.evaluation.trials import ReadyModels, train_folds
 from napari_ttis.cohort.features import Features
 from napari_ttis.cohort.folds import Fold, read_folds
-from napari_ttis.cohort.labels import Case, Cohort, read_cohort
-from napari_ttis.cohort.recipes import Recipe
+from napari_ttis.cohort.labels import Cohort, LabelledSlide, read_cohort
+from napari_ttis.cohort.recipes import TrainingRecipe
 from napari_ttis.cohort.splitting import cross_validation
 from napari_ttis.cohort.workers import Workers
 from napari_ttis.core.class_scores import check_fit
@@ -26,7 +27,6 @@ from napari_ttis.core.devices import choose_device
 from napari_ttis.core.errors import InputError
 from napari_ttis.io.class_vectors import load_class_vectors
 from napari_ttis.io.labels import LabelTable
-from napari_ttis.io.slides.finding import SlideIndex
 from napari_ttis.io.suffixes import store_of
 
 
@@ -38,7 +38,7 @@ class Study:
     labels: LabelTable
     class_names: Sequence[str]
     design: Design
-    recipes: Sequence[Recipe]
+    recipes: Sequence[TrainingRecipe]
     folds: int
     models: Sequence[Path]
     splits: Path | None
@@ -133,7 +133,7 @@ class Study:
             mpp=self.mpp,
         )
 
-    def _checked_width(self, scorer: Scorer, cases: Sequence[Case]) -> int:
+    def _checked_width(self, scorer: Scorer, cases: Sequence[LabelledSlide]) -> int:
         """Read every slide in use: a score that lacks some is not the cohort's."""
         width = Features(cases, keep=False).width
         for case in cases:

@@ -119,17 +119,17 @@ def _with_interval(name: str, estimate: Estimate) -> Row:
 def _foci(outcome: Outcome, class_names: Names) -> Iterator[Row]:
     for tested in outcome.tested:
         calls = _prediction(outcome, tested, class_names)
-        for fate in tested.score.foci:
+        for focus in tested.score.foci:
             yield _slide(outcome, tested, class_names) | {
-                "focus": fate.label,
-                "x": round(fate.x),
-                "y": round(fate.y),
-                "diameter_mm": fate.diameter_mm,
-                "size": fate.size,
-                "patches": fate.patches,
-                "kept_by": " ".join(fate.kept_by),
-                "chance_as_one_view": fate.chance,
-                "chance_as_all_views": fate.chance_of_all_views,
+                "focus": focus.label,
+                "x": round(focus.x),
+                "y": round(focus.y),
+                "diameter_mm": focus.diameter_mm,
+                "size": focus.size,
+                "patches": focus.patches,
+                "kept_by": " ".join(focus.kept_by),
+                "chance_as_one_view": focus.chance,
+                "chance_as_all_views": focus.chance_of_all_views,
                 **{c: calls[c] for c in ("prediction", "prediction_all_patches")},
                 "random_draws_right": calls["random_draws_right"],
             }

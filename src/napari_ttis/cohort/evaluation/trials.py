@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import torch
 
 from napari_ttis.cohort.folds import Fold
-from napari_ttis.cohort.labels import Case, Cohort
-from napari_ttis.cohort.recipes import Recipe
-from napari_ttis.cohort.splitting import Split, write_split
+from napari_ttis.cohort.labels import Cohort, LabelledSlide
+from napari_ttis.cohort.recipes import TrainingRecipe
+from napari_ttis.cohort.splitting import Partition, write_split
 from napari_ttis.cohort.training import Epoch, train
 from napari_ttis.cohort.workers import Workers
 from napari_ttis.core.errors import InputError
@@ -30,14 +30,14 @@ _QUIET_SECONDS = 30
 class Trial(NamedTuple):
     model: str
     fold: Fold
-    test: tuple[Case, ...]
+    test: tuple[LabelledSlide, ...]
 
 
-class _Job(NamedTuple):
-    recipe: Recipe
+class _Training(NamedTuple):
+    recipe: TrainingRecipe
     fold: Fold
-    training: tuple[Case, ...]
-    validation: tuple[Case, ...]
+    training: tuple[LabelledSlide, ...]
+    validation: tuple[LabelledSlide, ...]
 
     @property
     def name(self) -> str:
@@ -53,8 +53,8 @@ def folder_name(model: str) -> str:
 
 
 def train_folds(
-    recipes: Sequence[Recipe],
-    splits: Sequence[Split],
+    recipes: Sequence[TrainingRecipe],
+    splits: Sequence[Partition],
     class_names: tuple[str, ...],
     out: Path,
     pool: Workers,
@@ -72,7 +72,7 @@ def train_folds(
         folder = check_writable(out / "models" / folder_name(recipe.architecture))
         for n, split in enumerate(splits):
             fold = Fold(n, folder / f"s_{n}_checkpoint.safetensors", read_split(tables[n]))
-            jobs.append(_Job(recipe, fold, split.train, split.validation))
+            jobs.append(_Training(recipe, fold, split.train, split.validation))
     meanwhile = say if pool.is_serial else None
     waiting = [job for job in jobs if not (job.fold.checkpoint.exists() and job.history.exists())]
     if done := len(jobs) - len(waiting):
@@ -89,7 +89,7 @@ def train_folds(
 
 
 def _train(
-    job: _Job,
+    job: _Training,
     class_names: tuple[str, ...],
     seed: int,
     device: str,
@@ -180,7 +180,7 @@ class ReadyModels:
         return trials, list(dict.fromkeys(notes))
 
 
-def _unseen(fold: Fold, cohort: Cohort, notes: list[str]) -> tuple[Case, ...]:
+def _unseen(fold: Fold, cohort: Cohort, notes: list[str]) -> tuple[LabelledSlide, ...]:
     """The fold's test slides, without those of a patient whom its model has seen."""
     file = fold.split.path
     parts, absent = fold.match([case.slide_id for case in cohort.cases], cohort.patient_of)

@@ -9,7 +9,7 @@ from typing import Any
 import jinja2
 
 from napari_ttis import __version__
-from napari_ttis.analysis.placement import with_its_slide
+from napari_ttis.case.placement import with_its_slide
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.provenance import same_content
 from napari_ttis.core.result import Result
@@ -59,7 +59,7 @@ def write_report(
         A review summary's tables by title, and its caveats. They come before the slides.
     """
     file = report_path(path)
-    names, entries = Names(hide_names), list[facts.Entry]()
+    names, entries = Names(hide_names), list[facts.SlideLine]()
     # The list of slides comes first but is known last, so their sections wait on disk.
     with written_atomically(file) as scratch, tempfile.TemporaryFile(dir=file.parent) as sections:
         for number, (result, slide) in enumerate(cases, 1):
@@ -100,7 +100,7 @@ def check_count(slides: int) -> None:
         )
 
 
-def _section(result: Result, slide: Slide | None, entry: facts.Entry, names: Names) -> bytes:
+def _section(result: Result, slide: Slide | None, entry: facts.SlideLine, names: Names) -> bytes:
     if slide and not (result.slide and same_content(result.slide.source, slide.info.source)):
         result, slide = with_its_slide(result, path=slide.path)
     if not result.can_be_overlaid:

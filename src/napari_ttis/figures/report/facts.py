@@ -21,7 +21,7 @@ class Call(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Entry:
+class SlideLine:
     """A slide's line in the list of slides: all that is kept of it while others are written."""
 
     number: int
@@ -47,13 +47,13 @@ class Verdict(NamedTuple):
     predictors: list[Predictor]
 
 
-def entry(result: Result, number: int, title: str) -> Entry:
+def entry(result: Result, number: int, title: str) -> SlideLine:
     def call(probabilities: Floats | None) -> Call | None:
         if probabilities is None:
             return None
         return Call(result.class_names[probabilities.argmax()], float(probabilities.max()))
 
-    return Entry(
+    return SlideLine(
         number=number,
         title=title,
         model=result.model.name if result.model else None,

@@ -10,7 +10,7 @@ from napari_ttis.core.geometry import bounding_box
 from napari_ttis.core.result import Result
 from napari_ttis.figures.report.facts import leading_classes
 from napari_ttis.figures.report.patches import HotspotGroup
-from napari_ttis.figures.report.pictures import ScaleBar, data_uri, scale_bar
+from napari_ttis.figures.report.pictures import PageScaleBar, data_uri, scale_bar
 from napari_ttis.io.slides.base import Slide
 from napari_ttis.overlay.maps import Legend, PatchMap, map_titles, patch_map
 from napari_ttis.overlay.painter import Painter
@@ -29,7 +29,7 @@ Box = tuple[float, float, float, float]
 """Level-0 x, y, width and height."""
 
 
-class Picture(NamedTuple):
+class PlacedImage(NamedTuple):
     uri: str
     box: Box
 
@@ -46,15 +46,15 @@ class Marker(NamedTuple):
 
 class Layer(NamedTuple):
     title: str
-    picture: Picture | None
+    picture: PlacedImage | None
     legends: list[Legend]
     markers: list[Marker]
 
 
 class Overview(NamedTuple):
     box: Box
-    tissue: Picture | None
-    bar: ScaleBar | None
+    tissue: PlacedImage | None
+    bar: PageScaleBar | None
     layers: list[Layer]
 
 
@@ -102,11 +102,11 @@ def _box(window: Window) -> Box:
     return left * step, top * step, width * step, height * step
 
 
-def _picture(pixels: Pixels, window: Window) -> Picture:
-    return Picture(data_uri(pixels), _box(window))
+def _picture(pixels: Pixels, window: Window) -> PlacedImage:
+    return PlacedImage(data_uri(pixels), _box(window))
 
 
-def _tissue(result: Result, slide: Slide | None, box: Box, downsample: float) -> Picture | None:
+def _tissue(result: Result, slide: Slide | None, box: Box, downsample: float) -> PlacedImage | None:
     if slide is not None:
         window = _window(box, max(1, downsample))
         return _picture(slide.read(*_box(window), window.downsample), window)

@@ -10,7 +10,7 @@ from napari_ttis.analysis.hotspots import Hotspot, hotspots
 from napari_ttis.core.arrays import Ints
 from napari_ttis.core.result import Result
 from napari_ttis.figures.report.facts import leading_classes
-from napari_ttis.figures.report.pictures import ScaleBar, data_uri, scale_bar
+from napari_ttis.figures.report.pictures import PageScaleBar, data_uri, scale_bar
 from napari_ttis.io.slides.base import Slide
 
 _HOTSPOTS_OF_PREDICTION, _HOTSPOTS_OF_OTHERS = 6, 3
@@ -27,7 +27,7 @@ class Field(NamedTuple):
     picture: str | None
     patch_share: float
     """Of the picture's width."""
-    bar: ScaleBar | None
+    bar: PageScaleBar | None
 
 
 class HotspotGroup(NamedTuple):
@@ -42,7 +42,7 @@ class Patch(NamedTuple):
     picture: str
 
 
-class Gallery(NamedTuple):
+class PatchGallery(NamedTuple):
     title: str
     about: str
     total: int
@@ -74,16 +74,16 @@ def hotspot_groups(result: Result, slide: Slide | None) -> list[HotspotGroup]:
     return groups
 
 
-def galleries(result: Result, slide: Slide) -> list[Gallery]:
+def galleries(result: Result, slide: Slide) -> list[PatchGallery]:
     assert result.patch_size is not None
     side = min(_GALLERY_PIXELS, round(result.patch_size))
 
-    def gallery(title: str, about: str, rows: Ints, shown: Ints | None = None) -> Gallery:
+    def gallery(title: str, about: str, rows: Ints, shown: Ints | None = None) -> PatchGallery:
         patches = [
             Patch(row, result.kept_by(row), data_uri(lists.patch_image(slide, result, row, side)))
             for row in (rows[:_GALLERY_PATCHES] if shown is None else shown).tolist()
         ]
-        return Gallery(title, about, len(rows), patches)
+        return PatchGallery(title, about, len(rows), patches)
 
     found = []
     if result.attention is not None and result.model is not None:

@@ -15,7 +15,7 @@ from napari_ttis.overlay.raster import packed
 _LONGEST_BAR = 0.3
 
 
-class ScaleBar(NamedTuple):
+class PageScaleBar(NamedTuple):
     share: float
     """Of the picture's width."""
     label: str
@@ -33,7 +33,7 @@ def strip_uri(colours: list[Colour]) -> str:
     return data_uri(packed(np.array(colours)).view(np.uint8).reshape(1, -1, 4).repeat(8, axis=1))
 
 
-def scale_bar(width: float, mpp: float | None) -> ScaleBar | None:
+def scale_bar(width: float, mpp: float | None) -> PageScaleBar | None:
     """A round length for a picture of this many level-0 pixels; none if their size is unknown."""
     if mpp is None:
         return None
@@ -41,4 +41,4 @@ def scale_bar(width: float, mpp: float | None) -> ScaleBar | None:
     decade = 10.0 ** math.floor(math.log10(longest))
     microns = decade * max((step for step in (2, 5) if step * decade <= longest), default=1)
     label = f"{microns / 1000:g} mm" if microns >= 1000 else f"{microns:g} µm"
-    return ScaleBar(microns / (width * mpp), label)
+    return PageScaleBar(microns / (width * mpp), label)

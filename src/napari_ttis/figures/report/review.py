@@ -16,7 +16,7 @@ Sheet = tuple[Sequence[str], Sequence[Sequence[Any]]]
 """Headings and rows. A cell is text, a number or None."""
 
 
-class Column(NamedTuple):
+class ReviewColumn(NamedTuple):
     heading: str
     cells: list[str]
     is_free_text: bool
@@ -30,7 +30,7 @@ def learn_names(sheet: Sheet, names: Names) -> None:
                 names.title_of(str(row[index]))
 
 
-def columns_of(sheet: Sheet, names: Names) -> list[Column]:
+def columns_of(sheet: Sheet, names: Names) -> list[ReviewColumn]:
     """Empty columns are left out, since a page is narrow."""
     columns = []
     for index, heading in enumerate(sheet[0]):
@@ -40,7 +40,7 @@ def columns_of(sheet: Sheet, names: Names) -> list[Column]:
         elif kind in _FREE_TEXT_COLUMNS:
             cells = list(map(names.masked, cells))
         if any(cells) and kind not in (_TOO_WIDE, _OTHER_ALIASES if names.are_hidden else None):
-            columns.append(Column(heading, cells, kind in _FREE_TEXT_COLUMNS))
+            columns.append(ReviewColumn(heading, cells, kind in _FREE_TEXT_COLUMNS))
     return columns
 
 

@@ -6,11 +6,11 @@ from typing import Any
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QCheckBox, QWidget
 
+from napari_ttis.gui.kit.widgets import row, set_tip, show_text, text_label
 from napari_ttis.gui.review.draft import Draft
 from napari_ttis.gui.review.parts import Choices, Menu, button, stack
-from napari_ttis.gui.widgets import row, set_tip, show_text, text_label
 from napari_ttis.review.record import CONFIDENCES, SlideRecord, answer_of
-from napari_ttis.workspace.review import Review
+from napari_ttis.workspace.review.session import Review
 
 CLASS_KEYS, UNSURE_KEY = "123456789", "U"
 
@@ -43,46 +43,48 @@ class AnswerPanel(QWidget):
 
     def diagnose(self, index: int | None) -> None:
         """None stands for unsure."""
-        desk = self._review.desk
-        if desk is not None and (index is None or index < len(desk.classes)):
-            desk.diagnose(None if index is None else desk.classes[index])
+        slide_review = self._review.slide_review
+        if slide_review is not None and (index is None or index < len(slide_review.classes)):
+            slide_review.diagnose(None if index is None else slide_review.classes[index])
 
     def commit(self) -> None:
-        if (desk := self._review.desk) is not None:
-            desk.reveal()
+        if (slide_review := self._review.slide_review) is not None:
+            slide_review.reveal()
 
     def next_confidence(self) -> None:
-        if (desk := self._review.desk) is not None:
+        if (slide_review := self._review.slide_review) is not None:
             cycle = (None, *CONFIDENCES, None)
-            desk.say("confidence", cycle[cycle.index(desk.work.confidence) + 1])
+            slide_review.say("confidence", cycle[cycle.index(slide_review.work.confidence) + 1])
 
     def toggle_missed(self) -> None:
-        if (desk := self._review.desk) is not None:
-            desk.say("missed", not desk.work.missed)
+        if (slide_review := self._review.slide_review) is not None:
+            slide_review.say("missed", not slide_review.work.missed)
 
     def refresh(self) -> None:
-        desk = self._review.desk
-        self.setEnabled(desk is not None)
-        self.reveal.setVisible(desk.is_hidden if desk else self._review.blind)
-        work = desk.work if desk else SlideRecord("", "")
-        self.note.bind(desk, work.note, partial(desk.say, "note") if desk else None)
+        slide_review = self._review.slide_review
+        self.setEnabled(slide_review is not None)
+        self.reveal.setVisible(slide_review.is_hidden if slide_review else self._review.blind)
+        work = slide_review.work if slide_review else SlideRecord("", "")
+        self.note.bind(
+            slide_review, work.note, partial(slide_review.say, "note") if slide_review else None
+        )
         levels = {level: f"Confidence: {level}" for level in CONFIDENCES}
         self.confidence.offer({None: "Confidence", **levels}, work.confidence)
         self.missed.setChecked(work.missed)
-        if desk is None:
+        if slide_review is None:
             self.diagnoses.clear_choice()
             show_text(self.before, None)
             return
-        answers = [*desk.classes, None]
-        offered = [(name, CLASS_KEYS[i : i + 1]) for i, name in enumerate(desk.classes)]
+        answers = [*slide_review.classes, None]
+        offered = [(name, CLASS_KEYS[i : i + 1]) for i, name in enumerate(slide_review.classes)]
         is_offered = work.diagnosis is not None and work.diagnosis.data["value"] in answers
         self.diagnoses.offer(
             [*offered, ("Unsure", UNSURE_KEY)],
             answers.index(work.diagnosis.data["value"]) if work.diagnosis and is_offered else None,
         )
         self.reveal.setEnabled(work.diagnosis is not None)
-        self.missed.setEnabled(not desk.is_hidden)
-        blinded = None if desk.is_hidden else answer_of(work.blinded_diagnosis)
+        self.missed.setEnabled(not slide_review.is_hidden)
+        blinded = None if slide_review.is_hidden else answer_of(work.blinded_diagnosis)
         show_text(self.before, blinded and f"Your blinded answer: {blinded}")
 
     def _on_button(self, index: int) -> None:
@@ -90,5 +92,5 @@ class AnswerPanel(QWidget):
         self.refresh()  # a second click must not leave the button up
 
     def _say(self, kind: str, value: Any) -> None:
-        if (desk := self._review.desk) is not None:
-            desk.say(kind, value)
+        if (slide_review := self._review.slide_review) is not None:
+            slide_review.say(kind, value)

@@ -7,13 +7,13 @@ from qtpy.QtCore import QEvent, QObject, QSize, Qt, QTimer
 from qtpy.QtWidgets import QFrame, QLayout, QMessageBox, QScrollArea, QSizePolicy, QWidget
 
 from napari_ttis.demo.worklist import demo_worklist
-from napari_ttis.gui.main_thread import MainThread
-from napari_ttis.gui.review.page import Page
+from napari_ttis.gui.kit.main_thread import MainThread
+from napari_ttis.gui.kit.widgets import callout, show_text, text_label
+from napari_ttis.gui.review.page import ReviewPage
 from napari_ttis.gui.review.parts import stack
 from napari_ttis.gui.review.start_panel import StartPanel
-from napari_ttis.gui.widgets import callout, show_text, text_label
 from napari_ttis.workspace.jobs import Jobs
-from napari_ttis.workspace.review import Opened, Review, open_review
+from napari_ttis.workspace.review.session import Opened, Review, open_review
 
 _SYNC_EVERY_MS = 2000
 _WELCOME = (
@@ -29,7 +29,7 @@ class ReviewDock(QScrollArea):
         self._viewer = getattr(napari_viewer, "__wrapped__", napari_viewer)
         self._post = MainThread(self).post
         self.jobs = jobs = Jobs(self._post)
-        self.page: Page | None = None
+        self.page: ReviewPage | None = None
         self.start, self.error = StartPanel(), callout("#e0483e")
         self.hint = text_label(_WELCOME)
         self.hint.setAlignment(Qt.AlignmentFlag.AlignTop)
@@ -63,7 +63,7 @@ class ReviewDock(QScrollArea):
 
         def show(opened: Opened) -> None:
             review = Review(opened, slides, self._post)
-            self.page = Page(self._viewer, self.widget(), review)
+            self.page = ReviewPage(self._viewer, self.widget(), review)
             self.widget().layout().addWidget(self.page, 1)
             self.start.show_review(review)
             self.hint.hide()

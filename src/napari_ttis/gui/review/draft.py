@@ -6,7 +6,7 @@ from typing import Any
 from qtpy.QtCore import QEvent, QObject, Qt, QTimer, Signal
 from qtpy.QtWidgets import QPlainTextEdit
 
-from napari_ttis.gui.widgets import TEXT_BOX_STYLE
+from napari_ttis.gui.kit.widgets import TEXT_BOX_STYLE
 
 _SAVE_EVERY_MS = 800
 

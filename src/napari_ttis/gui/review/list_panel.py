@@ -4,9 +4,9 @@ from pathlib import Path
 
 from qtpy.QtWidgets import QFileDialog, QProgressBar, QWidget
 
+from napari_ttis.gui.kit.widgets import row, text_label
 from napari_ttis.gui.review.parts import Menu, Rows, button, stack
-from napari_ttis.gui.widgets import row, text_label
-from napari_ttis.workspace.review import Review
+from napari_ttis.workspace.review.session import Review
 
 
 class ListPanel(QWidget):

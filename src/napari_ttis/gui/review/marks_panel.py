@@ -3,13 +3,13 @@
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QInputDialog, QWidget
 
+from napari_ttis.gui.kit.widgets import row, text_label
 from napari_ttis.gui.review.draft import Draft
 from napari_ttis.gui.review.parts import Choices, Menu, Rows, button, stack
-from napari_ttis.gui.widgets import row, text_label
 from napari_ttis.review.findings import NO_VIEW, TARGETS, title_of
 from napari_ttis.review.log import Entry
-from napari_ttis.workspace.review import Review
-from napari_ttis.workspace.review_desk import Desk
+from napari_ttis.workspace.review.session import Review
+from napari_ttis.workspace.review.slide_review import SlideReview
 
 TAG_KEYS = "QWETAZXGB"
 """Under the left hand, and clear of the canvas's own."""
@@ -48,43 +48,48 @@ class MarksPanel(QWidget):
         )
 
     def select_patches(self, clicked: int | None) -> None:
-        if (desk := self._review.desk) is not None:
-            desk.select_patches(TARGETS[self.target.currentIndex()], clicked)
+        if (slide_review := self._review.slide_review) is not None:
+            slide_review.select_patches(TARGETS[self.target.currentIndex()], clicked)
 
     def tag(self, index: int) -> None:
-        desk, tags = self._review.desk, self._review.journal.record.tags
-        if desk and (chosen := desk.selection) and chosen.kind == "mark" and index < len(tags):
-            desk.annotate(chosen, tag=tags[index])
+        slide_review, tags = self._review.slide_review, self._review.journal.record.tags
+        if (
+            slide_review
+            and (chosen := slide_review.selection)
+            and chosen.kind == "mark"
+            and index < len(tags)
+        ):
+            slide_review.annotate(chosen, tag=tags[index])
         self.refresh()
 
     def remove_selected(self) -> None:
-        if (desk := self._review.desk) is not None:
+        if (slide_review := self._review.slide_review) is not None:
             self.comment.flush()
-            desk.remove_selected()
+            slide_review.remove_selected()
 
     def refresh(self) -> None:
-        review, desk = self._review, self._review.desk
-        chosen, tags = desk.selection if desk else None, review.journal.record.tags
-        if desk is not None and chosen is not None:
+        review, slide_review = self._review, self._review.slide_review
+        chosen, tags = slide_review.selection if slide_review else None, review.journal.record.tags
+        if slide_review is not None and chosen is not None:
             self.comment.bind(
-                (desk, chosen.subject),
+                (slide_review, chosen.subject),
                 chosen.data.get("comment") or "",
-                lambda text: desk.annotate(chosen, comment=text),
+                lambda text: slide_review.annotate(chosen, comment=text),
             )
         else:
             self.comment.bind(None, "", None)
         self.meeting.setText(f"Show {(stars := len(review.stars()))} ★")
         self.meeting.setEnabled(stars > 0)
-        self.star.setEnabled(desk is not None)
-        self.target.setEnabled(desk is not None and not desk.is_hidden)
-        self.selected.setText(_description(desk, chosen))
+        self.star.setEnabled(slide_review is not None)
+        self.target.setEnabled(slide_review is not None and not slide_review.is_hidden)
+        self.selected.setText(_description(slide_review, chosen))
         tag = chosen and chosen.data.get("tag")
         self.tags.offer(
             [(name, TAG_KEYS[i : i + 1]) for i, name in enumerate(tags)],
             tags.index(tag) if tag in tags else None,
         )
         self.tags.setEnabled(chosen is not None and chosen.kind == "mark")
-        findings = desk.work.findings if desk else {}
+        findings = slide_review.work.findings if slide_review else {}
         subjects = list(findings)
         is_kept = chosen is not None and chosen.subject in findings
         self.remove.setEnabled(is_kept)
@@ -94,9 +99,9 @@ class MarksPanel(QWidget):
         )
 
     def _on_row(self, index: int) -> None:
-        if (desk := self._review.desk) is not None:
-            finding = list(desk.work.findings.values())[index]
-            desk.select(finding.subject)
+        if (slide_review := self._review.slide_review) is not None:
+            finding = list(slide_review.work.findings.values())[index]
+            slide_review.select(finding.subject)
             self.finding_wanted.emit(finding)
 
     def _edit_tags(self) -> None:
@@ -111,11 +116,11 @@ class MarksPanel(QWidget):
             self._review.set_tags(tags)
 
 
-def _description(desk: Desk | None, chosen: Entry | None) -> str:
-    if desk is None or chosen is None:
-        click = "" if desk is None or desk.is_hidden else "click a patch, or "
+def _description(slide_review: SlideReview | None, chosen: Entry | None) -> str:
+    if slide_review is None or chosen is None:
+        click = "" if slide_review is None or slide_review.is_hidden else "click a patch, or "
         return f"To tag, {click}draw a region (D)."
-    if chosen.kind != "mark" or desk.is_hidden:
+    if chosen.kind != "mark" or slide_review.is_hidden:
         return title_of(chosen)
     kept = {view: count for view, count in chosen.data["kept"].items() if count}
     if chosen.data["target"] == "patch":

@@ -7,11 +7,11 @@ import numpy as np
 from qtpy.QtCore import QEvent, QObject, Qt, QTimer
 from qtpy.QtWidgets import QDockWidget, QMenuBar, QStatusBar, QWidget
 
-from napari_ttis.gui.keys import Keys
-from napari_ttis.gui.slide_canvas import SlideCanvas, ancestors
-from napari_ttis.gui.widgets import text_label
+from napari_ttis.gui.canvas.keys import Keys
+from napari_ttis.gui.canvas.slide_canvas import SlideCanvas, ancestors
+from napari_ttis.gui.kit.widgets import text_label
 from napari_ttis.review.log import Entry
-from napari_ttis.workspace.review import Review
+from napari_ttis.workspace.review.session import Review
 
 _CAPTION = "background: rgb(84, 90, 100); color: white; padding: 4px 8px; border-radius: 4px;"
 
@@ -57,7 +57,7 @@ class Meeting(QObject):
     def step(self, step: int) -> None:
         self._index, self._is_framed = (self._index + step) % len(self._stars), False
         slide_id = self._stars[self._index].slide_id
-        if slide_id == self._review.current and self._review.desk is not None:
+        if slide_id == self._review.current and self._review.slide_review is not None:
             self._review.changed.emit()
         else:
             self._review.go_to(slide_id, quietly=True)
@@ -76,14 +76,14 @@ class Meeting(QObject):
         self.caption.setVisible(self.is_on)
         if not self.is_on:
             return
-        is_lost = self._review.desk is None and not self._review.is_loading
+        is_lost = self._review.slide_review is None and not self._review.is_loading
         self.caption.setText(
             f"Field {self._index + 1} of {len(self._stars)}{' cannot be opened' * is_lost}"
             "   ← → step   H overlay   Esc leave"
         )
         self.caption.adjustSize()
         self.caption.move((self._canvas.widget.width() - self.caption.width()) // 2, 8)
-        if self._review.desk is not None and not self._is_framed:
+        if self._review.slide_review is not None and not self._is_framed:
             self._is_framed = True
             self._canvas.frame(np.array(self._stars[self._index].data["box"], float))
 

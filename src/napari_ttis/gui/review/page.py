@@ -8,22 +8,22 @@ import numpy as np
 import shapely
 from qtpy.QtWidgets import QFrame, QWidget
 
-from napari_ttis.gui.canvas_tools import MAGNIFICATIONS, magnification
-from napari_ttis.gui.keys import Keys
+from napari_ttis.gui.canvas.keys import Keys
+from napari_ttis.gui.canvas.sketch import RULER, Mark
+from napari_ttis.gui.canvas.slide_canvas import SlideCanvas, ancestors
+from napari_ttis.gui.canvas.tools import MAGNIFICATIONS, magnification
+from napari_ttis.gui.kit.widgets import SPACING, callout, set_tip, show_text
 from napari_ttis.gui.review.answer_panel import CLASS_KEYS, UNSURE_KEY, AnswerPanel
 from napari_ttis.gui.review.list_panel import ListPanel
 from napari_ttis.gui.review.marks_panel import TAG_KEYS, MarksPanel
 from napari_ttis.gui.review.meeting import Meeting
 from napari_ttis.gui.review.parts import stack
 from napari_ttis.gui.review.slide_panel import SlidePanel
-from napari_ttis.gui.sketch import RULER, Mark
-from napari_ttis.gui.slide_canvas import SlideCanvas, ancestors
-from napari_ttis.gui.widgets import SPACING, callout, set_tip, show_text
 from napari_ttis.overlay.palettes import ANNOTATION, WHITE
 from napari_ttis.review.findings import title_of
 from napari_ttis.review.log import Entry
-from napari_ttis.workspace.review import Review
-from napari_ttis.workspace.review_desk import Desk
+from napari_ttis.workspace.review.session import Review
+from napari_ttis.workspace.review.slide_review import SlideReview
 
 _HOTSPOT_POWER = 20
 _CROWDED = (
@@ -32,7 +32,7 @@ _CROWDED = (
 )
 
 
-class Page(QWidget):
+class ReviewPage(QWidget):
     def __init__(self, viewer: Any, holder: QWidget, review: Review) -> None:
         super().__init__(holder)
         self._viewer, self.review = viewer, review
@@ -90,33 +90,37 @@ class Page(QWidget):
             self._is_refreshing = False
 
     def _refresh(self) -> None:
-        review, desk, is_crowded = self.review, self.review.desk, self._is_crowded()
+        review, slide_review, is_crowded = self.review, self.review.slide_review, self._is_crowded()
         show_text(self.trouble, review.journal.trouble)
         show_text(self.notice, _CROWDED if is_crowded else review.notice)
         for panel in (self.list, self.slide, self.answer, self.marks):
             panel.refresh()
         if is_crowded:
             self.answer.setEnabled(False)
-            desk = None
+            slide_review = None
         if is_crowded or not review.is_loading:  # the layers wait for the next slide
-            slide, result = (desk.slide, desk.result) if desk else (None, None)
+            slide, result = (
+                (slide_review.slide, slide_review.result) if slide_review else (None, None)
+            )
             self.canvas.show(slide, result, review.display)
-        self.canvas.sketch.set_marks("review", [] if desk is None else self._marks(desk))
+        self.canvas.sketch.set_marks(
+            "review", [] if slide_review is None else self._marks(slide_review)
+        )
         self.meeting.refresh()
 
     def _is_crowded(self) -> bool:
         images = (layer for layer in self._viewer.layers if hasattr(layer, "rgb"))
         return not all(map(self.canvas.scene.owns, images))
 
-    def _marks(self, desk: Desk) -> list[Mark]:
-        shown = {} if self.review.display.hidden else dict(desk.work.findings)
+    def _marks(self, slide_review: SlideReview) -> list[Mark]:
+        shown = {} if self.review.display.hidden else dict(slide_review.work.findings)
         # Even with the overlays hidden, one must see what was just drawn.
-        if (chosen := desk.selection) is not None and not self.meeting.is_on:
+        if (chosen := slide_review.selection) is not None and not self.meeting.is_on:
             shown[chosen.subject] = chosen
         return [
             Mark(
-                desk.shape_of(finding),
-                ANNOTATION if subject == desk.selected else WHITE,
+                slide_review.shape_of(finding),
+                ANNOTATION if subject == slide_review.selected else WHITE,
                 title_of(finding) if finding.kind == "ruler" else finding.data.get("tag") or "",
             )
             for subject, finding in shown.items()
@@ -159,11 +163,11 @@ class Page(QWidget):
         return is_ours and self.isVisible() and not (self.meeting.is_on or self._is_crowded())
 
     def _zoom(self, step: int) -> None:
-        desk, box = self.review.desk, self.canvas.visible_box()
-        if desk is None or box is None:
+        slide_review, box = self.review.slide_review, self.canvas.visible_box()
+        if slide_review is None or box is None:
             return
         zoom = self.canvas.widget.width() / (box[1, 0] - box[0, 0])
-        now = magnification(zoom, desk.slide.mpp or 0.5)
+        now = magnification(zoom, slide_review.slide.mpp or 0.5)
         further = [power for power in MAGNIFICATIONS[::step] if step * (power / now - 1) > 0.02]
         if further:
             self.canvas.fly_to(box.mean(axis=0), further[0])
@@ -171,21 +175,27 @@ class Page(QWidget):
             self.canvas.magnify(0)
 
     def _star(self) -> None:
-        if (desk := self.review.desk) and (box := self.canvas.visible_box()) is not None:
-            desk.add_star(box)
+        if (slide_review := self.review.slide_review) and (
+            box := self.canvas.visible_box()
+        ) is not None:
+            slide_review.add_star(box)
 
     def _on_click(self, row: int | None) -> None:
         if not self.meeting.is_on:
             self.marks.select_patches(row)
 
     def _on_measured(self, line: Any) -> None:
-        if (desk := self.review.desk) and line.length and not self.meeting.is_on:
+        if (slide_review := self.review.slide_review) and line.length and not self.meeting.is_on:
             self.canvas.sketch.set_marks(RULER, [])
-            desk.add_ruler(shapely.get_coordinates(line))
+            slide_review.add_ruler(shapely.get_coordinates(line))
 
     def _on_drawn(self, region: Any) -> None:
-        if (desk := self.review.desk) and region.area >= 1 and not self.meeting.is_on:
-            desk.add_region(region)
+        if (
+            (slide_review := self.review.slide_review)
+            and region.area >= 1
+            and not self.meeting.is_on
+        ):
+            slide_review.add_region(region)
 
     def _fly_to_finding(self, finding: Entry) -> None:
         box = np.array(finding.data["box"], float)

@@ -17,7 +17,7 @@ from qtpy.QtWidgets import (
     QWidget,
 )
 
-from napari_ttis.gui.widgets import SPACING, set_tip, small_button
+from napari_ttis.gui.kit.widgets import SPACING, set_tip, small_button
 
 _CHOSEN = "QPushButton:checked { background: #0a6fc2; color: white; }"
 

@@ -5,14 +5,14 @@ from dataclasses import replace
 from qtpy.QtCore import Qt, Signal
 from qtpy.QtWidgets import QSizePolicy, QWidget
 
+from napari_ttis.gui.kit.widgets import callout, row, set_tip, show_text, text_label
 from napari_ttis.gui.review.parts import Menu, button, stack
-from napari_ttis.gui.widgets import callout, row, set_tip, show_text, text_label
 from napari_ttis.overlay.captions import disagreement, headline
 from napari_ttis.overlay.maps import map_titles
 from napari_ttis.review.findings import title_of
 from napari_ttis.review.record import SlideRecord, answer_of
-from napari_ttis.workspace.review import Review
-from napari_ttis.workspace.review_desk import Desk
+from napari_ttis.workspace.review.session import Review
+from napari_ttis.workspace.review.slide_review import SlideReview
 
 _HIDDEN = "Blinded: choose a diagnosis, then commit it to see the result."
 
@@ -50,34 +50,38 @@ class SlidePanel(QWidget):
         )
 
     def step_hotspot(self, step: int) -> None:
-        desk = self._review.desk
-        if desk is not None and (found := desk.step_hotspot(step)) is not None:
+        slide_review = self._review.slide_review
+        if slide_review is not None and (found := slide_review.step_hotspot(step)) is not None:
             self.hotspot_reached.emit(found)
 
     def refresh(self) -> None:
-        review, desk = self._review, self._review.desk
+        review, slide_review = self._review, self._review.slide_review
         name = review.name_of(review.current or "")
         self.name.setText(name)
         set_tip(self.name, name)
-        result = desk.result if desk else None
+        result = slide_review.result if slide_review else None
         self._tools.setVisible(result is not None)
-        if desk is None or result is None:
-            self.verdict.setText(_HIDDEN if desk else "Opening…" if review.is_loading else "")
+        if slide_review is None or result is None:
+            self.verdict.setText(
+                _HIDDEN if slide_review else "Opening…" if review.is_loading else ""
+            )
             show_text(self.warnings, None)
             for menu in (self.sought, self.map):
                 menu.offer({}, None)
             return
-        about = [f"Name: {desk.true_name}."] * review.blind
-        about += [f"Label: {desk.label}."] * bool(desk.label)
+        about = [f"Name: {slide_review.true_name}."] * review.blind
+        about += [f"Label: {slide_review.label}."] * bool(slide_review.label)
         self.verdict.setText(f"{headline(result)}.\n{' '.join(about)}".strip())
-        warnings = (disagreement(result), *result.notes, *map(_earlier, desk.earlier))
+        warnings = (disagreement(result), *result.notes, *map(_earlier, slide_review.earlier))
         show_text(self.warnings, "\n".join(filter(None, warnings)))
 
-        desk.seek_hotspots(self._wanted_class)
-        self.hotspot.setText(_hotspot_text(desk))
-        self.hotspot.setEnabled(bool(desk.hotspots))
-        self.sought.offer({name: f"for {name}" for name in result.class_names}, desk.hotspot_class)
-        self.sought.setEnabled(desk.hotspot_class is not None)
+        slide_review.seek_hotspots(self._wanted_class)
+        self.hotspot.setText(_hotspot_text(slide_review))
+        self.hotspot.setEnabled(bool(slide_review.hotspots))
+        self.sought.offer(
+            {name: f"for {name}" for name in result.class_names}, slide_review.hotspot_class
+        )
+        self.sought.setEnabled(slide_review.hotspot_class is not None)
         self.map.offer({None: "No map", **map_titles(result)}, review.display.map)
 
     def _seek(self, name: str) -> None:
@@ -85,12 +89,12 @@ class SlidePanel(QWidget):
         self.refresh()
 
 
-def _hotspot_text(desk: Desk) -> str:
-    if not desk.hotspots:
+def _hotspot_text(slide_review: SlideReview) -> str:
+    if not slide_review.hotspots:
         return "No hotspots"
-    if desk.hotspot is None:
+    if slide_review.hotspot is None:
         return "Space  Hotspots"
-    return f"Hotspot {desk.hotspot + 1} of {len(desk.hotspots)}"
+    return f"Hotspot {slide_review.hotspot + 1} of {len(slide_review.hotspots)}"
 
 
 def _earlier(work: SlideRecord) -> str:

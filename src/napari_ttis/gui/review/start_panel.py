@@ -9,12 +9,12 @@ from qtpy.QtCore import Qt, Signal
 from qtpy.QtWidgets import QCheckBox, QFileDialog, QLineEdit, QMenu, QMessageBox, QWidget
 
 from napari_ttis.core.errors import InputError
+from napari_ttis.gui.kit.widgets import row, set_tip, text_label
 from napari_ttis.gui.review.parts import button, stack
-from napari_ttis.gui.widgets import row, set_tip, text_label
 from napari_ttis.io.files import written_atomically
 from napari_ttis.io.tables import TABLES
 from napari_ttis.review.log import MAX_NAME
-from napari_ttis.workspace.review import Review
+from napari_ttis.workspace.review.session import Review
 
 
 class StartPanel(QWidget):

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from napari_ttis.core.errors import InputError
 from napari_ttis.io.layouts import attention_pooling, patch_mixing
-from napari_ttis.io.layouts.blueprint import Blueprint, Keys, some_of
+from napari_ttis.io.layouts.blueprint import Blueprint, WeightKeys, some_of
 from napari_ttis.models.heads import NO_CLASSIFIERS, SURVIVAL
 
 _SURVIVAL = NO_CLASSIFIERS[SURVIVAL]
@@ -37,7 +37,7 @@ _REFUSED: dict[tuple[str, ...], str] = {
     ("fc.0", "classifier"): "CLAM's MIL baseline without attention, which is not supported",
     ("fc.0", "classifiers"): "CLAM's MIL baseline without attention, which is not supported",
 }
-_LAYOUTS: dict[tuple[str, ...], Callable[[Keys], Blueprint]] = {
+_LAYOUTS: dict[tuple[str, ...], Callable[[WeightKeys], Blueprint]] = {
     ("attention_net",): attention_pooling.clam,
     ("feature_extractor_part2",): attention_pooling.ilse,
     ("feature.0",): attention_pooling.rrt_or_mhim,
@@ -55,7 +55,7 @@ _LAYOUTS: dict[tuple[str, ...], Callable[[Keys], Blueprint]] = {
 
 def recognise(tensors: dict[str, Tensor]) -> Blueprint:
     """Give the blueprint of a state dict, under whichever prefix its layers sit."""
-    keys = Keys(tensors)
+    keys = WeightKeys(tensors)
     for path in ["", *sorted(keys.paths, key=lambda path: (len(path), path))]:
         keys.prefix = f"{path}." if path else ""
         for telltales, found in _REFUSED.items():

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from napari_ttis.io.layouts.blueprint import Blueprint, Keys
+from napari_ttis.io.layouts.blueprint import Blueprint, WeightKeys
 from napari_ttis.models.abmil import ABMIL
 from napari_ttis.models.clam import MultiBranchCLAM, SingleBranchCLAM
 from napari_ttis.models.multihead_abmil import MultiHeadABMIL
@@ -12,7 +12,7 @@ _CLAM_TRAINING_LAYERS = ("instance_classifiers", "instance_loss_fn")
 _RRT_ATTENTION_WIDTH = 128
 
 
-def ilse(keys: Keys) -> Blueprint:
+def ilse(keys: WeightKeys) -> Blueprint:
     if "attention_w" in keys:
         attention = _attention("attention_V.0", "attention_w", gate="attention_U.0")
     else:
@@ -22,7 +22,7 @@ def ilse(keys: Keys) -> Blueprint:
     return replace(blueprint, unused=("feature_extractor_part1",), expects_one_logit=True)
 
 
-def rrt_or_mhim(keys: Keys) -> Blueprint:
+def rrt_or_mhim(keys: WeightKeys) -> Blueprint:
     gated = "attention_a" in keys or "attention_c" in keys
     attention = _gated("") if gated else _attention("attention.0", "attention.2")
     classifier = "classifier.0" if gated or "classifier.0" in keys else "classifier"
@@ -40,7 +40,7 @@ def rrt_or_mhim(keys: Keys) -> Blueprint:
     return replace(blueprint, arguments=blueprint.arguments | {"act": act}, options=("act",))
 
 
-def mil_lab(keys: Keys) -> Blueprint:
+def mil_lab(keys: WeightKeys) -> Blueprint:
     layers = max(1, keys.count("patch_embed.{}", step=3))
     embedding = [f"patch_embed.{3 * index}" for index in range(layers)]
     blueprint = _abmil(keys, embedding, _clam_attention(keys, "global_attn"), "classifier")
@@ -49,7 +49,7 @@ def mil_lab(keys: Keys) -> Blueprint:
     return blueprint
 
 
-def torchmil(keys: Keys) -> Blueprint:
+def torchmil(keys: WeightKeys) -> Blueprint:
     gate = "pool.fc_gated.module" if "pool.fc_gated" in keys else None
     attention = _attention("pool.fc1.module", "pool.fc2", gate)
     return replace(
@@ -61,7 +61,7 @@ def torchmil(keys: Keys) -> Blueprint:
     )
 
 
-def clam(keys: Keys) -> Blueprint:
+def clam(keys: WeightKeys) -> Blueprint:
     # Until 2021, training on several GPUs wrapped this part alone in DataParallel.
     net = keys.first("attention_net.module", "attention_net")
     attention = _clam_attention(keys, keys.first(f"{net}.3", f"{net}.2"))
@@ -80,7 +80,7 @@ def clam(keys: Keys) -> Blueprint:
     )
 
 
-def trident(keys: Keys) -> Blueprint:
+def trident(keys: WeightKeys) -> Blueprint:
     encoder = "feature_encoder.model"
     pooler = f"{encoder}.image_pooler"
     heads = keys.count(pooler + ".attention_heads.{}")
@@ -106,7 +106,11 @@ def trident(keys: Keys) -> Blueprint:
 
 
 def _abmil(
-    keys: Keys, embedding: list[str], attention: dict[str, str], classifier: str, **others: Any
+    keys: WeightKeys,
+    embedding: list[str],
+    attention: dict[str, str],
+    classifier: str,
+    **others: Any,
 ) -> Blueprint:
     first_layer = embedding[0] if embedding else attention["attention.content"]
     arguments = _sizes(keys, first_layer, attention) | others
@@ -115,7 +119,7 @@ def _abmil(
     return Blueprint(ABMIL, arguments, names=names | attention | {"classifier": classifier})
 
 
-def _sizes(keys: Keys, first_layer: str, attention: dict[str, str]) -> dict[str, Any]:
+def _sizes(keys: WeightKeys, first_layer: str, attention: dict[str, str]) -> dict[str, Any]:
     return {
         "input_width": keys.inputs(first_layer),
         "hidden_width": keys.inputs(attention["attention.content"]),
@@ -133,7 +137,7 @@ def _gated(prefix: str) -> dict[str, str]:
     return _attention(f"{prefix}attention_a.0", f"{prefix}attention_c", f"{prefix}attention_b.0")
 
 
-def _clam_attention(keys: Keys, layer: str) -> dict[str, str]:
+def _clam_attention(keys: WeightKeys, layer: str) -> dict[str, str]:
     # Here `module` is the ungated network's own name, and no trace of DataParallel.
     if f"{layer}.module" not in keys:
         return _gated(f"{layer}.")

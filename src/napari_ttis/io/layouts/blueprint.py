@@ -38,7 +38,7 @@ class Blueprint:
         return key.startswith(tuple(f"{self.prefix}{layer}." for layer in self.unused))
 
 
-class Keys:
+class WeightKeys:
     """The names and shapes of a state dict, as seen from below a prefix."""
 
     def __init__(self, tensors: dict[str, Tensor]) -> None:

@@ -1,23 +1,23 @@
 """The key names of the models in which patches affect one another."""
 
 from napari_ttis.core.errors import InputError
-from napari_ttis.io.layouts.blueprint import ADVICE, Blueprint, Keys
+from napari_ttis.io.layouts.blueprint import ADVICE, Blueprint, WeightKeys
 from napari_ttis.models.rrtmil import RRTMIL
 from napari_ttis.models.s4mil import S4MIL
 from napari_ttis.models.transmil import TransMIL
 from napari_ttis.models.wikg import WiKG
 
 
-def transmil(keys: Keys) -> Blueprint:
+def transmil(keys: WeightKeys) -> Blueprint:
     return _transmil(keys, "_fc1.0", ["layer1", "layer2"], "attn", "_fc2")
 
 
-def mil_lab_transmil(keys: Keys) -> Blueprint:
+def mil_lab_transmil(keys: WeightKeys) -> Blueprint:
     layers = [f"blocks.{index}" for index in range(max(1, keys.count("blocks.{}")))]
     return _transmil(keys, "patch_embed.0", layers, "attention", "classifier")
 
 
-def wikg(keys: Keys) -> Blueprint:
+def wikg(keys: WeightKeys) -> Blueprint:
     names = {
         "embed": "_fc1.0",
         "head": "W_head",
@@ -43,7 +43,7 @@ def wikg(keys: Keys) -> Blueprint:
     )
 
 
-def s4mil(keys: Keys) -> Blueprint:
+def s4mil(keys: WeightKeys) -> Blueprint:
     names = {
         "embed": "fc1.0",
         "norm": "s4_block.0",
@@ -59,7 +59,7 @@ def s4mil(keys: Keys) -> Blueprint:
     return Blueprint(S4MIL, _sizes(keys, names) | {"modes": modes}, names=names)
 
 
-def rrtmil(keys: Keys) -> Blueprint:
+def rrtmil(keys: WeightKeys) -> Blueprint:
     across = "online_encoder.cr_msa"
     names = {
         "embed": "patch_to_emb.0",
@@ -107,7 +107,7 @@ def rrtmil(keys: Keys) -> Blueprint:
 
 
 def _transmil(
-    keys: Keys, embed: str, layers: list[str], attention: str, classifier: str
+    keys: WeightKeys, embed: str, layers: list[str], attention: str, classifier: str
 ) -> Blueprint:
     scales = ["pos_layer.proj", "pos_layer.proj1", "pos_layer.proj2"]
     names = {"embed": embed, "class_token": "cls_token", "classifier": classifier}
@@ -129,7 +129,7 @@ def _transmil(
     return Blueprint(TransMIL, arguments, options, names)
 
 
-def _sizes(keys: Keys, names: dict[str, str]) -> dict[str, int]:
+def _sizes(keys: WeightKeys, names: dict[str, str]) -> dict[str, int]:
     return {
         "input_width": keys.inputs(names["embed"]),
         "hidden_width": keys.outputs(names["embed"]),

@@ -1,0 +1,190 @@
+"""Laying a bag or a result on its slide: units, the alignment check, and corrections."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from napari_ttis.analysis.alignment import Misfit, find_misfit
+from napari_ttis.case.slide_index import find_slide
+from napari_ttis.core.bag import Bag
+from napari_ttis.core.correction import Correction
+from napari_ttis.core.errors import InputError
+from napari_ttis.core.notes import NoteKind, without
+from napari_ttis.core.provenance import SlideInfo, same_content
+from napari_ttis.core.result import Result
+from napari_ttis.io import embeddings
+from napari_ttis.io.files import PathLike, is_fingerprinted_whole
+from napari_ttis.io.slides import open_slide
+from napari_ttis.io.slides.base import Slide
+
+AUTO = "auto"
+
+_Patches = TypeVar("_Patches", Bag, Result)
+
+
+class MisfitError(InputError):
+    """Patches lie outside the slide. `correction` would put them on its tissue, if any does."""
+
+    def __init__(self, message: str, correction: Correction | None = None) -> None:
+        super().__init__(message)
+        self.correction = correction
+
+
+class MissingSlideError(InputError):
+    """A result's slide is no longer where it was."""
+
+
+def read_bag(
+    path: PathLike,
+    *,
+    slide: Slide | PathLike | None = None,
+    patch_size: float | None = None,
+    correction: Correction | str | None = None,
+) -> Bag:
+    """Read a slide's patch embeddings, in file order.
+
+    Parameters
+    ----------
+    slide : Slide or path, optional
+        Positions in µm are converted with its scale, and results keep its thumbnail. Patches
+        outside it are an error; if they miss its tissue, the bag's notes say so.
+    patch_size : number, optional
+        The level-0 side of a patch. By default it is what the file states, or else it is inferred
+        from the patches' spacing, and the bag's notes say so.
+    correction : str, optional
+        A repair of the coordinates, such as "swap,scale=0.25,dx=100,dy=200", or "auto" for the
+        one that the alignment check offers. The bag's notes say what was done.
+    """
+    if slide is not None and not isinstance(slide, Slide):
+        slide = open_slide(slide)
+    bag = embeddings.read_embeddings(path, slide=slide, patch_size=patch_size)
+    if bag.source is not None and not is_fingerprinted_whole(bag.source.path):
+        vars(bag)["source"] = replace(bag.source, checksum=bag.checksum())
+    return placed(bag, slide.info if slide else None, correction, patch_size)
+
+
+def placed(
+    patches: _Patches,
+    slide: SlideInfo | None,
+    correction: Correction | str | None = None,
+    patch_size: float | None = None,
+) -> _Patches:
+    """The bag or result in this slide's pixels, checked against it.
+
+    `patch_size` is in those pixels already, so no conversion touches it.
+    """
+    given = {} if patch_size is None else {"patch_size": patch_size}
+    correction = parse_correction(correction)
+    if patch_size is not None and patches.unit == "µm" and slide is None:
+        raise InputError(
+            f"The positions of {patches.slide_id} are in µm. A patch size in px needs the slide."
+        )
+    if correction == AUTO and slide is None:
+        raise InputError("An automatic correction needs the slide. Give it, or name the steps.")
+    notes = without(patches.notes, NoteKind.MISPLACED)
+    patches = replace(patches, slide=slide or patches.slide, notes=notes)
+    if slide is not None and patches.unit == "µm":
+        patches = _in_pixels(patches, slide, given)
+    if patches.coords is not None and correction == AUTO:
+        misfit = misfit_of(patches)
+        correction = misfit.correction if misfit else None
+    if patches.coords is not None and isinstance(correction, Correction):
+        patches = _corrected(patches, correction, given)
+    if slide is None or (misfit := misfit_of(patches)) is None:
+        return patches
+
+    remedy = "Choose the slide that was tiled"
+    if misfit.correction is not None:
+        flag = f"--fix-coords {_after(patches, misfit.correction)}"
+        remedy = f"To mend the coordinates, {misfit.correction.in_words()} ({flag})"
+    file, cause = slide.source.path.name, f"{misfit.cause}. {remedy}."
+    if misfit.is_outside:
+        name = patches.name if isinstance(patches, Bag) else f"the result {patches.slide_id}"
+        raise MisfitError(
+            f"The coordinates in {name} do not fit {file}: {misfit.finding} Likely cause: {cause}",
+            misfit.correction,
+        )
+    note = NoteKind.MISPLACED(slide=file, finding=misfit.finding, cause=cause)
+    return replace(patches, notes=(note, *patches.notes))
+
+
+def parse_correction(typed: Correction | str | None) -> Correction | str | None:
+    """Of all text, only AUTO stays text."""
+    if not isinstance(typed, str):
+        return typed
+    return AUTO if typed.strip().lower() == AUTO else Correction.parse(typed)
+
+
+def misfit_of(patches: Bag | Result) -> Misfit | None:
+    if patches.coords is None or patches.slide is None or patches.unit != "px":
+        return None
+    tiled_size = patches.tiled_size if isinstance(patches, Bag) else None
+    return find_misfit(patches.coords, patches.patch_size, patches.slide, tiled_size)
+
+
+def with_its_slide(
+    result: Result, *, slides: Path | None = None, path: Path | None = None
+) -> tuple[Result, Slide]:
+    """Open a result's slide: `path`, or its namesake in `slides`, or where it was at the run."""
+    known = result.slide
+    names = [result.slide_id, *([known.source.path.stem] if known else [])]
+    if path is None and slides is not None:
+        path = next(filter(None, (find_slide(slides, name) for name in names)), None)
+    if path is None and known is not None and known.source.path.exists():
+        path = known.source.path
+    if path is None:
+        where = f"is no longer at {known.source.path}" if known else "is not known"
+        raise MissingSlideError(
+            f"The slide of {result.slide_id} {where}. Give its folder (--slides DIR)."
+        )
+    slide = open_slide(path, mpp=known.mpp if known and known.mpp_is_given else None)
+    if known is not None and same_content(known.source, slide.info.source):
+        return replace(result, slide=slide.info), slide
+    if known is not None and known.size != slide.size:
+        raise MisfitError(
+            f"{path} is {slide.size[0]:,} × {slide.size[1]:,} px, but {result.slide_id} was run on "
+            f"a slide of {known.size[0]:,} × {known.size[1]:,} px. Choose that slide."
+        )
+    return placed(result, slide.info), slide
+
+
+def _after(patches: Bag | Result, correction: Correction) -> Correction:
+    """What the file's own coordinates need, given that these may be corrected already."""
+    return patches.correction.then(correction) if patches.correction else correction
+
+
+def _in_pixels(patches: _Patches, slide: SlideInfo, given: dict[str, Any]) -> _Patches:
+    if slide.mpp is None:
+        raise InputError(
+            f"The positions of {patches.slide_id} are in µm, but {slide.source.path.name} does not "
+            "state its µm/px. Give it (--mpp, or µm/px under “More settings”)."
+        )
+    notes = without(patches.notes, NoteKind.IN_MICRONS)
+    return _moved(patches, Correction(scale=1 / slide.mpp), unit="px", notes=notes, **given)
+
+
+def _corrected(patches: _Patches, correction: Correction, given: dict[str, Any]) -> _Patches:
+    whole = _after(patches, correction)
+    changes: dict[str, Any] = {"correction": whole, **given}
+    if isinstance(patches, Bag):
+        changes["tiled_size"] = None  # the user has said how the two frames relate
+        size, stride = patches.patch_size, patches.stride
+        # A file may state the level-0 size beside the coordinates of a coarser level.
+        if size and stride and correction.scale > 1 and np.isclose(size, stride * correction.scale):
+            changes["patch_size"] = size
+    moved: _Patches = _moved(patches, correction, **changes)
+    steps = f"{whole.in_words()}."
+    if moved.patch_size != patches.patch_size:
+        steps += f" That takes the patch size from {patches.patch_size:g} to {moved.patch_size:g}."
+    others: tuple[str, ...] = without(patches.notes, NoteKind.CORRECTED)
+    return replace(moved, notes=(*others, NoteKind.CORRECTED(steps=steps)))
+
+
+def _moved(patches: _Patches, correction: Correction, /, **changes: Any) -> _Patches:
+    lengths = ["patch_size", *["stride"] * isinstance(patches, Bag)]
+    known = {name: length for name in lengths if (length := getattr(patches, name))}
+    moved = {name: length * correction.scale for name, length in known.items()}
+    coords = None if patches.coords is None else correction.apply(patches.coords)
+    return replace(patches, **{**moved, "coords": coords, **changes})

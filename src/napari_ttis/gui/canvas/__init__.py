@@ -1,0 +1,1 @@
+"""The slide on napari's canvas: layers, tools and keys."""

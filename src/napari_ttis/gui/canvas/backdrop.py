@@ -1,0 +1,73 @@
+"""What the overlays lie on: the slide, a saved result's thumbnail of it, or a map of patches."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from napari_ttis.core.arrays import Array, Pixels
+from napari_ttis.core.geometry import bounding_box
+from napari_ttis.core.provenance import SlideInfo
+from napari_ttis.gui.canvas.pyramids import LazyLevel, pyramid, slide_pyramid
+from napari_ttis.io.slides.base import GLASS, Slide
+from napari_ttis.io.slides.flat import FlatSlide
+from napari_ttis.overlay.raster import Window, packed, paint, patch_boxes
+
+_PATCH = (226, 222, 230)
+
+
+@dataclass(frozen=True, eq=False)
+class Backdrop:
+    name: str
+    size: tuple[int, int]
+    levels: list[LazyLevel]
+    mpp: float | None = None
+    path: Path | None = None
+
+    def layer_options(self, *, smooth: bool) -> dict[str, Any]:
+        """For the backdrop's layer, and for those that lie on it."""
+        return {
+            "rgb": True,
+            "multiscale": True,
+            "contrast_limits": (0, 255),
+            "blending": "translucent_no_depth",
+            "interpolation2d": "linear" if smooth else "nearest",
+            # One layer without units would turn off µm for the whole viewer.
+            "scale": (self.mpp or 1,) * 2,
+            "units": ("um" if self.mpp else "pixel",) * 2,
+        }
+
+
+def of_slide(slide: Slide, on_damage: Callable[[str], None]) -> Backdrop:
+    levels = slide_pyramid(slide, on_damage)
+    return Backdrop(slide.path.name, slide.size, levels, slide.mpp, slide.path)
+
+
+def of_thumbnail(info: SlideInfo, on_damage: Callable[[str], None]) -> Backdrop:
+    slide = FlatSlide(
+        info.source.path, info.size, info.mpp, info.thumbnail, info.thumbnail_downsample
+    )
+    return of_slide(slide, on_damage)
+
+
+def blank(name: str, size: tuple[int, int]) -> Backdrop:
+    def glass(window: Window) -> Pixels:
+        return np.full((window.height, window.width, 3), GLASS, np.uint8)
+
+    return Backdrop(name, size, pyramid(glass, size, 3))
+
+
+def of_patches(coords: Array, patch_size: float, mpp: float | None) -> Backdrop:
+    """Pale squares, which stand in for the tissue of a slide that is not at hand."""
+
+    def draw(window: Window) -> Pixels:
+        canvas = np.full((window.height, window.width), packed((GLASS,) * 3)[0])
+        paint(canvas, patch_boxes(coords, patch_size, window)[1], packed(_PATCH))
+        return canvas.view(np.uint8).reshape(window.height, window.width, 4)[..., :3]
+
+    width, height = np.maximum(bounding_box(coords, patch_size)[1], 1)
+    size = math.ceil(width), math.ceil(height)
+    return Backdrop("No slide", size, pyramid(draw, size, 3), mpp)

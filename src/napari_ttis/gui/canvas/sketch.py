@@ -1,0 +1,169 @@
+"""Lines over the slide, and the tools that draw them: the ruler and the freehand region."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import shapely
+from qtpy.QtCore import QEvent, QObject, QPointF, QRectF, Qt, Signal
+from qtpy.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent, QPen, QPolygonF
+from qtpy.QtWidgets import QApplication, QWidget
+
+from napari_ttis.core.arrays import Floats
+from napari_ttis.gui.canvas import framing
+from napari_ttis.overlay.palettes import INK, WHITE, Colour
+
+RULER, REGION = "ruler", "region"
+
+
+class Mark(NamedTuple):
+    geometry: Any
+    """A shapely geometry in level-0 pixels, of which the outline is drawn."""
+    colour: Colour = WHITE
+    text: str = ""
+
+
+def length_text(pixels: float, mpp: float | None) -> str:
+    return f"{pixels * mpp / 1000:.3f} mm" if mpp else f"{pixels:,.0f} px (µm/px unknown)"
+
+
+def enclosed(points: Sequence[Any]) -> Any:
+    """The area within a freehand line, which may cross itself."""
+    if len(points) < 3:
+        return shapely.Polygon()
+    return shapely.make_valid(shapely.Polygon(points), method="structure", keep_collapsed=False)
+
+
+class Sketch(QWidget):
+    """Lies over the canvas, and takes the mouse only while a tool is in hand."""
+
+    clicked = Signal(float, float, bool)
+    """A level-0 point, and whether Shift was held."""
+    measured = Signal(object)
+    drawn = Signal(object, bool)
+    tool_changed = Signal()
+
+    def __init__(self, viewer: Any, canvas: QWidget, slide_layer: Callable[[], Any]) -> None:
+        super().__init__(canvas)
+        self._viewer, self._slide_layer = viewer, slide_layer
+        self._groups: dict[str, list[Mark]] = {}
+        self._stroke: list[Floats] = []
+        self._pressed_at = QPointF()
+        self.mpp: float | None = None
+        self.tool: str | None = None
+        self.setCursor(Qt.CursorShape.CrossCursor)
+        self.setAttribute(Qt.WidgetAttribute.WA_TransparentForMouseEvents)
+        self.resize(canvas.size())
+        self.hide()
+        canvas.installEventFilter(self)
+
+    def set_marks(self, group: str, marks: list[Mark]) -> None:
+        self._groups[group] = marks
+        self._show_if_needed()
+
+    def marks(self, group: str) -> list[Mark]:
+        return self._groups.get(group, [])
+
+    def set_tool(self, tool: str | None) -> None:
+        self.tool, self._stroke = tool, []
+        self.setAttribute(Qt.WidgetAttribute.WA_TransparentForMouseEvents, tool is None)
+        self._show_if_needed()
+        self.tool_changed.emit()
+
+    def eventFilter(self, canvas: QObject, event: Any) -> bool:
+        if event.type() == QEvent.Type.Resize:
+            self.resize(event.size())
+        elif event.type() == QEvent.Type.MouseButtonPress:
+            self._pressed_at = event.position()
+        elif event.type() == QEvent.Type.MouseButtonRelease and self._is_usable(event):
+            moved = (event.position() - self._pressed_at).manhattanLength()
+            if moved < QApplication.startDragDistance() / 2:
+                self.clicked.emit(*self._slide_point(event), has_shift(event))
+        return False
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        if self._is_usable(event):
+            self._pressed_at = event.position()
+            self._stroke = [self._slide_point(event)]
+
+    def mouseMoveEvent(self, event: QMouseEvent) -> None:
+        if self._stroke:
+            kept = self._stroke[:1] if self.tool == RULER else self._stroke
+            self._stroke = [*kept, self._slide_point(event)]
+            self.set_marks(self.tool or "", [self._stroke_mark()])
+
+    def mouseReleaseEvent(self, event: QMouseEvent) -> None:
+        self.mouseMoveEvent(event)
+        stroke, tool = self._stroke, self.tool
+        if not stroke:
+            return
+        self.set_tool(None)
+        if tool == RULER:
+            self.measured.emit(shapely.LineString(stroke))
+            return
+        self.set_marks(REGION, [])
+        if not (region := enclosed(stroke)).is_empty:
+            self.drawn.emit(region, has_shift(event))
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        if (layer := self._slide_layer()) is None:
+            return
+        box, zoom = framing.visible_box(self._viewer, layer), framing.zoom_of(self._viewer, layer)
+        marks = [mark for group in self._groups.values() for mark in group]
+        # Only what is in view, at the screen's detail: an annotation can have a million vertices.
+        reach = (box + np.array([[-8], [8]]) / zoom).ravel()
+        clipped = shapely.clip_by_rect([_outline(mark.geometry) for mark in marks], *reach)
+        lines = shapely.simplify(clipped, 0.3 / zoom, preserve_topology=False)
+        painter = QPainter(self)
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+        for corner in framing.panel_corners(self._viewer):
+            painter.setClipRect(QRectF(*corner, *framing.panel_size(self._viewer)))
+            for mark, line in zip(marks, lines, strict=True):
+                for index, part in enumerate(shapely.get_parts(line)):
+                    points = (shapely.get_coordinates(part) - box[0]) * zoom + corner
+                    _draw(painter, points, mark._replace(text="") if index else mark)
+        painter.end()
+
+    def _show_if_needed(self) -> None:
+        # Even when empty, a transparent widget is blended into every frame.
+        self.setVisible(self.tool is not None or any(self._groups.values()))
+        self.update()
+
+    def _is_usable(self, event: QMouseEvent) -> bool:
+        return event.button() == Qt.MouseButton.LeftButton and self._slide_layer() is not None
+
+    def _slide_point(self, event: QMouseEvent) -> Floats:
+        """A drag stays with the panel in which it began."""
+        layer, corners = self._slide_layer(), framing.panel_corners(self._viewer)
+        began = corners <= (self._pressed_at.x(), self._pressed_at.y())
+        corner = corners[max(np.flatnonzero(began.all(axis=1)), default=0)]
+        offset = (event.position().x(), event.position().y()) - corner
+        zoom = framing.zoom_of(self._viewer, layer)
+        return framing.visible_box(self._viewer, layer)[0] + offset / zoom
+
+    def _stroke_mark(self) -> Mark:
+        line = shapely.LineString(self._stroke)
+        return Mark(line, text=length_text(line.length, self.mpp) if self.tool == RULER else "")
+
+
+def has_shift(event: QMouseEvent) -> bool:
+    return bool(event.modifiers() & Qt.KeyboardModifier.ShiftModifier)
+
+
+def _outline(geometry: Any) -> Any:
+    return geometry.boundary if geometry.area else geometry
+
+
+def _draw(painter: QPainter, points: Floats, mark: Mark) -> None:
+    """A rim in ink keeps any colour visible on any tissue."""
+    line = QPolygonF([QPointF(x, y) for x, y in points.tolist()])
+    for colour, width in ((INK, 4), (mark.colour, 2)):
+        painter.setPen(QPen(QColor(*colour), width))
+        painter.drawPolyline(line)
+    if mark.text and len(points):
+        label = QRectF(painter.fontMetrics().boundingRect(mark.text)).adjusted(-5, -2, 5, 2)
+        label.moveCenter(line.boundingRect().center())
+        if mark.geometry.area or np.ptp(points, axis=0).max() < 2 * label.width():
+            label.moveBottom(line.boundingRect().top() - 5)
+        painter.fillRect(label, QColor(*INK))
+        painter.drawText(label, Qt.AlignmentFlag.AlignCenter, mark.text)

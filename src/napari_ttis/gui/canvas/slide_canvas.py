@@ -1,0 +1,211 @@
+"""napari's canvas as a slide viewer: layers, legend, tools, overview map and their keys."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from qtpy.QtCore import QEvent, QObject, QPoint, Signal
+from qtpy.QtWidgets import QOpenGLWidget, QWidget
+
+from napari_ttis.core.arrays import Floats
+from napari_ttis.core.bag import Bag
+from napari_ttis.core.geometry import bounding_box
+from napari_ttis.core.result import Result
+from napari_ttis.gui.canvas import framing
+from napari_ttis.gui.canvas.cards import CanvasCards
+from napari_ttis.gui.canvas.keys import Keys
+from napari_ttis.gui.canvas.overview import Minimap
+from napari_ttis.gui.canvas.scene import Scene
+from napari_ttis.gui.canvas.sketch import REGION, RULER, Sketch
+from napari_ttis.gui.canvas.tools import MAGNIFICATIONS, CanvasTools, magnification
+from napari_ttis.io.slides.base import Slide
+from napari_ttis.overlay.maps import Legend
+from napari_ttis.overlay.painter import OUTLINE_SPAN
+from napari_ttis.overlay.patch_facts import patch_at, patch_summary
+from napari_ttis.workspace.display import Display
+
+_MARGIN = 8
+_TITLE_HEIGHT = 26
+
+
+class SlideCanvas(QObject):
+    display_wanted = Signal(object)
+    """The user asked, by key, for this `Display`."""
+    patch_clicked = Signal(object, bool)
+    """A row, or None beside the patches; and whether Shift was held."""
+
+    def __init__(self, viewer: Any, dock: QWidget, on_damage: Callable[[str], None]) -> None:
+        """`dock` is in the viewer's window already."""
+        super().__init__(dock)
+        self._viewer, self._display = viewer, Display()
+        self._patches: Result | Bag | None = None
+        self.widget = dock.window().centralWidget().findChild(QOpenGLWidget)
+        self.scene = Scene(viewer, self.widget, on_damage)
+        self.sketch = Sketch(viewer, self.widget, self._slide_layer)
+        self.cards = CanvasCards(self.widget)
+        self.tools, self.overview = CanvasTools(self.widget, self.sketch), Minimap(self.widget)
+        self.keys = Keys(self, self._keys_are_ours)
+        self.keys.listen_to(ancestors(self.widget))
+        self.keys.listen_within(dock)
+        self.keys.actions |= {
+            "H": lambda: self._want(hidden=not self._display.hidden),
+            "F": self._swap_fill_and_outline,
+            "V": lambda: self.display_wanted.emit(self._display.with_next_view(self._result)),
+            "R": partial(self.tools.toggle, RULER),
+            "D": partial(self.tools.toggle, REGION),
+            "Esc": self.put_tools_away,
+        }
+        for key, power in enumerate((0, *MAGNIFICATIONS)):
+            self.keys.actions[str(key)] = partial(self.magnify, power)
+
+        self.tools.magnified.connect(self.magnify)
+        self.overview.chosen.connect(self.fly_to)
+        self.sketch.clicked.connect(self._on_click)
+        viewer.mouse_move_callbacks.append(self._hover)
+        viewer.scene.camera.events.connect(self._follow_camera)
+        self.widget.installEventFilter(self)
+
+    def show(
+        self,
+        slide: Slide | None,
+        patches: Result | Bag | None,
+        display: Display,
+        more_legends: tuple[Legend, ...] = (),
+    ) -> None:
+        self._patches, self._display, earlier = patches, display, self.scene.backdrop
+        self.scene.show(slide, patches, display)
+        if self.scene.backdrop is not earlier:
+            self.put_tools_away()
+        self.sketch.mpp = self._mpp
+        self.cards.show_legends([] if display.hidden else [*self._legends(), *more_legends])
+        self._follow_camera()
+
+    def visible_box(self) -> Floats | None:
+        layer = self._slide_layer()
+        return None if layer is None else framing.visible_box(self._viewer, layer)
+
+    def frame(self, box: Floats) -> None:
+        if (layer := self._slide_layer()) is not None:
+            framing.frame(self._viewer, layer, box)
+
+    def fly_to(self, point: Any, power: float | None = None) -> None:
+        """Centre a level-0 point. Without µm/px, `power` takes level 0 to be 20×."""
+        if (layer := self._slide_layer()) is not None:
+            zoom = framing.zoom_of(self._viewer, layer)
+            if power is not None:
+                zoom = power / magnification(1, self._mpp or 0.5)
+            framing.look_at(self._viewer, layer, point, zoom)
+
+    def fly_to_patch(self, row: int, power: float | None = None) -> None:
+        """By default the zoom stays, unless it is too low to see the patch's tissue."""
+        patches = self._patches
+        if (
+            self._slide_layer() is not None
+            and patches
+            and patches.coords is not None
+            and patches.patch_size
+        ):
+            if power is None and self._patch_span() < 2 * OUTLINE_SPAN:
+                power = 10
+            self.fly_to(patches.coords[row] + patches.patch_size / 2, power)
+
+    def magnify(self, power: int) -> None:
+        """0 shows all the patches, or the whole slide."""
+        patches, ground, box = self._patches, self.scene.backdrop, self.visible_box()
+        if ground is None or box is None:
+            return
+        if not power and patches and patches.coords is not None:
+            self.frame(bounding_box(patches.coords, patches.patch_size))
+        elif not power:
+            self.frame(np.array([(0.0, 0.0), ground.size]))
+        elif ground.mpp:
+            self.fly_to(box.mean(axis=0), power)
+
+    def put_tools_away(self) -> None:
+        self.sketch.set_tool(None)
+        for tool in (RULER, REGION):
+            self.sketch.set_marks(tool, [])
+
+    def close(self) -> None:
+        self._viewer.mouse_move_callbacks.remove(self._hover)
+        self._viewer.scene.camera.events.disconnect(self._follow_camera)
+        self.widget.removeEventFilter(self)
+        self.cards.close()
+        self.scene.close()
+        for part in (self.sketch, self.tools, self.overview, self):
+            part.deleteLater()  # which removes its event filters
+
+    def eventFilter(self, watched: QObject, event: QEvent) -> bool:
+        if event.type() == QEvent.Type.Resize:
+            self._place_tools()
+        return False
+
+    @property
+    def _result(self) -> Result | None:
+        return self._patches if isinstance(self._patches, Result) else None
+
+    @property
+    def _mpp(self) -> float | None:
+        return self.scene.backdrop.mpp if self.scene.backdrop else None
+
+    def _slide_layer(self) -> Any:
+        return self.scene.slide_layer
+
+    def _patch_span(self) -> float:
+        size = (self._patches and self._patches.patch_size) or 0
+        return size * framing.zoom_of(self._viewer, self._slide_layer())
+
+    def _keys_are_ours(self) -> bool:
+        active = self._viewer.layers.selection.active
+        return self._slide_layer() is not None and (active is None or self.scene.owns(active))
+
+    def _want(self, **changes: Any) -> None:
+        self.display_wanted.emit(replace(self._display, **changes))
+
+    def _swap_fill_and_outline(self) -> None:
+        # napari draws from a level that is up to twice as fine as the screen.
+        level = 2 ** self._slide_layer().data_level
+        is_filled = ((self._patches and self._patches.patch_size) or 0) / level < OUTLINE_SPAN
+        self._want(outlined=is_filled if self._display.outlined is None else None, hidden=False)
+
+    def _legends(self) -> list[Legend]:
+        """The panels' legends, with entries of one title merged."""
+        merged: dict[str, Legend] = {}
+        for painter in self.scene.painters.values():
+            for legend in painter.legends():
+                earlier = merged.get(legend.title, legend).swatches
+                own = [swatch for swatch in earlier if swatch not in legend.swatches]
+                merged[legend.title] = replace(legend, swatches=own + legend.swatches)
+        return list(merged.values())
+
+    def _follow_camera(self) -> None:
+        layer = self._slide_layer()
+        self.cards.hover.hide()
+        self.tools.setVisible(layer is not None)
+        if layer is not None:
+            self.tools.show_zoom(framing.zoom_of(self._viewer, layer), self._mpp)
+        self.overview.show_view(self.scene.backdrop, self.visible_box())
+        self.sketch.update()
+        self._place_tools()
+
+    def _place_tools(self) -> None:
+        top = _MARGIN + _TITLE_HEIGHT * (len(self.scene.painters) > 1)
+        self.tools.move(_MARGIN, top)
+        self.overview.move(self.widget.width() - self.overview.width() - _MARGIN, top)
+
+    def _on_click(self, x: float, y: float, has_shift: bool) -> None:
+        if (result := self._result) is not None:
+            self.patch_clicked.emit(patch_at(result, x, y), has_shift)
+
+    def _hover(self, _viewer: Any, event: Any) -> None:
+        result, layer, text = self._result, self._slide_layer(), None
+        if result is not None and layer is not None and not event.is_dragging:
+            row = patch_at(result, *framing.slide_point(layer, event.position))
+            text = None if row is None else patch_summary(result, row)
+        self.cards.show_hover(text, QPoint(*map(int, event.pos)))
+
+
+def ancestors(widget: QWidget | None) -> list[QWidget]:
+    return [] if widget is None else [widget, *ancestors(widget.parentWidget())]

@@ -1,0 +1,1 @@
+"""The dock in which a slide is opened, run and questioned."""

@@ -1,0 +1,98 @@
+"""Probabilities and ensemble weights, as bars with their numbers."""
+
+from qtpy.QtCore import Qt
+from qtpy.QtGui import QColor, QPainter, QPaintEvent
+from qtpy.QtWidgets import QComboBox, QGridLayout, QLabel, QSizePolicy, QWidget
+
+from napari_ttis.core.result import Result
+from napari_ttis.gui.kit.widgets import set_tip, text_label
+from napari_ttis.overlay.palettes import PREDICTION_COLOURS, VIEW_COLOURS, Colour
+
+
+class Bar(QLabel):
+    """A share from 0 to 1: a bar, and its number to the right."""
+
+    def __init__(self, colour: Colour) -> None:
+        super().__init__(alignment=Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
+        self._colour, self._share = QColor(*colour), 0.0
+
+    def set_share(self, share: float) -> None:
+        self._share = share
+        self.setText(f"{share:.3f}")
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        super().paintEvent(event)
+        length = self.width() - self.fontMetrics().horizontalAdvance(" 0.000 ")
+        painter = QPainter(self)
+        painter.fillRect(0, 2, length, self.height() - 4, QColor(128, 128, 128, 50))
+        painter.fillRect(0, 2, round(length * self._share), self.height() - 4, self._colour)
+        painter.end()
+
+
+class PredictionBars(QWidget):
+    def __init__(self) -> None:
+        super().__init__()
+        self._result: Result | None = None
+        self.shown_class = QComboBox()
+        self.shown_class.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+        self.shown_class.activated.connect(self._fill)
+        set_tip(self.shown_class, "The class whose probability the bars show.")
+        weight, entropy = text_label("weight", wrap=False), text_label("entropy", wrap=False)
+        set_tip(weight, "Each view's share of the blend. A view with lower entropy weighs more.")
+        set_tip(entropy, "How unsure the view is, in nats; 0 is certain.")
+
+        grid = QGridLayout(self)
+        grid.setContentsMargins(0, 0, 0, 0)
+        grid.setVerticalSpacing(1)
+        grid.setHorizontalSpacing(8)
+        grid.setColumnStretch(1, 5)
+        grid.setColumnStretch(2, 3)
+        for column, widget in enumerate((self.shown_class, weight, entropy), start=1):
+            grid.addWidget(widget, 0, column)
+        self.probabilities = {name: Bar(colour) for name, colour in PREDICTION_COLOURS.items()}
+        self.weights = {name: Bar(colour) for name, colour in VIEW_COLOURS.items()}
+        self.entropies = {
+            name: QLabel(alignment=Qt.AlignmentFlag.AlignCenter) for name in VIEW_COLOURS
+        }
+        self._rows: dict[str, list[QWidget]] = {}
+        for line, name in enumerate(PREDICTION_COLOURS, start=1):
+            style = "font-weight: bold;" * (name == "blend")
+            cells = [text_label(name, style, wrap=False), self.probabilities[name]]
+            if name in VIEW_COLOURS:
+                cells += [self.weights[name], self.entropies[name]]
+            self._rows[name] = cells
+            for column, cell in enumerate(cells):
+                grid.addWidget(cell, line, column)
+
+    def show_result(self, result: Result | None) -> None:
+        if result is not self._result and result is not None and result.probabilities is not None:
+            earlier = self._result
+            # While only the ratio moves, the bars stay with their class.
+            if earlier is None or (earlier.class_names, earlier.slide_id) != (
+                result.class_names,
+                result.slide_id,
+            ):
+                self.shown_class.clear()
+                self.shown_class.addItems([f"p({name})" for name in result.class_names])
+                self.shown_class.setCurrentIndex(int(result.probabilities.argmax()))
+        self._result = result
+        self._fill()
+
+    def _fill(self) -> None:
+        result = self._result
+        self.setVisible(result is not None and result.baseline is not None)
+        if result is None or result.baseline is None:
+            return
+        predictions = {"blend": result.probabilities, "all patches": result.baseline.probabilities}
+        for name, view in result.views.items():
+            predictions[name] = view.probabilities
+            self.weights[name].set_share(view.weight or 0)
+            self.entropies[name].setText(f"{view.entropy:.3f}")
+        for name, cells in self._rows.items():
+            for cell in cells:
+                cell.setVisible(name in predictions)
+            if (probabilities := predictions.get(name)) is not None:
+                bar = self.probabilities[name]
+                bar.set_share(float(probabilities[self.shown_class.currentIndex()]))
+                pairs = zip(result.class_names, probabilities, strict=True)
+                set_tip(bar, "\n".join(f"{label}: {p:.6f}" for label, p in pairs))

@@ -1,0 +1,105 @@
+"""Ties a workspace to the canvas: what is drawn, clicks, keys and dropped files."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import shapely
+from qtpy.QtCore import QEvent, QObject, Signal
+from qtpy.QtWidgets import QWidget
+
+from napari_ttis.gui.canvas.sketch import Mark
+from napari_ttis.gui.canvas.slide_canvas import SlideCanvas, ancestors
+from napari_ttis.io.kinds import kind_of
+from napari_ttis.overlay.maps import Legend
+from napari_ttis.overlay.palettes import ANNOTATION
+from napari_ttis.workspace.explore.inspection import Inspection
+from napari_ttis.workspace.explore.state import Workspace
+
+
+class CanvasLink(QObject):
+    inspected = Signal()
+    """The user turned to a patch, on the canvas."""
+
+    def __init__(
+        self, viewer: Any, dock: QWidget, workspace: Workspace, inspection: Inspection
+    ) -> None:
+        super().__init__(dock)
+        self._workspace, self._inspection = workspace, inspection
+        self.canvas = canvas = SlideCanvas(viewer, dock, workspace.jobs.failed.emit)
+        canvas.display_wanted.connect(workspace.show)
+        canvas.patch_clicked.connect(self._on_click)
+        canvas.sketch.drawn.connect(lambda region, add: inspection.pick_region(region, add=add))
+        canvas.keys.actions |= {
+            "N": partial(self._step, inspection.step_hotspots, 1),
+            "Shift+N": partial(self._step, inspection.step_hotspots, -1),
+            "Right": partial(self._step, inspection.step_gallery, 1),
+            "Left": partial(self._step, inspection.step_gallery, -1),
+            "Ctrl+Z": workspace.undo_exclusion,
+            "Esc": self._escape,
+        }
+        workspace.changed.connect(self.refresh, priority=-2)  # the dock's numbers come first
+        workspace.jobs.busy_changed.connect(self._on_busy)
+        inspection.changed.connect(self._mark)
+        inspection.visited.connect(canvas.fly_to_patch)
+        # napari would ask which reader to use, and its own reads a whole slide into memory.
+        dock.setAcceptDrops(True)
+        for target in (dock, *(w for w in ancestors(canvas.widget) if w.acceptDrops())):
+            target.installEventFilter(self)
+
+    def refresh(self) -> None:
+        workspace, inputs = self._workspace, self._workspace.inputs
+        legends = (Legend("Outlines", [("annotation", ANNOTATION)]),) * bool(inputs.annotations)
+        self.canvas.show(inputs.slide, workspace.result or inputs.bag, workspace.display, legends)
+        self._mark()
+
+    def close(self) -> None:
+        self._workspace.changed.disconnect(self.refresh)
+        self._workspace.jobs.busy_changed.disconnect(self._on_busy)
+        self._inspection.changed.disconnect(self._mark)
+        self._inspection.visited.disconnect(self.canvas.fly_to_patch)
+        self.canvas.close()
+        self.deleteLater()  # which removes its event filters
+
+    def eventFilter(self, watched: QObject, event: Any) -> bool:
+        if event.type() not in (QEvent.Type.DragEnter, QEvent.Type.Drop):
+            return False
+        paths = [Path(url.toLocalFile()) for url in event.mimeData().urls()]
+        if not paths or not all(map(kind_of, paths)):
+            return False
+        event.acceptProposedAction()
+        if event.type() == QEvent.Type.Drop:
+            self._workspace.files.open_paths(*paths)
+        return True
+
+    def _mark(self) -> None:
+        workspace, row = self._workspace, self._inspection.focus
+        result, annotations, marks = workspace.result, workspace.inputs.annotations, []
+        if annotations is not None:
+            marks += [Mark(region.geometry, ANNOTATION) for region in annotations.regions]
+        if result and row is not None and result.coords is not None and result.patch_size:
+            box = shapely.box(*result.coords[row], *result.coords[row] + result.patch_size)
+            marks.append(Mark(box, text=self._inspection.hotspot_label()))
+        self.canvas.sketch.set_marks("inspection", [] if workspace.display.hidden else marks)
+
+    def _on_busy(self, busy: bool) -> None:
+        if not busy:
+            self.canvas.scene.drop_handed_over()
+
+    def _on_click(self, row: int | None, has_shift: bool) -> None:
+        if has_shift and row is not None:
+            self._inspection.toggle_patch(row)
+        self._inspection.look_at(row)
+        if row is not None and not has_shift:
+            self.inspected.emit()
+
+    def _step(self, move: Callable[[int], None], step: int) -> None:
+        move(step)
+        if self._inspection.focus is not None:
+            self.inspected.emit()
+
+    def _escape(self) -> None:
+        if self.canvas.sketch.tool is None:
+            self._inspection.clear()
+        self.canvas.put_tools_away()

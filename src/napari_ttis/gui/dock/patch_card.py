@@ -1,0 +1,130 @@
+"""The patch inspector: one patch's picture and facts, and the kept patches that stand in for it."""
+
+from functools import partial
+
+from qtpy.QtCore import QRectF, Qt, Signal
+from qtpy.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent, QPen
+from qtpy.QtWidgets import QGridLayout, QWidget
+
+from napari_ttis.analysis.cluster_table import LEVELS
+from napari_ttis.analysis.evidence import evidence_kind, has_evidence
+from napari_ttis.core.result import Result
+from napari_ttis.gui.dock.pictures import Pictures
+from napari_ttis.gui.kit.widgets import SPACING, row, set_tip, small_button, text_label
+from napari_ttis.overlay.palettes import INK, VIEW_COLOURS, Colour
+from napari_ttis.overlay.patch_facts import patch_details
+from napari_ttis.workspace.explore.inspection import SIMILAR, Inspection
+from napari_ttis.workspace.explore.state import Workspace
+
+_SURROUNDINGS = 0.5
+
+
+class PatchPicture(QWidget):
+    clicked = Signal(int)
+
+    def __init__(self, pictures: Pictures, side: int, margin: float, colour: Colour) -> None:
+        super().__init__()
+        self._pictures, self._margin, self._colour = pictures, margin, QColor(*colour)
+        self.row: int | None = None
+        self.setFixedSize(side, side)
+        self.setCursor(Qt.CursorShape.PointingHandCursor)
+        pictures.loaded.connect(self.update)
+
+    def show_row(self, row: int | None) -> None:
+        self.row = row
+        self.setVisible(row is not None)
+        self.update()
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        if self.row is None:
+            return
+        side, painter = self.width(), QPainter(self)
+        picture = self._pictures.get(self.row, round(side * self.devicePixelRatioF()), self._margin)
+        if picture is None:
+            painter.fillRect(self.rect(), QColor(128, 128, 128, 60))
+        else:
+            painter.drawPixmap(self.rect(), picture)
+        inset = max(1, side * self._margin / (1 + 2 * self._margin))
+        painter.setPen(QPen(self._colour, 2))
+        painter.drawRect(QRectF(self.rect()).adjusted(inset, inset, -inset, -inset))
+        painter.end()
+
+    def mouseReleaseEvent(self, event: QMouseEvent) -> None:
+        if self.row is not None:
+            self.clicked.emit(self.row)
+
+
+class PatchCard(QWidget):
+    def __init__(self, workspace: Workspace, inspection: Inspection, pictures: Pictures) -> None:
+        super().__init__()
+        self._workspace, self._inspection = workspace, inspection
+        self.picture = PatchPicture(pictures, 144, _SURROUNDINGS, INK)
+        self.title, self.facts = text_label(style="font-weight: bold;"), text_label()
+        self.facts.setAlignment(Qt.AlignmentFlag.AlignTop)
+        self.stand_ins = {
+            name: PatchPicture(pictures, 46, 0, colour) for name, colour in VIEW_COLOURS.items()
+        }
+        self.stand_in_note = text_label()
+        for picture in (self.picture, *self.stand_ins.values()):
+            picture.clicked.connect(inspection.visit)
+        self.clusters = {
+            level: small_button("", f"Pick all of its {name.lower()}.", partial(self._pick, level))
+            for level, name in LEVELS.items()
+        }
+        self.similar = small_button("Find similar", "", inspection.find_similar)
+
+        grid = QGridLayout(self)
+        grid.setContentsMargins(0, 0, 0, 0)
+        grid.setVerticalSpacing(SPACING)
+        grid.addWidget(self.picture, 0, 0, 2, 1, Qt.AlignmentFlag.AlignTop)
+        grid.addWidget(self.title, 0, 1)
+        grid.addWidget(self.facts, 1, 1)
+        grid.setRowStretch(1, 1)
+        self._stand_ins = row(*self.stand_ins.values(), self.stand_in_note, stretch=[3])
+        # It keeps its place, so that the gallery below holds still.
+        self._stand_ins.setFixedHeight(46)
+        grid.addWidget(self._stand_ins, 2, 0, 1, 2)
+        grid.addWidget(row(*self.clusters.values(), self.similar), 3, 0, 1, 2)
+
+    def refresh(self) -> None:
+        result, focus = self._workspace.result, self._inspection.focus
+        self.setVisible(result is not None and focus is not None)
+        if result is None or focus is None:
+            return
+        self.picture.show_row(focus)
+        self.title.setText(f"Patch {focus}")
+        self.facts.setText(patch_details(result, focus))
+        tip = "A step counts within the sub-cluster."
+        set_tip(self.facts, f"Evidence: {evidence_kind(result)}. " * has_evidence(result) + tip)
+        for level, button in self.clusters.items():
+            cluster = getattr(result, level)[focus]
+            button.setText(f"{LEVELS[level]} {cluster}")
+            button.setVisible(bool(cluster >= 0))
+        has_bag = self._workspace.inputs.bag is not None
+        self.similar.setEnabled(has_bag)
+        set_tip(
+            self.similar,
+            f"Pick the {SIMILAR} patches nearest to it in embedding space."
+            if has_bag
+            else "This needs the embeddings, which are not open.",
+        )
+        self._show_stand_ins(result, focus)
+
+    def _show_stand_ins(self, result: Result, focus: int) -> None:
+        shown = 0
+        for name, picture in self.stand_ins.items():
+            rows = result.views[name].stand_ins if name in result.views else None
+            row = None if rows is None or rows[focus] in (-1, focus) else int(rows[focus])
+            picture.show_row(row)
+            set_tip(picture, f"Patch {row} stands in for it in the {name} view.")
+            shown += row is not None
+        note = "The nearest kept patch, in each view that dropped it." if shown else ""
+        if not shown and result.has_stand_ins and result.clusters[focus] >= 0:
+            is_kept = len(result.kept_by(focus)) == len(result.views)
+            note = "" if is_kept else "Nothing in its sub-cluster was kept to stand in for it."
+        self.stand_in_note.setText(note)
+
+    def _pick(self, level: str) -> None:
+        result, focus = self._workspace.result, self._inspection.focus
+        if result is not None and focus is not None:
+            self._inspection.pick_clusters(level, [int(getattr(result, level)[focus])])

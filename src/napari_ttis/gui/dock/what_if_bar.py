@@ -1,0 +1,43 @@
+"""What if: leave out the picked patches, or keep only them, and see what the model then says."""
+
+from qtpy.QtWidgets import QWidget
+
+from napari_ttis.gui.kit.widgets import column_in, row, set_tip, show_text, small_button, text_label
+from napari_ttis.overlay.captions import before_and_after
+from napari_ttis.workspace.explore.inspection import Inspection
+from napari_ttis.workspace.explore.state import Workspace
+
+
+class WhatIfBar(QWidget):
+    def __init__(self, workspace: Workspace, inspection: Inspection) -> None:
+        super().__init__()
+        self._workspace, self._inspection = workspace, inspection
+        self.picked, self.outcome = text_label(), text_label()
+        self.exclude = small_button("Exclude", "", inspection.exclude)
+        self.keep_only = small_button("Keep only", "", lambda: inspection.exclude(keep_only=True))
+        self.clear = small_button("×", "Pick nothing (Esc).", inspection.clear)
+        self.undo = small_button("Undo", "", workspace.undo_exclusion)
+        self.restore = small_button("Restore all", "", workspace.restore_all)
+        self._pick = row(self.picked, self.exclude, self.keep_only, self.clear, stretch=[0])
+        self._outcome = row(self.outcome, self.undo, self.restore, stretch=[0])
+        column_in(self, self._pick, self._outcome)
+
+    def refresh(self) -> None:
+        workspace, pick = self._workspace, self._inspection.pick
+        result, rows = workspace.result, self._inspection.chosen_rows()
+        has_excluded = result is not None and len(result.excluded) > 0
+        self._pick.setVisible(rows is not None)
+        self._outcome.setVisible(has_excluded or bool(workspace.before_exclusions))
+        self.setVisible(not (self._pick.isHidden() and self._outcome.isHidden()))
+        if rows is not None:
+            self.picked.setText(f"{pick.title}: {len(rows):,}" if pick else f"Patch {rows[0]}")
+        show_text(self.outcome, before_and_after(result) if result else None)
+        obstacle = workspace.why_no_rerun()
+        for button, is_possible, tip in (
+            (self.exclude, True, "What if these were not there? TTIS runs again without them."),
+            (self.keep_only, True, "What if there were only these? TTIS runs again on them."),
+            (self.undo, workspace.before_exclusions, "Take back the last step (Ctrl+Z)."),
+            (self.restore, has_excluded, "Run on all patches again."),
+        ):
+            button.setEnabled(bool(is_possible) and obstacle is None)
+            set_tip(button, obstacle or tip)

@@ -1,1 +1,0 @@
-"""The dock's pages for questioning a result."""

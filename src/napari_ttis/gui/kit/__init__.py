@@ -1,0 +1,1 @@
+"""The widgets from which both docks and the dialogs are built."""

@@ -1,0 +1,1 @@
+"""What is open, run and shown while one slide is explored."""

@@ -1,0 +1,194 @@
+"""What the user is looking at within a result: a patch, a pick of patches, a gallery."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import shapely
+from psygnal import Signal
+
+from napari_ttis.analysis import galleries
+from napari_ttis.analysis.cluster_table import LEVELS
+from napari_ttis.analysis.embedding_space import nearest_rows
+from napari_ttis.analysis.hotspots import Hotspot, hotspots
+from napari_ttis.core.arrays import Ints
+from napari_ttis.core.result import Result
+from napari_ttis.workspace.explore.state import Workspace
+
+SIMILAR = 50
+HOTSPOT_POWER = 20
+
+
+class Pick(NamedTuple):
+    title: str
+    rows: Ints
+    clusters: tuple[str, list[int]] | None = None
+    """The level and ids, if it is of clusters: such a pick ends when the clusters change."""
+
+
+class Inspection:
+    changed = Signal()
+    visited = Signal(int, object)
+    """A row to fly to, and the magnification, if it matters."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._result: Result | None = None
+        self.focus: int | None = None
+        self.pick: Pick | None = None
+        self.gallery_title: str | None = None
+        self._gallery: Ints | None = None
+        self.hotspot_class = 0
+        self._hotspots: list[Hotspot] | None = None
+        # First, so that no widget sees the rows of one bag with the result of another.
+        workspace.changed.connect(self._follow_result, priority=10)
+        self._follow_result()
+
+    def look_at(self, row: int | None) -> None:
+        self.focus = row
+        if row is not None and self._result is not None and not self._result.has_stand_ins:
+            self._workspace.complete()
+        self.changed.emit()
+
+    def visit(self, row: int, power: float | None = None) -> None:
+        self.look_at(row)
+        self.visited.emit(row, power)
+
+    def set_pick(self, pick: Pick | None) -> None:
+        self.pick = pick if pick is not None and len(pick.rows) else None
+        self.gallery_title, self._gallery = self.pick and self.pick.title, None
+        self._workspace.show(picked=self.pick and self.pick.rows, hidden=False)
+        self.changed.emit()
+
+    def clear(self) -> None:
+        self.focus = None
+        if self.pick is not None:
+            self.set_pick(None)
+        self.changed.emit()
+
+    def pick_rows(self, title: str, rows: Ints, *, add: bool = False) -> None:
+        if add and self.pick is not None:
+            title, rows = "Picked patches", np.union1d(self.pick.rows, rows)
+        self.set_pick(Pick(title, rows))
+
+    def pick_region(self, region: Any, *, add: bool = False) -> None:
+        """The patches whose middle lies in a level-0 geometry, or else those that it touches."""
+        result = self._result
+        if result is None or result.coords is None or result.patch_size is None:
+            return
+        near, far = result.coords.T, (result.coords + result.patch_size).T
+        inside = shapely.contains_xy(region, *(near + far) / 2)
+        if not inside.any():
+            inside = shapely.intersects(region, shapely.box(*near, *far))
+        self.pick_rows("Drawn region", np.flatnonzero(inside), add=add)
+
+    def toggle_patch(self, row: int) -> None:
+        rows = self.pick.rows if self.pick else np.array([], np.int64)
+        self.pick_rows("Picked patches", np.setxor1d(rows, [row]))
+
+    def pick_clusters(self, level: str, ids: list[int]) -> None:
+        if self._result is None or not ids:
+            self.set_pick(None)
+            return
+        rows = np.concatenate([galleries.members(self._result, level, i) for i in ids])
+        title = (
+            f"{LEVELS[level]} {ids[0]}" if len(ids) == 1 else f"{len(ids)} {LEVELS[level].lower()}s"
+        )
+        self.set_pick(Pick(title, rows, (level, ids)))
+
+    def find_similar(self) -> None:
+        workspace, row, bag = self._workspace, self.focus, self._workspace.inputs.bag
+        if row is None or bag is None:
+            return
+
+        def show(rows: Ints) -> None:
+            if workspace.inputs.bag is bag:
+                self.pick_rows(f"Similar to patch {row}", rows)
+
+        search = partial(nearest_rows, bag.features, row, SIMILAR)
+        workspace.jobs.submit("check", "Finding similar patches", lambda _: search(), show)
+
+    def chosen_rows(self) -> Ints | None:
+        """What a what-if or an example acts on: the pick, or else the patch in the inspector."""
+        if self.pick is not None:
+            return self.pick.rows
+        return None if self.focus is None else np.array([self.focus])
+
+    def exclude(self, *, keep_only: bool = False) -> None:
+        if (rows := self.chosen_rows()) is not None:
+            self._workspace.exclude(rows, keep_only=keep_only)
+
+    def gallery_titles(self) -> list[str]:
+        own = galleries.galleries(self._result) if self._result else {}
+        return [*([self.pick.title] if self.pick else []), *own]
+
+    def gallery(self) -> Ints:
+        if self._gallery is None:
+            titles = self.gallery_titles()
+            if self.gallery_title not in titles:
+                self.gallery_title = next(iter(titles), None)
+            if self._result is None or self.gallery_title is None:
+                self._gallery = np.array([], np.int64)
+            elif self.pick is not None and self.gallery_title == self.pick.title:
+                self._gallery = self.pick.rows
+            else:
+                self._gallery = galleries.galleries(self._result)[self.gallery_title]()
+        return self._gallery
+
+    def show_gallery(self, title: str) -> None:
+        self.gallery_title, self._gallery = title, None
+        self.changed.emit()
+
+    def step_gallery(self, step: int) -> None:
+        if (row := _neighbour(self.gallery().tolist(), self.focus, step)) is not None:
+            self.visit(row)
+
+    def hotspots(self) -> list[Hotspot]:
+        if self._hotspots is None:
+            self._hotspots = hotspots(self._result, self.hotspot_class) if self._result else []
+        return self._hotspots
+
+    def hotspot_label(self) -> str:
+        """What the patch in the inspector is among the hotspots; empty if it is none."""
+        if self._result is None or self.focus not in (rows := [s.row for s in self.hotspots()]):
+            return ""
+        place, name = rows.index(self.focus), self._result.class_names[self.hotspot_class]
+        views = ", ".join(self.hotspots()[place].kept_by)
+        status = f"kept by {views}" if views else "dropped"
+        return f"Hotspot {place + 1} of {len(rows)} for {name}: {status}"
+
+    def set_hotspot_class(self, index: int) -> None:
+        self.hotspot_class, self._hotspots = index, None
+        self.changed.emit()
+
+    def step_hotspots(self, step: int) -> None:
+        if (row := _neighbour([s.row for s in self.hotspots()], self.focus, step)) is not None:
+            self.visit(row, HOTSPOT_POWER)
+
+    def _follow_result(self) -> None:
+        earlier, result = self._result, self._workspace.result
+        if result is earlier:
+            return
+        self._result, self._gallery, self._hotspots = result, None, None
+        if not (result and earlier and result.bag_fingerprint == earlier.bag_fingerprint):
+            self.focus, is_stale = None, True
+            blend = None if result is None else result.probabilities
+            self.hotspot_class = 0 if blend is None else int(blend.argmax())
+        elif self.pick is not None and self.pick.clusters is not None:
+            is_stale = not np.array_equal(result.subclusters, earlier.subclusters)
+        else:
+            is_stale = not np.array_equal(result.excluded, earlier.excluded)
+        if result is not None and self.hotspot_class >= len(result.class_names):
+            self.hotspot_class = 0
+        if is_stale and self.pick is not None:
+            self.pick = None
+            self._workspace.display = replace(self._workspace.display, picked=None)
+
+
+def _neighbour(rows: list[int], row: int | None, step: int) -> int | None:
+    """From outside the list, forwards starts at its first row and backwards at its last."""
+    if not rows:
+        return None
+    place = rows.index(row) + step if row in rows else min(step, 0)
+    return rows[place % len(rows)]

@@ -1,0 +1,33 @@
+"""Warnings about what is on show, and what to do next."""
+
+from napari_ttis.core.result import Result
+from napari_ttis.workspace.explore.inputs import Inputs, is_namesake
+
+
+def notes_on(inputs: Inputs, result: Result | None) -> list[str]:
+    slide, bag, model = inputs.slide, inputs.bag, inputs.model
+    notes = [*(bag.notes if bag else ()), *(model.info.notes if model else ())]
+    if result is not None:
+        notes = list(result.notes)
+        if slide is None and result.slide is not None:
+            notes.append(f"Showing a thumbnail: choose {result.slide.source.path.name} for detail.")
+    if slide and (patches := result or bag) and not is_namesake(patches.slide_id, slide.path):
+        notes.append(
+            f"The embeddings are named {patches.slide_id}, but the slide is "
+            f"{slide.path.name}. Check that they belong together."
+        )
+    if slide is not None and slide.mpp_is_given:
+        notes.append(f"The scale, {slide.mpp:g} µm/px, was typed in, not read from the slide.")
+    return notes
+
+
+def next_step(inputs: Inputs) -> str:
+    """For as long as there is no result."""
+    if inputs.slide is None and inputs.bag is None:
+        return "Open a slide, or press Demo to try a synthetic one."
+    if inputs.bag is None:
+        return (
+            "TTIS works on embeddings: numbers that describe each patch. Open this slide's, or "
+            "press Embed… to make them."
+        )
+    return "Press Run." if inputs.model else "Press Run. For a prediction, first open a model."

@@ -1,0 +1,257 @@
+"""A review in progress: one reviewer, one worklist, and the slide that is on screen."""
+
+import gc
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from psygnal import Signal
+
+from napari_ttis.case.placement import MissingSlideError
+from napari_ttis.core.errors import InputError
+from napari_ttis.io.files import existing_path
+from napari_ttis.review.log import Entry
+from napari_ttis.review.ordering import CRITERIA, UNREVIEWED, aliases, arranged, meets
+from napari_ttis.review.portable import is_blinded_pack
+from napari_ttis.review.record import answer_of
+from napari_ttis.review.worklist import Worklist, home_of, open_worklist
+from napari_ttis.workspace.display import Display
+from napari_ttis.workspace.jobs import Post
+from napari_ttis.workspace.review.journal import Journal
+from napari_ttis.workspace.review.loader import Loaded, Loader, Renamed
+from napari_ttis.workspace.review.slide_review import SlideReview
+
+_SLIDES_PER_COLLECTION = 5
+_WITHHELD = "The reason could give an answer away; whoever prepared the worklist can look it up."
+
+
+class Opened(NamedTuple):
+    worklist: Worklist
+    journal: Journal
+    blind: bool
+
+
+class Line(NamedTuple):
+    """A slide, as the list may show it."""
+
+    name: str
+    status: str
+    problem: str | None
+
+
+def open_review(path: Path, reviewer: str, blind: bool | None) -> Opened:
+    """The slow part of starting. Without `blind`, a blinded review or pack stays so."""
+    home = home_of(existing_path(path, "the worklist"))
+    journal, usual = Journal(home, reviewer), is_blinded_pack(home)
+    is_blind = journal.record.settings.get("blind", usual) if blind is None else blind
+    try:
+        return Opened(open_worklist(path), journal, is_blind)
+    except InputError:
+        if is_blind:
+            raise InputError(
+                "This worklist cannot be opened. The reason could give an answer away; "
+                "'napari-ttis review --no-blind', under another reviewer's name, shows it."
+            ) from None
+        raise
+
+
+def _collect_garbage() -> None:
+    gc.collect()
+
+
+class Review:
+    changed = Signal()
+
+    def __init__(self, opened: Opened, slides: Path | None, post: Post) -> None:
+        self.worklist, self.journal, self.blind = opened
+        self._post, self._is_closed = post, False
+        self._aliases = aliases(self.worklist.items) if self.blind else {}
+        listed = {item.slide_id: item for item in self.worklist.items}
+        self._items = {slide_id: listed[slide_id] for slide_id in self._aliases or listed}
+        self._missing: set[str] = set()
+        self.criteria = {UNREVIEWED: CRITERIA[UNREVIEWED]} if self.blind else CRITERIA
+        self.order: list[str] = []
+        self.current: str | None = None
+        self.slide_review: SlideReview | None = None
+        self.notice: str | None = None
+        self.display = Display()
+        self._onward: list[str] | None = None  # where to go if the wanted slide fails
+        self._is_quiet, self._shown = False, 0
+
+        record, settings = self.journal.record, self.journal.record.settings
+        if self.blind or settings.get("blind", is_blinded_pack(self.worklist.home)):
+            self._remember(blind=self.blind)
+        if slides is not None:
+            self._remember(slides=str(slides.absolute()))
+        self._loader = self._new_loader()
+        self._arrange(settings.get("only"), settings.get("first"))
+        if not self.order:
+            self._arrange(None, self.first)
+        waiting = [s for s in self.order if meets(UNREVIEWED, self._items[s], record)]
+        start = next(s for s in (record.last_opened, *waiting, *self.order) if s in self.order)
+        self._start_from(self.order.index(start or ""))
+
+    @property
+    def is_loading(self) -> bool:
+        return self._onward is not None
+
+    @property
+    def is_idle(self) -> bool:
+        return not self.is_loading and self._loader.is_idle
+
+    @property
+    def lacks_slides(self) -> bool:
+        return bool(self._missing)
+
+    def progress(self) -> tuple[int, int]:
+        """How many slides are reviewed, and how many there are."""
+        record = self.journal.record
+        return sum(not meets(UNREVIEWED, i, record) for i in self._items.values()), len(self._items)
+
+    def name_of(self, slide_id: str) -> str:
+        return self._aliases.get(slide_id, slide_id)
+
+    def line(self, slide_id: str) -> Line:
+        item, record = self._items[slide_id], self.journal.record
+        fingerprint = item.digest.fingerprint if item.digest else ""
+        status = answer_of(record.of(slide_id, fingerprint).diagnosis) or ""
+        if item.problem:
+            status = "slide not found" if slide_id in self._missing else "cannot be opened"
+        elif not status and any(work.diagnosis for work in record.earlier(slide_id, fingerprint)):
+            status = "recomputed"
+        problem = item.problem and (_WITHHELD if self.blind else item.problem)
+        return Line(self.name_of(slide_id), status, problem)
+
+    def stars(self) -> list[Entry]:
+        results = (self.journal.record.slides.get(s, {}).values() for s in self._items)
+        return [star for works in results for work in works for star in work.of_kind("star")]
+
+    def arrange(self, only: str | None, first: str | None) -> None:
+        """The list then holds still, so that a slide does not vanish when it is answered."""
+        self._arrange(only, first)
+        self._remember(only=self.only, first=self.first)
+        if self.order:
+            self._start_from(0)
+        else:
+            self.notice = "No slide meets this filter."
+            self.changed.emit()
+
+    def step(self, step: int) -> None:
+        """Go to the next slide (1) or the previous one (−1) that can be opened."""
+        here = self.order.index(self.current) if self.current in self.order else -1
+        ahead = self.order[here + 1 :] if step > 0 else self.order[: max(here, 0)][::-1]
+        if ahead := [s for s in ahead if not self._items[s].problem]:
+            self.go_to(ahead[0], ahead[1:])
+        else:
+            done, total = self.progress()
+            end = "last" if step > 0 else "first"
+            self.notice = f"This is the {end} slide. Not yet reviewed: {total - done}."
+            self.changed.emit()
+
+    def go_to(
+        self, slide_id: str, onward: list[str] | None = None, *, quietly: bool = False
+    ) -> None:
+        """`quietly` leaves the place at which the review resumes as it is."""
+        self.notice, self._is_quiet = None, quietly
+        self._ask_for(slide_id, onward or [])
+        if not self._arrive():
+            self.changed.emit()
+
+    def find_slides_in(self, folder: Path) -> None:
+        self._remember(slides=str(folder.absolute()))
+        for slide_id in self._missing:
+            self._items[slide_id] = replace(self._items[slide_id], problem=None)
+        self._missing.clear()
+        self._loader.close()
+        self._loader = self._new_loader()
+        if self.order:
+            stay = self.slide_review is not None and self.current in self.order
+            self._start_from(self.order.index(self.current or "") if stay else 0)
+
+    def show(self, display: Display) -> None:
+        self.display = display
+        self.changed.emit()
+
+    def set_tags(self, tags: list[str]) -> None:
+        self._remember(tags=tags)
+        self.changed.emit()
+
+    def report_damage(self, message: str) -> None:
+        self.notice = "A part of this slide cannot be read, and is grey." if self.blind else message
+        self._post(self.changed.emit)  # napari is in the middle of drawing
+
+    def sync(self) -> None:
+        if self.journal.sync():
+            self.changed.emit()
+
+    def close(self) -> None:
+        self._is_closed, self.slide_review, self._onward = True, None, None
+        self._loader.close()
+
+    def _arrange(self, only: str | None, first: str | None) -> None:
+        self.only, self.first = (name if name in self.criteria else None for name in (only, first))
+        items = arranged(self._items.values(), self.journal.record, self.only, self.first)
+        self.order = [item.slide_id for item in items]
+
+    def _start_from(self, index: int) -> None:
+        first, *others = self.order[index:] + self.order[:index]
+        self.go_to(first, others)
+
+    def _ask_for(self, slide_id: str, onward: list[str]) -> None:
+        # Until it arrives there is no slide_review, so a hasty key cannot land on the last slide.
+        self.current, self.slide_review, self._onward = slide_id, None, onward
+        here = self.order.index(slide_id) if slide_id in self.order else 0
+        near = (self.order[here + 1 :], self.order[:here][::-1])
+        sound = (next((s for s in side if not self._items[s].problem), slide_id) for side in near)
+        self._loader.want([self._items[s] for s in (slide_id, *onward[:1], *sound)])
+
+    def _arrive(self) -> bool:
+        """Show the wanted slide if it is ready, or pass on from it if it failed."""
+        if self._onward is None or self.current is None or self._is_closed:
+            return False
+        slide_id, outcome = self.current, self._loader.outcome(self.current)
+        if outcome is None:
+            return False
+        onward, self._onward = self._onward, None
+        self._missing.discard(slide_id)
+        if isinstance(outcome, Loaded):
+            self._open_slide(outcome)
+            return True
+        self._items[slide_id] = replace(self._items[slide_id], problem=str(outcome))
+        if isinstance(outcome, MissingSlideError):
+            self._missing.add(slide_id)
+        line = self.line(slide_id)
+        self.notice = f"{line.name}{' was skipped' * bool(onward)}: {line.status}. {line.problem}"
+        if onward:
+            self._ask_for(onward[0], onward[1:])
+            self._post(self._arrive_later)
+        self.changed.emit()
+        return True
+
+    def _arrive_later(self) -> None:
+        self._arrive()
+
+    def _open_slide(self, loaded: Loaded) -> None:
+        item = self._items[loaded.item.slide_id] = loaded.item
+        if alias := self._aliases.get(item.slide_id):
+            loaded = loaded._replace(slide=Renamed(loaded.slide, alias))
+        classes = self.worklist.classes_for(item)
+        self.slide_review = SlideReview(loaded, classes, self.journal, alias, self.changed.emit)
+        if self._is_quiet:
+            self.changed.emit()
+        else:
+            self.slide_review.note_opening()
+        # tifffile's tile tables, megabytes a slide, lie in cycles that Python is slow to collect.
+        self._shown += 1
+        if self._shown % _SLIDES_PER_COLLECTION == 0:
+            self._post(_collect_garbage)
+
+    def _new_loader(self) -> Loader:
+        folder = self.journal.record.settings.get("slides")
+        return Loader(
+            self.worklist, folder and Path(folder), lambda: self._post(self._arrive_later)
+        )
+
+    def _remember(self, **settings: Any) -> None:
+        if any(self.journal.record.settings.get(key) != value for key, value in settings.items()):
+            self.journal.add(Entry(kind="settings", data=settings))

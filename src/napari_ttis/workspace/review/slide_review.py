@@ -1,0 +1,176 @@
+"""The slide under review: what may be shown of it, and what the reviewer says about it."""
+
+import uuid
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import shapely
+
+from napari_ttis.analysis.hotspots import Hotspot, hotspots
+from napari_ttis.core.arrays import Floats
+from napari_ttis.core.result import Result
+from napari_ttis.review import findings
+from napari_ttis.review.log import Entry
+from napari_ttis.review.record import SlideRecord
+from napari_ttis.workspace.review.journal import Journal
+from napari_ttis.workspace.review.loader import Loaded
+
+
+class SlideReview:
+    """Its entries go to its own slide and result, even once the reviewer has moved on."""
+
+    def __init__(
+        self,
+        loaded: Loaded,
+        classes: tuple[str, ...],
+        journal: Journal,
+        alias: str | None,
+        changed: Callable[[], None],
+    ) -> None:
+        """`alias` is the slide's neutral name, if the review is blinded."""
+        self._item, self._result, self.slide = loaded
+        assert self._item.digest is not None
+        self._digest, self._journal, self._changed = self._item.digest, journal, changed
+        self._alias, self.classes = alias, classes
+        self.selected: str | None = None
+        """The subject that a tag or comment goes to."""
+        self._unmarked: dict[str, Entry] = {}
+        self._shapes: dict[str, Any] = {}
+        self.hotspots: list[Hotspot] = []
+        self.hotspot_class: str | None = None
+        self.hotspot: int | None = None
+
+    @property
+    def work(self) -> SlideRecord:
+        return self._journal.record.of(self._item.slide_id, self._digest.fingerprint)
+
+    @property
+    def is_hidden(self) -> bool:
+        return self._alias is not None and not self.work.revealed
+
+    @property
+    def result(self) -> Result | None:
+        return None if self.is_hidden else self._result
+
+    @property
+    def true_name(self) -> str | None:
+        return None if self.is_hidden else self._item.slide_id
+
+    @property
+    def label(self) -> str | None:
+        return None if self.is_hidden else self._item.label
+
+    @property
+    def earlier(self) -> list[SlideRecord]:
+        """The work on results that this one has replaced."""
+        others = self._journal.record.earlier(self._item.slide_id, self._digest.fingerprint)
+        return [] if self.is_hidden else others
+
+    def note_opening(self) -> None:
+        self._enter("open")
+
+    def diagnose(self, name: str | None) -> None:
+        """None stands for unsure."""
+        if self.work.diagnosis is None or self.work.diagnosis.data["value"] != name:
+            model = {"prediction": self._digest.prediction, "all_patches": self._digest.all_patches}
+            self._enter("diagnosis", value=name, shown_as=self._alias, **model)
+
+    def reveal(self) -> None:
+        if self.is_hidden and self.work.diagnosis is not None:
+            self._enter("reveal")
+
+    def say(self, kind: str, value: Any) -> None:
+        """Set the "confidence", the "note", or whether the selection "missed" something."""
+        if value != getattr(self.work, kind) and not (kind == "missed" and self.is_hidden):
+            self._enter(kind, value=value)
+
+    def seek_hotspots(self, name: str | None) -> None:
+        """For this class if the model has it, or else for the predicted one."""
+        names = self._digest.class_names
+        name = name if name in names else self._digest.prediction
+        if self.result is not None and name is not None and name != self.hotspot_class:
+            self.hotspots = hotspots(self.result, names.index(name))
+            self.hotspot_class, self.hotspot = name, None
+
+    def step_hotspot(self, step: int) -> int | None:
+        """Select the next hotspot's patch, and give its row."""
+        if not self.hotspots:
+            return None
+        start = self.hotspot if self.hotspot is not None else -1 if step > 0 else 0
+        self.hotspot = (start + step) % len(self.hotspots)
+        self.select_patches("patch", row := self.hotspots[self.hotspot].row)
+        return row
+
+    def select_patches(self, target: str, row: int | None) -> None:
+        if row is None or self.result is None:
+            self.select(None)
+            return
+        mark = findings.patches_mark(self.result, target, row)
+        subject = f"{mark['target']} {mark['number']}"
+        self._unmarked = {subject: Entry(kind="mark", subject=subject, data=mark)}
+        self.select(subject)
+
+    def select(self, subject: str | None) -> None:
+        self.selected = subject
+        self._changed()
+
+    @property
+    def selection(self) -> Entry | None:
+        """The selected finding, or the mark that a tag would make of the selected patches."""
+        subject = self.selected or ""
+        return self.work.findings.get(subject) or self._unmarked.get(subject)
+
+    def annotate(self, finding: Entry, **words: str | None) -> None:
+        """Set a finding's `tag` or `comment`."""
+        data = self.work.findings.get(finding.subject, finding).data
+        if any((data.get(key) or None) != (value or None) for key, value in words.items()):
+            self._enter(finding.kind, finding.subject, **data | words)
+
+    def add_region(self, region: Any) -> None:
+        self._add("mark", findings.region_mark(self._result, region))
+
+    def add_ruler(self, ends: Floats) -> None:
+        self._add("ruler", findings.ruler(ends, self.slide.mpp))
+
+    def add_star(self, box: Floats) -> None:
+        field = np.round(box).tolist()
+        if all(star.data["box"] != field for star in self.work.of_kind("star")):
+            self._add("star", {"box": field})
+
+    def remove_selected(self) -> None:
+        subject, self.selected = self.selected, None
+        if subject is not None and subject in self.work.findings:
+            self._enter("remove", subject)
+
+    def shape_of(self, finding: Entry) -> Any:
+        """A shapely geometry in level-0 pixels."""
+        data, result = finding.data, self._result
+        if "outline" in data:
+            return shapely.geometry.shape(data["outline"])
+        if "points" in data:
+            return shapely.LineString(data["points"])
+        if "number" not in data or result.coords is None:
+            return shapely.box(*np.ravel(data["box"]))
+        if finding.subject not in self._shapes:
+            corners = result.coords[findings.rows_of(result, data["target"], data["number"])].T
+            squares = shapely.box(*corners, *(corners + (result.patch_size or 0)))
+            self._shapes[finding.subject] = shapely.union_all(squares)
+        return self._shapes[finding.subject]
+
+    def _add(self, kind: str, data: dict[str, Any]) -> None:
+        self.selected = uuid.uuid4().hex
+        self._enter(kind, self.selected, **data)
+
+    def _enter(self, kind: str, subject: str = "", /, **data: Any) -> None:
+        self._journal.add(
+            Entry(
+                kind=kind,
+                subject=subject,
+                data=data,
+                slide_id=self._item.slide_id,
+                fingerprint=self._digest.fingerprint,
+                blinded=self.is_hidden and kind != "reveal",
+            )
+        )
+        self._changed()
