@@ -1,9 +1,8 @@
 import queue
 import threading
 
-from napari_ttis.workspace.explore.notes import notes_on
-from napari_ttis.workspace.explore.request import Request
-from napari_ttis.workspace.explore.state import Workspace
+from napari_ttis.workspace.explore.opening import Request
+from napari_ttis.workspace.explore.state import Workspace, notes_on
 
 
 class Driven(Workspace):

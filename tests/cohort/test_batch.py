@@ -64,7 +64,7 @@ def test_a_second_run_reads_neither_inputs_nor_results(cohort, monkeypatch):
     assert cohort.run() == ALL
     table = (cohort.out / "predictions.csv").read_bytes()
     (cohort.out / "predictions.csv").unlink()
-    for module, name in [(recipe, "read_bag"), (recipe, "load_result"), (folder, "load_result")]:
+    for module, name in [(recipe, "load_case"), (recipe, "load_result"), (folder, "load_result")]:
         monkeypatch.setattr(module, name, pytest.fail)
     assert (cohort.run(), cohort.outcomes) == (set(), {})
     assert (cohort.out / "predictions.csv").read_bytes() == table

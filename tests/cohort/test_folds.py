@@ -83,7 +83,7 @@ def test_a_slide_gets_the_fold_that_saw_least_of_it(tmp_path):
     ]
     assigned = assign(folds, [case[0] for case in cases])
     for slide_id, number, status, words in cases:
-        standing = assigned[slide_id].standing
+        standing = assigned[slide_id].split_status
         assert (standing.fold, standing.status) == (number, status)
         assert words in standing.note
 

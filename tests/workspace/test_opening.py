@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 import napari_ttis as ttis
+from napari_ttis.io.checkpoints import save_model
+from tests.cases import make_model
 from tests.driven import Driven, ran
 from tests.files import write_case, write_embeddings, write_geojson
 
@@ -18,7 +20,7 @@ def opened(*paths, **request):
 
 
 def answer(workspace, words):
-    workspace.files.answer(workspace.files.question.answers[words])
+    workspace.answer(words)
     return workspace.settle()
 
 
@@ -84,10 +86,10 @@ def test_two_candidates_are_a_question(case, tmp_path):
         shutil.copy(case.embeddings, tmp_path / name)
     workspace = opened(slide=tmp_path / case.slide.name, run=True)
     assert (workspace.inputs.bag, str(workspace.inputs.slide.path)) == (None, slide)
-    first, second = workspace.files.question.answers
+    first, second = workspace.question.answers
     assert "conch" in first
     assert answer(workspace, second).embeddings.path.parent.name == "features_uni"
-    assert workspace.files.question is None
+    assert workspace.question is None
 
 
 def test_patches_outside_the_slide_are_refused_until_the_offer_is_taken(case, tmp_path):
@@ -153,3 +155,17 @@ def test_annotations_stay_with_their_slide(case, tmp_path):
     workspace.open(write_case(tmp_path, "other", seed=1).slide)
     workspace.settle()
     assert workspace.inputs.annotations is None
+
+
+def test_each_models_result_is_held_while_its_patches_are_open(case, tmp_path):
+    workspace = ran(case)
+    first = workspace.result
+    save_model(make_model(seed=1), tmp_path / "second.safetensors")
+    workspace.open(model=tmp_path / "second.safetensors", run=True)
+    workspace.settle()
+    workspace.set_ratio(0.5)
+    second = workspace.settle()
+    assert workspace.results == [first, second]
+    assert (second.model.name, second.settings.ratio) == ("second.safetensors", 0.5)
+    workspace.open(write_case(tmp_path, "next", seed=1).embeddings)
+    assert (workspace.settle(), workspace.results) == (None, [])

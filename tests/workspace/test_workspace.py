@@ -5,7 +5,7 @@ import pytest
 
 import napari_ttis as ttis
 from napari_ttis.io.checkpoints import save_model
-from napari_ttis.workspace.explore.class_names import parse_class_names
+from napari_ttis.workspace.explore.opening import parse_class_names
 from tests.cases import make_model
 from tests.driven import Driven, ran
 from tests.files import truncated, write_case, write_embeddings

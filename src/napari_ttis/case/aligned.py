@@ -1,37 +1,28 @@
 """Class scores from a second embedding file of the same patches, matched by position."""
 
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 from scipy.spatial import KDTree
 
-from napari_ttis.case.placement import read_bag
 from napari_ttis.core.arrays import Ints
 from napari_ttis.core.bag import Bag
 from napari_ttis.core.class_scores import class_similarity, rows_id
 from napari_ttis.core.class_vectors import Aligned, ClassVectors
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.notes import NoteKind
-from napari_ttis.io.slides.base import Slide
+from napari_ttis.io.ids import id_key
 
 # As a share of a patch's side. Positions that went through µm are off by a pixel or two.
 _TOLERANCE = 0.05
 _REMEDY = "Embed the same patches again (napari-ttis embed --patches-of)."
 
 
-def read_aligned(
-    guidance: ClassVectors, bag: Bag, file: Path | None, slide: Slide | None
-) -> ClassVectors:
-    """Without a file, the class vectors stay as they are."""
-    return with_aligned(guidance, bag, read_bag(file, slide=slide)) if file else guidance
-
-
 def with_aligned(guidance: ClassVectors, bag: Bag, second: Bag) -> ClassVectors:
     """Class vectors for `bag` alone, whose patches are scored by their embeddings in `second`."""
     rows = _matching_rows(bag, second)
     similarity, notes = class_similarity(second, replace(guidance, aligned=None))
-    if bag.slide_id.removesuffix(".ome") not in second.slide_id:
+    if id_key(bag.slide_id) not in id_key(second.slide_id):
         notes += (NoteKind.ALIGNED_RENAMED(),)
     aligned = Aligned(similarity=similarity[rows], bag=rows_id(bag), notes=notes)
     return replace(guidance, aligned=aligned)

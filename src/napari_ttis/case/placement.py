@@ -1,18 +1,16 @@
 """Laying a bag or a result on its slide: units, the alignment check, and corrections."""
 
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 
 from napari_ttis.analysis.alignment import Misfit, find_misfit
-from napari_ttis.case.slide_index import find_slide
 from napari_ttis.core.bag import Bag
 from napari_ttis.core.correction import Correction
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.notes import NoteKind, without
-from napari_ttis.core.provenance import SlideInfo, same_content
+from napari_ttis.core.provenance import SlideInfo
 from napari_ttis.core.result import Result
 from napari_ttis.io import embeddings
 from napari_ttis.io.files import PathLike, is_fingerprinted_whole
@@ -32,10 +30,6 @@ class MisfitError(InputError):
         self.correction = correction
 
 
-class MissingSlideError(InputError):
-    """A result's slide is no longer where it was."""
-
-
 def read_bag(
     path: PathLike,
     *,
@@ -47,6 +41,8 @@ def read_bag(
 
     Parameters
     ----------
+    path : str or Path
+        An embedding file or store, in a format that docs/inputs.md lists.
     slide : Slide or path, optional
         Positions in µm are converted with its scale, and results keep its thumbnail. Patches
         outside it are an error; if they miss its tissue, the bag's notes say so.
@@ -56,6 +52,20 @@ def read_bag(
     correction : str, optional
         A repair of the coordinates, such as "swap,scale=0.25,dx=100,dy=200", or "auto" for the
         one that the alignment check offers. The bag's notes say what was done.
+
+    Returns
+    -------
+    Bag
+
+    Raises
+    ------
+    InputError
+        If the file holds no patch embeddings, or its patches lie outside the slide.
+
+    Examples
+    --------
+    >>> ttis.read_bag("a.h5", slide="a.tiff").patch_size
+    64
     """
     if slide is not None and not isinstance(slide, Slide):
         slide = open_slide(slide)
@@ -124,32 +134,6 @@ def misfit_of(patches: Bag | Result) -> Misfit | None:
     return find_misfit(patches.coords, patches.patch_size, patches.slide, tiled_size)
 
 
-def with_its_slide(
-    result: Result, *, slides: Path | None = None, path: Path | None = None
-) -> tuple[Result, Slide]:
-    """Open a result's slide: `path`, or its namesake in `slides`, or where it was at the run."""
-    known = result.slide
-    names = [result.slide_id, *([known.source.path.stem] if known else [])]
-    if path is None and slides is not None:
-        path = next(filter(None, (find_slide(slides, name) for name in names)), None)
-    if path is None and known is not None and known.source.path.exists():
-        path = known.source.path
-    if path is None:
-        where = f"is no longer at {known.source.path}" if known else "is not known"
-        raise MissingSlideError(
-            f"The slide of {result.slide_id} {where}. Give its folder (--slides DIR)."
-        )
-    slide = open_slide(path, mpp=known.mpp if known and known.mpp_is_given else None)
-    if known is not None and same_content(known.source, slide.info.source):
-        return replace(result, slide=slide.info), slide
-    if known is not None and known.size != slide.size:
-        raise MisfitError(
-            f"{path} is {slide.size[0]:,} × {slide.size[1]:,} px, but {result.slide_id} was run on "
-            f"a slide of {known.size[0]:,} × {known.size[1]:,} px. Choose that slide."
-        )
-    return placed(result, slide.info), slide
-
-
 def _after(patches: Bag | Result, correction: Correction) -> Correction:
     """What the file's own coordinates need, given that these may be corrected already."""
     return patches.correction.then(correction) if patches.correction else correction
@@ -183,7 +167,7 @@ def _corrected(patches: _Patches, correction: Correction, given: dict[str, Any])
 
 
 def _moved(patches: _Patches, correction: Correction, /, **changes: Any) -> _Patches:
-    lengths = ["patch_size", *["stride"] * isinstance(patches, Bag)]
+    lengths = ["patch_size", "stride"] if isinstance(patches, Bag) else ["patch_size"]
     known = {name: length for name in lengths if (length := getattr(patches, name))}
     moved = {name: length * correction.scale for name, length in known.items()}
     coords = None if patches.coords is None else correction.apply(patches.coords)

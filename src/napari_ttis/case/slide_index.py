@@ -19,11 +19,6 @@ _BY_PRODUCTS = re.compile(
 )
 
 
-def find_slide(folder: Path, slide_id: str) -> Path | None:
-    """The slide of this name in or below `folder`. Two candidates are an error, not a guess."""
-    return SlideIndex(folder).find(slide_id)
-
-
 class SlideIndex:
     """One walk over a folder, which then answers for any number of slides."""
 
@@ -33,6 +28,7 @@ class SlideIndex:
         self._add(self._folder, _DEPTH)
 
     def find(self, slide_id: str) -> Path | None:
+        """The slide of this name. Two candidates are an error, not a guess."""
         named = [path for path in self._named.get(id_key(slide_id), []) if kind_of(path) == "slide"]
         closest = IdIndex(map(id_of, named)).matches(slide_id)
         slides = [path for path in named if path.name == slide_id] or [

@@ -6,12 +6,10 @@ from typing import Annotated
 
 import typer
 
-from napari_ttis.cli import cluster_options, encoder_options, options
+from napari_ttis.cli import options
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.progress import Progress
 from napari_ttis.encoding.presets import DEFAULT_ENCODER, PRESETS
-
-_INTERRUPTED = 130
 
 
 def embed(
@@ -26,7 +24,7 @@ def embed(
             help=f"{', '.join(PRESETS)}; a timm or transformers id; or such a model's folder.",
         ),
     ] = DEFAULT_ENCODER,
-    weights: encoder_options.Weights = None,
+    weights: options.Weights = None,
     magnification: Annotated[
         float | None, typer.Option(metavar="X", help="Of the patches.  [default: 20]")
     ] = None,
@@ -44,13 +42,13 @@ def embed(
     preview: Annotated[
         bool, typer.Option("--preview", help="Only count the patches, and save a picture of them.")
     ] = False,
-    trust_remote_code: encoder_options.RemoteCode = False,
-    device: encoder_options.Device = "auto",
+    trust_remote_code: options.RemoteCode = False,
+    device: options.Device = "auto",
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Replace files that were made in another way.")
     ] = False,
-    workers: cluster_options.WorkerCount = None,
-    scheduler: cluster_options.Scheduler = None,
+    workers: options.WorkerCount = None,
+    scheduler: options.Scheduler = None,
 ) -> None:
     """Cut slides into patches, and embed them. A second run resumes."""
     if patches_of and (preview or magnification is not None or size is not None):
@@ -98,7 +96,7 @@ def embed(
                     typer.echo(f"Error: {id_of(file)}: {outcome}", err=True)
     except KeyboardInterrupt:
         typer.echo("Stopped. The same command goes on from here.", err=True)
-        raise typer.Exit(_INTERRUPTED) from None
+        raise typer.Exit(options.INTERRUPTED) from None
     if failures:
         raise typer.Exit(1)
 

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from napari_ttis.cli import cluster_options, options
+from napari_ttis.cli import options
 from napari_ttis.cli import training_options as shared
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.settings import SETTINGS, Settings
@@ -66,9 +66,9 @@ def evaluate(
     patch_size: options.PatchSize = None,
     mpp: options.Mpp = None,
     seed: shared.Seed = 0,
-    device: shared.Device = "auto",
-    workers: cluster_options.WorkerCount = None,
-    scheduler: cluster_options.Scheduler = None,
+    device: options.Device = "auto",
+    workers: options.WorkerCount = None,
+    scheduler: options.Scheduler = None,
 ) -> None:
     """Compare all patches, random sampling and TTIS on labelled slides. A second run resumes."""
     from napari_ttis.cohort.recipes import recipe_for

@@ -24,7 +24,7 @@ def export(
     ] = "bounds",
 ) -> None:
     """Export a result's patches as GeoJSON for QuPath, or as a table."""
-    from napari_ttis.case.placement import with_its_slide
+    from napari_ttis.case.loading import with_its_slide
     from napari_ttis.figures.exports import export_result
 
     result = ttis.load_result(file)
@@ -32,7 +32,7 @@ def export(
         raise InputError(f"{out} is the result itself. Export it under another name.")
     # A result that was run with its slide holds all that an export needs.
     if slides is not None:
-        result, _ = with_its_slide(result, slides=slides)
+        result, _ = with_its_slide(result, slides=options.slide_index(slides))
     export_result(result, out, origin=origin)
 
     notes = list(result.notes)

@@ -77,11 +77,11 @@ def figure(
     from napari_ttis.figures.subjects import Subject
 
     check_count(len(results))
-    subjects = []
+    subjects, index = [], options.slide_index(slides if wanted.needs_slide else None)
     for path, slide_file, regions in zip(results, slide_files, annotation_files, strict=True):
         subject = Subject(ttis.load_result(path))
         if wanted.needs_slide:
-            subject = Subject.found(subject.result, slides=slides, slide=slide_file)
+            subject = Subject.found(subject.result, slides=index, slide=slide_file)
         subjects.append(subject.annotated(regions) if wanted.needs_annotations else subject)
     drawn = lay_out(subjects, wanted)
     drawn.save(out.expanduser())

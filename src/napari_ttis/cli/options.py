@@ -3,11 +3,14 @@
 import os
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from napari_ttis.core.errors import InputError
+
+if TYPE_CHECKING:
+    from napari_ttis.case.slide_index import SlideIndex
 
 INTERRUPTED = 130
 """The exit status after Ctrl-C."""
@@ -63,6 +66,22 @@ SlideFolder = Annotated[
     Path | None,
     typer.Option("--slides", metavar="DIR", help="The folder in which to look for slides by name."),
 ]
+WorkerCount = Annotated[
+    int | None,
+    typer.Option("--workers", metavar="N", help="Share the work among N local processes."),
+]
+Scheduler = Annotated[
+    str | None,
+    typer.Option("--scheduler", metavar="ADDRESS", help="Use a running Dask cluster."),
+]
+Weights = Annotated[
+    Path | None,
+    typer.Option(metavar="PATH", help="The encoder's local file or folder, in place of the hub."),
+]
+RemoteCode = Annotated[
+    bool, typer.Option("--trust-remote-code", help="Let a model run code of its own.")
+]
+Device = Annotated[str, typer.Option(metavar="D", help="auto, or any torch device.")]
 
 
 def model_choices(
@@ -105,3 +124,9 @@ def require_display() -> None:
             "There is no display to open a window on. To save a picture instead, put 'xvfb-run -a' "
             "before the command and add --screenshot FILE.png."
         )
+
+
+def slide_index(folder: Path | None) -> "SlideIndex | None":
+    from napari_ttis.case.slide_index import SlideIndex
+
+    return SlideIndex(folder) if folder else None

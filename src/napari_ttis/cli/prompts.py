@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from napari_ttis.cli import encoder_options
+from napari_ttis.cli import options
 from napari_ttis.core.errors import InputError
 from napari_ttis.encoding.presets import DEFAULT_TEXT_ENCODER
 from napari_ttis.encoding.tasks import TASKS
@@ -23,9 +23,9 @@ def prompts(
         str,
         typer.Option(metavar="NAME", help="plip, musk, conch, or a CLIP- or SigLIP-style model."),
     ] = DEFAULT_TEXT_ENCODER,
-    weights: encoder_options.Weights = None,
-    trust_remote_code: encoder_options.RemoteCode = False,
-    device: encoder_options.Device = "auto",
+    weights: options.Weights = None,
+    trust_remote_code: options.RemoteCode = False,
+    device: options.Device = "auto",
 ) -> None:
     """Encode descriptions of each class as class vectors, for --class-vectors."""
     if out.suffix.lower() not in CLASS_VECTORS:

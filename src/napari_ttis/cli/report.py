@@ -33,7 +33,7 @@ def report(
     ] = None,
 ) -> None:
     """Write one HTML file that shows results to someone without Python."""
-    from napari_ttis.case.placement import with_its_slide
+    from napari_ttis.case.loading import with_its_slide
     from napari_ttis.figures.report import check_count, report_path, write_report
 
     if no_slides and (slides or slide):
@@ -43,6 +43,7 @@ def report(
     files = list(dict.fromkeys(file for given in results for file in _result_files(given)))
     check_count(len(files))
     slide_files = options.one_each(slide, "--slide", len(files))
+    index = options.slide_index(slides)
 
     def cases() -> Iterator[tuple["Result", "Slide | None"]]:
         for file, path in zip(files, slide_files, strict=True):
@@ -52,7 +53,7 @@ def report(
             if no_slides or not result.can_be_overlaid or not (result.slide or slides or path):
                 yield result, None
             else:
-                yield with_its_slide(result, slides=slides, path=path)
+                yield with_its_slide(result, slides=index, path=path)
 
     # A missing slide should stop the command now, not after minutes of drawing.
     unknown = [

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 import typer
 
 import napari_ttis as ttis
-from napari_ttis.cli import cluster_options, options
+from napari_ttis.cli import options
 from napari_ttis.core.settings import SETTINGS, Settings
 
 _DEFAULTS = Settings()
@@ -48,12 +48,12 @@ def run(
     seed: Annotated[int, _setting("seed", metavar="N")] = _DEFAULTS.seed,
     n_init: Annotated[int, _setting("n_init", metavar="N")] = _DEFAULTS.n_init,
     temperature: Annotated[float, _setting("temperature", metavar="T")] = _DEFAULTS.temperature,
-    device: Annotated[str, typer.Option(metavar="D", help="auto, or any torch device.")] = "auto",
+    device: options.Device = "auto",
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Replace results that another model made.")
     ] = False,
-    workers: cluster_options.WorkerCount = None,
-    scheduler: cluster_options.Scheduler = None,
+    workers: options.WorkerCount = None,
+    scheduler: options.Scheduler = None,
 ) -> None:
     """Run TTIS without a window, and save one result per slide. A second run resumes."""
     settings = Settings(

@@ -36,7 +36,7 @@ class RunLog:
         )
         self._bar = self.progress.add_task("", total=self._to_do)
         if self._to_do:
-            current = f", {slides - self._to_do:,} up to date" * (self._to_do < slides)
+            current = f", {slides - self._to_do:,} up to date" if self._to_do < slides else ""
             typer.echo(f"{_counted(slides)}{current}.")
 
     def tell(self, slide_id: str, outcome: Done | InputError) -> None:
@@ -62,7 +62,7 @@ class RunLog:
         lines = [f"On {_counted(n)}: {note}" for note, n in self._notes.items() if n > 1]
         lines.append(f"{self._ran:,} run, {current:,} up to date, {len(failed):,} failed.")
         if failed:
-            more = f" and {len(failed) - _MOST_NAMED:,} more" * (len(failed) > _MOST_NAMED)
+            more = f" and {len(failed) - _MOST_NAMED:,} more" if len(failed) > _MOST_NAMED else ""
             lines.append(f"Failed: {', '.join(failed[:_MOST_NAMED])}{more}")
         if statuses:
             counts = (f"{statuses[one]:,} {one}" for one in (HELD_OUT, TRAINED_ON, UNKNOWN))
@@ -80,4 +80,4 @@ class RunLog:
 
 
 def _counted(slides: int) -> str:
-    return f"{slides:,} slide{'s' * (slides != 1)}"
+    return "1 slide" if slides == 1 else f"{slides:,} slides"

@@ -30,5 +30,5 @@ def summary(
     for one, other, stage, slides, agreed, _, kappa, unsure in found.tables["Agreement"][1]:
         line = f"{one} and {other}, {stage} answers: {agreed} of {slides} agree"
         line += ", κ undefined" if kappa is None else f", κ {kappa:.2f}"
-        typer.echo(line + f" ({unsure} more unsure)" * bool(unsure))
+        typer.echo(f"{line} ({unsure} more unsure)" if unsure else line)
     typer.echo("\n".join([*found.notes, *(f"Wrote {file}" for file in files)]))

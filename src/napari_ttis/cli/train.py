@@ -3,6 +3,7 @@ from typing import Annotated
 
 import typer
 
+from napari_ttis.cli import options
 from napari_ttis.cli import training_options as shared
 from napari_ttis.core.errors import InputError
 
@@ -22,7 +23,7 @@ def train(
     learning_rate: shared.LearningRate = None,
     width: shared.Width = None,
     seed: shared.Seed = 0,
-    device: shared.Device = "auto",
+    device: options.Device = "auto",
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace --out.")] = False,
 ) -> None:
     """Train a MIL model on slide labels."""

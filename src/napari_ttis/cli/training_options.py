@@ -42,7 +42,6 @@ Width = Annotated[int | None, typer.Option(metavar="N", help="The hidden width, 
 Seed = Annotated[
     int, typer.Option(metavar="N", min=0, max=2**32 - 1, help="The seed of every random choice.")
 ]
-Device = Annotated[str, typer.Option(metavar="D", help="auto, or any torch device.")]
 
 
 def say(line: str) -> None:

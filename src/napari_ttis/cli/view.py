@@ -37,9 +37,9 @@ def view(
 ) -> None:
     """Open a slide or a saved result in the viewer. Matching files nearby are found."""
     from napari_ttis.case.placement import parse_correction
-    from napari_ttis.case.slide_index import find_slide
+    from napari_ttis.case.slide_index import SlideIndex
     from napari_ttis.io.files import existing_path
-    from napari_ttis.workspace.explore.request import Request
+    from napari_ttis.workspace.explore.opening import Request
 
     for path, kind in (
         (file, "a slide or result"),
@@ -58,7 +58,7 @@ def view(
         raise InputError("--run needs patch embeddings. Give them with --embeddings.")
     if slides is not None and slide is None and (result or embeddings):
         name = ttis.load_result(result).slide_id if result else suffixes.id_of(embeddings or Path())
-        slide = find_slide(slides, name)
+        slide = SlideIndex(slides).find(name)
     if result and not slide and (mpp or fix_coords):
         raise InputError("With a result, --mpp and --fix-coords need its slide: add --slides DIR.")
     request = Request(

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, Protocol
 
 import cloudpickle
 import dask
@@ -19,7 +19,6 @@ from distributed.client import FutureCancelledError
 from distributed.utils import silence_logging_cmgr
 
 import napari_ttis
-from napari_ttis.cohort.workers import Work
 from napari_ttis.core.errors import InputError
 
 _LOOPBACK = "127.0.0.1"
@@ -39,13 +38,21 @@ _in_hand = threading.Semaphore(_ITEMS_IN_HAND)
 _computing = threading.Lock()
 
 
+class TwoSteps(Protocol):
+    """Work on an item, whose first step may overlap the second step of another."""
+
+    def loaded(self, item: Any) -> Any: ...
+
+    def outcome(self, loaded: Any) -> Any: ...
+
+
 @dataclass(frozen=True)
 class Cluster:
     client: Any
     threads: int | None
     """For each worker's arithmetic; None for as many as the worker was started with."""
 
-    def map(self, work: Work, items: list[Any]) -> Generator[tuple[Any, Any]]:
+    def map(self, work: TwoSteps, items: list[Any]) -> Generator[tuple[Any, Any]]:
         name = f"napari-ttis-{uuid.uuid4().hex}"
         # A plugin, unlike scattered data, also reaches workers that join late or restart.
         self.client.register_plugin(_Delivery(cloudpickle.dumps(work), self.threads), name=name)
@@ -102,7 +109,7 @@ class _Delivery(distributed.WorkerPlugin):
         self.pickled, self.threads = pickled, threads
 
     @cached_property
-    def work(self) -> Work:
+    def work(self) -> TwoSteps:
         return cloudpickle.loads(self.pickled)
 
 

@@ -114,7 +114,7 @@ class Assignment(NamedTuple):
         return _STATUS[self.part]
 
     @property
-    def standing(self) -> SplitStatus:
+    def split_status(self) -> SplitStatus:
         number = self.fold.number
         return SplitStatus(status=self.status, fold=number, note=_NOTES[self.part](fold=number))
 

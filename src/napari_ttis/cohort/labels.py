@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from napari_ttis.case.bag_files import embedding_files
 from napari_ttis.core.errors import InputError
-from napari_ttis.io.embeddings import embedding_files_in
+from napari_ttis.io.files import existing_folder
 from napari_ttis.io.ids import IdIndex, folded, id_key, patient_in, patient_key, same_id
 from napari_ttis.io.labels import LabelRow, LabelTable, counted, label_key
-from napari_ttis.io.suffixes import EMBEDDINGS, id_of
 
 MAX_CLASSES = 100
 
@@ -46,7 +46,7 @@ class Cohort:
 
 def read_cohort(folder: Path, table: LabelTable, class_names: Sequence[str] = ()) -> Cohort:
     """Join embeddings and labels. Without `class_names`, every label is a class, in order."""
-    files = _files_by_id(folder)
+    files = embedding_files([existing_folder(folder.expanduser().absolute(), "embeddings")])
     entries, notes = table.read(class_names)
     source = table.slide_table or table.path
     index = IdIndex(files)
@@ -89,18 +89,6 @@ def read_cohort(folder: Path, table: LabelTable, class_names: Sequence[str] = ()
         )
     owners = {id_key(entry.slide): _patient(entry) for entry in entries} | patients
     return Cohort(cases, names, tuple(notes), owners)
-
-
-def _files_by_id(folder: Path) -> dict[str, Path]:
-    files: dict[str, Path] = {}
-    for file in embedding_files_in(folder.expanduser().absolute()):
-        if (other := files.setdefault(id_of(file), file)) != file:
-            raise InputError(f"{other} and {file} are both the slide {id_of(file)}. Keep one.")
-    if not files:
-        raise InputError(
-            f"{folder} holds no embeddings ({', '.join(EMBEDDINGS)}). Name the folder that does."
-        )
-    return files
 
 
 def _by_slide(

@@ -184,7 +184,10 @@ class _Learner:
 
 @contextmanager
 def _seeded(seed: int, device: torch.device) -> Iterator[None]:
-    with torch.random.fork_rng(devices=[device] * (device.type == "cuda")), torch.enable_grad():
+    with (
+        torch.random.fork_rng(devices=[device] if device.type == "cuda" else []),
+        torch.enable_grad(),
+    ):
         torch.manual_seed(seed)
         # Weight decay shrinks unused weights into denormal numbers, on which a CPU crawls.
         torch.set_flush_denormal(True)

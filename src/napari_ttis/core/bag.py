@@ -37,6 +37,17 @@ class Bag:
         Level-0 (x, y) of each patch's top-left corner.
     patch_size : number, optional
         Level-0 side of a patch. If left out it is inferred from `coords`, and `notes` says so.
+
+    Raises
+    ------
+    InputError
+        If the features are empty or not finite, or the coordinates do not match them.
+
+    Examples
+    --------
+    >>> bag = ttis.Bag(np.ones((2, 8)), coords=[(0, 0), (256, 0)], patch_size=256)
+    >>> len(bag)
+    2
     """
 
     features: Floats

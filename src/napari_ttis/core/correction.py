@@ -49,10 +49,10 @@ class Correction:
     def __str__(self) -> str:
         numbers = {"scale": (self.scale, 1), "dx": (self.dx, 0), "dy": (self.dy, 0)}
         steps = [f"{name}={now:.10g}" for name, (now, usual) in numbers.items() if now != usual]
-        return ",".join(["swap"] * self.swap + steps) or "scale=1"
+        return ",".join(["swap", *steps] if self.swap else steps) or "scale=1"
 
     def in_words(self) -> str:
-        steps = ["swap x and y"] * self.swap
+        steps = ["swap x and y"] if self.swap else []
         if self.scale > 1:
             steps.append(f"multiply by {self.scale:.5g}")
         elif self.scale < 1:

@@ -2,7 +2,16 @@
 
 
 class InputError(ValueError):
-    """A file, array or setting cannot be used. The message says why, and what to do."""
+    """A file, array or setting cannot be used. The message says why, and what to do.
+
+    Examples
+    --------
+    >>> try:
+    ...     ttis.Settings(ratio=30)
+    ... except ttis.InputError as error:
+    ...     print(error)
+    The setting 'ratio' is 30. It must be a number above 0 and at most 1.
+    """
 
 
 class OutputError(InputError):

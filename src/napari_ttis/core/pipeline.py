@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import torch
 
-from napari_ttis import __version__
 from napari_ttis.core.arrays import Array, Floats, Ints
 from napari_ttis.core.backend import Backend
 from napari_ttis.core.bag import Bag, as_numbers
@@ -25,6 +24,7 @@ from napari_ttis.core.notes import NoteKind
 from napari_ttis.core.progress import Progress, report, stage
 from napari_ttis.core.protocol import Model
 from napari_ttis.core.result import Prediction, Result, View
+from napari_ttis.core.run_inputs import Aspect, PlannedRun, same_run
 from napari_ttis.core.sampling import order_views
 from napari_ttis.core.settings import Settings
 from napari_ttis.core.stand_ins import with_stand_ins
@@ -47,9 +47,13 @@ def run(
 
     Parameters
     ----------
+    bag : Bag
+        The slide's patch embeddings.
     model : torch module, optional
         From `load_model`, or any module with `pool` and `classify`. Without one there are
         clusters and selections, but no prediction.
+    settings : Settings, optional
+        How to cluster, sample and blend.
     device : str or torch.device
         "auto" takes CUDA if there is one. If the device runs out of memory the run finishes on
         the CPU, and the result's notes say so.
@@ -61,6 +65,23 @@ def run(
         An earlier result, whose clusters and orderings are taken over as far as they apply.
     progress : callable, optional
         Called with a stage's name and its finished share. Raising from it cancels the run.
+
+    Returns
+    -------
+    Result
+
+    Raises
+    ------
+    InputError
+        If the model, the class vectors or `keep` do not fit the bag, or the device cannot be used.
+
+    Examples
+    --------
+    >>> bag = ttis.Bag(np.random.default_rng(0).normal(size=(100, 8)))
+    >>> result = ttis.run(bag)
+    >>> more = ttis.run(bag, settings=ttis.Settings(ratio=0.5), reuse=result)
+    >>> result.budget, more.budget
+    (30, 50)
     """
     analysis = Analysis(bag, model, device=device, guidance=guidance, keep=keep)
     return analysis.run(settings or Settings(), reuse=reuse, progress=progress)
@@ -144,7 +165,11 @@ class Analysis:
         _, backend, inference = self._prepared(progress)
         scores, class_source, notes = self._view_scores(settings, inference)
 
-        if reuse is not None and self._has_same_clusters(reuse, settings):
+        bag, info = self._bag, inference.info if inference else None
+        planned = PlannedRun.of(
+            bag, info, settings, self._guidance, rows=self._rows, fingerprint=self._fingerprint
+        )
+        if reuse and same_run(planned, reuse, Aspect.BAG | Aspect.ROWS | Aspect.CLUSTERING):
             clusters, subclusters = reuse.clusters[self._rows], reuse.subclusters[self._rows]
         else:
             reuse = None
@@ -164,17 +189,13 @@ class Analysis:
         if budget < len(groups):
             notes.append(NoteKind.FEW_PATCHES_KEPT(kept=budget, subclusters=len(groups)))
 
-        probabilities, info = None, None
+        probabilities = None
         if inference is not None:
-            info = inference.info
             with stage(progress, "Blending"):
                 views, probabilities = self._blend(inference, views, settings.temperature)
 
-        bag = self._bag
         return Result(
-            slide_id=bag.slide_id,
-            coords=bag.coords,
-            patch_size=bag.patch_size,
+            **planned.input_fields(),
             clusters=self._spread(clusters, -1),
             subclusters=self._spread(subclusters, -1),
             appearance=appearance,
@@ -186,20 +207,9 @@ class Analysis:
             patch_logits=self._spread(inference.patch_logits, np.nan) if inference else None,
             class_source=class_source,
             notes=(*bag.notes, *(info.notes if info else ()), *notes),
-            settings=settings,
             device=str(self._device),
             device_description=self._device_description,
-            version=__version__,
-            bag_fingerprint=self._fingerprint,
-            embeddings=bag.source,
-            encoder=bag.encoder,
-            model=info,
-            slide=bag.slide,
-            unit=bag.unit,
-            size_source=bag.size_source,
-            correction=bag.correction,
             logit_shares=self._spread(inference.logit_shares, np.nan) if inference else None,
-            class_vectors=self._guidance if "class" in views else None,
             class_similarity=self._similarity if "class" in views else None,
         )
 
@@ -241,14 +251,6 @@ class Analysis:
         if len(lost) == len(settings.views):
             raise InputError(f"{' '.join(lost)} Choose the centroid view, or another model.")
         return {v: possible[v] for v in settings.views if v in possible}, class_source, lost
-
-    def _has_same_clusters(self, earlier: Result, settings: Settings) -> bool:
-        return (
-            earlier.bag_fingerprint == self._fingerprint
-            and np.array_equal(np.flatnonzero(earlier.clusters >= 0), self._rows)
-            and earlier.k == settings.clusters_for(len(self._rows))
-            and (earlier.settings.seed, earlier.settings.n_init) == (settings.seed, settings.n_init)
-        )
 
     def _select(
         self,

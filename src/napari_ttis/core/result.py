@@ -4,12 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from napari_ttis.core.arrays import Array, Floats, Ints
-from napari_ttis.core.class_vectors import ClassVectors
-from napari_ttis.core.correction import Correction
+from napari_ttis.core.arrays import Floats, Ints
 from napari_ttis.core.notes import is_warning
-from napari_ttis.core.provenance import ModelInfo, SlideInfo, Source, same_content
-from napari_ttis.core.settings import Settings
+from napari_ttis.core.run_inputs import Aspect, RunInputs, same_run
 
 HELD_OUT, TRAINED_ON, UNKNOWN = "held out", "trained on", "unknown"
 
@@ -49,12 +46,8 @@ class View:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Result:
-    """A TTIS run. Per-patch arrays have one row for each row of the bag."""
-
-    slide_id: str
-    coords: Array | None
-    patch_size: float | None
+class Selection:
+    """How the patches were clustered, and which of them each view kept."""
 
     clusters: Ints
     """(N,) spatial cluster ids; -1 for rows left out by `keep`."""
@@ -64,74 +57,20 @@ class Result:
     """(sub-clusters, 3) principal components of their mean embeddings, which set their colours."""
     views: dict[str, View]
 
-    probabilities: Floats | None
-    """(C,) the blend's prediction."""
-    baseline: Prediction | None
-    """The prediction from all patches."""
-    class_names: tuple[str, ...]
-    attention: Floats | None
-    """(N,) the model's raw score for each patch, on all patches; NaN for rows left out."""
-    patch_logits: Floats | None
-    """(N, C) the model's evidence in each patch; NaN for rows left out."""
-    class_source: str | None
-    """What the class view started from."""
-    notes: tuple[str, ...]
-    """Warnings that change the meaning of the result."""
-
-    settings: Settings
-    device: str
-    device_description: str
-    version: str
-    bag_fingerprint: str
-    embeddings: Source | None
-    encoder: str | None
-    model: ModelInfo | None
-    slide: SlideInfo | None
-
-    unit: str = "px"
-    """Of `coords` and `patch_size`, as in the bag."""
-    size_source: str | None = None
-    correction: Correction | None = None
-    logit_shares: Floats | None = None
-    """(N, C) terms that add up to the all-patches logits, if the model has such."""
-    class_vectors: ClassVectors | None = None
-    class_similarity: Floats | None = None
-    """(N, class vectors) the cosines at whose highest the class view starts."""
-    original: Prediction | None = None
-    """The blend's prediction before any patch was excluded, if that was run."""
-    standing: SplitStatus | None = None
-    """Whether the model has seen this slide, if its split was given. `notes` says so too."""
-
-    def __repr__(self) -> str:
-        return f"Result({self.slide_id!r}, {self.patches:,} patches, views={list(self.views)})"
-
-    def with_split_status(self, standing: SplitStatus | None) -> "Result":
-        if standing is None or self.standing is not None:
-            return self
-        return replace(self, standing=standing, notes=(standing.note, *self.notes))
-
-    def with_split_status_of(self, earlier: "Result | None") -> "Result":
-        """A standing holds for any run of the same checkpoint on the same embeddings."""
-        if not (earlier and earlier.model and self.model):
-            return self
-        is_same = same_content(earlier.embeddings, self.embeddings) and same_content(
-            earlier.model.source, self.model.source
-        )
-        return self.with_split_status(earlier.standing if is_same else None)
+    @property
+    def rows(self) -> Ints:
+        """The rows that took part."""
+        return np.flatnonzero(self.clusters >= 0)
 
     @property
-    def warnings(self) -> tuple[str, ...]:
-        """The notes, less the good news that the slide was held out."""
-        return tuple(filter(is_warning, self.notes))
+    def excluded(self) -> Ints:
+        """The rows left out by `keep`."""
+        return np.flatnonzero(self.clusters < 0)
 
     @property
     def patches(self) -> int:
         """How many patches took part."""
         return int(np.count_nonzero(self.clusters >= 0))
-
-    def kept_by(self, row: int) -> tuple[str, ...]:
-        """The views that kept this row."""
-        return tuple(name for name, view in self.views.items() if row in view.indices)
 
     @property
     def votes(self) -> Ints:
@@ -140,22 +79,99 @@ class Result:
         return np.bincount(chosen, minlength=len(self.clusters))
 
     @property
-    def excluded(self) -> Ints:
-        """The rows left out by `keep`."""
-        return np.flatnonzero(self.clusters < 0)
-
-    @property
     def has_stand_ins(self) -> bool:
         return all(view.stand_ins is not None for view in self.views.values())
 
-    @property
-    def mpp(self) -> float | None:
-        """µm per unit of `coords`, if known."""
-        return 1.0 if self.unit == "µm" else self.slide.mpp if self.slide else None
+    def kept_by(self, row: int) -> tuple[str, ...]:
+        """The views that kept this row."""
+        return tuple(name for name, view in self.views.items() if row in view.indices)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Predictions:
+    """What the model said. Without a model, there are no probabilities and no classes."""
+
+    probabilities: Floats | None
+    """(C,) the blend's prediction."""
+    baseline: Prediction | None
+    """The prediction from all patches."""
+    class_names: tuple[str, ...]
+    original: Prediction | None = None
+    """The blend's prediction before any patch was excluded, if that was run."""
+    standing: SplitStatus | None = None
+    """Whether the model has seen this slide, if its split was given. `notes` says so too."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Explanation:
+    """What is known of each patch. The model's values are NaN for rows left out."""
+
+    attention: Floats | None
+    """(N,) the model's raw score for each patch, on all patches."""
+    patch_logits: Floats | None
+    """(N, C) the model's evidence in each patch."""
+    logit_shares: Floats | None = None
+    """(N, C) terms that add up to the all-patches logits, if the model has such."""
+    class_source: str | None
+    """What the class view started from."""
+    class_similarity: Floats | None = None
+    """(N, class vectors) the cosines at whose highest the class view starts."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Result(Explanation, Predictions, Selection, RunInputs):
+    """The outcome of a TTIS run: its inputs, selection, predictions and explanation.
+
+    Per-patch arrays have one row for each row of the bag.
+
+    Attributes
+    ----------
+    clusters, subclusters : (N,) arrays
+        Each patch's spatial cluster and sub-cluster, or -1 if `keep` left it out.
+    views : dict
+        By name, each view's `indices`, `starts`, `order`, `weight`, `entropy` and `probabilities`.
+    probabilities : (C,) array or None
+        The blend's prediction, in the order of `class_names`.
+    baseline : Prediction or None
+        Its `probabilities` are those from all patches.
+    attention, patch_logits : (N,) and (N, C) arrays, or None
+        The model's score for each patch, and each patch's own logits.
+    notes : tuple of str
+        What a reader should know of this result.
+
+    Examples
+    --------
+    >>> result = ttis.run(ttis.Bag(np.eye(10)), settings=ttis.Settings(ratio=0.5))
+    >>> len(result.views["centroid"].indices)
+    5
+    """
+
+    notes: tuple[str, ...]
+    device: str
+    device_description: str
+
+    def __repr__(self) -> str:
+        return f"Result({self.slide_id!r}, {self.patches:,} patches, views={list(self.views)})"
+
+    def with_split_status(self, status: SplitStatus | None) -> "Result":
+        if status is None or self.standing is not None:
+            return self
+        return replace(self, standing=status, notes=(status.note, *self.notes))
+
+    def with_split_status_of(self, earlier: "Result | None") -> "Result":
+        """A split status holds for any run of the same checkpoint on the same embeddings."""
+        if (
+            earlier
+            and self.model
+            and same_run(self, earlier, Aspect.EMBEDDINGS | Aspect.CHECKPOINT)
+        ):
+            return self.with_split_status(earlier.standing)
+        return self
 
     @property
-    def can_be_overlaid(self) -> bool:
-        return self.coords is not None and self.patch_size is not None
+    def warnings(self) -> tuple[str, ...]:
+        """The notes, less the good news that the slide was held out."""
+        return tuple(filter(is_warning, self.notes))
 
     @property
     def k(self) -> int:

@@ -17,7 +17,23 @@ def _setting(default: Any, label: str, help: str, **bounds: Any) -> Any:
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """How TTIS clusters, samples and blends. `SETTINGS` holds each field's help and bounds."""
+    """How TTIS clusters, samples and blends.
+
+    Parameters
+    ----------
+    clusters, ratio, views, seed, n_init, temperature
+        `SETTINGS` holds each one's help and bounds, and docs/reference.md lists them.
+
+    Raises
+    ------
+    InputError
+        If a value is out of its bounds.
+
+    Examples
+    --------
+    >>> ttis.Settings(ratio=0.1, views=["centroid"]).budget_for(1000)
+    100
+    """
 
     clusters: int | None = _setting(
         None,

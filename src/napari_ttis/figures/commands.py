@@ -9,6 +9,7 @@ import numpy as np
 
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.result import Result
+from napari_ttis.core.run_inputs import Aspect, same_run
 from napari_ttis.figures.options import FORMATS, FigureOptions
 from napari_ttis.figures.subjects import Subject
 from napari_ttis.io.results import load_result
@@ -30,7 +31,7 @@ class SavedSubject:
     def of(cls, subject: Subject, file: Path | None) -> "SavedSubject":
         """A file that is gone, or holds another result by now, does not count."""
         with suppress(InputError):
-            if file is not None and _is_same(saved := load_result(file), subject.result):
+            if file is not None and _is_saved(saved := load_result(file), subject.result):
                 return cls(
                     subject, file.absolute(), saved.slide.source.path if saved.slide else None
                 )
@@ -54,12 +55,13 @@ def command_line(
     elif suffix == ".html":
         is_bare = all(entry.subject.lacks_slide for entry in entries)
         flags = ["--no-slides"] if is_bare else _slide_flags(entries)
-        command, flags = "report", flags + ["--hide-names"] * options.hide_names
+        command, flags = "report", [*flags, "--hide-names"] if options.hide_names else flags
     else:
         command, entries = "export", entries[:1]
         moved = entries[0].moved_slide
         flags = ["--slides", str(moved.parent)] if moved and not entries[0].recorded_slide else []
-        flags += ["--origin", origin] * (suffix == ".geojson" and origin != "bounds")
+        if suffix == ".geojson" and origin != "bounds":
+            flags += ["--origin", origin]
     files = [str(entry.file or UNSAVED) for entry in entries]
     words = ["napari-ttis", command, *files, "--out", str(out), *flags]
     return quoted(words)
@@ -81,11 +83,14 @@ def _figure_inputs(entries: list[SavedSubject], options: FigureOptions) -> list[
     return flags
 
 
-def _is_same(one: Result, other: Result) -> bool:
-    plain = ("slide_id", "settings", "class_names", "bag_fingerprint", "class_source")
+def _is_saved(saved: Result, shown: Result) -> bool:
+    aspects = Aspect.BAG | Aspect.ROWS | Aspect.SETTINGS | Aspect.CLASS_VECTORS
     # Laying a result on its slide converts µm, and a command would do that too.
-    placement = ("coords", "patch_size") if one.unit == other.unit else ()
-    return all(getattr(one, name) == getattr(other, name) for name in plain) and all(
-        np.array_equal(getattr(one, name), getattr(other, name))
-        for name in ("clusters", "probabilities", *placement)
+    if saved.unit == shown.unit:
+        aspects |= Aspect.PLACEMENT
+    # A model from no file is known only by what it said.
+    return (
+        same_run(saved, shown, aspects)
+        and (saved.slide_id, saved.class_names) == (shown.slide_id, shown.class_names)
+        and np.array_equal(saved.probabilities, shown.probabilities)  # type: ignore[arg-type]
     )

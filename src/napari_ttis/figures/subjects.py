@@ -1,33 +1,33 @@
 """What a figure is of: a result, with its slide and annotations if they are at hand."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from napari_ttis.case.placement import with_its_slide
+from napari_ttis.case.loading import Case, with_its_slide
+from napari_ttis.case.slide_index import SlideIndex
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.result import Result
-from napari_ttis.io.annotations import Annotations, find_annotations, read_annotations
-from napari_ttis.io.slides.base import Slide
+from napari_ttis.io.annotations import find_annotations, read_annotations
 
 
 @dataclass(frozen=True, eq=False)
-class Subject:
+class Subject(Case):
+    """A case with the result that is drawn."""
+
     result: Result
-    slide: Slide | None = None
-    annotations: Annotations | None = None
 
     @classmethod
     def found(
-        cls, result: Result, *, slides: Path | None = None, slide: Path | None = None
+        cls, result: Result, *, slides: SlideIndex | None = None, slide: Path | None = None
     ) -> "Subject":
         """With its slide, unless it has no use for one, or never had one and none is offered."""
         if not result.can_be_overlaid or not (result.slide or slides or slide):
             return cls(result)
-        return cls(*with_its_slide(result, slides=slides, path=slide))
+        result, opened = with_its_slide(result, slides=slides, path=slide)
+        return cls(result, slide=opened)
 
     def annotated(self, path: Path | None = None) -> "Subject":
         """With the annotations in `path`, or else those that lie beside the slide, if any do."""
-        info = self.result.slide
         if path is None and self.slide is not None:
             found = find_annotations(self.slide.path)
             if len(found) > 1:
@@ -43,8 +43,8 @@ class Subject:
                 f"The positions of {self.result.slide_id} are in µm, but annotations are in "
                 "pixels. Give the slide (--slides DIR)."
             )
-        annotations = read_annotations(path, origin=info.origin if info else (0, 0))
-        return Subject(self.result, self.slide, annotations)
+        origin = self.result.slide.origin if self.result.slide else (0, 0)
+        return replace(self, annotations=read_annotations(path, origin=origin))
 
     @property
     def lacks_slide(self) -> bool:

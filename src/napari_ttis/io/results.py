@@ -50,7 +50,22 @@ _PLAIN = (
 
 
 def save_result(result: Result, path: PathLike) -> None:
-    """Write a result. The file appears, or replaces an earlier one, only once it is whole."""
+    """Save a result as a .ttis file, which replaces an earlier one only once it is whole.
+
+    Parameters
+    ----------
+    result : Result
+    path : str or Path
+
+    Raises
+    ------
+    InputError
+        If the file cannot be written, or is one of the result's inputs.
+
+    Examples
+    --------
+    >>> ttis.save_result(ttis.run(ttis.read_bag("a.h5")), "a.ttis")
+    """
     file = Path(path).expanduser().absolute()
     model, slide, guidance = result.model, result.slide, result.class_vectors
     sources = {
@@ -121,7 +136,26 @@ def _mark_of(file: Path) -> Path:
 
 
 def load_result(path: PathLike) -> Result:
-    """Read a result. This needs neither torch nor the inputs of the run."""
+    """Read a .ttis file. This needs neither torch nor the inputs of the run.
+
+    Parameters
+    ----------
+    path : str or Path
+
+    Returns
+    -------
+    Result
+
+    Raises
+    ------
+    InputError
+        If the file is no result, is damaged, or is from a later version.
+
+    Examples
+    --------
+    >>> ttis.load_result("a.ttis").slide_id
+    'a'
+    """
     file = existing_file(path, "a saved result")
     with reading(file, "a TTIS result") as h5:
         check_text(h5, [h5.attrs])

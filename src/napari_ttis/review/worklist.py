@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from napari_ttis.case.placement import MissingSlideError, with_its_slide
+from napari_ttis.case.loading import MissingSlideError, with_its_slide
+from napari_ttis.case.slide_index import SlideIndex
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.progress import report
 from napari_ttis.core.result import Result
@@ -57,6 +58,7 @@ class Worklist:
     path: Path
     """The folder, or the table."""
     items: tuple[Item, ...]
+    _indexes: dict[Path, SlideIndex] = field(default_factory=dict, compare=False, repr=False)
 
     @property
     def home(self) -> Path:
@@ -74,10 +76,19 @@ class Worklist:
         for folder in (slides, self.home / SLIDES_FOLDER):
             if folder is not None and folder.is_dir():
                 with suppress(MissingSlideError):
-                    return with_its_slide(result, slides=folder)
+                    return with_its_slide(result, slides=self._index(folder))
         with suppress(MissingSlideError):
             return with_its_slide(result)
-        return with_its_slide(result, slides=self.home)
+        try:
+            return with_its_slide(result, slides=self._index(self.home))
+        except MissingSlideError:
+            self._indexes.clear()  # it may have been copied in by the next attempt
+            raise
+
+    def _index(self, folder: Path) -> SlideIndex:
+        if folder not in self._indexes:
+            self._indexes[folder] = SlideIndex(folder)
+        return self._indexes[folder]
 
 
 def home_of(path: Path) -> Path:

@@ -6,9 +6,9 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
+from napari_ttis.case.bag_files import AlignedFiles, Neighbours, embedding_files
 from napari_ttis.case.slide_index import SlideIndex
 from napari_ttis.cohort.batch.changes import digest, stamp
-from napari_ttis.cohort.batch.finding import AlignedFiles, Neighbours, embedding_files
 from napari_ttis.cohort.batch.folder import ResultFolder
 from napari_ttis.cohort.batch.recipe import Done, Job, Recipe, compute, model_id, read
 from napari_ttis.cohort.folds import Fold, assign
@@ -64,8 +64,8 @@ class Batch:
         recipes = {fold: recipe.digest(fold) for fold in (None, *recipe.models)}
         self._digest = digest(list(recipes.values()))
         for slide_id, file in files.items():
-            standing = assigned[slide_id].standing if folds else None
-            self.statuses.update([standing.status] if standing else [])
+            split_status = assigned[slide_id].split_status if folds else None
+            self.statuses.update([split_status.status] if split_status else [])
             try:
                 slide = index.find(slide_id) if index else None
                 second = seconds.of(slide_id) if seconds else None
@@ -74,7 +74,7 @@ class Batch:
                 continue
             lacks_slide = index is not None and slide is None
             target = self._folder.target(slide_id)
-            job = Job(slide_id, file, target, slide, lacks_slide, standing, second)
+            job = Job(slide_id, file, target, slide, lacks_slide, split_status, second)
             others = filter(None, [slide, second and store_of(second)])
             inputs = [store_of(file), *neighbours.of(file), *others]
             key = digest(job, recipes[job.fold], stamp(inputs))

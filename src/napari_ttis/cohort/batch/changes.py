@@ -10,9 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from napari_ttis.core.bag import Bag
-from napari_ttis.core.provenance import Source, same_content
-from napari_ttis.core.result import Result
+from napari_ttis.core.provenance import Source
 
 _STORE_FILES_LOOKED_AT = 2_000
 
@@ -36,26 +34,6 @@ def digest(*values: Any) -> str:
 def stamp(paths: Iterable[Path]) -> str:
     """Changes when any of these files or stores is written, moved or removed. It opens none."""
     return digest([(file, _times(file)) for path in paths for file in _with_contents(path)])
-
-
-def is_result_of(result: Result, bag: Bag) -> bool:
-    """Whether the result was made from all of these patches, laid on the same slide."""
-
-    def placing(patches: Bag | Result) -> str:
-        size = patches.patch_size and float(patches.patch_size)
-        slide = patches.slide and (patches.slide.source, patches.slide.mpp_is_given)
-        scale = patches.slide and patches.slide.mpp
-        steps = patches.correction and str(patches.correction)
-        return digest(patches.encoder, size, patches.size_source, patches.unit, steps, slide, scale)
-
-    return (
-        result.slide_id == bag.slide_id
-        and not len(result.excluded)
-        and same_content(result.embeddings, bag.source)
-        and placing(result) == placing(bag)
-        and set(bag.notes) <= set(result.notes)
-        and result.bag_fingerprint == bag.fingerprint()
-    )
 
 
 def _with_contents(path: Path) -> list[Path]:

@@ -6,10 +6,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from napari_ttis import __version__
-from napari_ttis.case.aligned import read_aligned
-from napari_ttis.case.placement import read_bag
-from napari_ttis.cohort.batch.changes import digest, is_result_of, stamp
+from napari_ttis.case.loading import Case, load_case
+from napari_ttis.cohort.batch.changes import digest, stamp
 from napari_ttis.core.bag import Bag
 from napari_ttis.core.class_vectors import ClassVectors
 from napari_ttis.core.correction import Correction
@@ -18,9 +16,9 @@ from napari_ttis.core.notes import NoteKind, without
 from napari_ttis.core.pipeline import run
 from napari_ttis.core.provenance import ModelInfo
 from napari_ttis.core.result import Result, SplitStatus
+from napari_ttis.core.run_inputs import PlannedRun, same_run
 from napari_ttis.core.settings import Settings
 from napari_ttis.io.results import load_result, save_result
-from napari_ttis.io.slides import open_slide
 from napari_ttis.io.tables import prediction_row
 from napari_ttis.models.base import MilModel
 from napari_ttis.overlay.captions import headline
@@ -53,12 +51,12 @@ class Job(NamedTuple):
     slide: Path | None
     lacks_slide: bool
     """Whether a slide was looked for in vain."""
-    standing: SplitStatus | None
+    split_status: SplitStatus | None
     aligned: Path | None
 
     @property
     def fold(self) -> int | None:
-        return self.standing.fold if self.standing else None
+        return self.split_status.fold if self.split_status else None
 
 
 class Done(NamedTuple):
@@ -73,28 +71,36 @@ class Done(NamedTuple):
 
 class SlideInputs(NamedTuple):
     job: Job
-    bag: Bag
-    guidance: ClassVectors | None
+    case: Case
     earlier: Result | None
 
 
 def read(job: Job, recipe: Recipe) -> SlideInputs:
     with _failing_alone():
         earlier = _earlier(job, recipe)
-        slide = open_slide(job.slide, mpp=recipe.mpp) if job.slide else None
-        bag = read_bag(
-            job.embeddings, slide=slide, patch_size=recipe.patch_size, correction=recipe.correction
+        case = load_case(
+            Case(),
+            slide=job.slide,
+            embeddings=job.embeddings,
+            guidance=recipe.guidance,
+            aligned=job.aligned,
+            mpp=recipe.mpp,
+            patch_size=recipe.patch_size,
+            correction=recipe.correction,
         )
-        guidance = recipe.guidance and read_aligned(recipe.guidance, bag, job.aligned, slide)
-        return SlideInputs(job, bag, guidance, earlier)
+        return SlideInputs(job, case, earlier)
 
 
 def compute(loaded: SlideInputs, recipe: Recipe) -> Done:
-    job, bag, guidance, earlier = loaded
+    job, case, earlier = loaded
+    bag, guidance = case.bag, case.guidance
+    assert bag is not None
     model = recipe.models.get(job.fold)
     info = model.info if model else None
     with _failing_alone():
-        if earlier is not None and _is_current(earlier, loaded, info, recipe):
+        if earlier is not None and _is_current(
+            earlier, job, bag, PlannedRun.of(bag, info, recipe.settings, guidance)
+        ):
             result = replace(earlier, embeddings=bag.source, slide=bag.slide, model=info)
             if _paths(result) != _paths(earlier):  # the inputs have moved
                 save_result(result, job.target)
@@ -102,7 +108,7 @@ def compute(loaded: SlideInputs, recipe: Recipe) -> Done:
         result = run(bag, model, recipe.settings, device=recipe.device, guidance=guidance)
         if job.lacks_slide:
             result = replace(result, notes=(*result.notes, NoteKind.NO_SLIDE(slide=job.slide_id)))
-        result = result.with_split_status(job.standing)
+        result = result.with_split_status(job.split_status)
         save_result(result, job.target)
         return _done(result, job, was_run=True)
 
@@ -125,9 +131,9 @@ def without_mark(result: Result) -> Result:
 
 def _done(result: Result, job: Job, *, was_run: bool) -> Done:
     sentence, notes = headline(result).replace("\xa0", " "), result.notes
-    if standing := result.standing:
-        sentence += f" ({standing.status}, fold {standing.fold})"
-        notes = tuple(note for note in notes if note != standing.note)
+    if split := result.standing:
+        sentence += f" ({split.status}, fold {split.fold})"
+        notes = tuple(note for note in notes if note != split.note)
     return Done(row_of(result), stamp([job.target]), was_run, sentence, notes)
 
 
@@ -153,17 +159,12 @@ def _earlier(job: Job, recipe: Recipe) -> Result | None:
     return earlier
 
 
-def _is_current(
-    earlier: Result, loaded: SlideInputs, info: ModelInfo | None, recipe: Recipe
-) -> bool:
-    job, bag = loaded.job, loaded.bag
-    guidance = loaded.guidance if "class" in recipe.settings.views else None
+def _is_current(earlier: Result, job: Job, bag: Bag, planned: PlannedRun) -> bool:
     return (
-        (earlier.version, earlier.settings) == (__version__, recipe.settings)
-        and earlier.standing == job.standing
-        and digest(earlier.model, earlier.class_vectors) == digest(info, guidance)
+        same_run(earlier, planned)
+        and earlier.standing == job.split_status
         and (NoteKind.NO_SLIDE(slide=job.slide_id) in earlier.notes) == job.lacks_slide
-        and is_result_of(earlier, bag)
+        and set(bag.notes) <= set(earlier.notes)
     )
 
 

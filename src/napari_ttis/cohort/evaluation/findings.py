@@ -47,7 +47,7 @@ def run_trials(
             tuple(
                 FoldModel(
                     t.fold.checkpoint,
-                    Assignment(t.fold, "test").standing,
+                    Assignment(t.fold, "test").split_status,
                     changed_folder(out, t.model),
                 )
                 for t in own
@@ -106,7 +106,8 @@ def _settings_of(scorer: Scorer) -> str:
     settings = scorer.design.settings
     clusters = "by the bag's size" if settings.clusters is None else f"= {settings.clusters}"
     source = scorer.guidance.source if scorer.guidance else "the model's own evidence"
-    source += ", matched with aligned embeddings" * bool(scorer.aligned)
+    if scorer.aligned:
+        source += ", matched with aligned embeddings"
     return (
         f"napari-ttis {__version__}: ratio {settings.ratio:g}, K {clusters}, seed {settings.seed}, "
         f"{scorer.design.draws} random draws. The class view starts from {source}."

@@ -118,7 +118,7 @@ def _foci(outcomes: Sequence[Outcome]) -> Figure:
             places = np.arange(len(sizes)) - 0.4 + (index + 0.5 + 0.5 * (index > 1)) * width
             shares = np.divide(counts, np.maximum(totals, 1)) * 100
             drawn = axes.bar(places, shares, width * 0.92, color=colour, label=label)
-            texts = [f"{share:.0f}" * bool(n) for share, n in zip(shares, totals, strict=True)]
+            texts = [f"{share:.0f}" if n else "" for share, n in zip(shares, totals, strict=True)]
             axes.bar_label(drawn, texts, fontsize="small")
         axes.set_xticks(range(len(sizes)), [f"{kept.size} (n = {kept.foci:,})" for kept in sizes])
         axes.set(ylabel=f"{outcome.model}: foci kept (%)", ylim=(0, 110))

@@ -7,10 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from napari_ttis.case.aligned import read_aligned
-from napari_ttis.case.placement import read_bag
+from napari_ttis.case.bag_files import AlignedFiles
+from napari_ttis.case.loading import Case, load_case
 from napari_ttis.case.slide_index import SlideIndex
-from napari_ttis.cohort.batch.finding import AlignedFiles
 from napari_ttis.cohort.evaluation.annotated import Annotated, FocusOutcome
 from napari_ttis.cohort.evaluation.conditions import ALL, RANDOM, TTIS, Condition, Design
 from napari_ttis.core.arrays import Floats
@@ -22,13 +21,12 @@ from napari_ttis.core.result import Result, SplitStatus
 from napari_ttis.io.checkpoints import load_model
 from napari_ttis.io.files import check_writable
 from napari_ttis.io.results import save_result
-from napari_ttis.io.slides import open_slide
 from napari_ttis.models.base import MilModel
 
 
 class FoldModel(NamedTuple):
     checkpoint: Path
-    standing: SplitStatus
+    split_status: SplitStatus
     folder: Path
     """Where the result goes if TTIS changes the class."""
 
@@ -67,10 +65,18 @@ class Scorer:
         return slide, self.aligned.of(slide_id) if self.aligned else None
 
     def read(self, slide_id: str, file: Path) -> tuple[Bag, ClassVectors | None]:
-        found, second = self.partners(slide_id)
-        slide = open_slide(found, mpp=self.mpp) if found else None
-        bag = read_bag(file, slide=slide, patch_size=self.patch_size)
-        return bag, self.guidance and read_aligned(self.guidance, bag, second, slide)
+        slide, aligned = self.partners(slide_id)
+        case = load_case(
+            Case(),
+            slide=slide,
+            embeddings=file,
+            guidance=self.guidance,
+            aligned=aligned,
+            mpp=self.mpp,
+            patch_size=self.patch_size,
+        )
+        assert case.bag is not None
+        return case.bag, case.guidance
 
     def model(self, checkpoint: Path) -> MilModel:
         if checkpoint not in self._models:
@@ -90,7 +96,7 @@ def score(loaded: tuple[SlideTask, Bag, ClassVectors | None], scorer: Scorer) ->
     shuffles = _shuffles(task.slide_id, len(bag), design)
     latest: dict[int, Result] = {}  # by K: later models and ratios take over its clusters
     scores, saved = [], set()
-    for checkpoint, standing, folder in task.models:
+    for checkpoint, split_status, folder in task.models:
         model = scorer.model(checkpoint)
         analysis = Analysis(bag, model, device=scorer.device, guidance=guidance)
         results: dict[Condition, Result] = {}
@@ -119,7 +125,7 @@ def score(loaded: tuple[SlideTask, Bag, ClassVectors | None], scorer: Scorer) ->
         calls = {probabilities[c].argmax() for c in (Condition(ALL), design.ttis)}
         if len(calls) > 1 and folder not in saved:
             saved.add(folder)
-            whole = analysis.run(design.settings, reuse=main).with_split_status(standing)
+            whole = analysis.run(design.settings, reuse=main).with_split_status(split_status)
             save_result(whole, check_writable(folder) / f"{task.slide_id}.ttis")
         foci = scorer.annotated.focus_outcomes(main) if scorer.annotated else []
         kept = int(np.count_nonzero(main.votes))

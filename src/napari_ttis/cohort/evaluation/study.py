@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from napari_ttis import __version__
+from napari_ttis.case.bag_files import AlignedFiles, Neighbours
 from napari_ttis.case.slide_index import SlideIndex
 from napari_ttis.cohort.batch.changes import digest, stamp
-from napari_ttis.cohort.batch.finding import AlignedFiles, Neighbours
 from napari_ttis.cohort.evaluation.annotated import find_annotated
 from napari_ttis.cohort.evaluation.conditions import Design
 from napari_ttis.cohort.evaluation.findings import run_trials, write_findings
@@ -22,7 +22,6 @@ from napari_ttis.cohort.labels import Cohort, LabelledSlide, read_cohort
 from napari_ttis.cohort.recipes import TrainingRecipe
 from napari_ttis.cohort.splitting import cross_validation
 from napari_ttis.cohort.workers import Workers
-from napari_ttis.core.class_scores import check_fit
 from napari_ttis.core.devices import choose_device
 from napari_ttis.core.errors import InputError
 from napari_ttis.io.class_vectors import load_class_vectors
@@ -141,7 +140,5 @@ class Study:
                 scorer.annotated.scale_of(scorer.read(case.slide_id, case.file)[0])
         # Aligned files are matched slide by slide. Otherwise one slide stands for all.
         for case in cases if scorer.aligned else cases[:1]:
-            bag, guidance = scorer.read(case.slide_id, case.file)
-            if guidance is not None:
-                check_fit(bag, guidance)
+            scorer.read(case.slide_id, case.file)
         return width

@@ -55,7 +55,9 @@ def slide_notes(outcomes: Sequence[Outcome]) -> list[str]:
     pairs = {(t.case.slide_id, n) for o in outcomes for t in o.tested for n in t.score.notes}
     counts = Counter(sorted(note for _, note in pairs))
     notes = [f"{note} (slides: {count:,})" for note, count in counts.most_common(_NOTES_SHOWN)]
-    return notes + ["predictions.csv has each slide's notes."] * (len(counts) > _NOTES_SHOWN)
+    if len(counts) > _NOTES_SHOWN:
+        notes.append("predictions.csv has each slide's notes.")
+    return notes
 
 
 def markdown(

@@ -2,18 +2,16 @@
 
 from pathlib import Path
 
+from napari_ttis.case.loading import given_mpp
 from napari_ttis.core.bag import Bag
-from napari_ttis.core.class_vectors import ClassVectors
 from napari_ttis.core.encoder_names import training_warning
-from napari_ttis.core.progress import Progress
-from napari_ttis.core.result import Result
 from napari_ttis.encoding.choice import Choice
 from napari_ttis.encoding.feature_files import width_in
 from napari_ttis.encoding.tiling import Tiling
 from napari_ttis.io.slides.base import Slide
 from napari_ttis.io.suffixes import store_of
 from napari_ttis.workspace.explore.inputs import Inputs
-from napari_ttis.workspace.explore.request import Request
+from napari_ttis.workspace.explore.opening import Request
 from napari_ttis.workspace.explore.state import Workspace
 
 
@@ -53,14 +51,5 @@ def open_embedded(workspace: Workspace, slide: Slide, file: Path) -> None:
         return
     if model is not None and model.info.input_width not in (None, width_in(file)):
         workspace.files.close("model")
-    mpp = slide.mpp if slide.mpp_is_given else None
+    mpp = given_mpp(slide)
     workspace.files.open(Request(slide=slide.path, mpp=mpp, embeddings=file, pair=False, run=True))
-
-
-def guide_by(workspace: Workspace, guidance: ClassVectors) -> None:
-    def take(_: Progress) -> tuple[Inputs, Result | None]:
-        return workspace.inputs.with_guidance(guidance), workspace.result
-
-    workspace.jobs.submit("open", "Starting", take, workspace.take_inputs)
-    workspace.configure(views=(*workspace.settings.views, "class"))
-    workspace.run()

@@ -1,6 +1,5 @@
 """Example patches of each class, which guide the class view."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -34,10 +33,10 @@ class Examples:
         self._workspace.changed.emit()
 
     def guide(self) -> None:
-        self._run_with(self._vectors())
+        self._workspace.guide_by(self._vectors())
 
     def stop_guiding(self) -> None:
-        self._run_with(None)
+        self._workspace.guide_by(None)
 
     def save(self, path: Path) -> None:
         """The marked examples' vectors, or else those in use."""
@@ -54,18 +53,6 @@ class Examples:
         if (bag := self._workspace.inputs.bag) is None or not self.rows:
             raise InputError("Mark some patches as examples first.")
         return example_vectors(bag, self.rows)
-
-    def _run_with(self, guidance: ClassVectors | None) -> None:
-        workspace = self._workspace
-        workspace.jobs.submit(
-            "open",
-            "Starting",
-            lambda _: (replace(workspace.inputs, guidance=guidance), workspace.result),
-            workspace.take_inputs,
-        )
-        if guidance is not None:
-            workspace.configure(views=(*workspace.settings.views, "class"))
-        workspace.run()
 
     def _follow_bag(self) -> None:
         bag = self._workspace.inputs.bag

@@ -1,10 +1,8 @@
 """Answers that take a moment, worked out when first wanted: the map, the foci, the stability."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
-import numpy as np
 from psygnal import Signal
 
 from napari_ttis.analysis.embedding_space import projection
@@ -12,9 +10,13 @@ from napari_ttis.analysis.foci import Focus, foci
 from napari_ttis.analysis.stability import Stability, stability
 from napari_ttis.core.arrays import Floats
 from napari_ttis.core.progress import Progress
-from napari_ttis.core.result import Result
+from napari_ttis.core.run_inputs import Aspect, same_run
 from napari_ttis.workspace.explore.state import Workspace
 from napari_ttis.workspace.jobs import Jobs, Post
+
+_BUT_THE_RATIO = (
+    Aspect.BAG | Aspect.ROWS | Aspect.MODEL | Aspect.CLASS_VECTORS | Aspect.SETTINGS_BUT_RATIO
+)
 
 
 class Analyses:
@@ -44,7 +46,7 @@ class Analyses:
     def stability(self) -> Stability | None:
         """It holds for every ratio, so it stays while the slider moves."""
         known, result = self._stability, self._workspace.result
-        return known if known and result and _is_same_but_for_ratio(known.of, result) else None
+        return known if known and same_run(known.of, result, _BUT_THE_RATIO) else None
 
     def check_stability(self) -> None:
         workspace = self._workspace
@@ -82,14 +84,3 @@ class Analyses:
             for title, answer in self._answers.items()
             if answer[0][-1] in (bag, result)
         }
-
-
-def _is_same_but_for_ratio(one: Result, other: Result) -> bool:
-    return (
-        one.bag_fingerprint == other.bag_fingerprint
-        and replace(one.settings, ratio=1) == replace(other.settings, ratio=1)
-        and one.class_vectors is other.class_vectors
-        and one.model is not None
-        and one.model.is_same_model(other.model)
-        and np.array_equal(one.subclusters, other.subclusters)
-    )

@@ -1,100 +1,36 @@
-"""The files that are open, and the rules for which belong together."""
+"""What is open in the workspace: a case and a model, and whether a result is theirs."""
 
+import json
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
+import platformdirs
 
 import napari_ttis as ttis
-from napari_ttis.case.aligned import read_aligned
+from napari_ttis.case.loading import Case, is_same_scan, load_case
 from napari_ttis.case.placement import MisfitError, placed
-from napari_ttis.core.bag import Bag
-from napari_ttis.core.class_scores import check_fit, fits
-from napari_ttis.core.class_vectors import ClassVectors
 from napari_ttis.core.correction import Correction
 from napari_ttis.core.errors import InputError
-from napari_ttis.core.provenance import SlideInfo, Source, same_content
+from napari_ttis.core.provenance import Source, same_content
 from napari_ttis.core.result import Result
-from napari_ttis.io.annotations import Annotations, read_annotations
-from napari_ttis.io.files import source_of
+from napari_ttis.core.run_inputs import Aspect, PlannedRun, same_run
+from napari_ttis.io.files import source_of, written_atomically
 from napari_ttis.io.ids import same_id
-from napari_ttis.io.slides.base import Slide
-from napari_ttis.workspace.explore.remembered import recall_model
 
 if TYPE_CHECKING:
     from napari_ttis.models.base import MilModel
 
 
-@dataclass(frozen=True, kw_only=True)
-class Inputs:
-    """Each `with_` method reads a file, and raises InputError rather than give a misfit."""
-
-    slide: Slide | None = None
-    bag: Bag | None = None
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Inputs(Case):
     model: "MilModel | None" = None
-    annotations: Annotations | None = None
-    guidance: ClassVectors | None = None
-    given_size: float | None = None
-    """The bag's patch size, if it is the user's and not the file's."""
-
-    def without(self, *names: str) -> "Inputs":
-        closed: dict[str, Any] = dict.fromkeys([*names, *["annotations"] * ("slide" in names)])
-        return replace(self, **closed)
-
-    def with_slide(
-        self, path: Path, mpp: float | None = None, correction: Correction | str | None = None
-    ) -> "Inputs":
-        slide, bag, inputs = ttis.open_slide(path, mpp=mpp), self.bag, self
-        info = slide.info  # read here, off the main thread
-        if self.slide is not None and not _is_same_scan(self.slide.info, info):
-            inputs = self.without("slide")
-            # The last slide's patches may well fit this one, and would be drawn on wrong tissue.
-            if bag is not None and not is_namesake(bag.slide_id, slide.path):
-                bag = None
-        elif bag is not None:
-            correction = correction or bag.correction
-        inputs = replace(inputs, slide=slide, bag=None)
-        if bag is None or bag.source is None:
-            return inputs
-        # Again from the file, whose positions may depend on the slide's scale and levels.
-        return inputs.with_embeddings(bag.source.path, self.given_size, correction)
-
-    def with_embeddings(
-        self, path: Path, size: float | None = None, correction: Correction | str | None = None
-    ) -> "Inputs":
-        bag = ttis.read_bag(path, slide=self.slide, patch_size=size, correction=correction)
-        guidance = self.guidance if self.guidance and fits(bag, self.guidance) else None
-        inputs = replace(self, bag=bag, given_size=size, guidance=guidance)
-        return inputs._checked("close the model first")
-
-    def with_guidance(self, guidance: ClassVectors | None, aligned: Path | None = None) -> "Inputs":
-        """`aligned` holds the bag's patches, embedded by the class vectors' own encoder."""
-        if guidance is None:
-            raise InputError("Aligned embeddings are matched with class vectors. Give those too.")
-        if self.bag is not None:
-            guidance = read_aligned(guidance, self.bag, aligned, self.slide)
-            check_fit(self.bag, guidance)
-        return replace(self, guidance=guidance)
 
     def with_model(self, path: Path, choices: dict[str, Any] | None = None) -> "Inputs":
         """`choices` are `class_names` and `options`; by default, those last used with it."""
-        model = ttis.load_model(path, **recall_model(path) | (choices or {}))
-        return replace(self, model=model)._checked("close the embeddings first")
-
-    def with_annotations(self, path: Path) -> "Inputs":
-        if self.slide is None:
-            raise InputError(f"Open the slide before {path.name}, which counts in its pixels.")
-        annotations = read_annotations(path, origin=self.slide.origin)
-        bounds = np.array([region.geometry.bounds for region in annotations.regions]).reshape(-1, 4)
-        outside = ((bounds[:, :2] >= self.slide.size) | (bounds[:, 2:] <= 0)).any(axis=1)
-        if outside.any():
-            raise InputError(
-                f"{outside.sum():,} of the {len(bounds):,} regions in {path.name} lie outside "
-                f"{self.slide.path.name}. Choose the annotations that were drawn on this slide."
-            )
-        return replace(self, annotations=annotations)
+        model = ttis.load_model(path, **_recalled_choices(path) | (choices or {}))
+        return replace(self, model=model).checked("close the embeddings first")
 
     def with_sources_of(self, result: Result) -> "Inputs":
         """Add a saved result's embeddings and model, as far as they are still there, unchanged."""
@@ -102,9 +38,14 @@ class Inputs:
         if path := unchanged_path(result.embeddings):
             with suppress(InputError):
                 # First as the file has it, so that a note on an inferred size comes back too.
-                inputs = inputs.with_embeddings(path, None, result.correction)
+                inputs = load_case(self, embeddings=path, correction=result.correction)
                 if not inputs.made(result):
-                    inputs = self.with_embeddings(path, result.patch_size, result.correction)
+                    inputs = load_case(
+                        self,
+                        embeddings=path,
+                        patch_size=result.patch_size,
+                        correction=result.correction,
+                    )
         if info and inputs.bag and (path := unchanged_path(info.source, whole=True)):
             choices = {"class_names": result.class_names, "options": info.stated_options}
             with suppress(InputError):
@@ -117,7 +58,7 @@ class Inputs:
         """The result on the open slide, with the model's names; None if it is not of these."""
         if self.slide is not None:
             info, known = self.slide.info, result.slide
-            if known is not None and not _is_same_scan(info, known):
+            if known is not None and not is_same_scan(info, known):
                 return None
             if self.bag is not None:
                 correction = None  # the bag took it
@@ -128,7 +69,7 @@ class Inputs:
                     result = placed(result, info, correction)
                 except MisfitError as error:
                     # A slide that is plainly another simply takes the result's place.
-                    is_meant = error.correction or is_namesake(result.slide_id, self.slide.path)
+                    is_meant = error.correction or same_id(result.slide_id, self.slide.path.name)
                     if is_meant and self.bag is None:
                         raise
                     return None
@@ -146,16 +87,14 @@ class Inputs:
 
     def made(self, result: Result) -> bool:
         """Whether the bag and the model, as far as they are open, are those of this result."""
-        bag, model = self.bag, self.model
-        if bag is not None and not (
-            same_content(bag.source, result.embeddings)
-            and bag.patch_size == result.patch_size
-            and np.array_equal(bag.coords, result.coords)  # type: ignore[arg-type]
-        ):
-            return False
-        return model is None or model.info.is_same_model(result.model)
+        if self.bag is not None:
+            planned = PlannedRun.of(self.bag, None, result.settings, fingerprint="")
+            if not same_run(planned, result, Aspect.EMBEDDINGS | Aspect.PLACEMENT):
+                return False
+        return self.model is None or self.model.info.is_same_model(result.model)
 
-    def _checked(self, remedy: str) -> "Inputs":
+    def checked(self, remedy: str) -> "Inputs":
+        """Refuse a bag and a model of different widths."""
         if self.bag is not None and self.model is not None:
             try:
                 self.model.info.check_width(self.bag.features.shape[1], self.bag.name)
@@ -164,19 +103,31 @@ class Inputs:
         return self
 
 
-def is_namesake(slide_id: str, slide: Path) -> bool:
-    return same_id(slide_id, slide.name)
-
-
-def _is_same_scan(one: SlideInfo, other: SlideInfo) -> bool:
-    """The same file, or a copy in another format, which keeps its name and size."""
-    same_name = same_id(one.source.path.name, other.source.path.name)
-    return same_content(one.source, other.source) or (same_name and one.size == other.size)
-
-
 def unchanged_path(source: Source | None, *, whole: bool = False) -> Path | None:
     """The source's path, if the file there is still the same one."""
     with suppress(OSError):
         if source is not None and same_content(source_of(source.path, whole=whole), source):
             return source.path
     return None
+
+
+def remember_choices(model: "MilModel") -> None:
+    """Keep the class names and options that the user gave a checkpoint, under its content."""
+    assert model.info.source is not None
+    choices = {"class_names": model.output_names, "options": model.info.stated_options}
+    with written_atomically(_choices_file(model.info.source)) as scratch:
+        scratch.parent.mkdir(parents=True, exist_ok=True)
+        scratch.write_text(json.dumps(choices))
+
+
+def _recalled_choices(checkpoint: Path) -> dict[str, Any]:
+    try:
+        stored = json.loads(_choices_file(source_of(checkpoint)).read_bytes())
+        return {"class_names": stored["class_names"], "options": stored["options"]}
+    except (OSError, ValueError, LookupError, TypeError):
+        return {}
+
+
+def _choices_file(checkpoint: Source) -> Path:
+    folder = platformdirs.user_config_path("napari-ttis") / "models"
+    return folder / f"{checkpoint.fingerprint}.json"

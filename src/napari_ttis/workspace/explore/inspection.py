@@ -14,6 +14,7 @@ from napari_ttis.analysis.embedding_space import nearest_rows
 from napari_ttis.analysis.hotspots import Hotspot, hotspots
 from napari_ttis.core.arrays import Ints
 from napari_ttis.core.result import Result
+from napari_ttis.core.run_inputs import Aspect, same_run
 from napari_ttis.workspace.explore.state import Workspace
 
 SIMILAR = 50
@@ -171,7 +172,7 @@ class Inspection:
         if result is earlier:
             return
         self._result, self._gallery, self._hotspots = result, None, None
-        if not (result and earlier and result.bag_fingerprint == earlier.bag_fingerprint):
+        if not (result and earlier and same_run(result, earlier, Aspect.BAG)):
             self.focus, is_stale = None, True
             blend = None if result is None else result.probabilities
             self.hotspot_class = 0 if blend is None else int(blend.argmax())

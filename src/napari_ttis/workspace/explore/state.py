@@ -1,250 +1,43 @@
 """The workspace: what is open, run and shown. Widgets display it, and forward intent to it."""
 
-from collections.abc import Callable
-from dataclasses import replace
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
-
-import numpy as np
-from psygnal import Signal
-
-import napari_ttis as ttis
-from napari_ttis.core.arrays import Array, Ints
-from napari_ttis.core.errors import InputError
-from napari_ttis.core.progress import Progress
 from napari_ttis.core.result import Result
-from napari_ttis.core.settings import VIEWS, Settings
-from napari_ttis.workspace.display import Display
-from napari_ttis.workspace.explore.files import Files, Question
+from napari_ttis.io.ids import same_id
 from napari_ttis.workspace.explore.inputs import Inputs
-from napari_ttis.workspace.explore.request import Request
-from napari_ttis.workspace.explore.runner import Runner
-from napari_ttis.workspace.jobs import Jobs, Post
-
-if TYPE_CHECKING:
-    from napari_ttis.core.pipeline import Analysis
-
-_WITHOUT_MODEL = Question(
-    "This result's model is not open, so a new run would have no prediction. Open the model first "
-    "to keep one.",
-    {"Run without a model": Request(run=True, without_model=True), "Keep this result": None},
-)
+from napari_ttis.workspace.explore.opening import Files
+from napari_ttis.workspace.explore.runs import Runs
+from napari_ttis.workspace.jobs import Post
 
 
-class Workspace:
-    """Methods return at once; their work runs in `jobs`, and `changed` follows."""
-
-    changed = Signal()
-    saved = Signal(Path)
-
+class Workspace(Runs):
     def __init__(self, post: Post) -> None:
-        self.jobs, self.files = Jobs(post), Files(self)
-        self.inputs, self.settings, self.display = Inputs(), Settings(), Display()
-        self.result: Result | None = None
-        self.result_path: Path | None = None
-        """The file that holds the result as it now is."""
-        self.before_exclusions: list[Result] = []
-        self._runner = Runner("auto")
+        super().__init__(post)
+        self.files = Files(self)
 
-    def configure(self, **changes: Any) -> None:
-        """Change settings for the next run."""
-        self.settings = replace(self.settings, **changes)
-        self.changed.emit()
 
-    def set_device(self, device: str) -> None:
-        if device != self._runner.device:
-            self._runner = Runner(device)
-            self.changed.emit()
-
-    def show(self, display: Display | None = None, **changes: Any) -> None:
-        self.display = replace(display or self.display, **changes)
-        self.changed.emit()
-
-    def show_map(self, name: str | None) -> None:
-        """The first map takes the selections' place, since together they are hard to read."""
-        views = self.display.views
-        if (name is None) != (self.display.map is None):
-            views = () if name else views or VIEWS
-        self.show(map=name, views=views, hidden=False)
-
-    def run(self, *, without_model: bool = False) -> None:
-        """Exclusions stay in force. It asks before a prediction is lost for want of its model."""
-
-        def work(progress: Progress) -> Result | None:
-            runner, result = self._runner, self.result
-            if (
-                result
-                and result.model
-                and self.inputs.bag
-                and not (self.inputs.model or without_model)
-            ):
-                return None
-            runner.release(only_after_fallback=True)
-            keep = None if result is None else result.clusters >= 0
-            reuse = result if result is not None and len(result.excluded) else None
-            return runner.run(self.inputs, self.settings, progress, keep=keep, reuse=reuse)
-
-        def apply(result: Result | None) -> None:
-            if result is None:
-                self.files.ask(_WITHOUT_MODEL)
-            else:
-                self._set_result(result)
-
-        self.jobs.cancel("run", "ratio", "check")
-        self.jobs.submit("run", "Starting", work, apply)
-
-    def set_ratio(self, ratio: float) -> None:
-        """Change the ratio of the next run, and of the result on show, which keeps its clusters."""
-
-        def work(progress: Progress) -> Result | None:
-            result = self.result
-            if result is None or self.why_no_rerun() or result.settings.ratio == ratio:
-                return result
-            changed = replace(result, settings=replace(result.settings, ratio=ratio))
-            return self._again(changed, result.clusters >= 0, result, progress, stand_ins=False)
-
-        # An update under way is left to finish, or a drag would show nothing until it ends.
-        self.jobs.drop_waiting("ratio")
-        self.jobs.cancel("check")
-        if self.result is not None or self.jobs.busy:
-            self.jobs.submit("ratio", "Updating", work, self._set_result)
-        self.configure(ratio=ratio)
-
-    def exclude(self, rows: Ints, *, keep_only: bool = False) -> None:
-        """Run again without these patches, or with them alone. Earlier exclusions stay."""
-
-        def keep(result: Result) -> Array:
-            return (np.isin(np.arange(len(result.clusters)), rows) == keep_only) & (
-                result.clusters >= 0
-            )
-
-        self._what_if(keep)
-
-    def restore_all(self) -> None:
-        self._what_if(lambda result: np.ones(len(result.clusters), bool))
-
-    def undo_exclusion(self) -> None:
-        def work(progress: Progress) -> Result | None:
-            if self.result is None or not self.before_exclusions:
-                return None
-            earlier = self.before_exclusions[-1]
-            return self._again(self.result, earlier.clusters >= 0, earlier, progress)
-
-        def apply(result: Result | None) -> None:
-            if result is not None:
-                self.before_exclusions.pop()
-                self._set_result(result)
-
-        self.jobs.cancel("check")
-        self.jobs.submit("what if", "Undoing", work, apply)
-
-    def complete(self, then: Callable[[], object] = lambda: None) -> None:
-        """Add the stand-ins, which the slider leaves out for speed, and call `then`."""
-
-        def work(progress: Progress) -> Result | None:
-            result = self.result
-            if result is None or result.has_stand_ins or self.why_no_rerun():
-                return result
-            return self._again(result, result.clusters >= 0, result, progress)
-
-        def apply(result: Result | None) -> None:
-            if result is not self.result:
-                self._set_result(result)
-            then()
-
-        self.jobs.submit("complete", "Finding stand-ins", work, apply)
-
-    def save_result(self, path: Path) -> None:
-        def write(_: Progress) -> None:
-            if self.result is None:
-                raise InputError("There is no result to save. Press Run first.")
-            ttis.save_result(self.result, path)
-
-        def tell(_: None) -> None:
-            self.result_path = path
-            self.saved.emit(path)
-
-        self.complete()
-        self.jobs.submit("save", "Saving", write, tell)
-
-    def why_no_rerun(self, what: str = "Running again") -> str | None:
-        """Why the result cannot be worked out anew, if it cannot."""
-        if self.result is not None and self.inputs.bag is None:
-            return f"{what} needs this result's embeddings, which are not open."
-        if self.result is not None and self.result.model and self.inputs.model is None:
-            return f"{what} needs this result's model, which is not open."
-        return None
-
-    def analysis_of(self, result: Result) -> "Analysis":
-        """For a job's work."""
-        inputs = replace(self.inputs, guidance=result.class_vectors)
-        return self._runner.analysis(inputs, result.clusters >= 0)
-
-    def cancel_work_on_the_result(self) -> None:
-        self.jobs.cancel("run", "ratio", "what if", "check")
-
-    def take_inputs(self, read: tuple[Inputs, Result | None]) -> None:
-        (inputs, result), earlier = read, self.inputs
-        if (inputs.bag, inputs.model) != (earlier.bag, earlier.model):
-            self._runner.release()
-        self.inputs, path = inputs, self.result_path
-        is_as_saved = result and self.result and result.coords is self.result.coords
-        self._set_result(result, path if is_as_saved else None)
-
-    def take_saved(self, inputs: Inputs, result: Result, path: Path) -> None:
-        self._runner.release()
-        self.inputs, self.settings, self.before_exclusions = inputs, result.settings, []
-        self._set_result(result, path)
-
-    def _what_if(self, keep_of: Callable[[Result], Array]) -> None:
-        asked_of = self.result
-
-        def work(progress: Progress) -> Result | None:
-            result = self.result
-            if not (result and asked_of and result.bag_fingerprint == asked_of.bag_fingerprint):
-                return None
-            if not (keep := keep_of(result)).any():
-                raise InputError("That would leave no patch. Keep at least one.")
-            if np.array_equal(keep, result.clusters >= 0):
-                return None
-            return self._again(result, keep, None, progress)
-
-        def apply(result: Result | None) -> None:
-            if result is not None and self.result is not None:
-                self.before_exclusions.append(self.result)
-                self._set_result(result)
-
-        self.jobs.cancel("check")
-        self.jobs.submit("what if", "Starting", work, apply)
-
-    def _again(
-        self,
-        like: Result,
-        keep: Array,
-        reuse: Result | None,
-        progress: Progress,
-        stand_ins: bool = True,
-    ) -> Result:
-        """With the settings and class vectors of `like`, whatever the dock now shows."""
-        if reason := self.why_no_rerun():
-            raise InputError(reason)
-        inputs = replace(self.inputs, guidance=like.class_vectors)
-        return self._runner.run(
-            inputs, like.settings, progress, keep=keep, reuse=reuse, stand_ins=stand_ins
+def notes_on(inputs: Inputs, result: Result | None) -> list[str]:
+    slide, bag, model = inputs.slide, inputs.bag, inputs.model
+    notes = [*(bag.notes if bag else ()), *(model.info.notes if model else ())]
+    if result is not None:
+        notes = list(result.notes)
+        if slide is None and result.slide is not None:
+            notes.append(f"Showing a thumbnail: choose {result.slide.source.path.name} for detail.")
+    if slide and (patches := result or bag) and not same_id(patches.slide_id, slide.path.name):
+        notes.append(
+            f"The embeddings are named {patches.slide_id}, but the slide is "
+            f"{slide.path.name}. Check that they belong together."
         )
+    if slide is not None and slide.mpp_is_given:
+        notes.append(f"The scale, {slide.mpp:g} µm/px, was typed in, not read from the slide.")
+    return notes
 
-    def _set_result(self, result: Result | None, path: Path | None = None) -> None:
-        earlier = self.result
-        if result is None:
-            self.before_exclusions = []
-        elif result is not earlier:
-            slide = self.inputs.slide.info if self.inputs.slide else None
-            if slide is None and earlier and earlier.bag_fingerprint == result.bag_fingerprint:
-                slide = earlier.slide  # a saved result's thumbnail
-            if slide is not result.slide and not path:
-                result = replace(result, slide=slide)
-            result = result if path else result.with_split_status_of(earlier)
-            self._runner.remember(result)
-        if result is not earlier:
-            self.result, self.result_path = result, path
-        self.changed.emit()
+
+def next_step(inputs: Inputs) -> str:
+    """For as long as there is no result."""
+    if inputs.slide is None and inputs.bag is None:
+        return "Open a slide, or press Demo to try a synthetic one."
+    if inputs.bag is None:
+        return (
+            "TTIS works on embeddings: numbers that describe each patch. Open this slide's, or "
+            "press Embed… to make them."
+        )
+    return "Press Run." if inputs.model else "Press Run. For a prediction, first open a model."

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from psygnal import Signal
 
-from napari_ttis.case.placement import MissingSlideError
+from napari_ttis.case.loading import MissingSlideError
 from napari_ttis.core.errors import InputError
 from napari_ttis.io.files import existing_path
 from napari_ttis.review.log import Entry
@@ -198,7 +198,7 @@ class Review:
         self.go_to(first, others)
 
     def _ask_for(self, slide_id: str, onward: list[str]) -> None:
-        # Until it arrives there is no slide_review, so a hasty key cannot land on the last slide.
+        # Until it arrives nothing is under review, so a hasty key cannot land on the last slide.
         self.current, self.slide_review, self._onward = slide_id, None, onward
         here = self.order.index(slide_id) if slide_id in self.order else 0
         near = (self.order[here + 1 :], self.order[:here][::-1])
@@ -221,7 +221,8 @@ class Review:
         if isinstance(outcome, MissingSlideError):
             self._missing.add(slide_id)
         line = self.line(slide_id)
-        self.notice = f"{line.name}{' was skipped' * bool(onward)}: {line.status}. {line.problem}"
+        subject = f"{line.name} was skipped" if onward else line.name
+        self.notice = f"{subject}: {line.status}. {line.problem}"
         if onward:
             self._ask_for(onward[0], onward[1:])
             self._post(self._arrive_later)

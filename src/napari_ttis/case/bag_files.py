@@ -1,4 +1,4 @@
-"""Finding a batch's files. Each folder is listed once, however many slides there are."""
+"""Finding many slides' embeddings. Each folder is listed once, however many slides there are."""
 
 import os
 from pathlib import Path
@@ -29,8 +29,8 @@ def embedding_files(paths: list[Path]) -> dict[str, Path]:
             other = files.setdefault(id_of(file), file)
             if other != file and other.resolve() != file.resolve():
                 raise InputError(
-                    f"{other} and {file} would both be saved as {id_of(file)}.ttis. "
-                    "Run them into different folders."
+                    f"{other} and {file} are both the slide {id_of(file)}, and would both be saved "
+                    f"as {id_of(file)}.ttis. Keep one, or run them into different folders."
                 )
     return files
 

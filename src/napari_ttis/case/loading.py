@@ -1,0 +1,170 @@
+"""A case: a slide with its bag, annotations and notes, and the one function that loads it."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+import numpy as np
+
+from napari_ttis.case.aligned import with_aligned
+from napari_ttis.case.placement import MisfitError, placed, read_bag
+from napari_ttis.case.slide_index import SlideIndex
+from napari_ttis.core.bag import Bag
+from napari_ttis.core.class_scores import check_fit, fits
+from napari_ttis.core.class_vectors import ClassVectors
+from napari_ttis.core.correction import Correction
+from napari_ttis.core.errors import InputError
+from napari_ttis.core.provenance import SlideInfo, same_content
+from napari_ttis.core.result import Result
+from napari_ttis.io.annotations import Annotations, read_annotations
+from napari_ttis.io.ids import same_id
+from napari_ttis.io.slides import open_slide
+from napari_ttis.io.slides.base import Slide
+
+
+class MissingSlideError(InputError):
+    """A result's slide is no longer where it was."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Case:
+    """The files of one slide, read and checked against each other. Any may be absent."""
+
+    slide: Slide | None = None
+    bag: Bag | None = None
+    annotations: Annotations | None = None
+    guidance: ClassVectors | None = None
+    given_size: float | None = None
+    """The bag's patch size, if it is the user's and not the file's."""
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        of_annotations = self.annotations.notes if self.annotations else ()
+        return (*(self.bag.notes if self.bag else ()), *of_annotations)
+
+    def without(self, *names: str) -> Self:
+        closed: dict[str, Any] = dict.fromkeys(names)
+        if "slide" in names:
+            closed["annotations"] = None
+        return replace(self, **closed)
+
+
+_Case = TypeVar("_Case", bound=Case)
+
+
+def load_case(
+    onto: _Case,
+    *,
+    slide: Path | None = None,
+    embeddings: Path | None = None,
+    annotations: Path | None = None,
+    guidance: ClassVectors | None = None,
+    aligned: Path | None = None,
+    mpp: float | None = None,
+    patch_size: float | None = None,
+    correction: Correction | str | None = None,
+) -> _Case:
+    """Read files into a case, which may be an empty `Case()`. What does not fit is an InputError.
+
+    A new slide keeps only the bag and annotations that can be its own. `aligned` holds the bag's
+    patches, embedded by the encoder of the class vectors in `guidance`.
+    """
+    case = onto
+    if slide is not None:
+        case = _with_slide(case.without("bag") if embeddings else case, slide, mpp, correction)
+    if embeddings is not None:
+        case = _with_bag(case, embeddings, patch_size, correction)
+    if guidance is not None or aligned is not None:
+        case = _with_guidance(case, guidance or case.guidance, aligned)
+    if annotations is not None:
+        case = _with_annotations(case, annotations)
+    return case
+
+
+def with_its_slide(
+    result: Result, *, slides: SlideIndex | None = None, path: Path | None = None
+) -> tuple[Result, Slide]:
+    """Open a result's slide: `path`, or its namesake in `slides`, or where it was at the run."""
+    known = result.slide
+    names = [result.slide_id, *([known.source.path.stem] if known else [])]
+    if path is None and slides is not None:
+        path = next(filter(None, map(slides.find, names)), None)
+    if path is None and known is not None and known.source.path.exists():
+        path = known.source.path
+    if path is None:
+        where = f"is no longer at {known.source.path}" if known else "is not known"
+        raise MissingSlideError(
+            f"The slide of {result.slide_id} {where}. Give its folder (--slides DIR)."
+        )
+    slide = load_case(Case(), slide=path, mpp=given_mpp(known)).slide
+    assert slide is not None
+    if known is not None and same_content(known.source, slide.info.source):
+        return replace(result, slide=slide.info), slide
+    if known is not None and known.size != slide.size:
+        raise MisfitError(
+            f"{path} is {slide.size[0]:,} × {slide.size[1]:,} px, but {result.slide_id} was run on "
+            f"a slide of {known.size[0]:,} × {known.size[1]:,} px. Choose that slide."
+        )
+    return placed(result, slide.info), slide
+
+
+def given_mpp(slide: Slide | SlideInfo | None) -> float | None:
+    """The scale that the user typed, which opening the slide again must repeat."""
+    return slide.mpp if slide and slide.mpp_is_given else None
+
+
+def is_same_scan(one: SlideInfo, other: SlideInfo) -> bool:
+    """The same file, or a copy in another format, which keeps its name and size."""
+    same_name = same_id(one.source.path.name, other.source.path.name)
+    return same_content(one.source, other.source) or (same_name and one.size == other.size)
+
+
+def _with_slide(
+    case: _Case, path: Path, mpp: float | None, correction: Correction | str | None
+) -> _Case:
+    slide, bag = open_slide(path, mpp=mpp), case.bag
+    info = slide.info  # read here, off a window's main thread
+    if case.slide is not None and not is_same_scan(case.slide.info, info):
+        case = case.without("slide")
+        # The last slide's patches may well fit this one, and would be drawn on wrong tissue.
+        if bag is not None and not same_id(bag.slide_id, slide.path.name):
+            bag = None
+    elif bag is not None:
+        correction = correction or bag.correction
+    case = replace(case, slide=slide, bag=None)
+    if bag is None or bag.source is None:
+        return case
+    # Again from the file, whose positions may depend on the slide's scale and levels.
+    return _with_bag(case, bag.source.path, case.given_size, correction)
+
+
+def _with_bag(
+    case: _Case, path: Path, size: float | None, correction: Correction | str | None
+) -> _Case:
+    bag = read_bag(path, slide=case.slide, patch_size=size, correction=correction)
+    guidance = case.guidance if case.guidance and fits(bag, case.guidance) else None
+    return replace(case, bag=bag, given_size=size, guidance=guidance)
+
+
+def _with_guidance(case: _Case, guidance: ClassVectors | None, aligned: Path | None) -> _Case:
+    if guidance is None:
+        raise InputError("Aligned embeddings are matched with class vectors. Give those too.")
+    if case.bag is not None:
+        if aligned is not None:
+            guidance = with_aligned(guidance, case.bag, read_bag(aligned, slide=case.slide))
+        check_fit(case.bag, guidance)
+    return replace(case, guidance=guidance)
+
+
+def _with_annotations(case: _Case, path: Path) -> _Case:
+    if (slide := case.slide) is None:
+        raise InputError(f"Open the slide before {path.name}, which counts in its pixels.")
+    annotations = read_annotations(path, origin=slide.origin)
+    bounds = np.array([region.geometry.bounds for region in annotations.regions]).reshape(-1, 4)
+    outside = ((bounds[:, :2] >= slide.size) | (bounds[:, 2:] <= 0)).any(axis=1)
+    if outside.any():
+        raise InputError(
+            f"{outside.sum():,} of the {len(bounds):,} regions in {path.name} lie outside "
+            f"{slide.path.name}. Choose the annotations that were drawn on this slide."
+        )
+    return replace(case, annotations=annotations)

@@ -1,0 +1,173 @@
+"""What a run is made from, and the one test of whether two runs are the same."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields, replace
+from enum import Flag, auto
+from typing import Any, Self
+
+import numpy as np
+
+from napari_ttis import __version__
+from napari_ttis.core.arrays import Array, Ints
+from napari_ttis.core.bag import Bag
+from napari_ttis.core.class_vectors import ClassVectors
+from napari_ttis.core.correction import Correction
+from napari_ttis.core.provenance import ModelInfo, SlideInfo, Source, same_content
+from napari_ttis.core.settings import Settings
+
+_FROM_THE_BAG = (
+    *("slide_id", "coords", "patch_size", "unit"),
+    *("size_source", "correction", "slide", "encoder"),
+)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class RunInputs:
+    """What a run was given, less the features and the weights themselves."""
+
+    slide_id: str
+    coords: Array | None
+    patch_size: float | None
+    unit: str = "px"
+    """Of `coords` and `patch_size`, as in the bag."""
+    size_source: str | None = None
+    correction: Correction | None = None
+    slide: SlideInfo | None
+    embeddings: Source | None
+    encoder: str | None
+    bag_fingerprint: str
+    model: ModelInfo | None
+    class_vectors: ClassVectors | None = None
+    settings: Settings
+    version: str
+
+    @property
+    def rows(self) -> Ints:
+        """The rows that take part."""
+        raise NotImplementedError
+
+    @property
+    def mpp(self) -> float | None:
+        """µm per unit of `coords`, if known."""
+        return 1.0 if self.unit == "µm" else self.slide.mpp if self.slide else None
+
+    @property
+    def can_be_overlaid(self) -> bool:
+        return self.coords is not None and self.patch_size is not None
+
+    def input_fields(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(RunInputs)}
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class PlannedRun(RunInputs):
+    """A run that has not been made, to compare with one that has."""
+
+    kept: Ints
+
+    @property
+    def rows(self) -> Ints:
+        return self.kept
+
+    @classmethod
+    def of(
+        cls,
+        bag: Bag,
+        model: ModelInfo | None,
+        settings: Settings,
+        guidance: ClassVectors | None = None,
+        *,
+        rows: Ints | None = None,
+        fingerprint: str | None = None,
+    ) -> Self:
+        """Give the bag's `fingerprint` if it is known, since it takes a pass over the features."""
+        return cls(
+            **{name: getattr(bag, name) for name in _FROM_THE_BAG},
+            embeddings=bag.source,
+            bag_fingerprint=bag.fingerprint() if fingerprint is None else fingerprint,
+            model=model,
+            class_vectors=guidance if "class" in settings.views else None,
+            settings=settings,
+            version=__version__,
+            kept=np.arange(len(bag)) if rows is None else rows,
+        )
+
+
+class Aspect(Flag):
+    """The ways in which two runs can differ."""
+
+    BAG = auto()
+    """The features and their positions, as they were at the run."""
+    EMBEDDINGS = auto()
+    """The file that they came from."""
+    PLACEMENT = auto()
+    """The positions and the patch size, as they are now."""
+    ROWS = auto()
+    CHECKPOINT = auto()
+    OPTIONS = auto()
+    CLASS_VECTORS = auto()
+    CLUSTERING = auto()
+    """The K in use, the seed and the number of starts."""
+    SETTINGS_BUT_RATIO = auto()
+    RATIO = auto()
+    DESCRIPTION = auto()
+    """What changes no number, but is shown: names, the slide, assumptions and the version."""
+
+    MODEL = CHECKPOINT | OPTIONS
+    SETTINGS = SETTINGS_BUT_RATIO | RATIO
+    ALL = BAG | EMBEDDINGS | PLACEMENT | ROWS | MODEL | CLASS_VECTORS | SETTINGS | DESCRIPTION
+
+
+def same_run(one: RunInputs | None, other: RunInputs | None, aspects: Aspect = Aspect.ALL) -> bool:
+    """Whether two runs agree in these aspects. What came from no file is not the same file."""
+    if one is None or other is None:
+        return False
+    if Aspect.EMBEDDINGS in aspects and not same_content(one.embeddings, other.embeddings):
+        return False
+    if Aspect.CHECKPOINT in aspects and (one.model or other.model):
+        sources = (run.model.source if run.model else None for run in (one, other))
+        if not same_content(*sources):
+            return False
+    return all(_equal(value(one), value(other)) for a, value in _VALUES.items() if a in aspects)
+
+
+def _class_vectors(run: RunInputs) -> Any:
+    if (guidance := run.class_vectors) is None:
+        return None
+    aligned = guidance.aligned and tuple(vars(guidance.aligned).values())
+    return tuple((vars(guidance) | {"aligned": aligned}).values())
+
+
+def _description(run: RunInputs) -> Any:
+    slide, model = run.slide, run.model
+    return (
+        *(run.slide_id, run.encoder, run.unit, run.size_source, run.correction, run.version),
+        slide and (slide.source.fingerprint, slide.mpp, slide.mpp_is_given),
+        # A result without a checksum cannot vouch for a large checkpoint.
+        model and (replace(model, source=None), model.source and model.source.checksum),
+    )
+
+
+_VALUES: dict[Aspect, Callable[[RunInputs], Any]] = {
+    Aspect.BAG: lambda run: run.bag_fingerprint,
+    Aspect.PLACEMENT: lambda run: (run.patch_size, run.coords),
+    Aspect.ROWS: lambda run: run.rows,
+    Aspect.OPTIONS: lambda run: run.model and run.model.deciding_options,
+    Aspect.CLASS_VECTORS: _class_vectors,
+    Aspect.CLUSTERING: lambda run: (
+        run.settings.clusters_for(len(run.rows)),
+        run.settings.seed,
+        run.settings.n_init,
+    ),
+    Aspect.SETTINGS_BUT_RATIO: lambda run: replace(run.settings, ratio=1),
+    Aspect.RATIO: lambda run: run.settings.ratio,
+    Aspect.DESCRIPTION: _description,
+}
+
+
+def _equal(one: Any, other: Any) -> bool:
+    if isinstance(one, tuple) and isinstance(other, tuple):
+        return len(one) == len(other) and all(map(_equal, one, other))
+    if isinstance(one, np.ndarray) or isinstance(other, np.ndarray):
+        return one is other or np.array_equal(one, other)
+    return one == other

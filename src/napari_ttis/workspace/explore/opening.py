@@ -1,0 +1,284 @@
+"""Opening files into a workspace: in what order, with which partners, and when to ask."""
+
+import os
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import napari_ttis as ttis
+from napari_ttis.case.loading import given_mpp, load_case
+from napari_ttis.case.pairing import embeddings_for, slides_for
+from napari_ttis.case.placement import AUTO, MisfitError, misfit_of
+from napari_ttis.core.bag import Bag
+from napari_ttis.core.correction import Correction
+from napari_ttis.core.errors import InputError
+from napari_ttis.core.progress import Progress
+from napari_ttis.core.result import Result
+from napari_ttis.io.annotations import find_annotations
+from napari_ttis.io.ids import same_id
+from napari_ttis.io.kinds import kind_of
+from napari_ttis.io.suffixes import id_of
+from napari_ttis.workspace.explore.inputs import Inputs, remember_choices, unchanged_path
+from napari_ttis.workspace.explore.runs import Question, Runs
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """Files to open together, named as `kind_of` names them, and how to read them."""
+
+    result: Path | None = None
+    slide: Path | None = None
+    embeddings: Path | None = None
+    model: Path | None = None
+    annotations: Path | None = None
+    vectors: Path | None = None
+    aligned: Path | None = None
+    mpp: float | None = None
+    patch_size: float | None = None
+    correction: Correction | str | None = None
+    choices: dict[str, Any] | None = None
+    """The model's `class_names` and `options`, which are remembered for this checkpoint."""
+    pair: bool = True
+    run: bool = False
+
+    @property
+    def changes_the_pair(self) -> bool:
+        return bool(self.result or self.slide or self.embeddings)
+
+    def displaces(self, patches: Bag | Result, inputs: Inputs) -> bool:
+        """A slide that comes alone, and has embeddings of its own, is a new case."""
+        slide = self.slide if self.pair and not (self.embeddings or self.result) else None
+        # Patches made in Python have no file name to go by; a known slide is compared itself.
+        is_judged_by_name = isinstance(patches, Bag) or (patches.embeddings and not patches.slide)
+        if slide is None or inputs.slide is not None or not is_judged_by_name:
+            return False
+        return not same_id(patches.slide_id, slide.name) and self._slide_has_embeddings
+
+    @cached_property
+    def _slide_has_embeddings(self) -> bool:
+        """Searched once, so that a bag and its result get the same answer from a slow disk."""
+        return bool(self.slide and embeddings_for(self.slide))
+
+    def steps(self) -> Iterator[tuple[str, Callable[[Inputs], Inputs]]]:
+        """What to read, by title, in an order in which the files can be checked together."""
+        if self.slide:
+            yield "Opening the slide", partial(self._with_slide, self.slide)
+        if self.embeddings:
+            yield "Reading the embeddings", partial(self._with_embeddings, self.embeddings)
+        elif self.model:
+            yield "Loading the model", partial(self._with_model, self.model)
+        if self.vectors or self.aligned:
+            yield "Reading the class vectors", self._with_vectors
+
+    def _with_slide(self, path: Path, inputs: Inputs) -> Inputs:
+        if self.embeddings or (inputs.bag and self.displaces(inputs.bag, inputs)):
+            inputs = inputs.without("bag")
+        return load_case(inputs, slide=path, mpp=self.mpp, correction=self.correction)
+
+    def _with_embeddings(self, path: Path, inputs: Inputs) -> Inputs:
+        # Embeddings that come alone, and have another slide of their own, are a new case.
+        slide = inputs.slide if self.pair and not self.slide else None
+        if slide and not same_id(id_of(path), slide.path.name) and slides_for(path):
+            inputs = inputs.without("slide")
+        # Without a slide, an automatic correction waits for the one that is found next.
+        correction = self.correction if inputs.slide or self.correction != AUTO else None
+        inputs = load_case(
+            inputs, embeddings=path, patch_size=self.patch_size, correction=correction
+        )
+        if self.model is None:
+            return inputs.checked("close the model first")
+        # In one step, so that neither is checked against the other's forerunner.
+        return self._with_model(self.model, inputs)
+
+    def _with_model(self, path: Path, inputs: Inputs) -> Inputs:
+        inputs = inputs.with_model(path, self.choices)
+        if self.choices and inputs.model is not None:
+            remember_choices(inputs.model)
+        return inputs
+
+    def _with_vectors(self, inputs: Inputs) -> Inputs:
+        guidance = ttis.load_class_vectors(self.vectors) if self.vectors else None
+        return load_case(inputs, guidance=guidance, aligned=self.aligned)
+
+
+class Files:
+    """Opens and closes a workspace's files, each in a job of its own so that it shows at once."""
+
+    def __init__(self, workspace: Runs) -> None:
+        self._workspace = workspace
+        self._latest_case: Request | None = None
+
+    def open_paths(self, *paths: Path) -> None:
+        kinds: dict[str, Any] = {kind_of(path) or "slide": path for path in paths}
+        self.open(Request(**kinds))
+
+    def open(self, request: Request) -> None:
+        self._workspace.cancel_work_on_the_result()
+        self._workspace.ask(None)
+        if request.changes_the_pair:
+            self._latest_case = request
+        if request.result:
+            self._open_result(request.result)
+        for title, read in request.steps():
+            self._step(request, title, read)
+        if request.pair and request.changes_the_pair:
+            search = partial(self._partners, request)
+            self._workspace.jobs.submit("open", "Looking for partners", search, self._follow_up)
+        else:
+            self._finish(request)
+
+    def close(self, *names: str) -> None:
+        """Close some of the fields of `Inputs`. The result stays."""
+        self._workspace.cancel_work_on_the_result()
+        self._workspace.ask(None)
+        self._step(Request(), "Closing", lambda inputs: inputs.without(*names))
+
+    def revise_model(self, class_names: list[str] | None = None, **options: Any) -> None:
+        """Change the open model's class names, or some of its options."""
+        if (model := self._workspace.inputs.model) is not None and model.info.source:
+            choices = {
+                "class_names": class_names or model.output_names,
+                "options": model.info.stated_options | options,
+            }
+            self.open(Request(model=model.info.source.path, choices=choices))
+
+    def rename_classes(self, typed: str) -> None:
+        try:
+            self.revise_model(parse_class_names(typed))
+        except InputError as error:
+            self._workspace.jobs.failed.emit(str(error))
+
+    def set_patch_size(self, size: float | None) -> None:
+        if (bag := self._workspace.inputs.bag) is not None and bag.source is not None:
+            path, correction = bag.source.path, bag.correction
+            self.open(Request(embeddings=path, patch_size=size, correction=correction, pair=False))
+
+    def set_mpp(self, mpp: float | None) -> None:
+        if (slide := self._workspace.inputs.slide) is not None:
+            self.open(Request(slide=slide.path, mpp=mpp))
+
+    def _step(self, request: Request, title: str, read: Callable[[Inputs], Inputs]) -> None:
+        workspace = self._workspace
+
+        def work(_: Progress) -> tuple[Inputs, Result | None]:
+            inputs = read(workspace.inputs)
+            is_for_result = inputs.slide is not workspace.inputs.slide and not request.embeddings
+            correction = request.correction if is_for_result else None
+            result = workspace.result
+            if result and request.displaces(result, workspace.inputs):
+                return inputs, None
+            return inputs, result and inputs.fitted(result, correction)
+
+        def offer_correction(error: InputError) -> None:
+            if isinstance(error, MisfitError) and error.correction is not None:
+                self._workspace.ask(self._offer(error.correction, request))
+
+        workspace.jobs.submit("open", title, work, workspace.take_inputs, offer_correction)
+
+    def _open_result(self, path: Path) -> None:
+        workspace = self._workspace
+
+        def read(_: Progress) -> tuple[Inputs, Result | None]:
+            result = ttis.load_result(path)
+            inputs, info = Inputs(guidance=result.class_vectors), result.slide
+            if info is not None and (slide := unchanged_path(info.source)):
+                inputs = load_case(inputs, slide=slide, mpp=given_mpp(info))
+            return inputs, inputs.fitted(result)
+
+        def show(read: tuple[Inputs, Result]) -> None:
+            workspace.take_saved(*read, path)
+
+        workspace.jobs.submit("open", "Opening the result", read, show)
+        # Second, so that the result shows before torch has loaded.
+        self._step(
+            Request(),
+            "Looking for its embeddings and model",
+            lambda inputs: inputs.with_sources_of(workspace.result) if workspace.result else inputs,
+        )
+
+    def _partners(self, request: Request, _: Progress) -> tuple[Request, str, list[Path]]:
+        """The request, the kind of file that is still missing, and the candidates for it."""
+        slide, bag = self._workspace.inputs.slide, self._workspace.inputs.bag
+        if slide is not None and bag is None and self._workspace.result is None:
+            return request, "embeddings", embeddings_for(slide.path)
+        if slide is None and bag is not None and bag.source is not None and not request.result:
+            return request, "slide", slides_for(bag.source.path)
+        return request, "", []
+
+    def _follow_up(self, found: tuple[Request, str, list[Path]]) -> None:
+        request, kind, candidates = found
+        if request is not self._latest_case:
+            return  # its partner would open on top of what was asked for since
+        rest = replace(request, result=None, slide=None, embeddings=None, model=None, pair=False)
+        requests = [replace(rest, **dict[str, Any]({kind: path})) for path in candidates]
+        if len(requests) == 1:
+            self.open(requests[0])
+        elif requests:
+            common = os.path.commonpath(candidates)
+            names = [str(path.relative_to(common)) for path in candidates]
+            text = f"Several files have this name. Which {kind} should open?"
+            self._workspace.ask(self._question(text, dict(zip(names, requests, strict=True))))
+        else:
+            self._finish(request)
+
+    def _finish(self, request: Request) -> None:
+        """What must wait until slide and embeddings are both open."""
+        workspace = self._workspace
+        if path := request.annotations:
+            self._step(request, "Reading the annotations", partial(load_case, annotations=path))
+        if request.changes_the_pair:
+            workspace.jobs.submit("open", "Checking the alignment", self._doubts, workspace.ask)
+        if request.run:
+            workspace.run()
+        if not request.annotations and request.changes_the_pair:
+            # Last, so that a bad file that nobody asked for holds nothing up.
+            self._step(request, "Looking for annotations", _with_own_annotations)
+
+    def _doubts(self, _: Progress) -> Question | None:
+        workspace = self._workspace
+        slide, patches = workspace.inputs.slide, workspace.inputs.bag or workspace.result
+        misfit = slide and patches and misfit_of(patches)
+        if not slide or not misfit or misfit.correction is None:
+            return None
+        request = Request(slide=slide.path, mpp=given_mpp(slide), pair=False)
+        return self._offer(misfit.correction, request)
+
+    def _offer(self, correction: Correction, request: Request) -> Question:
+        words = correction.in_words()
+        answers = {words[0].upper() + words[1:]: replace(request, correction=AUTO)}
+        return self._question("A correction would put the patches on the tissue.", answers)
+
+    def _question(self, text: str, answers: dict[str, Request]) -> Question:
+        def take(request: Request) -> None:
+            """A result on show is run again, on the patches as they then are."""
+            has_run = self._workspace.result and self._workspace.inputs.bag
+            self.open(replace(request, run=request.run or bool(has_run)))
+
+        return Question(text, {words: partial(take, one) for words, one in answers.items()})
+
+
+def _with_own_annotations(inputs: Inputs) -> Inputs:
+    if inputs.slide is None or inputs.annotations is not None:
+        return inputs
+    found = find_annotations(inputs.slide.path)
+    return load_case(inputs, annotations=found[0]) if len(found) == 1 else inputs
+
+
+def parse_class_names(typed: str) -> list[str]:
+    """Read "LUAD, LSCC", or "1 = LSCC; 0 = LUAD". In the second form, names may hold commas."""
+    numbered = re.split(r"(?:^|[,;])\s*(\d+)\s*[=:]", typed)
+    if numbered[0] or len(numbered) == 1:
+        return [
+            name.strip()
+            for name in typed.strip(",; ").split(";" if ";" in typed.strip("; ") else ",")
+        ]
+    numbers = [int(number) for number in numbered[1::2]]
+    if sorted(numbers) != list(range(len(numbers))):
+        raise InputError(
+            f"The classes are numbered {', '.join(map(str, numbers))}. Number each once, "
+            "from 0, or just list the names in the model's order."
+        )
+    return [name.strip(",; ") for _, name in sorted(zip(numbers, numbered[2::2], strict=True))]
