@@ -130,13 +130,15 @@ def test_damage_that_would_hang_or_crash_hdf5_is_caught(tmp_path, anchor, offset
     refused(path, "damaged.*attribute")
 
 
-def test_reading_can_be_cancelled(tmp_path):
-    calls = []
+@pytest.mark.parametrize("kind", [RuntimeError, ValueError, PermissionError, NotImplementedError])
+def test_reading_can_be_cancelled(tmp_path, kind):
+    calls, raised = [], kind("cancelled")
 
     def cancel(name, done):
         calls.append(done)
         if len(calls) > 1:
-            raise RuntimeError("cancelled")
+            raise raised
 
-    with pytest.raises(RuntimeError, match=r"^cancelled$"), stage(cancel, "Reading"):
+    with pytest.raises(kind, match=r"^cancelled$") as caught, stage(cancel, "Reading"):
         read_embeddings(layouts.npz(tmp_path, T))
+    assert caught.value is raised

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from collections import OrderedDict
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from tests.files import truncated
 from tests.io import embedding_layouts as layouts
 
 
+@pytest.mark.parametrize("protocol", [2, 4])
 @pytest.mark.parametrize("zipped", [True, False])
 @pytest.mark.parametrize(
     ("content", "kind"),
@@ -19,14 +21,17 @@ from tests.io import embedding_layouts as layouts
         (torch.ones(300, 70).bfloat16(), "embeddings"),
         (np.ones((300, 70)), "embeddings"),
         ({"coords": torch.ones(300, 2), "features": torch.ones(300, 70)}, "embeddings"),
+        ({"name": "a", "size": np.int64(256), "feats": np.ones((300, 70))}, "embeddings"),
+        (OrderedDict(coords=np.ones((3, 2)), features=np.ones((300, 70))), "embeddings"),
         (torch.nn.Linear(300, 70).state_dict(), "model"),
         ({"features.weight": torch.ones(300, 70), "features": "uni"}, "model"),
         ({"features": {"weight": torch.ones(300, 70)}}, "model"),
         (torch.nn.Linear(300, 70), "model"),
     ],
 )
-def test_features_are_told_from_checkpoints(tmp_path, content, kind, zipped):
-    path = layouts.pt(tmp_path / "a.1.PT", content, _use_new_zipfile_serialization=zipped)
+def test_features_are_told_from_checkpoints(tmp_path, content, kind, zipped, protocol):
+    options = {"_use_new_zipfile_serialization": zipped, "pickle_protocol": protocol}
+    path = layouts.pt(tmp_path / "a.1.PT", content, **options)
     assert kind_of(path) == kind_of(truncated(path, tmp_path)) == kind
     assert saved_tensor_shape(path) == ((300, 70) if torch.is_tensor(content) else None)
 
@@ -54,13 +59,14 @@ def test_torch_is_not_imported(tmp_path):
     (folder := tmp_path / "study").mkdir()  # away from other tests' files of this name
     path = layouts.pt(folder / "a.pt", torch.ones(3, 4))
     code = (
-        "import pathlib, sys; from napari_ttis.io import kinds, pairing; "
+        "import pathlib, sys; from napari_ttis.io import embeddings, kinds; "
+        "from napari_ttis.case import pairing; "
         "path = pathlib.Path(sys.argv[1]); "
         "print(kinds.kind_of(path), len(pairing.embeddings_for(path.with_suffix('.svs'))), "
-        "'torch' in sys.modules)"
+        "len(embeddings.read_embeddings(path)), 'torch' in sys.modules)"
     )
     output = subprocess.check_output([sys.executable, "-c", code, path], text=True)
-    assert output.split() == ["embeddings", "1", "False"]
+    assert output.split() == ["embeddings", "1", "3", "False"]
 
 
 def test_real_files(real_data):

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import napari_ttis as ttis
-from napari_ttis.io.slides import is_ome_zarr
+from napari_ttis.io.kinds import is_ome_zarr
 from napari_ttis.io.slides.levels import levels_of
 from napari_ttis.io.slides.vendor import VendorSlide
 from tests.io import slide_files as files

@@ -3,23 +3,35 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass
 
 Progress = Callable[[str, float], None]
 """Takes a stage's name and the share of it that is done. Raising from it cancels the work."""
 
-_stage: ContextVar[Callable[[float], None] | None] = ContextVar("stage", default=None)
+
+@dataclass
+class _Stage:
+    progress: Progress
+    name: str
+    raised: BaseException | None = None
+
+
+_stage: ContextVar[_Stage | None] = ContextVar("stage", default=None)
 
 
 @contextmanager
 def stage(progress: Progress | None, name: str) -> Iterator[None]:
     """Send the `report` calls made inside the block to `progress`, under `name`."""
-    token = _stage.set(None if progress is None else lambda done: progress(name, done))
+    current = None if progress is None else _Stage(progress, name)
+    token = _stage.set(current)
     try:
         report(0.0)
         yield
         report(1.0)
     finally:
         _stage.reset(token)
+        if current is not None:
+            current.raised = None  # a cycle through its traceback would keep the work's arrays
 
 
 def report(done: float) -> None:
@@ -27,5 +39,15 @@ def report(done: float) -> None:
 
     It needs no argument to find the callback, so that a model's `pool` can call it too.
     """
-    if (callback := _stage.get()) is not None:
-        callback(done)
+    if (current := _stage.get()) is not None:
+        try:
+            current.progress(current.name, done)
+        except BaseException as error:
+            current.raised = error
+            raise
+
+
+def is_cancellation(error: BaseException) -> bool:
+    """Whether the current stage's callback raised `error`, which must then pass unchanged."""
+    current = _stage.get()
+    return current is not None and current.raised is error

@@ -15,9 +15,10 @@ import shapely
 
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.notes import NoteKind
-from napari_ttis.io.faults import Format, format_of, naming_faults
+from napari_ttis.io.faults import naming_faults
 from napari_ttis.io.files import PathLike, existing_file, unpacked_bytes
 from napari_ttis.io.ids import same_id
+from napari_ttis.io.signatures import Format, format_of
 from napari_ttis.io.suffixes import is_annotations, unpacked_name
 
 MAX_BYTES = 100_000_000
@@ -58,13 +59,13 @@ def read_annotations(path: PathLike, *, origin: tuple[int, int] = (0, 0)) -> Ann
             f"{file} has {size / 1e6:,.0f} MB, but the limit for annotations is "
             f"{MAX_BYTES / 1e6:,.0f} MB. {_ONLY_ANNOTATIONS}"
         )
-    if len(content := unpacked_bytes(file, MAX_BYTES + 1)) > MAX_BYTES:
-        raise InputError(
-            f"{file} unpacks to more than {MAX_BYTES / 1e6:,.0f} MB, the limit for annotations. "
-            f"{_ONLY_ANNOTATIONS}"
-        )
     drawing = _Drawing(file)
     with naming_faults(file, "annotations", [Format.JSON, Format.XML], _FORMATS):
+        if len(content := unpacked_bytes(file, MAX_BYTES + 1)) > MAX_BYTES:
+            raise InputError(
+                f"{file} unpacks to more than {MAX_BYTES / 1e6:,.0f} MB, the limit for "
+                f"annotations. {_ONLY_ANNOTATIONS}"
+            )
         is_xml = unpacked_name(file).suffix.lower() == ".xml" or format_of(file) is Format.XML
         document = (_parsed_xml if is_xml else _parsed_json)(file, content)
     try:

@@ -9,8 +9,9 @@ from safetensors.numpy import save
 
 from napari_ttis.core.class_vectors import ClassVectors
 from napari_ttis.core.errors import InputError
-from napari_ttis.io.faults import Format, naming_faults
+from napari_ttis.io.faults import naming_faults
 from napari_ttis.io.files import PathLike, existing_file, written_atomically
+from napari_ttis.io.signatures import Format
 
 FORMAT = "napari-ttis class vectors"
 FORMAT_VERSION = 1

@@ -1,77 +1,23 @@
 """Saying why a file cannot be read, and no more than is known."""
 
 import errno
-import re
-import traceback
 import zipfile
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from enum import StrEnum
 from pathlib import Path
 
+import psutil
+
 from napari_ttis.core.errors import InputError
-from napari_ttis.core.progress import report
+from napari_ttis.core.progress import is_cancellation
 from napari_ttis.io.kinds import kind_of
+from napari_ttis.io.signatures import Format, format_of
+
+__all__ = ["Format", "check_memory", "format_of", "known_fault", "naming_faults"]
 
 
-class Format(StrEnum):
-    EMPTY = "empty"
-    DICOM = "a DICOM file"
-    TIFF = "a TIFF image"
-    PNG = "a PNG image"
-    JPEG = "a JPEG image"
-    JPEG_2000 = "a JPEG 2000 image"
-    PICTURE = "a BMP, GIF or WebP image"
-    CZI = "a Zeiss CZI image"
-    ISYNTAX = "a Philips iSyntax slide"
-    HDF5 = "an HDF5 file"
-    NUMPY = "a NumPy array"
-    ZIP = "a zip archive"
-    GZIP = "a gzip archive"
-    PICKLE = "a Python pickle"
-    SAFETENSORS = "a safetensors file"
-    TABLE = "a Parquet or Arrow table"
-    SQLITE = "an SQLite database"
-    GIT_LFS = "a Git LFS pointer, whose content `git lfs pull` fetches"
-    XML = "XML or HTML"
-    JSON = "JSON"
-    TEXT = "plain text"
-
-
-# The first match counts: a DICOM file may start as a TIFF, and iSyntax starts as XML.
-_SIGNATURES = {
-    Format.EMPTY: rb"\Z",
-    Format.DICOM: rb".{128}DICM",
-    Format.TIFF: rb"II[*+]\0|MM\0[*+]",
-    Format.PNG: rb"\x89PNG",
-    Format.JPEG: rb"\xff\xd8\xff",
-    Format.JPEG_2000: rb"\0\0\0\x0cjP|\xff\x4f\xff\x51",
-    Format.PICTURE: rb"BM.{4}\0{4}|GIF8|RIFF.{4}WEBP",
-    Format.CZI: rb"ZISRAWFILE",
-    Format.ISYNTAX: rb'(<\?xml[^>]*>\s*)?<DataObject ObjectType="DPUfsImport"',
-    Format.HDF5: rb"\x89HDF",
-    Format.NUMPY: rb"\x93NUMPY",
-    Format.ZIP: rb"PK[\x03\x05]",
-    Format.SAFETENSORS: rb'.{4}\0{4}\{"',
-    Format.GZIP: rb"\x1f\x8b",
-    Format.PICKLE: rb"\x80[\x02-\x05]",
-    Format.TABLE: rb"PAR1|ARROW1",
-    Format.SQLITE: rb"SQLite format",
-    Format.GIT_LFS: rb"version https://git-lfs",
-    Format.XML: rb"\s*<[?!\w]",
-    Format.JSON: rb'\s*(\{\s*["}]|\[\s*[\[\]{"\d-])',
-    Format.TEXT: rb"(?=.*[\n,])[^\x00-\x08\x0e-\x1f]+\Z",
-}
-_HEAD_BYTES = 512
 # A garbled offset or a missing part of a store gives these, so they do not clear the file.
 _OF_THE_FILE = (None, errno.EINVAL, errno.ENOENT, errno.EOVERFLOW)
-
-
-def format_of(file: Path) -> Format | None:
-    """The format that a file's first bytes announce, whatever its name."""
-    with file.open("rb") as opened:
-        head = opened.read(_HEAD_BYTES).removeprefix(b"\xef\xbb\xbf")
-    return next((f for f, start in _SIGNATURES.items() if re.match(start, head, re.DOTALL)), None)
 
 
 @contextmanager
@@ -90,9 +36,8 @@ def naming_faults(
     except InputError:
         raise
     except Exception as error:  # decoders raise errors of every kind
-        frames = traceback.walk_tb(error.__traceback__)
-        if any(frame.f_code is report.__code__ for frame, _ in frames):
-            raise  # the progress callback cancelled the work
+        if is_cancellation(error):
+            raise
         if known := known_fault(path, error):
             raise known from error
         if found is Format.EMPTY:
@@ -122,3 +67,13 @@ def known_fault(path: Path, error: Exception) -> InputError | None:
             "Save it again with a more common format or compression."
         )
     return None
+
+
+def check_memory(path: Path, needed_bytes: int) -> None:
+    """Refuse a file that needs more memory than is free."""
+    available = psutil.virtual_memory().available
+    if needed_bytes > available:
+        raise InputError(
+            f"{path} needs {needed_bytes / 1e9:,.1f} GB of memory, but {available / 1e9:,.1f} GB "
+            "are free. Close other programs, or use a larger machine."
+        )

@@ -1,4 +1,4 @@
-"""Reading HDF5 and other array files that may be damaged or huge."""
+"""Reading HDF5 files that may be damaged."""
 
 import mmap
 import struct
@@ -7,10 +7,11 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import h5py
-import psutil
 
-from napari_ttis.core.errors import InputError
-from napari_ttis.io.faults import Format, naming_faults
+from napari_ttis.io.faults import check_memory, naming_faults
+from napari_ttis.io.signatures import Format
+
+__all__ = ["check_filters", "check_memory", "check_text", "reading"]
 
 _HEAP_SIGNATURE = b"GCOL\x01\0\0\0"
 _HEAP_RECORD = struct.Struct("<H6xQ")  # an index and a size, for a heap and for each object in it
@@ -31,7 +32,11 @@ def check_filters(dataset: h5py.Dataset) -> None:
 
 
 def check_text(file: h5py.File, attributes: list[h5py.AttributeManager]) -> None:
-    """Raise ValueError for damaged text attributes, on which HDF5 would crash or loop for ever."""
+    """Raise ValueError for damaged text attributes, on which HDF5 would crash or loop for ever.
+
+    HDF5 2.0 does so in C, where no handler or timeout reaches it. The only other guard is a child
+    process for each file, which takes far longer than reading a bag.
+    """
     types = [attrs.get_id(name).get_type() for attrs in attributes for name in attrs]
     if any(kind.get_class() == h5py.h5t.VLEN and kind.encode()[3] & 0xF for kind in types):
         raise ValueError("an attribute is of no known type")
@@ -51,12 +56,3 @@ def check_text(file: h5py.File, attributes: list[h5py.AttributeManager]) -> None
                 at += _HEAP_RECORD.size + -(-size // 8) * 8 if index else size or end
             if at > end:
                 raise ValueError("its text attributes are garbled")
-
-
-def check_memory(path: Path, needed_bytes: int) -> None:
-    available = psutil.virtual_memory().available
-    if needed_bytes > available:
-        raise InputError(
-            f"{path} needs {needed_bytes / 1e9:,.1f} GB of memory, but {available / 1e9:,.1f} GB "
-            "are free. Close other programs, or use a larger machine."
-        )

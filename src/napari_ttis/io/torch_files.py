@@ -1,9 +1,11 @@
-"""Read what `torch.save` wrote, without running anything that the file names.
+"""Read what `torch.save` wrote, without torch and without running anything that the file names.
 
-`torch.load` will not do. Its restricted mode refuses the configuration objects and NumPy values
-that training scripts store beside the weights, and its other mode runs code. Here no name in the
-pickle is ever imported: a tensor becomes a description of where its numbers lie, and everything
-else an inert stand-in.
+No name in the pickle is ever imported: a tensor becomes a description of where its numbers lie,
+and everything else an inert stand-in.
+
+`torch.load` will not do. Even with stand-ins in `safe_globals`, its restricted mode fills no
+subclass of dict, such as the `addict.Dict` in TransMIL's checkpoints, and reads no pickle of
+protocol 4 or later. Its other mode runs code.
 """
 
 import math
@@ -14,29 +16,35 @@ import zipfile
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from io import BytesIO
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
 
-_ZIP_MAGIC = b"PK\x03\x04"
-_LEGACY_MAGIC = torch.serialization.MAGIC_NUMBER.to_bytes(10, "little")
+from napari_ttis.core.arrays import Array
+from napari_ttis.io.signatures import Format, format_of
+
+BFLOAT16 = np.dtype("V2")
+"""NumPy has no such type, so its numbers are two opaque bytes: the upper half of a float32."""
+
+_HEAD_BYTES = 1 << 14
+_LEGACY_HEADERS = ("magic number", "protocol", "system")
 _LEGACY_COUNT_BYTES = 8
 _STORAGE_TYPES = {
-    "DoubleStorage": torch.float64,
-    "FloatStorage": torch.float32,
-    "HalfStorage": torch.float16,
-    "BFloat16Storage": torch.bfloat16,
-    "ComplexDoubleStorage": torch.complex128,
-    "ComplexFloatStorage": torch.complex64,
-    "LongStorage": torch.int64,
-    "IntStorage": torch.int32,
-    "ShortStorage": torch.int16,
-    "CharStorage": torch.int8,
-    "ByteStorage": torch.uint8,
-    "BoolStorage": torch.bool,
+    "DoubleStorage": "float64",
+    "FloatStorage": "float32",
+    "HalfStorage": "float16",
+    "BFloat16Storage": BFLOAT16.str,
+    "ComplexDoubleStorage": "complex128",
+    "ComplexFloatStorage": "complex64",
+    "LongStorage": "int64",
+    "IntStorage": "int32",
+    "ShortStorage": "int16",
+    "CharStorage": "int8",
+    "ByteStorage": "uint8",
+    "BoolStorage": "bool",
 }
 
 
@@ -62,33 +70,13 @@ class StandIn(dict[Any, Any]):
     def extend(self, items: object) -> None:
         """Drop the items of a list."""
 
-
-def plain_value(value: Any) -> Any:
-    """The text, number, list or dict that a stand-in wraps, if any; otherwise the value itself."""
-    if isinstance(value, StandIn):
-        with suppress(AttributeError, LookupError, TypeError, ValueError):
-            match type(value).__name__, value.arguments, value.state:
-                case "scalar", (dtype, data), _:
-                    return _numpy_items(dtype, data)[0]
-                case "_reconstruct", _, (_, (_,), dtype, _, data):
-                    return data if isinstance(data, list) else _numpy_items(dtype, data)
-                case _, _, {"_content": wrapped} | {"_val": wrapped}:  # OmegaConf's nodes
-                    return wrapped
-                case _, (*_, str(member)), None:  # an enumeration's
-                    return member
-    return value
-
-
-def _numpy_items(dtype: StandIn, data: StandIn | bytes) -> list[Any]:
-    # Before protocol 3, bytes are pickled as a call that encodes text.
-    raw = data if isinstance(data, bytes) else data.arguments[0].encode("latin1")
-    code, byte_order = dtype.arguments[0], dtype.state[1]
-    return list(np.frombuffer(raw, np.dtype(byte_order + code)).tolist())
+    append = extend
 
 
 class _Storage(NamedTuple):
     key: str
-    dtype: torch.dtype
+    # A name, since a pickle could alter one of NumPy's shared dtype objects.
+    dtype: str
 
 
 class StoredTensor(NamedTuple):
@@ -106,59 +94,118 @@ class TorchFile(NamedTuple):
     content: object
     storage_bytes: Callable[[str], bytes]
 
-    def read(self, stored: StoredTensor) -> Tensor:
-        """Read one tensor onto the CPU, whichever device it was saved from."""
-        dtype = stored.storage.dtype
-        size = math.prod(stored.shape)
-        if size == 0:
-            return torch.empty(stored.shape, dtype=dtype)
-        numbers = torch.frombuffer(bytearray(self.storage_bytes(stored.storage.key)), dtype=dtype)
-        if size > len(numbers):
+    def read(self, stored: StoredTensor) -> Array:
+        """Read one tensor, whichever device it was saved from."""
+        storage, offset, shape, stride = stored
+        if (size := math.prod(shape)) == 0:
+            return np.empty(shape, storage.dtype)
+        numbers = np.frombuffer(bytearray(self.storage_bytes(storage.key)), storage.dtype)
+        last = offset + sum((side - 1) * step for side, step in zip(shape, stride, strict=True))
+        if min((offset, *stride)) < 0 or size > len(numbers) or last >= len(numbers):
             raise ValueError("a tensor is larger than its data")
-        return numbers.as_strided(stored.shape, stored.stride, stored.offset)
-
-
-def is_torch_file(head: bytes) -> bool:
-    """Whether a file's first 32 bytes are those of either format of `torch.save`."""
-    return head.startswith(_ZIP_MAGIC) or _LEGACY_MAGIC in head
+        strides = [step * numbers.itemsize for step in stride]
+        return np.ndarray(shape, numbers.dtype, numbers, offset * numbers.itemsize, strides)
 
 
 @contextmanager
 def open_torch_file(path: Path) -> Iterator[TorchFile]:
     """Open a file of either format. A damaged pickle can raise any kind of exception."""
-    with path.open("rb") as file:
-        zipped = file.read(len(_ZIP_MAGIC)) == _ZIP_MAGIC
-        file.seek(0)
-        if zipped:
-            with zipfile.ZipFile(file) as archive:
-                yield _open_archive(archive)
-        else:
+    if format_of(path) is Format.ZIP:
+        with zipfile.ZipFile(path) as archive:
+            yield _open_archive(archive)
+    else:
+        with path.open("rb") as file:
             yield _open_legacy(file)
+
+
+def peek(path: Path) -> object:
+    """The saved object, as far as the file's first kilobytes show it. None if they show nothing.
+
+    It is as quick for a huge file as for a small one, and works on one that was cut short.
+    """
+    with path.open("rb") as file:
+        head = file.read(_HEAD_BYTES)
+    unpickler = _InertUnpickler(stream := BytesIO(head))
+    try:
+        if format_of(path) is Format.ZIP:
+            # The pickle is the first member, uncompressed, after its name and padding.
+            stream.seek(30 + sum(int.from_bytes(head[at : at + 2], "little") for at in (26, 28)))
+        else:
+            _skip_legacy_headers(stream)
+        return unpickler.load()
+    except Exception:  # the head may end in mid-pickle
+        return unpickler.unfinished()
+
+
+def is_array(value: object) -> bool:
+    """Whether this is a tensor of any kind or a NumPy array, even one that cannot be read."""
+    is_rebuilt = type(value).__name__.startswith(("_rebuild_", "_reconstruct", "_frombuffer"))
+    return isinstance(value, StoredTensor) or is_rebuilt
+
+
+def numpy_array(value: Any) -> Array | None:
+    """The NumPy array or scalar that a stand-in stands for, rebuilt from its bytes alone."""
+    if isinstance(value, StandIn):
+        with suppress(AttributeError, LookupError, TypeError, ValueError):
+            match type(value).__name__, value.arguments, value.state:
+                case "scalar", (dtype, data), _:
+                    return _numpy_items(dtype, data).reshape(())
+                case "_reconstruct", _, (_, shape, dtype, is_fortran, data):
+                    order: Any = "F" if is_fortran else "C"
+                    return _numpy_items(dtype, data).reshape(shape, order=order)
+    return None
+
+
+def plain_value(value: Any) -> Any:
+    """The text, number, list or dict that a stand-in wraps, if any; otherwise the value itself."""
+    if (array := numpy_array(value)) is not None:
+        return array.tolist() if array.ndim < 2 else value
+    if isinstance(value, StandIn):
+        match value.arguments, value.state:
+            case _, (_, (_,), _, _, list(objects)):  # a NumPy array of objects
+                return objects
+            case _, {"_content": wrapped} | {"_val": wrapped}:  # OmegaConf's nodes
+                return wrapped
+            case (*_, str(member)), None:  # an enumeration's
+                return member
+    return value
+
+
+def _numpy_items(dtype: StandIn, data: StandIn | bytes) -> Array:
+    if not isinstance(data, bytes):
+        # Before protocol 3, bytes are pickled as a call that encodes text.
+        data = data.arguments[0].encode("latin1") if data.arguments else b""
+    code, byte_order = dtype.arguments[0], dtype.state[1]
+    return np.frombuffer(data, np.dtype(byte_order + code))
 
 
 def _open_archive(archive: zipfile.ZipFile) -> TorchFile:
     names = archive.namelist()
-    folder = names[0].partition("/")[0]
+    folder = names[0].partition("/")[0] if names else ""
     if f"{folder}/data.pkl" not in names:
         raise ValueError("it is a zip archive that torch.save did not write")
     byte_order = f"{folder}/byteorder"
     if byte_order in names and archive.read(byte_order).decode() != sys.byteorder:
         raise ValueError("it was saved on a machine of another byte order")
-    with archive.open(f"{folder}/data.pkl") as pickled:
-        content = _InertUnpickler(pickled).load()
+    # Whole, so that its checksum is tested first.
+    content = _InertUnpickler(BytesIO(archive.read(f"{folder}/data.pkl"))).load()
     return TorchFile(content, lambda key: archive.read(f"{folder}/data/{key}"))
 
 
-def _open_legacy(file: IO[bytes]) -> TorchFile:
-    """Before torch 1.6: five pickles, then each storage's length and numbers."""
-    for _header in ("magic number", "protocol", "system"):
+def _skip_legacy_headers(file: IO[bytes]) -> None:
+    for _ in _LEGACY_HEADERS:
         _InertUnpickler(file).load()
+
+
+def _open_legacy(file: IO[bytes]) -> TorchFile:
+    """Open the format before torch 1.6: five pickles, then each storage's length and numbers."""
+    _skip_legacy_headers(file)
     unpickler = _InertUnpickler(file)
     content = unpickler.load()
     extents = {}
     for key in _InertUnpickler(file).load():
         count = int.from_bytes(file.read(_LEGACY_COUNT_BYTES), "little")
-        size = count * unpickler.dtypes[key].itemsize
+        size = count * np.dtype(unpickler.dtypes[key]).itemsize
         extents[key] = file.tell(), size
         file.seek(size, os.SEEK_CUR)
     if file.tell() > file.seek(0, os.SEEK_END):
@@ -172,10 +219,14 @@ def _open_legacy(file: IO[bytes]) -> TorchFile:
     return TorchFile(content, storage_bytes)
 
 
-class _InertUnpickler(pickle.Unpickler):
+# The standard library's unpickler in Python. The one in C hides its stack, and allocates
+# gigabytes for one damaged index into its memo.
+class _InertUnpickler(pickle._Unpickler):
     def __init__(self, file: IO[bytes]) -> None:
         super().__init__(file, encoding="latin1")
-        self.dtypes: dict[str, torch.dtype] = {}
+        self.dtypes: dict[str, str] = {}
+        self.stack: list[Any] = []
+        self.metastack: list[list[Any]] = []
 
     def find_class(self, module: str, name: str) -> Any:
         # A pickle can set attributes on what it gets here, so each answer is new or immutable.
@@ -197,6 +248,14 @@ class _InertUnpickler(pickle.Unpickler):
             return pid[1]
         _, storage_type, key, *_ = pid
         # Untyped storages count in bytes. Their tensors, of rare dtypes, become stand-ins.
-        dtype = storage_type if isinstance(storage_type, torch.dtype) else torch.uint8
+        dtype = storage_type if storage_type in _STORAGE_TYPES.values() else "uint8"
         self.dtypes[key] = dtype
         return _Storage(key, dtype)
+
+    def unfinished(self) -> object:
+        """The outermost object after `load` has failed. A dict gets the items read until then."""
+        outermost, *rest = list(chain(*self.metastack, self.stack)) or [None]
+        if not isinstance(outermost, dict) or isinstance(outermost, StandIn):
+            return outermost
+        pending = zip(rest[::2], rest[1::2], strict=False)
+        return {key: value for key, value in pending if isinstance(key, str)}

@@ -6,36 +6,36 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import torch
 from safetensors import safe_open
 from torch import Tensor
 
+from napari_ttis.core.arrays import Array
 from napari_ttis.core.errors import InputError
-from napari_ttis.io.torch_files import StandIn, StoredTensor, is_torch_file, open_torch_file
+from napari_ttis.io.signatures import Format, format_of
+from napari_ttis.io.torch_files import BFLOAT16, StandIn, StoredTensor, open_torch_file
 
 _WRAPPER_KEYS = ("state_dict", "model_state_dict", "model", "model_state", "net", "module")
-_OTHER_FILES: dict[bytes | tuple[bytes, ...], str] = {
-    b"\x89HDF": "an HDF5 file, such as patch embeddings or a result",
-    b"\x93NUMPY": "a NumPy array",
-    (b"II*\0", b"II+\0", b"MM\0*", b"MM\0+"): "a TIFF image, such as a slide",
-    (b"\x89PNG", b"\xff\xd8\xff"): "an image",
-    b"version https://git-lfs": "a Git LFS pointer, whose content `git lfs pull` fetches",
-    b"\x1f\x8b": "a gzip archive, which has to be unpacked first",
-    b"\x80": "a pickle that torch.save did not write",
+_NEAR_MISSES = {
+    Format.EMPTY: "empty",
+    Format.GZIP: "a gzip archive, which has to be unpacked first",
+    Format.PICKLE: "a pickle that torch.save did not write",
 }
+_NEITHER = "neither a torch nor a safetensors file"
 _EXPECTED = "Choose the checkpoint that training saved (.pt, .pth, .ckpt or .safetensors)."
 
 
 def read_weights(path: Path) -> tuple[dict[str, Tensor], dict[Any, Any]]:
     """Give a file's state dict, and what is stored beside it. Content decides, not suffix."""
     try:
-        with path.open("rb") as file:
-            head = file.read(32)
-        if is_torch_file(head):
+        found = format_of(path)
+        if found in (Format.ZIP, Format.LEGACY_TORCH):
             with open_torch_file(path) as saved:
                 state = _state_dict(saved.content)
                 assert isinstance(saved.content, dict)
-                return {key: saved.read(stored) for key, stored in state.items()}, saved.content
-        if head[8:10] == b'{"':
+                weights = {key: _tensor(saved.read(stored)) for key, stored in state.items()}
+                return weights, saved.content
+        if found is Format.SAFETENSORS:
             with safe_open(path, framework="pt") as tensors:
                 keys, texts = tensors.keys(), tensors.metadata() or {}
                 metadata = {key: _decoded(text) for key, text in texts.items()}
@@ -50,9 +50,14 @@ def read_weights(path: Path) -> tuple[dict[str, Tensor], dict[Any, Any]]:
         raise InputError(
             f"It could not be read ({error}). If it was cut short, copy or download it again."
         ) from error
-    kinds = (kind for magic, kind in _OTHER_FILES.items() if head.startswith(magic))
-    found = next(kinds, "neither a torch nor a safetensors file") if head else "empty"
-    raise InputError(f"It is {found}. {_EXPECTED}")
+    what = _NEITHER if found is None else _NEAR_MISSES.get(found, f"{found}, and so {_NEITHER}")
+    raise InputError(f"It is {what}. {_EXPECTED}")
+
+
+def _tensor(numbers: Array) -> Tensor:
+    if numbers.dtype == BFLOAT16:
+        return torch.from_numpy(numbers.view("int16")).view(torch.bfloat16)
+    return torch.from_numpy(numbers)
 
 
 def _decoded(text: str) -> object:

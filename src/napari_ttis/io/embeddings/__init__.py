@@ -18,16 +18,19 @@ from napari_ttis.io.embeddings.hdf5_files import read_hdf5
 from napari_ttis.io.embeddings.listing import embedding_files_in
 from napari_ttis.io.embeddings.neighbours import completed
 from napari_ttis.io.embeddings.numpy_files import read_npy, read_npz
-from napari_ttis.io.faults import Format, format_of, naming_faults
+from napari_ttis.io.embeddings.tensors import read_tensors
+from napari_ttis.io.faults import naming_faults
 from napari_ttis.io.files import PathLike, existing_path, source_of
 from napari_ttis.io.kinds import FEATURE_NAMES, kind_of
+from napari_ttis.io.signatures import Format, format_of
 from napari_ttis.io.slides import open_slide
 from napari_ttis.io.slides.base import Slide
 
 __all__ = ["embedding_files_in", "read_embeddings"]
 
 _EXPECTED = f"Choose one slide's patch embeddings ({', '.join(suffixes.EMBEDDINGS)})."
-_FORMATS = (Format.HDF5, Format.NUMPY, Format.ZIP, Format.PICKLE)
+_PICKLES = (Format.PICKLE, Format.LEGACY_TORCH)
+_FORMATS = (Format.HDF5, Format.NUMPY, Format.ZIP, *_PICKLES)
 _WHOLE_IN_FLOAT16 = 2048
 
 
@@ -92,21 +95,21 @@ def _reader_for(file: Path) -> Callable[[Path, Slide | None], Contents]:
         return read_npy
     if h5py.is_hdf5(file):
         return read_hdf5
-    if kind == "model" and (found is Format.PICKLE or zipfile.is_zipfile(file)):
+    if kind == "model" and (found in _PICKLES or zipfile.is_zipfile(file)):
         raise InputError(
             f"{file} holds no tensor of features, alone or named {' or '.join(FEATURE_NAMES)}. "
             f"It may be a checkpoint. {_EXPECTED}"
         )
     if is_torch and kind == "embeddings":
-        from napari_ttis.io.embeddings.tensors import read_tensors  # torch is slow to import
-
         return read_tensors
     if found is Format.ZIP:
         with zipfile.ZipFile(file) as archive:
             is_npz = any(name.endswith(".npy") for name in archive.namelist()[:1])
         return read_npz if is_npz or file.suffix.lower() == ".npz" else _read_store
-    if found is Format.PICKLE:
-        raise InputError(f"{file} is {found}, which could run code if it were read. {_EXPECTED}")
+    if found in _PICKLES:
+        raise InputError(
+            f"{file} is {Format.PICKLE}, which could run code if it were read. {_EXPECTED}"
+        )
     raise ValueError("it starts as no known format does")
 
 

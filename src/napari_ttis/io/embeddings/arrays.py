@@ -10,7 +10,8 @@ from napari_ttis.core.arrays import Array, Floats
 from napari_ttis.core.bag import MAX_PATCHES, as_numbers, check_shape
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.progress import report
-from napari_ttis.io.hdf5 import check_memory
+from napari_ttis.io.faults import check_memory
+from napari_ttis.io.torch_files import BFLOAT16
 
 _BLOCK_NUMBERS = 1 << 22
 
@@ -39,7 +40,7 @@ def check_features(file: Path, stored: Stored) -> tuple[int, ...]:
     """Refuse features that cannot be used or held. Gives their (N, D)."""
     shape = rows_of(stored.shape or ())
     check_shape(shape, file.name)
-    if not _is_bfloat16(stored.dtype):
+    if stored.dtype != BFLOAT16:
         as_numbers(np.empty(0, stored.dtype), f"features in {file.name}")
     check_memory(file, 4 * math.prod(shape) + _chunk_bytes(stored))
     return shape
@@ -56,9 +57,7 @@ def read_features(file: Path, stored: Stored) -> Floats:
     for start in range(0, count, step):
         report(start / count)
         rows = slice(start, start + step)
-        block = np.asarray(stored[(*batch, rows)])
-        if _is_bfloat16(block.dtype):
-            block = (block.view("<u2").astype(np.uint32) << 16).view(np.float32)
+        block = widened(np.asarray(stored[(*batch, rows)]))
         with np.errstate(over="ignore", invalid="ignore"):  # Bag names the rows that overflow
             features[rows] = block
     return features
@@ -76,6 +75,13 @@ def read_coords(file: Path, stored: Stored) -> Array:
     return np.array(stored[...]).reshape(shape)
 
 
+def widened(numbers: Array) -> Array:
+    """bfloat16 as float32, and any other type as it is."""
+    if numbers.dtype != BFLOAT16:
+        return numbers
+    return (numbers.view("<u2").astype(np.uint32) << 16).view(np.float32)
+
+
 def incomplete(file: Path, present: int, expected: int) -> InputError:
     return InputError(
         f"{file} holds only {present:,} of the {expected:,} chunks of its features: extraction or "
@@ -89,8 +95,3 @@ def chunk_count(shape: tuple[int, ...], chunks: tuple[int, ...]) -> int:
 
 def _chunk_bytes(stored: Stored) -> int:
     return math.prod(getattr(stored, "chunks", None) or ()) * stored.dtype.itemsize
-
-
-def _is_bfloat16(dtype: np.dtype[Any]) -> bool:
-    """NumPy has no such type, so files hold two opaque bytes: the upper half of a float32."""
-    return dtype.kind == "V" and dtype.itemsize == 2 and dtype.names is None

@@ -12,7 +12,7 @@ from napari_ttis.core.notes import NoteKind
 from napari_ttis.io.embeddings.arrays import read_features
 from napari_ttis.io.embeddings.attributes import number, numbers
 from napari_ttis.io.embeddings.contents import Contents, Positions
-from napari_ttis.io.hdf5 import check_memory
+from napari_ttis.io.faults import check_memory
 from napari_ttis.io.suffixes import store_of
 
 Folder = Path | zipfile.Path

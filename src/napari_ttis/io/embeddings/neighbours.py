@@ -21,9 +21,10 @@ from napari_ttis.io.embeddings.hdf5_files import attributes_in, datasets_in
 from napari_ttis.io.embeddings.listing import hdf5_twins
 from napari_ttis.io.embeddings.named import coords_among
 from napari_ttis.io.embeddings.stamp import stamp_positions
-from napari_ttis.io.faults import Format, naming_faults
+from napari_ttis.io.faults import naming_faults
 from napari_ttis.io.hdf5 import reading
 from napari_ttis.io.kinds import FEATURE_NAMES
+from napari_ttis.io.signatures import Format
 from napari_ttis.io.slides.base import Slide
 from napari_ttis.io.suffixes import id_of
 

@@ -14,7 +14,7 @@ from napari_ttis.core.arrays import Array
 from napari_ttis.io.embeddings.arrays import check_features, rows_of
 from napari_ttis.io.embeddings.contents import Contents
 from napari_ttis.io.embeddings.named import features_among, read_named
-from napari_ttis.io.hdf5 import check_memory
+from napari_ttis.io.faults import check_memory
 from napari_ttis.io.slides.base import Slide
 
 _MOST_ATTRIBUTE_BYTES = 4096

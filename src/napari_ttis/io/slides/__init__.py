@@ -3,17 +3,17 @@
 from pathlib import Path
 
 from napari_ttis.core.errors import InputError
-from napari_ttis.io.faults import Format, format_of, naming_faults
+from napari_ttis.io.faults import naming_faults
 from napari_ttis.io.files import PathLike, existing_path
+from napari_ttis.io.kinds import is_ome_zarr
+from napari_ttis.io.signatures import Format, format_of
 from napari_ttis.io.slides.base import Slide
 from napari_ttis.io.slides.flat import PictureSlide
-from napari_ttis.io.slides.ome_zarr import is_ome_zarr, read_ome_zarr
+from napari_ttis.io.slides.ome_zarr import read_ome_zarr
 from napari_ttis.io.slides.scale import given_mpp
 from napari_ttis.io.slides.tiff import read_tiff
 from napari_ttis.io.slides.vendor import VendorSlide, needs_openslide
 from napari_ttis.io.suffixes import SLIDES
-
-__all__ = ["is_ome_zarr", "open_slide"]
 
 _FORMATS = (Format.TIFF, Format.DICOM, Format.PNG, Format.JPEG)
 _ADVICE = f"Choose, or convert it to, one of: {', '.join(SLIDES)}."

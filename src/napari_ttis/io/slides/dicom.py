@@ -15,8 +15,9 @@ from pydicom import encaps, filereader, uid
 
 from napari_ttis.core.arrays import Array
 from napari_ttis.core.errors import InputError
-from napari_ttis.io.faults import Format, format_of, naming_faults
+from napari_ttis.io.faults import naming_faults
 from napari_ttis.io.kinds import is_named_as_dicom
+from napari_ttis.io.signatures import Format, format_of
 from napari_ttis.io.slides.base import Slide
 from napari_ttis.io.slides.frames import Codec, FrameDecoder
 from napari_ttis.io.slides.levels import levels_of

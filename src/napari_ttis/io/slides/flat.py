@@ -11,8 +11,8 @@ from PIL.PngImagePlugin import PngImageFile
 
 from napari_ttis.core.arrays import Pixels
 from napari_ttis.core.errors import InputError
-from napari_ttis.io.faults import Format, format_of
-from napari_ttis.io.hdf5 import check_memory
+from napari_ttis.io.faults import check_memory
+from napari_ttis.io.signatures import Format, format_of
 from napari_ttis.io.slides.base import Slide
 from napari_ttis.io.slides.colours import as_rgb, white_point
 from napari_ttis.io.slides.levels import Level, paste_tiles

@@ -1,6 +1,5 @@
 """OME-Zarr images, in zarr format 2 or 3."""
 
-import json
 import math
 from pathlib import Path
 from typing import Any
@@ -9,6 +8,7 @@ import numpy as np
 
 from napari_ttis.core.arrays import Array
 from napari_ttis.core.errors import InputError
+from napari_ttis.io.kinds import ome_attributes
 from napari_ttis.io.slides.base import Slide, is_label_name
 from napari_ttis.io.slides.levels import levels_of
 from napari_ttis.io.slides.scale import microns, stated_mpp
@@ -18,18 +18,13 @@ from napari_ttis.io.slides.tiled import TiledSlide, chosen_planes
 _LEAST_TILE_SIDE = 512
 
 
-def is_ome_zarr(path: Path) -> bool:
-    """Whether this folder holds an image, as opposed to a store of embeddings."""
-    return not _attributes(path).keys().isdisjoint(("multiscales", "bioformats2raw.layout"))
-
-
 def read_ome_zarr(path: Path) -> Slide:
     # bioformats2raw puts each of a scanner's images in a numbered group, the label too.
-    groups = [path] if "multiscales" in _attributes(path) else sorted(path.glob("[0-9]*"))
+    groups = [path] if "multiscales" in ome_attributes(path) else sorted(path.glob("[0-9]*"))
     scans = [
         (image, [_ZarrLevel(path, group, image, each["path"]) for each in image["datasets"]])
         for group in groups
-        for image in _attributes(group).get("multiscales", [])[:1]
+        for image in ome_attributes(group).get("multiscales", [])[:1]
         if not is_label_name(image.get("name"))
     ]
     if not scans:
@@ -85,17 +80,3 @@ def _scale(image: dict[str, Any], dataset: dict[str, Any]) -> tuple[float, float
     names = [axis["name"].upper() for axis in _axes(image)]
     sizes = dict(zip(names, np.prod(steps, axis=0).tolist(), strict=True))
     return sizes["X"], sizes["Y"]
-
-
-def _attributes(group: Path) -> dict[str, Any]:
-    """Read without zarr, which is slow to import."""
-    try:
-        if (group / "zarr.json").is_file():
-            attributes = json.loads((group / "zarr.json").read_bytes())["attributes"]
-        else:
-            attributes = json.loads((group / ".zattrs").read_bytes())
-        return dict(attributes.get("ome", attributes))
-    except PermissionError:
-        raise
-    except (OSError, ValueError, KeyError, TypeError, AttributeError):
-        return {}

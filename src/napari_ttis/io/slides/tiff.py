@@ -13,7 +13,7 @@ import numpy as np
 import tifffile
 
 from napari_ttis.core.errors import InputError
-from napari_ttis.io.faults import Format, format_of
+from napari_ttis.io.signatures import Format, format_of
 from napari_ttis.io.slides.base import Slide, is_label_name
 from napari_ttis.io.slides.levels import Size, is_reduction, levels_of
 from napari_ttis.io.slides.scale import microns, mpp_of_resolution, stated_mpp

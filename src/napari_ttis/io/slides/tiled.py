@@ -12,7 +12,7 @@ import numpy as np
 
 from napari_ttis.core.arrays import Array, Pixels
 from napari_ttis.core.errors import InputError
-from napari_ttis.io.hdf5 import check_memory
+from napari_ttis.io.faults import check_memory
 from napari_ttis.io.slides.base import Slide
 from napari_ttis.io.slides.colours import as_rgb, white_point
 from napari_ttis.io.slides.levels import Level, Size, paste_tiles, spread_tiles
