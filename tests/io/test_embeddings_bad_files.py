@@ -1,9 +1,12 @@
+import json
 import pickle
 import zipfile
 from contextlib import suppress
 
 import h5py
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import torch
 import zarr
@@ -58,6 +61,31 @@ def test_tiles_that_no_longer_match_their_features_are_refused(tmp_path):
     store = layouts.lazyslide(tmp_path, T)
     zarr.open_array(store / "tables/uni_tiles/obs/tile_id", mode="r+")[3] = 1
     refused(store, "tiled again")
+
+
+def test_tiles_in_geoarrow_encoding_are_refused(tmp_path):
+    store = layouts.lazyslide(tmp_path, T)
+    rings = [[[{"x": 0.0, "y": 0.0}] * 4]] * len(T.coords)
+    about = {"version": "1.1.0", "columns": {"geometry": {"encoding": "polygon"}}}
+    tiles = pa.table({"tile_id": 3 * np.arange(len(rings)), "geometry": rings})
+    tiles = tiles.replace_schema_metadata({"geo": json.dumps(about)})
+    pq.write_table(tiles, store / "shapes/tiles/shapes.parquet")
+    refused(store, "GeoArrow")
+
+
+def test_damaged_tiles_give_a_bag_or_a_message(tmp_path):
+    store = layouts.lazyslide(tmp_path / "study [1]", T)
+    np.testing.assert_array_equal(read_embeddings(store).coords, T.coords)
+    whole = np.fromfile(tiles := store / "shapes/tiles/shapes.parquet", np.uint8)
+    whole[:-20].tofile(tiles)
+    refused(store, "cannot be read")
+    random = np.random.default_rng(0)
+    for _ in range(12):
+        damaged = whole.copy()
+        damaged[random.integers(len(whole), size=3)] = random.integers(256, size=3)
+        damaged.tofile(tiles)
+        with suppress(ttis.InputError), np.errstate(all="ignore"):
+            assert np.isfinite(read_embeddings(store).coords).all()
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,7 @@
 """LazySlide stores: a table of features for each encoder, and the tiles' outlines in parquet."""
 
+import shutil
+import tempfile
 import zipfile
 from pathlib import Path
 from typing import Any
@@ -18,6 +20,11 @@ from napari_ttis.io.suffixes import store_of
 Folder = Path | zipfile.Path
 
 _BYTES_PER_OUTLINE = 500
+# DuckDB would otherwise download any extension that a file calls for.
+_OFFLINE: dict[str, Any] = {
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+}
 
 
 def feature_tables(store: Folder) -> list[str]:
@@ -76,15 +83,8 @@ def read_lazyslide(path: Path, root: Any, store: Folder, name: str) -> Contents:
 def _boxes(path: Path, parquet: Folder, key: str, ids: Array) -> Array:
     """Each row's left, top, right and bottom. Rows may be filtered or reordered, so ids join."""
     import shapely
-    from pyarrow.parquet import ParquetFile
 
-    with parquet.open("rb") as opened:
-        outlines = ParquetFile(opened, pre_buffer=False)
-        check_memory(path, _BYTES_PER_OUTLINE * outlines.metadata.num_rows)
-        if key not in outlines.schema_arrow.names:
-            key = "id"  # as older stores call it
-        columns = outlines.read([key, "geometry"], use_threads=False)
-    known = columns[key].to_numpy()
+    known, outlines = _tiles(path, parquet, key)
     rows = {tile: row for row, tile in enumerate(known.tolist())}
     wanted = [rows.get(tile) for tile in ids.astype(known.dtype).tolist()]
     if None in wanted or len(rows) < len(known):
@@ -92,8 +92,28 @@ def _boxes(path: Path, parquet: Folder, key: str, ids: Array) -> Array:
             f"The features in {path} do not match its tiles one to one: the slide was probably "
             "tiled again. Extract the features again."
         )
-    if "binary" not in str(columns["geometry"].type):
+    if any(isinstance(outline, list | dict) for outline in outlines):
         raise InputError(
             f"The tiles in {path} are in GeoArrow encoding. Save the store with WKB, the default."
         )
-    return shapely.bounds(shapely.from_wkb(columns["geometry"].to_numpy()))[wanted]
+    return shapely.bounds(shapely.from_wkb(outlines))[wanted]
+
+
+def _tiles(path: Path, parquet: Folder, key: str) -> tuple[Array, list[Any]]:
+    """Read the tiles' ids and outlines."""
+    import duckdb
+
+    with tempfile.TemporaryDirectory() as folder, duckdb.connect(config=_OFFLINE) as database:
+        # DuckDB opens nothing inside a zip archive, and takes brackets in a path for a pattern.
+        copy = Path(folder, "shapes.parquet")
+        with parquet.open("rb") as source, copy.open("wb") as target:
+            shutil.copyfileobj(source, target)
+        database.execute("SET enable_geoparquet_conversion = false")
+        database.execute("SET enable_progress_bar = false")
+        table = database.read_parquet(str(copy))
+        check_memory(path, _BYTES_PER_OUTLINE * len(table))
+        column = key if key in table.columns else "id"  # as older stores call it
+        tiles = table.select(*map(duckdb.ColumnExpression, (column, "geometry"))).fetchall()
+    ids = np.array([tile for tile, _ in tiles])
+    # Other ids are cast to this type, and text of a fixed width would cut them short.
+    return ids.astype(object) if ids.dtype.kind == "U" else ids, [outline for _, outline in tiles]
