@@ -247,3 +247,11 @@ def test_remote_code_runs_only_when_allowed(tmp_path, clip, monkeypatch):
     allowed = loaded(folder, remote_code=True)
     assert trace.exists()
     np.testing.assert_allclose(features(allowed), features(loaded(clip)), atol=1e-5)
+
+
+def test_another_fault_is_not_blamed_on_remote_code(tmp_path, clip):
+    config = shutil.copytree(clip, tmp_path / "trust_remote_code") / "config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"model_type": "unheard_of"}))
+    with pytest.raises(ttis.InputError, match="cannot be loaded") as caught:
+        loaded(config.parent)
+    assert "--trust-remote-code" not in str(caught.value)

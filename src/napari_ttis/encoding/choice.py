@@ -105,12 +105,6 @@ class Choice:
                     "Face's cache, or move it (HF_HOME)."
                 ) from error
             reason = " ".join(str(error).split())[:200]
-            if "trust_remote_code" in str(error):
-                raise InputError(
-                    f"{self.title} comes with code of its own, which would run on this machine. "
-                    "If you trust its authors, allow that (--trust-remote-code, or the box in the "
-                    "window)."
-                ) from error
             if self.weights is not None or not isinstance(error, OSError):
                 where = f" from {self.weights}" if self.weights else ""
                 raise InputError(

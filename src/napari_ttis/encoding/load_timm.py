@@ -33,7 +33,7 @@ def load(choice: Choice) -> Network:
     _fill(model, file, choice)
     return Network(
         module=model,
-        images=partial(_READOUTS.get(preset.name, _pooled), model),
+        images=partial(_READOUTS[preset.readout], model),
         preprocessing=Preprocessing.of(preset),
     )
 
@@ -99,4 +99,4 @@ def _class_and_mean(model: Any, images: Tensor) -> Tensor:
     return torch.cat([tokens[:, 0], tokens[:, model.num_prefix_tokens :].mean(dim=1)], dim=1)
 
 
-_READOUTS = {"resnet50": _third_stage, "resnet50_256": _third_stage, "virchow2": _class_and_mean}
+_READOUTS = {"pooled": _pooled, "third stage": _third_stage, "class and mean": _class_and_mean}

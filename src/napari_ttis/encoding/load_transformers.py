@@ -1,6 +1,8 @@
 """Encoders from transformers: image models, and CLIP- or SigLIP-style pairs of towers."""
 
+import json
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -14,6 +16,13 @@ from napari_ttis.core.errors import InputError
 from napari_ttis.encoding.choice import Choice
 from napari_ttis.encoding.network import Network, Preprocessing, check_length, wrong_weights
 
+_SETTINGS_FILES = (
+    "config.json",
+    "preprocessor_config.json",
+    "processor_config.json",
+    "tokenizer_config.json",
+)
+
 
 def load(choice: Choice) -> Network:
     if choice.weights is not None and not choice.weights.is_dir():
@@ -24,7 +33,7 @@ def load(choice: Choice) -> Network:
     choice.file("config.json")  # without it, the library's own message misleads
     transformers.logging.set_verbosity_error()  # what matters in its reports is checked here
     transformers.logging.disable_progress_bar()
-    model, report = _fetch(transformers.AutoModel, choice, output_loading_info=True)
+    model, report = _fetch("AutoModel", choice, output_loading_info=True)
     has_text = hasattr(model, "get_text_features") and hasattr(model, "get_image_features")
     if not has_text and model.main_input_name != "pixel_values":
         raise InputError(f"{choice.title} does not encode images. Choose a vision model.")
@@ -41,7 +50,7 @@ def load(choice: Choice) -> Network:
     if choice.preset:
         preprocessing = Preprocessing.of(choice.preset)
     else:
-        processor = _fetch(transformers.AutoImageProcessor, choice)
+        processor = _fetch("AutoImageProcessor", choice)
         preprocessing = Preprocessing(normalise=partial(_processed, processor))
     readout = _projected if has_text else _class_token if has_class_token else _pooled
     return Network(
@@ -59,9 +68,33 @@ def _processed(processor: Any, batch: Pixels, device: torch.device) -> Tensor:
     return processor(images, return_tensors="pt").pixel_values.to(device, torch.float32)
 
 
-def _fetch(kind: Any, choice: Choice, **options: Any) -> Any:
-    source = str(choice.weights or choice.repo)
-    return kind.from_pretrained(source, trust_remote_code=choice.remote_code, **options)
+def _fetch(kind: str, choice: Choice, **options: Any) -> Any:
+    """Load one part of a model with the class of this name in transformers."""
+    source, loader = str(choice.weights or choice.repo), getattr(transformers, kind)
+    try:
+        return loader.from_pretrained(source, trust_remote_code=choice.remote_code, **options)
+    except ValueError as error:  # the library's refusal has no type of its own
+        if not choice.remote_code and _has_own_code(kind, choice):
+            raise InputError(
+                f"{choice.title} comes with code of its own, which would run on this machine. "
+                "If you trust its authors, allow that (--trust-remote-code, or the box in the "
+                "window)."
+            ) from error
+        raise
+
+
+def _has_own_code(kind: str, choice: Choice) -> bool:
+    """Whether the model's settings point to code for this part, or for its configuration."""
+    for name in _SETTINGS_FILES:
+        with suppress(ValueError):  # absent, or no JSON
+            settings = json.loads(choice.file(name).read_bytes())
+            classes = settings.get("image_processor", settings).get("auto_map") or {}
+            is_unknown = settings.get("model_type") not in transformers.CONFIG_MAPPING
+            # Older files list a tokenizer's classes without naming the part.
+            parts = ["AutoTokenizer"] if isinstance(classes, list) else classes
+            if kind in parts or (is_unknown and "AutoConfig" in parts):
+                return True
+    return False
 
 
 def _class_token(model: Any, images: Tensor) -> Tensor:
@@ -82,7 +115,7 @@ def _projected(model: Any, images: Tensor) -> Tensor:
 
 def _texts(model: Any, choice: Choice, texts: Sequence[str], device: torch.device) -> Tensor:
     with choice.explaining_faults():
-        tokenizer = _fetch(transformers.AutoTokenizer, choice)
+        tokenizer = _fetch("AutoTokenizer", choice)
     if model.config.model_type.startswith("siglip"):
         texts = [text.lower() for text in texts]  # as in its training
     limit = min(tokenizer.model_max_length, model.config.text_config.max_position_embeddings)

@@ -35,6 +35,8 @@ class Preset:
     bicubic: bool = False
     normalisation: Normalisation = IMAGENET
     architecture: str = ""
+    readout: Literal["pooled", "third stage", "class and mean"] = "pooled"
+    """How a timm model's output becomes a patch's features."""
     arguments: dict[str, Any] = field(default_factory=dict)
 
     def in_words(self) -> str:
@@ -59,7 +61,12 @@ _H_OPTIMUS = {
     "architecture": "vit_giant_patch14_reg4_dinov2",
     "arguments": _VIT | {"global_pool": "token"},
 }
-_RESNET50 = {"gated": False, "licence": "BSD-3-Clause", "architecture": "resnet50"}
+_RESNET50 = {
+    "gated": False,
+    "licence": "BSD-3-Clause",
+    "architecture": "resnet50",
+    "readout": "third stage",
+}
 _OWKIN = "Owkin's, non-commercial"
 _TABLE = (
     _open("phikon", "Phikon", "owkin/phikon", 768, licence=_OWKIN),
@@ -90,6 +97,7 @@ _TABLE = (
         2560,
         bicubic=True,
         architecture="vit_huge_patch14_224",
+        readout="class and mean",
         arguments=_VIT | _SWIGLU | {"reg_tokens": 4, "mlp_ratio": 5.3375, "global_pool": ""},
     ),
     _timm(

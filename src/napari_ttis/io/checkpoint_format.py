@@ -8,31 +8,15 @@ from torch import Tensor
 
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.provenance import HEAD, OptionValue
+from napari_ttis.io.layouts import ARCHITECTURES
 from napari_ttis.io.layouts.blueprint import Blueprint
-from napari_ttis.models.abmil import ABMIL
 from napari_ttis.models.base import LARGEST_OPTION, MilModel
-from napari_ttis.models.clam import MultiBranchCLAM, SingleBranchCLAM
-from napari_ttis.models.multihead_abmil import MultiHeadABMIL
-from napari_ttis.models.rrtmil import RRTMIL
-from napari_ttis.models.s4mil import S4MIL
-from napari_ttis.models.transmil import TransMIL
-from napari_ttis.models.wikg import WiKG
+
+__all__ = ["ARCHITECTURES", "Description"]
 
 FORMAT_VERSION = 1
 # One entry, because safetensors writes several in a random order, which changes the fingerprint.
 METADATA_KEY = "napari-ttis"
-
-_MODEL_CLASSES: tuple[type[MilModel], ...] = (
-    ABMIL,
-    MultiHeadABMIL,
-    SingleBranchCLAM,
-    MultiBranchCLAM,
-    TransMIL,
-    WiKG,
-    S4MIL,
-    RRTMIL,
-)
-ARCHITECTURES = {model_class.architecture: model_class for model_class in _MODEL_CLASSES}
 
 _UPGRADE = "Upgrade napari-ttis to open it."
 

@@ -12,9 +12,9 @@ from torch import Tensor
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.notes import NoteKind
 from napari_ttis.core.provenance import HEAD, SIGMOID, OptionValue
-from napari_ttis.io.checkpoint_format import ARCHITECTURES, Description
+from napari_ttis.io.checkpoint_format import Description
 from napari_ttis.io.files import PathLike, existing_file, source_of, written_atomically
-from napari_ttis.io.layouts import recognise
+from napari_ttis.io.layouts import ARCHITECTURES, recognise
 from napari_ttis.io.layouts.blueprint import ADVICE, Blueprint, some_of
 from napari_ttis.io.training_settings import MULTI_LABEL, Task, TrainingSettings
 from napari_ttis.io.weight_files import read_weights

@@ -51,21 +51,7 @@ class ABMIL(PatchwiseModel, MilModel):
         dropout: float = 0.0,
     ) -> None:
         super().__init__(
-            {
-                "input_width": input_width,
-                "n_classes": n_classes,
-                "hidden_width": hidden_width,
-                "attention_width": attention_width,
-                "gated": gated,
-                "embedding_layers": embedding_layers,
-                "act": act,
-                "att_act": att_act,
-                "bias": bias,
-                "attention_bias": attention_bias,
-                "score_bias": score_bias,
-                "dropout": dropout,
-            },
-            options={"act": EMBEDDING_ACTIVATIONS, "att_act": tuple(ACTIVATIONS)},
+            locals(), options={"act": EMBEDDING_ACTIVATIONS, "att_act": tuple(ACTIVATIONS)}
         )
         widths = [input_width] + [hidden_width] * embedding_layers
         self.embed = nn.Sequential(

@@ -24,7 +24,8 @@ class MilModel(nn.Module, ABC):
     Parameters
     ----------
     arguments
-        The constructor's arguments by name, `input_width` and `n_classes` among them.
+        The constructor's `locals()`, before it has variables of its own: its arguments by name,
+        `input_width` and `n_classes` among them.
     options
         The choices of each argument that changes the output but leaves no trace in the weights.
     score_name, score_kind
@@ -36,14 +37,15 @@ class MilModel(nn.Module, ABC):
     def __init__(
         self,
         arguments: dict[str, Any],
-        options: dict[str, Choices],
+        options: dict[str, Choices] | None = None,
         score_name: str = "Attention",
         score_kind: str = "logit",
     ) -> None:
         super().__init__()
+        options = options or {}
         for name, choices in options.items():
             check_option(name, arguments[name], choices)
-        self.arguments = arguments
+        self.arguments = {k: v for k, v in arguments.items() if k not in ("self", "__class__")}
         self.outputs = slice(None)
         """The outputs that are explained: all, or one label's."""
         self._labels: tuple[str, ...] = ()

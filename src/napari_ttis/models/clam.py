@@ -41,18 +41,7 @@ class MultiBranchCLAM(PatchwiseModel, MilModel):
         act: str = "relu",
         dropout: float = 0.0,
     ) -> None:
-        super().__init__(
-            {
-                "input_width": input_width,
-                "n_classes": n_classes,
-                "hidden_width": hidden_width,
-                "attention_width": attention_width,
-                "gated": gated,
-                "act": act,
-                "dropout": dropout,
-            },
-            options={"act": EMBEDDING_ACTIVATIONS},
-        )
+        super().__init__(locals(), options={"act": EMBEDDING_ACTIVATIONS})
         self.embed = nn.Sequential(Dense(input_width, hidden_width, act, dropout))
         self.attention = PatchAttention(hidden_width, attention_width, rows=n_classes, gated=gated)
         self.classifiers = nn.ModuleList(nn.Linear(hidden_width, 1) for _ in range(n_classes))

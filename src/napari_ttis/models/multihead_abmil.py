@@ -27,18 +27,7 @@ class MultiHeadABMIL(PatchwiseModel, MilModel):
         gated: bool = True,
         dropout: float = 0.0,
     ) -> None:
-        super().__init__(
-            {
-                "input_width": input_width,
-                "n_classes": n_classes,
-                "heads": heads,
-                "attention_width": attention_width,
-                "classifier_width": classifier_width,
-                "gated": gated,
-                "dropout": dropout,
-            },
-            options={},
-        )
+        super().__init__(locals())
         self.embed = Dense(input_width, input_width, "gelu", dropout)
         self.heads = nn.ModuleList(
             PatchAttention(input_width, attention_width, gated=gated) for _ in range(heads)

@@ -66,23 +66,7 @@ class RRTMIL(MilModel):
         dropout: float = 0.0,
     ) -> None:
         super().__init__(
-            {
-                "input_width": input_width,
-                "n_classes": n_classes,
-                "hidden_width": hidden_width,
-                "attention_width": attention_width,
-                "layers": layers,
-                "heads": heads,
-                "epeg_k": epeg_k,
-                "crmsa_k": crmsa_k,
-                "crmsa_mlp": crmsa_mlp,
-                "act": act,
-                "da_act": da_act,
-                "all_shortcut": all_shortcut,
-                "crmsa_heads": crmsa_heads,
-                "region_num": region_num,
-                "dropout": dropout,
-            },
+            locals(),
             options={
                 "act": EMBEDDING_ACTIVATIONS,
                 "da_act": tuple(ACTIVATIONS),

@@ -33,14 +33,7 @@ class S4MIL(MilModel):
         dropout: float = 0.0,
     ) -> None:
         super().__init__(
-            {
-                "input_width": input_width,
-                "n_classes": n_classes,
-                "hidden_width": hidden_width,
-                "modes": modes,
-                "dropout": dropout,
-            },
-            options={},
+            locals(),
             score_name="Evidence for the predicted class",
             score_kind="other",
         )

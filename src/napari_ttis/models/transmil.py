@@ -55,20 +55,7 @@ class TransMIL(MilModel):
         if num_landmarks is None:
             num_landmarks = hidden_width // 2
         super().__init__(
-            {
-                "input_width": input_width,
-                "n_classes": n_classes,
-                "hidden_width": hidden_width,
-                "layers": layers,
-                "heads": heads,
-                "value_kernel": value_kernel,
-                "grid_kernels": grid_kernels,
-                "act": act,
-                "crop": crop,
-                "num_landmarks": num_landmarks,
-                "pinv_iterations": pinv_iterations,
-                "dropout": dropout,
-            },
+            locals(),
             options={
                 "act": EMBEDDING_ACTIVATIONS,
                 "crop": ("last", "first"),

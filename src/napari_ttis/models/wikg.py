@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn.functional import leaky_relu
 
 from napari_ttis.core.protocol import Pooled
-from napari_ttis.models.base import Choices, MilModel
+from napari_ttis.models.base import MilModel
 from napari_ttis.models.blocks import Span
 from napari_ttis.models.layers import predicted_column, weighted_means
 
@@ -47,19 +47,10 @@ class WiKG(MilModel):
         pool: str = "attn",
         dropout: float = 0.0,
     ) -> None:
-        # An attention read-out shows in the weights, so it is no option.
-        readouts: dict[str, Choices] = {} if pool == "attn" else {"pool": ("mean", "max")}
         super().__init__(
-            {
-                "input_width": input_width,
-                "n_classes": n_classes,
-                "hidden_width": hidden_width,
-                "topk": topk,
-                "agg_type": agg_type,
-                "pool": pool,
-                "dropout": dropout,
-            },
-            options={"topk": (), **readouts},
+            locals(),
+            # An attention read-out shows in the weights, so it is no option.
+            options={"topk": ()} if pool == "attn" else {"topk": (), "pool": ("mean", "max")},
             score_name=_SCORE_NAMES.get(pool, ""),
             score_kind="logit" if pool == "attn" else "other",
         )

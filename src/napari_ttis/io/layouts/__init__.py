@@ -8,7 +8,12 @@ from torch import Tensor
 from napari_ttis.core.errors import InputError
 from napari_ttis.io.layouts import attention_pooling, patch_mixing
 from napari_ttis.io.layouts.blueprint import Blueprint, WeightKeys, some_of
+from napari_ttis.models.base import MilModel
 from napari_ttis.models.heads import NO_CLASSIFIERS, SURVIVAL
+
+ARCHITECTURES: dict[str, type[MilModel]] = {
+    model.architecture: model for model in (*attention_pooling.MODELS, *patch_mixing.MODELS)
+}
 
 _SURVIVAL = NO_CLASSIFIERS[SURVIVAL]
 _SUPPORTED = (
@@ -16,7 +21,7 @@ _SUPPORTED = (
     'For another model, see "Bring your own model" in docs/models.md.'
 )
 
-# Both tables go by telltale layers. Some of these share layers with a layout that does load.
+# By the layers that identify them. They go first, as some share layers with a layout that loads.
 _REFUSED: dict[tuple[str, ...], str] = {
     ("attention_net", "rho"): f"{_SURVIVAL} (the AMIL of Patch-GCN, MCAT or PORPOISE)",
     ("phi", "rho", "classifier"): f"{_SURVIVAL} (the Deep Sets of Patch-GCN, MCAT or PORPOISE)",
@@ -37,20 +42,7 @@ _REFUSED: dict[tuple[str, ...], str] = {
     ("fc.0", "classifier"): "CLAM's MIL baseline without attention, which is not supported",
     ("fc.0", "classifiers"): "CLAM's MIL baseline without attention, which is not supported",
 }
-_LAYOUTS: dict[tuple[str, ...], Callable[[WeightKeys], Blueprint]] = {
-    ("attention_net",): attention_pooling.clam,
-    ("feature_extractor_part2",): attention_pooling.ilse,
-    ("feature.0",): attention_pooling.rrt_or_mhim,
-    ("attention_c", "classifier"): attention_pooling.rrt_or_mhim,
-    ("patch_embed", "global_attn"): attention_pooling.mil_lab,
-    ("feature_encoder.model.image_pooler",): attention_pooling.trident,
-    ("pool.fc1",): attention_pooling.torchmil,
-    ("pos_layer", "layer1"): patch_mixing.transmil,
-    ("pos_layer", "blocks"): patch_mixing.mil_lab_transmil,
-    ("W_head",): patch_mixing.wikg,
-    ("s4_block",): patch_mixing.s4mil,
-    ("patch_to_emb", "online_encoder"): patch_mixing.rrtmil,
-}
+_LAYOUTS = attention_pooling.LAYOUTS | patch_mixing.LAYOUTS
 
 
 def recognise(tensors: dict[str, Tensor]) -> Blueprint:
@@ -58,10 +50,10 @@ def recognise(tensors: dict[str, Tensor]) -> Blueprint:
     keys = WeightKeys(tensors)
     for path in ["", *sorted(keys.paths, key=lambda path: (len(path), path))]:
         keys.prefix = f"{path}." if path else ""
-        for telltales, found in _REFUSED.items():
-            if all(layer in keys for layer in telltales):
+        for layers, found in _REFUSED.items():
+            if all(layer in keys for layer in layers):
                 raise InputError(f"It holds {found}. {_SUPPORTED}")
-        for telltales, layout in _LAYOUTS.items():
-            if all(layer in keys for layer in telltales):
+        for layers, layout in _LAYOUTS.items():
+            if all(layer in keys for layer in layers):
                 return replace(layout(keys), prefix=keys.prefix)
     raise InputError(f"Its tensors ({some_of(tensors)}) match no known model. {_SUPPORTED}")

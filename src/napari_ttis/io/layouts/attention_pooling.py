@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from napari_ttis.io.layouts.blueprint import Blueprint, WeightKeys
+from napari_ttis.io.layouts.blueprint import Blueprint, Layouts, WeightKeys
 from napari_ttis.models.abmil import ABMIL
 from napari_ttis.models.clam import MultiBranchCLAM, SingleBranchCLAM
 from napari_ttis.models.multihead_abmil import MultiHeadABMIL
@@ -142,3 +142,15 @@ def _clam_attention(keys: WeightKeys, layer: str) -> dict[str, str]:
     if f"{layer}.module" not in keys:
         return _gated(f"{layer}.")
     return _attention(f"{layer}.module.0", keys.first(f"{layer}.module.3", f"{layer}.module.2"))
+
+
+MODELS = (ABMIL, MultiHeadABMIL, SingleBranchCLAM, MultiBranchCLAM)
+LAYOUTS: Layouts = {
+    ("attention_net",): clam,
+    ("feature_extractor_part2",): ilse,
+    ("feature.0",): rrt_or_mhim,
+    ("attention_c", "classifier"): rrt_or_mhim,
+    ("patch_embed", "global_attn"): mil_lab,
+    ("feature_encoder.model.image_pooler",): trident,
+    ("pool.fc1",): torchmil,
+}

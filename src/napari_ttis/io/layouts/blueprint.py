@@ -1,6 +1,6 @@
 """How a checkpoint's tensors map onto one of our models."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from itertools import count
 from typing import Any
@@ -77,6 +77,10 @@ class WeightKeys:
 
     def inputs(self, linear_layer: str) -> int:
         return self.shape(f"{linear_layer}.weight", 2)[1]
+
+
+Layouts = dict[tuple[str, ...], Callable[[WeightKeys], Blueprint]]
+"""The reader of each layout, by the layers that identify it. The first match counts."""
 
 
 def some_of(names: Iterable[str], limit: int = 5) -> str:

@@ -1,7 +1,7 @@
 """The key names of the models in which patches affect one another."""
 
 from napari_ttis.core.errors import InputError
-from napari_ttis.io.layouts.blueprint import ADVICE, Blueprint, WeightKeys
+from napari_ttis.io.layouts.blueprint import ADVICE, Blueprint, Layouts, WeightKeys
 from napari_ttis.models.rrtmil import RRTMIL
 from napari_ttis.models.s4mil import S4MIL
 from napari_ttis.models.transmil import TransMIL
@@ -135,3 +135,13 @@ def _sizes(keys: WeightKeys, names: dict[str, str]) -> dict[str, int]:
         "hidden_width": keys.outputs(names["embed"]),
         "n_classes": keys.outputs(names["classifier"]),
     }
+
+
+MODELS = (TransMIL, WiKG, S4MIL, RRTMIL)
+LAYOUTS: Layouts = {
+    ("pos_layer", "layer1"): transmil,
+    ("pos_layer", "blocks"): mil_lab_transmil,
+    ("W_head",): wikg,
+    ("s4_block",): s4mil,
+    ("patch_to_emb", "online_encoder"): rrtmil,
+}
