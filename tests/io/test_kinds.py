@@ -23,6 +23,7 @@ from tests.io import embedding_layouts as layouts
         ({"coords": torch.ones(300, 2), "features": torch.ones(300, 70)}, "embeddings"),
         ({"name": "a", "size": np.int64(256), "feats": np.ones((300, 70))}, "embeddings"),
         (OrderedDict(coords=np.ones((3, 2)), features=np.ones((300, 70))), "embeddings"),
+        ({"coords": np.ones((5000, 2)), "features": torch.ones(5000, 7)}, "embeddings"),
         (torch.nn.Linear(300, 70).state_dict(), "model"),
         ({"features.weight": torch.ones(300, 70), "features": "uni"}, "model"),
         ({"features": {"weight": torch.ones(300, 70)}}, "model"),

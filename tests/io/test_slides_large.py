@@ -10,7 +10,7 @@ from PIL import Image
 
 import napari_ttis as ttis
 from napari_ttis.core.progress import stage
-from napari_ttis.io.slides import scratch
+from napari_ttis.io.slides import tile_cache
 from napari_ttis.io.slides.tiff_level import TiffLevel
 from tests.files import write_marked_slide
 from tests.io import slide_files as files
@@ -32,7 +32,7 @@ def wide():
 
 @pytest.mark.parametrize("layout", SINGLE_LEVELS)
 def test_threads_read_the_same_means_from_a_single_level(tmp_path, monkeypatch, wide, layout):
-    monkeypatch.setattr(scratch, "_IN_MEMORY_BYTES", 1000)
+    monkeypatch.setattr(tile_cache, "_IN_MEMORY_BYTES", 1000)
     slide = ttis.open_slide(SINGLE_LEVELS[layout](tmp_path, [wide]))
     padded = Image.fromarray(np.pad(wide, ((0, 2048), (0, 2048), (0, 0)), constant_values=255))
 

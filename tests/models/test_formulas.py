@@ -17,8 +17,9 @@ def assert_agrees(layout, folder, device, sizes, options):
     for size in sizes:
         bag = features(size)
         expected = layout.reference(weights, bag.double().numpy(), **options)
-        actual = model(bag.to(device)), *model.pool(bag.to(device))[:3]
-        if (shares := model.pool(bag.to(device)).logit_shares) is not None:
+        pooled = model.pool(bag.to(device))
+        actual = model(bag.to(device)), *pooled[:3]
+        if (shares := pooled.logit_shares) is not None:
             np.testing.assert_allclose(shares.sum(dim=0).cpu(), expected[0], atol=1e-4)
         for ours, theirs in zip(actual, expected, strict=True):
             assert ours.shape == theirs.shape

@@ -4,18 +4,20 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from io import BytesIO
 from pathlib import Path
 from threading import Event
+from typing import BinaryIO
 
+import numpy as np
 import tifffile
 
 from napari_ttis.core.progress import Progress, report, stage
 from napari_ttis.demo.anatomy import FOCUS_RADIUS
 from napari_ttis.demo.embeddings import PATCH_SIZE, embed, tissue_patches, write_embeddings
 from napari_ttis.demo.geometry import Array, at, nearest
-from napari_ttis.demo.pyramid import write_pyramid
 from napari_ttis.demo.tissues import draw_section
 from napari_ttis.io.files import written_atomically
 
 _DEMO_SEED, _TRAINING_SEED = 0, 100
+_PIXELS_PER_CM = 10_000
 
 
 def build(
@@ -69,3 +71,24 @@ def _training_patches(abandoned: Event) -> tuple[Array, Array]:
     centres = (coords + PATCH_SIZE / 2) @ [1, 1j]
     clear = nearest(anatomy.foci, centres)[0] > FOCUS_RADIUS
     return features[clear], features[at(anatomy.tumour, centres)]
+
+
+def write_pyramid(pixels: Array, target: Path | BinaryIO, *, levels: int) -> None:
+    """Write RGB pixels of 1 µm as a scanner would: JPEG tiles, in levels that halve in size."""
+    with tifffile.TiffWriter(target) as tiff:
+        for level in range(levels):
+            report(level / levels)
+            if level:
+                rows = np.add(pixels[::2], pixels[1::2], dtype=np.uint16)
+                pixels = ((rows[:, ::2] + rows[:, 1::2] + 2) // 4).astype(np.uint8)
+            tiff.write(
+                pixels,
+                photometric="rgb",
+                tile=(256, 256),
+                compression="jpeg",
+                compressionargs={"level": 90},
+                subfiletype=int(level > 0),
+                resolution=(_PIXELS_PER_CM / 2**level,) * 2,
+                resolutionunit="centimeter",
+                metadata=None,
+            )

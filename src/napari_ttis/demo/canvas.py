@@ -12,7 +12,7 @@ GLASS = (247, 246, 248)
 
 
 class Canvas:
-    """Bare glass: `dab` on it, then `scan` the result."""
+    """An image to paint tissue on: `dab` on it, then `scan` the result."""
 
     def __init__(self, rng: Generator) -> None:
         self.rng = rng

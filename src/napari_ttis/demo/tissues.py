@@ -108,7 +108,7 @@ def _stroma(canvas: Canvas, anatomy: Anatomy) -> None:
 
 
 def _muscle(canvas: Canvas, anatomy: Anatomy) -> None:
-    """The inner coat is cut along its fibres, and the outer one across its bundles."""
+    """Draw muscle: the inner coat cut along its fibres, and the outer across its bundles."""
     rng, inner, outer = canvas.rng, anatomy.inner_muscle, anatomy.outer_muscle
     flow = 1j * uphill(anatomy.below_wall) * np.exp(0.1j * noise(rng, 3) + 0.13j * noise(rng, 12))
     _fibres(canvas, inner, flow, MUSCLE, 16, 2.0)

@@ -21,7 +21,7 @@ from napari_ttis.io.suffixes import id_of
 
 
 def slide_files(paths: list[Path]) -> list[Path]:
-    """Folders stand for the slides directly in them."""
+    """List the slides to embed. A folder stands for the slides directly in it."""
     slides: dict[str, Path] = {}
     for path in (existing_path(path, "a slide") for path in paths):
         found = [path]
@@ -84,7 +84,7 @@ class EmbeddingBatch:
 
 
 def embeddings_by_slide(path: Path, slides: list[Path]) -> dict[str, Path]:
-    """One file goes with one slide whatever their names; a folder's files go by theirs."""
+    """Pair slides with embeddings: a folder's files by id, and a lone file with a lone slide."""
     path = existing_path(path, "patch embeddings")
     files = embedding_files_in(path) if path.is_dir() else [path]
     if files == [path] and len(slides) == 1:
@@ -95,7 +95,7 @@ def embeddings_by_slide(path: Path, slides: list[Path]) -> dict[str, Path]:
 
 
 def embed_one(path: Path, batch: EmbeddingBatch, progress: Progress = lambda *_: None) -> str:
-    """Gives what was done, in words."""
+    """Embed or preview one slide, and say what was done."""
     if not batch.out.is_dir():
         raise OutputError(f"Cannot write in {batch.out}: it is gone. Choose another folder.")
     return batch.preview(path) if batch.only_preview else batch.embed(path, progress)

@@ -28,7 +28,7 @@ class Choice:
 
     @classmethod
     def of(cls, typed: str, weights: Path | None = None, remote_code: bool = False) -> "Choice":
-        """`typed` may also be a model's folder."""
+        """Interpret what the user typed: a name, a hub id or a model's folder."""
         typed = re.sub(r"^(hf[-_]hub:|(https://)?huggingface\.co/)", "", typed.strip().strip('"'))
         if not typed:
             raise InputError(f"No encoder is named. {HOW_TO_NAME}")
@@ -64,7 +64,7 @@ class Choice:
         return re.sub(r"[^\w.-]", "_", self.model.rpartition("/")[2])
 
     def identity(self) -> str:
-        """Changes with the model, and with the content of local weights."""
+        """A key that changes with the model, and with the content of local weights."""
         if self.weights is None:
             return self.model
         with self.explaining_faults():

@@ -43,7 +43,7 @@ class ExistingFileError(InputError):
 
 @dataclass(eq=False)
 class Embedder:
-    """Loads its encoder on first use, so it is cheap to make, and to send to a worker."""
+    """Embeds slides. It loads its encoder on first use, so it is cheap to send to a worker."""
 
     choice: Choice
     device: str = "auto"
@@ -56,7 +56,7 @@ class Embedder:
 
     @cached_property
     def identity(self) -> str:
-        """Local weights are read once, however many slides there are."""
+        """The choice's identity, cached so that local weights are read only once."""
         return self.choice.identity()
 
     def loaded(self, progress: Progress) -> "Encoder":
@@ -177,7 +177,7 @@ def _patch(encoder: "Encoder", slide: Slide, patches: Patches, row: int) -> Pixe
 
 
 def _batches(encoder: "Encoder", slide: Slide, patches: Patches, first: int) -> Generator[Pixels]:
-    """Only a few batches are ever held, however large the slide."""
+    """Read batches of patches ahead in threads, holding only a few at a time."""
     # On the CPU, one reader keeps up, and more would only disturb torch's threads.
     threads = 1 if encoder.device.type == "cpu" else min(_MOST_READERS, os.cpu_count() or 1)
     size, total = min(encoder.batch_size, _MOST_BATCH_PIXELS // patches.size**2), len(patches)

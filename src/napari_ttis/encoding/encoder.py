@@ -52,7 +52,7 @@ class Encoder:
             return self.network.images(images).float().cpu().numpy()
 
     def embed(self, batch: Pixels) -> Floats:
-        """(B, D) for resized patches, (B, height, width, 3)."""
+        """Give the (B, D) features of resized patches, (B, height, width, 3)."""
         if len(batch) > self.batch_size:
             parts = np.split(batch, range(self.batch_size, len(batch), self.batch_size))
             return np.concatenate([self.embed(part) for part in parts])
@@ -101,7 +101,7 @@ class Encoder:
 
 
 def _load(choice: Choice) -> Network:
-    """Each library takes seconds to import, so only the one in use is."""
+    """Load the network, importing only its own library, since each takes seconds."""
     library = choice.preset.library if choice.preset else _library_of(choice)
     return import_module(f"{__package__}.load_{library}").load(choice)
 

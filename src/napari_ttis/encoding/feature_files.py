@@ -34,7 +34,7 @@ class FeatureRows:
         return self._file.seek(0, os.SEEK_END) // self._row_bytes
 
     def write(self, start: int, features: Floats) -> None:
-        """In their own place, so that two processes on one slide cannot shuffle them."""
+        """Write rows in their own place, so that two processes cannot shuffle them."""
         self._file.seek(start * self._row_bytes)
         self._file.write(features.astype(_FLOAT).tobytes())
         self._file.flush()
@@ -46,7 +46,7 @@ class FeatureRows:
         return np.frombuffer(data, _FLOAT).reshape(-1, self.width)
 
     def intact(self) -> int:
-        """After a power cut, a file can be longer than what was written, and zero there."""
+        """Count the rows to trust. After a power cut, a file can end in unwritten zeros."""
         count = self.count()
         for start in range(0, count, _COPIED_ROWS):
             block = self.read(start, min(_COPIED_ROWS, count - start))
@@ -58,7 +58,7 @@ class FeatureRows:
 
 @contextmanager
 def unfinished_rows(path: Path, key: str, count: int, width: int) -> Iterator[FeatureRows]:
-    """Kept unless the block finishes. `key` names all that decides their values."""
+    """Open rows that are kept unless the block finishes. `key` names all that decides them."""
     prefix = f".{path.stem[:100]}."
     scratch = path.with_name(f"{prefix}{key[:16]}.rows")
     with writing(path):
@@ -75,7 +75,7 @@ def unfinished_rows(path: Path, key: str, count: int, width: int) -> Iterator[Fe
 
 
 def _check_room(folder: Path, size: int, written: int) -> None:
-    """The rows and the finished file, each of `size` bytes, briefly lie side by side."""
+    """Refuse a disk without room for both the rows and the finished file, each of `size`."""
     usage = shutil.disk_usage(folder)
     if usage.total and usage.free < 2 * size - written:  # some network drives state no size
         needed, free = (2 * size - written) / 1e6, usage.free / 1e6
@@ -113,7 +113,7 @@ def write_trident(
 
 
 def recipe_in(path: Path) -> str | None:
-    """None for a damaged file, or one that another tool wrote."""
+    """The recipe that made a file. None if it is damaged, or another tool wrote it."""
     try:
         with reading(path, "patch embeddings") as h5:
             check_text(h5, [attributes := h5["features"].attrs])

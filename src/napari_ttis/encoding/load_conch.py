@@ -46,7 +46,7 @@ def load(choice: Choice) -> Network:
 
 
 def _texts(model: Any, package: Any, texts: Sequence[str], device: torch.device) -> Tensor:
-    """Its own `tokenize` calls a method that transformers 5 no longer has."""
+    """Encode texts without CONCH's `tokenize`, which calls a method that transformers 5 lacks."""
     tokenizer = package.get_tokenizer()
     for text in texts:
         # The model puts its class token in the last place.

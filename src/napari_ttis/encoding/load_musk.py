@@ -47,7 +47,7 @@ def load(choice: Choice) -> Network:
 
 
 def token_ids(vocabulary: Path, texts: Sequence[str]) -> Tensor:
-    """As XLM-R numbers them: four special ids first, and each piece's own id plus one."""
+    """Tokenise as XLM-R does: four special ids first, and each piece's own id plus one."""
     pieces = sentencepiece.SentencePieceProcessor(model_file=str(vocabulary))
     ids = torch.full((len(texts), _LENGTH), _PAD)
     for row, text in zip(ids, texts, strict=True):

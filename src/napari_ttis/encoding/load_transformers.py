@@ -63,7 +63,7 @@ def load(choice: Choice) -> Network:
 
 
 def _processed(processor: Any, batch: Pixels, device: torch.device) -> Tensor:
-    """In one call, since processors differ in their steps and in the order of them."""
+    """Run the model's own processor whole, since processors differ in their steps."""
     images = [Image.fromarray(patch) for patch in batch]
     return processor(images, return_tensors="pt").pixel_values.to(device, torch.float32)
 

@@ -28,7 +28,7 @@ class Preprocessing:
 
     @classmethod
     def of(cls, preset: Preset) -> "Preprocessing":
-        """No preset's recipe crops a square patch."""
+        """A preset's resizing and normalisation. None of them crops a square patch."""
         how = Image.Resampling.BICUBIC if preset.bicubic else Image.Resampling.BILINEAR
         size = preset.side, preset.side
         return cls(
@@ -56,7 +56,7 @@ def standardised(normalisation: Normalisation, batch: Pixels, device: torch.devi
 
 
 def check_length(text: str, tokens: int, limit: int) -> None:
-    """Cutting a description short could drop just the words that tell the classes apart."""
+    """Refuse a long description, since cutting it could drop the words that matter."""
     if tokens > limit:
         raise InputError(
             f"The description “{text[:40]}…” has {tokens} tokens, but this encoder takes "
@@ -65,7 +65,7 @@ def check_length(text: str, tokens: int, limit: int) -> None:
 
 
 def weights_in(path: Path) -> dict[str, Tensor]:
-    """No code in the file runs."""
+    """Read an encoder's state dict. No code in the file runs."""
     try:
         return read_weights(path)[0]
     except InputError as error:

@@ -158,7 +158,7 @@ DEFAULT_ENCODER, DEFAULT_TEXT_ENCODER = "phikon", "plip"
 
 
 def preset_for(name: str) -> Preset | None:
-    """By its name, title or hub id, however it is spelled."""
+    """Find a preset by its name, title or hub id, however it is spelled."""
     if "/" in name:
         return next((p for p in _TABLE if p.repo.lower() == name.lower()), None)
     key = encoder_key(name)

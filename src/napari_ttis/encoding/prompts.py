@@ -41,7 +41,7 @@ def prompts_in(task_or_file: str) -> Prompts:
 
 
 def parse_prompts(text: str) -> Prompts:
-    """A line that has only "Class:" names the class of the plain lines below it."""
+    """Parse "Class: description" lines. A bare "Class:" heads the plain lines below it."""
     prompts: Prompts = {}
     spellings: dict[str, str] = {}
     heading = None

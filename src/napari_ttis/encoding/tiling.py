@@ -26,7 +26,7 @@ _MOST_CELLS = 25 * MAX_PATCHES
 
 @dataclass(frozen=True, kw_only=True)
 class Tiling:
-    """By default, the paper's."""
+    """The patches' magnification and size. By default, the paper's."""
 
     magnification: float = 20
     size: int = 256
@@ -79,7 +79,7 @@ class Patches:
 
 
 def scan_magnification(mpp: float) -> float:
-    """Scanners' 20× ranges from 0.44 to 0.55 µm/px, and other tools take all of it as 20×."""
+    """A scan's nominal magnification: like other tools, it takes 0.44 to 0.55 µm/px as 20×."""
     exact = 10 / mpp
     nearest = float(_NOMINAL[np.abs(exact / _NOMINAL - 1).argmin()])
     return nearest if abs(exact / nearest - 1) <= _NOMINAL_TOLERANCE else round(exact, 2)
@@ -100,7 +100,7 @@ def find_tissue(slide: Slide) -> Tissue:
 
 
 def patches_on(slide: Slide, tissue: Tissue, tiling: Tiling) -> Patches:
-    """One grid from (0, 0), row by row, as TRIDENT's."""
+    """Lay one grid over the tissue from (0, 0), row by row, as TRIDENT does."""
     scanned = scan_magnification(_mpp_of(slide))
     footprint = max(1, round(tiling.size * scanned / tiling.magnification))
     columns, rows = (math.ceil(side / footprint) for side in slide.size)
@@ -130,7 +130,7 @@ def patches_on(slide: Slide, tissue: Tissue, tiling: Tiling) -> Patches:
 
 
 def patches_of(bag: Bag, slide: Slide) -> Patches:
-    """Another tool's or encoder's patches. They are read at full resolution, if not huge."""
+    """Take a bag's patches, to embed them again. They are read at full resolution, if not huge."""
     if bag.coords is None or bag.patch_size is None:
         raise InputError(
             f"{bag.name} does not say where its patches lie, or how large they are, so they cannot "

@@ -59,7 +59,7 @@ def read_annotations(path: PathLike, *, origin: tuple[int, int] = (0, 0)) -> Ann
             f"{file} has {size / 1e6:,.0f} MB, but the limit for annotations is "
             f"{MAX_BYTES / 1e6:,.0f} MB. {_ONLY_ANNOTATIONS}"
         )
-    drawing = _Drawing(file)
+    found = _RegionCollector(file)
     with naming_faults(file, "annotations", [Format.JSON, Format.XML], _FORMATS):
         if len(content := unpacked_bytes(file, MAX_BYTES + 1)) > MAX_BYTES:
             raise InputError(
@@ -70,9 +70,9 @@ def read_annotations(path: PathLike, *, origin: tuple[int, int] = (0, 0)) -> Ann
         document = (_parsed_xml if is_xml else _parsed_json)(file, content)
     try:
         if is_xml:
-            _read_asap(drawing, document)
+            _read_asap(found, document)
         else:
-            _read_geojson(drawing, document, origin)
+            _read_geojson(found, document, origin)
     except InputError:
         raise
     except Exception as error:  # any member can be missing, or of the wrong type
@@ -80,11 +80,11 @@ def read_annotations(path: PathLike, *, origin: tuple[int, int] = (0, 0)) -> Ann
             f"{file} is well-formed {'XML' if is_xml else 'JSON'}, but another kind of file than "
             f"expected ({type(error).__name__}: {error}). {_FORMATS}"
         ) from error
-    return drawing.finished()
+    return found.finished()
 
 
 def find_annotations(slide_path: Path) -> list[Path]:
-    """The slide's namesakes, beside it or in an annotations folder in or beside its own."""
+    """Find annotation files with the slide's id, beside it or in a nearby annotations folder."""
     home = slide_path.absolute().parent
     folders = [home] + [
         folder
@@ -101,7 +101,7 @@ def find_annotations(slide_path: Path) -> list[Path]:
 
 
 def _looks_annotated(file: Path) -> bool:
-    """Scanners and tilers keep their metadata in namesakes too."""
+    """Whether a file holds annotations, and not a scanner's or tiler's metadata."""
     if unpacked_name(file).suffix.lower() == ".geojson":
         return file.is_file()
     try:
@@ -111,7 +111,7 @@ def _looks_annotated(file: Path) -> bool:
     return b"<ASAP_" in start or b'"Feature' in start
 
 
-class _Drawing:
+class _RegionCollector:
     """Collects valid regions, and keeps count of the rest."""
 
     def __init__(self, path: Path) -> None:
@@ -167,22 +167,22 @@ def _parsed_json(file: Path, content: bytes) -> Any:
         raise InputError(f"{file} is not in UTF-8, as GeoJSON must be. Save it so.") from error
 
 
-def _read_geojson(drawing: _Drawing, document: Any, origin: tuple[int, int]) -> None:
+def _read_geojson(found: _RegionCollector, document: Any, origin: tuple[int, int]) -> None:
     features = document
     if isinstance(document, dict):
         features = document["features"] if document["type"] == "FeatureCollection" else [document]
         origin = document.get("napari_ttis", {}).get("origin", origin)
     x, y = origin
     if x or y:
-        drawing.notes.append(NoteKind.REGIONS_MOVED(x=x, y=y))
+        found.notes.append(NoteKind.REGIONS_MOVED(x=x, y=y))
     for feature in features:
         properties = feature.get("properties") or {}
         kind = properties.get("objectType") or properties.get("object_type") or feature.get("id")
         # QuPath 0.2 wrote the kind as an id, such as PathCellObject.
         if str(kind).lower().removeprefix("path").removesuffix("object") in _DETECTED:
-            drawing.left_out[_DETECTIONS] += 1
+            found.left_out[_DETECTIONS] += 1
         elif geometry := feature["geometry"] if feature["type"] == "Feature" else feature:
-            drawing.add(_label(properties), list(_polygons(geometry)), (x, y))
+            found.add(_label(properties), list(_polygons(geometry)), (x, y))
 
 
 def _label(properties: dict[str, Any]) -> str:
@@ -202,7 +202,7 @@ def _name_in(value: Any) -> str:
 
 
 def _dict_in(text: str) -> Any:
-    """GeoPandas saves a dict as its JSON or as its Python text, which is parsed but never run."""
+    """Parse, and never run, a dict that GeoPandas saved as JSON or as Python text."""
     try:
         return json.loads(text)
     except json.JSONDecodeError:
@@ -210,7 +210,7 @@ def _dict_in(text: str) -> Any:
 
 
 def _literal(node: ast.expr | None) -> Any:
-    """Unlike `ast.literal_eval`, this sees through NumPy's `array([...])` and `np.str_(...)`."""
+    """Evaluate a literal as `ast.literal_eval` does, and NumPy's `array([...])` or `np.str_()`."""
     match node:
         case ast.Constant(value):
             return value
@@ -250,34 +250,34 @@ def _parsed_xml(file: Path, content: bytes) -> Any:
         raise InputError(f"{file} is XML that is not read: {error}. {_FORMATS}") from error
 
 
-def _read_asap(drawing: _Drawing, root: ElementTree.Element) -> None:
+def _read_asap(found: _RegionCollector, root: ElementTree.Element) -> None:
     if root.tag != "ASAP_Annotations":
-        found = "Aperio ImageScope's XML" if root.tag == "Annotations" else f"<{root.tag}> XML"
-        raise InputError(f"{drawing.path} is {found}, not <ASAP_Annotations>. {_FORMATS}")
+        what = "Aperio ImageScope's XML" if root.tag == "Annotations" else f"<{root.tag}> XML"
+        raise InputError(f"{found.path} is {what}, not <ASAP_Annotations>. {_FORMATS}")
     for annotation in root.iterfind("Annotations/Annotation"):
         corners = sorted(annotation.iter("Coordinate"), key=lambda c: int(c.get("Order", 0)))
         # ASAP writes numbers in the computer's locale.
         ring = [[float(c.attrib[axis].replace(",", ".")) for axis in "XY"] for c in corners]
         is_area = annotation.get("Type", "Polygon").lower() in ("polygon", "spline", "rectangle")
         group = annotation.get("PartOfGroup") or "None"
-        drawing.add(UNCLASSIFIED if group == "None" else group, [[ring]] if is_area else [])
-    _subtract_exclusions(drawing)
+        found.add(UNCLASSIFIED if group == "None" else group, [[ring]] if is_area else [])
+    _subtract_exclusions(found)
 
 
-def _subtract_exclusions(drawing: _Drawing) -> None:
-    """CAMELYON outlines the healthy islands in a tumour as a group of their own."""
-    groups = {region.label.lower() for region in drawing.regions}
+def _subtract_exclusions(found: _RegionCollector) -> None:
+    """Cut out of each tumour the healthy islands, which CAMELYON outlines as their own group."""
+    groups = {region.label.lower() for region in found.regions}
     if not groups & _TUMOUR_GROUPS:
         return
     excluding = {"_2", "exclusion"} | ({"normal"} if "metastases" in groups else set())
-    islands = shapely.STRtree([shape for g, shape in drawing.regions if g.lower() in excluding])
+    islands = shapely.STRtree([shape for g, shape in found.regions if g.lower() in excluding])
     regions = []
-    for group, shape in drawing.regions:
+    for group, shape in found.regions:
         if group.lower() in _TUMOUR_GROUPS:
             inside = islands.geometries[islands.query(shape, "intersects")]
             regions.append(Region(TUMOUR, shape - shapely.union_all(inside)))
         elif group.lower() not in excluding:
             regions.append(Region(group, shape))
-    drawing.regions = [region for region in regions if region.geometry.area]
+    found.regions = [region for region in regions if region.geometry.area]
     if count := len(islands.geometries):
-        drawing.notes.append(NoteKind.REGIONS_SUBTRACTED(count=count))
+        found.notes.append(NoteKind.REGIONS_SUBTRACTED(count=count))

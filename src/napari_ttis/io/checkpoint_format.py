@@ -9,7 +9,7 @@ from torch import Tensor
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.provenance import HEAD, OptionValue
 from napari_ttis.io.layouts import ARCHITECTURES
-from napari_ttis.io.layouts.blueprint import Blueprint
+from napari_ttis.io.layouts.spec import ModelSpec
 from napari_ttis.models.base import LARGEST_OPTION, MilModel
 
 __all__ = ["ARCHITECTURES", "Description"]
@@ -48,7 +48,7 @@ class Description:
 
     @classmethod
     def from_metadata(cls, metadata: dict[Any, Any]) -> Self | None:
-        """Give None for a file that other software wrote."""
+        """Read the description. None for a file that other software wrote."""
         if METADATA_KEY not in metadata:
             return None
         try:
@@ -76,7 +76,7 @@ class Description:
         # Sizes that were counted from data are often NumPy scalars.
         return {METADATA_KEY: json.dumps(fields, default=lambda scalar: scalar.item())}
 
-    def blueprint(self, tensors: dict[str, Tensor]) -> Blueprint:
+    def spec(self, tensors: dict[str, Tensor]) -> ModelSpec:
         if self.architecture not in ARCHITECTURES:
             raise InputError(
                 f"Its architecture, {self.architecture}, is none of {', '.join(ARCHITECTURES)}. "
@@ -90,7 +90,7 @@ class Description:
             if isinstance(value, int) and not 0 <= value <= largest:
                 raise _damaged(f"{name} is {value}")
         model_class = ARCHITECTURES[self.architecture]
-        return Blueprint(model_class, arguments, tuple(options), expects_one_logit=True)
+        return ModelSpec(model_class, arguments, tuple(options), expects_one_logit=True)
 
 
 def _damaged(fault: str) -> InputError:

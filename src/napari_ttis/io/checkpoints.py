@@ -15,7 +15,7 @@ from napari_ttis.core.provenance import HEAD, SIGMOID, OptionValue
 from napari_ttis.io.checkpoint_format import Description
 from napari_ttis.io.files import PathLike, existing_file, source_of, written_atomically
 from napari_ttis.io.layouts import ARCHITECTURES, recognise
-from napari_ttis.io.layouts.blueprint import ADVICE, Blueprint, some_of
+from napari_ttis.io.layouts.spec import ADVICE, ModelSpec, some_of
 from napari_ttis.io.training_settings import MULTI_LABEL, Task, TrainingSettings
 from napari_ttis.io.weight_files import read_weights
 from napari_ttis.models.base import MilModel, check_option, option_text
@@ -32,13 +32,13 @@ def load_model(
 
     Parameters
     ----------
-    path
+    path : str or Path
         A torch or safetensors file of ABMIL, CLAM, TransMIL, WiKG, S4MIL or R²T-MIL.
-    class_names
+    class_names : iterable of str, optional
         The classes in the order of the logits; two for a single logit, the positive one last.
         For a multi-label model, its labels. By default those in the file, or else "Class 0",
         "Class 1", …
-    options
+    options : mapping, optional
         Settings of the training run that the weights cannot reveal, such as
         ``{"da_act": "tanh"}``, or ``{"head": "sigmoid:2"}`` to explain output 2 of a multi-label
         model. Values may be text. See docs/models.md.
@@ -52,6 +52,12 @@ def load_model(
     ------
     InputError
         If the file is not wholly a supported classifier, or the names or options do not fit it.
+
+    Examples
+    --------
+    >>> model = ttis.load_model("s_0_checkpoint.pt", class_names=["LUAD", "LSCC"])
+    >>> model.class_names
+    ('LUAD', 'LSCC')
     """
     file = existing_file(path, "a trained model")
     try:
@@ -79,20 +85,20 @@ def _load(
 ) -> MilModel:
     tensors, metadata = read_weights(file)
     if (saved := Description.from_metadata(metadata)) is not None:
-        blueprint, task = saved.blueprint(tensors), None
+        spec, task = saved.spec(tensors), None
         own_names: Iterable[str] | None = saved.class_names
         known = {name: value for name, value in saved.options.items() if name not in saved.assumed}
     else:
         settings = TrainingSettings(metadata, file)
         task = _classification_task(settings.task(), is_head_stated=HEAD in stated)
-        blueprint = _with_recorded_options(recognise(tensors), settings)
-        own_names, known = settings.class_names(blueprint.arguments["n_classes"]), {}
-    chosen = _converted_options(stated, blueprint)
-    model = _without_weights(blueprint, chosen)
-    model.load_state_dict(_matching_tensors(model, blueprint, tensors), assign=True)
+        spec = _with_recorded_options(recognise(tensors), settings)
+        own_names, known = settings.class_names(spec.arguments["n_classes"]), {}
+    chosen = _converted_options(stated, spec)
+    model = _without_weights(spec, chosen)
+    model.load_state_dict(_matching_tensors(model, spec, tensors), assign=True)
 
-    in_use = {name: model.arguments[name] for name in blueprint.options}
-    head = stated.get(HEAD, saved.options.get(HEAD) if saved else _doubtful_head(task, blueprint))
+    in_use = {name: model.arguments[name] for name in spec.options}
+    head = stated.get(HEAD, saved.options.get(HEAD) if saved else _assumed_head(task, spec))
     own_names = model.class_names if own_names is None else own_names
     if (head := _apply_head(model, head, class_names, own_names)) is not None:
         in_use[HEAD] = head
@@ -121,20 +127,20 @@ def _classification_task(task: Task | None, *, is_head_stated: bool) -> Task | N
     return task
 
 
-def _with_recorded_options(blueprint: Blueprint, settings: TrainingSettings) -> Blueprint:
-    """They still count as assumed, since a script need not pass every argument to its model."""
-    for name in blueprint.options:
+def _with_recorded_options(spec: ModelSpec, settings: TrainingSettings) -> ModelSpec:
+    """Apply recorded options. They stay assumed, as a script need not pass them to its model."""
+    for name in spec.options:
         if (value := settings.value(name)) is not None:
             with suppress(InputError):
-                recorded = _converted_options({name: value}, blueprint)
-                blueprint = replace(blueprint, arguments=blueprint.arguments | recorded)
-    return blueprint
+                recorded = _converted_options({name: value}, spec)
+                spec = replace(spec, arguments=spec.arguments | recorded)
+    return spec
 
 
-def _doubtful_head(task: Task | None, blueprint: Blueprint) -> str | None:
-    """The head to assume aloud, where there is a reason to doubt that it is the usual one."""
-    if blueprint.arguments["n_classes"] == 1:
-        return None if task or blueprint.expects_one_logit else SIGMOID
+def _assumed_head(task: Task | None, spec: ModelSpec) -> str | None:
+    """The head to assume with a note, where there is a reason to doubt the usual one."""
+    if spec.arguments["n_classes"] == 1:
+        return None if task or spec.expects_one_logit else SIGMOID
     return f"{SIGMOID}:0" if task and task.kind == MULTI_LABEL else None
 
 
@@ -157,28 +163,28 @@ def _apply_head(
     return head
 
 
-def _without_weights(blueprint: Blueprint, options: Mapping[str, OptionValue]) -> MilModel:
+def _without_weights(spec: ModelSpec, options: Mapping[str, OptionValue]) -> MilModel:
     try:
         # The meta device allocates nothing, and draws no random numbers.
         with torch.device("meta"):
-            return blueprint.model_class(**{**blueprint.arguments, **options})
+            return spec.model_class(**{**spec.arguments, **options})
     except InputError:
         raise
     except (ArithmeticError, LookupError, RuntimeError, TypeError, ValueError) as error:
         raise InputError(
-            f"Its sizes describe no {blueprint.model_class.architecture} ({error}). {ADVICE}"
+            f"Its sizes describe no {spec.model_class.architecture} ({error}). {ADVICE}"
         ) from error
 
 
 def _converted_options(
-    stated: Mapping[str, OptionValue], blueprint: Blueprint
+    stated: Mapping[str, OptionValue], spec: ModelSpec
 ) -> dict[str, OptionValue]:
     """Check the options, and give each value its option's type."""
-    default = _without_weights(blueprint, {})
+    default = _without_weights(spec, {})
     converted: dict[str, OptionValue] = {}
     for name, value in stated.items():
         text = option_text(value)
-        if name in blueprint.options:
+        if name in spec.options:
             if choices := default.info.option_choices.get(name, ()):
                 converted[name] = {option_text(one): one for one in choices}.get(text, text)
             else:
@@ -188,7 +194,7 @@ def _converted_options(
             continue  # it may name a label, so it waits for the names
         # Repeating what the weights already show, such as WiKG's pool=attn, does no harm.
         elif name not in default.arguments or text != option_text(default.arguments[name]):
-            valid = ", ".join(blueprint.options)
+            valid = ", ".join(spec.options)
             advice = f"Its options are: {valid}." if valid else "It has no options of its own."
             raise InputError(
                 f"This {default.architecture} does not take {name}={text}. {advice} "
@@ -198,15 +204,15 @@ def _converted_options(
 
 
 def _matching_tensors(
-    model: MilModel, blueprint: Blueprint, tensors: dict[str, Tensor]
+    model: MilModel, spec: ModelSpec, tensors: dict[str, Tensor]
 ) -> dict[str, Tensor]:
     """The file's tensors under the model's keys. They must match one for one."""
     expected = model.state_dict()
-    our_keys = {blueprint.key_in_file(key): key for key in expected}
+    our_keys = {spec.key_in_file(key): key for key in expected}
     faults = []
     if missing := [key for key in our_keys if key not in tensors]:
         faults.append(f"lacks {some_of(missing)}")
-    if surplus := [key for key in tensors if key not in our_keys and not blueprint.ignores(key)]:
+    if surplus := [key for key in tensors if key not in our_keys and not spec.ignores(key)]:
         faults.append(f"has tensors that this model does not: {some_of(surplus)}")
     if faults:
         raise InputError(

@@ -33,7 +33,28 @@ def save_class_vectors(guidance: ClassVectors, path: PathLike) -> None:
 
 
 def load_class_vectors(path: PathLike) -> ClassVectors:
-    """Read class vectors, for `run`'s `guidance`."""
+    """Read the class vectors that guide the class view.
+
+    Parameters
+    ----------
+    path : str or Path
+        A .vectors file.
+
+    Returns
+    -------
+    ClassVectors
+        With `vectors`, one row a class, and their `names`.
+
+    Raises
+    ------
+    InputError
+        If the file is missing, damaged, of another kind or from a newer version.
+
+    Examples
+    --------
+    >>> guidance = ttis.load_class_vectors("lung.vectors")
+    >>> result = ttis.run(bag, model, guidance=guidance)
+    """
     file = existing_file(path, "class vectors")
     with (
         naming_faults(file, "class vectors", [Format.SAFETENSORS], _ADVICE),

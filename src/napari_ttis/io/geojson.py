@@ -13,7 +13,7 @@ _encode = json.JSONEncoder(allow_nan=False, separators=(",", ":")).encode
 
 
 def classification(name: str, colour: Sequence[int]) -> dict[str, Any]:
-    """QuPath refuses a whole file for a class with no colour, a line break or a blank part."""
+    """A class as QuPath accepts it: with a colour, and no line break or blank part."""
     parts = (" ".join(part.split()) for part in name.split(":"))
     return {"name": ": ".join(filter(None, parts)) or "Unclassified", "color": list(colour)}
 
@@ -23,7 +23,7 @@ def feature(geometry: dict[str, Any], **properties: Any) -> Feature:
 
 
 def write_features(path: Path, features: Iterable[Feature], origin: Sequence[int] | None) -> None:
-    """`origin` is the level-0 (x, y) that the positions count from, for a reader to add."""
+    """Write a collection. `origin` is the level-0 (x, y) that its positions count from."""
     with written_atomically(path) as scratch, scratch.open("w", encoding="utf-8") as file:
         about = _encode({} if origin is None else {"origin": [int(number) for number in origin]})
         file.write(f'{{"type":"FeatureCollection","napari_ttis":{about},"features":[')

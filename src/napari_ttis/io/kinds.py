@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from napari_ttis.io import suffixes
 from napari_ttis.io.signatures import Format, format_of
-from napari_ttis.io.torch_files import StoredTensor, is_array, peek
+from napari_ttis.io.torch_files import StandIn, StoredTensor, is_array, peek
 
 Kind = Literal["slide", "embeddings", "model", "result", "annotations", "vectors"]
 
@@ -94,5 +94,9 @@ def _is_dicom(file: Path) -> bool:
 
 def _holds_features(content: object) -> bool:
     """Whether a saved object is one array, or a dict with an array under a name for features."""
-    named = [dict.get(content, name) for name in FEATURE_NAMES] if isinstance(content, dict) else []
-    return any(map(is_array, [content, *named]))
+    if not isinstance(content, dict) or is_array(content):
+        return is_array(content)
+    # NumPy's numbers lie in the pickle itself, so positions can hide the features after them.
+    positions = [dict.get(content, name) for name in COORDINATE_NAMES]
+    is_hidden = any(is_array(p) and isinstance(p, StandIn) and p.state is None for p in positions)
+    return is_hidden or any(is_array(dict.get(content, name)) for name in FEATURE_NAMES)

@@ -34,7 +34,7 @@ def id_of(path: Path) -> str:
 
 
 def without_suffix(name: str) -> str:
-    """Names contain dots, so only a known suffix is removed."""
+    """Remove a known suffix, and no other, since names contain dots."""
     return _KNOWN.sub("", name)
 
 

@@ -139,7 +139,7 @@ def _settings_in(file: Path, parse: Callable[[str], object]) -> Iterator[Setting
 
 
 def _in_order(classes: object) -> tuple[str, ...]:
-    """From a list of names, or a dict from names to numbers or back. Otherwise empty."""
+    """Class names from a list, or from a dict of names to numbers or back. Otherwise empty."""
     if isinstance(classes, dict):
         pairs = [(_name(key), _name(value)) for key, value in dict.items(classes)]
         numbers = [str(index) for index in range(len(pairs))]

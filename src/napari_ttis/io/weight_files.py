@@ -61,7 +61,7 @@ def _tensor(numbers: Array) -> Tensor:
 
 
 def _decoded(text: str) -> object:
-    """safetensors stores only text, so writers put anything else as JSON."""
+    """Decode a value of safetensors' metadata, where writers put anything but text as JSON."""
     with suppress(ValueError):
         return json.loads(text)
     return text
@@ -102,7 +102,7 @@ def _state_dict(content: object) -> dict[str, StoredTensor]:
 
 
 def _is_tensor(key: str, value: object) -> bool:
-    """Layers' tensors of the kinds that cannot be read count too, lest they pass for missing."""
+    """Whether this is a layer's tensor. Unreadable kinds count, lest they pass for missing."""
     is_rare = type(value).__name__.startswith("_rebuild_") or key.endswith("._packed_params")
     return isinstance(value, StoredTensor) or (is_rare and "." in key)
 

@@ -100,7 +100,7 @@ def check_heads(heads: int, width: int, name: str) -> None:
 
 
 def depthwise_layer(channels: int, height: int, width: int, *, bias: bool = True) -> nn.Conv2d:
-    """Hold the weights for `convolve_grid` or `convolve_heads`."""
+    """Make a layer that holds the weights for `convolve_grid` or `convolve_heads`."""
     if height % 2 == 0 or width % 2 == 0:
         raise ValueError(f"a {height} × {width} convolution has no centre")
     return nn.Conv2d(channels, channels, (height, width), groups=channels, bias=bias)

@@ -13,10 +13,10 @@ from napari_ttis.core.errors import InputError
 from napari_ttis.core.geometry import grid_step
 from napari_ttis.core.notes import NoteKind
 from napari_ttis.io import suffixes
-from napari_ttis.io.embeddings.contents import Contents
 from napari_ttis.io.embeddings.hdf5_files import read_hdf5
 from napari_ttis.io.embeddings.listing import embedding_files_in
-from napari_ttis.io.embeddings.neighbours import completed
+from napari_ttis.io.embeddings.named import Contents
+from napari_ttis.io.embeddings.neighbours import complete_positions
 from napari_ttis.io.embeddings.numpy_files import read_npy, read_npz
 from napari_ttis.io.embeddings.tensors import read_tensors
 from napari_ttis.io.faults import naming_faults
@@ -52,19 +52,19 @@ def read_embeddings(
         slide = open_slide(slide)
     with naming_faults(file, "patch embeddings", _FORMATS, _EXPECTED):
         contents = _reader_for(file)(file, slide)
-        found = completed(file, contents, slide)
+        found = complete_positions(file, contents, slide)
         source = source_of(file)
     if patch_size is not None:
         # A size in pixels has to wait until positions in µm are converted.
         size = patch_size if found.unit == "px" else found.patch_size
-        found = replace(found, patch_size=size, size_source="set by you", size_doubt=None)
+        found = replace(found, patch_size=size, size_source="set by you", size_note=None)
     bag = Bag(
         contents.features,
         found.coords,
         found.patch_size,
         slide_id=suffixes.id_of(file),
         encoder=contents.encoder or _encoder_in_path(file),
-        notes=(*contents.notes, *found.notes, *filter(None, [found.size_doubt])),
+        notes=(*contents.notes, *found.notes, *filter(None, [found.size_note])),
         source=source,
         slide=slide.info if slide else None,
         unit=found.unit,
@@ -72,7 +72,7 @@ def read_embeddings(
         stride=found.stride,
         tiled_size=found.tiled_size,
     )
-    notes = list(_oddities(bag, is_rounded=getattr(found.coords, "dtype", None) == np.float16))
+    notes = list(_quality_notes(bag, is_rounded=getattr(found.coords, "dtype", None) == np.float16))
     stride = bag.stride or (None if bag.coords is None else grid_step(bag.coords))
     size = bag.patch_size if patch_size is None and bag.stride is None else None
     if size and stride and stride > 1.01 * size:
@@ -120,15 +120,15 @@ def _read_store(path: Path, slide: Slide | None) -> Contents:
 
 
 def _encoder_in_path(file: Path) -> str | None:
-    """Older TRIDENT files name their encoder only in their folder."""
+    """The encoder that the folder names, which is all that older TRIDENT files say of it."""
     folder = file.parent
     if folder.name.startswith("features_") and folder.parent.name.endswith("px_overlap"):
         return folder.name.removeprefix("features_")
     return None
 
 
-def _oddities(bag: Bag, *, is_rounded: bool) -> Iterator[str]:
-    """What can be read, but would mislead without a word."""
+def _quality_notes(bag: Bag, *, is_rounded: bool) -> Iterator[str]:
+    """Notes on data that can be read, but would mislead without a warning."""
     suspects = np.flatnonzero(~bag.features[:, :16].any(axis=1))
     if blank := sum(not bag.features[row].any() for row in suspects):
         yield NoteKind.ZERO_ROWS(blank=blank, count=len(bag))

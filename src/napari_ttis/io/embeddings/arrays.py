@@ -31,6 +31,12 @@ def rows_of(shape: tuple[int, ...]) -> tuple[int, ...]:
     return tuple(shape[1:] if len(shape) == 3 and shape[0] == 1 else shape)
 
 
+def lone_name(shape: tuple[int, ...], dtype: np.dtype[Any] | None = None) -> str:
+    """The name for a file's only array: x, y pairs and records are positions, not features."""
+    is_records = dtype is not None and dtype.names is not None
+    return "coords" if is_records or rows_of(shape)[1:] == (2,) else "features"
+
+
 def is_slide_level(features: tuple[int, ...], coords: tuple[int, ...] | None) -> bool:
     """Whether arrays of these shapes are one vector for many positions."""
     return coords is not None and rows_of(features)[0] == 1 and math.prod(coords) > 2

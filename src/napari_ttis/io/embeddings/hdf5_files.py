@@ -6,9 +6,8 @@ from pathlib import Path
 import h5py
 
 from napari_ttis.io.embeddings.arrays import check_features, chunk_count, incomplete
-from napari_ttis.io.embeddings.attributes import Attributes
-from napari_ttis.io.embeddings.contents import Contents
-from napari_ttis.io.embeddings.named import features_among, read_named
+from napari_ttis.io.embeddings.named import Contents, features_among, read_named
+from napari_ttis.io.embeddings.positions import Attributes
 from napari_ttis.io.hdf5 import check_filters, check_text
 from napari_ttis.io.kinds import COORDINATE_NAMES, FEATURE_NAMES
 from napari_ttis.io.slides.base import Slide
@@ -38,7 +37,7 @@ def attributes_in(h5: h5py.File) -> Attributes:
 
 
 def _check_written(file: Path, features: h5py.Dataset) -> None:
-    """HDF5 gives zeros for what was never written."""
+    """Refuse features that were never written, for which HDF5 would give zeros."""
     check_features(file, features)
     if features.chunks:
         present, expected = (

@@ -12,8 +12,8 @@ from napari_ttis.core.arrays import Array
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.notes import NoteKind
 from napari_ttis.io.embeddings.arrays import read_features
-from napari_ttis.io.embeddings.attributes import number, numbers
-from napari_ttis.io.embeddings.contents import Contents, Positions
+from napari_ttis.io.embeddings.named import Contents
+from napari_ttis.io.embeddings.positions import Positions, number, numbers
 from napari_ttis.io.faults import check_memory
 from napari_ttis.io.suffixes import store_of
 
@@ -28,7 +28,7 @@ _OFFLINE: dict[str, Any] = {
 
 
 def feature_tables(store: Folder) -> list[str]:
-    """They are named <encoder>_<tiles>. Tables derived from them have longer names."""
+    """The tables named <encoder>_<tiles>. Those derived from them have longer names."""
     if not ((store / "tables").is_dir() and (store / "shapes").is_dir()):
         return []
     endings = tuple(f"_{tiles.name}" for tiles in (store / "shapes").iterdir())
@@ -68,14 +68,14 @@ def read_lazyslide(path: Path, root: Any, store: Folder, name: str) -> Contents:
     step, side = number(spec, "stride_width"), number(spec, "width")
     scale = number(spec, "base_downsample") or (side and width / side)
     shape = numbers(root.attrs.get("slide_properties", {}), "shape")
-    doubt = NoteKind.TILES_NOT_SQUARE(width=width, height=height)
+    oblong = NoteKind.TILES_NOT_SQUARE(width=width, height=height)
     positions = Positions(
         boxes[:, :2],
         min(width, height),
         "that of the tiles' outlines in the store",
         stride=int(step * scale) if step and scale else None,
         tiled_size=(round(shape[1]), round(shape[0])) if len(shape) == 2 else None,
-        size_doubt=doubt if abs(width - height) > 1 else None,
+        size_note=oblong if abs(width - height) > 1 else None,
     )
     return Contents(read_features(path, table["X"]), positions, name.removesuffix(f"_{tiles}"))
 

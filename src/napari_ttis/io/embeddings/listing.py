@@ -7,7 +7,7 @@ import h5py
 
 from napari_ttis.core.errors import InputError
 from napari_ttis.io import suffixes
-from napari_ttis.io.embeddings.arrays import is_slide_level
+from napari_ttis.io.embeddings.arrays import is_slide_level, lone_name
 from napari_ttis.io.embeddings.lazyslide import feature_tables
 from napari_ttis.io.embeddings.numpy_files import npy_header, npz_headers
 from napari_ttis.io.files import existing_folder
@@ -30,7 +30,7 @@ def embedding_files_in(folder: Path) -> list[Path]:
 
 
 def may_be_a_bag(path: Path) -> bool:
-    """False for what is surely something else. A damaged bag passes, so that it fails by name."""
+    """Whether a path may hold a bag. A damaged one passes, so that it fails by name."""
     name = path.name.lower()
     if name.startswith(".") or name.endswith(_NOT_BAGS) or not name.endswith(suffixes.EMBEDDINGS):
         return False
@@ -57,7 +57,7 @@ def without_duplicates(bags: list[Path]) -> list[Path]:
     return [
         path
         for path in bags
-        if not any(twin in known and _same_shape(path, twin) for twin in hdf5_twins(path))
+        if not any(twin in known and _is_copy_of(path, twin) for twin in hdf5_twins(path))
     ]
 
 
@@ -93,13 +93,12 @@ def shapes_in(path: Path) -> dict[str, tuple[int, ...]]:
     if suffix == ".npy":
         with path.open("rb") as file:
             header = npy_header(file)
-        is_positions = header.shape[1:] == (2,) or header.dtype.names
-        return {"coords" if is_positions else "features": header.shape}
+        return {lone_name(*header): header.shape}
     shape = saved_tensor_shape(path)
-    return {} if shape is None else {"coords" if shape[1:] == (2,) else "features": shape}
+    return {} if shape is None else {lone_name(shape): shape}
 
 
-def _same_shape(tensor: Path, twin: Path) -> bool:
+def _is_copy_of(tensor: Path, twin: Path) -> bool:
     try:
         shape = shapes_in(tensor).get("features")
         return shape is None or shape in shapes_in(twin).values()
@@ -108,5 +107,5 @@ def _same_shape(tensor: Path, twin: Path) -> bool:
 
 
 def _store_may_be_a_bag(store: Path) -> bool:
-    """LazySlide saves a store after tiling too, which has outlines but no table yet."""
+    """Whether a store may hold features. LazySlide also saves one that has only tiles."""
     return not (store / "shapes").is_dir() or bool(feature_tables(store))

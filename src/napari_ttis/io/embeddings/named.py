@@ -1,12 +1,12 @@
 """A bag from named arrays, whether HDF5, zarr, NumPy or torch holds them."""
 
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
-from napari_ttis.core.arrays import Array
+from napari_ttis.core.arrays import Array, Floats
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.notes import NoteKind
 from napari_ttis.io.embeddings.arrays import (
@@ -17,13 +17,27 @@ from napari_ttis.io.embeddings.arrays import (
     read_features,
     rows_of,
 )
-from napari_ttis.io.embeddings.attributes import Attributes, stated_positions, text
-from napari_ttis.io.embeddings.contents import Contents, Positions
-from napari_ttis.io.embeddings.stamp import stamp_encoder, stamp_positions
+from napari_ttis.io.embeddings.positions import (
+    Attributes,
+    Positions,
+    positions_of,
+    stamp_encoder,
+    text,
+)
 from napari_ttis.io.kinds import COORDINATE_NAMES, FEATURE_NAMES
 from napari_ttis.io.slides.base import Slide
 
 Arrays = Mapping[str, Stored]
+
+
+@dataclass(frozen=True)
+class Contents:
+    """What the reader of each format hands back."""
+
+    features: Floats
+    positions: Positions
+    encoder: str | None = None
+    notes: tuple[str, ...] = ()
 
 
 def read_named(file: Path, arrays: Arrays, attrs: Attributes, slide: Slide | None) -> Contents:
@@ -44,9 +58,8 @@ def read_named(file: Path, arrays: Arrays, attrs: Attributes, slide: Slide | Non
     positions = Positions()
     if coords is not None:
         corners = read_coords(file, coords)
-        positions = stamp_positions(
-            file, corners, attrs, marks_augmented="augmented" in arrays and "feats" in arrays
-        ) or stated_positions(corners, attrs, slide)
+        is_stamp_1 = "augmented" in arrays and "feats" in arrays
+        positions = positions_of(file, corners, attrs, slide, marks_augmented=is_stamp_1)
     encoder = text(attrs, "encoder") or stamp_encoder(attrs)
     contents = Contents(
         read_features(file, stored),
@@ -85,7 +98,7 @@ def _shape(stored: Stored | None) -> tuple[int, ...] | None:
 
 
 def _without_augmented(contents: Contents, augmented: Array) -> Contents:
-    """STAMP 1 can append rows for altered copies of the tiles, which are not on the slide."""
+    """Drop the rows that STAMP 1 appends for altered copies, which are not on the slide."""
     if not augmented.any():
         return contents
     positions = contents.positions

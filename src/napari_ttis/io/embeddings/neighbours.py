@@ -15,12 +15,16 @@ from napari_ttis.core.arrays import Array
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.notes import NoteKind
 from napari_ttis.io.embeddings.arrays import read_coords, read_features, rows_of
-from napari_ttis.io.embeddings.attributes import number, numbers, stated_positions
-from napari_ttis.io.embeddings.contents import Contents, Positions
 from napari_ttis.io.embeddings.hdf5_files import attributes_in, datasets_in
 from napari_ttis.io.embeddings.listing import hdf5_twins
-from napari_ttis.io.embeddings.named import coords_among
-from napari_ttis.io.embeddings.stamp import stamp_positions
+from napari_ttis.io.embeddings.named import Contents, coords_among
+from napari_ttis.io.embeddings.positions import (
+    Positions,
+    number,
+    numbers,
+    pixel_positions,
+    positions_of,
+)
 from napari_ttis.io.faults import naming_faults
 from napari_ttis.io.hdf5 import reading
 from napari_ttis.io.kinds import FEATURE_NAMES
@@ -33,7 +37,7 @@ _ENTRIES_LOOKED_AT = 200
 _MUSSEL_PATCHES = ".patch.h5"
 
 
-def completed(file: Path, contents: Contents, slide: Slide | None) -> Positions:
+def complete_positions(file: Path, contents: Contents, slide: Slide | None) -> Positions:
     """The file's positions, with what it leaves out taken from its neighbours."""
     positions = contents.positions
     if positions.coords is None:
@@ -44,11 +48,11 @@ def completed(file: Path, contents: Contents, slide: Slide | None) -> Positions:
     matching = {
         path: found
         for path, listed, found in _patch_files(file, slide)
-        if found.patch_size and _lists(path, listed, positions.coords)
+        if found.patch_size and _lists_patches(path, listed, positions.coords)
     }
     if len({found.patch_size for found in matching.values()}) > 1:
         names = " and ".join(map(str, matching))
-        return replace(positions, size_doubt=NoteKind.SIZES_DIFFER(files=names))
+        return replace(positions, size_note=NoteKind.SIZES_DIFFER(files=names))
     for path, found in matching.items():
         coords = positions.coords if path.name.endswith(_MUSSEL_PATCHES) else found.coords
         return replace(found, coords=coords).noting(*positions.notes)
@@ -63,26 +67,26 @@ def _positions_nearby(file: Path, features: Array, slide: Slide | None) -> Posit
             if (stored := coords_among(datasets)) is None:
                 continue
             coords, attrs = read_coords(twin, stored), attributes_in(h5)
-            found = stamp_positions(
-                twin, coords, attrs, marks_augmented="augmented" in datasets
-            ) or stated_positions(coords, attrs, slide, twin.name)
+            found = positions_of(
+                twin, coords, attrs, slide, marks_augmented="augmented" in datasets, where=twin.name
+            )
             theirs = next((datasets[name] for name in FEATURE_NAMES if name in datasets), None)
             if theirs is not None and rows_of(theirs.shape) == features.shape:
                 head = theirs[..., :1, :], theirs[..., -1:, :]
                 ends = read_features(twin, np.concatenate(head, axis=-2))
                 if len(coords) == count and np.array_equal(ends, features[[0, -1]]):
                     return found
-        return _by_count({twin: found}, count)
+        return _matched_by_count({twin: found}, count)
     names = (f"{id_of(file)}{joint}coords.npy" for joint in "_.")
     for beside in filter(Path.is_file, map(file.with_name, names)):
         with naming_faults(beside, f"the positions for {file.name}", [Format.NUMPY]):
             coords = read_coords(beside, np.load(beside, mmap_mode="r"))
-        return _by_count({beside: Positions(coords)}, count)
-    return _by_count({path: found for path, _, found in _patch_files(file, slide)}, count)
+        return _matched_by_count({beside: Positions(coords)}, count)
+    return _matched_by_count({path: found for path, _, found in _patch_files(file, slide)}, count)
 
 
-def _by_count(candidates: dict[Path, Positions], count: int) -> Positions:
-    """With nothing else to go by, a file that lists as many patches is taken, with a note."""
+def _matched_by_count(candidates: dict[Path, Positions], count: int) -> Positions:
+    """Take, with a note, the positions of a file that lists as many patches."""
     corners = {path: np.asarray(found.coords) for path, found in candidates.items()}
     fitting = [path for path in candidates if len(corners[path]) == count]
     if not fitting:
@@ -99,7 +103,7 @@ def _by_count(candidates: dict[Path, Positions], count: int) -> Positions:
     return Positions().noting(NoteKind.POSITIONS_DIFFER(files=names))
 
 
-def _lists(path: Path, listed: Array, coords: Array) -> bool:
+def _lists_patches(path: Path, listed: Array, coords: Array) -> bool:
     if not path.name.endswith(_MUSSEL_PATCHES):
         return np.array_equal(listed, coords)
     # Mussel skips the tiles that it cannot read.
@@ -122,11 +126,11 @@ def _patch_files(file: Path, slide: Slide | None) -> Iterator[tuple[Path, Array,
                 if "imgs" in h5:
                     yield path, coords, _of_saved_images(coords, h5["imgs"], where)
                 else:
-                    yield path, coords, stated_positions(coords, attributes_in(h5), slide, where)
+                    yield path, coords, pixel_positions(coords, attributes_in(h5), slide, where)
 
 
 def _of_saved_images(coords: Array, images: h5py.Dataset, where: str) -> Positions:
-    """CLAM's older pipeline saves the pixels, and counts coordinates in them."""
+    """Positions from CLAM's older patch files, which count in the saved images' pixels."""
     attrs = images.attrs
     downsample = number(attrs, "downsample") or 1
     reduced = round(numbers(attrs, "level_dim")[0] / numbers(attrs, "downsampled_level_dim")[0])
@@ -138,7 +142,7 @@ def _of_saved_images(coords: Array, images: h5py.Dataset, where: str) -> Positio
 
 
 def patch_folders(file: Path) -> Iterator[Path]:
-    """The folders for patches and for features are chosen separately, but seldom far apart."""
+    """The folders near a file of features in which its patch file may lie."""
     for top in file.parents[:_LEVELS_UP]:
         yield from (top / "patches", top / "tile_h5")
         if top in (Path.home(), top.parent):

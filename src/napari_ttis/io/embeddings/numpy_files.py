@@ -11,9 +11,8 @@ import numpy as np
 from numpy.lib import format as npy
 
 from napari_ttis.core.arrays import Array
-from napari_ttis.io.embeddings.arrays import check_features, rows_of
-from napari_ttis.io.embeddings.contents import Contents
-from napari_ttis.io.embeddings.named import features_among, read_named
+from napari_ttis.io.embeddings.arrays import check_features, lone_name
+from napari_ttis.io.embeddings.named import Contents, features_among, read_named
 from napari_ttis.io.faults import check_memory
 from napari_ttis.io.slides.base import Slide
 
@@ -24,16 +23,12 @@ class Header(NamedTuple):
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
 
-    @property
-    def is_positions(self) -> bool:
-        return rows_of(self.shape)[1:] == (2,) or self.dtype.names is not None
-
 
 def read_npy(file: Path, slide: Slide | None) -> Contents:
     with file.open("rb") as opened:
         header = npy_header(opened)
     member = _Member(file, None, *header)
-    return read_named(file, {"coords" if header.is_positions else "features": member}, {}, slide)
+    return read_named(file, {lone_name(*header): member}, {}, slide)
 
 
 def read_npz(file: Path, slide: Slide | None) -> Contents:
@@ -41,7 +36,7 @@ def read_npz(file: Path, slide: Slide | None) -> Contents:
         headers = npz_headers(archive)
     arrays = {name: _Member(file, name, *header) for name, header in headers.items()}
     if list(arrays) == ["arr_0"]:  # np.savez(path, features)
-        arrays = {"coords" if headers["arr_0"].is_positions else "features": arrays["arr_0"]}
+        arrays = {lone_name(*headers["arr_0"]): arrays["arr_0"]}
     check_features(file, features_among(file, arrays))
     attrs = {
         name: member[...]

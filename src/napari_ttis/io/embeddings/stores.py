@@ -11,9 +11,8 @@ import zarr
 
 from napari_ttis.core.errors import InputError
 from napari_ttis.io.embeddings.arrays import check_features, chunk_count, incomplete
-from napari_ttis.io.embeddings.contents import Contents
 from napari_ttis.io.embeddings.lazyslide import Folder, chosen_table, read_lazyslide
-from napari_ttis.io.embeddings.named import features_among, read_named
+from napari_ttis.io.embeddings.named import Contents, features_among, read_named
 from napari_ttis.io.kinds import COORDINATE_NAMES, FEATURE_NAMES, ZARR_MARKERS
 from napari_ttis.io.slides.base import Slide
 from napari_ttis.io.suffixes import store_of
@@ -64,7 +63,7 @@ def _opened(path: Path) -> Iterator[tuple[zarr.Array | zarr.Group, Folder]]:
 
 
 def _check_written(path: Path, features: zarr.Array, folder: Folder) -> None:
-    """Zarr gives zeros for a missing chunk. Its own count of them takes quadratic time."""
+    """Refuse missing chunks, which zarr would read as zeros, and counts in quadratic time."""
     check_features(path, features)
     if isinstance(folder, Path):
         names = [name for _, _, files in os.walk(folder, onerror=_raise) for name in files]
@@ -78,5 +77,5 @@ def _check_written(path: Path, features: zarr.Array, folder: Folder) -> None:
 
 
 def _raise(error: OSError) -> None:
-    """A forbidden folder of chunks is not a missing one."""
+    """Make `os.walk` raise, so that a forbidden folder of chunks is not called missing."""
     raise error

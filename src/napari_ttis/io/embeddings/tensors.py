@@ -11,9 +11,8 @@ import numpy as np
 
 from napari_ttis.core.arrays import Array
 from napari_ttis.core.errors import InputError
-from napari_ttis.io.embeddings.arrays import Stored, rows_of, widened
-from napari_ttis.io.embeddings.contents import Contents
-from napari_ttis.io.embeddings.named import read_named
+from napari_ttis.io.embeddings.arrays import Stored, lone_name, widened
+from napari_ttis.io.embeddings.named import Contents, read_named
 from napari_ttis.io.faults import check_memory
 from napari_ttis.io.kinds import COORDINATE_NAMES, FEATURE_NAMES
 from napari_ttis.io.slides.base import Slide
@@ -43,8 +42,8 @@ def read_tensors(file: Path, slide: Slide | None) -> Contents:
                 raise InputError(
                     f"'{name}' in {file} is not a plain tensor or array. Save it as a dense tensor."
                 )
-        if list(arrays) == ["features"] and rows_of(arrays["features"].shape)[1:] == (2,):
-            arrays = {"coords": arrays["features"]}
+        if list(arrays) == ["features"]:
+            arrays = {lone_name(arrays["features"].shape): arrays["features"]}
         attrs = {
             name: _Tensor(file, saved, value)[...] if _is_scalar(value) else value
             for name, value in items.items()

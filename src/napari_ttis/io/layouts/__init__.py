@@ -1,13 +1,12 @@
 """Recognise a model, and its sizes, from the keys that other code bases give its tensors."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 from torch import Tensor
 
 from napari_ttis.core.errors import InputError
 from napari_ttis.io.layouts import attention_pooling, patch_mixing
-from napari_ttis.io.layouts.blueprint import Blueprint, WeightKeys, some_of
+from napari_ttis.io.layouts.spec import ModelSpec, WeightKeys, some_of
 from napari_ttis.models.base import MilModel
 from napari_ttis.models.heads import NO_CLASSIFIERS, SURVIVAL
 
@@ -45,8 +44,8 @@ _REFUSED: dict[tuple[str, ...], str] = {
 _LAYOUTS = attention_pooling.LAYOUTS | patch_mixing.LAYOUTS
 
 
-def recognise(tensors: dict[str, Tensor]) -> Blueprint:
-    """Give the blueprint of a state dict, under whichever prefix its layers sit."""
+def recognise(tensors: dict[str, Tensor]) -> ModelSpec:
+    """Give the spec of a state dict, under whichever prefix its layers sit."""
     keys = WeightKeys(tensors)
     for path in ["", *sorted(keys.paths, key=lambda path: (len(path), path))]:
         keys.prefix = f"{path}." if path else ""

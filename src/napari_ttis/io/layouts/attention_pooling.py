@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from napari_ttis.io.layouts.blueprint import Blueprint, Layouts, WeightKeys
+from napari_ttis.io.layouts.spec import Layouts, ModelSpec, WeightKeys
 from napari_ttis.models.abmil import ABMIL
 from napari_ttis.models.clam import MultiBranchCLAM, SingleBranchCLAM
 from napari_ttis.models.multihead_abmil import MultiHeadABMIL
@@ -12,44 +12,44 @@ _CLAM_TRAINING_LAYERS = ("instance_classifiers", "instance_loss_fn")
 _RRT_ATTENTION_WIDTH = 128
 
 
-def ilse(keys: WeightKeys) -> Blueprint:
+def ilse(keys: WeightKeys) -> ModelSpec:
     if "attention_w" in keys:
         attention = _attention("attention_V.0", "attention_w", gate="attention_U.0")
     else:
         attention = _attention("attention.0", "attention.2")
-    blueprint = _abmil(keys, ["feature_extractor_part2.0"], attention, "classifier.0")
+    spec = _abmil(keys, ["feature_extractor_part2.0"], attention, "classifier.0")
     # The convolutions read MNIST digits. Patch embeddings enter after them.
-    return replace(blueprint, unused=("feature_extractor_part1",), expects_one_logit=True)
+    return replace(spec, unused=("feature_extractor_part1",), expects_one_logit=True)
 
 
-def rrt_or_mhim(keys: WeightKeys) -> Blueprint:
+def rrt_or_mhim(keys: WeightKeys) -> ModelSpec:
     gated = "attention_a" in keys or "attention_c" in keys
     attention = _gated("") if gated else _attention("attention.0", "attention.2")
     classifier = "classifier.0" if gated or "classifier.0" in keys else "classifier"
     attention_bias = any(f"{layer}.bias" in keys for layer in attention.values())
     bias = attention_bias or "feature.0.bias" in keys or f"{classifier}.bias" in keys
     biases = {"bias": bias, "attention_bias": attention_bias, "score_bias": attention_bias}
-    blueprint = _abmil(keys, ["feature.0"], attention, classifier, **biases)
-    narrow = blueprint.arguments["attention_width"] == _RRT_ATTENTION_WIDTH
+    spec = _abmil(keys, ["feature.0"], attention, classifier, **biases)
+    narrow = spec.arguments["attention_width"] == _RRT_ATTENTION_WIDTH
     if gated and narrow and bias and not attention_bias:
         # RRT's gated model has MHIM's keys, but by default ReLU where MHIM has tanh.
-        arguments = blueprint.arguments | {"att_act": "relu"}
-        return replace(blueprint, arguments=arguments, options=("att_act",))
+        arguments = spec.arguments | {"att_act": "relu"}
+        return replace(spec, arguments=arguments, options=("att_act",))
     # Both configurations that MHIM-MIL trains with set GELU. RRT-MIL's plain model keeps ReLU.
     act = "gelu" if gated or classifier == "classifier" else "relu"
-    return replace(blueprint, arguments=blueprint.arguments | {"act": act}, options=("act",))
+    return replace(spec, arguments=spec.arguments | {"act": act}, options=("act",))
 
 
-def mil_lab(keys: WeightKeys) -> Blueprint:
+def mil_lab(keys: WeightKeys) -> ModelSpec:
     layers = max(1, keys.count("patch_embed.{}", step=3))
     embedding = [f"patch_embed.{3 * index}" for index in range(layers)]
-    blueprint = _abmil(keys, embedding, _clam_attention(keys, "global_attn"), "classifier")
+    spec = _abmil(keys, embedding, _clam_attention(keys, "global_attn"), "classifier")
     if "instance_classifiers" in keys:
-        return replace(blueprint, model_class=SingleBranchCLAM, unused=_CLAM_TRAINING_LAYERS)
-    return blueprint
+        return replace(spec, model_class=SingleBranchCLAM, unused=_CLAM_TRAINING_LAYERS)
+    return spec
 
 
-def torchmil(keys: WeightKeys) -> Blueprint:
+def torchmil(keys: WeightKeys) -> ModelSpec:
     gate = "pool.fc_gated.module" if "pool.fc_gated" in keys else None
     attention = _attention("pool.fc1.module", "pool.fc2", gate)
     return replace(
@@ -61,17 +61,17 @@ def torchmil(keys: WeightKeys) -> Blueprint:
     )
 
 
-def clam(keys: WeightKeys) -> Blueprint:
+def clam(keys: WeightKeys) -> ModelSpec:
     # Until 2021, training on several GPUs wrapped this part alone in DataParallel.
     net = keys.first("attention_net.module", "attention_net")
     attention = _clam_attention(keys, keys.first(f"{net}.3", f"{net}.2"))
     if "classifiers.0" not in keys:
-        blueprint = _abmil(keys, [f"{net}.0"], attention, "classifiers")
+        spec = _abmil(keys, [f"{net}.0"], attention, "classifiers")
         return replace(
-            blueprint, model_class=SingleBranchCLAM, options=("act",), unused=_CLAM_TRAINING_LAYERS
+            spec, model_class=SingleBranchCLAM, options=("act",), unused=_CLAM_TRAINING_LAYERS
         )
     n_classes = keys.outputs(attention["attention.score"])
-    return Blueprint(
+    return ModelSpec(
         MultiBranchCLAM,
         _sizes(keys, f"{net}.0", attention) | {"n_classes": n_classes},
         options=("act",),
@@ -80,7 +80,7 @@ def clam(keys: WeightKeys) -> Blueprint:
     )
 
 
-def trident(keys: WeightKeys) -> Blueprint:
+def trident(keys: WeightKeys) -> ModelSpec:
     encoder = "feature_encoder.model"
     pooler = f"{encoder}.image_pooler"
     heads = keys.count(pooler + ".attention_heads.{}")
@@ -102,7 +102,7 @@ def trident(keys: WeightKeys) -> Blueprint:
         "classifier_width": keys.outputs("classifier.0"),
         "gated": f"{pooler}.gating_layers" in keys,
     }
-    return Blueprint(MultiHeadABMIL, arguments, names=names, expects_one_logit=True)
+    return ModelSpec(MultiHeadABMIL, arguments, names=names, expects_one_logit=True)
 
 
 def _abmil(
@@ -111,12 +111,12 @@ def _abmil(
     attention: dict[str, str],
     classifier: str,
     **others: Any,
-) -> Blueprint:
+) -> ModelSpec:
     first_layer = embedding[0] if embedding else attention["attention.content"]
     arguments = _sizes(keys, first_layer, attention) | others
     arguments |= {"n_classes": keys.outputs(classifier), "embedding_layers": len(embedding)}
     names = {f"embed.{index}": layer for index, layer in enumerate(embedding)}
-    return Blueprint(ABMIL, arguments, names=names | attention | {"classifier": classifier})
+    return ModelSpec(ABMIL, arguments, names=names | attention | {"classifier": classifier})
 
 
 def _sizes(keys: WeightKeys, first_layer: str, attention: dict[str, str]) -> dict[str, Any]:

@@ -1,23 +1,23 @@
 """The key names of the models in which patches affect one another."""
 
 from napari_ttis.core.errors import InputError
-from napari_ttis.io.layouts.blueprint import ADVICE, Blueprint, Layouts, WeightKeys
+from napari_ttis.io.layouts.spec import ADVICE, Layouts, ModelSpec, WeightKeys
 from napari_ttis.models.rrtmil import RRTMIL
 from napari_ttis.models.s4mil import S4MIL
 from napari_ttis.models.transmil import TransMIL
 from napari_ttis.models.wikg import WiKG
 
 
-def transmil(keys: WeightKeys) -> Blueprint:
+def transmil(keys: WeightKeys) -> ModelSpec:
     return _transmil(keys, "_fc1.0", ["layer1", "layer2"], "attn", "_fc2")
 
 
-def mil_lab_transmil(keys: WeightKeys) -> Blueprint:
+def mil_lab_transmil(keys: WeightKeys) -> ModelSpec:
     layers = [f"blocks.{index}" for index in range(max(1, keys.count("blocks.{}")))]
     return _transmil(keys, "patch_embed.0", layers, "attention", "classifier")
 
 
-def wikg(keys: WeightKeys) -> Blueprint:
+def wikg(keys: WeightKeys) -> ModelSpec:
     names = {
         "embed": "_fc1.0",
         "head": "W_head",
@@ -34,7 +34,7 @@ def wikg(keys: WeightKeys) -> Blueprint:
     else:
         agg_type = "gcn" if keys.inputs("linear") == arguments["hidden_width"] else "sage"
     attends = "readout" in keys
-    return Blueprint(
+    return ModelSpec(
         WiKG,
         {**arguments, "agg_type": agg_type, "pool": "attn" if attends else "mean"},
         options=("topk",) if attends else ("topk", "pool"),
@@ -43,7 +43,7 @@ def wikg(keys: WeightKeys) -> Blueprint:
     )
 
 
-def s4mil(keys: WeightKeys) -> Blueprint:
+def s4mil(keys: WeightKeys) -> ModelSpec:
     names = {
         "embed": "fc1.0",
         "norm": "s4_block.0",
@@ -56,10 +56,10 @@ def s4mil(keys: WeightKeys) -> Blueprint:
         "classifier": "fc2",
     }
     modes = keys.shape(names["state_space.frequency"], 2)[1]
-    return Blueprint(S4MIL, _sizes(keys, names) | {"modes": modes}, names=names)
+    return ModelSpec(S4MIL, _sizes(keys, names) | {"modes": modes}, names=names)
 
 
-def rrtmil(keys: WeightKeys) -> Blueprint:
+def rrtmil(keys: WeightKeys) -> ModelSpec:
     across = "online_encoder.cr_msa"
     names = {
         "embed": "patch_to_emb.0",
@@ -103,12 +103,12 @@ def rrtmil(keys: WeightKeys) -> Blueprint:
         "crmsa_mlp": two_layers,
     }
     options = ("act", "da_act", "all_shortcut", "crmsa_heads", "region_num")
-    return Blueprint(RRTMIL, arguments, options, names)
+    return ModelSpec(RRTMIL, arguments, options, names)
 
 
 def _transmil(
     keys: WeightKeys, embed: str, layers: list[str], attention: str, classifier: str
-) -> Blueprint:
+) -> ModelSpec:
     scales = ["pos_layer.proj", "pos_layer.proj1", "pos_layer.proj2"]
     names = {"embed": embed, "class_token": "cls_token", "classifier": classifier}
     names |= {f"position.scales.{index}": scale for index, scale in enumerate(scales)}
@@ -126,7 +126,7 @@ def _transmil(
         "grid_kernels": tuple(keys.shape(f"{scale}.weight", 4)[2] for scale in scales),
     }
     options = ("act", "crop", "num_landmarks", "pinv_iterations")
-    return Blueprint(TransMIL, arguments, options, names)
+    return ModelSpec(TransMIL, arguments, options, names)
 
 
 def _sizes(keys: WeightKeys, names: dict[str, str]) -> dict[str, int]:

@@ -20,9 +20,29 @@ _ADVICE = f"Choose, or convert it to, one of: {', '.join(SLIDES)}."
 
 
 def open_slide(path: PathLike, *, mpp: float | None = None) -> Slide:
-    """Open a slide lazily: pixels are decoded only when `read` asks for them.
+    """Open a whole-slide image. Pixels are decoded only when `read` asks for them.
 
-    `mpp` gives the µm per level-0 pixel, in place of what the file states.
+    Parameters
+    ----------
+    path : str or Path
+        A slide's file, or the folder of a DICOM or OME-Zarr slide. See docs/inputs.md.
+    mpp : float, optional
+        The µm per level-0 pixel, in place of what the file states.
+
+    Returns
+    -------
+    Slide
+        With `size` (width, height) at level 0, `mpp` or None, and `read`.
+
+    Raises
+    ------
+    InputError
+        If the file is missing, damaged or in a format that is not supported.
+
+    Examples
+    --------
+    >>> slide = ttis.open_slide("a.svs")
+    >>> overview = slide.read(0, 0, *slide.size, downsample=64)
     """
     found = existing_path(path, "a slide")
     with naming_faults(found, "a slide", _FORMATS, _ADVICE):

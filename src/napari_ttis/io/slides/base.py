@@ -21,7 +21,7 @@ from napari_ttis.core.provenance import SlideInfo
 from napari_ttis.io.faults import known_fault
 from napari_ttis.io.files import source_of
 from napari_ttis.io.slides.levels import Level, paste_tiles
-from napari_ttis.io.slides.scratch import Scratch
+from napari_ttis.io.slides.tile_cache import TileCache
 
 GLASS = 255
 _THUMBNAIL_SIDE = 1024
@@ -70,15 +70,35 @@ class Slide(ABC):
                 "level. Save it as a pyramid within them."
             )
         self.path, self.size, self.levels, self.mpp = path, size, levels, mpp
-        self._steps, self._reduced = _steps_of(levels), Scratch()
+        self._steps, self._reduced = _steps_of(levels), TileCache()
         self._reducing_strips = threading.Lock()
 
     def read(
         self, x: float, y: float, width: float, height: float, downsample: float = 1
     ) -> Pixels:
-        """A level-0 box as uint8 RGB, (height / downsample, width / downsample, 3).
+        """Read a box of the slide as RGB pixels.
 
-        Whatever lies outside the slide is white.
+        Parameters
+        ----------
+        x, y, width, height : float
+            The box's top-left corner and size, in level-0 pixels whatever the downsample.
+        downsample : float, default 1
+            Level-0 pixels per pixel of the result. The file need have no such level.
+
+        Returns
+        -------
+        ndarray of uint8, shape (height / downsample, width / downsample, 3)
+            The sides are rounded. Whatever lies outside the slide is white.
+
+        Raises
+        ------
+        InputError
+            If the box is empty or too large, or touches a damaged tile.
+
+        Examples
+        --------
+        >>> slide.read(1024, 2048, 512, 256, downsample=2).shape
+        (128, 256, 3)
         """
         numbers = (x, y, width, height, downsample)
         if not all(map(math.isfinite, numbers)) or min(numbers[2:]) <= 0:

@@ -19,7 +19,7 @@ from napari_ttis.io.faults import naming_faults
 from napari_ttis.io.kinds import is_named_as_dicom
 from napari_ttis.io.signatures import Format, format_of
 from napari_ttis.io.slides.base import Slide
-from napari_ttis.io.slides.frames import Codec, FrameDecoder
+from napari_ttis.io.slides.colours import Codec, FrameDecoder
 from napari_ttis.io.slides.levels import levels_of
 from napari_ttis.io.slides.scale import microns, stated_mpp
 from napari_ttis.io.slides.tiled import TiledSlide
@@ -52,7 +52,7 @@ class _Instance(NamedTuple):
 
 
 def read_dicom(path: Path) -> Slide:
-    """From a folder that holds one slide, or from any one file of a slide."""
+    """Open a slide from its folder, or from any one of its files."""
     parts: dict[str, list[_Instance]] = defaultdict(list)
     for instance in _series(path):
         header = instance.header
@@ -114,7 +114,7 @@ def _is_dicom(file: Path) -> bool:
 
 
 def _instance(file: Path) -> _Instance:
-    """A cut file is an error: without it, a coarser level could pass for level 0."""
+    """Read a file's header. A cut file is an error, lest a coarser level pass for level 0."""
     with naming_faults(file, "DICOM", [Format.DICOM]), file.open("rb") as opened:
         header = filereader.read_partial(opened, lambda tag, *_: tag >= _PER_FRAME_GROUPS)
         is_slide = _kind(header) == uid.VLWholeSlideMicroscopyImageStorage
@@ -170,7 +170,7 @@ class _DicomLevel:
 
     @cached_property
     def _frames(self) -> dict[tuple[int, int], _Frame]:
-        """By their corners. Listed on the level's first read, so that opening stays quick."""
+        """The frames by their corners, listed on the first read so that opening stays quick."""
         frames: list[_Frame] = []
         corners: list[tuple[int, int]] = []
         for part in self._parts:
@@ -191,7 +191,7 @@ class _DicomLevel:
         return dict(zip(corners, frames, strict=True))
 
     def _frames_in(self, part: _Instance, opened: BinaryIO, length: int) -> list[_Frame]:
-        """`opened` stands at the pixel data, which states this `length`."""
+        """Locate a file's frames. `opened` stands at the pixel data, of this `length`."""
         count, end = int(part.header.get("NumberOfFrames") or 1), part.file.stat().st_size
         if self._codec == "none":
             size = 3 * math.prod(self.tile)
@@ -241,7 +241,7 @@ def _integer(stored: bytes) -> int:
 
 
 def _codec(file: Path, header: Any) -> Codec:
-    """Refuses by name what is valid DICOM, but cannot be shown."""
+    """The frames' codec. Valid DICOM that cannot be shown is refused by name."""
     syntax, colours = header.file_meta.TransferSyntaxUID, header.PhotometricInterpretation
     if syntax not in _CODECS:
         raise InputError(

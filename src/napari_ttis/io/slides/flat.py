@@ -17,7 +17,7 @@ from napari_ttis.io.slides.base import Slide
 from napari_ttis.io.slides.colours import as_rgb, white_point
 from napari_ttis.io.slides.levels import Level, paste_tiles
 from napari_ttis.io.slides.scale import mpp_of_resolution
-from napari_ttis.io.slides.scratch import Scratch
+from napari_ttis.io.slides.tile_cache import TileCache
 
 _MAX_PIXELS = 2**30
 _TILE = 256
@@ -38,7 +38,7 @@ class FlatSlide(Slide):
 
 
 class PictureSlide(Slide):
-    """These formats decode only whole, so the first read cuts them into tiles on disk."""
+    """A PNG or JPEG. They decode only whole, so the first read cuts them into tiles on disk."""
 
     def __init__(self, path: Path) -> None:
         with _opened(path) as image:
@@ -53,7 +53,7 @@ class PictureSlide(Slide):
         check_memory(path, 4 * width * height)
         mpp = mpp_of_resolution(dpi, "inch")
         super().__init__(path, (width, height), mpp, [Level(width, height, 1, 1)])
-        self._tiles: Scratch | str | None = None
+        self._tiles: TileCache | str | None = None
         """The tiles, or why there are none, so that a damaged file is not decoded again."""
         self._decoding = threading.Lock()
 
@@ -70,7 +70,7 @@ class PictureSlide(Slide):
 
 
 def _opened(path: Path) -> Image.Image:
-    """Not with `Image.open`, whose limit on size is too low for slides and is global."""
+    """Open a picture without `Image.open`, whose global limit on size is too low for slides."""
     try:
         return PngImageFile(path) if format_of(path) is Format.PNG else JpegImageFile(path)
     except SyntaxError as error:  # Pillow's error for a 12-bit JPEG too
@@ -80,8 +80,8 @@ def _opened(path: Path) -> Image.Image:
         ) from error
 
 
-def _cut_into_tiles(path: Path) -> Scratch:
-    tiles = Scratch()
+def _cut_into_tiles(path: Path) -> TileCache:
+    tiles = TileCache()
     with _opened(path) as image:
         is_deep = image.mode.startswith("I")
         mode = "RGBA" if image.has_transparency_data else "RGB"

@@ -48,7 +48,9 @@ def levels_of(
 def _downsample(
     size: Size, stated: tuple[float, float], base: Size, finer: Level, tile: Size | None
 ) -> tuple[float, float] | None:
-    """Scanners reduce by a whole factor, and then round the size or pad it to whole tiles.
+    """A level's downsample in x and y, or None if it cannot be placed.
+
+    Scanners reduce by a whole factor, and then round the size or pad it to whole tiles.
 
     The plain ratio of sizes would stretch such a level, and patches would drift off their tissue
     towards the bottom right.

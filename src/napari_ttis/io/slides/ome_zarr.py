@@ -62,7 +62,7 @@ class _ZarrLevel:
 
 
 def _axes(image: dict[str, Any]) -> list[dict[str, str]]:
-    """Version 0.3 lists only names, and earlier ones always have the same five axes."""
+    """The image's axes. Version 0.3 lists only names, and earlier ones have a fixed five."""
     axes = [{"name": a} if isinstance(a, str) else a for a in image.get("axes", "tczyx")]
     return [axis | {"name": "c"} if axis.get("type") == "channel" else axis for axis in axes]
 

@@ -22,7 +22,7 @@ _MICRONS = {
 
 
 def microns(length: Any, unit: Any = "µm") -> float:
-    """NaN if the length is absent or no number, or if the unit is unknown."""
+    """A length in µm. NaN if it is absent or no number, or if the unit is unknown."""
     try:
         return float(str(length).replace(",", ".")) * _MICRONS[str(unit).lower()]
     except (ValueError, KeyError):

@@ -100,7 +100,7 @@ def _is_in_whole_tiles(page: Any) -> bool:
 
 
 def _description(page: Any) -> str:
-    """tifffile drops one in a local code page, though all that we need of it is ASCII."""
+    """A page's description, even one in a local code page, which tifffile drops."""
     text = page.tags.valueof("ImageDescription")
     return text.decode(errors="replace") if isinstance(text, bytes) else page.description
 

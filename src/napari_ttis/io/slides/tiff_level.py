@@ -11,7 +11,7 @@ from tifffile import COMPRESSION, PHOTOMETRIC, TIFF
 
 from napari_ttis.core.arrays import Array
 from napari_ttis.core.errors import InputError
-from napari_ttis.io.slides.frames import Codec, FrameDecoder
+from napari_ttis.io.slides.colours import Codec, FrameDecoder
 
 _RAW_TILE = (1024, 128)
 _FRAME_CODECS: dict[int, Codec] = {
@@ -30,7 +30,7 @@ _COLOURS = {
 
 
 class TiffLevel:
-    """`pages` is one page with all the colours, or one for each."""
+    """One level, from one page with all the colours or from a page for each."""
 
     def __init__(self, path: Path, pages: list[Any], lock: threading.Lock) -> None:
         self._page = page = pages[0].keyframe

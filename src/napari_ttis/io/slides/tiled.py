@@ -33,7 +33,7 @@ class StoredLevel(Protocol):
 
 
 class TiledSlide(Slide):
-    """Stored levels beyond `levels`, which could not be placed, are not used."""
+    """A slide decoded tile by tile. Stored levels beyond `levels` are not used."""
 
     def __init__(
         self, path: Path, mpp: float | None, stored: Sequence[StoredLevel], levels: list[Level]
@@ -42,7 +42,7 @@ class TiledSlide(Slide):
         stored = stored[: len(levels)]
         for level in stored:
             _check_tiles(path, level)
-        white = 255 if stored[0].dtype == np.uint8 else _white_of(stored[-1])
+        white = 255 if stored[0].dtype == np.uint8 else _white_point_of(stored[-1])
         self._stored = stored
         self._tiles = [_cached_tiles(level, white) for level in stored]
         self._one_at_a_time = threading.Lock()
@@ -85,8 +85,8 @@ def _check_tiles(path: Path, level: StoredLevel) -> None:
     check_memory(path, pixels * 3 * (2 if level.dtype == np.uint8 else 16))
 
 
-def _white_of(level: StoredLevel) -> float:
-    """Judged from a few tiles spread over the level, so that opening stays quick."""
+def _white_point_of(level: StoredLevel) -> float:
+    """A level's white, judged from a few tiles so that opening stays quick."""
     tiles = (level.decode(x, y) for x, y in spread_tiles(level.size, level.tile))
     return max((white_point(tile) for tile in tiles if tile is not None), default=255)
 

@@ -18,7 +18,7 @@ from napari_ttis.io.slides.tiff import not_accepted, open_tiff
 
 
 def needs_openslide(path: Path) -> bool:
-    """Plain tiled TIFFs decode faster directly. Other vendors' tiles overlap, or are padded."""
+    """Whether to use OpenSlide: vendors' tiles overlap or are padded, and plain ones need none."""
     if path.suffix.lower() == ".mrxs" and path.with_suffix("").is_dir():
         for part in filter(Path.is_file, path.with_suffix("").iterdir()):
             part.open("rb").close()  # OpenSlide takes a forbidden part for a missing one

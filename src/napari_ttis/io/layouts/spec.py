@@ -14,7 +14,7 @@ ADVICE = 'This layout is not supported: see "What loads" in docs/models.md.'
 
 
 @dataclass(frozen=True)
-class Blueprint:
+class ModelSpec:
     """The model to build, and where its tensors are."""
 
     model_class: type[MilModel]
@@ -79,7 +79,7 @@ class WeightKeys:
         return self.shape(f"{linear_layer}.weight", 2)[1]
 
 
-Layouts = dict[tuple[str, ...], Callable[[WeightKeys], Blueprint]]
+Layouts = dict[tuple[str, ...], Callable[[WeightKeys], ModelSpec]]
 """The reader of each layout, by the layers that identify it. The first match counts."""
 
 

@@ -16,8 +16,8 @@ _IN_MEMORY_BYTES = 32_000_000
 Key = tuple[int, ...]
 
 
-class Scratch:
-    """Safe to share between threads. The file has no name, so nothing outlives the process."""
+class TileCache:
+    """Compressed tiles that threads may share, in a nameless file that ends with the process."""
 
     def __init__(self) -> None:
         self._file = tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115

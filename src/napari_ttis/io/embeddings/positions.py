@@ -1,27 +1,94 @@
-"""The footprint from the attributes that CLAM, TRIDENT, TITAN and Mussel put on `coords`."""
+"""Where patches lie and how large they are, from the attributes that each tool writes."""
 
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 
 from napari_ttis.core.arrays import Array
+from napari_ttis.core.errors import InputError
 from napari_ttis.core.notes import NoteKind
-from napari_ttis.io.embeddings.contents import Positions
 from napari_ttis.io.slides.base import Slide
 
 Attributes = Mapping[str, Any]
 
+_MICRONS = ("um", "µm", "μm", "micron", "microns")  # the micro sign, and Greek mu
+_PIXELS = ("px", "pixel", "pixels")
+_STAMP_1 = "STAMP-extract-"
+_STAMP_1_MICRONS, _STAMP_1_PIXELS = 256, 224
 
-def stated_positions(
-    coords: Array, attrs: Attributes, slide: Slide | None, where: str = "the file"
+
+@dataclass(frozen=True)
+class Positions:
+    """Top-left corners and the footprint. The fields mean what they do in a `Bag`."""
+
+    coords: Array | None = None
+    patch_size: float | None = None
+    size_source: str | None = None
+    stride: float | None = None
+    unit: str = "px"
+    tiled_size: tuple[int, int] | None = None
+    notes: tuple[str, ...] = ()
+    size_note: str | None = None
+    """A note that no longer applies once the user gives the size."""
+
+    def noting(self, *notes: str) -> Self:
+        return replace(self, notes=(*self.notes, *notes))
+
+
+def positions_of(
+    file: Path,
+    coords: Array,
+    attrs: Attributes,
+    slide: Slide | None,
+    *,
+    marks_augmented: bool,
+    where: str = "the file",
 ) -> Positions:
-    """`patch_size` counts pixels of a pyramid level, of a magnification, or of level 0."""
+    """Work out what stored coordinates mean, whichever tool wrote them.
+
+    STAMP gives µm since version 2, and pixels of a rescaled slide before. Others give level 0.
+    """
+    unit = (text(attrs, "unit") or "").strip().lower()
+    if unit and unit not in _MICRONS + _PIXELS:
+        raise InputError(
+            f"The coordinates in {file} are in '{unit}', but µm ('um') or level-0 pixels ('px') "
+            "are expected. Convert them, and set the attribute 'unit'."
+        )
+    if unit in _MICRONS or (not unit and "tile_size_um" in attrs):
+        size = number(attrs, "tile_size_um") or number(attrs, "tile_size")
+        source = f"stated in the file, as {size:g} µm" if size else None
+        return Positions(coords, size, source, unit="µm")
+    if not unit and (marks_augmented or (text(attrs, "extractor") or "").startswith(_STAMP_1)):
+        return Positions(
+            coords.astype(float) * _STAMP_1_MICRONS / _STAMP_1_PIXELS,
+            _STAMP_1_MICRONS,
+            "assumed to be STAMP 1's default of 256 µm",
+            stride=_STAMP_1_MICRONS,
+            unit="µm",
+            notes=(NoteKind.STAMP_1(),),
+        )
+    return pixel_positions(coords, attrs, slide, where)
+
+
+def stamp_encoder(attrs: Attributes) -> str | None:
+    """The encoder that a STAMP file names."""
+    name = text(attrs, "extractor")
+    return name.partition("_")[2] if name and name.startswith(_STAMP_1) else name
+
+
+def pixel_positions(coords: Array, attrs: Attributes, slide: Slide | None, where: str) -> Positions:
+    """Give level-0 coordinates the patch size that CLAM, TRIDENT, TITAN or Mussel states.
+
+    `patch_size` counts pixels of a pyramid level, of a magnification, or of level 0.
+    """
     size, level = number(attrs, "patch_size"), number(attrs, "patch_level")
     scanned, target = number(attrs, "level0_magnification"), number(attrs, "target_magnification")
     footprint, stride = number(attrs, "patch_size_level0"), None
     source = f"stated in {where}"
-    doubt = None
+    note = None
     downsample = _downsample(attrs, slide) if level else (1.0, 1.0)
     if footprint is None and size is not None:
         if scanned and target:
@@ -33,7 +100,7 @@ def stated_positions(
             footprint = round(size * downsample[0])
             source += f", as {size:g} px at level {level:g}"
         else:
-            doubt = NoteKind.LEVEL_UNKNOWN(size=size, level=level)
+            note = NoteKind.LEVEL_UNKNOWN(size=size, level=level)
     if footprint and scanned and target and (overlap := number(attrs, "overlap")):
         stride = footprint - round(overlap * scanned / target)
     return Positions(
@@ -42,7 +109,7 @@ def stated_positions(
         source if footprint else None,
         stride if stride and stride > 0 else None,
         tiled_size=_tiled_size(attrs, downsample, slide),
-        size_doubt=doubt,
+        size_note=note,
     )
 
 
