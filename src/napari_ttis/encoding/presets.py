@@ -35,6 +35,8 @@ class Preset:
     bicubic: bool = False
     normalisation: Normalisation = IMAGENET
     architecture: str = ""
+    readout: Literal["pooled", "third stage", "class and mean"] = "pooled"
+    """How a timm model's output becomes a patch's features."""
     arguments: dict[str, Any] = field(default_factory=dict)
 
     def in_words(self) -> str:
@@ -59,7 +61,12 @@ _H_OPTIMUS = {
     "architecture": "vit_giant_patch14_reg4_dinov2",
     "arguments": _VIT | {"global_pool": "token"},
 }
-_RESNET50 = {"gated": False, "licence": "BSD-3-Clause", "architecture": "resnet50"}
+_RESNET50 = {
+    "gated": False,
+    "licence": "BSD-3-Clause",
+    "architecture": "resnet50",
+    "readout": "third stage",
+}
 _OWKIN = "Owkin's, non-commercial"
 _TABLE = (
     _open("phikon", "Phikon", "owkin/phikon", 768, licence=_OWKIN),
@@ -90,6 +97,7 @@ _TABLE = (
         2560,
         bicubic=True,
         architecture="vit_huge_patch14_224",
+        readout="class and mean",
         arguments=_VIT | _SWIGLU | {"reg_tokens": 4, "mlp_ratio": 5.3375, "global_pool": ""},
     ),
     _timm(
@@ -150,7 +158,7 @@ DEFAULT_ENCODER, DEFAULT_TEXT_ENCODER = "phikon", "plip"
 
 
 def preset_for(name: str) -> Preset | None:
-    """By its name, title or hub id, however it is spelled."""
+    """Find a preset by its name, title or hub id, however it is spelled."""
     if "/" in name:
         return next((p for p in _TABLE if p.repo.lower() == name.lower()), None)
     key = encoder_key(name)

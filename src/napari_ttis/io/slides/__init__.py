@@ -3,26 +3,46 @@
 from pathlib import Path
 
 from napari_ttis.core.errors import InputError
-from napari_ttis.io.faults import Format, format_of, naming_faults
+from napari_ttis.io.faults import naming_faults
 from napari_ttis.io.files import PathLike, existing_path
+from napari_ttis.io.kinds import is_ome_zarr
+from napari_ttis.io.signatures import Format, format_of
 from napari_ttis.io.slides.base import Slide
 from napari_ttis.io.slides.flat import PictureSlide
-from napari_ttis.io.slides.ome_zarr import is_ome_zarr, read_ome_zarr
+from napari_ttis.io.slides.ome_zarr import read_ome_zarr
 from napari_ttis.io.slides.scale import given_mpp
 from napari_ttis.io.slides.tiff import read_tiff
 from napari_ttis.io.slides.vendor import VendorSlide, needs_openslide
 from napari_ttis.io.suffixes import SLIDES
-
-__all__ = ["is_ome_zarr", "open_slide"]
 
 _FORMATS = (Format.TIFF, Format.DICOM, Format.PNG, Format.JPEG)
 _ADVICE = f"Choose, or convert it to, one of: {', '.join(SLIDES)}."
 
 
 def open_slide(path: PathLike, *, mpp: float | None = None) -> Slide:
-    """Open a slide lazily: pixels are decoded only when `read` asks for them.
+    """Open a whole-slide image. Pixels are decoded only when `read` asks for them.
 
-    `mpp` gives the µm per level-0 pixel, in place of what the file states.
+    Parameters
+    ----------
+    path : str or Path
+        A slide's file, or the folder of a DICOM or OME-Zarr slide. See docs/inputs.md.
+    mpp : float, optional
+        The µm per level-0 pixel, in place of what the file states.
+
+    Returns
+    -------
+    Slide
+        With `size` (width, height) at level 0, `mpp` or None, and `read`.
+
+    Raises
+    ------
+    InputError
+        If the file is missing, damaged or in a format that is not supported.
+
+    Examples
+    --------
+    >>> slide = ttis.open_slide("a.svs")
+    >>> overview = slide.read(0, 0, *slide.size, downsample=64)
     """
     found = existing_path(path, "a slide")
     with naming_faults(found, "a slide", _FORMATS, _ADVICE):

@@ -13,7 +13,7 @@ import numpy as np
 import tifffile
 
 from napari_ttis.core.errors import InputError
-from napari_ttis.io.faults import Format, format_of
+from napari_ttis.io.signatures import Format, format_of
 from napari_ttis.io.slides.base import Slide, is_label_name
 from napari_ttis.io.slides.levels import Size, is_reduction, levels_of
 from napari_ttis.io.slides.scale import microns, mpp_of_resolution, stated_mpp
@@ -100,7 +100,7 @@ def _is_in_whole_tiles(page: Any) -> bool:
 
 
 def _description(page: Any) -> str:
-    """tifffile drops one in a local code page, though all that we need of it is ASCII."""
+    """A page's description, even one in a local code page, which tifffile drops."""
     text = page.tags.valueof("ImageDescription")
     return text.decode(errors="replace") if isinstance(text, bytes) else page.description
 
