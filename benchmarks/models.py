@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 import torch
 
 from benchmarks.measuring import Table, host_peak_bytes, in_new_process
-from napari_ttis.io.checkpoint_format import ARCHITECTURES
+from napari_ttis.io.layouts import ARCHITECTURES
 
 PATCHES = 100_000
 FEATURES = 1024

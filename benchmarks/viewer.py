@@ -25,7 +25,7 @@ from benchmarks.measuring import Table, in_new_process, timed
 from benchmarks.runs import abmil
 from napari_ttis.gui.dock.dock import dock_in
 from napari_ttis.io.checkpoints import save_model
-from napari_ttis.workspace.explore.request import Request
+from napari_ttis.workspace.explore.opening import Request
 from napari_ttis.workspace.explore.warm_up import start_warm_up
 
 WIDTH, HEIGHT, MPP = 100_000, 80_000, 0.25

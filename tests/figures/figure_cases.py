@@ -35,7 +35,7 @@ def make_subject(folder, cells=(24, 20), *, name="case", mpp=0.5, classes=("A", 
     bag = ttis.Bag(features, coords, SIDE, slide_id=name, slide=slide.info)
     model = make_model(classes=len(classes)) if classes else None
     result = ttis.run(bag, model, device="cpu", **run)
-    return Subject(replace(result, class_names=classes), slide)
+    return Subject(replace(result, class_names=classes), slide=slide)
 
 
 def texts(page):

@@ -155,7 +155,7 @@ def test_sheets_show_the_right_patches(tmp_path, drawn, options):
         picture[y : y + SIDE, x : x + SIDE] = row, 0, 100
     Image.fromarray(picture).save(tmp_path / "numbered.png")
     result = ttis.run(bag, keep=np.arange(20, 200))
-    subject = Subject(result, ttis.open_slide(tmp_path / "numbered.png"))
+    subject = Subject(result, slide=ttis.open_slide(tmp_path / "numbered.png"))
     _, tiles = drawn(subject, panels=("patches",), dpi=100, **options)
     rows = [tile[len(tile) // 2, len(tile) // 2, 0] for tile in tiles]
     assert len(set(rows)) == len(rows) > 10
@@ -210,7 +210,7 @@ def test_a_real_slide(real_data, drawn):
     checkpoint = real_data / "checkpoints/clam_sb_official_demo_luad_lscc.pt"
     result = ttis.run(bag, ttis.load_model(checkpoint, class_names=["LUAD", "LSCC"]))
     figure, (tissue, view, *_) = drawn(
-        Subject(result, slide), panels=("slide", "class-view", "predictions")
+        Subject(result, slide=slide), panels=("slide", "class-view", "predictions")
     )
     assert texts(figure.page)[-3:] == ["All patches", "29 %", "71 %"]
     assert (np.ptp(tissue, axis=2)[near(view, VIEW_COLOURS["class"], 10)] > 15).mean() > 0.9

@@ -11,7 +11,7 @@ from qtpy.QtCore import Qt
 import napari_ttis as ttis
 from napari_ttis.overlay.captions import headline
 from napari_ttis.overlay.maps import map_titles
-from napari_ttis.workspace.explore.request import Request
+from napari_ttis.workspace.explore.opening import Request
 from napari_ttis.workspace.explore.warm_up import start_warm_up
 from tests.files import write_case, write_geojson
 

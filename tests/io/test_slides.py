@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import napari_ttis as ttis
-from napari_ttis.case.slide_index import find_slide
+from napari_ttis.case.slide_index import SlideIndex
 from napari_ttis.io.slides.vendor import VendorSlide
 from tests.files import write_marked_slide
 from tests.io import slide_files
@@ -122,10 +122,10 @@ def test_real_dicom_ome_and_jpeg_files_open(real_data):
 def test_slides_are_found_by_their_whole_name(tmp_path):
     for name in ("a.1.SVS", "a.2.svs", "b.svs", "b.tiff", "a.1.h5"):
         (tmp_path / name).touch()
-    assert find_slide(tmp_path, "a.1").name == "a.1.SVS"
-    assert find_slide(tmp_path, "a") is None
+    assert SlideIndex(tmp_path).find("a.1").name == "a.1.SVS"
+    assert SlideIndex(tmp_path).find("a") is None
     with pytest.raises(ttis.InputError, match=r"both b\.svs and b\.tiff"):
-        find_slide(tmp_path, "b")
+        SlideIndex(tmp_path).find("b")
 
 
 def test_slides_are_found_in_sub_folders(tmp_path):
@@ -140,16 +140,20 @@ def test_slides_are_found_in_sub_folders(tmp_path):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).touch()
     (tmp_path / "x/loop").symlink_to(tmp_path / "x")
-    assert find_slide(tmp_path, "b").resolve() == tmp_path / "x/y/b.ndpi"
-    assert find_slide(tmp_path, "d.ome") == find_slide(tmp_path, "d") == tmp_path / "x/d.ome.tif"
+    assert SlideIndex(tmp_path).find("b").resolve() == tmp_path / "x/y/b.ndpi"
+    assert (
+        SlideIndex(tmp_path).find("d.ome")
+        == SlideIndex(tmp_path).find("d")
+        == tmp_path / "x/d.ome.tif"
+    )
     with pytest.raises(ttis.InputError, match=r"both x.c\.svs and z.c\.svs"):
-        find_slide(tmp_path, "c")
+        SlideIndex(tmp_path).find("c")
 
 
 @pytest.mark.parametrize("write", [slide_files.dicom, slide_files.mirax, slide_files.ome_zarr])
 def test_slides_that_are_or_have_folders_are_found(tmp_path, write):
     path = write(tmp_path, slide_files.pyramid(64, 64))
-    assert find_slide(tmp_path, "a") == path
+    assert SlideIndex(tmp_path).find("a") == path
 
 
 @pytest.mark.parametrize(

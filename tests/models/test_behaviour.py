@@ -5,8 +5,8 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from napari_ttis.core.progress import stage
-from napari_ttis.io.checkpoint_format import ARCHITECTURES
 from napari_ttis.io.checkpoints import load_model
+from napari_ttis.io.layouts import ARCHITECTURES
 from tests.models.layouts import LAYOUTS, ONE_OF_EACH, WIDTH, features
 
 

@@ -18,7 +18,7 @@ from napari_ttis.cohort.recipes import TrainingRecipe
 from napari_ttis.core.devices import CPU, choose_device, is_out_of_memory, on_device
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.protocol import PatchwiseModel
-from napari_ttis.io.checkpoint_format import ARCHITECTURES
+from napari_ttis.io.layouts import ARCHITECTURES
 from napari_ttis.models.base import MilModel
 
 _INSTANCES = 8

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from napari_ttis.case.placement import MissingSlideError
+from napari_ttis.case.loading import MissingSlideError
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.result import Result
 from napari_ttis.figures.commands import SavedSubject

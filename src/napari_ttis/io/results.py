@@ -19,8 +19,9 @@ from napari_ttis.core.notes import Note, NoteKind, recognised
 from napari_ttis.core.provenance import ModelInfo, SlideInfo, Source
 from napari_ttis.core.result import Prediction, Result, SplitStatus, View
 from napari_ttis.core.settings import Settings
+from napari_ttis.io.faults import check_memory
 from napari_ttis.io.files import PathLike, existing_file, writing, written_atomically
-from napari_ttis.io.hdf5 import check_memory, check_text, reading
+from napari_ttis.io.hdf5 import check_text, reading
 
 FORMAT = "napari-ttis result"
 FORMAT_VERSION = 1

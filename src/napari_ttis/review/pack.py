@@ -8,10 +8,10 @@ from typing import Any
 
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.provenance import Source, same_content
-from napari_ttis.io.faults import Format, format_of
 from napari_ttis.io.files import check_writable, written_atomically
 from napari_ttis.io.kinds import is_named_as_dicom
 from napari_ttis.io.results import save_result
+from napari_ttis.io.signatures import Format, format_of
 from napari_ttis.io.slides import open_slide
 from napari_ttis.io.suffixes import id_of
 from napari_ttis.io.tables import write_sheet

@@ -9,7 +9,7 @@ from typing import Any
 import jinja2
 
 from napari_ttis import __version__
-from napari_ttis.case.placement import with_its_slide
+from napari_ttis.case.loading import with_its_slide
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.provenance import same_content
 from napari_ttis.core.result import Result

@@ -91,7 +91,7 @@ class ExportDialog(QDialog):
         self.locate.clicked.connect(self._ask_for_slide)
         self.save.clicked.connect(self._ask_where_to_save)
         self.dismiss.clicked.connect(self._dismiss)
-        subject = Subject(result, slide, annotations)
+        subject = Subject(result, slide=slide, annotations=annotations)
         self._files.submit(
             "open",
             "Opening",

@@ -1,9 +1,8 @@
 """The Text prompts dialog: descriptions of each class, which guide the class view."""
 
-from functools import partial
-
 from qtpy.QtWidgets import QComboBox, QPlainTextEdit, QWidget
 
+from napari_ttis.case.loading import load_case
 from napari_ttis.core.class_vectors import ClassVectors
 from napari_ttis.core.encoder_names import are_different
 from napari_ttis.core.errors import InputError
@@ -24,7 +23,7 @@ from napari_ttis.gui.kit.widgets import (
     show_text,
 )
 from napari_ttis.io.files import check_writable
-from napari_ttis.workspace.explore.embedding import guide_by, usual_aligned_file
+from napari_ttis.workspace.explore.embedding import usual_aligned_file
 from napari_ttis.workspace.explore.state import Workspace
 
 OWN = "The open embeddings"
@@ -123,6 +122,6 @@ class PromptsDialog(JobDialog):
             if route == EMBED and slide and bag and file:
                 check_writable(file.parent)
                 embedder.embed(slide, patches_of(bag, slide), file, progress, overwrite=overwrite)
-            return inputs.with_guidance(vectors, file).guidance
+            return load_case(inputs, guidance=vectors, aligned=file).guidance
 
-        return encode, partial(guide_by, self._workspace)
+        return encode, self._workspace.guide_by

@@ -32,7 +32,7 @@ from napari_ttis.overlay.captions import headline
 from napari_ttis.workspace.explore.examples import Examples
 from napari_ttis.workspace.explore.findings import Analyses
 from napari_ttis.workspace.explore.inspection import Inspection
-from napari_ttis.workspace.explore.request import Request
+from napari_ttis.workspace.explore.opening import Request
 from napari_ttis.workspace.explore.state import Workspace
 from napari_ttis.workspace.explore.warm_up import start_warm_up
 
@@ -62,7 +62,7 @@ class Dock(QWidget):
         }
         self.tabs, self._stack = QTabBar(styleSheet=_TAB_STYLE, drawBase=False), QStackedWidget()
         self.headline, self.error = text_label(style="font-weight: bold;"), callout("#e0483e")
-        self.question, self.what_if = QuestionBox(workspace.files), WhatIfBar(workspace, inspection)
+        self.question, self.what_if = QuestionBox(workspace), WhatIfBar(workspace, inspection)
         self.progress, self._elsewhere = JobProgress(workspace.jobs), QWidget()
         self._lay_out()
 

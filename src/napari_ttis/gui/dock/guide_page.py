@@ -25,7 +25,7 @@ from napari_ttis.io.class_vectors import load_class_vectors
 from napari_ttis.overlay.maps import map_titles
 from napari_ttis.workspace.explore.examples import Examples
 from napari_ttis.workspace.explore.inspection import Inspection
-from napari_ttis.workspace.explore.request import Request
+from napari_ttis.workspace.explore.opening import Request
 from napari_ttis.workspace.explore.state import Workspace
 
 

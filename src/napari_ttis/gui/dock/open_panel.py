@@ -9,7 +9,7 @@ from napari_ttis.gui.kit.file_field import FileField
 from napari_ttis.gui.kit.widgets import add_field, form_in
 from napari_ttis.io import suffixes
 from napari_ttis.overlay.captions import class_order
-from napari_ttis.workspace.explore.request import Request
+from napari_ttis.workspace.explore.opening import Request
 from napari_ttis.workspace.explore.state import Workspace
 
 

@@ -11,9 +11,8 @@ from napari_ttis.gui.dock.run_panel import RunPanel
 from napari_ttis.gui.kit.file_field import ask_for_file, ask_where_to_save
 from napari_ttis.gui.kit.widgets import callout, column_in, heading, hint, show_text, small_button
 from napari_ttis.io import suffixes
-from napari_ttis.workspace.explore.notes import next_step, notes_on
-from napari_ttis.workspace.explore.request import Request
-from napari_ttis.workspace.explore.state import Workspace
+from napari_ttis.workspace.explore.opening import Request
+from napari_ttis.workspace.explore.state import Workspace, next_step, notes_on
 
 
 class RunPage(QWidget):
