@@ -11,8 +11,7 @@ import napari_ttis as ttis
 from napari_ttis.analysis import galleries
 from napari_ttis.analysis.cluster_table import cluster_table
 from napari_ttis.analysis.embedding_space import nearest_rows, projection
-from napari_ttis.analysis.evidence import attention_weights, evidence
-from napari_ttis.analysis.hotspots import SEPARATION, hotspots
+from napari_ttis.analysis.evidence import SEPARATION, attention_weights, evidence, hotspots
 from napari_ttis.analysis.stability import DRAWS, stability
 from napari_ttis.core.pipeline import Analysis
 from napari_ttis.overlay.patch_facts import step_of

@@ -40,7 +40,10 @@ def find_misfit(
     slide: SlideInfo,
     tiled_size: tuple[int, int] | None = None,
 ) -> Misfit | None:
-    """`tiled_size` is the size of the slide that was tiled, if the embeddings state it."""
+    """How the patches miss the slide's tissue, or None if they lie on it.
+
+    `tiled_size` is the size of the slide that was tiled, if the embeddings state it.
+    """
     size, count = patch_size or 1, len(coords)
     outside = int(off_slide(coords, size, slide.size).sum())
     now = _fit(coords, size, slide)
@@ -111,7 +114,7 @@ def _candidates(
     if slide.mpp:
         scales.setdefault(1 / slide.mpp, "they are in µm")
     for swap, (scale, cause) in product((False, True), scales.items()):
-        if causes := ["x and y are swapped"] * swap + [cause] * bool(cause):
+        if causes := list(filter(None, ["x and y are swapped" if swap else "", cause])):
             yield Correction(swap=swap, scale=scale), ", and ".join(causes)
     if slide.origin != (0, 0):
         x, y = slide.origin

@@ -1,10 +1,12 @@
-"""Patches as points in embedding space: their neighbours, and a flat map of them."""
+"""Patches as points in embedding space: their neighbours, their means and a flat map."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
 from napari_ttis.core.arrays import Floats, Ints
+from napari_ttis.core.bag import Bag
+from napari_ttis.core.class_vectors import ClassVectors
 from napari_ttis.core.progress import report
 
 _BLOCK_ROWS = 2048
@@ -16,6 +18,19 @@ def nearest_rows(features: Floats, row: int, count: int) -> Ints:
     distances = np.concatenate([np.vecdot(b, b) for b in _offsets(features, features[row])])
     distances[row] = -1
     return np.argsort(distances, kind="stable")[: count + 1]
+
+
+def example_vectors(bag: Bag, examples: Mapping[str, Ints]) -> ClassVectors:
+    """Class vectors from example patches: each class's mean embedding."""
+    means = [bag.features[rows].mean(axis=0, dtype=np.float64) for rows in examples.values()]
+    # The source leaves out the slide's name, since captions quote it.
+    counts = ", ".join(f"{name}: {len(rows):,}" for name, rows in examples.items())
+    return ClassVectors(
+        vectors=np.stack(means),
+        names=tuple(examples),
+        source=f"example patches ({counts})",
+        encoder=bag.encoder,
+    )
 
 
 def projection(features: Floats) -> Floats:

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from napari_ttis.analysis.evidence import evidence, has_evidence
+from napari_ttis.analysis.evidence import evidence, has_evidence, score_word
 from napari_ttis.core.arrays import Floats, Ints, Pixels
 from napari_ttis.core.result import Result
 from napari_ttis.io.slides.base import Slide
@@ -18,7 +18,7 @@ def galleries(result: Result) -> dict[str, Callable[[], Ints]]:
     """The galleries of this result by title. Each gives its rows when called."""
     found: dict[str, Callable[[], Ints]] = {}
     if result.attention is not None and result.model is not None:
-        score = "attention" if result.model.has_attention else "score"
+        score = score_word(result)
         found[f"High {score} but dropped"] = partial(attended_but_dropped, result)
         found[f"Top {score}"] = partial(most_attended, result)
     for index, name in enumerate(result.class_names if has_evidence(result) else ()):
@@ -33,7 +33,7 @@ def galleries(result: Result) -> dict[str, Callable[[], Ints]]:
 
 
 def kept(result: Result, view: str) -> Ints:
-    """In the order of choosing, so the first few span the largest sub-clusters."""
+    """A view's rows in the order of choosing, so the first few span the largest sub-clusters."""
     own = result.views[view]
     order = own.order[: len(own.indices)]
     return np.concatenate([order, np.setdiff1d(own.indices, order, assume_unique=True)])

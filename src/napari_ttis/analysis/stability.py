@@ -47,7 +47,7 @@ class Stability:
 
 
 def stability(analysis: "Analysis", result: Result, progress: Progress | None = None) -> Stability:
-    """`analysis` holds the bag, model, rows and class vectors that made `result`."""
+    """Run `result` again at other ratios and seeds, with the `analysis` that made it."""
     settings, random = result.settings, np.random.default_rng(result.settings.seed)
     ratios = sorted({*RATIOS, settings.ratio})
     seeds = [(settings.seed + step) % 2**32 for step in range(SEEDS)]
