@@ -6,8 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import napari_ttis as ttis
+from napari_ttis.analysis.evidence import percentiles
 from napari_ttis.overlay import captions, palettes
-from napari_ttis.overlay.maps import map_titles, patch_map, percentiles
+from napari_ttis.overlay.maps import map_titles, patch_map
 from napari_ttis.overlay.painter import Painter
 from napari_ttis.overlay.patch_facts import patch_at
 from napari_ttis.overlay.raster import Window

@@ -1,1 +1,1 @@
-"""Palettes and the rasteriser: a result as pictures, with no GUI."""
+"""A result as pictures and words, with no GUI: maps, legends, the rasteriser and captions."""

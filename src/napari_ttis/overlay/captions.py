@@ -1,25 +1,48 @@
 """A result in words."""
 
-from napari_ttis.core.arrays import Floats
+from collections.abc import Sequence
+
 from napari_ttis.core.result import Result
+from napari_ttis.overlay.predictions import Predictor, summarise
 
 _VIEW_COUNTS = {1: "one view", 2: "two views", 3: "three views"}
 
 
+def percent(share: float, decimals: int = 0, *, is_exact: bool = False) -> str:
+    """A share from 0 to 1 as a percentage, with a no-break space before its sign.
+
+    Rounding never claims certainty, and a model's probability of 0 or 1 is itself rounded. Only
+    a share that `is_exact`, such as a lone view's weight, can read as 0 or 100.
+    """
+    number, step = f"{100 * share:.{decimals}f}", 10**-decimals
+    if float(number) in (0, 100) and not (is_exact and share in (0, 1)):
+        number = f">{100 - step:g}" if float(number) else f"<{step:g}"
+    return f"{number}\xa0%"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def listed(words: Sequence[str]) -> str:
+    """As in "a, b and c"."""
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
 def headline(result: Result) -> str:
-    # A no-break space keeps a number with its sign.
-    percent = f"{100 * result.settings.ratio:.3g}\xa0%"
-    share = f"{_VIEW_COUNTS[len(result.views)]} of {percent} of the patches"
+    """The prediction, and what it rests on, in one sentence."""
+    share = f"{_VIEW_COUNTS[len(result.views)]} of {100 * result.settings.ratio:.3g}\xa0%"
+    share += " of the patches"
     if excluded := len(result.excluded):
         share += f" left after excluding {excluded:,}"
-    if result.probabilities is None or result.baseline is None:
+    if (summary := summarise(result)) is None:
         return f"{share.capitalize()}; no model, so no prediction"
-    blend, baseline = (
-        _verdict(result, p) for p in (result.probabilities, result.baseline.probabilities)
+    sentence = (
+        f"{_verdict(summary.blend)} from {share}; "
+        f"all {'those' if excluded else 'patches'}: {_verdict(summary.all_patches)}"
     )
-    sentence = f"{blend} from {share}; all {'those' if excluded else 'patches'}: {baseline}"
-    if result.original is not None:
-        sentence += f"; before excluding: {_verdict(result, result.original.probabilities)}"
+    if summary.before_excluding:
+        sentence += f"; before excluding: {_verdict(summary.before_excluding)}"
     return sentence
 
 
@@ -27,25 +50,23 @@ def before_and_after(result: Result) -> str:
     """The probability of the original's class, with and without the excluded patches."""
     if not (count := len(result.excluded)):
         return "No patch is excluded."
-    if result.original is None or result.probabilities is None:
+    if not (summary := summarise(result)) or not (before := summary.before_excluding):
         return f"Excluded: {count:,}."
-    index = result.original.probabilities.argmax()
-    return (
-        f"Excluded: {count:,}.\np({result.class_names[index]}) "
-        f"{result.original.probabilities[index]:.3f} → {result.probabilities[index]:.3f}"
-    )
+    after = summary.blend.probabilities[before.probabilities.argmax()]
+    return f"Excluded: {count:,}.\np({before.class_name}) {before.probability:.3f} → {after:.3f}"
 
 
 def disagreement(result: Result) -> str | None:
-    if result.probabilities is None or result.baseline is None:
+    """Who predicts another class than the blend does, if anyone."""
+    if (summary := summarise(result)) is None:
         return None
-    others = {"all patches say": result.baseline.probabilities} | {
-        f"the {name} view says": view.probabilities for name, view in result.views.items()
+    others = {"all patches say": summary.all_patches} | {
+        f"the {name} view says": view for name, view in summary.views.items()
     }
     dissent = [
-        f"{who} {result.class_names[probabilities.argmax()]}"
-        for who, probabilities in others.items()
-        if probabilities is not None and probabilities.argmax() != result.probabilities.argmax()
+        f"{who} {other.class_name}"
+        for who, other in others.items()
+        if other.probabilities.argmax() != summary.blend.probabilities.argmax()
     ]
     return f"Disagreement: {'; '.join(dissent)}." if dissent else None
 
@@ -56,22 +77,15 @@ def class_order(names: tuple[str, ...]) -> str:
 
 def method_summary(result: Result) -> str:
     parts = [
-        f"K = {result.k}: {_counted(result.clusters.max() + 1, 'spatial cluster')}, "
-        f"{_counted(len(result.appearance), 'sub-cluster')}."
+        f"K = {result.k}: {counted(result.clusters.max() + 1, 'spatial cluster')}, "
+        f"{counted(len(result.appearance), 'sub-cluster')}."
     ]
-    if left_out := len(result.clusters) - result.patches:
+    if left_out := len(result.excluded):
         parts.append(f"Patches excluded from the run: {left_out:,}.")
     if result.class_source:
         parts.append(f"The class view starts from {result.class_source}.")
     return " ".join([*parts, f"Ran on {result.device_description}."])
 
 
-def _verdict(result: Result, probabilities: Floats) -> str:
-    percent = round(100 * probabilities.max())
-    return (
-        f"{result.class_names[probabilities.argmax()]} {'>99' if percent == 100 else percent}\xa0%"
-    )
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * int(count != 1)}"
+def _verdict(predictor: Predictor) -> str:
+    return f"{predictor.class_name} {percent(predictor.probability)}"

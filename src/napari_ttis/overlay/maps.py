@@ -1,149 +1,223 @@
-"""Maps: a colour for every patch, with the legend that explains it."""
+"""The registry of maps: the ways to colour a result's patches.
 
-from dataclasses import dataclass, field
+The viewer, figures, the report and exports offer whatever `MAP_KINDS` lists. A map is named by its
+kind, as in "attention", or by its kind and class, as in "evidence:LUAD".
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from napari_ttis.analysis.evidence import attention_weights, evidence, evidence_kind, has_evidence
-from napari_ttis.core.arrays import Ints, Pixels
+from napari_ttis.analysis.evidence import (
+    attention_weights,
+    evidence,
+    evidence_kind,
+    has_evidence,
+    percentiles,
+    score_word,
+)
+from napari_ttis.core.arrays import Array
 from napari_ttis.core.result import Result
-from napari_ttis.overlay import palettes
-from napari_ttis.overlay.palettes import Colour
+from napari_ttis.overlay import colourings
+from napari_ttis.overlay.colourings import PatchMap
 
 
-@dataclass(frozen=True)
-class Legend:
+class Need(NamedTuple):
+    """Something that a result must have, and what to tell a user whose result lacks it."""
+
+    is_met: Callable[[Result], bool]
+    reason: str
+    remedy: str = "Leave it out"
+
+
+@dataclass(frozen=True, kw_only=True)
+class MapKind:
+    """Its texts may hold {score}, the model's name for its score, and {class_name}."""
+
+    name: str
     title: str
-    swatches: list[tuple[str, Colour]] = field(default_factory=list)
-    ramp: list[Colour] = field(default_factory=list)
-    ramp_ends: tuple[str, str] = ("", "")
+    colouring: Callable[["Map"], PatchMap]
+    needs: tuple[Need, ...] = ()
+    classes: Callable[[Result], tuple[str, ...]] | None = None
+    """For a kind that has a map for each class."""
+    detail: Callable[[Result], str] | None = None
+    """Follows the title in brackets, above the legend."""
+    legend_title: str = ""
+    """Where the legend's labels do not read on from the title."""
+    caption: str = ""
+    """For a figure's caption, where the title would say too little."""
+    is_translucent: bool = False
+    """Whether figures let the tissue show through, as suits large areas of one colour."""
+    columns: Callable[["Map"], dict[str, Array]] = lambda _: {}
+    """What it adds to an export: (N,) values by their heading."""
+
+    def maps(self, result: Result) -> list["Map"]:
+        if not all(need.is_met(result) for need in self.needs):
+            return []
+        if self.classes is None:
+            return [Map(result, self)]
+        names = self.classes(result)
+        # Class vectors may repeat a name, and one map must not stand in for another.
+        return [
+            Map(result, self, index, f"{name} ({index})" if name in names[:index] else name)
+            for index, name in enumerate(names)
+        ]
 
 
-@dataclass(frozen=True, eq=False)
-class PatchMap:
-    rows: Ints
-    """In drawing order: where patches overlap, the last one shows."""
-    colours: Pixels
-    legend: Legend
-    has_borders: bool = False
-    """Whether the spatial clusters' borders are drawn on top."""
+class Map(NamedTuple):
+    """One map of one result. Nothing is computed until it is coloured."""
+
+    result: Result
+    kind: MapKind
+    class_index: int = 0
+    class_name: str = ""
+
+    @property
+    def name(self) -> str:
+        return f"{self.kind.name}:{self.class_name}" if self.kind.classes else self.kind.name
+
+    @property
+    def title(self) -> str:
+        return self._filled(self.kind.title)
+
+    @property
+    def heading(self) -> str:
+        """The title, with its detail."""
+        return f"{self.title} ({self.kind.detail(self.result)})" if self.kind.detail else self.title
+
+    @property
+    def caption(self) -> str:
+        return self._filled(self.kind.caption) or self.heading
+
+    def coloured(self) -> PatchMap:
+        colours = self.kind.colouring(self)
+        legend = replace(colours.legend, title=self.kind.legend_title or self.heading)
+        return replace(colours, legend=legend)
+
+    def _filled(self, text: str) -> str:
+        score = self.result.model.score_name if self.result.model else "Attention"
+        return text.format(score=score, class_name=self.class_name)
+
+
+def _score_columns(shown: Map) -> dict[str, Array]:
+    result, score = shown.result, score_word(shown.result)
+    assert result.attention is not None
+    ranks = percentiles(result, np.arange(len(result.attention)))
+    return {score: result.attention, f"{score}_percentile": ranks}
+
+
+def _weight_columns(shown: Map) -> dict[str, Array]:
+    weights = attention_weights(shown.result)
+    return {} if weights is None else {"attention_share": weights}
+
+
+def _similarity(shown: Map) -> PatchMap:
+    """Over its own range: an encoder's cosines with a text differ only in their second digit."""
+    assert shown.result.class_similarity is not None
+    cosines = shown.result.class_similarity[:, shown.class_index]
+    return colourings.linear(shown.result, cosines, number_format=".3f")
+
+
+def _vector_names(result: Result) -> tuple[str, ...]:
+    assert result.class_vectors is not None
+    assert result.class_similarity is not None
+    return tuple(map(result.class_vectors.name_of, range(result.class_similarity.shape[1])))
+
+
+NEEDS_MODEL = Need(
+    lambda result: result.probabilities is not None, "it was run without a model", "Run it with one"
+)
+_NEEDS_SCORE = Need(lambda result: result.attention is not None, "its model gives no attention")
+_NEEDS_VECTORS = Need(
+    lambda result: result.class_vectors is not None and result.class_similarity is not None,
+    "no class vectors guided it",
+    "Run it with --class-vectors",
+)
+
+_KINDS = (
+    MapKind(
+        name="clusters",
+        title="Spatial clusters",
+        colouring=lambda shown: colourings.clusters(shown.result),
+        is_translucent=True,
+    ),
+    MapKind(
+        name="subclusters",
+        title="Sub-clusters",
+        colouring=lambda shown: colourings.subclusters(shown.result),
+        detail=lambda result: f"{len(result.appearance):,}",
+        caption="Sub-clusters, coloured by their mean embedding so that like tissue looks alike "
+        "within a slide, with the borders of the spatial clusters",
+    ),
+    MapKind(
+        name="attention",
+        title="{score}, percentile",
+        colouring=lambda shown: colourings.ranked_attention(shown.result),
+        needs=(NEEDS_MODEL, _NEEDS_SCORE),
+        caption="{score} on all patches, as a percentile within the slide",
+        columns=_score_columns,
+    ),
+    MapKind(
+        name="raw-attention",
+        title="{score}, raw",
+        colouring=lambda shown: colourings.raw_attention(shown.result),
+        needs=(NEEDS_MODEL, _NEEDS_SCORE),
+        caption="{score} on all patches, on a linear scale",
+        columns=_weight_columns,
+    ),
+    MapKind(
+        name="evidence",
+        title="Evidence for {class_name}",
+        colouring=lambda shown: colourings.signed(
+            shown.result, evidence(shown.result, shown.class_index)
+        ),
+        needs=(NEEDS_MODEL, Need(has_evidence, "its model gives no evidence")),
+        classes=lambda result: result.class_names,
+        detail=evidence_kind,
+        is_translucent=True,
+        columns=lambda shown: {
+            f"evidence({shown.class_name})": evidence(shown.result, shown.class_index)
+        },
+    ),
+    MapKind(
+        name="similarity",
+        title="Similarity to {class_name}",
+        colouring=_similarity,
+        needs=(_NEEDS_VECTORS,),
+        classes=_vector_names,
+        detail=lambda _: "cosine",
+    ),
+    MapKind(
+        name="agreement",
+        title="Views that agree",
+        colouring=lambda shown: colourings.agreement(shown.result),
+        legend_title="Chosen by",
+        caption="The number of views that kept each patch",
+    ),
+)
+MAP_KINDS = {kind.name: kind for kind in _KINDS}
+
+
+def maps_of(result: Result) -> dict[str, Map]:
+    """The maps that this result can show, by name."""
+    return {each.name: each for kind in MAP_KINDS.values() for each in kind.maps(result)}
 
 
 def map_titles(result: Result) -> dict[str, str]:
-    """The maps that this result can show."""
-    titles = {"clusters": "Spatial clusters", "subclusters": "Sub-clusters"}
-    if result.attention is not None and result.model is not None:
-        titles["attention"] = f"{result.model.score_name}, percentile"
-        titles["raw attention"] = f"{result.model.score_name}, raw"
-    for index, name in enumerate(result.class_names if has_evidence(result) else ()):
-        titles[f"evidence {index}"] = f"Evidence for {name}"
-    if result.class_similarity is not None and result.class_vectors is not None:
-        for index in range(result.class_similarity.shape[1]):
-            titles[f"similarity {index}"] = f"Similarity to {result.class_vectors.name_of(index)}"
-    return titles | {"agreement": "Views that agree"}
+    """The same maps' titles, for a menu."""
+    return {name: each.title for name, each in maps_of(result).items()}
 
 
 def patch_map(result: Result, name: str) -> PatchMap:
-    rows = np.flatnonzero(result.clusters >= 0)
-    title = map_titles(result)[name]
-    if name.startswith("evidence "):
-        return _evidence(result, rows, title, int(name.split()[1]))
-    if name.startswith("similarity "):
-        return _similarity(result, rows, title, int(name.split()[1]))
-    return _MAPS[name](result, rows, title)
+    return maps_of(result)[name].coloured()
 
 
-def percentiles(result: Result, rows: Ints) -> np.ndarray:
-    """The rank of these rows' attention, from 0 to 100. Equal values share their mean rank."""
-    assert result.attention is not None
-    ranked, values = np.sort(result.attention[result.clusters >= 0]), result.attention[rows]
-    return 50 * (ranked.searchsorted(values) + ranked.searchsorted(values, "right")) / len(ranked)
-
-
-def _clusters(result: Result, rows: Ints, title: str) -> PatchMap:
-    palette = palettes.distinct_colours(result.clusters.max() + 1)
-    if len(palette) <= 16:
-        legend = Legend(title, [(str(i), colour) for i, colour in enumerate(_listed(palette))])
-    else:
-        legend = Legend(title, ramp=_listed(palette), ramp_ends=("0", str(len(palette) - 1)))
-    return PatchMap(rows, palette[result.clusters[rows]], legend, has_borders=True)
-
-
-def _subclusters(result: Result, rows: Ints, title: str) -> PatchMap:
-    palette = palettes.appearance_colours(result.appearance)
-    legend = Legend(
-        f"{title} ({len(palette):,})",
-        [("spatial cluster border", palettes.INK)],
-        _listed(palettes.appearance_ramp(result.appearance)),
-        ("", "like tissue, like colour"),
-    )
-    return PatchMap(rows, palette[result.subclusters[rows]], legend, has_borders=True)
-
-
-def _attention(result: Result, rows: Ints, title: str) -> PatchMap:
-    assert result.attention is not None
-    rows = rows[np.argsort(result.attention[rows], kind="stable")]
-    # Ranks, because a few patches often take nearly all the attention.
-    ramp = _listed(palettes.heat(np.linspace(0, 1, 64)))
-    legend = Legend(title, ramp=ramp, ramp_ends=("0", "100"))
-    return PatchMap(rows, palettes.heat(percentiles(result, rows) / 100), legend)
-
-
-def _raw_attention(result: Result, rows: Ints, title: str) -> PatchMap:
-    """The weights themselves, or the scores of a model without attention."""
-    weights = attention_weights(result)
-    values = result.attention if weights is None else weights
-    assert values is not None
-    rows = rows[np.argsort(values[rows], kind="stable")]
-    low, high = values[rows[0]] if weights is None else 0, values[rows[-1]]
-    ramp = _listed(palettes.heat(np.linspace(0, 1, 64)))
-    legend = Legend(title, ramp=ramp, ramp_ends=(f"{low:.3g}", f"{high:.3g}"))
-    return PatchMap(rows, palettes.heat((values[rows] - low) / ((high - low) or 1)), legend)
-
-
-def _evidence(result: Result, rows: Ints, title: str, class_index: int) -> PatchMap:
-    values = evidence(result, class_index)
-    rows = rows[np.argsort(np.abs(values[rows]), kind="stable")]
-    # Not the very largest, or one patch would leave all others blank; nor so far below it that
-    # faint patches would look as strong.
-    strengths = np.abs(values[rows])
-    limit = float(max(np.quantile(strengths, 0.99), strengths[-1] / 10)) or 1
-    legend = Legend(
-        f"{title} ({evidence_kind(result)})",
-        ramp=_listed(palettes.signed(np.linspace(-1, 1, 64))),
-        ramp_ends=(f"against ≤ −{limit:.2g}", f"≥ {limit:.2g} for"),
-    )
-    return PatchMap(rows, palettes.signed(values[rows] / limit), legend)
-
-
-def _similarity(result: Result, rows: Ints, title: str, class_index: int) -> PatchMap:
-    """Over its own range: an encoder's cosines with a text differ only in their second digit."""
-    assert result.class_similarity is not None
-    values = result.class_similarity[:, class_index]
-    rows = rows[np.argsort(values[rows], kind="stable")]
-    low, high = values[rows[[0, -1]]].tolist()
-    ramp = _listed(palettes.heat(np.linspace(0, 1, 64)))
-    legend = Legend(f"{title} (cosine)", ramp=ramp, ramp_ends=(f"{low:.3f}", f"{high:.3f}"))
-    return PatchMap(rows, palettes.heat((values[rows] - low) / ((high - low) or 1)), legend)
-
-
-def _agreement(result: Result, rows: Ints, title: str) -> PatchMap:
-    rows = np.flatnonzero(result.votes)
-    votes = result.votes[rows]
-    order = np.argsort(votes, kind="stable")
-    labels = ["1 view", "2 views", "3 views"][: len(result.views)]
-    legend = Legend("Chosen by", list(zip(labels, palettes.AGREEMENT, strict=False)))
-    return PatchMap(rows[order], np.array(palettes.AGREEMENT, np.uint8)[votes[order] - 1], legend)
-
-
-def _listed(colours: Pixels) -> list[Colour]:
-    return [(red, green, blue) for red, green, blue in colours.tolist()]
-
-
-_MAPS = {
-    "clusters": _clusters,
-    "subclusters": _subclusters,
-    "attention": _attention,
-    "raw attention": _raw_attention,
-    "agreement": _agreement,
-}
+def renamed_map(name: str, earlier: Result, result: Result) -> str:
+    """What `result` calls a map of `earlier`, so that it stays on show when classes are renamed."""
+    shown = maps_of(earlier).get(name)
+    if shown is None or name in maps_of(result):
+        return name
+    maps = shown.kind.maps(result)
+    return maps[shown.class_index].name if shown.class_index < len(maps) else name

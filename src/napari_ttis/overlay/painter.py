@@ -1,10 +1,11 @@
-"""A result's overlay: at most one map, under the views' selections."""
+"""Painting overlays: a result's map and selections, or the bare patches before a run."""
 
 import numpy as np
 
 from napari_ttis.core.arrays import Array, Ints, Pixels
 from napari_ttis.core.result import Result
-from napari_ttis.overlay.maps import Legend, PatchMap
+from napari_ttis.overlay.colourings import PatchMap
+from napari_ttis.overlay.legends import Legend, Swatch, view_swatches
 from napari_ttis.overlay.palettes import EXCLUDED, INK, VIEW_COLOURS, WHITE
 from napari_ttis.overlay.raster import Window, border_mask, packed, paint, patch_boxes
 
@@ -12,10 +13,11 @@ OUTLINE_SPAN = 32
 """Patches at least this many pixels wide are outlined, so that their tissue shows."""
 _TINT, _VEIL = 0.2, 0.8
 _HATCH = 12
+_FOOTPRINT, _GRID_SPAN = (0, 200, 190), 8
 
 
 class Painter:
-    """Draws any window of any level on demand, from the patches' own coordinates."""
+    """Draws at most one map, under the views' selections, in any window of any level."""
 
     def __init__(
         self,
@@ -51,16 +53,13 @@ class Painter:
     def legends(self) -> list[Legend]:
         legends = [self._map.legend] if self._map else []
         if self._views:
-            swatches = [(name, VIEW_COLOURS[name]) for name in self._views]
-            if len(self._views) > 1:
-                swatches.append(("both" if len(self._views) == 2 else "all three", INK))
+            swatches = view_swatches(self._views)
             if self._marks_starts:
-                swatches.append(("starting patch", WHITE))
+                swatches.append(Swatch("starting patch", WHITE))
             legends.append(Legend("Kept by", swatches))
         if len(self._excluded):
-            legends.append(
-                Legend("Excluded", [(f"{len(self._excluded):,} patches, hatched", EXCLUDED)])
-            )
+            label = f"{len(self._excluded):,} patches, hatched"
+            legends.append(Legend("Excluded", [Swatch(label, EXCLUDED, "hatch")]))
         if self._picked is not None:
             legends.append(Legend(f"{len(self._picked):,} picked; the rest is veiled"))
         return legends
@@ -71,7 +70,7 @@ class Painter:
         span = self._size / window.downsample
         line = 0 if span < OUTLINE_SPAN else 3 if span < 2 * OUTLINE_SPAN else 4
         if self._outlined is not None:
-            line = max(line, 1) * self._outlined
+            line = max(line, 1) if self._outlined else 0
         if self._map is not None:
             self._draw_map(canvas, window, self._map, line)
         seen, boxes = patch_boxes(self._coords, self._size, window)
@@ -161,3 +160,22 @@ class Painter:
             marks = np.concatenate([corners, corners + side + line], axis=1)
             paint(canvas, marks, packed(VIEW_COLOURS[name]))
             paint(canvas, marks, packed(WHITE), inset=line)
+
+
+class Footprints:
+    """Draws where the patches lie, before anything is known about them."""
+
+    def __init__(self, coords: Array, patch_size: float) -> None:
+        self._coords, self._size = coords, patch_size
+
+    def legends(self) -> list[Legend]:
+        return [Legend("Patches", [Swatch(f"{len(self._coords):,}", _FOOTPRINT)])]
+
+    def __call__(self, window: Window) -> Pixels:
+        """RGBA pixels, (height, width, 4)."""
+        canvas = np.zeros((window.height, window.width), np.uint32)
+        boxes = patch_boxes(self._coords, self._size, window)[1]
+        paint(canvas, boxes, packed(_FOOTPRINT, 0.25))
+        if self._size / window.downsample >= _GRID_SPAN:
+            paint(canvas, boxes, packed(_FOOTPRINT, 0.8), outline=1)
+        return canvas.view(np.uint8).reshape(window.height, window.width, 4)

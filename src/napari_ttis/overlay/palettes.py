@@ -74,6 +74,14 @@ def appearance_ramp(appearance: Floats) -> Pixels:
     return np.array([run.mean(axis=0) for run in runs], np.uint8)
 
 
+def as_colours(pixels: Pixels) -> tuple[Colour, ...]:
+    return tuple((red, green, blue) for red, green, blue in pixels.tolist())
+
+
+def as_hex(colour: Colour) -> str:
+    return "#{:02x}{:02x}{:02x}".format(*colour)
+
+
 def _along(ramp: Ints, shares: Floats) -> Pixels:
     stops = np.linspace(0, 1, len(ramp))
     return np.stack([np.interp(shares, stops, channel) for channel in ramp.T], -1).astype(np.uint8)

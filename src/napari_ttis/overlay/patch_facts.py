@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from napari_ttis.analysis.evidence import attention_weights, evidence, has_evidence
+from napari_ttis.analysis.evidence import attention_weights, evidence, has_evidence, percentiles
 from napari_ttis.core.result import Result
-from napari_ttis.overlay.maps import percentiles
 
 
 def patch_at(result: Result, x: float, y: float) -> int | None:
@@ -19,7 +18,7 @@ def patch_at(result: Result, x: float, y: float) -> int | None:
 
 
 def patch_summary(result: Result, row: int) -> str:
-    """Short, for hovering."""
+    """A few short lines on a patch, for hovering."""
     if result.clusters[row] < 0:
         return f"Patch {row}\nExcluded from the run"
     views = [

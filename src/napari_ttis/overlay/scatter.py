@@ -4,7 +4,7 @@ import numpy as np
 
 from napari_ttis.core.arrays import Floats, Ints, Pixels
 from napari_ttis.core.result import Result
-from napari_ttis.overlay.maps import PatchMap
+from napari_ttis.overlay.colourings import PatchMap
 from napari_ttis.overlay.palettes import INK, VIEW_COLOURS, WHITE
 from napari_ttis.overlay.raster import packed, paint
 
@@ -28,7 +28,7 @@ def scatter(
     views: tuple[str, ...],
     picked: Ints | None,
 ) -> Pixels:
-    """RGBA. Kept patches are larger, and lie on top; excluded ones are left out."""
+    """RGBA pixels. Kept patches are larger, and lie on top; excluded ones are left out."""
     colours = np.full((len(places), 3), DROPPED, np.uint8)
     votes = np.zeros(len(places), np.int64)
     for name in views:
@@ -52,7 +52,9 @@ def scatter(
     order = order[np.argsort(2 * in_front[order] + (votes[order] > 0), kind="stable")]
 
     small = 1 if len(order) > 20_000 else 2 if len(order) > 2000 else 3
-    sides = (small + 2 * (votes[order] > 0) + (picked is not None) * in_front[order])[:, None]
+    sides = np.where(votes[order] > 0, small + 2, small)[:, None]
+    if picked is not None:
+        sides[in_front[order]] += 1
     corners = np.round(places[order] - sides / 2).astype(np.int64)
     canvas = np.full(size[::-1], packed(WHITE)[0])
     paint(canvas, np.hstack([corners, corners + sides]), packed(colours[order]))
