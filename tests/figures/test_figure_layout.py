@@ -10,12 +10,17 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 
 import napari_ttis as ttis
 from napari_ttis.core.result import Prediction
+from napari_ttis.figures.exports.measurements import measurements
 from napari_ttis.figures.figure import lay_out
-from napari_ttis.figures.options import FigureOptions
-from napari_ttis.figures.page import Box, Picture, Text
+from napari_ttis.figures.framing import Box
+from napari_ttis.figures.options import FigureOptions, panel_help
+from napari_ttis.figures.page import Picture, Text
 from napari_ttis.figures.panels import Layers, layers_of, panel_for, panel_titles, why_not
-from napari_ttis.figures.rendering import as_matplotlib, matplotlib_in_hand
+from napari_ttis.figures.rendering import as_matplotlib, matplotlib_context
+from napari_ttis.figures.report import write_report
 from napari_ttis.figures.subjects import Subject
+from napari_ttis.overlay import colourings
+from napari_ttis.overlay.maps import MAP_KINDS, MapKind, map_titles
 from tests.cases import make_bag, make_model
 from tests.figures.figure_cases import FIVE_CLASSES, LONG_NAME, make_subject, texts
 
@@ -38,7 +43,7 @@ def shaped(tmp_path_factory):
 def inked_boxes(page):
     words = replace(page, marks=[mark for mark in page.marks if isinstance(mark, Text)])
     figure = as_matplotlib(words, 254, (page.width / 25.4, page.height / 25.4))
-    with matplotlib_in_hand():
+    with matplotlib_context():
         renderer = FigureCanvasAgg(figure).get_renderer()
         extents = [text.get_window_extent(renderer) for text in figure.artists]
     assert min(text.get_fontsize() for text in figure.artists) >= 6
@@ -115,11 +120,11 @@ def test_the_overview_and_its_caption(tmp_path):
         "Blend": result.probabilities,
         "All patches": result.baseline.probabilities,
     }.items():
-        assert words[words.index(label) + 1 :][:2] == [f"{100 * p:.0f} %" for p in shares]
+        assert words[words.index(label) + 1 :][:2] == [f"{100 * p:.0f}\xa0%" for p in shares]
     assert words[words.index("Share of the blend") + 1 :][:6] == [
         word
         for name, view in result.views.items()
-        for word in (name.capitalize(), f"{100 * view.weight:.0f} %")
+        for word in (name.capitalize(), f"{100 * view.weight:.0f}\xa0%")
     ]
     for fact in (
         "K = 3, ratio 0.25, temperature 1, seed 7",
@@ -138,7 +143,7 @@ def test_exclusions_are_marked(tmp_path):
     figure = lay_out([replace(subject, result=result)], FigureOptions())
     words = texts(figure.page)
     assert words.count("excluded") == 5
-    assert words[words.index("Before excluding") + 1 :][:2] == ["12 %", "88 %"]
+    assert words[words.index("Before excluding") + 1 :][:2] == ["12\xa0%", "88\xa0%"]
     assert "All patches" not in words
     assert f"after excluding {len(result.excluded)}" in figure.caption
 
@@ -165,6 +170,12 @@ def test_hiding_a_short_name_spares_the_numbers_in_notes(shaped):
     figure = lay_out([Subject(result)], FigureOptions(hide_names=True))
     assert figure.caption.startswith("Test-Time Instance Selection (TTIS) on one slide.")
     assert figure.caption.endswith("Patch size 64 px is inferred.")
+
+
+def test_a_hidden_name_is_not_in_the_class_views_source(shaped):
+    result = replace(shaped("tiny").result, slide_id="B7", class_source="examples in B7")
+    figure = lay_out([Subject(result)], FigureOptions(hide_names=True))
+    assert "The class view starts from examples in this slide." in figure.caption
 
 
 def test_results_that_lack_something_show_the_rest(tmp_path):
@@ -202,8 +213,27 @@ def test_refusals_say_why(shaped, options, message):
 
 def test_panel_names_round_trip(shaped):
     subject = shaped("square")
-    for index in range(5):
-        layers = Layers(f"evidence {index}", ("centroid", "class"))
+    for name in FIVE_CLASSES:
+        layers = Layers(f"evidence:{name}", ("centroid", "class"))
         assert layers_of(panel_for(subject.result, layers), subject) == layers
     refused = [name for name in panel_titles(subject.result) if why_not(name, subject)]
     assert refused == ["annotations"]
+
+
+def test_one_entry_in_the_registry_is_a_map_everywhere(shaped, monkeypatch, tmp_path):
+    subject = shaped("tiny")
+    values = np.arange(len(subject.result.clusters)) + 0.5
+    kind = MapKind(
+        name="order",
+        title="Row order",
+        colouring=lambda shown: colourings.linear(shown.result, values),
+        columns=lambda _: {"row_order": values},
+    )
+    monkeypatch.setitem(MAP_KINDS, kind.name, kind)
+    assert map_titles(subject.result)["order"] == panel_titles(subject.result)["order"]
+    assert "order" in panel_help()
+    figure = lay_out([subject], FigureOptions(panels=("views+order",)))
+    assert "(a) Row order, with patches kept by" in figure.caption
+    write_report([(subject.result, None)], tmp_path / "a.html")
+    assert "<b>Row order</b>" in (tmp_path / "a.html").read_text(encoding="utf-8")
+    assert [row["row_order"] for row in measurements(subject.result)] == values.tolist()

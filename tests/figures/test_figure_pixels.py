@@ -49,16 +49,18 @@ def bounds(mask):
     return np.array([columns.min(), rows.min(), columns.max() + 1, rows.max() + 1])
 
 
-@pytest.mark.parametrize("dpi", [150, 300, 437])
-def test_kept_patches_lie_on_their_own_tissue(subject, drawn, tmp_path, dpi):
-    """The slide is marked at the kept patches alone, so both panels must have the same shape."""
-    result = subject.result
+@pytest.fixture(scope="module")
+def marked_where_kept(subject, tmp_path_factory):
+    result, file = subject.result, tmp_path_factory.mktemp("kept") / "kept.tiff"
     coords = result.coords[result.views["class"].indices]
-    marked = write_marked_slide(
-        tmp_path / "kept.tiff", result.slide.size, coords, SIDE, 0.5, (1, 4)
-    )
-    subject = replace(subject, slide=ttis.open_slide(marked))
-    _, (slide, view) = drawn(subject, panels=("slide", "class-view"), dpi=dpi)
+    write_marked_slide(file, result.slide.size, coords, SIDE, 0.5, (1, 4))
+    return replace(subject, slide=ttis.open_slide(file))
+
+
+@pytest.mark.parametrize("dpi", [150, 300, 437])
+def test_kept_patches_lie_on_their_own_tissue(marked_where_kept, drawn, dpi):
+    """The slide is marked at the kept patches alone, so both panels must have the same shape."""
+    _, (slide, view) = drawn(marked_where_kept, panels=("slide", "class-view"), dpi=dpi)
     tissue = near(slide, MARK, 127)
     painted = ndimage.binary_closing(near(view, VIEW_COLOURS["class"], 110), np.ones((3, 3)))
     assert np.abs(bounds(tissue) - bounds(painted)).max() <= 1
@@ -212,5 +214,5 @@ def test_a_real_slide(real_data, drawn):
     figure, (tissue, view, *_) = drawn(
         Subject(result, slide), panels=("slide", "class-view", "predictions")
     )
-    assert texts(figure.page)[-3:] == ["All patches", "29 %", "71 %"]
+    assert texts(figure.page)[-3:] == ["All patches", "29\xa0%", "71\xa0%"]
     assert (np.ptp(tissue, axis=2)[near(view, VIEW_COLOURS["class"], 10)] > 15).mean() > 0.9

@@ -12,7 +12,7 @@ from PIL import Image
 from playwright.sync_api import sync_playwright
 
 import napari_ttis as ttis
-from napari_ttis.analysis.hotspots import hotspots
+from napari_ttis.analysis.evidence import hotspots
 from napari_ttis.figures import report
 from napari_ttis.figures.report import write_report
 from napari_ttis.overlay.palettes import VIEW_COLOURS
@@ -164,7 +164,7 @@ def test_scale_bars_and_markers_are_true(visit, single, sample):
     assert middle_row[[left - 6, left + width + 6]].min() > 225
 
 
-def test_the_numbers_and_fates_are_the_results(visit, single, sample):
+def test_the_numbers_and_selections_are_the_results(visit, single, sample):
     result, page = sample[0], visit(single)
     assert page.locator(".predictions tbody th").all_inner_texts() == list(result.class_names)
     cells = page.locator(".predictions tbody td").all_text_contents()
@@ -172,12 +172,12 @@ def test_the_numbers_and_fates_are_the_results(visit, single, sample):
     predictors = (result, result.baseline, *result.views.values())
     assert numbers == pytest.approx(100 * np.array([p.probabilities for p in predictors]), abs=0.1)
 
-    fates = set()
+    were_kept = set()
     for caption in page.locator(".fields figcaption").all_text_contents():
         views = result.kept_by(int(re.search(r"patch (\d+)", caption)[1]))
         assert (f"Kept by {', '.join(views)}\n" if views else "Dropped") in caption
-        fates.add(bool(views))
-    assert fates == {True, False}
+        were_kept.add(bool(views))
+    assert were_kept == {True, False}
 
     top = np.argsort(-result.attention)[:8].tolist()
     first, *_, last = page.locator(".gallery").all()
@@ -301,8 +301,10 @@ def unplaced():
     return ttis.run(ttis.Bag(make_bag(30).features), None)
 
 
-def test_results_are_let_go_one_by_one(unplaced, tmp_path):
+def test_results_are_let_go_one_by_one(unplaced, tmp_path, request):
     given, alive = [], []
+    gc.freeze()  # or each collection would walk all of torch
+    request.addfinalizer(gc.unfreeze)
 
     def cases():
         for _ in range(5):

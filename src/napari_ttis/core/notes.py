@@ -117,6 +117,18 @@ class NoteKind(Enum):
     REGIONS_SUBTRACTED = "Subtracted from the tumour, as in CAMELYON: exclusions ({count:,})."
     REGIONS_MOVED = "The annotations count from the scanned bounds, as in QuPath: x {x:,}, y {y:,}."
 
+    NO_TISSUE_SHOWN = "The slide is not known, so no tissue is shown."
+    NO_PATCHES_SHOWN = "Without the slide, the report shows no patches. Locate it."
+    LETTERS_MISSING = (
+        "No installed font has the letters {letters}. They show as boxes, except in an SVG. "
+        "Install Noto Sans CJK, or hide the names."
+    )
+    BOUNDS_UNKNOWN = (
+        "The slide is not known, so positions count from its canvas. In QuPath they will be "
+        "shifted if it has scanned bounds, as .mrxs and .scn do. Locate it (--slides DIR) to be "
+        "sure."
+    )
+
     def __call__(self, **values: Any) -> "Note":
         note = Note(_Wording().format(self.value, **values))
         note.kind, note.values = self, values

@@ -8,10 +8,14 @@ import numpy as np
 
 from napari_ttis.core.arrays import Floats
 from napari_ttis.core.result import Result
-from napari_ttis.figures.legends import Cell, Key, Swatch
+from napari_ttis.figures.framing import Box
+from napari_ttis.figures.legends import Cell, Key
 from napari_ttis.figures.lettering import SMALL, SMALL_BOLD, printable, width_of
-from napari_ttis.figures.page import Block, Box, Page
-from napari_ttis.overlay.palettes import EXCLUDED, PREDICTION_COLOURS, Colour
+from napari_ttis.figures.page import Block, Page
+from napari_ttis.overlay.captions import percent
+from napari_ttis.overlay.legends import Swatch
+from napari_ttis.overlay.palettes import PREDICTION_COLOURS, Colour
+from napari_ttis.overlay.predictions import summarise
 
 _TRACK: Colour = (238, 238, 238)
 _PITCH, _BAR, _PAD, _BETWEEN = 3.0, 2.1, 1.0, 3.5
@@ -38,45 +42,29 @@ def weights(result: Result, width: float) -> Cell:
 
 
 def predictions(result: Result, width: float, *, is_brief: bool = False) -> Cell:
-    """A brief one has only as many of the likeliest classes as fit side by side."""
-    assert result.probabilities is not None
-    assert result.baseline is not None
-    everything = "All remaining" if len(result.excluded) else "All patches"
+    """The probabilities as bars. If brief, of only as many classes as fit side by side."""
+    summary = summarise(result)
+    assert summary is not None
     rows = [
-        _Row(name.capitalize(), PREDICTION_COLOURS[name], view.probabilities)
-        for name, view in result.views.items()
-        if view.probabilities is not None
+        _Row(each.label, each.colour, each.probabilities)
+        for each in (*summary.views.values(), *summary.overall)
     ]
-    rows.append(_Row("Blend", PREDICTION_COLOURS["blend"], result.probabilities))
-    rows.append(_Row(everything, PREDICTION_COLOURS["all patches"], result.baseline.probabilities))
-    if result.original is not None:
-        rows.append(_Row("Before excluding", EXCLUDED, result.original.probabilities))
     most = _columns(width, rows, result.class_names) if is_brief else _MOST_CLASSES
-    shown = np.sort(np.argsort(-result.probabilities, kind="stable")[:most])
+    shown = np.sort(np.argsort(-summary.blend.probabilities, kind="stable")[:most])
     headers = {int(index): result.class_names[index] for index in shown}
     keys: tuple[Key, ...] = ()
     if len(result.class_names) > max(2, len(shown)):
-        count = f"{len(shown)} " * (len(shown) > 1)
-        keys = (Swatch(f"the {count}likeliest of {len(result.class_names)} classes", None),)
+        count = f"{len(shown)} " if len(shown) > 1 else ""
+        keys = (Swatch(f"the {count}likeliest of {len(result.class_names)} classes"),)
 
     def draw(page: Page, left: float, top: float) -> float:
         return _draw_table(page, left, top, width, rows, headers)
 
-    description = (
-        "Class probabilities from each view, from their blend, and from "
-        f"all {'remaining ' * bool(len(result.excluded))}patches"
-    )
-    if result.original is not None:
+    patches = summary.all_patches.title.lower()
+    description = f"Class probabilities from each view, from their blend, and from {patches}"
+    if summary.before_excluding:
         description += ", and the blend's before any patch was excluded"
     return Cell("Predictions", description, draw, keys)
-
-
-def percent(share: float) -> str:
-    """Rounding never makes a certainty."""
-    rounded = round(100 * share)
-    if rounded in (0, 100) and share not in (0, 1):
-        return ">99 %" if rounded else "<1 %"
-    return f"{rounded} %"
 
 
 def _label_width(rows: list[_Row]) -> float:
@@ -84,7 +72,7 @@ def _label_width(rows: list[_Row]) -> float:
 
 
 def _columns(width: float, rows: list[_Row], headers: Iterable[str]) -> int:
-    """As many as leave each a bar, and room for the longest word above it."""
+    """How many columns leave each a bar, and room for the longest word above it."""
     words = [word for header in headers for word in printable(header).split()]
     least = max([_LEAST_COLUMN, *(width_of(word, SMALL_BOLD) for word in words)])
     return max(1, int((width - _label_width(rows) + _BETWEEN) / (least + _BETWEEN)))
@@ -93,7 +81,7 @@ def _columns(width: float, rows: list[_Row], headers: Iterable[str]) -> int:
 def _draw_table(
     page: Page, left: float, top: float, width: float, rows: list[_Row], headers: dict[int, str]
 ) -> float:
-    """A column for each header, in as many bands as that takes."""
+    """Draw a column of bars for each header, in as many bands as that takes."""
     bands = math.ceil(len(headers) / _columns(width, rows, headers.values()))
     columns = math.ceil(len(headers) / bands)
     # Where a label beside its bar would leave no room for the bar, it goes above.
@@ -105,7 +93,7 @@ def _draw_table(
         band = {
             i: left + indent + n * pitch for n, i in enumerate(indices[start : start + columns])
         }
-        top += _PAD * (start > 0)
+        top += _PAD if start else 0
         top = 0.3 + max(
             page.write(x, top, headers[i], SMALL_BOLD, width=pitch - _BETWEEN)
             for i, x in band.items()
@@ -123,7 +111,6 @@ def _draw_bar(page: Page, left: float, top: float, width: float, row: _Row, inde
     share = float(row.shares[index])
     track = Box(left, top + (SMALL.line - _BAR) / 2, width - width_of(">99 %") - 0.6, _BAR)
     page.add(Block(track, _TRACK), Block(track._replace(width=share * track.width), row.colour))
-    is_verdict = len(row.shares) > 1 and index == row.shares.argmax()
-    page.write(
-        left + width, top, percent(share), SMALL_BOLD if is_verdict else SMALL, align="right"
-    )
+    is_weight = len(row.shares) == 1
+    style = SMALL_BOLD if not is_weight and index == row.shares.argmax() else SMALL
+    page.write(left + width, top, percent(share, is_exact=is_weight), style, align="right")

@@ -1,28 +1,20 @@
 """A suggested caption: what each panel shows, and how the result was made."""
 
 from napari_ttis.core.result import Result
-from napari_ttis.figures.crops import extent_of
+from napari_ttis.figures.framing import extent_of
 from napari_ttis.figures.lettering import printable
-from napari_ttis.figures.map_panels import listed
 from napari_ttis.figures.names import Names
 from napari_ttis.figures.options import FigureOptions
 from napari_ttis.figures.page import Page
 from napari_ttis.figures.subjects import Subject
-from napari_ttis.overlay.captions import class_order, disagreement, headline
+from napari_ttis.overlay.captions import class_order, counted, disagreement, headline, listed
 
 
-def shown_names(subjects: list[Subject], hide_names: bool) -> list[str]:
-    """Hidden names become numbers, and results of one slide share theirs."""
-    names = [subject.result.slide_id for subject in subjects]
-    if not hide_names:
-        return names
-    distinct = list(dict.fromkeys(names))
-    return [f"Slide {distinct.index(name) + 1}" if len(names) > 1 else "" for name in names]
-
-
-def caption_of(subjects: list[Subject], page: Page, options: FigureOptions) -> str:
-    names = listed(list(dict.fromkeys(shown_names(subjects, options.hide_names))))
-    sentences = [f"Test-Time Instance Selection (TTIS) on {names or 'one slide'}."]
+def caption_of(
+    subjects: list[Subject], names: list[str], page: Page, options: FigureOptions
+) -> str:
+    slides = listed(list(dict.fromkeys(names)))
+    sentences = [f"Test-Time Instance Selection (TTIS) on {slides or 'one slide'}."]
     placed = [subject.result for subject in subjects if subject.result.can_be_overlaid]
     if options.region and placed:
         x, y, width, height = extent_of(placed[0], options.region).wanted
@@ -45,15 +37,13 @@ def caption_of(subjects: list[Subject], page: Page, options: FigureOptions) -> s
     return printable(" ".join(sentences))
 
 
-def warnings_of(subject: Subject, hide_names: bool) -> list[str]:
-    notes = [*subject.result.notes, *(subject.annotations.notes if subject.annotations else ())]
-    names = Names(hide_names)
-    names.add(subject.result, "this slide")
-    return [names.masked(note, but_numbers=True) for note in notes]
+def warnings_of(subject: Subject) -> list[str]:
+    return [*subject.result.notes, *(subject.annotations.notes if subject.annotations else ())]
 
 
 def _about(subject: Subject, hide_names: bool) -> list[str]:
-    result = subject.result
+    result, names = subject.result, Names(hide_names)
+    names.add(result, "this slide")
     sentences = [f"{headline(result)}.", disagreement(result), _patches(result), _settings(result)]
     if len(result.excluded):
         sentences.append("Excluded patches are hatched.")
@@ -67,11 +57,13 @@ def _about(subject: Subject, hide_names: bool) -> list[str]:
     if result.encoder:
         sentences.append(f"Encoder: {result.encoder}.")
     if result.class_source and "class" in result.views:
-        sentences.append(f"The class view starts from {result.class_source}.")
+        source = names.masked(result.class_source, but_numbers=True)
+        sentences.append(f"The class view starts from {source}.")
     if result.can_be_overlaid and result.mpp is None:
         sentences.append("The slide's µm/px is unknown, so there is no scale bar.")
     sentences.append(f"Run with napari-ttis {result.version}.")
-    return [*filter(None, sentences), *warnings_of(subject, hide_names)]
+    sentences += [names.masked(note, but_numbers=True) for note in warnings_of(subject)]
+    return list(filter(None, sentences))
 
 
 def _patches(result: Result) -> str:
@@ -80,14 +72,13 @@ def _patches(result: Result) -> str:
         size = f" of {result.patch_size:,.0f} {result.unit}"
         if result.mpp is not None and result.unit == "px":
             size += f" ({result.patch_size * result.mpp:,.0f} µm)"
-    kept = f"{len(next(iter(result.views.values())).indices):,}"
-    return f"Each view kept {kept} of {result.patches:,} patches{size}."
+    return f"Each view kept {result.budget:,} of {result.patches:,} patches{size}."
 
 
 def _settings(result: Result) -> str:
     settings = result.settings
     return (
         f"Settings: K = {result.k}, ratio {settings.ratio:g}, temperature "
-        f"{settings.temperature:g}, seed {settings.seed}, {settings.n_init} k-means "
-        f"start{'s' * (settings.n_init > 1)}."
+        f"{settings.temperature:g}, seed {settings.seed}, "
+        f"{counted(settings.n_init, 'k-means start')}."
     )

@@ -1,19 +1,14 @@
-"""Which part of a slide a panel shows, and its pixels."""
+"""Fitting a part of a slide into a panel, and getting its pixels."""
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 
 from napari_ttis.core.arrays import Array, Floats, Pixels
-from napari_ttis.core.errors import InputError
-from napari_ttis.core.geometry import bounding_box
-from napari_ttis.core.result import Result
+from napari_ttis.figures.framing import Box, Extent
 from napari_ttis.figures.lettering import MM_PER_INCH
-from napari_ttis.figures.options import Region
-from napari_ttis.figures.page import Box
 from napari_ttis.figures.subjects import Subject
 from napari_ttis.overlay.painter import OUTLINE_SPAN, Painter
 from napari_ttis.overlay.palettes import WHITE
@@ -22,7 +17,6 @@ from napari_ttis.overlay.raster import Window, packed, paint, patch_boxes
 LEAST_WIDTH, LEAST_HEIGHT = 20.0, 14.0
 """Of a panel, in mm: room for its scale bar."""
 
-_MARGIN = 0.025
 _FOOTPRINT = (205, 205, 205)
 # The painter's lines and hatching are set in pixels. Painting at one density gives them the same
 # size on paper at any dpi, and makes the preview true.
@@ -31,34 +25,9 @@ _LEAST_PATCH_PIXELS = 3
 _MOST_OVERLAY_PIXELS = 16_000_000
 
 
-class Extent(NamedTuple):
-    """In level-0 pixels."""
-
-    wanted: Box
-    limits: Box
-    """How far a panel may show more, so as to fill its place."""
-
-
-def extent_of(result: Result, region: Region | None) -> Extent:
-    """The region, or else the tissue that was tiled."""
-    (left, top), (right, bottom) = bounding_box(result.coords, result.patch_size).tolist()
-    tissue = Box(left, top, right - left, bottom - top)
-    tissue = tissue.grown(_MARGIN * math.sqrt(tissue.width * tissue.height))
-    whole = Box(0, 0, *result.slide.size) if result.slide else tissue
-    if region is None:
-        return Extent(_common(tissue, whole), whole)
-    if not whole.overlaps(Box(*region)):
-        raise InputError(
-            f"The region {', '.join(f'{number:g}' for number in region)} lies outside "
-            f"{result.slide_id}, which spans x {whole.left:,.0f} to {whole.right:,.0f} and y "
-            f"{whole.top:,.0f} to {whole.bottom:,.0f}. Give X,Y,WIDTH,HEIGHT in level-0 pixels."
-        )
-    return Extent(*[_common(Box(*region), whole)] * 2)
-
-
 @dataclass(frozen=True)
 class Crop:
-    """A level-0 corner and a magnification."""
+    """What a panel shows of a slide: a level-0 corner, a magnification and a size on paper."""
 
     x: float
     y: float
@@ -114,7 +83,7 @@ class Crop:
 
 
 def tissue_pixels(subject: Subject, crop: Crop, columns: int, rows: int, dpi: float) -> Pixels:
-    """From the level that the dpi needs. For a slide that is not known, the patches in grey."""
+    """The tissue in a crop or, for a slide that is not known, the patches in grey."""
     result, step = subject.result, crop.downsample(dpi)
     if subject.slide is not None:
         return subject.slide.read(crop.x, crop.y, columns * step, rows * step, step)
@@ -132,8 +101,3 @@ def _start(middle: float, length: float, low: float, high: float) -> float:
     if length >= high - low:
         return (low + high - length) / 2
     return min(max(middle - length / 2, low), high - length)
-
-
-def _common(one: Box, other: Box) -> Box:
-    left, top = max(one.left, other.left), max(one.top, other.top)
-    return Box(left, top, min(one.right, other.right) - left, min(one.bottom, other.bottom) - top)

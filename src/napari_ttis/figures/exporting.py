@@ -1,18 +1,18 @@
 """The Export dialog's work, which needs no Qt: gathering results and slides, and writing."""
 
-import math
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from napari_ttis.case.placement import MissingSlideError
 from napari_ttis.core.errors import InputError
+from napari_ttis.core.notes import NoteKind
 from napari_ttis.core.result import Result
+from napari_ttis.figures import exports, report
 from napari_ttis.figures.commands import SavedSubject
-from napari_ttis.figures.exports import export_result
-from napari_ttis.figures.figure import Figure, check_count, lay_out
+from napari_ttis.figures.figure import Figure, check_count, lay_out, refuse_input
+from napari_ttis.figures.framing import Box
 from napari_ttis.figures.options import FigureOptions, Region, format_of
-from napari_ttis.figures.report import write_report
 from napari_ttis.figures.subjects import Subject
 from napari_ttis.io.results import load_result
 
@@ -21,33 +21,27 @@ def region_on_slide(result: Result, region: Region | None) -> Region | None:
     """The part of a box on screen that shows the slide, in whole pixels, if any does."""
     if region is None or not result.can_be_overlaid:
         return None
-    x, y, width, height = region
-    left, top, right, bottom = (
-        math.floor(x),
-        math.floor(y),
-        math.ceil(x + width),
-        math.ceil(y + height),
-    )
+    box = Box(*region).rounded_out()
     if result.slide is not None:
-        left, top = max(left, 0), max(top, 0)
-        right, bottom = min(right, result.slide.size[0]), min(bottom, result.slide.size[1])
-    return (left, top, right - left, bottom - top) if right > left and bottom > top else None
+        box = box.common(Box(0, 0, *result.slide.size))
+    return (box.left, box.top, box.width, box.height) if min(box[2:]) > 0 else None
 
 
-def sought(subject: Subject) -> Subject:
-    """With its slide, if that is still where it was."""
+def with_known_slide(subject: Subject) -> Subject:
+    """The subject with its slide, if that is still where it was."""
     with suppress(InputError):
         if subject.lacks_slide:
             return replace(Subject.found(subject.result), annotations=subject.annotations)
     return subject
 
 
-def added(entries: list[SavedSubject], files: list[Path]) -> list[SavedSubject]:
+def with_results(entries: list[SavedSubject], files: list[Path]) -> list[SavedSubject]:
     check_count(len(entries) + len(files))
-    return entries + [SavedSubject.of(sought(Subject(load_result(file))), file) for file in files]
+    subjects = [with_known_slide(Subject(load_result(file))) for file in files]
+    return [*entries, *map(SavedSubject.of, subjects, files)]
 
 
-def located(entries: list[SavedSubject], slide: Path) -> list[SavedSubject]:
+def with_located_slide(entries: list[SavedSubject], slide: Path) -> list[SavedSubject]:
     """Give the slide to the first result that lacks one, and to that one's namesakes."""
     name = next(entry.subject.result.slide_id for entry in entries if entry.subject.lacks_slide)
 
@@ -74,28 +68,23 @@ def figure_of(entries: list[SavedSubject], options: FigureOptions) -> Figure:
     return lay_out(subjects, options)
 
 
-def notes_on(entry: SavedSubject, suffix: str) -> list[str]:
+def notes_on(entry: SavedSubject, suffix: str, origin: str) -> list[str]:
     """What to know before writing a report, GeoJSON or a table."""
-    result, notes = entry.subject.result, []
+    notes = exports.export_notes(entry.subject.result, suffix, origin)
     if suffix == ".html" and entry.subject.lacks_slide:
-        notes.append("Without the slide, the report shows no patches. Locate it.")
-    if suffix == ".geojson" and result.slide is None:
-        notes.append(
-            "The slide is not known, so positions count from its canvas. If it has scanned "
-            "bounds, as .mrxs and .scn do, they will be shifted in QuPath. Locate it to be sure."
-        )
-    return [*notes, *result.notes]
+        notes.insert(0, NoteKind.NO_PATCHES_SHOWN())
+    return notes
 
 
 def write(entries: list[SavedSubject], path: Path, options: FigureOptions, origin: str) -> None:
-    """The suffix chooses what is written."""
+    """Write a figure, a report or an export, as the suffix says."""
     subjects = [entry.subject for entry in entries]
-    if path.exists() and any(f.exists() and path.samefile(f) for s in subjects for f in s.files):
-        raise InputError(f"{path} is an input of this result. Export under another name.")
-    if path.suffix.lower() in (".html", ".htm"):
-        write_report([(s.result, s.slide) for s in subjects], path, hide_names=options.hide_names)
-    elif path.suffix.lower() in (".geojson", ".csv"):
-        export_result(subjects[0].result, path, origin=origin)
+    refuse_input(path, [file for subject in subjects for file in subject.files])
+    if path.suffix.lower() in report.SUFFIXES:
+        cases = [(subject.result, subject.slide) for subject in subjects]
+        report.write_report(cases, path, hide_names=options.hide_names)
+    elif path.suffix.lower() in exports.SUFFIXES:
+        exports.export_result(subjects[0].result, path, origin=origin)
     else:
         format_of(path)
         figure_of(entries, options).save(path)

@@ -7,13 +7,15 @@ from pathlib import Path
 from PIL import Image
 
 from napari_ttis.core.errors import InputError
-from napari_ttis.figures.caption import caption_of, shown_names, warnings_of
+from napari_ttis.core.notes import NoteKind
+from napari_ttis.figures.caption import caption_of, warnings_of
 from napari_ttis.figures.layout import Layout
 from napari_ttis.figures.lettering import MM_PER_INCH, missing_letters
+from napari_ttis.figures.names import Names
 from napari_ttis.figures.options import FigureOptions, format_of
 from napari_ttis.figures.page import Page, Picture, Text
 from napari_ttis.figures.panels import chosen_panels
-from napari_ttis.figures.rendering import matplotlib_in_hand, pixel_size, rasterised, save_page
+from napari_ttis.figures.rendering import matplotlib_context, pixel_size, rasterised, save_page
 from napari_ttis.figures.subjects import Subject
 from napari_ttis.io.files import written_atomically
 
@@ -45,28 +47,26 @@ class Figure:
 
     def save(self, path: Path) -> None:
         kind = format_of(path)
-        if path.exists() and any(file.exists() and path.samefile(file) for file in self.inputs):
-            raise InputError(f"{path} is an input of this figure. Save it under another name.")
+        refuse_input(path, self.inputs)
         with written_atomically(path) as scratch:
             scratch.touch()  # a place that cannot be written is refused before the drawing
             save_page(self.page, scratch, kind, self.dpi, self.caption)
 
 
 def lay_out(subjects: list[Subject], options: FigureOptions) -> Figure:
-    """This is quick, for it reads no pixels."""
+    """Arrange the figure and write its caption. This is quick, for it reads no pixels."""
     check_count(len(subjects))
     panels = chosen_panels(subjects, options)
-    with matplotlib_in_hand():
-        page = Layout(subjects, shown_names(subjects, options.hide_names), panels, options).page()
+    names = Names(options.hide_names).row_titles([subject.result for subject in subjects])
+    with matplotlib_context():
+        page = Layout(subjects, names, panels, options).page()
         missing = missing_letters("".join(m.text for m in page.marks if isinstance(m, Text)))
     notes = [note for subject in subjects for note in _notes(subject, options, len(subjects) > 1)]
     if missing:
-        notes.append(
-            f"No installed font has the letters {missing}. They show as boxes, except in an SVG. "
-            "Install Noto Sans CJK, or hide the names."
-        )
+        notes.append(NoteKind.LETTERS_MISSING(letters=missing))
     inputs = [file for subject in subjects for file in subject.files]
-    return Figure(page, _dpi(page, options), caption_of(subjects, page, options), notes, inputs)
+    caption = caption_of(subjects, names, page, options)
+    return Figure(page, _dpi(page, options), caption, notes, inputs)
 
 
 def check_count(results: int) -> None:
@@ -77,10 +77,16 @@ def check_count(results: int) -> None:
         )
 
 
+def refuse_input(path: Path, inputs: list[Path]) -> None:
+    """Refuse to write over a file from which the output is made."""
+    if path.exists() and any(file.exists() and path.samefile(file) for file in inputs):
+        raise InputError(f"{path} is an input of this result. Save under another name.")
+
+
 def _notes(subject: Subject, options: FigureOptions, is_one_of_many: bool) -> list[str]:
-    result, notes = subject.result, warnings_of(subject, hide_names=False)
+    result, notes = subject.result, warnings_of(subject)
     if subject.lacks_slide and options.needs_slide:
-        notes.append("The slide is not known, so no tissue is shown.")
+        notes.append(NoteKind.NO_TISSUE_SHOWN())
     return [f"{result.slide_id}: {note}" if is_one_of_many else note for note in notes]
 
 

@@ -8,11 +8,13 @@ import numpy as np
 from napari_ttis.core.arrays import Floats
 from napari_ttis.core.groups import Groups
 from napari_ttis.core.result import Result
-from napari_ttis.figures.crops import Crop, extent_of, tissue_pixels
-from napari_ttis.figures.legends import SCALE_BAR_HEIGHT, ScaleBar
+from napari_ttis.figures.crops import Crop, tissue_pixels
+from napari_ttis.figures.framing import Box, extent_of
+from napari_ttis.figures.legends import SCALE_BAR_HEIGHT, draw_bar, draw_bar_in_line
 from napari_ttis.figures.lettering import SMALL_BOLD, width_of
-from napari_ttis.figures.page import BLACK, GAP, GREY, Block, Box, Page, Picture
+from napari_ttis.figures.page import BLACK, GAP, GREY, Block, Page, Picture
 from napari_ttis.figures.subjects import Subject
+from napari_ttis.overlay.legends import ScaleBar, scale_bar
 from napari_ttis.overlay.palettes import WHITE
 
 _PAD, _MARGIN = 0.6, 0.7
@@ -21,13 +23,13 @@ _MOST_NUMBERS = 64
 _LOCATOR_SHARE, _LEAST_FRAME = 0.22, 1.0
 
 
-def scale_bar(result: Result, crop: Crop) -> ScaleBar | None:
+def scale_bar_of(result: Result, crop: Crop) -> ScaleBar | None:
     if result.mpp is None:
         return None
-    return ScaleBar.of_at_most(min(0.3 * crop.width, _LONGEST_BAR), crop.scale * result.mpp)
+    return scale_bar(min(0.3 * crop.width, _LONGEST_BAR), crop.scale * result.mpp)
 
 
-class Places:
+class InsetPlacer:
     """Finds room on a panel. Its boxes count from the panel's top left."""
 
     def __init__(self, result: Result) -> None:
@@ -38,7 +40,10 @@ class Places:
 
     def for_scale_bar(self, crop: Crop, bar: ScaleBar, is_region: bool) -> Box | None:
         """A corner free of patches, if there is one. A region seldom has, and takes the first."""
-        width, height = bar.width + 2 * _PAD, SCALE_BAR_HEIGHT + 1.5 * _PAD
+        width, height = (
+            max(bar.length, width_of(bar.label)) + 2 * _PAD,
+            SCALE_BAR_HEIGHT + 1.5 * _PAD,
+        )
         x, y = crop.on_page(self._middles, Box(0, 0, 0, 0)).T
         for top in (crop.height - height - _MARGIN, _MARGIN):
             for left in (crop.width - width - _MARGIN, _MARGIN):
@@ -50,11 +55,13 @@ class Places:
         return None
 
     def for_cluster_numbers(self, crop: Crop, plate: Box | None) -> list[Box] | None:
-        """None unless all have room."""
+        """A box for each cluster's number, or None unless all have room."""
         if self._clusters.max() >= _MOST_NUMBERS:
             return None
         boxes = []
-        for number, (x, y) in enumerate(crop.on_page(self._hearts, Box(0, 0, 0, 0)).tolist()):
+        for number, (x, y) in enumerate(
+            crop.on_page(self._central_patches, Box(0, 0, 0, 0)).tolist()
+        ):
             width, height = width_of(str(number), SMALL_BOLD) + 0.9, SMALL_BOLD.line - 0.2
             boxes.append(Box(x - width / 2, y - height / 2, width, height))
         inside = all(
@@ -65,7 +72,7 @@ class Places:
         return boxes if inside and not any(a.grown(0.5).overlaps(b) for a, b in pairs) else None
 
     @cached_property
-    def _hearts(self) -> Floats:
+    def _central_patches(self) -> Floats:
         """Each cluster's patch nearest to its mean, which itself may lie on glass."""
         used = self._clusters >= 0
         groups, middles = Groups(self._clusters[used]), self._middles[used]
@@ -74,12 +81,14 @@ class Places:
 
 
 def draw_scale_bar(page: Page, panel: Box, plate: Box | None, bar: ScaleBar) -> float:
-    """On its plate, or else below the panel. Gives the bottom of both."""
+    """Draw the bar on its plate, or else below the panel. Gives the bottom of both."""
     if plate is None:
-        return bar.draw_in_line(page, panel.right, panel.bottom + 0.3) - _PAD
+        return draw_bar_in_line(page, panel.right, panel.bottom + 0.3, bar) - _PAD
     plate = plate.moved(panel.left, panel.top)
     page.add(Block(plate, WHITE, opacity=0.85))
-    bar.draw(page, plate.left + _PAD, plate.top + _PAD / 2)
+    middle = plate.left + plate.width / 2
+    below = page.write(middle, plate.top + _PAD / 2, bar.label, align="center")
+    draw_bar(page, middle - bar.length / 2, below, bar)
     return panel.bottom
 
 

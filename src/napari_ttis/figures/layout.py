@@ -6,10 +6,11 @@ from typing import NamedTuple
 from napari_ttis.core.errors import InputError
 from napari_ttis.figures import bars, sheets
 from napari_ttis.figures.crops import LEAST_HEIGHT, LEAST_WIDTH
+from napari_ttis.figures.framing import Box
 from napari_ttis.figures.legends import Cell, draw_legend
 from napari_ttis.figures.map_panels import MapPanels
 from napari_ttis.figures.options import BARS, PATCHES, FigureOptions
-from napari_ttis.figures.page import GAP, GREY, RULE, Block, Box, Page
+from napari_ttis.figures.page import GAP, GREY, RULE, Block, Page
 from napari_ttis.figures.panels import layers_of, why_not
 from napari_ttis.figures.subjects import Subject
 from napari_ttis.overlay.captions import headline
@@ -32,6 +33,8 @@ class _Shape(NamedTuple):
 
 
 class Layout:
+    """Tries arrangements of the panels, and draws the best."""
+
     def __init__(
         self,
         subjects: list[Subject],
@@ -59,14 +62,14 @@ class Layout:
         if self._is_rows:
             choices = {max(choices, default=1)}
         best, shortest = None, math.inf
-        shapes = [self._roomiest(columns) for columns in sorted(choices or {1})]
-        for shape in sorted(shapes, key=self._merit, reverse=True):
-            if best and self._merit(shape) <= self._merit(best):
+        shapes = [self._largest(columns) for columns in sorted(choices or {1})]
+        for shape in sorted(shapes, key=self._score, reverse=True):
+            if best and self._score(shape) <= self._score(best):
                 break
             height = self._drawn(shape._replace(tallest=LEAST_HEIGHT)).height
             shortest = min(shortest, height)
             if height <= self._options.max_height:
-                best = max(filter(None, [best, self._squeezed(shape)]), key=self._merit)
+                best = max(filter(None, [best, self._shrunk_to_fit(shape)]), key=self._score)
         if best is None:
             raise InputError(
                 f"At {self._options.width:g} mm wide, this figure needs a height of "
@@ -78,7 +81,7 @@ class Layout:
     def _cell_width(self, columns: int) -> float:
         return (self._width + GAP) / columns - GAP
 
-    def _roomiest(self, columns: int) -> _Shape:
+    def _largest(self, columns: int) -> _Shape:
         grid = max(_TALLEST_GRID, self._width / 1.25) / (2 if self._options.sheet else 1)
         if self._options.region and len(self._grid) == 1:
             grid = self._options.max_height
@@ -87,7 +90,7 @@ class Layout:
             tallest = min(tallest, 1.5 * self._cell_width(columns))
         return _Shape(columns, max(LEAST_HEIGHT, tallest))
 
-    def _squeezed(self, shape: _Shape) -> _Shape:
+    def _shrunk_to_fit(self, shape: _Shape) -> _Shape:
         fits, tried, too_tall = LEAST_HEIGHT, shape.tallest, shape.tallest
         while too_tall - fits > 0.3:
             if self._drawn(shape._replace(tallest=tried)).height <= self._options.max_height:
@@ -97,8 +100,8 @@ class Layout:
             tried = (fits + too_tall) / 2
         return shape._replace(tallest=fits)
 
-    def _merit(self, shape: _Shape) -> float:
-        """The tissue's width on paper, less for room that stays empty."""
+    def _score(self, shape: _Shape) -> float:
+        """How good a shape is: the tissue's width on paper, less for room that stays empty."""
         if not self._maps:
             return shape.columns
         wanted, width = (
@@ -118,7 +121,9 @@ class Layout:
         for index, (subject, cells) in enumerate(zip(self._subjects, table, strict=True)):
             top = self._heading(page, top, index)
             if self._is_rows and len(cells) <= shape.columns:
-                cells = [_unrepeated([row[i] for row in table], index) for i in range(len(cells))]
+                cells = [
+                    _without_repeats([row[i] for row in table], index) for i in range(len(cells))
+                ]
             for start in range(0, len(cells), shape.columns):
                 top = self._row(
                     page, top, [(c, width) for c in cells[start : start + shape.columns]]
@@ -130,7 +135,7 @@ class Layout:
 
     def _cell(self, subject: Subject, panel: str, width: float, tallest: float) -> Cell:
         if refusal := why_not(panel, subject):
-            return _absent(refusal.reason, width)
+            return _placeholder(refusal.reason, width)
         if panel == "weights":
             return bars.weights(subject.result, width)
         if panel == "predictions":
@@ -150,7 +155,7 @@ class Layout:
         return rows + self._bar_rows(subject)
 
     def _bar_rows(self, subject: Subject) -> list[_Row]:
-        """Side by side, unless many classes make that the taller."""
+        """The bars' panels: side by side, unless many classes make that the taller."""
         whole, narrow = self._width, max(self._cell_width(3), _NARROWEST_WEIGHTS)
         choices = [[[(self._cell(subject, panel, whole, 0), whole)] for panel in self._bars]]
         if len(self._bars) == 2:
@@ -169,7 +174,7 @@ class Layout:
         return page.heading(_MARGIN, top, self._width, self._names[index], sentence, self._is_rows)
 
     def _row(self, page: Page, top: float, cells: _Row) -> float:
-        """Pictures start level with each other, however long their titles."""
+        """Draw a row of panels, whose pictures start level however long their titles are."""
         lefts = [_MARGIN + sum(width + GAP for _, width in cells[:i]) for i in range(len(cells))]
         start = top
         for left, (cell, width) in zip(lefts, cells, strict=True):
@@ -184,8 +189,8 @@ class Layout:
         )
 
 
-def _unrepeated(column: list[Cell], index: int) -> Cell:
-    """A title that a whole column shares stands once above it, and such a legend once below."""
+def _without_repeats(column: list[Cell], index: int) -> Cell:
+    """A column's cell, less a shared title unless it is first, and shared keys unless last."""
     cell, filled = column[index], [other for other in column if other.title]
     if filled and cell is not filled[0] and len({other.title for other in filled}) == 1:
         cell = cell._replace(title="")
@@ -194,7 +199,7 @@ def _unrepeated(column: list[Cell], index: int) -> Cell:
     return cell
 
 
-def _absent(reason: str, width: float) -> Cell:
+def _placeholder(reason: str, width: float) -> Cell:
     def draw(page: Page, left: float, top: float) -> float:
         return page.write(left, top, f"Not shown: {reason}.", width=width, colour=GREY)
 

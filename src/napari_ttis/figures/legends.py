@@ -1,6 +1,5 @@
-"""The keys under a panel, and scale bars."""
+"""Drawing the keys under a panel, and scale bars."""
 
-import math
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
@@ -8,9 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from napari_ttis.core.arrays import Floats, Pixels
+from napari_ttis.figures.framing import Box
 from napari_ttis.figures.lettering import SMALL, width_of
-from napari_ttis.figures.page import BLACK, RULE, Block, Box, Outline, Page, Picture
-from napari_ttis.overlay.palettes import EXCLUDED, INK, WHITE, Colour
+from napari_ttis.figures.page import BLACK, RULE, Block, Outline, Page, Picture
+from napari_ttis.overlay.legends import Ramp, ScaleBar, Swatch
+from napari_ttis.overlay.palettes import INK, WHITE, Colour
 
 _SWATCH, _STROKE, _RAMP = 1.9, 3.5, 20.0
 _PAD, _BETWEEN, _ABOVE = 0.7, 1.8, 0.7
@@ -18,41 +19,26 @@ _BAR = 0.5
 SCALE_BAR_HEIGHT = SMALL.line + _BAR
 
 
-class Swatch(NamedTuple):
-    label: str
-    colour: Colour | None
-    """None for words alone."""
-    has_dot: bool = False
-
-
 class Stroke(NamedTuple):
-    """An annotation's outline, or in ink a cluster's border."""
+    """The key of an annotation's outline."""
 
     label: str
-    colour: Colour = INK
+    colour: Colour
     dashes: tuple[float, ...] = ()
 
     def along(self, lines: list[Floats], clip: Box) -> list[Outline]:
-        """Cased in ink, to show on tissue and on glass alike."""
-        if self.colour == INK:
-            return [Outline(lines, INK, 0.2, clip)]
+        """Lines in this style, cased in ink to show on tissue and on glass alike."""
         return [
             Outline(lines, INK, 0.5, clip),
             Outline(lines, self.colour, 0.28, clip, self.dashes),
         ]
 
 
-class Ramp(NamedTuple):
-    low: str
-    colours: tuple[Colour, ...]
-    high: str
-
-
 Key = Swatch | Stroke | Ramp
 
 
 class Cell(NamedTuple):
-    """A panel of a known size."""
+    """A panel that is sized, and waits for its place on the page."""
 
     title: str
     description: str
@@ -63,7 +49,7 @@ class Cell(NamedTuple):
 
 
 def draw_legend(page: Page, left: float, top: float, width: float, keys: tuple[Key, ...]) -> float:
-    """Keys flow like words."""
+    """Draw the keys in a row that wraps like words, and give its bottom."""
     x, y, bottom = left, top + _ABOVE, top
     for key in keys:
         if x > left and x + _width(key) > left + width:
@@ -77,35 +63,14 @@ def draw_legend(page: Page, left: float, top: float, width: float, keys: tuple[K
     return bottom
 
 
-class ScaleBar(NamedTuple):
-    length: float
-    label: str
+def draw_bar(page: Page, left: float, top: float, bar: ScaleBar) -> None:
+    page.add(Block(Box(left, top, bar.length, _BAR), BLACK, name=f"scale-bar-{len(page.marks)}"))
 
-    @classmethod
-    def of_at_most(cls, longest: float, microns_per_mm: float) -> "ScaleBar":
-        power = 10.0 ** math.floor(math.log10(longest * microns_per_mm))
-        microns = power * max(n for n in (1, 2, 5) if n * power <= longest * microns_per_mm * 1.001)
-        label = f"{microns / 1000:g} mm" if microns >= 1000 else f"{microns:g} µm"
-        return cls(microns / microns_per_mm, label)
 
-    @property
-    def width(self) -> float:
-        return max(self.length, width_of(self.label))
-
-    def draw(self, page: Page, left: float, top: float) -> None:
-        """With its label above."""
-        middle = left + self.width / 2
-        self._draw_bar(
-            page, middle - self.length / 2, page.write(middle, top, self.label, align="center")
-        )
-
-    def draw_in_line(self, page: Page, right: float, top: float) -> float:
-        self._draw_bar(page, right - self.length, top + (SMALL.line - _BAR) / 2)
-        return page.write(right - self.length - _PAD, top, self.label, align="right")
-
-    def _draw_bar(self, page: Page, left: float, top: float) -> None:
-        name = f"scale-bar-{len(page.marks)}"
-        page.add(Block(Box(left, top, self.length, _BAR), BLACK, name=name))
+def draw_bar_in_line(page: Page, right: float, top: float, bar: ScaleBar) -> float:
+    """Draw a scale bar after its label, and give their bottom."""
+    draw_bar(page, right - bar.length, top + (SMALL.line - _BAR) / 2, bar)
+    return page.write(right - bar.length - _PAD, top, bar.label, align="right")
 
 
 def _width(key: Key) -> float:
@@ -115,27 +80,31 @@ def _width(key: Key) -> float:
 
 
 def _indent(key: Swatch | Stroke) -> float:
-    return _STROKE + _PAD if isinstance(key, Stroke) else _SWATCH + _PAD if key.colour else 0
+    if isinstance(key, Stroke) or key.style == "line":
+        return _STROKE + _PAD
+    return _SWATCH + _PAD if key.colour else 0
 
 
 def _draw_sample(page: Page, left: float, top: float, key: Swatch | Stroke) -> float:
+    box, wide = Box(left, top, _SWATCH, _SWATCH), Box(left, top, _STROKE, _SWATCH)
+    line = [np.array([(left, top), (wide.right, top)]) + np.array([0, _SWATCH / 2])]
     if isinstance(key, Stroke):
-        box = Box(left, top, _STROKE, _SWATCH)
-        line = [np.array([(left, top), (box.right, top)]) + np.array([0, _SWATCH / 2])]
-        page.add(*key.along(line, box))
-    elif key.colour == EXCLUDED:
-        box = Box(left, top, _SWATCH, _SWATCH)
+        page.add(*key.along(line, wide))
+    elif key.colour and key.style == "line":
+        page.add(Outline(line, key.colour, 0.2, wide))
+    elif key.colour and key.style == "hatch":
         stripe = np.array([(left, box.bottom), (box.right, top)])
         stripes = [stripe + np.array([shift, 0]) for shift in (-1, 0, 1)]
-        page.add(Block(box, EXCLUDED, opacity=0.3), Outline(stripes, EXCLUDED, 0.2, box))
+        page.add(Block(box, key.colour, opacity=0.3), Outline(stripes, key.colour, 0.2, box))
     elif key.colour:
-        box = Box(left, top, _SWATCH, _SWATCH)
-        page.add(Block(box, key.colour), *[Block(box.grown(-_SWATCH / 3.3), WHITE)] * key.has_dot)
+        page.add(Block(box, key.colour))
+        if key.style == "dot":
+            page.add(Block(box.grown(-_SWATCH / 3.3), WHITE))
     return _indent(key)
 
 
 def _draw_ramp(page: Page, left: float, top: float, width: float, key: Ramp) -> float:
-    """Between its labels, or above them where the panel is narrow."""
+    """Draw a ramp between its labels, or above them where the panel is narrow."""
     length = _RAMP - max(0, _width(key) - width)
     is_in_line = length >= _RAMP / 2
     start = left + (width_of(key.low) + _PAD if key.low and is_in_line else 0)

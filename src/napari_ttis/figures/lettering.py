@@ -70,12 +70,12 @@ def wrapped(text: str, width: float, style: Style = SMALL) -> tuple[str, ...]:
 
 
 def printable(text: str) -> str:
-    """On one line, and without the control characters that would spoil an SVG."""
+    """The text on one line, without the control characters that would spoil an SVG."""
     return "".join(" " if unicodedata.category(c) in ("Cc", "Cs") else c for c in text)
 
 
 def missing_letters(text: str) -> str:
-    """Those that none of the fonts can draw."""
+    """The letters that none of the fonts can draw."""
     fonts = [get_font(findfont(FontProperties(family=[family]))) for family in _installed()]
     letters = dict.fromkeys(text)
     return "".join(c for c in letters if not any(font.get_char_index(ord(c)) for font in fonts))

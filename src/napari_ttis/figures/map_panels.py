@@ -6,14 +6,17 @@ import numpy as np
 
 from napari_ttis.core.arrays import Pixels
 from napari_ttis.figures import insets
-from napari_ttis.figures.crops import Crop, extent_of, tissue_pixels
-from napari_ttis.figures.legends import Cell, Key, Ramp, Stroke, Swatch
+from napari_ttis.figures.crops import Crop, tissue_pixels
+from napari_ttis.figures.framing import Box, extent_of
+from napari_ttis.figures.legends import Cell, Key
 from napari_ttis.figures.options import Region
 from napari_ttis.figures.outlines import Outlines
-from napari_ttis.figures.page import RULE, Block, Box, Page, Picture
+from napari_ttis.figures.page import RULE, Block, Page, Picture
 from napari_ttis.figures.panels import Layers
 from napari_ttis.figures.subjects import Subject
-from napari_ttis.overlay.maps import Legend, map_titles, patch_map
+from napari_ttis.overlay.captions import counted, listed
+from napari_ttis.overlay.legends import Swatch, view_swatches
+from napari_ttis.overlay.maps import maps_of, patch_map
 from napari_ttis.overlay.painter import Painter
 from napari_ttis.overlay.palettes import EXCLUDED, INK, VIEW_COLOURS
 
@@ -21,16 +24,7 @@ _LEAST_FOR_STARTS = 0.7
 """On patches of fewer mm than this, a starting patch's dot would read as a gap."""
 _FADE = 0.45
 _LEAST_FOR_OUTLINES = 4.0
-_SHEER = 0.72
-"""Clusters and evidence are mostly of one colour, so the tissue may show through them."""
-_MAP_WORDS = {
-    "clusters": "Spatial clusters",
-    "subclusters": "Sub-clusters, coloured by their mean embedding so that like tissue looks "
-    "alike within a slide, with the borders of the spatial clusters",
-    "attention": "{score} on all patches, as a percentile within the slide",
-    "raw attention": "{score} on all patches, on a linear scale",
-    "agreement": "The number of views that kept each patch",
-}
+_TRANSLUCENT = 0.72
 
 
 class MapPanels:
@@ -39,14 +33,15 @@ class MapPanels:
     def __init__(self, subject: Subject, region: Region | None) -> None:
         self._subject, self._result, self._region = subject, subject.result, region
         self.extent = extent_of(subject.result, region)
-        self._map = lru_cache(partial(patch_map, subject.result))
+        self._maps = maps_of(subject.result)
+        self._colours = lru_cache(partial(patch_map, subject.result))
         self._tissue = lru_cache(1)(partial(tissue_pixels, subject))
         self._outlines = Outlines(subject.annotations)
-        self._places = insets.Places(subject.result)
+        self._places = insets.InsetPlacer(subject.result)
 
     def cell(self, layers: Layers, width: float, tallest: float, is_first: bool) -> Cell:
         crop = Crop.fitted(self.extent, width, tallest)
-        bar = insets.scale_bar(self._result, crop)
+        bar = insets.scale_bar_of(self._result, crop)
         plate = self._places.for_scale_bar(crop, bar, bool(self._region)) if bar else None
         has_locator = bool(self._region) and is_first
         numbers = None
@@ -66,47 +61,38 @@ class MapPanels:
             return insets.draw_scale_bar(page, box, plate, bar) if bar else box.bottom
 
         keys = self._keys(layers, crop, is_numbered=bool(numbers))
-        return Cell(self._title(layers), self._description(layers), draw, keys)
+        return Cell(*self._title_and_description(layers), draw, keys)
 
-    def _title(self, layers: Layers) -> str:
-        parts = [map_titles(self._result)[layers.map]] if layers.map else []
-        if len(layers.views) == 1:
-            parts.append(f"{layers.views[0]} view")
-        elif layers.views:
-            parts.append("kept patches")
-        return _sentence(parts + ["annotations"] * layers.annotations) or "Slide"
-
-    def _description(self, layers: Layers) -> str:
-        result, parts = self._result, []
-        if layers.map in _MAP_WORDS:
-            parts.append(
-                _MAP_WORDS[layers.map].format(score=result.model and result.model.score_name)
-            )
-        elif layers.map:
-            parts.append(patch_map(result, layers.map).legend.title)
-        if layers.views:
-            views = f"{listed(layers.views)} view{'s' * (len(layers.views) > 1)}"
-            parts.append(f"patches kept by the {views}")
-        return _sentence(parts + ["annotated regions"] * layers.annotations) or "The slide"
+    def _title_and_description(self, layers: Layers) -> tuple[str, str]:
+        parts = []
+        if layers.map:
+            parts.append((self._maps[layers.map].title, self._maps[layers.map].caption))
+        if len(views := layers.views) == 1:
+            parts.append((f"{views[0]} view", f"patches kept by the {views[0]} view"))
+        elif views:
+            parts.append(("kept patches", f"patches kept by the {listed(views)} views"))
+        if layers.annotations:
+            parts.append(("annotations", "annotated regions"))
+        title, description = map(_sentence, zip(*parts or [("slide", "the slide")], strict=True))
+        return title, description
 
     def _keys(self, layers: Layers, crop: Crop, is_numbered: bool) -> tuple[Key, ...]:
-        keys: list[Key] = []
+        result, views, keys = self._result, layers.views, list[Key]()
         if is_numbered:
-            count = self._result.clusters.max() + 1
-            keys.append(Swatch(f"{count} cluster{'s' * int(count > 1)}, by position", None))
+            keys.append(Swatch(f"{counted(result.clusters.max() + 1, 'cluster')}, by position"))
         elif layers.map:
-            keys += _map_keys(self._map(layers.map).legend)
-        is_alone = len(layers.views) == 1
-        for view in layers.views:
-            kept = f"{len(self._result.views[view].indices):,} of {self._result.patches:,} kept"
-            keys.append(Swatch(kept if is_alone else view, VIEW_COLOURS[view]))
-        if len(layers.views) > 1 and not self._is_outlined(layers, crop):
-            keys.append(Swatch("both" if len(layers.views) == 2 else "all three", INK))
-        if layers.views and self._shows_starts(crop):
-            colour = VIEW_COLOURS[layers.views[0]] if is_alone else INK
-            keys.append(Swatch("starting patch", colour, has_dot=True))
-        if (layers.map or layers.views) and len(self._result.excluded):
-            keys.append(Swatch("excluded", EXCLUDED))
+            legend = self._colours(layers.map).legend
+            keys += filter(None, [legend.ramp, *legend.swatches])
+        colour = VIEW_COLOURS[views[0]] if len(views) == 1 else INK
+        if len(views) == 1:
+            kept = len(result.views[views[0]].indices)
+            keys.append(Swatch(f"{kept:,} of {result.patches:,} kept", colour))
+        else:
+            keys += view_swatches(views, with_overlap=not self._is_outlined(layers, crop))
+        if views and self._shows_starts(crop):
+            keys.append(Swatch("starting patch", colour, "dot"))
+        if (layers.map or views) and len(result.excluded):
+            keys.append(Swatch("excluded", EXCLUDED, "hatch"))
         return (*keys, *(self._outlines.keys(crop) if layers.annotations else ()))
 
     @property
@@ -127,32 +113,20 @@ class MapPanels:
         tissue = self._tissue(crop, columns, rows, dpi)
         if not (layers.map or layers.views):
             return tissue
-        is_sheer = (layers.map or "").startswith(("clusters", "evidence"))
-        if not (is_sheer or self._is_outlined(layers, crop)):
+        is_translucent = layers.map is not None and self._maps[layers.map].kind.is_translucent
+        if not (is_translucent or self._is_outlined(layers, crop)):
             tissue = (tissue * np.float32(1 - _FADE) + 255 * _FADE).astype(np.uint8)
         painter = Painter(
             self._result,
-            self._map(layers.map) if layers.map else None,
+            self._colours(layers.map) if layers.map else None,
             layers.views,
             starts=self._shows_starts(crop),
-            opacity=_SHEER if is_sheer else 1,
+            opacity=_TRANSLUCENT if is_translucent else 1,
             outlined=self._is_outlined(layers, crop),
         )
         return crop.overlaid(tissue, painter, self._patch_size, dpi)
 
 
-def listed(words: tuple[str, ...] | list[str]) -> str:
-    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
-
-
-def _sentence(parts: list[str]) -> str:
-    text = f"{parts[0]}, with {listed(parts[1:])}" if len(parts) > 1 else "".join(parts)
+def _sentence(parts: tuple[str, ...]) -> str:
+    text = f"{parts[0]}, with {listed(parts[1:])}" if len(parts) > 1 else parts[0]
     return text[:1].upper() + text[1:]
-
-
-def _map_keys(legend: Legend) -> list[Key]:
-    low, high = legend.ramp_ends
-    keys: list[Key] = [Ramp(low, tuple(legend.ramp), high)] if legend.ramp else []
-    for label, colour in legend.swatches:
-        keys.append(Stroke(label) if colour == INK else Swatch(label, colour))
-    return keys

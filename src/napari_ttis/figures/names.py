@@ -1,4 +1,4 @@
-"""Numbers in place of the slides' names."""
+"""Hiding the slides' names, in titles and in text."""
 
 import re
 
@@ -18,7 +18,7 @@ class Names:
         self._file_titles: dict[str, str] = {}
 
     def title_of(self, slide_id: str) -> str:
-        """Slides are numbered as they are first met, so two results of one slide share a title."""
+        """Its name or number. Slides are numbered as first met, so namesakes share a title."""
         if not self.are_hidden:
             return slide_id
         return self._titles.setdefault(slide_id, f"Slide {len(self._titles) + 1}")
@@ -33,9 +33,15 @@ class Names:
                 self._file_titles |= dict.fromkeys((source.path.name, id_of(source.path)), title)
         return title
 
-    def masked(self, text: str, *, but_numbers: bool = False) -> str:
-        """Our notes are worded again without names. What a person typed can only be searched.
+    def row_titles(self, results: list[Result]) -> list[str]:
+        """Titles for a figure's results. A lone one needs no number, so its hidden name is ""."""
+        titles = [self.add(result) for result in results]
+        return [""] if self.are_hidden and len(titles) == 1 else titles
 
+    def masked(self, text: str, *, but_numbers: bool = False) -> str:
+        """The text without names and paths, if they are hidden.
+
+        Our notes are worded again without them. What a person typed can only be searched.
         `but_numbers` spares a slide called 64, which in a note is more likely a size or a count.
         """
         if not self.are_hidden:

@@ -6,27 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from napari_ttis.core.errors import InputError
+from napari_ttis.core.settings import VIEWS
 
 FORMATS = {".png": "png", ".tif": "tiff", ".tiff": "tiff", ".pdf": "pdf", ".svg": "svg"}
 WIDTHS = {"single": 85.0, "double": 180.0}
 """Journal columns, in mm."""
 SHEETS = ("cluster", "view")
-LAYERS = (
-    "slide",
-    "clusters",
-    "subclusters",
-    "centroid-view",
-    "attention-view",
-    "class-view",
-    "views",
-    "attention",
-    "raw-attention",
-    "evidence",
-    "similarity",
-    "agreement",
-    "annotations",
-)
-"""Panels that show the slide. Several can share a panel."""
+VIEW_PANELS = {f"{view}-view": view for view in VIEWS}
 PATCHES = "patches"
 BARS = ("weights", "predictions")
 BOUNDS = {"width": (60, 600), "max_height": (40, 2000), "dpi": (50, 2400)}
@@ -83,15 +69,33 @@ class FigureOptions:
         for name in BOUNDS:
             if (value := getattr(self, name)) != getattr(usual, name):
                 flags += [f"--{name.replace('_', '-')}", f"{value:g}"]
-        return (
-            flags
-            + ["--full-resolution"] * self.full_resolution
-            + ["--hide-names"] * self.hide_names
-        )
+        if self.full_resolution:
+            flags.append("--full-resolution")
+        if self.hide_names:
+            flags.append("--hide-names")
+        return flags
+
+
+def layer_names() -> tuple[str, ...]:
+    """The panels that show the slide, several of which can share a panel."""
+    from napari_ttis.overlay.maps import MAP_KINDS  # late, since it loads NumPy
+
+    return ("slide", *MAP_KINDS, *VIEW_PANELS, "views", "annotations")
+
+
+def panel_help() -> str:
+    """The help of `--panel`."""
+    from napari_ttis.overlay.maps import MAP_KINDS
+
+    of_classes = " and ".join(f"{name}:CLASS" for name, kind in MAP_KINDS.items() if kind.classes)
+    return (
+        f"A panel to show; repeat for more. {', '.join((PATCHES, *BARS))}, or any of these, "
+        f"alone or joined by '+': {', '.join(layer_names())}. {of_classes} pick the class."
+    )
 
 
 def parse_panel(text: str) -> str:
-    """Only a class's name, after its colon, keeps its letter case."""
+    """A panel's name as typed, in lower case except for a class's name after its colon."""
     name, colon, rest = text.strip().partition(":")
     return name.lower() + colon + rest
 

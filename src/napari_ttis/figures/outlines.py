@@ -9,9 +9,11 @@ import shapely
 
 from napari_ttis.core.arrays import Array, Floats
 from napari_ttis.figures.crops import Crop
-from napari_ttis.figures.legends import Stroke, Swatch
-from napari_ttis.figures.page import Box, Outline
+from napari_ttis.figures.framing import Box
+from napari_ttis.figures.legends import Stroke
+from napari_ttis.figures.page import Outline
 from napari_ttis.io.annotations import Annotations
+from napari_ttis.overlay.legends import Swatch
 from napari_ttis.overlay.palettes import ANNOTATION, WHITE
 
 _COLOURS = (ANNOTATION, (0, 235, 255), (255, 70, 50), WHITE)
@@ -27,7 +29,7 @@ class Outlines:
         self._lines = lru_cache(4)(self._lines_in)
 
     def keys(self, crop: Crop) -> list[Stroke | Swatch]:
-        return [*self._lines(crop)] or [Swatch("no annotation lies here", None)]
+        return [*self._lines(crop)] or [Swatch("no annotation lies here")]
 
     def marks(self, crop: Crop, box: Box) -> list[Outline]:
         return [
@@ -38,7 +40,7 @@ class Outlines:
 
     @cached_property
     def _by_stroke(self) -> dict[Stroke, Array]:
-        """Past the last style, the rarest labels share it."""
+        """The shapes of each style. Past the last style, the rarest labels share it."""
         labels = [label for label, _ in Counter(r.label for r in self._regions).most_common()]
         names = {label: label for label in labels}
         if len(labels) > len(_STYLES):

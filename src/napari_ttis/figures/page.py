@@ -6,6 +6,7 @@ from string import ascii_lowercase
 from typing import Literal, NamedTuple
 
 from napari_ttis.core.arrays import Floats, Pixels
+from napari_ttis.figures.framing import Box
 from napari_ttis.figures.lettering import (
     LETTER,
     NAME,
@@ -27,37 +28,6 @@ GAP = 3.0
 Align = Literal["left", "center", "right"]
 _ASCENT = 0.78
 _BELOW_TITLE = 0.6
-
-
-class Box(NamedTuple):
-    left: float
-    top: float
-    width: float
-    height: float
-
-    @property
-    def right(self) -> float:
-        return self.left + self.width
-
-    @property
-    def bottom(self) -> float:
-        return self.top + self.height
-
-    def grown(self, margin: float) -> "Box":
-        left, top, width, height = self
-        return Box(left - margin, top - margin, width + 2 * margin, height + 2 * margin)
-
-    def moved(self, right: float, down: float) -> "Box":
-        return Box(self.left + right, self.top + down, self.width, self.height)
-
-    def joined(self, other: "Box") -> "Box":
-        left, top = min(self.left, other.left), min(self.top, other.top)
-        right, bottom = max(self.right, other.right), max(self.bottom, other.bottom)
-        return Box(left, top, right - left, bottom - top)
-
-    def overlaps(self, other: "Box") -> bool:
-        across = self.left < other.right and other.left < self.right
-        return across and self.top < other.bottom and other.top < self.bottom
 
 
 class Text(NamedTuple):
@@ -148,7 +118,7 @@ class Page:
     def _letter(
         self, left: float, top: float, description: str | None, beside: Style
     ) -> tuple[float, float]:
-        """The indent and the top of the text that follows on the same baseline."""
+        """Write the next letter. Gives the indent and top of the text that follows it."""
         if description is None:
             return 0, top
         turn, place = divmod(len(self.descriptions), len(ascii_lowercase))

@@ -3,24 +3,34 @@
 import re
 from typing import NamedTuple
 
-from napari_ttis.analysis.evidence import has_evidence
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.result import Result
 from napari_ttis.core.settings import VIEWS
-from napari_ttis.figures.options import BARS, LAYERS, PATCHES, FigureOptions
+from napari_ttis.figures.options import BARS, PATCHES, VIEW_PANELS, FigureOptions, layer_names
 from napari_ttis.figures.subjects import Subject
-from napari_ttis.overlay.maps import map_titles
+from napari_ttis.overlay.maps import MAP_KINDS, NEEDS_MODEL, Map, MapKind, Need, maps_of
+from napari_ttis.overlay.predictions import summarise
 
-_VIEW_PANELS = {f"{view}-view": view for view in VIEWS}
-_OF_A_CLASS = ("evidence", "similarity")
-# A class may be called "HER2+", so a plus counts only before the name of a layer.
-_JOINT = re.compile(rf"\s*\+\s*(?=(?:{'|'.join(LAYERS)})\s*(?:$|[+:]))", re.IGNORECASE)
+_SLIDE_OVERVIEW = ("slide", "clusters", "subclusters", *VIEW_PANELS)
+_NEEDS_POSITIONS = (
+    Need(
+        lambda result: result.coords is not None,
+        "its patches have no positions",
+        "Run it on embeddings that have coordinates",
+    ),
+    Need(
+        lambda result: result.patch_size is not None,
+        "its patch size is unknown",
+        "Run it again with --patch-size",
+    ),
+)
 
 
 class Layers(NamedTuple):
     """What a panel draws over the slide."""
 
     map: str | None = None
+    """Its name in the registry of maps."""
     views: tuple[str, ...] = ()
     annotations: bool = False
 
@@ -34,8 +44,8 @@ class UnavailableError(InputError):
 
 
 def chosen_panels(subjects: list[Subject], options: FigureOptions) -> tuple[str, ...]:
-    """Those asked for, which some result must be able to fill, or else the layout's own."""
-    for panel in (*options.panels, *[PATCHES] * bool(options.sheet)):
+    """The panels asked for, which some result must be able to fill, or else the layout's own."""
+    for panel in (*options.panels, PATCHES) if options.sheet else options.panels:
         refusals = [why_not(panel, subject) for subject in subjects]
         if refusals[0] and all(refusals):
             raise refusals[0]
@@ -51,24 +61,19 @@ def usual_panels(subjects: list[Subject], options: FigureOptions) -> tuple[str, 
 
 
 def panel_titles(result: Result) -> dict[str, str]:
-    """Every panel for a menu, whether this result can fill it or not."""
-    maps = map_titles(result)
-
-    def of_classes(kind: str) -> dict[str, str]:
-        own = (name for name in maps if name.startswith(f"{kind} "))
-        return {panel_for(result, Layers(name)): maps[name] for name in own}
-
+    """The panels for a menu, including those that this result would need a model or view for."""
+    maps = {}
+    for kind in MAP_KINDS.values():
+        own = kind.maps(result)
+        if not own and NEEDS_MODEL in kind.needs:
+            maps[kind.name] = Map(result, kind, class_name="a class").title
+        maps |= {each.name: each.title for each in own}
     return {
+        **dict.fromkeys(_SLIDE_OVERVIEW, ""),  # so that these come first
         "slide": "Slide",
-        "clusters": maps["clusters"],
-        "subclusters": maps["subclusters"],
-        **{panel: f"{view.capitalize()} view" for panel, view in _VIEW_PANELS.items()},
+        **{panel: f"{view.capitalize()} view" for panel, view in VIEW_PANELS.items()},
         "views": "All views together",
-        "attention": maps.get("attention", "Attention, percentile"),
-        "raw-attention": maps.get("raw attention", "Attention, raw"),
-        **(of_classes("evidence") or {"evidence": "Evidence"}),
-        **of_classes("similarity"),
-        "agreement": maps["agreement"],
+        **maps,
         "annotations": "Annotations",
         PATCHES: "Patches of each view",
         **{panel: panel.capitalize() for panel in BARS},
@@ -76,11 +81,12 @@ def panel_titles(result: Result) -> dict[str, str]:
 
 
 def why_not(panel: str, subject: Subject) -> UnavailableError | None:
+    """Why this subject cannot fill the panel, if it cannot."""
     try:
         if panel in BARS:
-            _need_model(panel, subject.result)
+            _require(panel, subject.result, NEEDS_MODEL)
         elif panel == PATCHES:
-            need_slide(panel, subject)
+            _require_slide(panel, subject)
         else:
             layers_of(panel, subject)
     except UnavailableError as refusal:
@@ -89,26 +95,36 @@ def why_not(panel: str, subject: Subject) -> UnavailableError | None:
 
 
 def layers_of(panel: str, subject: Subject) -> Layers:
+    """Read a panel's name, such as "evidence:LUAD+views"."""
     result, maps, views, annotations = subject.result, [], set[str](), False
-    for layer in _JOINT.split(panel):
+    known = layer_names()
+    # A class may be called "HER2+", so a plus counts only before the name of a layer.
+    for layer in re.split(rf"(?i)\s*\+\s*(?=(?:{'|'.join(known)})\s*(?:$|[+:]))", panel):
         name, _, class_name = layer.partition(":")
         name = name.strip().lower()
-        if name not in LAYERS or (class_name and name not in _OF_A_CLASS):
+        kind = MAP_KINDS.get(name)
+        if name not in known or (class_name and not (kind and kind.classes)):
             raise InputError(
                 f"There is no panel called '{panel}'. Choose {PATCHES}, {', '.join(BARS)}, or "
-                f"any of these, alone or joined by '+': {', '.join(LAYERS)}."
+                f"any of these, alone or joined by '+': {', '.join(known)}."
             )
-        _need_positions(panel, result)
-        if name == "slide":
-            need_slide(panel, subject)
+        _require(panel, result, *_NEEDS_POSITIONS)
+        if kind is not None:
+            maps.append(_map_of(panel, result, kind, class_name.strip()).name)
+        elif name == "slide":
+            _require_slide(panel, subject)
         elif name == "annotations":
-            annotations = _need_annotations(panel, subject)
+            annotations = True
+            if subject.annotations is None:
+                remedy = "Give them (--annotations FILE)"
+                raise UnavailableError(panel, result, "no annotations lie beside its slide", remedy)
         elif name == "views":
             views |= set(result.views)
-        elif name in _VIEW_PANELS:
-            views.add(_need_view(panel, result, _VIEW_PANELS[name]))
+        elif (view := VIEW_PANELS[name]) in result.views:
+            views.add(view)
         else:
-            maps.append(_map_name(panel, result, name, class_name.strip()))
+            remedy = f"Its views are: {', '.join(result.views)}"
+            raise UnavailableError(panel, result, f"it has no {view} view", remedy)
     if len(maps) > 1:
         raise InputError(f"The panel '{panel}' has two maps, and one would hide the other.")
     return Layers(next(iter(maps), None), tuple(v for v in VIEWS if v in views), annotations)
@@ -116,27 +132,12 @@ def layers_of(panel: str, subject: Subject) -> Layers:
 
 def panel_for(result: Result, layers: Layers) -> str:
     """The name that `layers_of` reads as these layers."""
-    names = []
-    layers = layers._replace(views=tuple(view for view in result.views if view in layers.views))
-    if layers.map is not None and layers.map in map_titles(result):
-        kind, _, index = layers.map.partition(" ")
-        names.append(
-            f"{kind}:{_classes(result, kind)[int(index)]}"
-            if kind in _OF_A_CLASS
-            else layers.map.replace(" ", "-")
-        )
-    if len(layers.views) > 1 and set(layers.views) == set(result.views):
-        names.append("views")
-    else:
-        names += [f"{view}-view" for view in layers.views]
-    return "+".join(names + ["annotations"] * layers.annotations) or "slide"
-
-
-def need_slide(panel: str, subject: Subject) -> None:
-    _need_positions(panel, subject.result)
-    if subject.slide is None:
-        remedy = "Give its folder (--slides DIR)"
-        raise UnavailableError(panel, subject.result, "its slide is not known", remedy)
+    names = [layers.map] if layers.map and layers.map in maps_of(result) else []
+    views = [f"{view}-view" for view in result.views if view in layers.views]
+    names += ["views"] if len(views) == len(result.views) > 1 else views
+    if layers.annotations:
+        names.append("annotations")
+    return "+".join(names) or "slide"
 
 
 def _usual(options: FigureOptions, rows: int) -> tuple[str, ...]:
@@ -144,75 +145,37 @@ def _usual(options: FigureOptions, rows: int) -> tuple[str, ...]:
         return ("views",)
     if options.sheet:
         return (
-            ("slide", "clusters", "subclusters") if options.sheet == "cluster" else (*_VIEW_PANELS,)
+            ("slide", "clusters", "subclusters") if options.sheet == "cluster" else (*VIEW_PANELS,)
         )
     if rows > 1:
         return ("slide", "subclusters", "views", "attention", "predictions")
-    return ("slide", "clusters", "subclusters", *_VIEW_PANELS, PATCHES, *BARS)
+    return (*_SLIDE_OVERVIEW, PATCHES, *BARS)
 
 
-def _map_name(panel: str, result: Result, name: str, class_name: str) -> str:
-    if name in ("attention", "raw-attention", "evidence"):
-        _need_model(panel, result)
-    name = name.replace("-", " ")
-    if name == "similarity" and not _classes(result, name):
-        remedy = "Run it with --class-vectors"
-        raise UnavailableError(panel, result, "no class vectors guided it", remedy)
-    if name == "similarity" or (name == "evidence" and has_evidence(result)):
-        name = f"{name} {_class_index(panel, result, _classes(result, name), class_name)}"
-    if name not in map_titles(result):
-        raise UnavailableError(panel, result, f"its model gives no {name}", "Leave it out")
-    return name
-
-
-def _classes(result: Result, kind: str) -> tuple[str, ...]:
-    """Evidence is for the model's classes, and similarity to those of the class vectors."""
-    if kind == "evidence":
-        return result.class_names
-    if result.class_vectors is None or result.class_similarity is None:
-        return ()
-    return tuple(map(result.class_vectors.name_of, range(result.class_similarity.shape[1])))
-
-
-def _class_index(panel: str, result: Result, names: tuple[str, ...], typed: str) -> int:
-    """By default the predicted class, or else the first."""
+def _map_of(panel: str, result: Result, kind: MapKind, typed: str) -> Map:
+    """The map of the class that was typed; by default of the predicted class, or else the first."""
+    _require(panel, result, *kind.needs)
+    maps = {each.class_name: each for each in kind.maps(result)}
     if not typed:
-        predicted = (
-            result.probabilities is not None and result.class_names[result.probabilities.argmax()]
-        )
-        return names.index(predicted) if predicted in names else 0
-    if typed in names:
-        return names.index(typed)
-    alike = [i for i, name in enumerate(names) if name.casefold() == typed.casefold()]
+        summary, first = summarise(result), next(iter(maps.values()))
+        return maps.get(summary.blend.class_name, first) if summary else first
+    if typed in maps:
+        return maps[typed]
+    alike = [each for name, each in maps.items() if name.casefold() == typed.casefold()]
     if len(alike) != 1:
-        remedy = f"Choose one of {', '.join(names)}"
+        remedy = f"Choose one of {', '.join(maps)}"
         raise UnavailableError(panel, result, f"it has no class '{typed}'", remedy)
     return alike[0]
 
 
-def _need_positions(panel: str, result: Result) -> None:
-    if result.coords is None:
-        remedy = "Run it on embeddings that have coordinates"
-        raise UnavailableError(panel, result, "its patches have no positions", remedy)
-    if result.patch_size is None:
-        remedy = "Run it again with --patch-size"
-        raise UnavailableError(panel, result, "its patch size is unknown", remedy)
+def _require(panel: str, result: Result, *needs: Need) -> None:
+    for need in needs:
+        if not need.is_met(result):
+            raise UnavailableError(panel, result, need.reason, need.remedy)
 
 
-def _need_model(panel: str, result: Result) -> None:
-    if result.probabilities is None:
-        raise UnavailableError(panel, result, "it was run without a model", "Run it with one")
-
-
-def _need_view(panel: str, result: Result, view: str) -> str:
-    if view not in result.views:
-        remedy = f"Its views are: {', '.join(result.views)}"
-        raise UnavailableError(panel, result, f"it has no {view} view", remedy)
-    return view
-
-
-def _need_annotations(panel: str, subject: Subject) -> bool:
-    if subject.annotations is None:
-        remedy = "Give them (--annotations FILE)"
-        raise UnavailableError(panel, subject.result, "no annotations lie beside its slide", remedy)
-    return True
+def _require_slide(panel: str, subject: Subject) -> None:
+    _require(panel, subject.result, *_NEEDS_POSITIONS)
+    if subject.slide is None:
+        remedy = "Give its folder (--slides DIR)"
+        raise UnavailableError(panel, subject.result, "its slide is not known", remedy)

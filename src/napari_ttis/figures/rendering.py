@@ -23,7 +23,7 @@ from napari_ttis.core.arrays import Pixels
 from napari_ttis.core.progress import report
 from napari_ttis.figures.lettering import MM_PER_INCH, MM_PER_POINT
 from napari_ttis.figures.page import Block, Outline, Page, Picture, Text
-from napari_ttis.overlay.palettes import Colour
+from napari_ttis.overlay.palettes import Colour, as_hex
 
 _MAKER = f"napari-ttis {__version__}"
 # matplotlib takes these from its global settings alone, where the user may have put others.
@@ -47,8 +47,8 @@ _lock = threading.RLock()
 
 
 @contextmanager
-def matplotlib_in_hand() -> Iterator[None]:
-    """matplotlib is not thread-safe, so one thread at a time measures or draws."""
+def matplotlib_context() -> Iterator[None]:
+    """Use matplotlib with our settings, in one thread at a time, since it is not thread-safe."""
     with _lock, matplotlib.rc_context(_SETTINGS), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")  # figures say it once, plainly
         yield
@@ -62,13 +62,13 @@ def rasterised(page: Page, dpi: float) -> Image.Image:
     columns, rows = pixel_size(page, dpi)
     # matplotlib rounds the size down.
     figure = as_matplotlib(page, dpi, ((columns + 1e-6) / dpi, (rows + 1e-6) / dpi))
-    with matplotlib_in_hand():
+    with matplotlib_context():
         pixels, size = FigureCanvasAgg(figure).print_to_buffer()
     return Image.frombuffer("RGBA", size, pixels).convert("RGB")
 
 
 def save_page(page: Page, path: Path, kind: str, dpi: int, caption: str) -> None:
-    """The caption goes into the metadata. No date does, so a figure can be made again exactly."""
+    """Save with the caption as metadata, but no date, so that the file can be remade exactly."""
     if kind == "png":
         info = PngImagePlugin.PngInfo()
         info.add_text("Software", _MAKER)
@@ -81,7 +81,7 @@ def save_page(page: Page, path: Path, kind: str, dpi: int, caption: str) -> None
         about, date = ("Subject", "CreationDate") if kind == "pdf" else ("Description", "Date")
         metadata = {"Creator": _MAKER, about: caption, date: None}
         figure = as_matplotlib(page, dpi, (page.width / MM_PER_INCH, page.height / MM_PER_INCH))
-        with matplotlib_in_hand():
+        with matplotlib_context():
             figure.savefig(path, format=kind, dpi=dpi, metadata=metadata)
 
 
@@ -91,7 +91,7 @@ def as_matplotlib(page: Page, dpi: float, inches: tuple[float, float]) -> Figure
         if isinstance(mark, Picture):
             report(index / len(page.marks))
             pictures[index] = _Raster(mark, dpi)
-    with matplotlib_in_hand():
+    with matplotlib_context():
         figure = Figure(inches, dpi, facecolor="white", frameon=True)
         figure.set_layout_engine("none")
         to_inches = Affine2D().scale(1 / MM_PER_INCH, -1 / MM_PER_INCH).translate(0, inches[1])
@@ -158,4 +158,4 @@ def _artist(mark: Text | Block | Outline, transform: Transform) -> Artist:
 
 
 def _rgb(colour: Colour | None) -> str:
-    return "none" if colour is None else "#{:02x}{:02x}{:02x}".format(*colour)
+    return "none" if colour is None else as_hex(colour)

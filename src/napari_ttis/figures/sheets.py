@@ -9,11 +9,14 @@ import numpy as np
 from napari_ttis.analysis import galleries
 from napari_ttis.core.arrays import Ints, Pixels
 from napari_ttis.core.result import Result
-from napari_ttis.figures.legends import Cell, ScaleBar
+from napari_ttis.figures.framing import Box
+from napari_ttis.figures.legends import Cell, draw_bar_in_line
 from napari_ttis.figures.lettering import SMALL, width_of
-from napari_ttis.figures.page import GAP, RULE, Block, Box, Page, Picture
+from napari_ttis.figures.page import GAP, RULE, Block, Page, Picture
 from napari_ttis.figures.subjects import Subject
-from napari_ttis.overlay.palettes import VIEW_COLOURS, Colour, distinct_colours
+from napari_ttis.overlay.captions import counted
+from napari_ttis.overlay.legends import scale_bar
+from napari_ttis.overlay.palettes import VIEW_COLOURS, Colour, as_colours, distinct_colours
 
 _SIDE, _LEAST_SIDE, _BETWEEN, _TAB = 13.0, 7.0, 0.5, 1.1
 _LEAST_ACROSS = 4
@@ -26,7 +29,7 @@ class Group(NamedTuple):
 
 
 def strips(subject: Subject, width: float) -> Cell:
-    """A column is one sub-cluster, so that it shows how the views differ on the same tissue."""
+    """A strip of patches for each view. A column is one sub-cluster, to show how they differ."""
     result, side = subject.result, min(_SIDE, width / 8)
     groups = _by_view(result)
     across = _across(width - _indent(groups), side)
@@ -36,9 +39,7 @@ def strips(subject: Subject, width: float) -> Cell:
         groups[index] = groups[index]._replace(
             rows=np.concatenate([first, rest[~np.isin(rest, first)]])
         )
-    description = (
-        f"Each view's starting patch in {len(varied)} sub-cluster{'s' * (len(varied) != 1)}"
-    )
+    description = f"Each view's starting patch in {counted(len(varied), 'sub-cluster')}"
     if len(varied) > 1:
         description += ", one a column, picked to span the kinds of tissue"
     if len(varied) < min(across, len(groups[0].rows)):
@@ -48,7 +49,7 @@ def strips(subject: Subject, width: float) -> Cell:
 
 
 def sheet(subject: Subject, by: str, width: float, tallest: float) -> Cell:
-    """Its patches are as large as `tallest` allows."""
+    """A sheet of patches by view or by cluster, as large as `tallest` allows."""
     groups = _by_view(subject.result) if by == "view" else _by_cluster(subject.result)
     if by == "view":
         side, columns = min(_SIDE, width / 8), 1
@@ -68,23 +69,23 @@ def sheet(subject: Subject, by: str, width: float, tallest: float) -> Cell:
 
 
 def _varied_subclusters(result: Result, count: int) -> list[int]:
-    """The most attended first, and then each time the one both large and unlike those before.
+    """Sub-clusters to show: the most attended, then each time one large and unlike those before.
 
     The largest alone would show fat and muscle many times over, and never a small tumour.
     """
     is_open = np.logical_and.reduce([np.isin(v.starts, v.indices) for v in result.views.values()])
     sizes = np.bincount(result.subclusters[result.subclusters >= 0])
-    merit, unlikeness, chosen = sizes, np.full(len(sizes), np.inf), list[int]()
+    priority, distance, chosen = sizes, np.full(len(sizes), np.inf), list[int]()
     if result.attention is not None:
-        merit = sizes + sizes.max() * (
+        priority = sizes + sizes.max() * (
             np.arange(len(sizes)) == result.subclusters[np.nanargmax(result.attention)]
         )
     while is_open.any() and len(chosen) < count:
-        chosen.append(best := int(np.where(is_open, merit, -1).argmax()))
+        chosen.append(best := int(np.where(is_open, priority, -1).argmax()))
         is_open[best] = False
         gaps = np.square(result.appearance - result.appearance[best]).sum(axis=1)
-        unlikeness = np.minimum(unlikeness, gaps)
-        merit = sizes * unlikeness
+        distance = np.minimum(distance, gaps)
+        priority = sizes * distance
     return chosen
 
 
@@ -100,13 +101,13 @@ def _by_view(result: Result) -> list[Group]:
 
 
 def _by_cluster(result: Result) -> list[Group]:
-    """A view's first choices span a cluster's sub-clusters; its first rows would be neighbours."""
+    """Each cluster's rows, a view's first choices first, since those span its sub-clusters."""
     kept = galleries.kept(result, next(iter(result.views)))
     rows = np.concatenate([kept, np.setdiff1d(np.arange(len(result.clusters)), kept)])
     clusters = result.clusters[rows]
     return [
-        Group(str(number), (red, green, blue), rows[clusters == number])
-        for number, (red, green, blue) in enumerate(distinct_colours(clusters.max() + 1).tolist())
+        Group(str(number), colour, rows[clusters == number])
+        for number, colour in enumerate(as_colours(distinct_colours(clusters.max() + 1)))
     ]
 
 
@@ -168,7 +169,7 @@ def _draw_size(
     words = f"Each patch is {result.patch_size:,.0f} px wide"
     if result.mpp is not None:
         microns = result.patch_size * result.mpp
-        ScaleBar.of_at_most(side, microns / side).draw_in_line(page, right, top)
+        draw_bar_in_line(page, right, top, scale_bar(side, microns / side))
         words = f"Each patch is {microns:,.0f} µm wide"
     return page.write(left, top, words)
 

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from napari_ttis.core.errors import InputError
+from napari_ttis.core.notes import NoteKind
 from napari_ttis.core.result import Result
 from napari_ttis.figures.exports.geojson import write_geojson
 from napari_ttis.figures.exports.measurements import measurements
@@ -33,6 +34,13 @@ def export_result(result: Result, path: PathLike, *, origin: str = "bounds") -> 
         write_geojson(
             result, file, result.slide.origin if result.slide and origin == "bounds" else (0, 0)
         )
+
+
+def export_notes(result: Result, suffix: str, origin: str) -> list[str]:
+    """What to know about an export in the format of this suffix."""
+    if result.slide is None and suffix.lower() == ".geojson" and origin == "bounds":
+        return [NoteKind.BOUNDS_UNKNOWN(), *result.notes]
+    return list(result.notes)
 
 
 def _write_table(result: Result, path: Path) -> None:

@@ -15,19 +15,20 @@ from napari_ttis.core.result import Result
 from napari_ttis.figures.exports.measurements import measurements
 from napari_ttis.io.geojson import Feature, classification, feature, write_features
 from napari_ttis.overlay import palettes
+from napari_ttis.overlay.captions import counted
 
 _EXCLUDED = classification("Excluded", palettes.EXCLUDED)
 _BY_VOTES = [
     classification("Dropped", (200, 200, 200)),
     *(
-        classification(f"Kept by {views}", colour)
-        for views, colour in zip(("1 view", "2 views", "3 views"), palettes.AGREEMENT, strict=True)
+        classification(f"Kept by {counted(views, 'view')}", colour)
+        for views, colour in enumerate(palettes.AGREEMENT, 1)
     ),
 ]
 
 
 def write_geojson(result: Result, path: Path, origin: tuple[int, int]) -> None:
-    """`origin` is subtracted from every position, and recorded so that a reader can add it."""
+    """Write positions less `origin`, which is recorded so that a reader can add it again."""
     if result.coords is None:
         raise InputError(
             f"The patches of {result.slide_id} have no positions, which GeoJSON needs. "

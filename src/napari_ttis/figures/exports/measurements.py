@@ -5,11 +5,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from napari_ttis.analysis.evidence import attention_weights, evidence, has_evidence
 from napari_ttis.core.arrays import Array
 from napari_ttis.core.progress import report
 from napari_ttis.core.result import Result
-from napari_ttis.overlay.maps import percentiles
+from napari_ttis.overlay.maps import maps_of
 
 Measurements = dict[str, float | None]
 
@@ -43,14 +42,8 @@ def _columns(result: Result) -> dict[str, Array]:
         columns[f"kept_{name}"] = np.isin(rows, view.indices)
     for name, view in result.views.items():
         columns[f"start_{name}"] = np.isin(rows, np.intersect1d(view.starts, view.indices))
-    if result.attention is not None and result.model is not None:
-        score = "attention" if result.model.has_attention else "score"
-        columns[score] = result.attention
-        columns[f"{score}_percentile"] = percentiles(result, rows)
-        if (weights := attention_weights(result)) is not None:
-            columns["attention_share"] = weights
-    for index, name in enumerate(result.class_names if has_evidence(result) else ()):
-        columns[f"evidence({name})"] = evidence(result, index)
+    for each in maps_of(result).values():
+        columns |= each.kind.columns(each)
     return columns
 
 

@@ -14,10 +14,11 @@ from napari_ttis.core.errors import InputError
 from napari_ttis.core.provenance import same_content
 from napari_ttis.core.result import Result
 from napari_ttis.figures.names import Names
-from napari_ttis.figures.report import facts, overview, patches, pictures, review
+from napari_ttis.figures.report import facts, overview, pictures, review
 from napari_ttis.io.files import PathLike, written_atomically
 from napari_ttis.io.slides.base import Slide
-from napari_ttis.overlay.palettes import VIEW_COLOURS
+from napari_ttis.overlay.captions import headline, percent
+from napari_ttis.overlay.palettes import VIEW_COLOURS, as_hex
 
 MAX_SLIDES = 200
 SUFFIXES = (".html", ".htm")
@@ -30,10 +31,10 @@ _templates = jinja2.Environment(
     lstrip_blocks=True,
 )
 _templates.filters |= {
-    "css": lambda colour: "#{:02x}{:02x}{:02x}".format(*colour),
+    "css": as_hex,
     "share": lambda share: f"{100 * share:.4f}%",
     "strip": pictures.strip_uri,
-    "percent": facts.percent,
+    "percent": lambda share: percent(share, decimals=1),
     "thousands": "{:,}".format,
 }
 _templates.globals |= {"view_colours": VIEW_COLOURS}
@@ -105,18 +106,19 @@ def _section(result: Result, slide: Slide | None, entry: facts.SlideLine, names:
         result, slide = with_its_slide(result, path=slide.path)
     if not result.can_be_overlaid:
         slide = None
-    spots = patches.hotspot_groups(result, slide)
+    spots = pictures.hotspot_groups(result, slide)
     return _render(
         "slide.html",
         entry=entry,
         mask=names.masked,
         result=result,
         has_slide=slide is not None,
-        verdict=facts.verdict(result),
+        headline=headline(result),
+        predictors=facts.predictors(result),
         provenance=facts.provenance(result, names),
         overview=overview.overview(result, slide, spots) if result.can_be_overlaid else None,
         hotspots=spots,
-        galleries=patches.galleries(result, slide) if slide else [],
+        galleries=pictures.galleries(result, slide) if slide else [],
     )
 
 

@@ -1,23 +1,22 @@
 """The whole tissue, and the overlays that can be laid on it."""
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from napari_ttis.core.arrays import Floats, Pixels
-from napari_ttis.core.geometry import bounding_box
 from napari_ttis.core.result import Result
-from napari_ttis.figures.report.facts import leading_classes
-from napari_ttis.figures.report.patches import HotspotGroup
-from napari_ttis.figures.report.pictures import PageScaleBar, data_uri, scale_bar
+from napari_ttis.figures.framing import Box, tissue_frame
+from napari_ttis.figures.report.pictures import HotspotGroup, bar_across, data_uri
 from napari_ttis.io.slides.base import Slide
-from napari_ttis.overlay.maps import Legend, PatchMap, map_titles, patch_map
+from napari_ttis.overlay.legends import Legend, ScaleBar
+from napari_ttis.overlay.maps import Map, maps_of
 from napari_ttis.overlay.painter import Painter
 from napari_ttis.overlay.raster import Window
 
 _PIXELS = 1600
-_MARGIN = 0.03
 _NARROWEST = 0.4
 """The least ratio of the short side to the long one: room for a scale bar and a legend."""
 _OPACITY = 0.7
@@ -25,17 +24,15 @@ _LABEL_REACH = 0.035
 """From a hotspot to its number, as a share of the picture's long side."""
 _DIRECTIONS = np.array([(1, -1), (-1, -1), (1, 1), (-1, 1)]) / math.sqrt(2)
 
-Box = tuple[float, float, float, float]
-"""Level-0 x, y, width and height."""
-
 
 class PlacedImage(NamedTuple):
     uri: str
     box: Box
+    """In level-0 pixels."""
 
 
 class Marker(NamedTuple):
-    """Positions are shares of the overview's width and height."""
+    """A hotspot's number. Positions are shares of the overview's width and height."""
 
     number: int
     x: float
@@ -46,6 +43,8 @@ class Marker(NamedTuple):
 
 class Layer(NamedTuple):
     title: str
+    """Of its button."""
+    heading: str
     picture: PlacedImage | None
     legends: list[Legend]
     markers: list[Marker]
@@ -54,52 +53,47 @@ class Layer(NamedTuple):
 class Overview(NamedTuple):
     box: Box
     tissue: PlacedImage | None
-    bar: PageScaleBar | None
+    bar: ScaleBar | None
     layers: list[Layer]
 
 
 def overview(result: Result, slide: Slide | None, hotspots: list[HotspotGroup]) -> Overview:
-    box = _frame(result)
+    box = tissue_frame(result, _NARROWEST)
     window = _window(box, max(box[2:]) / _PIXELS)
-    markers = {f"evidence {group.class_index}": _markers(result, group, box) for group in hotspots}
+    markers = {group.class_index: _markers(result, group, box) for group in hotspots}
     usual = next(iter(markers.values()), [])
 
-    def layer(
-        title: str, colours: PatchMap | None, *views: str, marked: list[Marker] = usual
-    ) -> Layer:
+    def layer(title: str, *views: str, shown: Map | None = None) -> Layer:
+        colours = shown.coloured() if shown else None
         # Fills, unlike outlines, stay legible when the page is printed small.
         painter = Painter(result, colours, views, starts=False, opacity=_OPACITY, outlined=False)
-        return Layer(title, _picture(painter(window), window), painter.legends(), marked)
+        first, *others = painter.legends()
+        # The heading stands for the first legend's title, unless that has one of its own.
+        legends = [replace(first, title=shown.kind.legend_title if shown else ""), *others]
+        heading = shown.heading if shown else title
+        return Layer(title, heading, _picture(painter(window), window), legends, usual)
 
-    layers = [layer("Kept by the views", None, *result.views)] if len(result.views) > 1 else []
-    layers += [layer(f"Kept by the {name} view", None, name) for name in result.views]
-    shown = {f"evidence {index}" for index in leading_classes(result)}
-    for name, title in map_titles(result).items():
-        if name in shown or not name.startswith("evidence "):
-            layers.append(layer(title, patch_map(result, name), marked=markers.get(name, usual)))
+    layers = [layer("Kept by the views", *result.views)] if len(result.views) > 1 else []
+    layers += [layer(f"Kept by the {name} view", name) for name in result.views]
+    for each in maps_of(result).values():
+        if each.kind.name != "evidence":
+            layers.append(layer(each.title, shown=each))
+        elif each.class_index in markers:  # only the leading classes, each with its own hotspots
+            layers.append(layer(each.title, shown=each)._replace(markers=markers[each.class_index]))
     if tissue := _tissue(result, slide, box, window.downsample):
-        layers.insert(1, Layer("Tissue alone", None, [], usual))
-    return Overview(box, tissue, scale_bar(box[2], result.mpp), layers)
-
-
-def _frame(result: Result) -> Box:
-    near, far = bounding_box(result.coords, result.patch_size)
-    longest = (far - near).max()
-    size = np.maximum(far - near, _NARROWEST * longest) + 2 * _MARGIN * longest
-    (x, y), (width, height) = ((near + far - size) / 2).tolist(), size.tolist()
-    return x, y, width, height
+        layers.insert(1, Layer("Tissue alone", "Tissue alone", None, [], usual))
+    return Overview(box, tissue, bar_across(box.width, result.mpp), layers)
 
 
 def _window(box: Box, downsample: float) -> Window:
     """The least window of whole pixels that covers the box."""
-    x, y, width, height = (number / downsample for number in box)
-    left, top = math.floor(x), math.floor(y)
-    return Window(left, top, math.ceil(x + width) - left, math.ceil(y + height) - top, downsample)
+    left, top, width, height = map(int, Box(*(side / downsample for side in box)).rounded_out())
+    return Window(left, top, width, height, downsample)
 
 
 def _box(window: Window) -> Box:
     left, top, width, height, step = window
-    return left * step, top * step, width * step, height * step
+    return Box(left * step, top * step, width * step, height * step)
 
 
 def _picture(pixels: Pixels, window: Window) -> PlacedImage:
@@ -118,7 +112,7 @@ def _tissue(result: Result, slide: Slide | None, box: Box, downsample: float) ->
 
 
 def _markers(result: Result, group: HotspotGroup, box: Box) -> list[Marker]:
-    """Each number stands on the side of its spot where it has the most room."""
+    """A group's markers, each number on the side of its spot where it has the most room."""
     assert result.coords is not None
     assert result.patch_size is not None
     size, reach = np.array(box[2:]), _LABEL_REACH * max(box[2:])

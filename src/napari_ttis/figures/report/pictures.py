@@ -1,44 +1,131 @@
-"""Pictures as text for a page, and their scale bars."""
+"""The report's pictures as text for a page: hotspots at high power, and galleries."""
 
 import base64
 import io
-import math
 from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 
-from napari_ttis.core.arrays import Pixels
+from napari_ttis.analysis import galleries as lists
+from napari_ttis.analysis.evidence import Hotspot, evidence_kind, has_evidence, hotspots, score_word
+from napari_ttis.core.arrays import Ints, Pixels
+from napari_ttis.core.result import Result
+from napari_ttis.figures.report.facts import leading_classes
+from napari_ttis.io.slides.base import Slide
+from napari_ttis.overlay.captions import percent
+from napari_ttis.overlay.legends import ScaleBar, scale_bar
 from napari_ttis.overlay.palettes import Colour
 from napari_ttis.overlay.raster import packed
 
+_HOTSPOTS_OF_PREDICTION, _HOTSPOTS_OF_OTHERS = 6, 3
+_FIELD_PIXELS = 640
+_GALLERY_PATCHES, _GALLERY_PIXELS = 8, 192
 _LONGEST_BAR = 0.3
 
 
-class PageScaleBar(NamedTuple):
-    share: float
+class HotspotField(NamedTuple):
+    """A hotspot amid its surroundings."""
+
+    number: int
+    spot: Hotspot
+    corner: tuple[int, int]
+    picture: str | None
+    patch_share: float
     """Of the picture's width."""
-    label: str
+    bar: ScaleBar | None
+
+
+class HotspotGroup(NamedTuple):
+    class_index: int
+    kind: str
+    fields: list[HotspotField]
+
+
+class Patch(NamedTuple):
+    row: int
+    kept_by: tuple[str, ...]
+    picture: str
+
+
+class PatchGallery(NamedTuple):
+    title: str
+    about: str
+    total: int
+    patches: list[Patch]
+
+
+def hotspot_groups(result: Result, slide: Slide | None) -> list[HotspotGroup]:
+    """The leading classes' hotspots, the predicted one's first, numbered through all groups."""
+    if result.coords is None or result.patch_size is None or not has_evidence(result):
+        return []
+    # As much of the surroundings as fits at full resolution, within reason.
+    across = min(3, max(1.5, _FIELD_PIXELS / result.patch_size))
+    width, margin = across * result.patch_size, (across - 1) / 2
+    side, bar = min(_FIELD_PIXELS, round(width)), bar_across(width, result.mpp)
+    groups: list[HotspotGroup] = []
+    number = 0
+    for index in leading_classes(result):
+        fields = []
+        for spot in hotspots(
+            result, index, _HOTSPOTS_OF_OTHERS if groups else _HOTSPOTS_OF_PREDICTION
+        ):
+            number += 1
+            x, y = result.coords[spot.row].tolist()
+            picture = None
+            if slide is not None:
+                picture = data_uri(lists.patch_image(slide, result, spot.row, side, margin))
+            fields.append(
+                HotspotField(number, spot, (round(x), round(y)), picture, 1 / across, bar)
+            )
+        groups.append(HotspotGroup(index, evidence_kind(result), fields))
+    return groups
+
+
+def galleries(result: Result, slide: Slide) -> list[PatchGallery]:
+    assert result.patch_size is not None
+    side = min(_GALLERY_PIXELS, round(result.patch_size))
+
+    def gallery(title: str, about: str, rows: Ints, shown: Ints | None = None) -> PatchGallery:
+        patches = [
+            Patch(row, result.kept_by(row), data_uri(lists.patch_image(slide, result, row, side)))
+            for row in (rows[:_GALLERY_PATCHES] if shown is None else shown).tolist()
+        ]
+        return PatchGallery(title, about, len(rows), patches)
+
+    found = []
+    if result.attention is not None and result.model is not None:
+        score = score_word(result)
+        top = f"the top {percent(lists.HIGH_ATTENTION)}"
+        found += [
+            gallery(f"Top {score}", f"{top}, highest first", lists.most_attended(result)),
+            gallery(
+                f"High {score} but dropped",
+                f"in {top}, yet kept by no view",
+                lists.attended_but_dropped(result),
+            ),
+        ]
+    for name in result.views:
+        rows = lists.kept(result, name)
+        found.append(gallery(f"Kept by the {name} view", "in the order of choosing", rows))
+    if len(rows := result.excluded):
+        spread = np.unique(np.linspace(0, len(rows) - 1, _GALLERY_PATCHES).round().astype(int))
+        found.append(gallery("Excluded", "left out of the run", rows, rows[spread]))
+    return found
 
 
 def data_uri(pixels: Pixels) -> str:
-    """Tissue as JPEG. An overlay, which has transparency, keeps its exact colours as PNG."""
+    """A picture as text: tissue as JPEG, and an overlay, which is RGBA, exactly as PNG."""
     file, kind = io.BytesIO(), "png" if pixels.shape[2] == 4 else "jpeg"
     Image.fromarray(pixels).save(file, kind, **({"quality": 82} if kind == "jpeg" else {}))
     return f"data:image/{kind};base64,{base64.b64encode(file.getvalue()).decode()}"
 
 
-def strip_uri(colours: list[Colour]) -> str:
+def strip_uri(colours: tuple[Colour, ...]) -> str:
     """A legend's ramp. PDF viewers draw a CSS gradient in washed-out colours."""
     return data_uri(packed(np.array(colours)).view(np.uint8).reshape(1, -1, 4).repeat(8, axis=1))
 
 
-def scale_bar(width: float, mpp: float | None) -> PageScaleBar | None:
-    """A round length for a picture of this many level-0 pixels; none if their size is unknown."""
-    if mpp is None:
-        return None
-    longest = _LONGEST_BAR * width * mpp
-    decade = 10.0 ** math.floor(math.log10(longest))
-    microns = decade * max((step for step in (2, 5) if step * decade <= longest), default=1)
-    label = f"{microns / 1000:g} mm" if microns >= 1000 else f"{microns:g} µm"
-    return PageScaleBar(microns / (width * mpp), label)
+def bar_across(width: float, mpp: float | None) -> ScaleBar | None:
+    """The scale bar of a picture this many level-0 pixels wide, its length a share of that."""
+    return None if mpp is None else scale_bar(_LONGEST_BAR, width * mpp)

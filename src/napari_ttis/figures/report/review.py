@@ -23,7 +23,7 @@ class ReviewColumn(NamedTuple):
 
 
 def learn_names(sheet: Sheet, names: Names) -> None:
-    """A table may list slides that the report does not show."""
+    """Number the slides in a table, which may list some that the report does not show."""
     for index, heading in enumerate(sheet[0]):
         if heading.lower() in _SLIDE_COLUMNS:
             for row in sheet[1]:
@@ -31,7 +31,7 @@ def learn_names(sheet: Sheet, names: Names) -> None:
 
 
 def columns_of(sheet: Sheet, names: Names) -> list[ReviewColumn]:
-    """Empty columns are left out, since a page is narrow."""
+    """A table's columns as text. Empty ones are left out, since a page is narrow."""
     columns = []
     for index, heading in enumerate(sheet[0]):
         cells, kind = [_text(row[index]) for row in sheet[1]], heading.lower()
