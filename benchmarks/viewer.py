@@ -178,7 +178,7 @@ def _inspect(slide: Path) -> Table:
         "Inspect a patch": lambda: inspection.look_at(25_000),
         "Next hotspot": lambda: inspection.step_hotspots(1),
         "Find similar": inspection.find_similar,
-        "Evidence overlay": lambda: workspace.show_map("evidence 1"),
+        "Evidence overlay": lambda: workspace.show_map("evidence:Class 1"),
         "Cluster table and embedding map": lambda: dock.turn_to("Clusters"),
         "Isolate a cluster": lambda: inspection.pick_clusters("clusters", [3]),
         "Exclude it": inspection.exclude,

@@ -73,7 +73,7 @@ def test_the_class_view_starts_at_the_best_match_in_the_aligned_file():
     assert result.class_source.endswith("aligned embeddings")
     assert not any("encoder" in note for note in result.notes)
 
-    shown = patch_map(result, "similarity 1")
+    shown = patch_map(result, "similarity:B")
     assert shown.legend.title == "Similarity to B (cosine)"
     assert shown.rows.tolist() == (30 + np.argsort(expected[30:, 1])).tolist()
     np.testing.assert_array_equal(shown.colours[[0, -1]], palettes.heat(np.array([0.0, 1.0])))

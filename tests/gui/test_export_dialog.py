@@ -104,7 +104,7 @@ def test_the_similarity_on_screen_is_exported_as_it_is_shown(export, saved):
     vectors = ClassVectors(vectors=np.eye(2), names=("HER2+", "fat"))
     result = replace(subject.result, class_vectors=vectors, class_similarity=cosines)
     ttis.save_result(result, path)
-    context = {"result_path": path, "region": (0, 0, 900, 700), "shown_map": "similarity 1"}
+    context = {"result_path": path, "region": (0, 0, 900, 700), "shown_map": "similarity:fat"}
     dialog = export.open(result, subject.slide, **context)
     export.choose(dialog.form.layouts, "Region on screen")
     assert dialog.error.text() == ""
@@ -121,7 +121,7 @@ def test_choices_change_the_preview_and_the_command_makes_the_same_file(export, 
         subject.slide,
         result_path=path,
         region=(-100.5, 300.2, 1200, 600),
-        shown_map="evidence 2",
+        shown_map=f"evidence:{FIVE_CLASSES[2]}",
         shown_views=("class",),
     )
     export.tick("Centroid view")

@@ -5,7 +5,7 @@ import pytest
 from qtpy.QtCore import Qt
 
 import napari_ttis as ttis
-from napari_ttis.analysis.hotspots import hotspots
+from napari_ttis.analysis.evidence import hotspots
 from napari_ttis.overlay.palettes import ANNOTATION, PREDICTION_COLOURS, VIEW_COLOURS
 from tests.files import MARK, write_embeddings, write_geojson
 

@@ -21,7 +21,7 @@ from qtpy.QtWidgets import (
 )
 
 import napari_ttis as ttis
-from napari_ttis.analysis.hotspots import hotspots
+from napari_ttis.analysis.evidence import hotspots
 from napari_ttis.gui.review.dock import review_dock_in
 from napari_ttis.overlay.palettes import ANNOTATION, VIEW_COLOURS
 from napari_ttis.review.log import Log

@@ -107,6 +107,13 @@ def test_class_names_are_remembered_for_the_checkpoint_wherever_it_lies(workspac
     assert ttis.load_model(case.model).class_names[0] == "Class 0"
 
 
+def test_a_map_stays_on_show_when_its_class_is_renamed(workspace):
+    workspace.show_map("evidence:Class 1")
+    workspace.files.rename_classes("LUAD, LSCC, other")
+    result = workspace.settle()
+    assert workspace.display.patch_map(result).legend.title.startswith("Evidence for LSCC")
+
+
 def test_a_result_is_never_laid_on_a_slide_that_it_does_not_fit(tmp_path, case):
     far = ttis.Bag(case.bag.features, case.bag.coords * 3, slide_id="case.1")
     ttis.save_result(ttis.run(far), tmp_path / "a.ttis")

@@ -45,7 +45,7 @@ for command in (
     train.train,
     evaluate.evaluate,
 ):
-    app.command()(command)
+    app.command(cls=figure.FigureCommand if command is figure.figure else None)(command)
 
 
 def main() -> None:

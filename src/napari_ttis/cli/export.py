@@ -25,7 +25,7 @@ def export(
 ) -> None:
     """Export a result's patches as GeoJSON for QuPath, or as a table."""
     from napari_ttis.case.placement import with_its_slide
-    from napari_ttis.figures.exports import export_result
+    from napari_ttis.figures.exports import export_notes, export_result
 
     result = ttis.load_result(file)
     if out.exists() and out.samefile(file.expanduser()):
@@ -35,12 +35,6 @@ def export(
         result, _ = with_its_slide(result, slides=slides)
     export_result(result, out, origin=origin)
 
-    notes = list(result.notes)
-    if result.slide is None and origin == "bounds" and out.suffix.lower() == ".geojson":
-        notes.append(
-            "The slide is not known, so positions count from its canvas. In QuPath they will be "
-            "shifted if it has scanned bounds, as .mrxs and .scn do. Give --slides DIR to be sure."
-        )
     typer.echo(f"Wrote {out}")
-    for note in notes:
+    for note in export_notes(result, out.suffix, origin):
         typer.echo(f"Warning: {note}", err=True)

@@ -1,7 +1,8 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand, TyperOption
 
 import napari_ttis as ttis
 from napari_ttis.cli import options
@@ -9,11 +10,16 @@ from napari_ttis.core.errors import InputError
 from napari_ttis.figures import options as asked
 
 _USUAL = asked.FigureOptions()
-_PANEL_HELP = (
-    f"A panel to show; repeat for more. {', '.join((asked.PATCHES, *asked.BARS))}, or any of "
-    f"these, alone or joined by '+': {', '.join(asked.LAYERS)}. "
-    "evidence:CLASS and similarity:CLASS pick the class."
-)
+
+
+class FigureCommand(TyperCommand):
+    """Lists the panels only when its own help is asked for, since their registry loads NumPy."""
+
+    def format_help(self, ctx: Any, formatter: Any) -> None:
+        for option in self.params:
+            if isinstance(option, TyperOption) and option.name == "panel":
+                option.help = asked.panel_help()
+        super().format_help(ctx, formatter)
 
 
 def figure(
@@ -21,7 +27,7 @@ def figure(
         list[Path], typer.Argument(metavar="RESULT...", help="Saved results. Several become rows.")
     ],
     out: Annotated[Path, typer.Option(metavar="FILE", help="A .png, .tiff, .pdf or .svg file.")],
-    panel: Annotated[list[str] | None, typer.Option(metavar="NAME", help=_PANEL_HELP)] = None,
+    panel: Annotated[list[str] | None, typer.Option(metavar="NAME")] = None,
     region: Annotated[
         str | None,
         typer.Option(metavar="X,Y,W,H", help="Show this level-0 box, with a locator inset."),

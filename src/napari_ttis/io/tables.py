@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from napari_ttis.core.errors import InputError
-from napari_ttis.core.result import Result
 from napari_ttis.io.files import PathLike, existing_file, unpacked_bytes, written_atomically
 from napari_ttis.io.ids import folded
 from napari_ttis.io.suffixes import COMPRESSED, unpacked_name
@@ -230,26 +229,6 @@ def _text(file: Path, line: int, cell: Any) -> str:
         )
     text = str(cell).strip()
     return text[1:] if text.startswith("'") and _inert(text[1:]) == text else text
-
-
-def prediction_row(result: Result) -> dict[str, Any]:
-    row: dict[str, Any] = {"slide_id": result.slide_id}
-    if result.probabilities is not None and result.baseline is not None:
-        for suffix, probabilities in (
-            ("", result.probabilities),
-            ("_all_patches", result.baseline.probabilities),
-        ):
-            row[f"prediction{suffix}"] = result.class_names[probabilities.argmax()]
-            for name, probability in zip(result.class_names, probabilities, strict=True):
-                row[f"p{suffix}({name})"] = float(probability)
-        row |= {f"weight_{name}": view.weight for name, view in result.views.items()}
-    return row | {
-        "patches": result.patches,
-        "kept_per_view": result.budget,
-        "clusters": result.k,
-        "model": result.model.name if result.model else "",
-        "notes": " ".join(result.notes),
-    }
 
 
 def write_csv(path: Path, rows: list[dict[str, Any]]) -> None:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from napari_ttis.core.arrays import Floats
 from napari_ttis.core.result import Result
+from napari_ttis.overlay.predictions import summarise
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,17 +24,14 @@ class Digest:
 
 def digest_of(result: Result) -> Digest:
     """Of a result as it was saved, before it is laid on a slide."""
-
-    def top(probabilities: Floats | None) -> str | None:
-        return None if probabilities is None else result.class_names[probabilities.argmax()]
-
+    summary = summarise(result)
     return Digest(
         fingerprint=fingerprint_of(result),
         class_names=result.class_names,
-        prediction=top(result.probabilities),
-        probability=None if result.probabilities is None else float(result.probabilities.max()),
-        all_patches=top(result.baseline.probabilities if result.baseline else None),
-        views=tuple(top(view.probabilities) for view in result.views.values()),
+        prediction=summary.blend.class_name if summary else None,
+        probability=summary.blend.probability if summary else None,
+        all_patches=summary.all_patches.class_name if summary else None,
+        views=tuple(summary.views[name].class_name if summary else None for name in result.views),
     )
 
 

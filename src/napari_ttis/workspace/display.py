@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from napari_ttis.core.arrays import Ints
 from napari_ttis.core.result import Result
 from napari_ttis.core.settings import VIEWS
-from napari_ttis.overlay.maps import PatchMap, map_titles, patch_map
+from napari_ttis.overlay.colourings import PatchMap
+from napari_ttis.overlay.maps import map_titles, patch_map
 from napari_ttis.overlay.painter import Painter
 
 OVERLAY = "TTIS overlay"

@@ -21,9 +21,9 @@ from napari_ttis.core.result import Result, SplitStatus
 from napari_ttis.core.settings import Settings
 from napari_ttis.io.results import load_result, save_result
 from napari_ttis.io.slides import open_slide
-from napari_ttis.io.tables import prediction_row
 from napari_ttis.models.base import MilModel
 from napari_ttis.overlay.captions import headline
+from napari_ttis.overlay.predictions import prediction_row
 
 
 @dataclass(frozen=True, kw_only=True)

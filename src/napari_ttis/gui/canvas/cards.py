@@ -5,7 +5,7 @@ import html
 from qtpy.QtCore import QEvent, QObject, QPoint, Qt
 from qtpy.QtWidgets import QLabel, QWidget
 
-from napari_ttis.overlay.maps import Legend
+from napari_ttis.overlay.legends import Legend
 from napari_ttis.overlay.palettes import Colour
 
 _MARGIN = 8
@@ -73,16 +73,17 @@ class CanvasCards(QObject):
 
 
 def _markup(legend: Legend) -> str:
-    def block(colour: Colour, width: int) -> str:
+    def block(colour: Colour | None, width: int) -> str:
         return f"<span style='background-color: rgb{colour}'>{'&nbsp;' * width}</span>"
 
     def words(text: str) -> str:
         return html.escape(text).replace(" ", "&nbsp;")
 
     parts = [f"<b>{html.escape(legend.title)}</b>"]
-    if ramp := legend.ramp:
+    if legend.ramp:
+        ramp = legend.ramp.colours
         steps = (ramp[i * (len(ramp) - 1) // (_RAMP_STEPS - 1)] for i in range(_RAMP_STEPS))
-        low, high = map(words, legend.ramp_ends)
+        low, high = words(legend.ramp.low), words(legend.ramp.high)
         parts.append(f"{low}&nbsp;{''.join(block(colour, 1) for colour in steps)}&nbsp;{high}")
-    parts += [f"{block(colour, 3)}&nbsp;{words(name)}" for name, colour in legend.swatches]
+    parts += [f"{block(colour, 3)}&nbsp;{words(name)}" for name, colour, _ in legend.swatches]
     return "&nbsp; ".join(parts)

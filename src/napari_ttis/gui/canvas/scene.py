@@ -14,8 +14,7 @@ from napari_ttis.gui.canvas import backdrop, framing
 from napari_ttis.gui.canvas.backdrop import Backdrop
 from napari_ttis.gui.canvas.pyramids import LazyLevel, pyramid
 from napari_ttis.io.slides.base import Slide
-from napari_ttis.overlay.footprints import Footprints
-from napari_ttis.overlay.painter import Painter
+from napari_ttis.overlay.painter import Footprints, Painter
 from napari_ttis.workspace.display import OVERLAY, Display
 
 HANDED_OVER = "napari-ttis: handed over"

@@ -21,7 +21,7 @@ from napari_ttis.gui.canvas.scene import Scene
 from napari_ttis.gui.canvas.sketch import REGION, RULER, Sketch
 from napari_ttis.gui.canvas.tools import MAGNIFICATIONS, CanvasTools, magnification
 from napari_ttis.io.slides.base import Slide
-from napari_ttis.overlay.maps import Legend
+from napari_ttis.overlay.legends import Legend
 from napari_ttis.overlay.painter import OUTLINE_SPAN
 from napari_ttis.overlay.patch_facts import patch_at, patch_summary
 from napari_ttis.workspace.display import Display

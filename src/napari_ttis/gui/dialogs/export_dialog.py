@@ -95,7 +95,7 @@ class ExportDialog(QDialog):
         self._files.submit(
             "open",
             "Opening",
-            lambda _: [SavedSubject.of(exporting.sought(subject), result_path)],
+            lambda _: [SavedSubject.of(exporting.with_known_slide(subject), result_path)],
             self._take,
         )
 
@@ -111,11 +111,15 @@ class ExportDialog(QDialog):
 
     def add_results(self, files: list[Path]) -> None:
         known = self._entries
-        self._files.submit("open", "Opening", lambda _: exporting.added(known, files), self._take)
+        self._files.submit(
+            "open", "Opening", lambda _: exporting.with_results(known, files), self._take
+        )
 
     def use_slide(self, path: Path) -> None:
         known = self._entries
-        self._files.submit("open", "Opening", lambda _: exporting.located(known, path), self._take)
+        self._files.submit(
+            "open", "Opening", lambda _: exporting.with_located_slide(known, path), self._take
+        )
 
     def save_as(self, path: Path) -> None:
         entries, options, origin = (
@@ -204,7 +208,8 @@ class ExportDialog(QDialog):
         self.about.setText(figure.size_in_words if figure else "")
         self.caption.show_text(figure.caption if figure else "")
         self.caption.setVisible(self.form.suffix in FORMATS)
-        notes = figure.notes if figure else exporting.notes_on(self._entries[0], self.form.suffix)
+        suffix, origin = self.form.suffix, self.form.origin.currentData()
+        notes = figure.notes if figure else exporting.notes_on(self._entries[0], suffix, origin)
         show_text(
             self.notes, textwrap.shorten(" ".join(notes), _MOST_NOTE_LETTERS, placeholder=" …")
         )

@@ -7,6 +7,7 @@ from qtpy.QtWidgets import QComboBox, QGridLayout, QLabel, QSizePolicy, QWidget
 from napari_ttis.core.result import Result
 from napari_ttis.gui.kit.widgets import set_tip, text_label
 from napari_ttis.overlay.palettes import PREDICTION_COLOURS, VIEW_COLOURS, Colour
+from napari_ttis.overlay.predictions import summarise
 
 
 class Bar(QLabel):
@@ -81,18 +82,17 @@ class PredictionBars(QWidget):
     def _fill(self) -> None:
         result = self._result
         self.setVisible(result is not None and result.baseline is not None)
-        if result is None or result.baseline is None:
+        if result is None or (summary := summarise(result)) is None:
             return
-        predictions = {"blend": result.probabilities, "all patches": result.baseline.probabilities}
+        predictions = {"blend": summary.blend, "all patches": summary.all_patches, **summary.views}
         for name, view in result.views.items():
-            predictions[name] = view.probabilities
             self.weights[name].set_share(view.weight or 0)
             self.entropies[name].setText(f"{view.entropy:.3f}")
         for name, cells in self._rows.items():
             for cell in cells:
                 cell.setVisible(name in predictions)
-            if (probabilities := predictions.get(name)) is not None:
-                bar = self.probabilities[name]
+            if name in predictions:
+                bar, probabilities = self.probabilities[name], predictions[name].probabilities
                 bar.set_share(float(probabilities[self.shown_class.currentIndex()]))
                 pairs = zip(result.class_names, probabilities, strict=True)
                 set_tip(bar, "\n".join(f"{label}: {p:.6f}" for label, p in pairs))

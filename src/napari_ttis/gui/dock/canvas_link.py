@@ -12,7 +12,7 @@ from qtpy.QtWidgets import QWidget
 from napari_ttis.gui.canvas.sketch import Mark
 from napari_ttis.gui.canvas.slide_canvas import SlideCanvas, ancestors
 from napari_ttis.io.kinds import kind_of
-from napari_ttis.overlay.maps import Legend
+from napari_ttis.overlay.legends import Legend, Swatch
 from napari_ttis.overlay.palettes import ANNOTATION
 from napari_ttis.workspace.explore.inspection import Inspection
 from napari_ttis.workspace.explore.state import Workspace
@@ -50,7 +50,8 @@ class CanvasLink(QObject):
 
     def refresh(self) -> None:
         workspace, inputs = self._workspace, self._workspace.inputs
-        legends = (Legend("Outlines", [("annotation", ANNOTATION)]),) * bool(inputs.annotations)
+        outlines = Legend("Outlines", [Swatch("annotation", ANNOTATION)])
+        legends = (outlines,) if inputs.annotations else ()
         self.canvas.show(inputs.slide, workspace.result or inputs.bag, workspace.display, legends)
         self._mark()
 

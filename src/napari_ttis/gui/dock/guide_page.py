@@ -22,7 +22,7 @@ from napari_ttis.gui.kit.widgets import (
 )
 from napari_ttis.io import suffixes
 from napari_ttis.io.class_vectors import load_class_vectors
-from napari_ttis.overlay.maps import map_titles
+from napari_ttis.overlay.maps import MAP_KINDS
 from napari_ttis.workspace.explore.examples import Examples
 from napari_ttis.workspace.explore.inspection import Inspection
 from napari_ttis.workspace.explore.request import Request
@@ -144,8 +144,9 @@ class GuidePage(QWidget):
         self.prompts_dialog.present()
 
     def _similarity_maps(self) -> dict[str, str]:
-        titles = map_titles(self._workspace.result) if self._workspace.result else {}
-        return {name: title for name, title in titles.items() if name.startswith("similarity ")}
+        result = self._workspace.result
+        maps = MAP_KINDS["similarity"].maps(result) if result else []
+        return {each.name: each.title for each in maps}
 
     def _show_similarity(self, index: int) -> None:
         self._workspace.show_map([None, *self._similarity_maps()][index])

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from napari_ttis.analysis.examples import example_vectors
+from napari_ttis.analysis.embedding_space import example_vectors
 from napari_ttis.core.arrays import Ints
 from napari_ttis.core.class_vectors import ClassVectors
 from napari_ttis.core.errors import InputError

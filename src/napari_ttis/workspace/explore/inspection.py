@@ -11,7 +11,7 @@ from psygnal import Signal
 from napari_ttis.analysis import galleries
 from napari_ttis.analysis.cluster_table import LEVELS
 from napari_ttis.analysis.embedding_space import nearest_rows
-from napari_ttis.analysis.hotspots import Hotspot, hotspots
+from napari_ttis.analysis.evidence import Hotspot, hotspots
 from napari_ttis.core.arrays import Ints
 from napari_ttis.core.result import Result
 from napari_ttis.workspace.explore.state import Workspace

@@ -14,6 +14,7 @@ from napari_ttis.core.errors import InputError
 from napari_ttis.core.progress import Progress
 from napari_ttis.core.result import Result
 from napari_ttis.core.settings import VIEWS, Settings
+from napari_ttis.overlay.maps import renamed_map
 from napari_ttis.workspace.display import Display
 from napari_ttis.workspace.explore.files import Files, Question
 from napari_ttis.workspace.explore.inputs import Inputs
@@ -245,6 +246,9 @@ class Workspace:
                 result = replace(result, slide=slide)
             result = result if path else result.with_split_status_of(earlier)
             self._runner.remember(result)
+            if earlier and self.display.map:
+                name = renamed_map(self.display.map, earlier, result)
+                self.display = replace(self.display, map=name)
         if result is not earlier:
             self.result, self.result_path = result, path
         self.changed.emit()

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import shapely
 
-from napari_ttis.analysis.hotspots import Hotspot, hotspots
+from napari_ttis.analysis.evidence import Hotspot, hotspots
 from napari_ttis.core.arrays import Floats
 from napari_ttis.core.result import Result
 from napari_ttis.review import findings
