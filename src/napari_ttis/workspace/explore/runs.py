@@ -18,6 +18,7 @@ from napari_ttis.core.progress import Progress
 from napari_ttis.core.result import Result
 from napari_ttis.core.run_inputs import Aspect, same_run
 from napari_ttis.core.settings import VIEWS, Settings
+from napari_ttis.overlay.maps import renamed_map
 from napari_ttis.workspace.display import Display
 from napari_ttis.workspace.explore.inputs import Inputs
 from napari_ttis.workspace.explore.runner import Runner
@@ -278,6 +279,9 @@ class Runs:
                 result = replace(result, slide=slide)
             result = result if path else result.with_split_status_of(earlier)
             self._runner.remember(result)
+            if earlier and self.display.map:
+                name = renamed_map(self.display.map, earlier, result)
+                self.display = replace(self.display, map=name)
         if result is not earlier:
             self.result, self.result_path = result, path
         self._hold(result)
