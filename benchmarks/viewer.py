@@ -171,7 +171,7 @@ def _after_a_run(slide: Path) -> Window:
 def _inspect(slide: Path) -> Table:
     window = _after_a_run(slide)
     dock, workspace, inspection = window.dock, window.workspace, window.dock.inspection
-    background = workspace.jobs, dock.findings.jobs, dock.pages["Patches"].pictures
+    background = workspace.jobs, dock.analyses.jobs, dock.pages["Patches"].pictures
     table = []
     for name, action in {
         "Open the gallery": lambda: dock.turn_to("Patches"),
@@ -183,7 +183,7 @@ def _inspect(slide: Path) -> Table:
         "Isolate a cluster": lambda: inspection.pick_clusters("clusters", [3]),
         "Exclude it": inspection.exclude,
         "Undo": workspace.undo_exclusion,
-        "Trust check": dock.findings.check_stability,
+        "Trust check": dock.analyses.check_stability,
     }.items():
         ticks = [time.perf_counter()]
         action()

@@ -30,7 +30,7 @@ class Window:
         return [layer.name for layer in self.viewer.layers]
 
     def settle(self):
-        workers = self.workspace.jobs, self.dock.findings.jobs, self.dock.pages["Patches"].pictures
+        workers = self.workspace.jobs, self.dock.analyses.jobs, self.dock.pages["Patches"].pictures
         for _ in range(2):  # painting starts more work
             self.qtbot.waitUntil(lambda: not any(w.busy for w in workers), timeout=120_000)
             self.qtbot.wait(10)

@@ -15,7 +15,7 @@ from napari_ttis.core.cpu.backend import CpuBackend
 from napari_ttis.core.progress import report
 from napari_ttis.demo.case import DemoCase
 from napari_ttis.gui.dock import dock as dock_module
-from napari_ttis.gui.dock.question_box import QuestionBox
+from napari_ttis.gui.dock.open_panel import QuestionBox
 from napari_ttis.workspace.explore.warm_up import start_warm_up
 from tests.files import MARK, truncated, write_case, write_marked_slide
 
@@ -78,8 +78,8 @@ def test_the_dock_shows_the_librarys_numbers_and_fits_a_laptop(window, case):
     assert window.fits()
 
     window.click(window.page.run_panel.more)
-    window.page.run_panel.numbers["clusters"].setValue(3)
-    window.page.run_panel.numbers["seed"].setValue(5)
+    window.page.run_panel.clusters.setValue(3)
+    window.page.run_panel.expert.controls["seed"].setValue(5)
     window.click(window.page.run_panel.views["attention"])
     assert window.page.run_panel.run.text() == "Run with the new settings"
     window.click(window.page.run_panel.run)
@@ -223,7 +223,7 @@ def test_model_options_are_set_in_the_dock(window, case, tmp_path):
     own.model = path
     window.run(own)
     assert "assumed" in window.page.notes.text()
-    window.choose(window.page.run_panel.options.boxes["act"], "gelu")
+    window.choose(window.page.run_panel.options.form.controls["act"], "gelu")
     assert not window.page.result_panel.isVisible()
     window.click(window.page.run_panel.run)
     assert_bars_show(window, ttis.run(case.bag, ttis.load_model(path, options={"act": "gelu"})))

@@ -7,10 +7,11 @@ import pytest
 
 from napari_ttis.case.pairing import embeddings_for
 from napari_ttis.encoding.preview import MASK_EDGE
-from napari_ttis.gui.dialogs.prompts_dialog import EMBED, OWN
 from napari_ttis.overlay import palettes
 from tests.encoding import encoders
 from tests.encoding.encoders import needs_extra, tissue, write_slide
+
+OWN, EMBED = "The open embeddings", "The same patches, embedded by this encoder"
 
 
 @pytest.fixture(autouse=True)
@@ -115,7 +116,8 @@ def test_embedding_is_cancelled_resumed_and_replaced(window, tmp_path, case, mon
     monkeypatch.setattr(Encoder, "embed", held)
     window.click(dialog.go)
     window.qtbot.waitUntil(lambda: len(batches) == 3, timeout=120_000)
-    window.qtbot.waitUntil(lambda: dialog.status.text().startswith("8 of 24 patches, "))
+    bar = dialog.progress.bar
+    window.qtbot.waitUntil(lambda: bar.isVisible() and bar.text().startswith("8 of 24 patches, "))
     window.click(dialog.dismiss)
     release.set()
     wait(window, dialog.jobs)
@@ -135,7 +137,7 @@ def test_embedding_is_cancelled_resumed_and_replaced(window, tmp_path, case, mon
 
 
 def test_without_the_extra_both_buttons_say_how_to_install_it(window, case, monkeypatch):
-    monkeypatch.setattr("napari_ttis.gui.dialogs.job_dialog.has_extra", lambda: False)
+    monkeypatch.setattr("napari_ttis.gui.dialogs.encoding_dialog.has_extra", lambda: False)
     window.run(case)
     for dialog in (embed_dialog(window, case.slide, "UNI"), prompts_dialog(window, "PLIP", "A: a")):
         assert dialog.error.isVisible()

@@ -92,7 +92,7 @@ def test_it_previews_the_overview_and_fits_a_laptop(export, saved, theme):
     assert LONG_NAME in dialog.caption.text.toPlainText()
     assert "RESULT.ttis" in dialog.command.text.toPlainText()
     assert "first save the result" in dialog.hint.text()
-    export.choose(dialog.form.layouts, "Region on screen")
+    export.choose(dialog.form.controls["layout"], "Region on screen")
     for size in (dialog.size(), dialog.minimumSizeHint()):
         assert size.width() <= 1366
         assert size.height() <= 768 - 70  # a title bar and a task bar
@@ -106,11 +106,11 @@ def test_the_similarity_on_screen_is_exported_as_it_is_shown(export, saved):
     ttis.save_result(result, path)
     context = {"result_path": path, "region": (0, 0, 900, 700), "shown_map": "similarity 1"}
     dialog = export.open(result, subject.slide, **context)
-    export.choose(dialog.form.layouts, "Region on screen")
+    export.choose(dialog.form.controls["layout"], "Region on screen")
     assert dialog.error.text() == ""
     assert "Similarity to fat (cosine)" in dialog.caption.text.toPlainText()
     assert "--panel similarity:fat" in dialog.command.text.toPlainText()
-    export.pick(dialog.save, out := path.with_name("similarity.png"))
+    export.pick(dialog.go, out := path.with_name("similarity.png"))
     export.assert_command_remakes(out)
 
 
@@ -127,16 +127,16 @@ def test_choices_change_the_preview_and_the_command_makes_the_same_file(export, 
     export.tick("Centroid view")
     assert export.share_of(VIEW_COLOURS["centroid"]) > 0.003
     assert export.share_of(VIEW_COLOURS["attention"]) == 0
-    export.choose(dialog.form.layouts, "Region on screen")
-    export.choose(dialog.form.preset, "Single column")
-    dialog.form.hide_names.click()
-    export.choose(dialog.form.kind, "Figure, PDF")
+    export.choose(dialog.form.controls["layout"], "Region on screen")
+    export.choose(dialog.form.controls["preset"], "Single column")
+    dialog.form.controls["hide_names"].click()
+    export.choose(dialog.form.controls["kind"], "Figure, PDF")
     caption = dialog.caption.text.toPlainText()
     assert "1,100 × 601 px at x 0, y 300" in caption
     assert f"Evidence for {FIVE_CLASSES[2]}" in caption
     assert "TCGA" not in caption + dialog.command.text.toPlainText()
     assert dialog.about.text().startswith("85 × ")
-    export.pick(dialog.save, path.parent / "my figure")
+    export.pick(dialog.go, path.parent / "my figure")
     assert dialog.status.text() == f"Saved {path.parent / 'my figure.pdf'}"
     export.assert_command_remakes(path.parent / "my figure.pdf")
 
@@ -147,15 +147,15 @@ def test_a_moved_slide_is_asked_for_and_other_results_become_rows(export, saved,
     ttis.save_result(make_subject(tmp_path, name="other").result, other := tmp_path / "other.ttis")
     dialog = export.open(subject.result, None, result_path=path)
     assert "is no longer at" in dialog.error.text()
-    assert not dialog.save.isEnabled()
+    assert not dialog.go.isEnabled()
     export.pick(dialog.locate, make_subject(tmp_path, (5, 5)).slide.path)
     assert "Choose that slide" in dialog.error.text()
     export.pick(dialog.locate, moved)
     assert not dialog.error.isVisible()
     assert not dialog.locate.isVisible()
-    export.pick(dialog.form.add, other)
+    export.pick(dialog.form.add_results, other)
     assert "(b) other." in dialog.caption.text.toPlainText()
-    export.pick(dialog.save, out := tmp_path / "rows.png")
+    export.pick(dialog.go, out := tmp_path / "rows.png")
     export.assert_command_remakes(out)
     dialog.form.remove.click()
     export.settle()
@@ -165,20 +165,20 @@ def test_a_moved_slide_is_asked_for_and_other_results_become_rows(export, saved,
 def test_the_report_and_the_data_exports(export, saved):
     subject, path = saved
     dialog = export.open(subject.result, subject.slide, result_path=path)
-    export.choose(dialog.form.kind, "HTML report")
-    dialog.form.hide_names.click()
+    export.choose(dialog.form.controls["kind"], "HTML report")
+    dialog.form.controls["hide_names"].click()
     export.settle()
-    export.pick(dialog.save, out := path.with_suffix(".html"))
+    export.pick(dialog.go, out := path.with_suffix(".html"))
     assert "Slide 1" in out.read_text()
     assert "TCGA-2Y" not in out.read_text()
     assert dialog.command.text.toPlainText().startswith("napari-ttis report ")
     assert dialog.command.text.toPlainText().endswith("--hide-names")
-    export.choose(dialog.form.kind, "CSV of the patches")
-    export.pick(dialog.save, out := path.with_suffix(".csv"))
+    export.choose(dialog.form.controls["kind"], "CSV of the patches")
+    export.pick(dialog.go, out := path.with_suffix(".csv"))
     assert len(out.read_text().splitlines()) == 1 + subject.result.patches
-    export.choose(dialog.form.kind, "GeoJSON for QuPath")
-    export.choose(dialog.form.origin, "Whole canvas (OpenSlide)")
-    export.pick(dialog.save, out := path.with_suffix(".geojson"))
+    export.choose(dialog.form.controls["kind"], "GeoJSON for QuPath")
+    export.choose(dialog.form.controls["origin"], "Whole canvas (OpenSlide)")
+    export.pick(dialog.go, out := path.with_suffix(".geojson"))
     assert dialog.command.text.toPlainText().endswith("--origin canvas")
     export.assert_command_remakes(out)
 
@@ -198,13 +198,13 @@ def test_refusals_are_shown_and_pass(export, tmp_path):
     assert "without a model" in item.toolTip()
     export.tick()
     assert "No panel is ticked" in dialog.error.text()
-    assert not dialog.save.isEnabled()
+    assert not dialog.go.isEnabled()
     export.tick("Slide")
     assert not dialog.error.isVisible()
     dialog.save_as(subject.slide.path)
     export.settle()
     assert "is an input" in dialog.error.text()
-    assert dialog.save.isEnabled()
+    assert dialog.go.isEnabled()
 
 
 @pytest.mark.parametrize("button", ["Cancel", "the window's"])
@@ -219,7 +219,7 @@ def test_drawing_is_off_the_main_thread_and_can_be_stopped(export, saved, qtbot,
         read(*arguments)
 
     subject.slide._read_level = held_read
-    dialog.form.dpi.setValue(200)
+    dialog.form.controls["dpi"].setValue(200)
     qtbot.waitUntil(lambda: len(readers) == 1)
     before = set(path.parent.iterdir())
     dialog.save_as(path.with_suffix(".png"))

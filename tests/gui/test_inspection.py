@@ -143,7 +143,7 @@ def test_the_trust_plot_shows_the_numbers(window, case):
     result = window.run(case)
     page = window.turn_to("Trust")
     window.click(page.check)
-    assert "of 5 seeds" in page.verdict.text()
+    assert "of 5 seeds" in page.summary.text()
     assert window.fits()
     plot, winner = window.picture(page.plot), result.probabilities.argmax()
     other = ttis.run(case.bag, ttis.load_model(case.model), ttis.Settings(ratio=0.1))
@@ -170,13 +170,13 @@ def test_examples_are_marked_by_clicking(window, case):
 def test_keys_the_ruler_and_the_overview(window, case):
     result = window.run(case)
     canvas, tools = window.canvas, window.canvas.tools
-    assert not canvas.overview.isVisible()
+    assert not canvas.minimap.isVisible()
     for key, power in zip("12345", (2, 5, 10, 20, 40), strict=True):
         window.press(key)
         assert tools.magnification.text() == f"{power}×"
         microns = np.ptp(canvas.visible_box()[:, 0]) * 0.5
         assert microns == pytest.approx(canvas.widget.width() * 10 / power)
-    window.drag(canvas.overview, (30, 60))
+    window.drag(canvas.minimap, (30, 60))
     np.testing.assert_allclose(centre(window), np.array([30, 60]) * 2100 / 150)
     assert window.inspection.focus is None
 

@@ -11,5 +11,5 @@ def test_the_head_goes_from_label_to_label_and_back(window, tmp_path):
         ("sigmoid:2", ("not c", "c")),
         ("softmax", ("a", "b", "c")),
     ]:
-        window.choose(window.page.run_panel.options.boxes["head"], head)
+        window.choose(window.page.run_panel.options.form.controls["head"], head)
         assert window.workspace.inputs.model.class_names == names

@@ -160,9 +160,9 @@ def test_a_review_by_keys_alone_is_saved_and_resumes(user, folder, monkeypatch):
     user.window.activateWindow()
     user.qtbot.waitUntil(user.window.isActiveWindow)
     assert user.name == "normal_001"
-    assert "Normal 95\xa0%" in user.page.slide.verdict.text()
+    assert "Normal 95\xa0%" in user.page.slide.prediction.text()
     assert user.count(VIEW_COLOURS["attention"]) > 1000
-    assert user.dock.verticalScrollBar().maximum() == 0
+    assert user.dock.scroller.verticalScrollBar().maximum() == 0
 
     user.press("1", "c", "m", Key.Key_Right, "u", Key.Key_Right, "2", "n", "1", "s")
     user.page.answer.note.insertPlainText(AWKWARD + "\xa0")
@@ -313,7 +313,7 @@ def test_text_survives_a_folder_that_cannot_be_written(user, folder, tmp_path, m
     for blocked in (folder / "reviews", tmp_path / "data"):
         blocked.touch()
     user.open(folder)
-    assert "NOT SAVED" in user.page.trouble.text()
+    assert "NOT SAVED" in user.page.save_error.text()
     user.press("n", "h", "i", Key.Key_Return, Key.Key_Right, Key.Key_Left)
     assert user.page.answer.note.toPlainText() == "hi"
     with monkeypatch.context() as patch:
@@ -322,10 +322,10 @@ def test_text_survives_a_folder_that_cannot_be_written(user, folder, tmp_path, m
 
     (tmp_path / "data").unlink()
     user.open(folder)
-    assert str(tmp_path / "data") in user.page.trouble.text()
+    assert str(tmp_path / "data") in user.page.save_error.text()
     assert user.page.answer.note.toPlainText() == "hi"
     (folder / "reviews").unlink()
-    user.qtbot.waitUntil(user.page.trouble.isHidden, timeout=20_000)
+    user.qtbot.waitUntil(user.page.save_error.isHidden, timeout=20_000)
     assert table(folder, "Answers")[0]["Note"] == "hi"
     assert not list((tmp_path / "data").rglob("*.sqlite"))
 

@@ -49,7 +49,7 @@ def actions(window, cases, rng, saved):
         panel.run.click,
         panel.progress.cancel.click,
         lambda: [panel.ratio.setValue(rng.randint(1, 100)) for _ in range(3)],
-        lambda: panel.numbers["clusters"].setValue(rng.randint(0, 5)),
+        lambda: panel.clusters.setValue(rng.randint(0, 5)),
         lambda: len(layers) and layers.remove(rng.choice(list(layers))),
         lambda: rng.random() < 0.3 and window.page.result_panel.side_by_side.click(),
         lambda: dock.turn_to(rng.choice(list(dock.pages))),

@@ -29,7 +29,7 @@ def launch(start: Callable[[Dock], None], screenshot: Path | None) -> None:
 
 
 def launch_review(start: Callable[[ReviewDock], None], screenshot: Path | None) -> None:
-    """As `launch`, with the Review dock."""
+    """Show a viewer with the Review dock, and go on as `launch` does."""
     viewer = napari.Viewer(title="napari-ttis", show=False)
     _show_alone(viewer, dock := review_dock_in(viewer))
     start(dock)

@@ -28,7 +28,7 @@ class Backdrop:
     path: Path | None = None
 
     def layer_options(self, *, smooth: bool) -> dict[str, Any]:
-        """For the backdrop's layer, and for those that lie on it."""
+        """napari's options for the backdrop's layer, and for those that lie on it."""
         return {
             "rgb": True,
             "multiscale": True,

@@ -5,6 +5,7 @@ import html
 from qtpy.QtCore import QEvent, QObject, QPoint, Qt
 from qtpy.QtWidgets import QLabel, QWidget
 
+from napari_ttis.gui.kit.widgets import CARD_STYLE
 from napari_ttis.overlay.maps import Legend
 from napari_ttis.overlay.palettes import Colour
 
@@ -17,10 +18,8 @@ class CanvasCards(QObject):
     def __init__(self, canvas: QWidget) -> None:
         super().__init__(canvas)
         self._canvas = canvas
-        self.legend, self.hover = (
-            self._card(Qt.TextFormat.RichText),
-            self._card(Qt.TextFormat.PlainText),
-        )
+        self.legend = self._card(Qt.TextFormat.RichText)
+        self.hover = self._card(Qt.TextFormat.PlainText)
         canvas.installEventFilter(self)
 
     def show_legends(self, legends: list[Legend]) -> None:
@@ -56,10 +55,7 @@ class CanvasCards(QObject):
         card = QLabel(self._canvas)
         card.setTextFormat(text_format)
         card.setAttribute(Qt.WidgetAttribute.WA_TransparentForMouseEvents)
-        # Mid-grey in both themes, so that the white and the ink swatches both show.
-        card.setStyleSheet(
-            "background: rgba(84, 90, 100, 235); color: white; padding: 4px; border-radius: 4px;"
-        )
+        card.setStyleSheet(CARD_STYLE)
         card.hide()
         return card
 

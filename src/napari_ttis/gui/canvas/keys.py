@@ -20,7 +20,10 @@ _TEXT_FIELDS = (QLineEdit, QAbstractSpinBox, QPlainTextEdit, QTextEdit)
 
 
 class Keys(QObject):
-    """napari's own bindings lose to the active layer's, where “2” would start moving the slide."""
+    """Runs an action for each key that reaches the widgets that it listens to.
+
+    napari's own bindings lose to the active layer's, where “2” would start moving the slide.
+    """
 
     def __init__(self, parent: QObject, is_active: Callable[[], bool]) -> None:
         super().__init__(parent)
@@ -33,7 +36,7 @@ class Keys(QObject):
             widget.installEventFilter(self)
 
     def listen_within(self, dock: QWidget) -> None:
-        """Lists, tables and menus would keep letters for their own search."""
+        """Listen to a dock, and to its lists and menus, which would keep letters for searching."""
         lists = [
             view for view in dock.findChildren(QAbstractItemView) if view.window() is dock.window()
         ]

@@ -57,7 +57,7 @@ def _span(wanted: int | range) -> tuple[int, int, int | slice]:
 def pyramid(
     draw: Callable[[Window], Pixels], size: tuple[int, int], channels: int
 ) -> list[LazyLevel]:
-    """Levels in steps of two.
+    """Lazy levels of an image, in steps of two.
 
     napari works out downsamples from the levels' shapes, so these are padded to exact multiples.
     """

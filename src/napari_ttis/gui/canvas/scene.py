@@ -10,8 +10,8 @@ from qtpy.QtWidgets import QOpenGLWidget
 from napari_ttis.core.bag import Bag
 from napari_ttis.core.geometry import bounding_box
 from napari_ttis.core.result import Result
-from napari_ttis.gui.canvas import backdrop, framing
-from napari_ttis.gui.canvas.backdrop import Backdrop
+from napari_ttis.gui.canvas import framing
+from napari_ttis.gui.canvas.backdrop import Backdrop, of_patches, of_slide, of_thumbnail
 from napari_ttis.gui.canvas.pyramids import LazyLevel, pyramid
 from napari_ttis.io.slides.base import Slide
 from napari_ttis.overlay.footprints import Footprints
@@ -57,17 +57,17 @@ class Scene:
         if is_new and not self._can_reuse_layers(earlier):
             self._keep_only([])
             self._take_over()
-        if (ground := self.backdrop) is None:
+        if (backdrop := self.backdrop) is None:
             self._set_panels(0)
             return
 
         reframe = is_new
-        box = np.array([(0.0, 0.0), ground.size])
+        box = np.array([(0.0, 0.0), backdrop.size])
         if patches and self.painters and (is_new or len(self.painters) != self._panels):
             box = bounding_box(patches.coords, patches.patch_size)
             # Someone who has zoomed in on a spot stays there.
             reframe = is_new or framing.is_in_view(viewer, self.slide_layer, box)
-        self._show_layers(ground, display, is_new)
+        self._show_layers(backdrop, display, is_new)
         self._set_panels(len(self.painters))
         if reframe:
             framing.frame(viewer, self.slide_layer, box)
@@ -92,45 +92,47 @@ class Scene:
             return False
         self._backdrop_key, self.backdrop = key, None
         if slide is not None:
-            self.backdrop = backdrop.of_slide(slide, self._on_damage)
+            self.backdrop = of_slide(slide, self._on_damage)
         elif thumbnail is not None:
-            self.backdrop = backdrop.of_thumbnail(thumbnail, self._on_damage)
+            self.backdrop = of_thumbnail(thumbnail, self._on_damage)
         elif patches and coords is not None and size:
-            self.backdrop = backdrop.of_patches(coords, size, 1.0 if patches.unit == "µm" else None)
+            self.backdrop = of_patches(coords, size, 1.0 if patches.unit == "µm" else None)
         return True
 
     def _can_reuse_layers(self, earlier: Backdrop | None) -> bool:
-        """Replacing them takes most of the time to the next slide. Their units cannot change."""
+        """Whether the layers can stay, as replacing them is slow. Their units cannot change."""
         if earlier is None or self.backdrop is None or self._handed_over():
             return False
         return (earlier.mpp is None) == (self.backdrop.mpp is None)
 
     def _take_over(self) -> None:
         """Adopt a reader's layer of this very slide, so that a script's handle on it stays good."""
-        ground = self.backdrop
+        backdrop = self.backdrop
         for layer in self._handed_over():
-            if ground and not self._layers and layer.metadata[HANDED_OVER] == ground.path:
+            if backdrop and not self._layers and layer.metadata[HANDED_OVER] == backdrop.path:
                 del layer.metadata[HANDED_OVER]
                 if not layer.visible:
-                    layer.units = ground.layer_options(smooth=True)["units"]
+                    layer.units = backdrop.layer_options(smooth=True)["units"]
                 self._layers[_MAIN_SLIDE] = layer
                 self._pin(layer)
-                self.backdrop = replace(ground, levels=list(layer.data))  # with its decoded tiles
+                self.backdrop = replace(backdrop, levels=list(layer.data))  # with its decoded tiles
             else:
                 self._viewer.layers.remove(layer)
 
-    def _show_layers(self, ground: Backdrop, display: Display, is_new: bool) -> None:
+    def _show_layers(self, backdrop: Backdrop, display: Display, is_new: bool) -> None:
         layers, wanted = self._viewer.layers, []
         for layer in self._layers.values() if is_new else ():
-            layer.visible, layer.scale = False, ground.layer_options(smooth=True)["scale"]
+            layer.visible, layer.scale = False, backdrop.layer_options(smooth=True)["scale"]
         for panel, title in enumerate(self.painters or [""]):
-            name = f"{ground.name} ({title})" if panel else ground.name
-            wanted.append(self._show((panel, "slide"), name, ground, ground.levels, True, is_new))
+            name = f"{backdrop.name} ({title})" if panel else backdrop.name
+            wanted.append(
+                self._show((panel, "slide"), name, backdrop, backdrop.levels, True, is_new)
+            )
             if painter := self.painters.get(title):
                 visible = bool(painter.legends()) and not display.hidden
-                levels = pyramid(painter, ground.size, 4)
+                levels = pyramid(painter, backdrop.size, 4)
                 wanted.append(
-                    self._show((panel, "overlay"), title, ground, levels, visible, is_new)
+                    self._show((panel, "overlay"), title, backdrop, levels, visible, is_new)
                 )
                 wanted[-1].name_overlay.visible = title != OVERLAY
         self._keep_only(wanted)
@@ -143,7 +145,7 @@ class Scene:
         self,
         key: tuple[int, str],
         name: str,
-        ground: Backdrop,
+        backdrop: Backdrop,
         levels: list[LazyLevel],
         visible: bool,
         is_new: bool,
@@ -151,7 +153,7 @@ class Scene:
         """Update a layer in place if it is there; adding one is slow."""
         layer = self._layers.get(key)
         if layer is None or layer not in self._viewer.layers:
-            options = ground.layer_options(smooth=key[1] == "slide")
+            options = backdrop.layer_options(smooth=key[1] == "slide")
             layer = self._layers[key] = self._viewer.add_image(
                 levels, name=name, visible=visible, **options
             )
@@ -172,7 +174,7 @@ class Scene:
         return layer
 
     def _pin(self, layer: Any) -> None:
-        """napari's transform tool would drag the slide from under its overlay."""
+        """Lock a layer, or napari's transform tool would drag the slide from under its overlay."""
         layer.editable = False
         layer.events.editable.connect(_keep_uneditable)  # napari resets it with new data
         layer.help = self._viewer.help = ""  # its hint is of that tool
@@ -198,7 +200,7 @@ class Scene:
         return [layer for layer in self._viewer.layers if HANDED_OVER in layer.metadata]
 
     def _make_context_current(self) -> None:
-        """napari frees a layer's textures in whichever GL context is current, and later crashes."""
+        # napari frees a layer's textures in whichever GL context is current, and later crashes.
         self._canvas.makeCurrent()
 
 

@@ -133,7 +133,7 @@ class Sketch(QWidget):
         return event.button() == Qt.MouseButton.LeftButton and self._slide_layer() is not None
 
     def _slide_point(self, event: QMouseEvent) -> Floats:
-        """A drag stays with the panel in which it began."""
+        """The level-0 point under the mouse. A drag stays with the panel in which it began."""
         layer, corners = self._slide_layer(), framing.panel_corners(self._viewer)
         began = corners <= (self._pressed_at.x(), self._pressed_at.y())
         corner = corners[max(np.flatnonzero(began.all(axis=1)), default=0)]
@@ -155,7 +155,7 @@ def _outline(geometry: Any) -> Any:
 
 
 def _draw(painter: QPainter, points: Floats, mark: Mark) -> None:
-    """A rim in ink keeps any colour visible on any tissue."""
+    """Draw a mark's line and text. A dark rim keeps any colour visible on any tissue."""
     line = QPolygonF([QPointF(x, y) for x, y in points.tolist()])
     for colour, width in ((INK, 4), (mark.colour, 2)):
         painter.setPen(QPen(QColor(*colour), width))

@@ -16,7 +16,7 @@ from napari_ttis.core.result import Result
 from napari_ttis.gui.canvas import framing
 from napari_ttis.gui.canvas.cards import CanvasCards
 from napari_ttis.gui.canvas.keys import Keys
-from napari_ttis.gui.canvas.overview import Minimap
+from napari_ttis.gui.canvas.minimap import Minimap
 from napari_ttis.gui.canvas.scene import Scene
 from napari_ttis.gui.canvas.sketch import REGION, RULER, Sketch
 from napari_ttis.gui.canvas.tools import MAGNIFICATIONS, CanvasTools, magnification
@@ -37,7 +37,7 @@ class SlideCanvas(QObject):
     """A row, or None beside the patches; and whether Shift was held."""
 
     def __init__(self, viewer: Any, dock: QWidget, on_damage: Callable[[str], None]) -> None:
-        """`dock` is in the viewer's window already."""
+        """`dock` must be in the viewer's window already."""
         super().__init__(dock)
         self._viewer, self._display = viewer, Display()
         self._patches: Result | Bag | None = None
@@ -45,7 +45,7 @@ class SlideCanvas(QObject):
         self.scene = Scene(viewer, self.widget, on_damage)
         self.sketch = Sketch(viewer, self.widget, self._slide_layer)
         self.cards = CanvasCards(self.widget)
-        self.tools, self.overview = CanvasTools(self.widget, self.sketch), Minimap(self.widget)
+        self.tools, self.minimap = CanvasTools(self.widget, self.sketch), Minimap(self.widget)
         self.keys = Keys(self, self._keys_are_ours)
         self.keys.listen_to(ancestors(self.widget))
         self.keys.listen_within(dock)
@@ -61,7 +61,7 @@ class SlideCanvas(QObject):
             self.keys.actions[str(key)] = partial(self.magnify, power)
 
         self.tools.magnified.connect(self.magnify)
-        self.overview.chosen.connect(self.fly_to)
+        self.minimap.chosen.connect(self.fly_to)
         self.sketch.clicked.connect(self._on_click)
         viewer.mouse_move_callbacks.append(self._hover)
         viewer.scene.camera.events.connect(self._follow_camera)
@@ -99,7 +99,7 @@ class SlideCanvas(QObject):
             framing.look_at(self._viewer, layer, point, zoom)
 
     def fly_to_patch(self, row: int, power: float | None = None) -> None:
-        """By default the zoom stays, unless it is too low to see the patch's tissue."""
+        """Centre a patch. By default the zoom stays, unless it is too low to see the tissue."""
         patches = self._patches
         if (
             self._slide_layer() is not None
@@ -112,15 +112,15 @@ class SlideCanvas(QObject):
             self.fly_to(patches.coords[row] + patches.patch_size / 2, power)
 
     def magnify(self, power: int) -> None:
-        """0 shows all the patches, or the whole slide."""
-        patches, ground, box = self._patches, self.scene.backdrop, self.visible_box()
-        if ground is None or box is None:
+        """Zoom to a magnification. 0 shows all the patches, or the whole slide."""
+        patches, backdrop, box = self._patches, self.scene.backdrop, self.visible_box()
+        if backdrop is None or box is None:
             return
         if not power and patches and patches.coords is not None:
             self.frame(bounding_box(patches.coords, patches.patch_size))
         elif not power:
-            self.frame(np.array([(0.0, 0.0), ground.size]))
-        elif ground.mpp:
+            self.frame(np.array([(0.0, 0.0), backdrop.size]))
+        elif backdrop.mpp:
             self.fly_to(box.mean(axis=0), power)
 
     def put_tools_away(self) -> None:
@@ -134,7 +134,7 @@ class SlideCanvas(QObject):
         self.widget.removeEventFilter(self)
         self.cards.close()
         self.scene.close()
-        for part in (self.sketch, self.tools, self.overview, self):
+        for part in (self.sketch, self.tools, self.minimap, self):
             part.deleteLater()  # which removes its event filters
 
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:
@@ -186,14 +186,14 @@ class SlideCanvas(QObject):
         self.tools.setVisible(layer is not None)
         if layer is not None:
             self.tools.show_zoom(framing.zoom_of(self._viewer, layer), self._mpp)
-        self.overview.show_view(self.scene.backdrop, self.visible_box())
+        self.minimap.show_view(self.scene.backdrop, self.visible_box())
         self.sketch.update()
         self._place_tools()
 
     def _place_tools(self) -> None:
-        top = _MARGIN + _TITLE_HEIGHT * (len(self.scene.painters) > 1)
+        top = _MARGIN + _TITLE_HEIGHT if len(self.scene.painters) > 1 else _MARGIN
         self.tools.move(_MARGIN, top)
-        self.overview.move(self.widget.width() - self.overview.width() - _MARGIN, top)
+        self.minimap.move(self.widget.width() - self.minimap.width() - _MARGIN, top)
 
     def _on_click(self, x: float, y: float, has_shift: bool) -> None:
         if (result := self._result) is not None:

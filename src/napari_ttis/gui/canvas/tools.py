@@ -1,19 +1,22 @@
 """The strip of tools over the canvas: magnifications, the ruler and the freehand region."""
 
+from collections.abc import Callable
+from functools import partial
+
 from qtpy.QtCore import Qt, Signal
-from qtpy.QtWidgets import QFrame, QHBoxLayout, QLabel, QPushButton, QWidget
+from qtpy.QtWidgets import QFrame, QPushButton, QWidget
 
 from napari_ttis.gui.canvas.sketch import REGION, RULER, Sketch
-from napari_ttis.gui.kit.widgets import set_tip
+from napari_ttis.gui.kit.widgets import ACCENT, button, row_in, set_tip, text_label
 
 MAGNIFICATIONS = (2, 5, 10, 20, 40)
 
-_STYLE = """
-QFrame { background: rgb(84, 90, 100); border-radius: 4px; color: white; }
-QPushButton { background: transparent; color: white; padding: 1px 5px; min-height: 16px; }
-QPushButton:hover { background: rgb(110, 118, 130); }
-QPushButton:checked { background: #0a6fc2; }
-QPushButton:disabled { background: transparent; border: none; color: rgb(150, 155, 165); }
+_STYLE = f"""
+QFrame {{ background: rgb(84, 90, 100); border-radius: 4px; color: white; }}
+QPushButton {{ background: transparent; color: white; padding: 1px 5px; min-height: 16px; }}
+QPushButton:hover {{ background: rgb(110, 118, 130); }}
+QPushButton:checked {{ background: {ACCENT}; }}
+QPushButton:disabled {{ background: transparent; border: none; color: rgb(150, 155, 165); }}
 """
 
 
@@ -25,23 +28,20 @@ class CanvasTools(QFrame):
         super().__init__(canvas, styleSheet=_STYLE)
         self.setAttribute(Qt.WidgetAttribute.WA_NoMousePropagation)
         self._sketch = sketch
-        self._row = QHBoxLayout(self)
-        self._row.setContentsMargins(6, 2, 2, 2)
-        self._row.setSpacing(0)
-        self.magnification = QLabel(styleSheet="font-weight: bold;")
+        self.magnification = text_label(bold=True, wrap=False)
         self.magnification.setMinimumWidth(self.fontMetrics().horizontalAdvance("0.000 % ..."))
-        self._row.addWidget(self.magnification)
+        row_in(self, self.magnification, gap=0).setContentsMargins(6, 2, 2, 2)
         self.steps = {}
         for key, step in enumerate((0, *MAGNIFICATIONS)):
-            self.steps[step] = self._add(f"{step}×" if step else "Fit", f"Key {key}")
-            self.steps[step].clicked.connect(lambda _, step=step: self.magnified.emit(step))
-        self.tools = {
-            RULER: self._add("Ruler", "Drag to measure (R). Esc removes the line."),
-            REGION: self._add("Draw", "Drag around a region (D). With Shift, it is added."),
-        }
-        for name, button in self.tools.items():
-            button.setCheckable(True)
-            button.clicked.connect(lambda _, name=name: self.toggle(name))
+            text = f"{step}×" if step else "Fit"
+            self.steps[step] = self._add(text, f"Key {key}", partial(self.magnified.emit, step))
+        self.tools = {}
+        for name, text, tip in (
+            (RULER, "Ruler", "Drag to measure (R). Esc removes the line."),
+            (REGION, "Draw", "Drag around a region (D). With Shift, it is added."),
+        ):
+            self.tools[name] = self._add(text, tip, partial(self.toggle, name))
+            self.tools[name].setCheckable(True)
         sketch.tool_changed.connect(self._show_tool)
         self.adjustSize()
         self.hide()
@@ -61,17 +61,17 @@ class CanvasTools(QFrame):
         for step in MAGNIFICATIONS:
             self.steps[step].setEnabled(mpp is not None)
 
-    def _add(self, text: str, tip: str) -> QPushButton:
-        button = QPushButton(text, focusPolicy=Qt.FocusPolicy.NoFocus)
-        set_tip(button, tip)
-        self._row.addWidget(button)
-        return button
+    def _add(self, text: str, tip: str, action: Callable[[], object]) -> QPushButton:
+        made = button(text, tip, action)
+        made.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self.layout().addWidget(made)
+        return made
 
     def _show_tool(self) -> None:
-        for name, button in self.tools.items():
-            button.setChecked(name == self._sketch.tool)
+        for name, tool in self.tools.items():
+            tool.setChecked(name == self._sketch.tool)
 
 
 def magnification(zoom: float, mpp: float) -> float:
-    """Scanners call 0.5 µm/px 20×, and the screen follows them."""
+    """The magnification on screen. Scanners call 0.5 µm/px 20×, and the screen follows them."""
     return 10 * zoom / mpp

@@ -1,10 +1,10 @@
 """The Embed dialog: the patches of the open slide, and the encoder that they go through."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from qtpy.QtWidgets import QDoubleSpinBox, QHBoxLayout, QSpinBox, QWidget
-from superqt.utils import signals_blocked
+from qtpy.QtWidgets import QWidget
 
 from napari_ttis.core.arrays import Pixels
 from napari_ttis.core.errors import InputError
@@ -20,93 +20,78 @@ from napari_ttis.encoding.tiling import (
     find_tissue,
     patches_on,
 )
-from napari_ttis.gui.dialogs.encoder_form import EncoderForm, PathField
-from napari_ttis.gui.dialogs.export_parts import Preview
-from napari_ttis.gui.dialogs.job_dialog import JobDialog, Work
-from napari_ttis.gui.kit.widgets import (
-    add_field,
-    column_in,
-    form_in,
-    heading,
-    hint,
-    show_text,
-    text_label,
-)
+from napari_ttis.gui.dialogs.encoder_form import EncoderForm
+from napari_ttis.gui.dialogs.encoding_dialog import EncodingDialog, Work
+from napari_ttis.gui.kit.files import PathField
+from napari_ttis.gui.kit.forms import MPP, Form, field_of
+from napari_ttis.gui.kit.preview import Preview
+from napari_ttis.gui.kit.widgets import column_in, heading, hint, row_in, show_text, text_label
 from napari_ttis.io.files import check_writable
 from napari_ttis.io.slides import open_slide
 from napari_ttis.io.slides.base import Slide
 from napari_ttis.io.suffixes import id_of
 from napari_ttis.workspace.explore.embedding import model_warning, open_embedded, usual_folder
 from napari_ttis.workspace.explore.state import Workspace
-from napari_ttis.workspace.jobs import Jobs
 
 _ASK_FOR_MPP = (
     "This slide does not state its µm/px, which sets the patches' size. Type it in: about 0.5 for "
     "a 20× scan, and 0.25 for 40×."
 )
+_MAGNIFICATION = field_of(
+    Tiling,
+    "magnification",
+    "Magnification",
+    "The patches' magnification, whatever the scan's.",
+    bounds=MAGNIFICATIONS,
+    step=5,
+    decimals=1,
+    unit="×",
+)
+_SIZE = field_of(
+    Tiling,
+    "size",
+    "Size",
+    "A patch's side at that magnification.",
+    bounds=SIZES,
+    step=32,
+    unit=" px",
+)
 
 
-class Tiled(NamedTuple):
+class TiledSlide(NamedTuple):
     slide: Slide
     tissue: Tissue
     patches: Patches
     picture: Pixels
 
 
-class EmbedDialog(JobDialog):
+class EmbedDialog(EncodingDialog):
     def __init__(self, parent: QWidget, workspace: Workspace) -> None:
-        super().__init__(parent, "Embed the slide", "Embed")
-        self._workspace = workspace
+        super().__init__(parent, workspace, "Embed the slide", "Embed")
         self._slide: Slide | None = None
-        self._tiled: Tiled | None = None
-        self.previews = previews = Jobs(self.post)
-        self.magnification = QDoubleSpinBox(suffix="×", decimals=1, singleStep=5)
-        self.magnification.setRange(*MAGNIFICATIONS)
-        self.magnification.setValue(Tiling.magnification)
-        self.side = QSpinBox(suffix=" px", singleStep=32)
-        self.side.setRange(*SIZES)
-        self.side.setValue(Tiling.size)
-        self.mpp = QDoubleSpinBox(decimals=4, maximum=100, singleStep=0.25)
-        self.mpp.setSpecialValueText("unknown")
-        self.count, self.preview = text_label(style="font-weight: bold;"), Preview()
+        self._tiled: TiledSlide | None = None
+        self.patches, output = Form(), Form()
+        self.magnification = self.patches.add("magnification", _MAGNIFICATION)
+        self.side = self.patches.add("size", _SIZE)
+        self.mpp = self.patches.add("mpp", replace(MPP, step=0.25))
+        self.count, self.preview = text_label(bold=True), Preview()
         self.encoder = EncoderForm(PRESETS.values(), "a timm or transformers id, or a folder")
         self.encoder.choose(DEFAULT_ENCODER)
-        self.folder = PathField("Save the embeddings in", is_folder=True)
-        self._lay_out()
+        self.folder = PathField(is_folder=True)
+        output.add_row("Folder", self.folder, "The file takes the slide's name.")
 
-        for box in (self.magnification, self.side, self.mpp):
-            box.setKeyboardTracking(False)
-            box.valueChanged.connect(self._tile)
+        self._controls = side = QWidget()  # a disabled preview would lose its colours
+        key = hint("The green line is the edge of the tissue. What is greyed out is left out.")
+        parts = (heading("Patches"), self.patches, self.count, key, heading("Encoder"))
+        column_in(side, *parts, self.encoder, heading("Output"), output, gap=8).addStretch()
+        side.setFixedWidth(self.fontMetrics().horizontalAdvance("0") * 52)
+        row_in(self.body, side, self.preview, stretch=[1], gap=12)
+        self.resize(940, 580)
+
+        self.patches.changed.connect(self._tile)
         for part in (self.encoder, self.folder):
             part.changed.connect(self.revise)
-        previews.failed.connect(self._show_no_patches)
-        self.destroyed.connect(lambda: previews.close())
-
-    def _lay_out(self) -> None:
-        patches, output, side = QWidget(), QWidget(), QWidget()
-        form = form_in(patches)
-        add_field(
-            form,
-            "Magnification",
-            self.magnification,
-            "The patches' magnification, whatever the scan's.",
-        )
-        add_field(form, "Size", self.side, "A patch's side at that magnification.")
-        add_field(form, "µm/px", self.mpp, "The slide's scale at full resolution.")
-        add_field(form_in(output), "Folder", self.folder, "The file takes the slide's name.")
-        key = hint("The green line is the edge of the tissue. What is greyed out is left out.")
-        parts = (heading("Patches"), patches, self.count, key, heading("Encoder"), self.encoder)
-        layout = column_in(side, *parts, heading("Output"), output)
-        layout.setSpacing(8)
-        layout.addStretch()
-        side.setFixedWidth(self.fontMetrics().horizontalAdvance("0") * 52)
-        self._controls = side  # a disabled preview would lose its colours
-        columns = QHBoxLayout(self.body)
-        columns.setContentsMargins(0, 0, 0, 0)
-        columns.setSpacing(12)
-        columns.addWidget(side)
-        columns.addWidget(self.preview, 1)
-        self.resize(940, 580)
+        self.previews.failed.connect(self._show_no_patches)
 
     def _follow_workspace(self) -> None:
         slide, model = self._workspace.inputs.slide, self._workspace.inputs.model
@@ -114,31 +99,31 @@ class EmbedDialog(JobDialog):
             self.encoder.choose(model.info.encoder)
         if slide is not self._slide or slide is None:
             self._slide = slide
-            with signals_blocked(self.mpp):
-                self.mpp.setValue((slide and slide.mpp) or 0)
+            self.patches.show_values(mpp=slide and slide.mpp)
             self._tile()
 
     def _tiling(self) -> Tiling:
-        return Tiling(magnification=self.magnification.value(), size=self.side.value())
+        return Tiling(**{name: self.patches.value(name) for name in ("magnification", "size")})
 
     def _tile(self) -> None:
         self.previews.cancel()
-        slide, mpp, tiling, earlier = self._slide, self.mpp.value(), self._tiling(), self._tiled
+        slide, tiling, earlier = self._slide, self._tiling(), self._tiled
+        mpp = self.patches.value("mpp")
         if slide is None or not mpp:
             self._show_no_patches(_ASK_FOR_MPP if slide else "Open a slide first.")
             return
 
-        def tile(_: Progress) -> Tiled:
+        def tile(_: Progress) -> TiledSlide:
             is_typed = slide.mpp is None or abs(slide.mpp - mpp) > 1e-4  # the box rounds
             scaled = open_slide(slide.path, mpp=mpp) if is_typed else slide
             tissue = earlier.tissue if earlier and earlier.slide is scaled else find_tissue(scaled)
             patches = patches_on(scaled, tissue, tiling)
-            return Tiled(scaled, tissue, patches, preview(tissue, patches))
+            return TiledSlide(scaled, tissue, patches, preview(tissue, patches))
 
         self._show_patches(None, "Finding the tissue…")
         self.previews.submit("tile", "Finding the tissue", tile, self._show_patches)
 
-    def _show_patches(self, tiled: Tiled | None, words: str = "") -> None:
+    def _show_patches(self, tiled: TiledSlide | None, words: str = "") -> None:
         self._tiled = tiled
         self.count.setText(tiled.patches.in_words() if tiled else words)
         if tiled is not None:

@@ -2,20 +2,13 @@
 
 import re
 import textwrap
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 from qtpy.QtCore import Qt, QTimer
-from qtpy.QtWidgets import (
-    QDialog,
-    QFileDialog,
-    QHBoxLayout,
-    QProgressBar,
-    QPushButton,
-    QVBoxLayout,
-    QWidget,
-)
+from qtpy.QtWidgets import QWidget
 
 from napari_ttis.core.arrays import Pixels
 from napari_ttis.core.errors import InputError
@@ -26,14 +19,15 @@ from napari_ttis.figures.figure import Figure
 from napari_ttis.figures.options import FORMATS, FigureOptions, Region
 from napari_ttis.figures.panels import Layers
 from napari_ttis.figures.subjects import Subject
-from napari_ttis.gui.dialogs.export_form import ExportForm, OnScreen
-from napari_ttis.gui.dialogs.export_parts import CopyBox, Preview, ask_for_files
-from napari_ttis.gui.kit.main_thread import MainThread
-from napari_ttis.gui.kit.widgets import callout, row, show_text, text_label
+from napari_ttis.gui.dialogs.export_form import ExportForm
+from napari_ttis.gui.kit.files import ask_for_files, ask_where_to_save
+from napari_ttis.gui.kit.jobs import JobDialog
+from napari_ttis.gui.kit.preview import Preview
+from napari_ttis.gui.kit.text_boxes import CopyBox
+from napari_ttis.gui.kit.widgets import button, column_in, row_in, show_text, text_label
 from napari_ttis.io import suffixes
 from napari_ttis.io.annotations import Annotations
 from napari_ttis.io.slides.base import Slide
-from napari_ttis.workspace.jobs import Jobs
 
 _PREVIEW_BOX = (1250, 1600)
 _PAUSE_MS = 150
@@ -47,7 +41,7 @@ _ABOUT = {
 }
 
 
-class ExportDialog(QDialog):
+class ExportDialog(JobDialog):
     def __init__(
         self,
         parent: QWidget | None,
@@ -61,68 +55,40 @@ class ExportDialog(QDialog):
         shown_views: tuple[str, ...] = (),
     ) -> None:
         """`region` is the level-0 box on screen, and `result_path` the saved result, if any."""
-        super().__init__(parent)
-        self.setWindowTitle("Export")
+        super().__init__(parent, "Export", "Save…")
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self._entries: list[SavedSubject] = []
         self._out: Path | None = None
         self._is_ready = False
         self._folder = result_path.absolute().parent if result_path else Path.cwd()
         layers = Layers(shown_map, tuple(shown_views), annotations is not None)
-        self.form = ExportForm(OnScreen(exporting.region_on_slide(result, region), layers))
+        self.form = ExportForm(exporting.region_on_slide(result, region), layers)
         self.preview, self.about = Preview(), text_label()
         self.caption, self.command = CopyBox("Suggested caption"), CopyBox("Command")
-        self.hint, self.status = text_label(), text_label()
-        self.notes, self.error = callout("#e0a000"), callout("#e04040")
-        self.locate, self.save = QPushButton("Locate the slide…"), QPushButton("Save…")
-        self.dismiss, self.progress = QPushButton("Close"), QProgressBar(textVisible=False)
-        self._arrange()
+        self.hint, self.locate = text_label(), button("Locate the slide…", "", self._ask_for_slide)
+        self._lay_out()
 
-        post = MainThread(self).post
-        self._previews, self._files = Jobs(post), Jobs(post)
         self._pause = QTimer(self, singleShot=True, interval=_PAUSE_MS, timeout=self._redraw)
-        self._previews.failed.connect(self._refuse)
-        self._files.failed.connect(partial(show_text, self.error))
-        self._files.progressed.connect(self._show_progress)
-        self._files.busy_changed.connect(self._show_busy)
+        self.previews.failed.connect(self._refuse)
+        self.jobs.failed.connect(partial(show_text, self.error))
         self.form.changed.connect(self._changed)
-        self.form.add.clicked.connect(self._ask_for_results)
-        self.form.remove.clicked.connect(self._remove_result)
-        self.locate.clicked.connect(self._ask_for_slide)
-        self.save.clicked.connect(self._ask_where_to_save)
-        self.dismiss.clicked.connect(self._dismiss)
+        self.form.add_results.clicked.connect(self._ask_for_results)
+        self.form.remove.clicked.connect(lambda: self._take(self._entries[:-1]))
         subject = Subject(result, slide, annotations)
-        self._files.submit(
-            "open",
-            "Opening",
-            lambda _: [SavedSubject.of(exporting.sought(subject), result_path)],
-            self._take,
-        )
+        self._open(lambda _: [SavedSubject.of(exporting.sought(subject), result_path)])
 
     @property
     def busy(self) -> bool:
-        return self._pause.isActive() or self._previews.busy or self._files.busy
+        return self._pause.isActive() or self.previews.busy or self.jobs.busy
 
     def done(self, outcome: int) -> None:
         self._pause.stop()
-        self._previews.close()
-        self._files.close()
+        self.previews.close()
+        self.jobs.close()
         super().done(outcome)
 
-    def add_results(self, files: list[Path]) -> None:
-        known = self._entries
-        self._files.submit("open", "Opening", lambda _: exporting.added(known, files), self._take)
-
-    def use_slide(self, path: Path) -> None:
-        known = self._entries
-        self._files.submit("open", "Opening", lambda _: exporting.located(known, path), self._take)
-
     def save_as(self, path: Path) -> None:
-        entries, options, origin = (
-            self._entries,
-            self.form.options(),
-            self.form.origin.currentData(),
-        )
+        entries, options, origin = self._entries, self.form.options(), self.form.value("origin")
 
         def saved(_: None) -> None:
             self._out, self._folder = path, path.parent
@@ -130,38 +96,28 @@ class ExportDialog(QDialog):
             self.status.setText(f"Saved {path}")
 
         show_text(self.error, None)
-        self._files.submit(
+        self.jobs.submit(
             "save", "Saving", lambda _: exporting.write(entries, path, options, origin), saved
         )
 
-    def _arrange(self) -> None:
-        middle, side = QVBoxLayout(), QWidget()
-        for widget in (self.error, self.locate, self.preview, self.about):
-            middle.addWidget(widget, stretch=widget is self.preview)
-        words = QVBoxLayout(side)
-        words.setContentsMargins(0, 0, 0, 0)
-        for widget, stretch in (
-            (self.caption, 3),
-            (self.notes, 0),
-            (self.command, 1),
-            (self.hint, 0),
-        ):
-            words.addWidget(widget, stretch)
+    def _lay_out(self) -> None:
+        middle, side = QWidget(), QWidget()
+        column_in(middle, self.error, self.locate, self.preview, self.about, stretch=[2], gap=6)
+        texts = column_in(
+            side, self.caption, self.notes, self.command, self.hint, stretch=[2], gap=6
+        )
+        texts.setStretch(0, 3)
         self.form.setFixedWidth(self.fontMetrics().horizontalAdvance("0") * 44)
         side.setFixedWidth(self.fontMetrics().horizontalAdvance("0") * 38)
-        columns = QHBoxLayout()
-        columns.setSpacing(12)
-        columns.addWidget(self.form)
-        columns.addLayout(middle, 1)
-        columns.addWidget(side)
-        whole = QVBoxLayout(self)
-        whole.addLayout(columns, 1)
-        whole.addWidget(row(self.status, self.progress, self.save, self.dismiss, stretch=[0]))
-        for button in self.findChildren(QPushButton):
-            button.setAutoDefault(False)  # Enter in a number's box must not press one
-        for widget in (self.error, self.notes, self.locate, self.hint):
+        row_in(self.body, self.form, middle, side, stretch=[1], gap=12)
+        for widget in (self.locate, self.hint):
             widget.hide()
         self.resize(1220, 670)
+
+    def _open(self, revise: Callable[[list[SavedSubject]], list[SavedSubject]]) -> None:
+        """Replace the entries by what `revise` makes of them, off the main thread."""
+        entries = self._entries
+        self.jobs.submit("open", "Opening", lambda _: revise(entries), self._take)
 
     def _take(self, entries: list[SavedSubject]) -> None:
         self._entries = entries
@@ -169,12 +125,12 @@ class ExportDialog(QDialog):
         self.form.offer([entry.subject for entry in entries])
 
     def _changed(self) -> None:
-        self._previews.cancel()
+        self.previews.cancel()
         self.status.clear()
         self._out = None
         self.about.setText("Drawing…")
         self._is_ready = False
-        self._show_busy(self._files.busy)
+        self._show_busy(self.jobs.busy)
         self._pause.start()
 
     def _redraw(self) -> None:
@@ -194,7 +150,7 @@ class ExportDialog(QDialog):
             figure = exporting.figure_of(entries, options)
             return figure, np.asarray(figure.preview(*_PREVIEW_BOX))
 
-        self._previews.submit("preview", "Drawing", draw, lambda drawn: self._show(*drawn))
+        self.previews.submit("preview", "Drawing", draw, lambda drawn: self._show(*drawn))
 
     def _show(self, figure: Figure | None, pixels: Pixels | None, refusal: str = "") -> None:
         if pixels is None:
@@ -210,58 +166,52 @@ class ExportDialog(QDialog):
         )
         show_text(self.error, refusal)
         self._is_ready = not refusal
-        self._show_busy(self._files.busy)
+        self._show_busy(self.jobs.busy)
 
     def _refuse(self, message: str) -> None:
         self.command.show_text("")
         self._show(None, None, message)
 
     def _show_command(self, options: FigureOptions) -> None:
-        origin = self.form.origin.currentData()
+        origin = self.form.value("origin")
         self.command.show_text(command_line(self._entries, self._suggested_path(), options, origin))
         hint = f"To run it, first save the result, and put its name in place of {UNSAVED}."
         show_text(self.hint, None if self._entries[0].file else hint)
 
     def _suggested_path(self) -> Path:
         """What was just saved, or else a name that does not give away a hidden one."""
-        suffix, hides = self.form.suffix, self.form.hide_names.isChecked()
+        suffix, hides = self.form.suffix, self.form.value("hide_names")
         if self._out:
             return self._out
         name = re.sub(r'[\\/:*?"<>|\x00-\x1f]', "_", self._entries[0].subject.result.slide_id)
         return self._folder / f"{'' if hides else name + '-'}ttis{suffix}"
 
-    def _show_progress(self, _: str, done: float) -> None:
-        self.progress.setValue(round(100 * done))
-
     def _show_busy(self, busy: bool) -> None:
-        self.progress.setVisible(busy)
-        self.dismiss.setText("Cancel" if busy and self._entries else "Close")
-        self.save.setEnabled(self._is_ready and not busy)
+        super()._show_busy(busy and bool(self._entries))
+        self.go.setEnabled(self._is_ready and not busy)
         for widget in (self.form, self.locate):
             widget.setEnabled(not busy)
 
     def _dismiss(self) -> None:
-        if self._files.busy and self._entries:
-            self._files.cancel()
-        else:
+        if self._entries:
+            super()._dismiss()
+        else:  # cancelling the first opening would leave the dialog empty
             self.reject()
 
-    def _remove_result(self) -> None:
-        self._take(self._entries[:-1])
+    def _start(self) -> None:
+        suggestion = self._suggested_path().with_suffix(self.form.suffix)
+        ask_where_to_save(self, "export", suggestion, self.save_as)
 
     def _ask_for_results(self) -> None:
-        mode = QFileDialog.FileMode.ExistingFiles
-        ask_for_files(self, "Add results", suffixes.RESULTS, self._folder, mode, self.add_results)
+        def add(*files: Path) -> None:
+            self._open(lambda entries: exporting.added(entries, list(files)))
+
+        ask_for_files(self, "results", suffixes.RESULTS, add, self._folder, several=True)
 
     def _ask_for_slide(self) -> None:
-        lost = next(entry.subject for entry in self._entries if entry.subject.lacks_slide)
-        title, mode = f"Locate {lost.result.slide_id}", QFileDialog.FileMode.ExistingFile
-        ask_for_files(
-            self, title, suffixes.SLIDES, self._folder, mode, lambda f: self.use_slide(*f)
-        )
+        def use(path: Path) -> None:
+            self._open(lambda entries: exporting.located(entries, path))
 
-    def _ask_where_to_save(self) -> None:
-        known, mode = (self.form.suffix,), QFileDialog.FileMode.AnyFile
-        ask_for_files(
-            self, "Export", known, self._suggested_path(), mode, lambda f: self.save_as(*f)
-        )
+        lost = next(entry.subject for entry in self._entries if entry.subject.lacks_slide)
+        chooser = ask_for_files(self, "slide", suffixes.SLIDES, use, self._folder)
+        chooser.setWindowTitle(f"Locate {lost.result.slide_id}")

@@ -1,27 +1,26 @@
-"""The Export dialog's choices."""
+"""The Export dialog's form: what to export, and a figure's options."""
 
-import html
-from typing import NamedTuple
+from dataclasses import replace
 
-from qtpy.QtCore import Qt, Signal
-from qtpy.QtWidgets import (
-    QAbstractItemView,
-    QCheckBox,
-    QComboBox,
-    QListWidget,
-    QListWidgetItem,
-    QPushButton,
-    QSpinBox,
-    QWidget,
-)
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QAbstractItemView, QListWidget, QListWidgetItem, QPushButton
 
 from napari_ttis.core.errors import InputError
-from napari_ttis.figures.options import BOUNDS, FORMATS, PATCHES, WIDTHS, FigureOptions, Region
+from napari_ttis.figures.options import (
+    BOUNDS,
+    FORMATS,
+    PATCHES,
+    SHEETS,
+    WIDTHS,
+    FigureOptions,
+    Region,
+)
 from napari_ttis.figures.panels import Layers, panel_for, panel_titles, usual_panels, why_not
 from napari_ttis.figures.subjects import Subject
-from napari_ttis.gui.kit.widgets import add_field, form_in, row
+from napari_ttis.gui.kit.forms import Field, Form, field_of
+from napari_ttis.gui.kit.widgets import as_tip, row
 
-KINDS = {
+_KINDS = {
     ".png": "Figure, PNG",
     ".tiff": "Figure, TIFF",
     ".pdf": "Figure, PDF",
@@ -30,117 +29,102 @@ KINDS = {
     ".geojson": "GeoJSON for QuPath",
     ".csv": "CSV of the patches",
 }
-_LAYOUTS = {
-    "overview": "Overview",
-    "region": "Region on screen",
-    "cluster": "Patch sheet by cluster",
-    "view": "Patch sheet by view",
-}
 _ORIGINS = {"bounds": "Scanned bounds (QuPath)", "canvas": "Whole canvas (OpenSlide)"}
 _NAME = Qt.ItemDataRole.UserRole
 _EASY_PIXELS = 25_000_000
 """A region starts at full resolution up to this size."""
 
 
-class OnScreen(NamedTuple):
-    region: Region | None
-    layers: Layers
+def _option(name: str, label: str, help: str, unit: str = "") -> tuple[str, Field]:
+    bounds = BOUNDS.get(name, Field.bounds)
+    return name, field_of(FigureOptions, name, label, help, bounds=bounds, unit=unit)
 
 
-class ExportForm(QWidget):
-    changed = Signal()
+_OPTIONS = dict(
+    [
+        _option("width", "Width", "The width in print.", " mm"),
+        _option("max_height", "Max. height", "Panels shrink to stay within this.", " mm"),
+        _option("dpi", "Resolution", "Of the pictures. Most journals ask for 300 dpi.", " dpi"),
+        _option(
+            "full_resolution", "Full resolution", "Raise the dpi until the region loses no pixel."
+        ),
+        _option(
+            "hide_names",
+            "Hide slide names",
+            "Leave them out of the picture, the caption and the metadata.",
+        ),
+    ]
+)
 
-    def __init__(self, on_screen: OnScreen) -> None:
+
+class ExportForm(Form):
+    def __init__(self, region: Region | None, layers: Layers) -> None:
+        """`region` and `layers` are those on screen."""
         super().__init__()
-        self._on_screen = on_screen
+        self._region, self._layers = region, layers
         self._subjects: list[Subject] = []
-        usual, region = FigureOptions(), on_screen.region
-        self.kind, self.origin = _combo(KINDS), _combo(_ORIGINS)
-        self.layouts = _combo({k: t for k, t in _LAYOUTS.items() if region or k != "region"})
+        layouts = {"overview": "Overview"} | ({"region": "Region on screen"} if region else {})
+        layouts |= {by: f"Patch sheet by {by}" for by in SHEETS}
+        presets = {name: f"{name.capitalize()} column" for name in reversed(WIDTHS)} | {"": "Other"}
         self.panels = QListWidget(styleSheet="QListWidget::item { padding: 0; min-height: 17px; }")
         self.panels.setDragDropMode(QAbstractItemView.DragDropMode.InternalMove)
         self.panels.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        self.add, self.remove = QPushButton("Add results…"), QPushButton("Remove")
-        self.preset = _combo({"double": "Double column", "single": "Single column", "": "Other"})
-        self.page_width = _spin("width", usual.width, " mm")
-        self.max_height = _spin("max_height", usual.max_height, " mm")
-        self.dpi = _spin("dpi", usual.dpi, " dpi")
-        self.full_resolution = QCheckBox("Full resolution")
-        self.full_resolution.setChecked(bool(region and region[2] * region[3] <= _EASY_PIXELS))
-        self.hide_names = QCheckBox("Hide slide names")
-        self._rows = row(self.add, self.remove, stretch=[0])
+        self.add_results = QPushButton("Add results…", autoDefault=False)
+        self.remove = QPushButton("Remove", autoDefault=False)
+        self._compare = row(self.add_results, self.remove, stretch=[0])
 
-        self._form = form_in(self)
-        for name, field, tip in (
-            ("Export", self.kind, "Text stays editable in PDF and SVG."),
-            ("Origin", self.origin, "Where positions count from."),
-            ("Layout", self.layouts, ""),
-            ("Panels", self.panels, "Tick the panels to show, and drag them into order."),
-            ("Compare", self._rows, "Add saved results of other slides or models, a row each."),
-            ("Size", self.preset, "The usual widths of journals."),
-            ("Width", self.page_width, "The width in print."),
-            ("Max. height", self.max_height, "Panels shrink to stay within this."),
-            ("Resolution", self.dpi, "Of the pictures. Most journals ask for 300 dpi."),
-            ("", self.full_resolution, "Raise the dpi until the region loses no pixel."),
-            ("", self.hide_names, "Leave them out of the picture, the caption and the metadata."),
-        ):
-            add_field(self._form, name, field, tip)
+        self.add("kind", Field("Export", "Text stays editable in PDF and SVG.", choices=_KINDS))
+        self.add("origin", Field("Origin", "Where positions count from.", choices=_ORIGINS))
+        self.add("layout", Field("Layout", choices=layouts))
+        self.add_row("Panels", self.panels, "Tick the panels to show, and drag them into order.")
+        self.add_row(
+            "Compare", self._compare, "Add saved results of other slides or models, a row each."
+        )
+        self.add("preset", Field("Size", "The usual widths of journals.", choices=presets))
+        for name, field in _OPTIONS.items():
+            self.add(name, field)
+        self.show_values(full_resolution=bool(region and region[2] * region[3] <= _EASY_PIXELS))
 
-        self.layouts.currentIndexChanged.connect(self._list_panels)
-        self.preset.activated.connect(self._take_preset)
-        self.page_width.valueChanged.connect(self._name_width)
-        for signal in (
-            *(box.currentIndexChanged for box in (self.kind, self.origin, self.layouts)),
-            *(box.valueChanged for box in (self.page_width, self.max_height, self.dpi)),
-            *(box.toggled for box in (self.full_resolution, self.hide_names)),
-            self.panels.itemChanged,
-            self.panels.model().rowsMoved,
-        ):
-            signal.connect(self._announce)
-        self._show_fields()
+        self.changed.connect(self._follow)
+        for signal in (self.panels.itemChanged, self.panels.model().rowsMoved):
+            signal.connect(lambda: self.changed.emit("panels"))
+        self._show_rows()
 
     @property
     def suffix(self) -> str:
-        return self.kind.currentData()
+        return self.value("kind")
 
     def offer(self, subjects: list[Subject]) -> None:
         """List the panels that these can fill."""
         self._subjects = subjects
         self.remove.setEnabled(len(subjects) > 1)
-        self._list_panels()
-        self._announce()
+        self.changed.emit("layout")
 
     def options(self) -> FigureOptions:
         if self.suffix not in FORMATS:
-            return FigureOptions(hide_names=self.hide_names.isChecked())
+            return FigureOptions(hide_names=self.value("hide_names"))
         items = [self.panels.item(index) for index in range(self.panels.count())]
         ticked = tuple(i.data(_NAME) for i in items if i.checkState() == Qt.CheckState.Checked)
         layout = self._layout()
         if not ticked and not layout.sheet:
             raise InputError("No panel is ticked. Tick at least one.")
         is_usual = ticked == usual_panels(self._subjects, layout)
-        return FigureOptions(
-            panels=() if is_usual and ticked else ticked or (PATCHES,),
-            region=layout.region,
-            sheet=layout.sheet,
-            width=self.page_width.value(),
-            max_height=self.max_height.value(),
-            dpi=self.dpi.value(),
-            full_resolution=bool(layout.region) and self.full_resolution.isChecked(),
-            hide_names=self.hide_names.isChecked(),
-        )
+        values = {name: self.value(name) for name in _OPTIONS}
+        values["full_resolution"] &= layout.region is not None
+        panels = () if is_usual and ticked else ticked or (PATCHES,)
+        return replace(layout, panels=panels, **values)
 
     def _layout(self) -> FigureOptions:
-        name = self.layouts.currentData()
+        name = self.value("layout")
         if name == "region":
-            return FigureOptions(region=self._on_screen.region)
+            return FigureOptions(region=self._region)
         return FigureOptions(sheet=None if name == "overview" else name)
 
     def _list_panels(self) -> None:
         if not self._subjects:
             return
         layout, result = self._layout(), self._subjects[0].result
-        shown = panel_for(result, self._on_screen.layers)
+        shown = panel_for(result, self._layers)
         titles = {shown: "As on screen"} | panel_titles(result)
         ticked = (shown,) if layout.region else usual_panels(self._subjects, layout)
         self.panels.clear()
@@ -154,51 +138,28 @@ class ExportForm(QWidget):
             item.setCheckState(Qt.CheckState.Checked if is_ticked else Qt.CheckState.Unchecked)
             if refusals[0] and all(refusals):
                 item.setFlags(Qt.ItemFlag.NoItemFlags)
-                item.setToolTip(f"<p>Not available: {html.escape(refusals[0].reason)}.</p>")
+                item.setToolTip(as_tip(f"Not available: {refusals[0].reason}."))
             self.panels.addItem(item)
 
-    def _take_preset(self) -> None:
-        if name := self.preset.currentData():
-            self.page_width.setValue(round(WIDTHS[name]))
+    def _follow(self, name: str) -> None:
+        """Bring the fields that depend on this one up to date."""
+        if name == "layout":
+            self._list_panels()
+        elif name == "preset" and (preset := self.value("preset")):
+            self.show_values(width=WIDTHS[preset])
+        elif name == "width":
+            presets = {width: preset for preset, width in WIDTHS.items()}
+            self.show_values(preset=presets.get(self.value("width"), ""))
+        self._show_rows()
 
-    def _name_width(self, width: int) -> None:
-        name = next((name for name, preset in WIDTHS.items() if preset == width), "")
-        self.preset.setCurrentIndex(self.preset.findData(name))
-
-    def _announce(self) -> None:
-        self._show_fields()
-        self.changed.emit()
-
-    def _show_fields(self) -> None:
+    def _show_rows(self) -> None:
         is_figure, is_report = self.suffix in FORMATS, self.suffix == ".html"
-        figure_only = (
-            self.layouts,
-            self.panels,
-            self.preset,
-            self.page_width,
-            self.max_height,
-            self.dpi,
-        )
-        for field, is_shown in {
-            **dict.fromkeys(figure_only, is_figure),
-            **dict.fromkeys((self._rows, self.hide_names), is_figure or is_report),
-            self.full_resolution: is_figure and self.layouts.currentData() == "region",
-            self.origin: self.suffix == ".geojson",
-        }.items():
-            field.setVisible(is_shown)
-            self._form.labelForField(field).setVisible(is_shown)
-
-
-def _combo(titles: dict[str, str]) -> QComboBox:
-    box = QComboBox()
-    for key, title in titles.items():
-        box.addItem(title, key)
-    return box
-
-
-def _spin(name: str, value: float, unit: str) -> QSpinBox:
-    box = QSpinBox(suffix=unit, keyboardTracking=False)
-    box.setRange(*BOUNDS[name])
-    box.setValue(round(value))
-    box.setAlignment(Qt.AlignmentFlag.AlignCenter)
-    return box
+        shown = dict.fromkeys(("layout", "preset", *_OPTIONS), is_figure) | {
+            "hide_names": is_figure or is_report,
+            "full_resolution": is_figure and self.value("layout") == "region",
+            "origin": self.suffix == ".geojson",
+        }
+        for name, is_shown in shown.items():
+            self.show_row(self.controls[name], is_shown)
+        self.show_row(self.panels, is_figure)
+        self.show_row(self._compare, is_figure or is_report)

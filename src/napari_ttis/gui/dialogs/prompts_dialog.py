@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from qtpy.QtWidgets import QComboBox, QPlainTextEdit, QWidget
+from qtpy.QtWidgets import QPlainTextEdit, QWidget
 
 from napari_ttis.core.class_vectors import ClassVectors
 from napari_ttis.core.encoder_names import are_different
@@ -12,63 +12,64 @@ from napari_ttis.encoding.presets import DEFAULT_TEXT_ENCODER, PRESETS, preset_f
 from napari_ttis.encoding.prompts import as_text, parse_prompts, text_vectors
 from napari_ttis.encoding.tasks import TASKS
 from napari_ttis.encoding.tiling import patches_of
-from napari_ttis.gui.dialogs.encoder_form import EncoderForm, PathField
-from napari_ttis.gui.dialogs.job_dialog import JobDialog, Work
-from napari_ttis.gui.kit.widgets import (
-    TEXT_BOX_STYLE,
-    add_field,
-    column_in,
-    form_in,
-    heading,
-    hint,
-    show_text,
-)
+from napari_ttis.gui.dialogs.encoder_form import EncoderForm
+from napari_ttis.gui.dialogs.encoding_dialog import EncodingDialog, Work
+from napari_ttis.gui.kit.files import PathField
+from napari_ttis.gui.kit.forms import Field, Form
+from napari_ttis.gui.kit.text_boxes import TEXT_BOX_STYLE
+from napari_ttis.gui.kit.widgets import column_in, heading, hint, show_text
 from napari_ttis.io.files import check_writable
 from napari_ttis.workspace.explore.embedding import guide_by, usual_aligned_file
 from napari_ttis.workspace.explore.state import Workspace
 
-OWN = "The open embeddings"
-EMBED = "The same patches, embedded by this encoder"
-FILE = "A file of the same patches, from this encoder"
-_TASKS = {
-    "Lymph-node metastasis": "lymph-node",
-    "Breast subtypes": "breast",
-    "Oesophagus subtypes": "oesophagus",
-    "Kidney subtypes": "kidney",
-    "Lung subtypes": "lung",
-}
+OWN, EMBED, FILE = "own", "embed", "file"
+_ROUTE = Field(
+    "Match with",
+    "Text matches only its own encoder's embeddings.",
+    choices={
+        OWN: "The open embeddings",
+        EMBED: "The same patches, embedded by this encoder",
+        FILE: "A file of the same patches, from this encoder",
+    },
+)
+_TASK = Field(
+    "Start from",
+    "Descriptions that you can then edit.",
+    choices={
+        "": "Choose a task…",
+        "lymph-node": "Lymph-node metastasis",
+        "breast": "Breast subtypes",
+        "oesophagus": "Oesophagus subtypes",
+        "kidney": "Kidney subtypes",
+        "lung": "Lung subtypes",
+    },
+)
 
 
-class PromptsDialog(JobDialog):
+class PromptsDialog(EncodingDialog):
     def __init__(self, parent: QWidget, workspace: Workspace) -> None:
-        super().__init__(parent, "Text prompts", "Encode and run")
-        self._workspace, self._is_route_chosen = workspace, False
-        self.task, self.route = QComboBox(), QComboBox()
-        self.task.addItems(["Choose a task…", *_TASKS])
-        self.route.addItems([OWN, EMBED, FILE])
+        super().__init__(parent, workspace, "Text prompts", "Encode and run")
+        self._is_route_chosen = False
+        task, self._match = Form(), Form()
+        self.task, self.route = task.add("task", _TASK), self._match.add("route", _ROUTE)
         self.text = QPlainTextEdit(placeholderText="Tumour: nests of atypical epithelial cells")
         self.text.setStyleSheet(TEXT_BOX_STYLE)
         with_text = [preset for preset in PRESETS.values() if preset.has_text]
         self.encoder = EncoderForm(with_text, "a CLIP- or SigLIP-style model's id or folder")
         self.encoder.choose(DEFAULT_TEXT_ENCODER)
-        self.aligned = PathField("Aligned embeddings", is_folder=False)
-        self._lay_out()
+        self.aligned = PathField()
+        self._match.add_row("Their file", self.aligned, "Read, or written if it is embedded now.")
 
-        self.task.textActivated.connect(self._take_task)
+        about = hint("A few descriptions of each class, one a line, as “Class: description”.")
+        parts = (heading("Prompts"), task, about, self.text, heading("Encoder"), self.encoder)
+        column_in(self.body, *parts, self._match, stretch=[3], gap=6)
+        self.resize(680, 580)
+
+        # Choosing the entry on show counts too.
+        self.task.activated.connect(lambda: self._take_task(task.value("task")))
         self.route.activated.connect(self._take_route)
         for signal in (self.text.textChanged, self.encoder.changed, self.aligned.changed):
             signal.connect(self.revise)
-
-    def _lay_out(self) -> None:
-        task, match = QWidget(), QWidget()
-        add_field(form_in(task), "Start from", self.task, "Descriptions that you can then edit.")
-        form = form_in(match)
-        add_field(form, "Match with", self.route, "Text matches only its own encoder's embeddings.")
-        add_field(form, "Their file", self.aligned, "Read, or written if it is embedded now.")
-        about = hint("A few descriptions of each class, one a line, as “Class: description”.")
-        parts = (heading("Prompts"), task, about, self.text, heading("Encoder"), self.encoder)
-        column_in(self.body, *parts, match, stretch=[3]).setSpacing(6)
-        self.resize(680, 580)
 
     def _follow_workspace(self) -> None:
         if self.text.toPlainText():
@@ -80,10 +81,10 @@ class PromptsDialog(JobDialog):
         elif bag and (preset := preset_for(bag.encoder or "")) and preset.has_text:
             self.encoder.choose(preset.name)
 
-    def _take_task(self, title: str) -> None:
-        if title in _TASKS:
+    def _take_task(self, name: str) -> None:
+        if name:
             self.text.selectAll()  # typing over it can be undone, and setting it cannot
-            self.text.insertPlainText(TASKS[_TASKS[title]])
+            self.text.insertPlainText(TASKS[name])
 
     def _take_route(self) -> None:
         self._is_route_chosen = True
@@ -95,8 +96,8 @@ class PromptsDialog(JobDialog):
             raise InputError("Open the slide's embeddings first.")
         is_own = bag.encoder is not None and not are_different(bag.encoder, choice.model)
         if not self._is_route_chosen:
-            self.route.setCurrentText(OWN if is_own or inputs.slide is None else EMBED)
-        route = self.route.currentText()
+            self._match.show_values(route=OWN if is_own or inputs.slide is None else EMBED)
+        route = self._match.value("route")
         self.aligned.setEnabled(route != OWN)
         self.aligned.suggest(usual_aligned_file(bag, choice))
         doubt = (
@@ -110,7 +111,7 @@ class PromptsDialog(JobDialog):
 
     def _work(self, overwrite: bool) -> Work:
         self._check()  # the dock stays in use while this is open
-        inputs, route = self._workspace.inputs, self.route.currentText()
+        inputs, route = self._workspace.inputs, self._match.value("route")
         prompts, embedder = parse_prompts(self.text.toPlainText()), self.encoder.embedder()
         slide, bag, file = inputs.slide, inputs.bag, None if route == OWN else self.aligned.path
         if route != OWN and file is None:

@@ -2,11 +2,16 @@
 
 from qtpy.QtCore import Qt
 from qtpy.QtGui import QColor, QPainter, QPaintEvent
-from qtpy.QtWidgets import QComboBox, QGridLayout, QLabel, QSizePolicy, QWidget
+from qtpy.QtWidgets import QLabel, QWidget
 
 from napari_ttis.core.result import Result
-from napari_ttis.gui.kit.widgets import set_tip, text_label
+from napari_ttis.gui.kit.widgets import Menu, grid_in, ignore_text_width, set_tip, text_label
 from napari_ttis.overlay.palettes import PREDICTION_COLOURS, VIEW_COLOURS, Colour
+
+
+def class_titles(result: Result) -> dict[int, str]:
+    """The entries of a menu that chooses whose probability is shown."""
+    return {index: f"p({name})" for index, name in enumerate(result.class_names)}
 
 
 class Bar(QLabel):
@@ -33,18 +38,15 @@ class PredictionBars(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self._result: Result | None = None
-        self.shown_class = QComboBox()
-        self.shown_class.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
-        self.shown_class.activated.connect(self._fill)
-        set_tip(self.shown_class, "The class whose probability the bars show.")
+        self.shown_class = Menu(
+            "The class whose probability the bars show.", lambda _: self._fill()
+        )
+        ignore_text_width(self.shown_class)
         weight, entropy = text_label("weight", wrap=False), text_label("entropy", wrap=False)
         set_tip(weight, "Each view's share of the blend. A view with lower entropy weighs more.")
         set_tip(entropy, "How unsure the view is, in nats; 0 is certain.")
 
-        grid = QGridLayout(self)
-        grid.setContentsMargins(0, 0, 0, 0)
-        grid.setVerticalSpacing(1)
-        grid.setHorizontalSpacing(8)
+        grid = grid_in(self, across=8, down=1)
         grid.setColumnStretch(1, 5)
         grid.setColumnStretch(2, 3)
         for column, widget in enumerate((self.shown_class, weight, entropy), start=1):
@@ -56,8 +58,7 @@ class PredictionBars(QWidget):
         }
         self._rows: dict[str, list[QWidget]] = {}
         for line, name in enumerate(PREDICTION_COLOURS, start=1):
-            style = "font-weight: bold;" * (name == "blend")
-            cells = [text_label(name, style, wrap=False), self.probabilities[name]]
+            cells = [text_label(name, bold=name == "blend", wrap=False), self.probabilities[name]]
             if name in VIEW_COLOURS:
                 cells += [self.weights[name], self.entropies[name]]
             self._rows[name] = cells
@@ -72,9 +73,7 @@ class PredictionBars(QWidget):
                 result.class_names,
                 result.slide_id,
             ):
-                self.shown_class.clear()
-                self.shown_class.addItems([f"p({name})" for name in result.class_names])
-                self.shown_class.setCurrentIndex(int(result.probabilities.argmax()))
+                self.shown_class.offer(class_titles(result), int(result.probabilities.argmax()))
         self._result = result
         self._fill()
 
@@ -93,6 +92,6 @@ class PredictionBars(QWidget):
                 cell.setVisible(name in predictions)
             if (probabilities := predictions.get(name)) is not None:
                 bar = self.probabilities[name]
-                bar.set_share(float(probabilities[self.shown_class.currentIndex()]))
+                bar.set_share(float(probabilities[self.shown_class.value]))
                 pairs = zip(result.class_names, probabilities, strict=True)
                 set_tip(bar, "\n".join(f"{label}: {p:.6f}" for label, p in pairs))

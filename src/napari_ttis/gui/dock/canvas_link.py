@@ -50,7 +50,7 @@ class CanvasLink(QObject):
 
     def refresh(self) -> None:
         workspace, inputs = self._workspace, self._workspace.inputs
-        legends = (Legend("Outlines", [("annotation", ANNOTATION)]),) * bool(inputs.annotations)
+        legends = (Legend("Outlines", [("annotation", ANNOTATION)]),) if inputs.annotations else ()
         self.canvas.show(inputs.slide, workspace.result or inputs.bag, workspace.display, legends)
         self._mark()
 

@@ -7,30 +7,22 @@ from napari_ttis.analysis.evidence import evidence_kind
 from napari_ttis.core.result import Result
 from napari_ttis.gui.dock.embedding_map import EmbeddingMap
 from napari_ttis.gui.kit.table import Column, TableView
-from napari_ttis.gui.kit.widgets import column_in, heading, hint, narrow_menu, set_choices, set_tip
+from napari_ttis.gui.kit.widgets import Menu, column_in, heading, hint, set_tip
 from napari_ttis.overlay.maps import map_titles
 from napari_ttis.workspace.explore.findings import Analyses
 from napari_ttis.workspace.explore.inspection import Inspection
 from napari_ttis.workspace.explore.state import Workspace
 
-_NO_MAP = "Colour by the views"
-
 
 class ClustersPage(QWidget):
-    def __init__(self, workspace: Workspace, inspection: Inspection, findings: Analyses) -> None:
+    def __init__(self, workspace: Workspace, inspection: Inspection, analyses: Analyses) -> None:
         super().__init__()
         self._workspace, self._inspection = workspace, inspection
-        self.level, self.table = narrow_menu(), TableView()
-        for level, name in LEVELS.items():
-            self.level.addItem(f"{name}s", level)
-        self.level.activated.connect(self.refresh)
-        self.table.chosen.connect(lambda ids: inspection.pick_clusters(self._level, ids))
-        self.colours = narrow_menu()
-        for menu in (self.level, self.colours):
-            menu.setMinimumContentsLength(17)
-        self.colours.activated.connect(lambda index: workspace.show_map(self._maps[index]))
-        self._maps: list[str | None] = []
-        self.map = EmbeddingMap(workspace, inspection, findings)
+        self.level, self.table = Menu("", lambda _: self.refresh(), letters=17), TableView()
+        self.level.offer({level: f"{name}s" for level, name in LEVELS.items()}, None)
+        self.table.chosen.connect(lambda ids: inspection.pick_clusters(self.level.value, ids))
+        self.colours = Menu("", workspace.show_map, letters=17)
+        self.map = EmbeddingMap(workspace, inspection, analyses)
         set_tip(self.map, "The embeddings along their first two principal axes.")
         about = hint("Large dots were kept. Drag to lasso, or click a dot.")
         table, flat_map = heading("Table", self.level), heading("Embedding map", self.colours)
@@ -42,16 +34,10 @@ class ClustersPage(QWidget):
         if result is None:
             self.table.show_columns([])
             return
-        level, ids = (pick and pick.clusters) or (None, [])
-        self.table.show_columns(_columns(result, self._level), ids if level == self._level else [])
-        titles = dict([(None, _NO_MAP), *map_titles(result).items()])
-        self._maps = list(titles)
-        set_choices(self.colours, titles.values())
-        self.colours.setCurrentText(titles.get(self._workspace.display.map, _NO_MAP))
-
-    @property
-    def _level(self) -> str:
-        return self.level.currentData()
+        level, (picked_level, ids) = self.level.value, (pick and pick.clusters) or (None, [])
+        self.table.show_columns(_columns(result, level), ids if picked_level == level else [])
+        shown = self._workspace.display.map
+        self.colours.offer({None: "Colour by the views", **map_titles(result)}, shown)
 
 
 def _columns(result: Result, level: str) -> list[Column]:

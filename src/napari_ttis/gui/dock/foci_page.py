@@ -9,7 +9,7 @@ from qtpy.QtWidgets import QWidget
 from napari_ttis.analysis.foci import Focus
 from napari_ttis.gui.dock.open_panel import file_field
 from napari_ttis.gui.kit.table import Column, TableView
-from napari_ttis.gui.kit.widgets import callout, column_in, hint, show_text, text_label
+from napari_ttis.gui.kit.widgets import WARNING, callout, column_in, hint, show_text, text_label
 from napari_ttis.io import suffixes
 from napari_ttis.workspace.explore.findings import Analyses
 from napari_ttis.workspace.explore.inspection import Inspection
@@ -20,9 +20,9 @@ class FociPage(QWidget):
     framed = Signal(object)
     """A level-0 box to fly to."""
 
-    def __init__(self, workspace: Workspace, inspection: Inspection, findings: Analyses) -> None:
+    def __init__(self, workspace: Workspace, inspection: Inspection, analyses: Analyses) -> None:
         super().__init__()
-        self._workspace, self._inspection, self._findings = workspace, inspection, findings
+        self._workspace, self._inspection, self._analyses = workspace, inspection, analyses
         self._foci: list[Focus] = []
         self._chosen: list[int] = []
         self.file = file_field(
@@ -31,7 +31,7 @@ class FociPage(QWidget):
             suffixes.ANNOTATIONS + suffixes.PACKED_ANNOTATIONS,
             "annotations",
         )
-        self.notes, self.summary, self.table = callout("#e0a020"), text_label(), TableView()
+        self.notes, self.summary, self.table = callout(WARNING), text_label(), TableView()
         self.table.chosen.connect(self._choose)
         about = hint(
             "QuPath GeoJSON or ASAP XML. A focus is a connected region. Chance is how often a "
@@ -43,7 +43,7 @@ class FociPage(QWidget):
         annotations, result = self._workspace.inputs.annotations, self._workspace.result
         self.file.show_file(annotations.path if annotations else None)
         show_text(self.notes, "\n".join(annotations.notes if annotations else ()))
-        found = self._findings.foci()
+        found = self._analyses.foci()
         self._foci = foci = found or []
         if self._inspection.pick is None or len(foci) <= max(self._chosen, default=0):
             self._chosen = []

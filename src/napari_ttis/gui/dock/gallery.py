@@ -9,7 +9,7 @@ from qtpy.QtWidgets import QListView, QStyle, QStyledItemDelegate
 
 from napari_ttis.core.arrays import Ints
 from napari_ttis.core.result import Result
-from napari_ttis.gui.dock.pictures import Pictures
+from napari_ttis.gui.dock.pictures import PictureCache
 from napari_ttis.gui.kit.widgets import as_tip
 from napari_ttis.overlay.palettes import VIEW_COLOURS
 from napari_ttis.overlay.patch_facts import patch_summary
@@ -31,7 +31,7 @@ class _Rows(QAbstractListModel):
 
 
 class _Tile(QStyledItemDelegate):
-    def __init__(self, view: QListView, rows: _Rows, pictures: Pictures) -> None:
+    def __init__(self, view: QListView, rows: _Rows, pictures: PictureCache) -> None:
         super().__init__(view)
         self._rows, self._pictures = rows, pictures
 
@@ -62,7 +62,7 @@ class _Tile(QStyledItemDelegate):
 class Gallery(QListView):
     chosen = Signal(int)
 
-    def __init__(self, pictures: Pictures) -> None:
+    def __init__(self, pictures: PictureCache) -> None:
         super().__init__(uniformItemSizes=True, flow=QListView.Flow.LeftToRight, isWrapping=True)
         self.setResizeMode(QListView.ResizeMode.Adjust)
         self.setLayoutMode(QListView.LayoutMode.Batched)

@@ -3,20 +3,19 @@
 from contextlib import suppress
 from pathlib import Path
 
-from qtpy.QtWidgets import QPushButton, QWidget
+from qtpy.QtWidgets import QWidget
 
 from napari_ttis.core.class_scores import fits
 from napari_ttis.core.errors import InputError
 from napari_ttis.gui.dialogs.prompts_dialog import PromptsDialog
-from napari_ttis.gui.kit.file_field import ask_for_file, ask_where_to_save
+from napari_ttis.gui.kit.files import ask_for_files, ask_where_to_save
 from napari_ttis.gui.kit.widgets import (
+    Menu,
+    button,
     column_in,
     heading,
     hint,
-    narrow_menu,
     row,
-    set_choices,
-    set_tip,
     small_button,
     text_label,
 )
@@ -28,30 +27,35 @@ from napari_ttis.workspace.explore.inspection import Inspection
 from napari_ttis.workspace.explore.request import Request
 from napari_ttis.workspace.explore.state import Workspace
 
+_ALIGNED = "embeddings from the class vectors' encoder"
+
 
 class GuidePage(QWidget):
     def __init__(self, workspace: Workspace, inspection: Inspection, examples: Examples) -> None:
         super().__init__()
         self._workspace, self._inspection, self._examples = workspace, inspection, examples
-        self.name, self.mark = narrow_menu(editable=True), QPushButton()
+        self.name, self.mark = Menu(""), button("", "", self._mark)
+        self._names: list[str] = []
+        self.name.setEditable(True)
         self.name.lineEdit().setPlaceholderText("Class name")
         self.name.setInsertPolicy(self.name.InsertPolicy.NoInsert)
         self.name.editTextChanged.connect(self._enable_marking)
-        self.mark.clicked.connect(self._mark)
         self.marked, self.source = text_label(), text_label()
-        self.light_up = small_button("Show", "Pick this class's examples.", self._light_up)
+        self.show_examples = small_button(
+            "Show", "Pick this class's examples.", self._show_examples
+        )
         self.clear = small_button("Clear", "Forget all examples.", examples.clear)
-        self.guide = QPushButton("Run with these examples")
-        self.guide.clicked.connect(lambda: examples.guide())
-        set_tip(self.guide, "In each sub-cluster, the class view starts at the most similar patch.")
-        self.stop = QPushButton()
-        self.stop.clicked.connect(lambda: examples.stop_guiding())
+        self.guide = button(
+            "Run with these examples",
+            "In each sub-cluster, the class view starts at the most similar patch.",
+            examples.guide,
+        )
+        self.stop = button("", "", examples.stop_guiding)
         self.save = small_button("Save…", "Save the class vectors for other slides.", self._save)
         self.open = small_button("Open…", "Run with saved class vectors.", self._open)
-        self.prompts, self.similarity = QPushButton("Describe the classes…"), narrow_menu()
-        self.prompts.clicked.connect(self._describe)
+        self.prompts = button("Describe the classes…", "", self._describe)
         self.prompts_dialog: PromptsDialog | None = None
-        self.similarity.activated.connect(self._show_similarity)
+        self.similarity = Menu("", workspace.show_map)
         self.aligned = small_button(
             "Aligned…",
             "Match the class vectors with a second embedding file of the same patches.",
@@ -63,7 +67,7 @@ class GuidePage(QWidget):
         )
         column_in(
             self,
-            heading("Examples", self.light_up, self.clear),
+            heading("Examples", self.show_examples, self.clear),
             about,
             row(self.name, self.mark, stretch=[0]),
             self.marked,
@@ -79,22 +83,20 @@ class GuidePage(QWidget):
     def refresh(self) -> None:
         workspace, rows = self._workspace, self._examples.rows
         result, can_run = workspace.result, workspace.why_no_rerun() is None
-        typed = self.name.currentText()
-        set_choices(self.name, dict.fromkeys([*(result.class_names if result else ()), *rows]))
-        if self.name.findText(typed) >= 0:
-            self.name.setCurrentIndex(self.name.findText(typed))
+        names = {name: name for name in (*(result.class_names if result else ()), *rows)}
+        if list(names) != self._names:  # or a name that is being typed would be lost
+            self._names = list(names)
+            self.name.offer(names, self.name.currentText())
         self._enable_marking()
         counts = "\n".join(f"{name}: {len(own):,}" for name, own in rows.items())
         self.marked.setText(workspace.why_no_rerun("Guiding") or counts or "No examples yet.")
-        for button in (self.light_up, self.clear, self.guide):
-            button.setEnabled(bool(rows) and can_run)
-        for button in (self.open, self.prompts):
-            button.setEnabled(can_run)
+        for control in (self.show_examples, self.clear, self.guide):
+            control.setEnabled(bool(rows) and can_run)
+        for control in (self.open, self.prompts):
+            control.setEnabled(can_run)
         self.aligned.setEnabled(can_run and workspace.inputs.guidance is not None)
         maps = self._similarity_maps()
-        set_choices(self.similarity, ["Show a class's similarity…", *maps.values()])
-        shown = workspace.display.map
-        self.similarity.setCurrentIndex(list(maps).index(shown) + 1 if shown in maps else 0)
+        self.similarity.offer({None: "Show a class's similarity…", **maps}, workspace.display.map)
         self.similarity.setVisible(bool(maps))
         self.save.setEnabled(bool(rows) or workspace.inputs.guidance is not None)
         has_model = workspace.inputs.model is not None
@@ -115,29 +117,34 @@ class GuidePage(QWidget):
             self._examples.mark(self.name.currentText().strip(), rows)
             self._inspection.set_pick(None)
 
-    def _light_up(self) -> None:
+    def _show_examples(self) -> None:
         name = self.name.currentText().strip()
         if name in self._examples.rows:
             self._inspection.pick_rows(f"Examples of {name}", self._examples.rows[name])
 
     def _save(self) -> None:
-        ask_where_to_save(self, "class vectors", "classes.vectors", self._examples.save)
+        ask_where_to_save(self, "class vectors", Path("classes.vectors"), self._examples.save)
 
     def _open(self) -> None:
-        if path := ask_for_file(self, "class vectors", suffixes.CLASS_VECTORS, None):
-            bag, aligned = self._workspace.inputs.bag, None
-            with suppress(InputError):  # which opening them then shows
-                if bag is not None and not fits(bag, load_class_vectors(path)):
-                    aligned = self._ask_for_aligned()
-            self._workspace.files.open(Request(vectors=path, aligned=aligned, run=True))
+        ask_for_files(self, "class vectors", suffixes.CLASS_VECTORS, self._open_vectors)
+
+    def _open_vectors(self, path: Path) -> None:
+        files, bag = self._workspace.files, self._workspace.inputs.bag
+
+        def run(aligned: Path | None = None) -> None:
+            files.open(Request(vectors=path, aligned=aligned, run=True))
+
+        with suppress(InputError):  # which opening them then shows
+            if bag is not None and not fits(bag, load_class_vectors(path)):
+                ask_for_files(self, _ALIGNED, suffixes.EMBEDDINGS, run).rejected.connect(run)
+                return
+        run()
 
     def _open_aligned(self) -> None:
-        if path := self._ask_for_aligned():
+        def run(path: Path) -> None:
             self._workspace.files.open(Request(aligned=path, run=True))
 
-    def _ask_for_aligned(self) -> Path | None:
-        what = "embeddings from the class vectors' encoder"
-        return ask_for_file(self, what, suffixes.EMBEDDINGS, None)
+        ask_for_files(self, _ALIGNED, suffixes.EMBEDDINGS, run)
 
     def _describe(self) -> None:
         self.prompts_dialog = self.prompts_dialog or PromptsDialog(self, self._workspace)
@@ -146,6 +153,3 @@ class GuidePage(QWidget):
     def _similarity_maps(self) -> dict[str, str]:
         titles = map_titles(self._workspace.result) if self._workspace.result else {}
         return {name: title for name, title in titles.items() if name.startswith("similarity ")}
-
-    def _show_similarity(self, index: int) -> None:
-        self._workspace.show_map([None, *self._similarity_maps()][index])

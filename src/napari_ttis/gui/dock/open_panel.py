@@ -1,28 +1,41 @@
-"""The dock's first step: choosing the slide, embeddings and model."""
+"""Opening files in the dock: the slide, embeddings and model, and questions about them."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from qtpy.QtWidgets import QLineEdit, QWidget
+from qtpy.QtWidgets import QLineEdit, QPushButton, QWidget
 
-from napari_ttis.gui.kit.file_field import FileField
-from napari_ttis.gui.kit.widgets import add_field, form_in
+from napari_ttis.gui.kit.files import OpenFileField
+from napari_ttis.gui.kit.forms import Form
+from napari_ttis.gui.kit.widgets import (
+    ACCENT,
+    SPACING,
+    button,
+    callout,
+    column_in,
+    ignore_text_width,
+    show_text,
+)
 from napari_ttis.io import suffixes
 from napari_ttis.overlay.captions import class_order
+from napari_ttis.workspace.explore.files import Files, Question
 from napari_ttis.workspace.explore.request import Request
 from napari_ttis.workspace.explore.state import Workspace
 
 
-def file_field(workspace: Workspace, kind: str, known: tuple[str, ...], held_as: str) -> FileField:
-    """`kind` is a field of `Request`, and `held_as` one of `Inputs`."""
+def file_field(
+    workspace: Workspace, kind: str, known: tuple[str, ...], held_as: str
+) -> OpenFileField:
+    """A field that opens a file as `Request.<kind>`, and closes it as `Inputs.<held_as>`."""
 
     def on_open(path: Path) -> None:
         workspace.files.open(Request(**dict[str, Any]({kind: path})))
 
-    return FileField(kind, known, on_open, lambda: workspace.files.close(held_as))
+    return OpenFileField(kind, known, on_open, lambda: workspace.files.close(held_as))
 
 
-class OpenPanel(QWidget):
+class OpenPanel(Form):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__()
         self._workspace = workspace
@@ -33,22 +46,16 @@ class OpenPanel(QWidget):
         self.classes = QLineEdit(placeholderText="Names, in the model's order")
         self.classes.editingFinished.connect(self._rename)
 
-        form = form_in(self)
-        add_field(form, "Slide", self.slide, "The whole-slide image.")
-        add_field(
-            form,
+        self.add_row("Slide", self.slide, "The whole-slide image.")
+        self.add_row(
             "Embeddings",
             self.embeddings,
             "This slide's patch features, from CLAM, TRIDENT, STAMP, LazySlide or the like.",
         )
-        add_field(
-            form,
-            "Model",
-            self.model,
-            "A trained MIL checkpoint. Without one there is no prediction.",
+        self.add_row(
+            "Model", self.model, "A trained MIL checkpoint. Without one there is no prediction."
         )
-        add_field(
-            form,
+        self.add_row(
             "Classes",
             self.classes,
             "The class names in the order of the training labels, such as “LUAD, LSCC”. "
@@ -90,3 +97,30 @@ class OpenPanel(QWidget):
         if self.classes.isModified():
             self._show_names()  # until the new ones are accepted
             self._workspace.files.rename_classes(typed)
+
+
+class QuestionBox(QWidget):
+    """A question for the user, with a button for each answer."""
+
+    def __init__(self, files: Files) -> None:
+        super().__init__()
+        self._files, self.text = files, callout(ACCENT)
+        self._shown: Question | None = None
+        self.buttons: dict[str, QPushButton] = {}
+        column_in(self, self.text, gap=SPACING)
+
+    def refresh(self) -> None:
+        question = self._files.question
+        self.setVisible(question is not None)
+        if question is None or question is self._shown:
+            return
+        for old in self.buttons.values():
+            old.hide()
+            old.deleteLater()
+        self._shown, self.buttons = question, {}
+        show_text(self.text, question.text)
+        for words, request in question.answers.items():
+            answer = partial(self._files.answer, request)
+            made = self.buttons[words] = button(words.replace("&", "&&"), words, answer)
+            ignore_text_width(made)
+            self.layout().addWidget(made)

@@ -4,13 +4,13 @@ from functools import partial
 
 from qtpy.QtCore import QRectF, Qt, Signal
 from qtpy.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent, QPen
-from qtpy.QtWidgets import QGridLayout, QWidget
+from qtpy.QtWidgets import QWidget
 
 from napari_ttis.analysis.cluster_table import LEVELS
 from napari_ttis.analysis.evidence import evidence_kind, has_evidence
 from napari_ttis.core.result import Result
-from napari_ttis.gui.dock.pictures import Pictures
-from napari_ttis.gui.kit.widgets import SPACING, row, set_tip, small_button, text_label
+from napari_ttis.gui.dock.pictures import PictureCache
+from napari_ttis.gui.kit.widgets import SPACING, grid_in, row, set_tip, small_button, text_label
 from napari_ttis.overlay.palettes import INK, VIEW_COLOURS, Colour
 from napari_ttis.overlay.patch_facts import patch_details
 from napari_ttis.workspace.explore.inspection import SIMILAR, Inspection
@@ -22,7 +22,7 @@ _SURROUNDINGS = 0.5
 class PatchPicture(QWidget):
     clicked = Signal(int)
 
-    def __init__(self, pictures: Pictures, side: int, margin: float, colour: Colour) -> None:
+    def __init__(self, pictures: PictureCache, side: int, margin: float, colour: Colour) -> None:
         super().__init__()
         self._pictures, self._margin, self._colour = pictures, margin, QColor(*colour)
         self.row: int | None = None
@@ -55,11 +55,13 @@ class PatchPicture(QWidget):
 
 
 class PatchCard(QWidget):
-    def __init__(self, workspace: Workspace, inspection: Inspection, pictures: Pictures) -> None:
+    def __init__(
+        self, workspace: Workspace, inspection: Inspection, pictures: PictureCache
+    ) -> None:
         super().__init__()
         self._workspace, self._inspection = workspace, inspection
         self.picture = PatchPicture(pictures, 144, _SURROUNDINGS, INK)
-        self.title, self.facts = text_label(style="font-weight: bold;"), text_label()
+        self.title, self.facts = text_label(bold=True), text_label()
         self.facts.setAlignment(Qt.AlignmentFlag.AlignTop)
         self.stand_ins = {
             name: PatchPicture(pictures, 46, 0, colour) for name, colour in VIEW_COLOURS.items()
@@ -73,9 +75,7 @@ class PatchCard(QWidget):
         }
         self.similar = small_button("Find similar", "", inspection.find_similar)
 
-        grid = QGridLayout(self)
-        grid.setContentsMargins(0, 0, 0, 0)
-        grid.setVerticalSpacing(SPACING)
+        grid = grid_in(self, across=2 * SPACING)
         grid.addWidget(self.picture, 0, 0, 2, 1, Qt.AlignmentFlag.AlignTop)
         grid.addWidget(self.title, 0, 1)
         grid.addWidget(self.facts, 1, 1)
@@ -95,7 +95,9 @@ class PatchCard(QWidget):
         self.title.setText(f"Patch {focus}")
         self.facts.setText(patch_details(result, focus))
         tip = "A step counts within the sub-cluster."
-        set_tip(self.facts, f"Evidence: {evidence_kind(result)}. " * has_evidence(result) + tip)
+        set_tip(
+            self.facts, f"Evidence: {evidence_kind(result)}. {tip}" if has_evidence(result) else tip
+        )
         for level, button in self.clusters.items():
             cluster = getattr(result, level)[focus]
             button.setText(f"{LEVELS[level]} {cluster}")

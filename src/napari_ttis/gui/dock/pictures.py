@@ -12,7 +12,7 @@ from napari_ttis.analysis.galleries import patch_image
 from napari_ttis.core.arrays import Pixels
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.result import Result
-from napari_ttis.gui.kit.main_thread import MainThread
+from napari_ttis.gui.kit.jobs import MainThread
 from napari_ttis.gui.kit.widgets import pixmap_of
 from napari_ttis.io.slides.base import GLASS, Slide
 
@@ -20,8 +20,8 @@ _KEPT, _WAITING = 1000, 200
 _Key = tuple[int, int, float]
 
 
-class Pictures(QObject):
-    """The latest request is served first, so a fast scroll does not wait for what it passed."""
+class PictureCache(QObject):
+    """A cache of patch pictures. The latest request is read first, for fast scrolling."""
 
     loaded = Signal()
 
@@ -49,7 +49,7 @@ class Pictures(QObject):
             self._use((slide, result))
 
     def get(self, row: int, side: int, margin: float = 0) -> QPixmap | None:
-        """None until `loaded`."""
+        """A patch's picture, or None while it is being read; `loaded` then follows."""
         key = row, side, margin
         if key not in self._cache and key not in self._wanted:
             self._wanted.append(key)

@@ -1,14 +1,16 @@
 """The dock's third step: the prediction, and what to show on the slide."""
 
-from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QCheckBox, QComboBox, QPushButton, QSlider, QWidget
-from superqt.utils import signals_blocked
+from qtpy.QtCore import QSignalBlocker, Qt
+from qtpy.QtWidgets import QCheckBox, QPushButton, QSlider, QWidget
 
 from napari_ttis.gui.dock.bars import PredictionBars
+from napari_ttis.gui.kit.forms import Form
 from napari_ttis.gui.kit.widgets import (
-    add_field,
+    ERROR,
+    SPACING,
+    Menu,
     callout,
-    form_in,
+    column_in,
     row,
     set_tip,
     show_text,
@@ -24,20 +26,16 @@ class ResultPanel(QWidget):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__()
         self._workspace = workspace
-        self._titles: dict[str, str] = {}
-        self.headline = text_label(style="font-weight: bold;")
-        self.disagreement = callout("#e0483e")
+        self.headline = text_label(bold=True)
+        self.disagreement = callout(ERROR)
         self.bars = PredictionBars()
         self.summary = text_label()
 
-        self.map = QComboBox(sizeAdjustPolicy=QComboBox.SizeAdjustPolicy.AdjustToContents)
-        self.map.activated.connect(lambda: workspace.show_map(self.map.currentData()))
+        self.map = Menu("", workspace.show_map, letters=14)
         self.opacity = QSlider(Qt.Orientation.Horizontal, minimum=10, maximum=100)
         self.opacity.valueChanged.connect(lambda percent: workspace.show(opacity=percent / 100))
         set_tip(self.opacity, "Opacity of the fills.")
-        self.views = view_boxes()
-        for box in self.views.values():
-            box.clicked.connect(self._choose_views)
+        self.views = view_boxes(self._choose_views)
         self.starts = QCheckBox("Mark starts")
         self.starts.clicked.connect(lambda on: workspace.show(starts=on))
         set_tip(self.starts, "Mark the patch at which each view starts in each sub-cluster.")
@@ -48,22 +46,15 @@ class ResultPanel(QWidget):
         self.hide_all.clicked.connect(lambda on: workspace.show(hidden=on))
         set_tip(self.hide_all, "Hide all overlays, to see the tissue alone.")
 
-        self._overlays = QWidget()
-        overlays = form_in(self._overlays)
-        add_field(
-            overlays, "Colour by", row(self.map, self.opacity, stretch=[1]), "A map of all patches."
+        self._overlays = form = Form()
+        form.add_row("Colour by", row(self.map, self.opacity, stretch=[1]), "A map of all patches.")
+        form.add_row(
+            "Kept by", row(*self.views.values()), "Show the patches that these views kept."
         )
-        add_field(
-            overlays,
-            "Kept by",
-            row(*self.views.values()),
-            "Show the patches that these views kept.",
+        form.add_wide(row(self.starts, self.side_by_side, self.hide_all, stretch=[1, 2]))
+        column_in(
+            self, self.headline, self.disagreement, self.bars, form, self.summary, gap=SPACING
         )
-        self.map.setMaximumWidth(self.fontMetrics().horizontalAdvance("n" * 24))
-        overlays.addRow(row(self.starts, self.side_by_side, self.hide_all, stretch=[1, 2]))
-        form = form_in(self)
-        for widget in (self.headline, self.disagreement, self.bars, self._overlays, self.summary):
-            form.addRow(widget)
 
     def refresh(self) -> None:
         result, display = self._workspace.result, self._workspace.display
@@ -76,14 +67,8 @@ class ResultPanel(QWidget):
         self.summary.setText(captions.method_summary(result))
 
         self._overlays.setEnabled(result.can_be_overlaid)
-        if (titles := map_titles(result)) != self._titles:
-            self._titles = titles
-            self.map.clear()
-            self.map.addItem("Nothing")
-            for name, title in titles.items():
-                self.map.addItem(title, name)
-        self.map.setCurrentIndex(max(0, self.map.findData(display.map)))
-        with signals_blocked(self.opacity):
+        self.map.offer({None: "Nothing", **map_titles(result)}, display.map)
+        with QSignalBlocker(self.opacity):
             self.opacity.setValue(round(100 * display.opacity))
         for name, box in self.views.items():
             box.setEnabled(name in result.views and not display.side_by_side)

@@ -1,6 +1,7 @@
 """The dock's first page: Open, Run, Result."""
 
 from collections.abc import Callable
+from pathlib import Path
 
 from qtpy.QtWidgets import QWidget
 
@@ -8,8 +9,16 @@ from napari_ttis.gui.dialogs.embed_dialog import EmbedDialog
 from napari_ttis.gui.dock.open_panel import OpenPanel
 from napari_ttis.gui.dock.result_panel import ResultPanel
 from napari_ttis.gui.dock.run_panel import RunPanel
-from napari_ttis.gui.kit.file_field import ask_for_file, ask_where_to_save
-from napari_ttis.gui.kit.widgets import callout, column_in, heading, hint, show_text, small_button
+from napari_ttis.gui.kit.files import ask_for_files, ask_where_to_save
+from napari_ttis.gui.kit.widgets import (
+    WARNING,
+    callout,
+    column_in,
+    heading,
+    hint,
+    show_text,
+    small_button,
+)
 from napari_ttis.io import suffixes
 from napari_ttis.workspace.explore.notes import next_step, notes_on
 from napari_ttis.workspace.explore.request import Request
@@ -23,7 +32,7 @@ class RunPage(QWidget):
         super().__init__()
         self._workspace = workspace
         self.open_panel, self.run_panel = OpenPanel(workspace), RunPanel(workspace)
-        self.result_panel, self.notes = ResultPanel(workspace), callout("#e0a020")
+        self.result_panel, self.notes = ResultPanel(workspace), callout(WARNING)
         self.next_step = hint()
         self.demo = small_button("Demo", "Open a synthetic slide and model.", open_demo)
         self.reopen = small_button("Saved result…", "Open a .ttis file.", self._ask_for_result)
@@ -63,11 +72,12 @@ class RunPage(QWidget):
         self.embed_dialog.present()
 
     def _ask_for_result(self) -> None:
-        if path := ask_for_file(self, "result", suffixes.RESULTS, None):
-            self._workspace.files.open(Request(result=path))
+        files = self._workspace.files
+        ask_for_files(
+            self, "result", suffixes.RESULTS, lambda path: files.open(Request(result=path))
+        )
 
     def _ask_to_save(self) -> None:
         if (result := self._workspace.result) is not None:
-            ask_where_to_save(
-                self, "result", f"{result.slide_id}.ttis", self._workspace.save_result
-            )
+            name = Path(f"{result.slide_id}.ttis")
+            ask_where_to_save(self, "result", name, self._workspace.save_result)

@@ -1,95 +1,104 @@
-"""The dock's second step: settings, and the Run button."""
+"""The dock's second step: the settings, the model's options, and the Run button."""
 
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import (
-    QComboBox,
-    QDoubleSpinBox,
-    QPushButton,
-    QSlider,
-    QWidget,
-)
-from superqt.utils import signals_blocked
+from qtpy.QtWidgets import QPushButton, QSlider, QWidget
 
+from napari_ttis.core.provenance import HEAD, ModelInfo
 from napari_ttis.core.settings import SETTINGS
-from napari_ttis.gui.dock.model_options import ModelOptions
-from napari_ttis.gui.kit.job_progress import JobProgress
+from napari_ttis.gui.kit.forms import DEVICE, MPP, Field, Form
+from napari_ttis.gui.kit.jobs import JobProgress
 from napari_ttis.gui.kit.widgets import (
-    add_field,
-    form_in,
+    PRIMARY,
+    button,
+    column_in,
+    hint,
     row,
     set_tip,
     show_text,
     text_label,
     view_boxes,
 )
+from napari_ttis.models.heads import head_choices
 from napari_ttis.workspace.explore.state import Workspace
 
-_AUTO = -1
+if TYPE_CHECKING:
+    from napari_ttis.models.base import MilModel
+
+_PATCH_SIZE = Field(
+    "Patch size",
+    "The side of a patch in the slide's full-resolution pixels.",
+    float,
+    decimals=1,
+    unset="from the file",
+)
+_MPP = replace(MPP, help=f"{MPP.help} Type 0 to go back to the file's.")
+_OPTION_TIP = "A model option. Give the value that it was trained with."
+_HEAD_TIP = "How outputs become probabilities. sigmoid:N explains label N of a multi-label model."
 
 
-class RunPanel(QWidget):
+def _setting_field(name: str) -> Field:
+    """The field for one of `SETTINGS` that is a number."""
+    about = SETTINGS[name]
+    low, high = about["low"], min(about["high"], 2**32)
+    field = Field(about["label"], about["help"], about["kind"], bounds=(low, high))
+    if name == "ratio":  # in percent
+        return replace(field, kind=int, bounds=(100 * low + 1, 100 * high), is_slider=True)
+    if name == "clusters":
+        return replace(field, bounds=(low - 1, high), unset="auto")
+    if field.kind is float:  # which must lie above its lower bound
+        return replace(field, bounds=(low + 0.001, high), step=0.1, decimals=3)
+    return field
+
+
+class RunPanel(Form):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__()
         self._workspace = workspace
-        self.numbers = {
-            name: self._number_box(name) for name in ("clusters", "seed", "n_init", "temperature")
-        }
-        self.numbers["clusters"].setMinimum(_AUTO)
-
-        self.ratio = QSlider(Qt.Orientation.Horizontal, minimum=1, maximum=100)
-        self.ratio.valueChanged.connect(lambda percent: workspace.set_ratio(percent / 100))
-        self.ratio_text = text_label(wrap=False)
+        self.more, self.expert = QPushButton("More settings", checkable=True), Form()
+        self.views, self.options = view_boxes(self._choose_views), ModelOptions(workspace)
+        self.ratio_text, self.ratio_note = text_label(wrap=False), hint()
         self.ratio_text.setMinimumWidth(self.fontMetrics().horizontalAdvance("100 % = 00,000"))
         self.ratio_text.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
-        self.ratio_note = text_label(style="font-style: italic;")
-
-        self.views = view_boxes()
-        for box in self.views.values():
-            box.clicked.connect(self._choose_views)
-        self.device = QComboBox(editable=True)
-        self.device.addItems(["auto", "cuda", "cpu"])
-        self.device.currentTextChanged.connect(workspace.set_device)
-        self.patch_size = QDoubleSpinBox(
-            decimals=1, maximum=1e6, suffix=" px", keyboardTracking=False
-        )
-        self.patch_size.setSpecialValueText("from the file")
-        self.patch_size.valueChanged.connect(
-            lambda size: workspace.files.set_patch_size(size or None)
-        )
-        self.mpp = QDoubleSpinBox(decimals=4, maximum=100, singleStep=0.05, keyboardTracking=False)
-        self.mpp.setSpecialValueText("unknown")
-        self.mpp.valueChanged.connect(lambda mpp: workspace.files.set_mpp(mpp or None))
-        self.options = ModelOptions(workspace)
-
-        self.more, self._expert = QPushButton("More settings", checkable=True), QWidget()
-        self.more.toggled.connect(self._expert.setVisible)
-        self.run = QPushButton("Run")
-        self.run.setStyleSheet(
-            "QPushButton:enabled { background: #0a6fc2; color: white; font-weight: bold; }"
-        )
-        self.run.clicked.connect(lambda: workspace.run())
+        self.run = button("Run", "", workspace.run, PRIMARY)
         self.progress = JobProgress(workspace.jobs)
+
+        self.clusters = self.add("clusters", _setting_field("clusters"), self.more)
+        self.add_wide(self.expert)
+        self.ratio = self.add("ratio", _setting_field("ratio"), self.ratio_text).findChild(QSlider)
+        self.add_wide(self.ratio_note, row(self.run, self.progress, stretch=[0, 1]))
+        for name, about in SETTINGS.items():
+            if name == "views":
+                self.expert.add_row(about["label"], row(*self.views.values()), about["help"])
+            elif name not in self.controls:
+                self.expert.add(name, _setting_field(name))
+        self.expert.add("device", DEVICE)
+        self.patch_size = self.expert.add("patch_size", _PATCH_SIZE)
+        self.mpp = self.expert.add("mpp", _MPP)
+        self.expert.add_wide(self.options)
+        self.expert.hide()
+
+        self.more.toggled.connect(self.expert.setVisible)
         self.progress.shown.connect(self._show_busy)
-        self._lay_out()
+        for form in (self, self.expert):
+            form.changed.connect(self._apply)
 
     def refresh(self) -> None:
         workspace = self._workspace
         settings, bag, result = workspace.settings, workspace.inputs.bag, workspace.result
         slide, why_no_rerun = workspace.inputs.slide, workspace.why_no_rerun("Changing the ratio")
-        self.numbers["clusters"].setSpecialValueText(
+        self.clusters.setSpecialValueText(
             f"auto: {replace(settings, clusters=None).clusters_for(len(bag))}" if bag else "auto"
         )
-        values = {box: getattr(settings, name) for name, box in self.numbers.items()}
-        values[self.ratio] = round(100 * settings.ratio)
-        values[self.patch_size] = (bag and bag.patch_size) or 0
-        values[self.mpp] = (slide and slide.mpp) or 0
-        for box, value in values.items():
-            if box.value() != (value := _AUTO if value is None else value):
-                with signals_blocked(box):
-                    box.setValue(value)
+        self.show_values(clusters=settings.clusters, ratio=round(100 * settings.ratio))
+        self.expert.show_values(
+            **{name: getattr(settings, name) for name in SETTINGS if name in self.expert.controls},
+            patch_size=bag.patch_size if bag else None,
+            mpp=slide and slide.mpp,
+        )
         for name, box in self.views.items():
             box.setChecked(name in settings.views)
 
@@ -111,50 +120,20 @@ class RunPanel(QWidget):
             outdated = result and (result.settings, result.class_vectors) != (settings, guidance)
             self.run.setText("Run with the new settings" if outdated else "Run")
 
-    def _number_box(self, name: str) -> QDoubleSpinBox:
-        about = SETTINGS[name]
-        whole = about["kind"] is int
-        box = QDoubleSpinBox(decimals=0 if whole else 3, keyboardTracking=False)
-        box.setRange(about["low"] if whole else 0.001, min(about["high"], 2**32))
-        box.setSingleStep(1 if whole else 0.1)
-        box.valueChanged.connect(
-            lambda value: self._workspace.configure(
-                **{name: None if value == _AUTO else about["kind"](value)}
-            )
-        )
-        return box
-
-    def _lay_out(self) -> None:
-        def add_setting(form: Any, name: str, field: QWidget) -> None:
-            add_field(form, SETTINGS[name]["label"], field, SETTINGS[name]["help"])
-
-        expert = form_in(self._expert)
-        add_setting(expert, "views", row(*self.views.values()))
-        add_setting(expert, "seed", self.numbers["seed"])
-        add_field(
-            expert,
-            "Device",
-            self.device,
-            "“auto” takes a CUDA GPU if there is one. Any torch device can be typed.",
-        )
-        add_setting(expert, "n_init", self.numbers["n_init"])
-        add_setting(expert, "temperature", self.numbers["temperature"])
-        add_field(
-            expert,
-            "Patch size",
-            self.patch_size,
-            "The side of a patch in the slide's full-resolution pixels.",
-        )
-        add_field(expert, "µm/px", self.mpp, "The slide's scale. Type 0 to go back to the file's.")
-        expert.addRow(self.options)
-
-        form = form_in(self)
-        add_setting(form, "clusters", row(self.numbers["clusters"], self.more, stretch=[0]))
-        form.addRow(self._expert)
-        self._expert.hide()
-        add_setting(form, "ratio", row(self.ratio, self.ratio_text, stretch=[0]))
-        form.addRow(self.ratio_note)
-        form.addRow(row(self.run, self.progress, stretch=[0, 1]))
+    def _apply(self, name: str) -> None:
+        workspace = self._workspace
+        value = (self if name in self.controls else self.expert).value(name)
+        match name:
+            case "ratio":
+                workspace.set_ratio(value / 100)
+            case "device":
+                workspace.set_device(value)
+            case "patch_size":
+                workspace.files.set_patch_size(value)
+            case "mpp":
+                workspace.files.set_mpp(value)
+            case _:
+                workspace.configure(**{name: value})
 
     def _choose_views(self) -> None:
         chosen = [name for name, box in self.views.items() if box.isChecked()]
@@ -164,3 +143,46 @@ class RunPanel(QWidget):
         self.run.setVisible(not busy)
         if not busy:
             self.refresh()
+
+
+class ModelOptions(QWidget):
+    """Fields for the settings of a training run that its weights cannot reveal."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__()
+        self._workspace, self.form = workspace, Form()
+        self._shown: ModelInfo | None = None
+        self._values: dict[str, str] = {}
+        column_in(self, self.form)
+
+    def refresh(self) -> None:
+        model = self._workspace.inputs.model
+        if (info := model.info if model else None) is not self._shown:
+            self.form.hide()
+            self.form.deleteLater()
+            self._shown, self._values, self.form = info, {}, Form()
+            if model is not None:
+                self._add_fields(model)
+            self.layout().addWidget(self.form)
+        if not self._workspace.jobs.busy:  # a refused value must not stay on show
+            self.form.show_values(**self._values)
+
+    def _add_fields(self, model: "MilModel") -> None:
+        info, heads = model.info, head_choices(model.arguments["n_classes"])
+        allowed: dict[str, Any] = info.option_choices | {HEAD: heads}
+        # The usual head is listed among the options only once it is stated.
+        for name, value in (info.options | {HEAD: info.options.get(HEAD, heads[0])}).items():
+            self._values[name] = text = str(value)
+            field = Field(
+                name,
+                _HEAD_TIP if name == HEAD else _OPTION_TIP,
+                default=text,
+                choices={str(choice): str(choice) for choice in (*allowed.get(name, ()), value)},
+                is_editable=not allowed.get(name),
+            )
+            beside = [hint("(assumed)", wrap=False)] if name in info.assumed else []
+            # Choosing the value on show counts too: it is then no longer assumed.
+            self.form.add(name, field, *beside).textActivated.connect(partial(self._state, name))
+
+    def _state(self, name: str, value: str) -> None:
+        self._workspace.files.revise_model(None, **{name: value})

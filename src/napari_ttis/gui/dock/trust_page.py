@@ -3,20 +3,13 @@
 import numpy as np
 from qtpy.QtCore import QPointF, QRectF, Qt
 from qtpy.QtGui import QColor, QPainter, QPaintEvent, QPen, QPolygonF
-from qtpy.QtWidgets import QPushButton, QWidget
+from qtpy.QtWidgets import QWidget
 
 from napari_ttis.analysis.stability import DRAWS, SEEDS, Stability
 from napari_ttis.core.arrays import Floats
 from napari_ttis.core.result import Result
-from napari_ttis.gui.kit.widgets import (
-    column_in,
-    hint,
-    narrow_menu,
-    row,
-    set_choices,
-    show_text,
-    text_label,
-)
+from napari_ttis.gui.dock.bars import class_titles
+from napari_ttis.gui.kit.widgets import Menu, button, column_in, hint, row, show_text, text_label
 from napari_ttis.overlay.palettes import PREDICTION_COLOURS
 from napari_ttis.workspace.explore.findings import Analyses
 from napari_ttis.workspace.explore.state import Workspace
@@ -96,37 +89,34 @@ class RatioPlot(QWidget):
 
 
 class TrustPage(QWidget):
-    def __init__(self, workspace: Workspace, findings: Analyses) -> None:
+    def __init__(self, workspace: Workspace, analyses: Analyses) -> None:
         super().__init__()
-        self._workspace, self._findings = workspace, findings
+        self._workspace, self._analyses = workspace, analyses
         self._shown: Stability | None = None
-        self.check = QPushButton("Check this prediction")
-        self.check.clicked.connect(lambda: findings.check_stability())
-        self.shown_class, self.plot = narrow_menu(), RatioPlot()
-        self.shown_class.activated.connect(self.refresh)
-        self.verdict, self.obstacle = text_label(), hint()
+        self.check = button("Check this prediction", "", analyses.check_stability)
+        self.shown_class, self.plot = Menu("", lambda _: self.refresh()), RatioPlot()
+        self.summary, self.obstacle = text_label(), hint()
         about = hint(
             f"This runs TTIS at other ratios and with {SEEDS} seeds. The band spans {DRAWS} random "
             "subsets as large as one view. It shows how steady the prediction is, not whether it "
             "is right."
         )
         buttons = row(self.check, self.shown_class, stretch=[0, 1])
-        column_in(self, buttons, self.obstacle, self.plot, self.verdict, about).addStretch()
+        column_in(self, buttons, self.obstacle, self.plot, self.summary, about).addStretch()
 
     def refresh(self) -> None:
-        result, found = self._workspace.result, self._findings.stability()
+        result, found = self._workspace.result, self._analyses.stability()
         obstacle = self._workspace.why_no_rerun("Checking")
         if result is None or result.probabilities is None:
             obstacle = "Without a model there is no prediction to check."
         show_text(self.obstacle, obstacle)
         self.check.setEnabled(obstacle is None)
-        for widget in (self.shown_class, self.plot, self.verdict):
+        for widget in (self.shown_class, self.plot, self.summary):
             widget.setVisible(found is not None)
         if found is None or result is None or result.probabilities is None:
             return
-        set_choices(self.shown_class, (f"p({name})" for name in result.class_names))
-        if found is not self._shown:
-            self._shown = found
-            self.shown_class.setCurrentIndex(int(result.probabilities.argmax()))
-        self.plot.show_class(found, result, self.shown_class.currentIndex())
-        self.verdict.setText(found.in_words(result.class_names))
+        index = self.shown_class.value if found is self._shown else result.probabilities.argmax()
+        self._shown = found
+        self.shown_class.offer(class_titles(result), int(index))
+        self.plot.show_class(found, result, self.shown_class.value)
+        self.summary.setText(found.in_words(result.class_names))

@@ -1,42 +1,42 @@
-"""Small building blocks of the dock."""
+"""The colours, labels, buttons, menus and layouts that every panel uses."""
 
 import html
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
-from qtpy.QtCore import Qt
+from qtpy.QtCore import QEvent, Qt
 from qtpy.QtGui import QColor, QIcon, QImage, QPixmap
 from qtpy.QtWidgets import (
     QBoxLayout,
     QCheckBox,
     QComboBox,
-    QFormLayout,
     QFrame,
-    QHBoxLayout,
+    QGridLayout,
     QLabel,
     QPushButton,
     QSizePolicy,
-    QVBoxLayout,
     QWidget,
 )
 
 from napari_ttis.core.arrays import Pixels
 from napari_ttis.overlay.palettes import VIEW_COLOURS
 
+Choose = Callable[[Any], object]
+
 SPACING = 3
-# napari's themes give a text box the window's own colour, and no edge.
-TEXT_BOX_STYLE = (
-    "QPlainTextEdit { background: rgba(128, 128, 128, 30); padding: 1px; border: "
-    "1px solid transparent; } QPlainTextEdit:focus { border-color: #0a6fc2; }"
-)
+ACCENT, WARNING, ERROR = "#0a6fc2", "#e0a020", "#e0483e"
+# Mid-grey in both themes, so that the white and the ink swatches both show.
+CARD_STYLE = "background: rgba(84, 90, 100, 235); color: white; padding: 4px; border-radius: 4px;"
+PRIMARY = f"QPushButton:enabled {{ background: {ACCENT}; color: white; font-weight: bold; }}"
+"""The style of the button that starts the work."""
 
 
-def text_label(text: str = "", style: str = "", *, wrap: bool = True) -> QLabel:
+def text_label(text: str = "", *, bold: bool = False, wrap: bool = True) -> QLabel:
     """A label that never reads its text as markup, since that may hold the user's names."""
-    label = QLabel(text)
-    label.setTextFormat(Qt.TextFormat.PlainText)
-    label.setStyleSheet(f"QLabel {{ {style} }}")
+    label = QLabel(text, textFormat=Qt.TextFormat.PlainText)
+    if bold:
+        label.setStyleSheet("QLabel { font-weight: bold; }")
     if wrap:
         label.setWordWrap(True)
         label.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
@@ -44,19 +44,29 @@ def text_label(text: str = "", style: str = "", *, wrap: bool = True) -> QLabel:
     return label
 
 
+def hint(text: str = "", *, wrap: bool = True) -> QLabel:
+    label = text_label(text, wrap=wrap)
+    label.setStyleSheet("QLabel { font-style: italic; }")
+    return label
+
+
 def callout(colour: str) -> QLabel:
-    """A tinted label, readable in both themes."""
-    red, green, blue, _ = QColor(colour).getRgb()
+    """A tinted label, readable in both themes. It is hidden until `show_text` fills it."""
+    label, (red, green, blue, _) = text_label(), QColor(colour).getRgb()
     tint = f"background: rgba({red}, {green}, {blue}, 45);"
-    return text_label(style=f"{tint} border-left: 3px solid {colour}; padding: 2px;")
+    label.setStyleSheet(f"QLabel {{ {tint} border-left: 3px solid {colour}; padding: 2px; }}")
+    label.hide()
+    return label
 
 
 def show_text(label: QLabel, text: str | None) -> None:
+    """Set a label's text, and hide the label if there is none."""
     label.setText(text or "")
     label.setVisible(bool(text))
 
 
 def as_tip(text: str) -> str:
+    """Plain text as a tooltip, which Qt reads as markup."""
     return text and f"<p style='white-space: pre-wrap'>{html.escape(text)}</p>"
 
 
@@ -64,46 +74,34 @@ def set_tip(widget: QWidget, text: str) -> None:
     widget.setToolTip(as_tip(text))
 
 
-def row(*widgets: QWidget, stretch: Iterable[int] = ()) -> QWidget:
-    holder = QWidget()
-    holder.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
-    _fill(QHBoxLayout(holder), widgets, stretch)
-    return holder
+def rule() -> QFrame:
+    return QFrame(minimumHeight=1, maximumHeight=1, styleSheet="background: #6e808080;")
 
 
-def column_in(holder: QWidget, *widgets: QWidget, stretch: Iterable[int] = ()) -> QVBoxLayout:
-    _fill(layout := QVBoxLayout(holder), widgets, stretch)
-    return layout
+def heading(title: str, *buttons: QWidget) -> QWidget:
+    return row(text_label(title, bold=True, wrap=False), rule(), *buttons, stretch=[1])
 
 
-def _fill(layout: QBoxLayout, widgets: Iterable[QWidget], stretch: Iterable[int]) -> None:
-    layout.setContentsMargins(0, 0, 0, 0)
-    layout.setSpacing(SPACING + 1)
-    for widget in widgets:
-        layout.addWidget(widget)
-    for index in stretch:
-        layout.setStretch(index, 1)
+def button(text: str, tip: str, action: Callable[[], object], style: str = "") -> QPushButton:
+    # Not a default button, which Enter in a dialog's number box would press.
+    made = QPushButton(text, styleSheet=style, autoDefault=False)
+    made.clicked.connect(lambda: action())
+    set_tip(made, tip)
+    return made
 
 
-def form_in(holder: QWidget) -> QFormLayout:
-    form = QFormLayout(holder)
-    form.setContentsMargins(0, 0, 0, 0)
-    form.setVerticalSpacing(SPACING)
-    form.setHorizontalSpacing(2 * SPACING)
-    form.setFieldGrowthPolicy(QFormLayout.FieldGrowthPolicy.AllNonFixedFieldsGrow)
-    return form
+def small_button(text: str, tip: str, action: Callable[[], object]) -> QPushButton:
+    return button(text, tip, action, "QPushButton { padding: 1px 6px; min-height: 14px; }")
 
 
-def add_field(form: QFormLayout, name: str, field: QWidget, tip: str = "") -> None:
-    """Add a row whose label is as wide as those of the other forms."""
-    label = text_label(name, wrap=False)
-    label.setMinimumWidth(label.fontMetrics().horizontalAdvance("Embeddings "))
-    for widget in (label, field):
-        set_tip(widget, tip)
-    form.addRow(label, field)
+def unfocused_button(text: str, tip: str, action: Callable[[], object]) -> QPushButton:
+    """A small button that leaves the focus alone, so that Space does not press it again."""
+    made = small_button(text, tip, action)
+    made.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+    return made
 
 
-def view_boxes() -> dict[str, QCheckBox]:
+def view_boxes(on_click: Callable[[], None]) -> dict[str, QCheckBox]:
     """A check box for each view, with its colour."""
     boxes = {name: QCheckBox(name) for name in VIEW_COLOURS}
     for name, box in boxes.items():
@@ -111,41 +109,95 @@ def view_boxes() -> dict[str, QCheckBox]:
         swatch.fill(QColor(*VIEW_COLOURS[name]))
         box.setIcon(QIcon(swatch))
         box.setIconSize(swatch.size())
+        box.clicked.connect(on_click)
     return boxes
 
 
-def small_button(text: str, tip: str, action: Callable[[], object]) -> QPushButton:
-    button = QPushButton(text, styleSheet="QPushButton { padding: 1px 6px; min-height: 14px; }")
-    button.clicked.connect(lambda: action())
-    set_tip(button, tip)
-    return button
+class Menu(QComboBox):
+    """A drop-down list of titles that stand for values. Long titles do not widen the dock."""
+
+    def __init__(self, tip: str, choose: Choose | None = None, letters: int = 6) -> None:
+        """`choose` gets the value that the user picks, and `letters` is the least width."""
+        super().__init__(minimumContentsLength=letters)
+        self.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+        self._titles: dict[Any, str] = {}
+        if choose is not None:
+            self.activated.connect(lambda: choose(self.value))
+        set_tip(self, tip)
+
+    @property
+    def value(self) -> Any:
+        return list(self._titles)[self.currentIndex()] if self._titles else None
+
+    def offer(self, titles: Mapping[Any, str], current: Any) -> None:
+        """List these, and show `current`, or else the first."""
+        if list(titles.items()) != list(self._titles.items()):
+            self._titles = dict(titles)
+            self.clear()
+            self.addItems(list(titles.values()))
+        self.setCurrentIndex(list(titles).index(current) if current in titles else 0)
+
+
+class CompactMenu(Menu):
+    """A low menu that a click does not focus, and that the wheel does not change."""
+
+    def __init__(self, tip: str, choose: Choose | None = None) -> None:
+        super().__init__(tip, choose)
+        self.setStyleSheet("QComboBox { padding: 1px 6px; }")
+        self.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+        ignore_text_width(self)
+
+    def wheelEvent(self, event: QEvent) -> None:
+        event.ignore()  # scrolling the dock must not change an answer
+
+
+def ignore_text_width(widget: QWidget) -> None:
+    """Give a widget the width that its layout has left, however long its text."""
+    widget.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+
+
+def row(*widgets: QWidget, stretch: Iterable[int] = ()) -> QWidget:
+    """One line of widgets, of which those at the indices in `stretch` grow."""
+    holder = QWidget()
+    holder.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
+    row_in(holder, *widgets, stretch=stretch)
+    return holder
+
+
+def row_in(
+    holder: QWidget, *widgets: QWidget, stretch: Iterable[int] = (), gap: int = SPACING + 1
+) -> QBoxLayout:
+    """Lay out widgets from left to right."""
+    layout = column_in(holder, *widgets, stretch=stretch, gap=gap)
+    layout.setDirection(QBoxLayout.Direction.LeftToRight)
+    return layout
+
+
+def column_in(
+    holder: QWidget, *widgets: QWidget, stretch: Iterable[int] = (), gap: int = SPACING + 1
+) -> QBoxLayout:
+    """Lay out widgets from top to bottom."""
+    layout = QBoxLayout(QBoxLayout.Direction.TopToBottom, holder)
+    layout.setContentsMargins(0, 0, 0, 0)
+    layout.setSpacing(gap)
+    for widget in widgets:
+        layout.addWidget(widget)
+    for index in stretch:
+        layout.setStretch(index, 1)
+    return layout
+
+
+def grid_in(holder: QWidget, across: int = SPACING, down: int = SPACING) -> QGridLayout:
+    grid = QGridLayout(holder)
+    grid.setContentsMargins(0, 0, 0, 0)
+    grid.setHorizontalSpacing(across)
+    grid.setVerticalSpacing(down)
+    return grid
 
 
 def pixmap_of(pixels: Pixels) -> QPixmap:
-    """Of RGB or RGBA pixels."""
+    """RGB or RGBA pixels as a picture for Qt."""
     pixels = np.ascontiguousarray(pixels)
     height, width, channels = pixels.shape
     layout = QImage.Format.Format_RGB888 if channels == 3 else QImage.Format.Format_RGBA8888
     return QPixmap.fromImage(QImage(pixels.data, width, height, width * channels, layout).copy())
-
-
-def heading(title: str, *buttons: QWidget) -> QWidget:
-    rule = QFrame(maximumHeight=1, styleSheet="background: rgba(128, 128, 128, 110);")
-    return row(text_label(title, "font-weight: bold;", wrap=False), rule, *buttons, stretch=[1])
-
-
-def hint(text: str = "") -> QLabel:
-    return text_label(text, "font-style: italic;")
-
-
-def narrow_menu(**properties: Any) -> QComboBox:
-    """Long names in it do not widen the dock."""
-    menu = QComboBox(minimumContentsLength=6, **properties)
-    menu.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
-    return menu
-
-
-def set_choices(menu: QComboBox, choices: Iterable[str]) -> None:
-    if (wanted := list(choices)) != [menu.itemText(index) for index in range(menu.count())]:
-        menu.clear()
-        menu.addItems(wanted)

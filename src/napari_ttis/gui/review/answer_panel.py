@@ -1,14 +1,22 @@
 """The diagnosis, and what else a reviewer says of a whole slide."""
 
 from functools import partial
-from typing import Any
 
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QCheckBox, QWidget
 
-from napari_ttis.gui.kit.widgets import row, set_tip, show_text, text_label
-from napari_ttis.gui.review.draft import Draft
-from napari_ttis.gui.review.parts import Choices, Menu, button, stack
+from napari_ttis.gui.kit.lists import ChoiceButtons
+from napari_ttis.gui.kit.text_boxes import AutosaveBox
+from napari_ttis.gui.kit.widgets import (
+    SPACING,
+    CompactMenu,
+    column_in,
+    row,
+    set_tip,
+    show_text,
+    text_label,
+    unfocused_button,
+)
 from napari_ttis.review.record import CONFIDENCES, SlideRecord, answer_of
 from napari_ttis.workspace.review.session import Review
 
@@ -19,30 +27,25 @@ class AnswerPanel(QWidget):
     def __init__(self, review: Review) -> None:
         super().__init__()
         self._review = review
-        self.diagnoses = Choices(self._on_button, height=26)
-        self.reveal = button(
+        self.diagnoses = ChoiceButtons(self._on_button, height=26)
+        self.reveal = unfocused_button(
             "Enter  Commit and reveal",
             "Your blinded answer is then final. You can still give a second one.",
             self.commit,
         )
-        self.before = text_label()
-        self.confidence = Menu("How sure you are (C). Optional.")
-        self.confidence.chosen.connect(partial(self._say, "confidence"))
+        self.blinded_answer = text_label()
+        self.confidence = CompactMenu("How sure you are (C). Optional.", self._set_confidence)
         self.missed = QCheckBox("TTIS missed something", focusPolicy=Qt.FocusPolicy.NoFocus)
         self.missed.clicked.connect(self.toggle_missed)
         set_tip(self.missed, "The selection left out tissue that matters (M).")
-        self.note = Draft("Note on this slide (N)", lines=2)
-        stack(
-            self,
-            self.diagnoses,
-            self.reveal,
-            self.before,
-            row(self.confidence, self.missed, stretch=[0]),
-            self.note,
+        self.note = AutosaveBox("Note on this slide (N)", lines=2)
+        extras = row(self.confidence, self.missed, stretch=[0])
+        column_in(
+            self, self.diagnoses, self.reveal, self.blinded_answer, extras, self.note, gap=SPACING
         )
 
     def diagnose(self, index: int | None) -> None:
-        """None stands for unsure."""
+        """Give the class of this index as the diagnosis, or with None, “unsure”."""
         slide_review = self._review.slide_review
         if slide_review is not None and (index is None or index < len(slide_review.classes)):
             slide_review.diagnose(None if index is None else slide_review.classes[index])
@@ -73,7 +76,7 @@ class AnswerPanel(QWidget):
         self.missed.setChecked(work.missed)
         if slide_review is None:
             self.diagnoses.clear_choice()
-            show_text(self.before, None)
+            show_text(self.blinded_answer, None)
             return
         answers = [*slide_review.classes, None]
         offered = [(name, CLASS_KEYS[i : i + 1]) for i, name in enumerate(slide_review.classes)]
@@ -85,12 +88,12 @@ class AnswerPanel(QWidget):
         self.reveal.setEnabled(work.diagnosis is not None)
         self.missed.setEnabled(not slide_review.is_hidden)
         blinded = None if slide_review.is_hidden else answer_of(work.blinded_diagnosis)
-        show_text(self.before, blinded and f"Your blinded answer: {blinded}")
+        show_text(self.blinded_answer, blinded and f"Your blinded answer: {blinded}")
 
     def _on_button(self, index: int) -> None:
         self.diagnose(None if index == len(self.diagnoses.buttons) - 1 else index)
         self.refresh()  # a second click must not leave the button up
 
-    def _say(self, kind: str, value: Any) -> None:
+    def _set_confidence(self, level: str | None) -> None:
         if (slide_review := self._review.slide_review) is not None:
-            slide_review.say(kind, value)
+            slide_review.say("confidence", level)

@@ -3,14 +3,14 @@
 from pathlib import Path
 from typing import Any
 
-from qtpy.QtCore import QEvent, QObject, QSize, Qt, QTimer
-from qtpy.QtWidgets import QFrame, QLayout, QMessageBox, QScrollArea, QSizePolicy, QWidget
+from qtpy.QtCore import QEvent, QObject, Qt, QTimer
+from qtpy.QtWidgets import QMessageBox, QWidget
 
 from napari_ttis.demo.worklist import demo_worklist
-from napari_ttis.gui.kit.main_thread import MainThread
-from napari_ttis.gui.kit.widgets import callout, show_text, text_label
+from napari_ttis.gui.kit.dock import BaseDock, open_dock, scrolling
+from napari_ttis.gui.kit.jobs import JobProgress, close_with
+from napari_ttis.gui.kit.widgets import SPACING, column_in, text_label
 from napari_ttis.gui.review.page import ReviewPage
-from napari_ttis.gui.review.parts import stack
 from napari_ttis.gui.review.start_panel import StartPanel
 from napari_ttis.workspace.jobs import Jobs
 from napari_ttis.workspace.review.session import Opened, Review, open_review
@@ -22,24 +22,24 @@ _WELCOME = (
 )
 
 
-class ReviewDock(QScrollArea):
+class ReviewDock(BaseDock):
     def __init__(self, napari_viewer: Any) -> None:
-        super().__init__(widgetResizable=True, frameShape=QFrame.Shape.NoFrame)
-        # Layers are told apart by identity, which napari's proxy would hide.
-        self._viewer = getattr(napari_viewer, "__wrapped__", napari_viewer)
-        self._post = MainThread(self).post
+        super().__init__(napari_viewer)
         self.jobs = jobs = Jobs(self._post)
         self.page: ReviewPage | None = None
-        self.start, self.error = StartPanel(), callout("#e0483e")
-        self.hint = text_label(_WELCOME)
+        self.start, self.progress, self.hint = StartPanel(), JobProgress(jobs), text_label(_WELCOME)
         self.hint.setAlignment(Qt.AlignmentFlag.AlignTop)
-        self._lay_out()
+        parts = (self.start, self.progress, self.error, self.hint)
+        layout = column_in(content := QWidget(), *parts, stretch=[3], gap=SPACING)
+        layout.setContentsMargins(6, 2, 6, 2)
+        self.scroller = scrolling(content)
+        self.scroller.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        column_in(self, self.scroller)
 
-        self.start.wanted.connect(lambda path, blind: self.open(path, blind=blind))
+        self.start.open_wanted.connect(lambda path, blind: self.open(path, blind=blind))
         self.start.demo_wanted.connect(self.open_demo)
-        jobs.failed.connect(self._on_failure)
-        jobs.progressed.connect(self._on_progress)
-        self.destroyed.connect(lambda: jobs.close())
+        jobs.failed.connect(self._show_error)
+        close_with(self, jobs)
         self._sync_timer = QTimer(self, interval=_SYNC_EVERY_MS, timeout=self._sync)
         self._layers_timer = QTimer(self, interval=0, singleShot=True, timeout=self._refresh)
         self._viewer.layers.events.inserted.connect(self._on_layers)
@@ -63,14 +63,14 @@ class ReviewDock(QScrollArea):
 
         def show(opened: Opened) -> None:
             review = Review(opened, slides, self._post)
-            self.page = ReviewPage(self._viewer, self.widget(), review)
-            self.widget().layout().addWidget(self.page, 1)
+            self.page = ReviewPage(self._viewer, self.scroller.widget(), review)
+            self.scroller.widget().layout().addWidget(self.page, 1)
             self.start.show_review(review)
             self.hint.hide()
             self.window().installEventFilter(self)
             self._sync_timer.start()
 
-        self._shut_page()
+        self._close_page()
         self.error.hide()
         self.jobs.cancel("open")
         self.jobs.submit(
@@ -78,16 +78,13 @@ class ReviewDock(QScrollArea):
         )
 
     def open_demo(self) -> None:
-        self.jobs.submit("demo", "Preparing the demo", demo_worklist, self.start.want)
-
-    def sizeHint(self) -> QSize:
-        return QSize(self.minimumWidth(), 700)
+        self.jobs.submit("demo", "Preparing the demo", demo_worklist, self.start.request_open)
 
     def event(self, event: QEvent) -> bool:
         # napari gives no signal for closing a dock, but takes the widget out of it.
         if event.type() == QEvent.Type.ParentChange and self.parentWidget() is None:
             self.jobs.cancel()
-            self._shut_page()
+            self._close_page()
         return super().event(event)
 
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:
@@ -95,19 +92,6 @@ class ReviewDock(QScrollArea):
             event.ignore()
             return True
         return super().eventFilter(watched, event)
-
-    def _lay_out(self) -> None:
-        content = QWidget()
-        layout = stack(content, self.start, self.error, self.hint)
-        layout.setStretchFactor(self.hint, 1)
-        layout.setContentsMargins(6, 2, 6, 2)
-        layout.setSizeConstraint(QLayout.SizeConstraint.SetMinimumSize)  # scroll, never squeeze
-        self.error.hide()
-        self.setWidget(content)
-        self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-        self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
-        self.setMinimumWidth(self.fontMetrics().horizontalAdvance("n" * 51))
 
     def _may_leave(self) -> bool:
         if self.page is None:
@@ -124,20 +108,13 @@ class ReviewDock(QScrollArea):
             buttons.Cancel,
         )
 
-    def _shut_page(self) -> None:
+    def _close_page(self) -> None:
         page, self.page = self.page, None
         if page is not None:
-            page.shut()
+            page.dispose()
             self._sync_timer.stop()
             self.start.show_review(None)
-            show_text(self.hint, _WELCOME)
-
-    def _on_progress(self, title: str, done: float) -> None:
-        self.hint.setText(f"{title}: {100 * done:.0f} %")
-
-    def _on_failure(self, message: str) -> None:
-        show_text(self.error, message)
-        self.hint.setText(_WELCOME)
+            self.hint.show()
 
     def _on_layers(self) -> None:
         self._layers_timer.start()
@@ -153,6 +130,4 @@ class ReviewDock(QScrollArea):
 
 def review_dock_in(viewer: Any) -> ReviewDock:
     """The viewer's Review dock, opened if need be."""
-    holder, dock = viewer.window.add_plugin_dock_widget("napari-ttis", "Review")
-    holder.show()
-    return dock
+    return open_dock(viewer, "Review")

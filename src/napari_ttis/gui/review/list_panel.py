@@ -1,11 +1,18 @@
 """The worklist: progress, filter, order and the slides."""
 
-from pathlib import Path
+from qtpy.QtWidgets import QProgressBar, QWidget
 
-from qtpy.QtWidgets import QFileDialog, QProgressBar, QWidget
-
-from napari_ttis.gui.kit.widgets import row, text_label
-from napari_ttis.gui.review.parts import Menu, Rows, button, stack
+from napari_ttis.gui.kit.files import ask_for_folder
+from napari_ttis.gui.kit.lists import RowList
+from napari_ttis.gui.kit.widgets import (
+    ACCENT,
+    SPACING,
+    CompactMenu,
+    column_in,
+    row,
+    text_label,
+    unfocused_button,
+)
 from napari_ttis.workspace.review.session import Review
 
 
@@ -16,26 +23,25 @@ class ListPanel(QWidget):
         self.bar = QProgressBar(textVisible=False, maximumHeight=6)
         self.bar.setStyleSheet(
             "QProgressBar { background: rgba(128, 128, 128, 60); border: none; padding: 0; }"
-            "QProgressBar::chunk { background: #0a6fc2; }"
+            f"QProgressBar::chunk {{ background: {ACCENT}; }}"
         )
         self.progress = text_label(wrap=False)
-        self.only, self.first = Menu("Which slides to list."), Menu("Which slides come first.")
-        self.only.chosen.connect(lambda name: review.arrange(name, review.first))
-        self.first.chosen.connect(lambda name: review.arrange(review.only, name))
-        self.slides = Rows(least_rows=3, stretched=0)
+        self.only = CompactMenu(
+            "Which slides to list.", lambda name: review.arrange(name, review.first)
+        )
+        self.first = CompactMenu(
+            "Which slides come first.", lambda name: review.arrange(review.only, name)
+        )
+        self.slides = RowList(least_rows=3, stretched=0)
         self.slides.chosen.connect(lambda index: review.go_to(review.order[index]))
-        self.find = button(
+        self.find = unfocused_button(
             "Some slides were not found. Choose their folder…",
             "It is remembered for this worklist.",
-            self._ask_for_slides,
+            lambda: ask_for_folder(self, "The folder that holds the slides", review.find_slides_in),
         )
-        stack(
-            self,
-            row(self.progress, self.bar, stretch=[1]),
-            row(self.only, self.first, stretch=[0, 1]),
-            self.slides,
-            self.find,
-        )
+        done = row(self.progress, self.bar, stretch=[1])
+        menus = row(self.only, self.first, stretch=[0, 1])
+        column_in(self, done, menus, self.slides, self.find, gap=SPACING)
 
     def refresh(self) -> None:
         review = self._review
@@ -53,7 +59,3 @@ class ListPanel(QWidget):
             review.order.index(review.current) if review.current in review.order else None,
         )
         self.find.setVisible(review.lacks_slides)
-
-    def _ask_for_slides(self) -> None:
-        if folder := QFileDialog.getExistingDirectory(self, "The folder that holds the slides"):
-            self._review.find_slides_in(Path(folder))

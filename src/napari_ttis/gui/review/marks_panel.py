@@ -3,16 +3,23 @@
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QInputDialog, QWidget
 
-from napari_ttis.gui.kit.widgets import row, text_label
-from napari_ttis.gui.review.draft import Draft
-from napari_ttis.gui.review.parts import Choices, Menu, Rows, button, stack
+from napari_ttis.gui.kit.lists import ChoiceButtons, RowList
+from napari_ttis.gui.kit.text_boxes import AutosaveBox
+from napari_ttis.gui.kit.widgets import (
+    SPACING,
+    CompactMenu,
+    column_in,
+    row,
+    text_label,
+    unfocused_button,
+)
 from napari_ttis.review.findings import NO_VIEW, TARGETS, title_of
 from napari_ttis.review.log import Entry
 from napari_ttis.workspace.review.session import Review
 from napari_ttis.workspace.review.slide_review import SlideReview
 
 TAG_KEYS = "QWETAZXGB"
-"""Under the left hand, and clear of the canvas's own."""
+"""The keys that give tags. They lie under the left hand, clear of the canvas's own."""
 
 
 class MarksPanel(QWidget):
@@ -23,42 +30,33 @@ class MarksPanel(QWidget):
     def __init__(self, review: Review) -> None:
         super().__init__()
         self._review = review
-        self.target = Menu("What a click on the slide selects.")
+        self.target = CompactMenu("What a click on the slide selects.")
         self.target.offer({name: f"Click a {name}" for name in TARGETS}, TARGETS[0])
-        self.star = button("S  ★", "Star this field of view (S).", self.star_wanted.emit)
-        self.meeting = button(
+        self.star = unfocused_button("S  ★", "Star this field of view (S).", self.star_wanted.emit)
+        self.meeting = unfocused_button(
             "", "Show all starred fields full-screen, without names.", self.meeting_wanted.emit
         )
-        self.edit = button("Tags…", "Edit the list of tags.", self._edit_tags)
+        self.edit = unfocused_button("Tags…", "Edit the list of tags.", self._edit_tags)
         self.selected = text_label()
-        self.tags = Choices(self.tag, height=14)
-        self.comment = Draft("Comment on it (Shift+N)", lines=1)
-        self.remove = button(
+        self.tags = ChoiceButtons(self.tag, height=14)
+        self.comment = AutosaveBox("Comment on it (Shift+N)", lines=1)
+        self.remove = unfocused_button(
             "Remove", "Remove the selected finding (Delete).", self.remove_selected
         )
-        self.findings = Rows(least_rows=3, stretched=1)
+        self.findings = RowList(least_rows=3, stretched=1)
         self.findings.chosen.connect(self._on_row)
-        stack(
-            self,
-            row(self.target, self.star, self.meeting, self.edit, stretch=[0]),
-            self.selected,
-            self.tags,
-            row(self.comment, self.remove, stretch=[0]),
-            self.findings,
-        )
+        tools = row(self.target, self.star, self.meeting, self.edit, stretch=[0])
+        comment = row(self.comment, self.remove, stretch=[0])
+        column_in(self, tools, self.selected, self.tags, comment, self.findings, gap=SPACING)
 
     def select_patches(self, clicked: int | None) -> None:
         if (slide_review := self._review.slide_review) is not None:
-            slide_review.select_patches(TARGETS[self.target.currentIndex()], clicked)
+            slide_review.select_patches(self.target.value, clicked)
 
     def tag(self, index: int) -> None:
         slide_review, tags = self._review.slide_review, self._review.journal.record.tags
-        if (
-            slide_review
-            and (chosen := slide_review.selection)
-            and chosen.kind == "mark"
-            and index < len(tags)
-        ):
+        chosen = slide_review.selection if slide_review else None
+        if slide_review and chosen and chosen.kind == "mark" and index < len(tags):
             slide_review.annotate(chosen, tag=tags[index])
         self.refresh()
 

@@ -9,11 +9,9 @@ from qtpy.QtWidgets import QDockWidget, QMenuBar, QStatusBar, QWidget
 
 from napari_ttis.gui.canvas.keys import Keys
 from napari_ttis.gui.canvas.slide_canvas import SlideCanvas, ancestors
-from napari_ttis.gui.kit.widgets import text_label
+from napari_ttis.gui.kit.widgets import CARD_STYLE, text_label
 from napari_ttis.review.log import Entry
 from napari_ttis.workspace.review.session import Review
-
-_CAPTION = "background: rgb(84, 90, 100); color: white; padding: 4px 8px; border-radius: 4px;"
 
 
 class Meeting(QObject):
@@ -22,8 +20,9 @@ class Meeting(QObject):
         self._canvas, self._review = canvas, review
         self._stars: list[Entry] = []
         self._index, self._is_framed = 0, False
-        self._put_away: list[QWidget] = []
-        self.caption = text_label(style=_CAPTION, wrap=False)
+        self._hidden_parts: list[QWidget] = []
+        self.caption = text_label(wrap=False)
+        self.caption.setStyleSheet(CARD_STYLE)
         self.caption.setParent(canvas.widget)
         self.caption.hide()
         self.destroyed.connect(self.caption.deleteLater)
@@ -46,8 +45,8 @@ class Meeting(QObject):
         self._before = review.current, review.display, window.windowState()
         # Each of these can show a slide's name.
         framing = window.findChildren((QDockWidget, QMenuBar, QStatusBar))
-        self._put_away = [part for part in framing if part.isVisible()]
-        for part in self._put_away:
+        self._hidden_parts = [part for part in framing if part.isVisible()]
+        for part in self._hidden_parts:
             part.hide()
         window.setWindowState(window.windowState() | Qt.WindowState.WindowFullScreen)
         self._canvas.widget.setFocus()
@@ -67,9 +66,9 @@ class Meeting(QObject):
             return
         self._stars, (current, self._review.display, state) = [], self._before
         self._canvas.widget.window().setWindowState(state)
-        for part in self._put_away:
+        for part in self._hidden_parts:
             part.show()
-        self._put_away = []
+        self._hidden_parts = []
         self._review.go_to(current or "")
 
     def refresh(self) -> None:
@@ -77,10 +76,10 @@ class Meeting(QObject):
         if not self.is_on:
             return
         is_lost = self._review.slide_review is None and not self._review.is_loading
-        self.caption.setText(
-            f"Field {self._index + 1} of {len(self._stars)}{' cannot be opened' * is_lost}"
-            "   ← → step   H overlay   Esc leave"
-        )
+        field = f"Field {self._index + 1} of {len(self._stars)}"
+        if is_lost:
+            field += " cannot be opened"
+        self.caption.setText(f"{field}   ← → step   H overlay   Esc leave")
         self.caption.adjustSize()
         self.caption.move((self._canvas.widget.width() - self.caption.width()) // 2, 8)
         if self._review.slide_review is not None and not self._is_framed:

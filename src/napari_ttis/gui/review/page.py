@@ -1,4 +1,4 @@
-"""All that belongs to one open review: its panels, their keys, and the canvas."""
+"""The page of one open review: its panels, their keys, and the canvas."""
 
 from collections.abc import Callable
 from functools import partial
@@ -6,18 +6,26 @@ from typing import Any
 
 import numpy as np
 import shapely
-from qtpy.QtWidgets import QFrame, QWidget
+from qtpy.QtWidgets import QWidget
 
 from napari_ttis.gui.canvas.keys import Keys
 from napari_ttis.gui.canvas.sketch import RULER, Mark
 from napari_ttis.gui.canvas.slide_canvas import SlideCanvas, ancestors
 from napari_ttis.gui.canvas.tools import MAGNIFICATIONS, magnification
-from napari_ttis.gui.kit.widgets import SPACING, callout, set_tip, show_text
+from napari_ttis.gui.kit.widgets import (
+    ERROR,
+    SPACING,
+    WARNING,
+    callout,
+    column_in,
+    rule,
+    set_tip,
+    show_text,
+)
 from napari_ttis.gui.review.answer_panel import CLASS_KEYS, UNSURE_KEY, AnswerPanel
 from napari_ttis.gui.review.list_panel import ListPanel
 from napari_ttis.gui.review.marks_panel import TAG_KEYS, MarksPanel
 from napari_ttis.gui.review.meeting import Meeting
-from napari_ttis.gui.review.parts import stack
 from napari_ttis.gui.review.slide_panel import SlidePanel
 from napari_ttis.overlay.palettes import ANNOTATION, WHITE
 from napari_ttis.review.findings import title_of
@@ -26,7 +34,7 @@ from napari_ttis.workspace.review.session import Review
 from napari_ttis.workspace.review.slide_review import SlideReview
 
 _HOTSPOT_POWER = 20
-_CROWDED = (
+_OTHER_IMAGE = (
     "Another image is open in this window, and could be taken for this slide. Remove its layers, "
     "or close the panel that opened it."
 )
@@ -37,13 +45,11 @@ class ReviewPage(QWidget):
         super().__init__(holder)
         self._viewer, self.review = viewer, review
         self._is_refreshing = self._is_stale = False
-        self.trouble, self.notice = callout("#e0483e"), callout("#e0a020")
+        self.save_error, self.notice = callout(ERROR), callout(WARNING)
         self.list, self.slide = ListPanel(review), SlidePanel(review)
         self.answer, self.marks = AnswerPanel(review), MarksPanel(review)
-        parts = (self.trouble, self.list, self.notice, self.slide, self.answer, _rule(), self.marks)
-        layout = stack(self, *parts)
-        layout.setStretchFactor(self.list, 1)
-        layout.setSpacing(2 * SPACING)
+        parts = (self.save_error, self.list, self.notice, self.slide, self.answer)
+        column_in(self, *parts, rule(), self.marks, stretch=[1], gap=2 * SPACING)
 
         self.canvas = canvas = SlideCanvas(viewer, self, review.report_damage)
         self.meeting = Meeting(canvas, review)
@@ -56,8 +62,8 @@ class ReviewPage(QWidget):
         self.marks.finding_wanted.connect(self._fly_to_finding)
         self.marks.star_wanted.connect(self._star)
         self.marks.meeting_wanted.connect(self.meeting.start)
-        for draft in (self.answer.note, self.marks.comment):
-            draft.left.connect(canvas.widget.setFocus)
+        for box in (self.answer.note, self.marks.comment):
+            box.left.connect(canvas.widget.setFocus)
         review.changed.connect(self.refresh)
         self.refresh()
         canvas.widget.setFocus()
@@ -66,7 +72,8 @@ class ReviewPage(QWidget):
         self.answer.note.flush()
         self.marks.comment.flush()
 
-    def shut(self) -> None:
+    def dispose(self) -> None:
+        """Save what is being typed, close the review, and take its layers off the canvas."""
         self.flush()
         self.meeting.stop()
         self.review.changed.disconnect(self.refresh)
@@ -77,7 +84,7 @@ class ReviewPage(QWidget):
         self.deleteLater()
 
     def refresh(self) -> None:
-        # A draft that is saved on the way asks for another refresh.
+        # A note that is saved on the way asks for another refresh.
         self._is_stale = True
         if self._is_refreshing:
             return
@@ -90,25 +97,21 @@ class ReviewPage(QWidget):
             self._is_refreshing = False
 
     def _refresh(self) -> None:
-        review, slide_review, is_crowded = self.review, self.review.slide_review, self._is_crowded()
-        show_text(self.trouble, review.journal.trouble)
-        show_text(self.notice, _CROWDED if is_crowded else review.notice)
+        review, opened, is_blocked = self.review, self.review.slide_review, self._has_other_image()
+        show_text(self.save_error, review.journal.trouble)
+        show_text(self.notice, _OTHER_IMAGE if is_blocked else review.notice)
         for panel in (self.list, self.slide, self.answer, self.marks):
             panel.refresh()
-        if is_crowded:
+        if is_blocked:
             self.answer.setEnabled(False)
-            slide_review = None
-        if is_crowded or not review.is_loading:  # the layers wait for the next slide
-            slide, result = (
-                (slide_review.slide, slide_review.result) if slide_review else (None, None)
-            )
+            opened = None
+        if is_blocked or not review.is_loading:  # the layers wait for the next slide
+            slide, result = (opened.slide, opened.result) if opened else (None, None)
             self.canvas.show(slide, result, review.display)
-        self.canvas.sketch.set_marks(
-            "review", [] if slide_review is None else self._marks(slide_review)
-        )
+        self.canvas.sketch.set_marks("review", [] if opened is None else self._marks(opened))
         self.meeting.refresh()
 
-    def _is_crowded(self) -> bool:
+    def _has_other_image(self) -> bool:
         images = (layer for layer in self._viewer.layers if hasattr(layer, "rgb"))
         return not all(map(self.canvas.scene.owns, images))
 
@@ -160,7 +163,7 @@ class ReviewPage(QWidget):
     def _takes_keys(self) -> bool:
         active = self._viewer.layers.selection.active
         is_ours = active is None or self.canvas.scene.owns(active)
-        return is_ours and self.isVisible() and not (self.meeting.is_on or self._is_crowded())
+        return is_ours and self.isVisible() and not (self.meeting.is_on or self._has_other_image())
 
     def _zoom(self, step: int) -> None:
         slide_review, box = self.review.slide_review, self.canvas.visible_box()
@@ -175,9 +178,8 @@ class ReviewPage(QWidget):
             self.canvas.magnify(0)
 
     def _star(self) -> None:
-        if (slide_review := self.review.slide_review) and (
-            box := self.canvas.visible_box()
-        ) is not None:
+        slide_review, box = self.review.slide_review, self.canvas.visible_box()
+        if slide_review and box is not None:
             slide_review.add_star(box)
 
     def _on_click(self, row: int | None) -> None:
@@ -190,11 +192,8 @@ class ReviewPage(QWidget):
             slide_review.add_ruler(shapely.get_coordinates(line))
 
     def _on_drawn(self, region: Any) -> None:
-        if (
-            (slide_review := self.review.slide_review)
-            and region.area >= 1
-            and not self.meeting.is_on
-        ):
+        slide_review = self.review.slide_review
+        if slide_review and region.area >= 1 and not self.meeting.is_on:
             slide_review.add_region(region)
 
     def _fly_to_finding(self, finding: Entry) -> None:
@@ -203,7 +202,3 @@ class ReviewPage(QWidget):
             self.canvas.fly_to(box.mean(axis=0), _HOTSPOT_POWER)
         else:
             self.canvas.frame(box)
-
-
-def _rule() -> QFrame:
-    return QFrame(minimumHeight=1, maximumHeight=1, styleSheet="background: rgba(128,128,128,110);")

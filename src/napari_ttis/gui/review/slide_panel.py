@@ -3,10 +3,21 @@
 from dataclasses import replace
 
 from qtpy.QtCore import Qt, Signal
-from qtpy.QtWidgets import QSizePolicy, QWidget
+from qtpy.QtWidgets import QWidget
 
-from napari_ttis.gui.kit.widgets import callout, row, set_tip, show_text, text_label
-from napari_ttis.gui.review.parts import Menu, button, stack
+from napari_ttis.gui.kit.widgets import (
+    SPACING,
+    WARNING,
+    CompactMenu,
+    callout,
+    column_in,
+    ignore_text_width,
+    row,
+    set_tip,
+    show_text,
+    text_label,
+    unfocused_button,
+)
 from napari_ttis.overlay.captions import disagreement, headline
 from napari_ttis.overlay.maps import map_titles
 from napari_ttis.review.findings import title_of
@@ -24,30 +35,28 @@ class SlidePanel(QWidget):
         super().__init__()
         self._review = review
         self._wanted_class: str | None = None
-        self.name = text_label(style="font-weight: bold;", wrap=False)
+        self.name = text_label(bold=True, wrap=False)
         self.name.setAlignment(Qt.AlignmentFlag.AlignCenter)
-        self.name.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
-        self.previous = button("← Back", "The previous slide (←)", lambda: review.step(-1))
-        self.next = button("Next →", "The next slide (→)", lambda: review.step(1))
-        self.verdict, self.warnings = text_label(), callout("#e0a020")
-        self.hotspot = button(
+        ignore_text_width(self.name)
+        self.previous = unfocused_button(
+            "← Back", "The previous slide (←)", lambda: review.step(-1)
+        )
+        self.next = unfocused_button("Next →", "The next slide (→)", lambda: review.step(1))
+        self.prediction, self.warnings = text_label(), callout(WARNING)
+        self.hotspot = unfocused_button(
             "", "The next hotspot (Space). Shift+Space goes back.", lambda: self.step_hotspot(1)
         )
-        self.hotspot.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
-        self.sought = Menu("The class whose strongest evidence the hotspots show.")
-        self.sought.chosen.connect(self._seek)
-        self.map = Menu("What is drawn under the selections. H hides all overlays.")
-        self.map.chosen.connect(
-            lambda name: review.show(replace(review.display, map=name, hidden=False))
+        ignore_text_width(self.hotspot)
+        self.hotspot_class = CompactMenu(
+            "The class whose strongest evidence the hotspots show.", self._choose_class
         )
-        self._tools = row(self.hotspot, self.sought, self.map, stretch=[0, 1, 2])
-        stack(
-            self,
-            row(self.previous, self.name, self.next, stretch=[1]),
-            self.verdict,
-            self.warnings,
-            self._tools,
+        self.map = CompactMenu(
+            "What is drawn under the selections. H hides all overlays.",
+            lambda name: review.show(replace(review.display, map=name, hidden=False)),
         )
+        self._tools = row(self.hotspot, self.hotspot_class, self.map, stretch=[0, 1, 2])
+        title = row(self.previous, self.name, self.next, stretch=[1])
+        column_in(self, title, self.prediction, self.warnings, self._tools, gap=SPACING)
 
     def step_hotspot(self, step: int) -> None:
         slide_review = self._review.slide_review
@@ -62,29 +71,30 @@ class SlidePanel(QWidget):
         result = slide_review.result if slide_review else None
         self._tools.setVisible(result is not None)
         if slide_review is None or result is None:
-            self.verdict.setText(
+            self.prediction.setText(
                 _HIDDEN if slide_review else "Opening…" if review.is_loading else ""
             )
             show_text(self.warnings, None)
-            for menu in (self.sought, self.map):
+            for menu in (self.hotspot_class, self.map):
                 menu.offer({}, None)
             return
-        about = [f"Name: {slide_review.true_name}."] * review.blind
-        about += [f"Label: {slide_review.label}."] * bool(slide_review.label)
-        self.verdict.setText(f"{headline(result)}.\n{' '.join(about)}".strip())
+        about = [f"Name: {slide_review.true_name}."] if review.blind else []
+        if slide_review.label:
+            about.append(f"Label: {slide_review.label}.")
+        self.prediction.setText(f"{headline(result)}.\n{' '.join(about)}".strip())
         warnings = (disagreement(result), *result.notes, *map(_earlier, slide_review.earlier))
         show_text(self.warnings, "\n".join(filter(None, warnings)))
 
         slide_review.seek_hotspots(self._wanted_class)
         self.hotspot.setText(_hotspot_text(slide_review))
         self.hotspot.setEnabled(bool(slide_review.hotspots))
-        self.sought.offer(
+        self.hotspot_class.offer(
             {name: f"for {name}" for name in result.class_names}, slide_review.hotspot_class
         )
-        self.sought.setEnabled(slide_review.hotspot_class is not None)
+        self.hotspot_class.setEnabled(slide_review.hotspot_class is not None)
         self.map.offer({None: "No map", **map_titles(result)}, review.display.map)
 
-    def _seek(self, name: str) -> None:
+    def _choose_class(self, name: str) -> None:
         self._wanted_class = name
         self.refresh()
 
@@ -99,7 +109,8 @@ def _hotspot_text(slide_review: SlideReview) -> str:
 
 def _earlier(work: SlideRecord) -> str:
     said = [answer_of(work.diagnosis), work.note and f"“{work.note}”"]
-    said += ["the selection missed something"] * work.missed
+    if work.missed:
+        said.append("the selection missed something")
     for finding in work.findings.values():
         words = (title_of(finding), finding.data.get("tag"), finding.data.get("comment"))
         said.append(", ".join(filter(None, words)))

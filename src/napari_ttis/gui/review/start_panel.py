@@ -6,11 +6,11 @@ from pathlib import Path
 
 import platformdirs
 from qtpy.QtCore import Qt, Signal
-from qtpy.QtWidgets import QCheckBox, QFileDialog, QLineEdit, QMenu, QMessageBox, QWidget
+from qtpy.QtWidgets import QCheckBox, QLineEdit, QMenu, QMessageBox, QWidget
 
 from napari_ttis.core.errors import InputError
-from napari_ttis.gui.kit.widgets import row, set_tip, text_label
-from napari_ttis.gui.review.parts import button, stack
+from napari_ttis.gui.kit.files import ask_for_files, ask_for_folder
+from napari_ttis.gui.kit.widgets import row_in, set_tip, text_label, unfocused_button
 from napari_ttis.io.files import written_atomically
 from napari_ttis.io.tables import TABLES
 from napari_ttis.review.log import MAX_NAME
@@ -18,7 +18,7 @@ from napari_ttis.workspace.review.session import Review
 
 
 class StartPanel(QWidget):
-    wanted = Signal(object, object)
+    open_wanted = Signal(object, object)
     """A worklist's path; and whether to blind it, or None to leave that as it was."""
     demo_wanted = Signal()
 
@@ -32,13 +32,13 @@ class StartPanel(QWidget):
         self.blind = QCheckBox("Blinded", focusPolicy=Qt.FocusPolicy.NoFocus)
         self.blind.clicked.connect(self._on_blind)
         set_tip(self.blind, "Hide names, labels and results until you commit a diagnosis.")
-        self.open = button("Open…", "Open a worklist.", self._offer_kinds)
+        self.open = unfocused_button("Open…", "Open a worklist.", self._offer_kinds)
         self.kinds = QMenu(self)
         self.kinds.addAction("A folder of results…", self._ask_for_folder)
         self.kinds.addAction("A table of slides (Excel or CSV)…", self._ask_for_table)
         self.kinds.addAction("The synthetic demo", self.demo_wanted.emit)
         label = text_label("Reviewer", wrap=False)
-        stack(self, row(label, self.name, self.blind, self.open, stretch=[1]))
+        row_in(self, label, self.name, self.blind, self.open, stretch=[1])
 
     def show_review(self, review: Review | None) -> None:
         self._review = review
@@ -46,8 +46,8 @@ class StartPanel(QWidget):
             self.name.setText(review.journal.log.reviewer)
             self.blind.setChecked(review.blind)
 
-    def want(self, path: Path) -> None:
-        self.wanted.emit(path, self.blind.isChecked() or None)
+    def request_open(self, path: Path) -> None:
+        self.open_wanted.emit(path, self.blind.isChecked() or None)
 
     def _on_name(self) -> None:
         if not self.name.text().strip():
@@ -58,7 +58,7 @@ class StartPanel(QWidget):
                 scratch.parent.mkdir(parents=True, exist_ok=True)
                 scratch.write_text(self.name.text(), "utf-8")
             if self._review is not None:
-                self.want(self._review.worklist.path)
+                self.request_open(self._review.worklist.path)
 
     def _on_blind(self, is_checked: bool) -> None:
         if self._review is None:
@@ -70,7 +70,7 @@ class StartPanel(QWidget):
         if is_checked or buttons.Yes == QMessageBox.question(
             self, "End blinding", question, buttons.Yes | buttons.No, buttons.No
         ):
-            self.wanted.emit(self._review.worklist.path, is_checked)
+            self.open_wanted.emit(self._review.worklist.path, is_checked)
         else:
             self.blind.setChecked(True)
 
@@ -78,13 +78,10 @@ class StartPanel(QWidget):
         self.kinds.popup(self.open.mapToGlobal(self.open.rect().bottomLeft()))
 
     def _ask_for_folder(self) -> None:
-        if folder := QFileDialog.getExistingDirectory(self, "Open a folder of results"):
-            self.want(Path(folder))
+        ask_for_folder(self, "Open a folder of results", self.request_open)
 
     def _ask_for_table(self) -> None:
-        kinds = f"Tables ({' '.join(f'*{suffix}' for suffix in TABLES)})"
-        if file := QFileDialog.getOpenFileName(self, "Open a table of slides", "", kinds)[0]:
-            self.want(Path(file))
+        ask_for_files(self, "a table of slides", tuple(TABLES), self.request_open)
 
 
 def _usual_name() -> str:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 
 def bind_triton_to_itself() -> None:
-    """Its later import then finds the library loaded already."""
+    """Load triton's library with its own symbols first, so that a later import finds it so."""
     if hasattr(os, "RTLD_DEEPBIND") and (spec := find_spec("triton")) and spec.origin:
         with suppress(OSError):
             ctypes.CDLL(str(Path(spec.origin).parent / "_C" / "libtriton.so"), os.RTLD_DEEPBIND)

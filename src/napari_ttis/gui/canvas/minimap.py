@@ -26,7 +26,7 @@ class Minimap(QWidget):
         self.hide()
 
     def show_view(self, backdrop: Backdrop | None, box: Floats | None) -> None:
-        """It stays out of the way while most of the slide is on screen."""
+        """Mark the box on screen. The map hides while much of the slide is in view."""
         if backdrop is None or box is None:
             self._backdrop = None
             self.hide()

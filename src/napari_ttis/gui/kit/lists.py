@@ -1,69 +1,24 @@
-"""Small building blocks of the Review dock."""
+"""Choosing one of several things that are all in sight: as buttons, or as rows."""
 
-import html
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from functools import partial
 
-from qtpy.QtCore import QEvent, QSize, Qt, Signal
+from qtpy.QtCore import QSize, Qt, Signal
 from qtpy.QtWidgets import (
-    QComboBox,
-    QGridLayout,
     QHeaderView,
     QPushButton,
     QSizePolicy,
     QTreeWidget,
     QTreeWidgetItem,
-    QVBoxLayout,
     QWidget,
 )
 
-from napari_ttis.gui.kit.widgets import SPACING, set_tip, small_button
+from napari_ttis.gui.kit.widgets import ACCENT, as_tip, grid_in, ignore_text_width, unfocused_button
 
-_CHOSEN = "QPushButton:checked { background: #0a6fc2; color: white; }"
-
-
-def stack(holder: QWidget, *widgets: QWidget) -> QVBoxLayout:
-    layout = QVBoxLayout(holder)
-    layout.setContentsMargins(0, 0, 0, 0)
-    layout.setSpacing(SPACING)
-    for widget in widgets:
-        layout.addWidget(widget)
-    return layout
+_CHOSEN = f"background: {ACCENT}; color: white;"
 
 
-def button(text: str, tip: str, action: Callable[[], object]) -> QPushButton:
-    """It leaves the focus alone, or Space would press it again."""
-    made = small_button(text, tip, action)
-    made.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-    return made
-
-
-class Menu(QComboBox):
-    chosen = Signal(object)
-
-    def __init__(self, tip: str) -> None:
-        super().__init__(styleSheet="QComboBox { padding: 1px 6px; }")
-        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
-        self.setFocusPolicy(Qt.FocusPolicy.TabFocus)
-        self._options: dict[Any, str] = {}
-        self.activated.connect(self._on_activated)
-        set_tip(self, tip)
-
-    def offer(self, options: dict[Any, str], current: Any) -> None:
-        if options != self._options:
-            self._options = options
-            self.clear()
-            self.addItems(list(options.values()))
-        self.setCurrentIndex(list(options).index(current) if current in options else 0)
-
-    def wheelEvent(self, event: QEvent) -> None:
-        event.ignore()  # scrolling the dock must not change an answer
-
-    def _on_activated(self, index: int) -> None:
-        self.chosen.emit(list(self._options)[index])
-
-
-class Choices(QWidget):
+class ChoiceButtons(QWidget):
     """Buttons that show their keys, of which at most one is down."""
 
     def __init__(self, choose: Callable[[int], object], height: int) -> None:
@@ -71,9 +26,7 @@ class Choices(QWidget):
         self._choose, self._height = choose, height
         self._offered: list[tuple[str, str]] = []
         self.buttons: list[QPushButton] = []
-        self._grid = QGridLayout(self)
-        self._grid.setContentsMargins(0, 0, 0, 0)
-        self._grid.setSpacing(SPACING)
+        self._grid = grid_in(self)
 
     def offer(self, names_and_keys: list[tuple[str, str]], chosen: int | None) -> None:
         if names_and_keys != self._offered:
@@ -94,17 +47,18 @@ class Choices(QWidget):
         columns = 3 if is_short and len(self._offered) != 4 else 2
         for index, (name, key) in enumerate(self._offered):
             text = f"{key}  {name}".strip().replace("&", "&&")
-            made = button(text, name, lambda index=index: self._choose(index))  # type: ignore[misc]
+            made = unfocused_button(text, name, partial(self._choose, index))
             made.setStyleSheet(
-                f"QPushButton {{ padding: 1px 4px; min-height: {self._height}px; }} {_CHOSEN}"
+                f"QPushButton {{ padding: 1px 4px; min-height: {self._height}px; }}"
+                f"QPushButton:checked {{ {_CHOSEN} }}"
             )
             made.setCheckable(True)
-            made.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+            ignore_text_width(made)
             self._grid.addWidget(made, *divmod(index, columns))
             self.buttons.append(made)
 
 
-class Rows(QTreeWidget):
+class RowList(QTreeWidget):
     """A list of two columns. Its rows are changed in place, so that it keeps its scroll."""
 
     chosen = Signal(int)
@@ -120,7 +74,7 @@ class Rows(QTreeWidget):
         self.setStyleSheet(
             "QTreeView { background: rgba(128, 128, 128, 30); border: none; }"
             "QTreeView::item { padding: 1px; margin: 0; border: none; }"
-            "QTreeView::item:selected { background: #0a6fc2; color: white; }"
+            f"QTreeView::item:selected {{ {_CHOSEN} }}"
         )
         self.header().setStretchLastSection(False)
         self.header().setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
@@ -143,12 +97,8 @@ class Rows(QTreeWidget):
                 item = self.topLevelItem(index)
                 for column in (0, 1):
                     item.setText(column, " ".join(row[column].split()))
-                    item.setToolTip(column, plain_tip(row[2]))
+                    item.setToolTip(column, as_tip(row[2]))
         self.setCurrentItem(None if current is None else self.topLevelItem(current))
 
     def _on_click(self, item: QTreeWidgetItem) -> None:
         self.chosen.emit(self.indexOfTopLevelItem(item))
-
-
-def plain_tip(text: str) -> str:
-    return text and f"<p style='white-space: pre-wrap'>{html.escape(text)}</p>"

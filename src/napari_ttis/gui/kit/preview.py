@@ -1,21 +1,11 @@
-"""The Export dialog's parts: the preview, boxes of text to copy, and file choosers."""
-
-from collections.abc import Callable
-from pathlib import Path
+"""A dialog's preview picture."""
 
 from qtpy.QtCore import Qt
-from qtpy.QtGui import QMouseEvent, QPixmap, QResizeEvent, QTextOption
-from qtpy.QtWidgets import (
-    QApplication,
-    QFileDialog,
-    QPlainTextEdit,
-    QScrollArea,
-    QVBoxLayout,
-    QWidget,
-)
+from qtpy.QtGui import QMouseEvent, QPixmap, QResizeEvent
+from qtpy.QtWidgets import QScrollArea
 
 from napari_ttis.core.arrays import Pixels
-from napari_ttis.gui.kit.widgets import pixmap_of, row, set_tip, small_button, text_label
+from napari_ttis.gui.kit.widgets import pixmap_of, set_tip, text_label
 
 
 class Preview(QScrollArea):
@@ -75,42 +65,3 @@ class Preview(QScrollArea):
         shown.setDevicePixelRatio(density)
         self.label.setMinimumSize(shown.size() / density)
         self.label.setPixmap(shown)
-
-
-class CopyBox(QWidget):
-    def __init__(self, title: str) -> None:
-        super().__init__()
-        self.text = QPlainTextEdit(readOnly=True)
-        self.text.setWordWrapMode(QTextOption.WrapMode.WrapAtWordBoundaryOrAnywhere)
-        self.copy = small_button("Copy", f"Copy the {title.lower()}.", self._copy)
-        layout = QVBoxLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        layout.addWidget(row(text_label(title, "font-weight: bold"), self.copy, stretch=[0]))
-        layout.addWidget(self.text)
-
-    def show_text(self, text: str) -> None:
-        self.text.setPlainText(text)
-        self.copy.setEnabled(bool(text))
-
-    def _copy(self) -> None:
-        QApplication.clipboard().setText(self.text.toPlainText())
-
-
-def ask_for_files(
-    parent: QWidget,
-    title: str,
-    known: tuple[str, ...],
-    start: Path,
-    mode: QFileDialog.FileMode,
-    then: Callable[[list[Path]], None],
-) -> None:
-    """`start` is a folder, or for saving the name to suggest."""
-    chooser = QFileDialog(parent, title, str(start), " ".join(f"*{suffix}" for suffix in known))
-    chooser.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-    chooser.setFileMode(mode)
-    if mode == QFileDialog.FileMode.AnyFile:
-        chooser.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
-        chooser.setDefaultSuffix(known[0])
-        chooser.selectFile(str(start))
-    chooser.filesSelected.connect(lambda names: then([*map(Path, names)]))
-    chooser.open()

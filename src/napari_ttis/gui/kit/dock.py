@@ -1,0 +1,46 @@
+"""What the TTIS dock and the Review dock have in common."""
+
+from typing import Any
+
+from qtpy.QtCore import QSize, Qt
+from qtpy.QtWidgets import QFrame, QLayout, QScrollArea, QSizePolicy, QWidget
+
+from napari_ttis.gui.kit.jobs import MainThread
+from napari_ttis.gui.kit.widgets import ERROR, callout, show_text
+from napari_ttis.gui.triton_guard import bind_triton_to_itself
+
+
+class BaseDock(QWidget):
+    """A panel of full height beside the canvas, which fits a laptop's screen."""
+
+    def __init__(self, viewer: Any) -> None:
+        super().__init__()
+        bind_triton_to_itself()  # before any job of this window can import torch
+        # Layers are told apart by identity, which napari's proxy would hide.
+        self._viewer = getattr(viewer, "__wrapped__", viewer)
+        self._post = MainThread(self).post
+        self.error = callout(ERROR)
+        self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
+        self.setMinimumWidth(self.fontMetrics().horizontalAdvance("n" * 51))
+
+    def sizeHint(self) -> QSize:
+        return QSize(self.minimumWidth(), 700)
+
+    def _show_error(self, message: str | None) -> None:
+        show_text(self.error, message)
+
+
+def scrolling(page: QWidget) -> QScrollArea:
+    """A holder in which a page that is too tall scrolls, and is never squeezed."""
+    page.layout().setSizeConstraint(QLayout.SizeConstraint.SetMinimumSize)
+    scroller = QScrollArea(widgetResizable=True, frameShape=QFrame.Shape.NoFrame)
+    scroller.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+    scroller.setWidget(page)
+    return scroller
+
+
+def open_dock(viewer: Any, name: str) -> Any:
+    """The viewer's dock of this name in the manifest, opened if need be."""
+    holder, dock = viewer.window.add_plugin_dock_widget("napari-ttis", name)
+    holder.show()
+    return dock
