@@ -88,7 +88,8 @@ def truncated(path, folder, share=0.6):
 def garble_text(path):
     """Damage an HDF5 file's text attributes so that HDF5 would read them for ever."""
     data = bytearray(path.read_bytes())
-    data[data.index(b"GCOL") + 24] = 0x7F
+    size = data.index(b"GCOL") + 24  # of the heap's first object, which now ends in free space
+    data[size : size + 2] = (4000).to_bytes(2, "little")
     path.write_bytes(data)
 
 

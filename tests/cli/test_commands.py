@@ -128,7 +128,7 @@ def test_bad_arguments_give_one_line(command, case, tmp_path, monkeypatch):
         ([*run, "--model", case.model, "--option", "colour=red"], "colour"),
         ([*run, "--slides", tmp_path / "absent"], "not a folder"),
         ([*run, twin], "would both be saved"),
-        (["run", case.embeddings, "--out", twin], "Cannot create"),
+        (["run", case.embeddings, "--out", twin], "Cannot write"),
         (["view", tmp_path / "absent.svs"], "does not exist"),
         (["view", "--run"], "--embeddings"),
         (["view", case.slide, "--fix-coords", "rotate"], "cannot be read"),

@@ -39,8 +39,8 @@ class Case:
 
     @property
     def notes(self) -> tuple[str, ...]:
-        of_annotations = self.annotations.notes if self.annotations else ()
-        return (*(self.bag.notes if self.bag else ()), *of_annotations)
+        """What reading the bag and the annotations found."""
+        return tuple(note for part in (self.bag, self.annotations) if part for note in part.notes)
 
     def without(self, *names: str) -> Self:
         closed: dict[str, Any] = dict.fromkeys(names)

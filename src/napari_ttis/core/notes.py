@@ -1,13 +1,19 @@
 """What a bag, a model or a result says about itself: each kind of note, worded once."""
 
 import re
-from enum import Enum
+from enum import Enum, auto
 from string import Formatter
 from typing import Any
 
 _NAMES = ("slide", "file", "files")
 """The values that can tell whose slide it is. A name or path goes under no other."""
 _HIDDEN = "(name hidden)"
+
+
+class Severity(Enum):
+    INFO = auto()
+    WARNING = auto()
+    """It may change what the result means."""
 
 
 class NoteKind(Enum):
@@ -54,6 +60,12 @@ class NoteKind(Enum):
     NO_SLIDE = "No slide named {slide} was found, so the coordinates are unchecked."
     MISPLACED = "The patches may be misplaced on {slide}: {finding} Likely cause: {cause}"
     CORRECTED = "The coordinates were corrected on request: {steps}"
+    OTHER_SLIDE_NAME = (
+        "The embeddings are named {file}, but the slide is {slide}. Check that they belong "
+        "together."
+    )
+    SCALE_TYPED = "The scale, {mpp:g} µm/px, was typed in, not read from the slide."
+    THUMBNAIL_SHOWN = "Showing a thumbnail: choose {slide} for detail."
 
     RELU_ASSUMED = "ReLU activation assumed."
     OPTIONS_ASSUMED = "Model options assumed: {options}."
@@ -129,6 +141,11 @@ class NoteKind(Enum):
         "sure."
     )
 
+    @property
+    def severity(self) -> Severity:
+        is_plain_fact = self in (NoteKind.HELD_OUT, NoteKind.THUMBNAIL_SHOWN)
+        return Severity.INFO if is_plain_fact else Severity.WARNING
+
     def __call__(self, **values: Any) -> "Note":
         note = Note(_Wording().format(self.value, **values))
         note.kind, note.values = self, values
@@ -153,7 +170,7 @@ def kind_of_note(note: str) -> NoteKind | None:
 
 
 def is_warning(note: str) -> bool:
-    return kind_of_note(note) is not NoteKind.HELD_OUT
+    return not isinstance(note, Note) or note.kind.severity is Severity.WARNING
 
 
 def without(notes: tuple[str, ...], kind: NoteKind) -> tuple[str, ...]:

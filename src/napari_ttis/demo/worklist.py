@@ -66,9 +66,9 @@ def _pieces(case: DemoCase) -> dict[str, complex]:
 
 def _cut(case: DemoCase, centre: complex, index: int, path: Path) -> Bag:
     """Write an oval piece as a slide, flipped so that no two look alike, and embed it."""
+    from napari_ttis.demo.build import write_pyramid
     from napari_ttis.demo.canvas import GLASS
     from napari_ttis.demo.embeddings import ENCODER, PATCH_SIZE, embed
-    from napari_ttis.demo.pyramid import write_pyramid
 
     corner = np.array([centre.real - _WIDTH / 2, centre.imag - _HEIGHT / 2]) // PATCH_SIZE
     left, top = corner * PATCH_SIZE

@@ -37,10 +37,6 @@ def caption_of(
     return printable(" ".join(sentences))
 
 
-def warnings_of(subject: Subject) -> list[str]:
-    return [*subject.result.notes, *(subject.annotations.notes if subject.annotations else ())]
-
-
 def _about(subject: Subject, hide_names: bool) -> list[str]:
     result, names = subject.result, Names(hide_names)
     names.add(result, "this slide")
@@ -62,7 +58,7 @@ def _about(subject: Subject, hide_names: bool) -> list[str]:
     if result.can_be_overlaid and result.mpp is None:
         sentences.append("The slide's µm/px is unknown, so there is no scale bar.")
     sentences.append(f"Run with napari-ttis {result.version}.")
-    sentences += [names.masked(note, but_numbers=True) for note in warnings_of(subject)]
+    sentences += [names.masked(note, but_numbers=True) for note in subject.notes]
     return list(filter(None, sentences))
 
 

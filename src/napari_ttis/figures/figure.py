@@ -8,7 +8,7 @@ from PIL import Image
 
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.notes import NoteKind
-from napari_ttis.figures.caption import caption_of, warnings_of
+from napari_ttis.figures.caption import caption_of
 from napari_ttis.figures.layout import Layout
 from napari_ttis.figures.lettering import MM_PER_INCH, missing_letters
 from napari_ttis.figures.names import Names
@@ -84,7 +84,7 @@ def refuse_input(path: Path, inputs: list[Path]) -> None:
 
 
 def _notes(subject: Subject, options: FigureOptions, is_one_of_many: bool) -> list[str]:
-    result, notes = subject.result, warnings_of(subject)
+    result, notes = subject.result, list(subject.notes)
     if subject.lacks_slide and options.needs_slide:
         notes.append(NoteKind.NO_TISSUE_SHOWN())
     return [f"{result.slide_id}: {note}" if is_one_of_many else note for note in notes]

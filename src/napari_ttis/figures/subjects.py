@@ -47,6 +47,10 @@ class Subject(Case):
         return replace(self, annotations=read_annotations(path, origin=origin))
 
     @property
+    def notes(self) -> tuple[str, ...]:
+        return (*self.result.notes, *super().notes)
+
+    @property
     def lacks_slide(self) -> bool:
         return self.result.can_be_overlaid and self.slide is None
 

@@ -12,8 +12,6 @@ from napari_ttis.io.layouts import ARCHITECTURES
 from napari_ttis.io.layouts.spec import ModelSpec
 from napari_ttis.models.base import LARGEST_OPTION, MilModel
 
-__all__ = ["ARCHITECTURES", "Description"]
-
 FORMAT_VERSION = 1
 # One entry, because safetensors writes several in a random order, which changes the fingerprint.
 METADATA_KEY = "napari-ttis"

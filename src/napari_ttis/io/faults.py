@@ -13,9 +13,6 @@ from napari_ttis.core.progress import is_cancellation
 from napari_ttis.io.kinds import kind_of
 from napari_ttis.io.signatures import Format, format_of
 
-__all__ = ["Format", "check_memory", "format_of", "known_fault", "naming_faults"]
-
-
 # A garbled offset or a missing part of a store gives these, so they do not clear the file.
 _OF_THE_FILE = (None, errno.EINVAL, errno.ENOENT, errno.EOVERFLOW)
 

@@ -8,10 +8,8 @@ from pathlib import Path
 
 import h5py
 
-from napari_ttis.io.faults import check_memory, naming_faults
+from napari_ttis.io.faults import naming_faults
 from napari_ttis.io.signatures import Format
-
-__all__ = ["check_filters", "check_memory", "check_text", "reading"]
 
 _HEAP_SIGNATURE = b"GCOL\x01\0\0\0"
 _HEAP_RECORD = struct.Struct("<H6xQ")  # an index and a size, for a heap and for each object in it

@@ -1,7 +1,5 @@
 """The Text prompts dialog: descriptions of each class, which guide the class view."""
 
-from functools import partial
-
 from qtpy.QtWidgets import QPlainTextEdit, QWidget
 
 from napari_ttis.case.loading import load_case

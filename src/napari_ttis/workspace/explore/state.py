@@ -1,5 +1,6 @@
 """The workspace: what is open, run and shown. Widgets display it, and forward intent to it."""
 
+from napari_ttis.core.notes import NoteKind
 from napari_ttis.core.result import Result
 from napari_ttis.io.ids import same_id
 from napari_ttis.workspace.explore.inputs import Inputs
@@ -20,14 +21,11 @@ def notes_on(inputs: Inputs, result: Result | None) -> list[str]:
     if result is not None:
         notes = list(result.notes)
         if slide is None and result.slide is not None:
-            notes.append(f"Showing a thumbnail: choose {result.slide.source.path.name} for detail.")
+            notes.append(NoteKind.THUMBNAIL_SHOWN(slide=result.slide.source.path.name))
     if slide and (patches := result or bag) and not same_id(patches.slide_id, slide.path.name):
-        notes.append(
-            f"The embeddings are named {patches.slide_id}, but the slide is "
-            f"{slide.path.name}. Check that they belong together."
-        )
+        notes.append(NoteKind.OTHER_SLIDE_NAME(file=patches.slide_id, slide=slide.path.name))
     if slide is not None and slide.mpp_is_given:
-        notes.append(f"The scale, {slide.mpp:g} µm/px, was typed in, not read from the slide.")
+        notes.append(NoteKind.SCALE_TYPED(mpp=slide.mpp))
     return notes
 
 
