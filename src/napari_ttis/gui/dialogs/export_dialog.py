@@ -160,7 +160,7 @@ class ExportDialog(JobDialog):
         self.about.setText(figure.size_in_words if figure else "")
         self.caption.show_text(figure.caption if figure else "")
         self.caption.setVisible(self.form.suffix in FORMATS)
-        suffix, origin = self.form.suffix, self.form.origin.currentData()
+        suffix, origin = self.form.suffix, self.form.value("origin")
         notes = figure.notes if figure else exporting.notes_on(self._entries[0], suffix, origin)
         show_text(
             self.notes, textwrap.shorten(" ".join(notes), _MOST_NOTE_LETTERS, placeholder=" …")
