@@ -55,7 +55,7 @@ def load_model(
 
     Examples
     --------
-    >>> model = ttis.load_model("s_0_checkpoint.pt", class_names=["LUAD", "LSCC"])
+    >>> model = ttis.load_model("model.safetensors", class_names=["LUAD", "LSCC"])
     >>> model.class_names
     ('LUAD', 'LSCC')
     """

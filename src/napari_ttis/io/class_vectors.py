@@ -52,8 +52,8 @@ def load_class_vectors(path: PathLike) -> ClassVectors:
 
     Examples
     --------
-    >>> guidance = ttis.load_class_vectors("lung.vectors")
-    >>> result = ttis.run(bag, model, guidance=guidance)
+    >>> guidance = ttis.load_class_vectors("a.vectors")
+    >>> result = ttis.run(ttis.read_bag("a.h5"), guidance=guidance)
     """
     file = existing_file(path, "class vectors")
     with (

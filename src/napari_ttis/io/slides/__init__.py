@@ -41,7 +41,7 @@ def open_slide(path: PathLike, *, mpp: float | None = None) -> Slide:
 
     Examples
     --------
-    >>> slide = ttis.open_slide("a.svs")
+    >>> slide = ttis.open_slide("a.tiff")
     >>> overview = slide.read(0, 0, *slide.size, downsample=64)
     """
     found = existing_path(path, "a slide")
