@@ -15,7 +15,7 @@ OWN_SCREEN = $(if $(shell command -v xvfb-run),env -u WAYLAND_DISPLAY $(XVFB))
 # So they install with --no-compile, and Python must keep what it compiles on the way.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-windows test-rest lint benchmark system-packages browser
+.PHONY: demo quick test test-windows test-rest lint benchmark system-packages browser
 
 demo: .venv/.with-all
 ifeq ($(HEADLESS),yes)
@@ -24,6 +24,12 @@ ifeq ($(HEADLESS),yes)
 else
 	$(BIN)/napari-ttis demo
 endif
+
+# What needs no window, browser, download, real slide or worker process, on all cores.
+quick: lint
+	env -u TTIS_TEST_DATA OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --dist loadfile -m "not slow" \
+		--ignore=tests/gui --ignore=tests/cli/test_commands.py --ignore=tests/cohort/test_workers.py \
+		--ignore=tests/figures/test_report.py --ignore=tests/encoding/test_real_weights.py
 
 # Two halves at once, each on its own screen. Idle threads sleep, or they would starve the other.
 test: .venv/.with-test browser

@@ -15,6 +15,7 @@ PARTS = {
     "memory": "benchmarks.runs:measure_memory",
     "cuda": "benchmarks.runs:measure_cuda",
     "models": "benchmarks.models:measure",
+    "evidence": "benchmarks.models:measure_evidence",
     "viewer": "benchmarks.viewer:measure",
     "figures": "benchmarks.figures:measure",
     "review": "benchmarks.review:measure",

@@ -1,6 +1,6 @@
 """python -m benchmarks.cohorts DIR [EXPERIMENT]...: repeat the experiments of docs/evaluation.md.
 
-The TCGA cohorts are read from $TTIS_TEST_DATA/cohorts. The synthetic one needs no data.
+The TCGA cohorts and GlaS are read from $TTIS_TEST_DATA. The synthetic one needs no data.
 """
 
 import json
@@ -23,18 +23,19 @@ SUBTLE, PLAIN = 3.0, 11.0
 """How far a patch full of tumour lies from its tissue, in standard deviations of the noise."""
 
 _NARROW = "--arch transmil --arch wikg --arch s4mil --arch rrt-mil --width 64 --epochs 4"
-_SMALL_ABMIL = f"--arch abmil --width 64 --learning-rate 0.002 --mpp {MPP}"
+_SMALL_ABMIL = f"--arch abmil --width 64 --learning-rate 0.002 --mpp {MPP} --no-evidence"
 EXPERIMENTS = {
     "lung-abmil": ("lung", "--arch abmil --ablate"),
     "synthetic": ("synthetic", f"{_SMALL_ABMIL} --ablate"),
     # Its outcome turns on the training, so one seed would mislead.
     **{f"synthetic-{seed}": ("synthetic", f"{_SMALL_ABMIL} --seed {seed}") for seed in range(1, 5)},
-    "kidney-abmil": ("kidney", "--arch abmil --ablate"),
-    "brca-abmil": ("brca", "--arch abmil --ablate"),
+    "kidney-abmil": ("kidney", "--arch abmil --ablate --no-evidence"),
+    "brca-abmil": ("brca", "--arch abmil --ablate --no-evidence"),
     "lung-others": ("lung", _NARROW),
     "lung-clam": ("lung", "--arch clam-sb"),
-    "kidney-clam": ("kidney", "--arch clam-sb"),
-    "brca-clam": ("brca", "--arch clam-sb"),
+    "kidney-clam": ("kidney", "--arch clam-sb --no-evidence"),
+    "brca-clam": ("brca", "--arch clam-sb --no-evidence"),
+    "glas": ("glas", "--arch abmil --arch clam-sb --arch s4mil --width 64 --epochs 20 --mpp 0.62"),
 }
 
 
@@ -116,12 +117,15 @@ def _write_foci(path: Path, foci: list[shapely.Polygon]) -> None:
 def repeat(experiment: str, home: Path) -> None:
     cohort, flags = EXPERIMENTS[experiment]
     data = home / "data" / cohort
-    if not (data / "labels.csv").exists():
+    if cohort == "glas":
+        data = Path(os.environ["TTIS_TEST_DATA"], "glas")
+    elif not (data / "labels.csv").exists():
         (data / "embeddings").mkdir(parents=True, exist_ok=True)
         write_synthetic(data) if cohort == "synthetic" else write_tcga(cohort, data)
     command = ["evaluate", "--embeddings", data / "embeddings", "--labels", data / "labels.csv"]
     command += ["--out", home / experiment, *flags.split()]
-    command += ["--annotations", data / "annotations"] * (cohort == "synthetic")
+    if (data / "annotations").exists():
+        command += ["--annotations", data / "annotations"]
     started, before = time.monotonic(), os.times()
     program = [sys.executable, "-c", "from napari_ttis.cli import main; main()"]
     subprocess.run(program + command, check=True)

@@ -2,10 +2,13 @@
 
 import time
 from collections.abc import Callable, Iterator
+from resource import RUSAGE_SELF, getrusage
 
 import torch
 
-from benchmarks.measuring import Table, host_peak_bytes, in_new_process
+import napari_ttis as ttis
+from benchmarks.measuring import Table, host_peak_bytes, in_new_process, timed
+from napari_ttis.core.explainer import Explainer
 from napari_ttis.io.layouts import ARCHITECTURES
 
 PATCHES = 100_000
@@ -18,6 +21,25 @@ def measure() -> Iterator[Table]:
         yield [_measure_one(name, "cuda") for name in ARCHITECTURES]
     else:
         yield [in_new_process(_measure_one, name, "cpu") for name in ARCHITECTURES]
+
+
+def measure_evidence() -> Iterator[Table]:
+    yield [in_new_process(_measure_evidence, name) for name in ("TransMIL", "S4MIL")]
+
+
+def _measure_evidence(architecture: str) -> dict[str, str]:
+    torch.manual_seed(0)
+    model = ARCHITECTURES[architecture](FEATURES, 2)
+    bag = ttis.Bag(torch.randn(PATCHES // 2, FEATURES).numpy())
+    analysis = Explainer(bag, model, device="cpu")
+    # A tiny sample, since only the model's passes are measured here.
+    result = analysis.run(ttis.Settings(clusters=0, ratio=0.001), stand_ins=False)
+    seconds = timed(lambda: analysis.with_evidence(result))[0]
+    return {
+        f"Evidence for {len(bag):,} patches": architecture,
+        "Time": f"{seconds:.3g} s",
+        "Peak of the whole process": f"{getrusage(RUSAGE_SELF).ru_maxrss * 1024 / 1e9:.2f} GB",
+    }
 
 
 @torch.inference_mode()

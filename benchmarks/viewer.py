@@ -183,7 +183,7 @@ def _inspect(slide: Path) -> Table:
         "Isolate a cluster": lambda: inspection.pick_clusters("clusters", [3]),
         "Exclude it": inspection.exclude,
         "Undo": workspace.undo_exclusion,
-        "Trust check": dock.analyses.check_stability,
+        "Trust check": dock.analyses.check,
     }.items():
         ticks = [time.perf_counter()]
         action()

@@ -49,3 +49,24 @@ class OrderedModel(torch.nn.Module):
 
     def classify(self, embedding):
         return self.head(embedding.flatten())
+
+
+class Planted(torch.nn.Module):
+    """A custom model that says Tumour if any patch's first feature is large."""
+
+    class_names = ("Normal", "Tumour")
+
+    def pool(self, features):
+        scores = 2 * features[:, 0]
+        return (scores.softmax(0) @ features[:, :1]), scores
+
+    def classify(self, embedding):
+        return 2 * embedding - 5
+
+
+def planted_bag(rows, **kwargs):
+    bag = make_bag(300, **kwargs)
+    features = bag.features / 10
+    features[rows, 0] = 6
+    features[rows, 1:] *= 30  # unlike each other, so that every view keeps them
+    return ttis.Bag(features, bag.coords, bag.patch_size)

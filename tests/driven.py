@@ -26,7 +26,7 @@ class Driven(Workspace):
 
     def settle(self):
         self.stages.clear()
-        while self.jobs.busy:
+        while not self.jobs.idle:
             self.posted.get(timeout=120)()
         return self.result
 

@@ -10,8 +10,10 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from napari_ttis.case.placement import read_bag as read_bag
     from napari_ttis.core.bag import Bag as Bag
+    from napari_ttis.core.calls import deletion_curve as deletion_curve
+    from napari_ttis.core.calls import run as run
+    from napari_ttis.core.calls import what_if as what_if
     from napari_ttis.core.errors import InputError as InputError
-    from napari_ttis.core.pipeline import run as run
     from napari_ttis.core.result import Result as Result
     from napari_ttis.core.settings import Settings as Settings
     from napari_ttis.io.checkpoints import load_model as load_model
@@ -27,13 +29,15 @@ _HOMES = {
     "InputError": "core.errors",
     "Result": "core.result",
     "Settings": "core.settings",
+    "deletion_curve": "core.calls",
     "load_class_vectors": "io.class_vectors",
     "load_model": "io.checkpoints",
     "load_result": "io.results",
     "open_slide": "io.slides",
     "read_bag": "case.placement",
-    "run": "core.pipeline",
+    "run": "core.calls",
     "save_result": "io.results",
+    "what_if": "core.calls",
 }
 __all__ = list(_HOMES)
 

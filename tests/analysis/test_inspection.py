@@ -11,9 +11,9 @@ import napari_ttis as ttis
 from napari_ttis.analysis import galleries
 from napari_ttis.analysis.cluster_table import cluster_table
 from napari_ttis.analysis.embedding_space import nearest_rows, projection
-from napari_ttis.analysis.evidence import SEPARATION, attention_weights, evidence, hotspots
+from napari_ttis.analysis.evidence import SEPARATION, attention_weights, hotspots
 from napari_ttis.analysis.stability import DRAWS, stability
-from napari_ttis.core.pipeline import Analysis
+from napari_ttis.core.explainer import Explainer
 from napari_ttis.overlay.patch_facts import step_of
 from tests.cases import OrderedModel, make_bag, make_model, seeded
 
@@ -28,8 +28,8 @@ def result():
 
 def test_evidence_adds_up_to_the_log_odds(result):
     against, towards = result.baseline.probabilities
-    assert np.nansum(evidence(result, 1)) == pytest.approx(np.log(towards / against), abs=1e-4)
-    np.testing.assert_array_equal(evidence(result, 0), -evidence(result, 1))
+    assert np.nansum(result.evidence(1)) == pytest.approx(np.log(towards / against), abs=1e-4)
+    np.testing.assert_array_equal(result.evidence(0), -result.evidence(1))
 
 
 @pytest.mark.parametrize("level", ["clusters", "subclusters"])
@@ -52,6 +52,10 @@ def test_a_score_that_is_not_attention_gets_no_shares_and_is_not_called_so():
     table = cluster_table(result, "clusters")
     assert attention_weights(result) is table.attention is None
     assert "High score but dropped" in galleries.galleries(result)
+    np.testing.assert_allclose(
+        table.strength[0], max(result.evidence(c)[result.clusters == 0].sum() for c in range(3))
+    )
+    table = cluster_table(replace(result, attribution=None), "clusters")  # as an old file has it
     logits = result.patch_logits[result.clusters == 0].mean(axis=0)
     assert table.leaning[0] == logits.argmax()
     assert table.strength[0] == pytest.approx(logits.max() - np.sort(logits)[:2].mean(), abs=1e-5)
@@ -65,7 +69,7 @@ def test_the_galleries(result):
         row for row in by_attention[:35] if not result.kept_by(row)
     ]
     for index in (0, 1):
-        values = evidence(result, index)
+        values = result.evidence(index)
         assert found[f"Evidence for Class {index}"] == sorted(
             np.flatnonzero(values > 0), key=lambda row: -values[row]
         )
@@ -80,14 +84,22 @@ def test_the_galleries(result):
 
 @pytest.mark.parametrize("index", [0, 1])
 def test_hotspots_are_the_strongest_that_keep_their_distance(result, index):
-    values, expected = evidence(result, index), []
+    values, expected = result.evidence(index), []
     for row in sorted(np.flatnonzero(values > 0), key=lambda row: -values[row]):
         gaps = [abs(BAG.coords[row] - BAG.coords[other]).max() for other in expected]
         if min(gaps, default=np.inf) >= SEPARATION * 64:
             expected.append(row)
+    held = dict.fromkeys(expected, 0)
+    for row in np.flatnonzero(values > 0):
+        near = (s for s in expected if abs(BAG.coords[row] - BAG.coords[s]).max() < SEPARATION * 64)
+        held[next(near)] += values[row]
+    least = 0.02 * max(*held.values(), np.nanmax(-values))
+    expected = sorted((s for s in expected[:10] if held[s] >= least), key=lambda s: -held[s])
     spots = hotspots(result, index)
-    assert [spot.row for spot in spots] == expected[:10] != []
-    assert [spot.kept_by for spot in spots] == [result.kept_by(row) for row in expected[:10]]
+    assert [spot.row for spot in spots] == expected != []
+    assert [spot.kept_by for spot in spots] == [result.kept_by(row) for row in expected]
+    shares = [held[row] / sum(held.values()) for row in expected]
+    assert [spot.share for spot in spots] == pytest.approx(shares)
 
 
 def test_the_second_step_is_the_patch_farthest_from_the_start(result):
@@ -114,14 +126,13 @@ def test_the_projection_is_scikit_learns_pca():
 
 
 def test_stability_equals_separate_runs(result):
-    found = stability(Analysis(BAG, MODEL, device="cpu", keep=KEEP), result)
+    found = stability(Explainer(BAG, MODEL, device="cpu", keep=KEEP), result)
 
     def direct(**changes):
         settings = replace(result.settings, **changes)
         return ttis.run(BAG, MODEL, settings, keep=KEEP, device="cpu").probabilities
 
     np.testing.assert_array_equal(found.ttis, [direct(ratio=ratio) for ratio in found.ratios])
-    np.testing.assert_array_equal(list(found.seeds.values()), [direct(seed=s) for s in range(5)])
     rows = np.flatnonzero(KEEP)[np.random.default_rng(0).choice(342, 7, replace=False)]
     first_draw = MODEL(torch.from_numpy(BAG.features[rows])).softmax(-1).detach()
     np.testing.assert_allclose(found.random[0, 0], first_draw, atol=1e-5)
@@ -129,13 +140,14 @@ def test_stability_equals_separate_runs(result):
 
 
 def test_a_prediction_that_does_not_hold_is_told(result):
-    found = stability(Analysis(BAG, MODEL, device="cpu", keep=KEEP), result)
+    found = stability(Explainer(BAG, MODEL, device="cpu", keep=KEEP), result)
     steady, flipped = np.array([0.9, 0.1]), np.array([0.2, 0.8])
     shaky = replace(
         found,
         ttis=np.array([flipped] * 2 + [steady] * 6),
-        seeds=dict(enumerate([steady, flipped, steady, steady, flipped])),
+        of=replace(result, probabilities=steady),
+        random=np.tile([steady, flipped, flipped, flipped], (8, DRAWS // 4, 1)),
     )
     words = shaky.in_words(("a", "b")).replace("\xa0", " ")
-    assert "a wins only with 3 of 5 seeds (p from 0.200 to 0.900)" in words
+    assert "At 30 %, a wins in 5 of 20 random subsets." in words
     assert "Another class wins at 2, 5 %" in words

@@ -13,6 +13,7 @@ import napari_ttis as ttis
 from napari_ttis.cohort.evaluation import scoring, trials
 from napari_ttis.core import pipeline
 from napari_ttis.core.class_vectors import ClassVectors
+from napari_ttis.core.explainer import Explainer
 from napari_ttis.io.checkpoints import save_model
 from napari_ttis.io.class_vectors import save_class_vectors
 from napari_ttis.io.splits import read_split
@@ -140,9 +141,9 @@ def test_ready_checkpoints_predict_the_same_whatever_the_labels(cohort, study, t
 
 
 def test_random_draws_differ_and_keep_as_many_patches_as_a_view(study, tmp_path, monkeypatch):
-    subsets, predict = [], pipeline.Analysis.predict
+    subsets, predict = [], Explainer.predict
     monkeypatch.setattr(
-        pipeline.Analysis, "predict", lambda self, rows: subsets.append(rows) or predict(self, rows)
+        Explainer, "predict", lambda self, rows: subsets.append(rows) or predict(self, rows)
     )
     evaluated(tmp_path, *study.ready, "--ratio", 0.25, "--draws", 3)
     drawn = [tuple(rows) for rows in subsets if len(rows) < 64]
@@ -264,6 +265,30 @@ def test_foci_are_listed_and_summed_up_by_size(cohort, study, tmp_path):
     assert "overlap no patch" in (tmp_path / "out/summary.md").read_text(encoding="utf-8")
 
 
+def test_the_maps_are_tested_against_the_model_and_the_outlines(cohort, study, tmp_path):
+    write_regions(tmp_path / "drawn/001.0.geojson", Tumour=(0, 0, 320, 100))
+    evaluated(tmp_path / "out", *study.ready, "--annotations", tmp_path / "drawn", "--mpp", 1)
+    rows = rows_of(tmp_path / "out/maps.csv")
+    row = next(row for row in rows if row["slide_id"] == "001.0")
+    bag, model = ttis.read_bag(cohort.bags / "001.0.h5"), model_of(study, row)
+    result, outlined = ttis.run(bag, model), np.arange(64) < 3
+    evidence = result.evidence(result.baseline.probabilities.argmax())
+    fall = ttis.deletion_curve(bag, model, evidence).fall
+    assert [float(row[f"fall_{name}"]) for name in ("evidence", "attention", "random")] == (
+        pytest.approx(list(fall.values()), abs=1e-5)
+    )
+    aucs = [roc_auc_score(outlined, m) for m in (result.evidence("Tumour"), result.attention)]
+    assert [float(row[f"patch_auc_{m}"]) for m in ("evidence", "attention")] == pytest.approx(aucs)
+    summary = (tmp_path / "out/summary.md").read_text(encoding="utf-8")
+    mean = np.mean([float(row["fall_evidence"]) for row in rows])
+    assert f"| ABMIL | exact share of the logit | 24 | {mean:.2f} |" in summary
+    assert f"| ABMIL | exact share of the logit | 1 | {aucs[0]:.2f} | {aucs[1]:.2f} |" in summary
+
+    evaluated(tmp_path / "bare", *study.ready, "--no-evidence")
+    assert not (tmp_path / "bare/maps.csv").exists()
+    assert "maps" not in (tmp_path / "bare/summary.md").read_text(encoding="utf-8")
+
+
 def test_slides_give_the_scale_and_one_that_fails_is_named(cohort, study, tmp_path):
     write_regions(tmp_path / "drawn/001.0.geojson", Tumour=(0, 0, 300, 400))
     (slides := tmp_path / "slides").mkdir()
@@ -306,6 +331,7 @@ def test_clams_splits_overlap_and_leak_and_its_checkpoints_have_no_names(cohort,
     assert "without a label or embeddings (1): x." in done.err
 
 
+@pytest.mark.slow
 def test_workers_give_the_serial_files(cohort, study, tmp_path):
     pytest.importorskip("distributed")
     evaluated(tmp_path, *cohort.flags, *BOTH, "--workers", 2)

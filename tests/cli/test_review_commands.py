@@ -25,6 +25,7 @@ def slides_of(worklist):
     return [worklist.slide_of(item, result_of(item), None)[1] for item in worklist.items]
 
 
+@pytest.mark.slow
 def test_a_review_shows_the_result_and_never_imports_torch(folder, tmp_path):
     moved = (folder.parent / "scans").rename(tmp_path / "moved")
     code = (

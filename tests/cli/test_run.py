@@ -10,8 +10,9 @@ import pytest
 
 import napari_ttis as ttis
 from napari_ttis.io.checkpoints import save_model
+from napari_ttis.models.s4mil import S4MIL
 from napari_ttis.review.worklist import open_worklist
-from tests.cases import make_bag, make_model
+from tests.cases import make_bag, make_model, seeded
 from tests.files import write_embeddings
 
 
@@ -68,6 +69,25 @@ def test_each_slide_gets_its_held_out_fold_and_says_so(command, folds, tmp_path)
         assert "Trained on: this slide is in the validation set" in text
 
 
+def test_evidence_can_be_left_out_and_seeds_asked_for(command, tmp_path):
+    bag = write_bags(tmp_path / "features", ["a"])["a"]
+    save_model(seeded(lambda: S4MIL(16, 2, hidden_width=8)), model := tmp_path / "m.safetensors")
+    run = ["run", tmp_path / "features", "--model", model, "--out", tmp_path / "out"]
+    assert "of the evidence for" not in command(*run, "--no-evidence")[1]
+    assert ttis.load_result(tmp_path / "out/a.ttis").evidence_method is None
+
+    printed = command(*run, "--seeds", 3)[1]
+    assert "of the evidence for" in printed
+    assert "Over 3 seeds" in printed
+    expected, row = ttis.run(bag, ttis.load_model(model), seeds=3), table(tmp_path / "out")["a"]
+    stored = ttis.load_result(tmp_path / "out/a.ttis")
+    np.testing.assert_array_equal(stored.evidence(), expected.evidence())
+    blends = [blend[expected.probabilities.argmax()] for blend in expected.seeds.values()]
+    assert float(row["p_lowest_seed"]) == pytest.approx(min(blends))
+    assert row["decisive_patches"] == str(len(expected.decisive.rows) or "none")
+    assert "0 run, 1 up to date" in command(*run, "--no-evidence")[1]
+
+
 def test_a_changed_split_redoes_only_the_slides_that_it_concerns(command, folds, tmp_path):
     command(*folds)
     (tmp_path / "splits_0.csv").write_text("train,val,test\n7,,007\nseen,,new\n")
@@ -121,6 +141,7 @@ def test_bad_folds_are_refused_before_any_work(command, folds, tmp_path):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
 @pytest.mark.parametrize(("stop", "more"), [("SIGINT", ["--workers", "2"]), ("SIGKILL", [])])
+@pytest.mark.slow
 def test_a_stopped_run_leaves_whole_files_and_resumes(command, tmp_path, stop, more):
     names = [f"s{index:03}" for index in range(50)]
     write_bags(tmp_path / "features", names)

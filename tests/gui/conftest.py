@@ -30,9 +30,14 @@ class Window:
         return [layer.name for layer in self.viewer.layers]
 
     def settle(self):
-        workers = self.workspace.jobs, self.dock.analyses.jobs, self.dock.pages["Patches"].pictures
+        jobs, workers = (
+            self.workspace.jobs,
+            (self.dock.analyses.jobs, self.dock.pages["Patches"].pictures),
+        )
         for _ in range(2):  # painting starts more work
-            self.qtbot.waitUntil(lambda: not any(w.busy for w in workers), timeout=120_000)
+            self.qtbot.waitUntil(
+                lambda: jobs.idle and not any(w.busy for w in workers), timeout=120_000
+            )
             self.qtbot.wait(10)
 
     def fits(self):

@@ -11,7 +11,6 @@ import safetensors.torch
 import torch
 
 import napari_ttis as ttis
-from napari_ttis.analysis.evidence import evidence
 from napari_ttis.io.checkpoints import load_model, save_model
 from tests.models import reference
 from tests.models.layouts import LAYOUTS, abmil, features, gated
@@ -71,7 +70,7 @@ def test_a_run_follows_the_label(label, saved):
     assert result.class_names == (f"not {GENES[label]}", GENES[label])
     assert result.baseline.probabilities[1] == pytest.approx(reference.sigmoid(whole), abs=1e-5)
     assert result.probabilities[1] == pytest.approx(reference.sigmoid(blend), abs=1e-5)
-    assert evidence(result, 1).sum() == pytest.approx(whole, abs=1e-4)
+    assert result.evidence(1).sum() == pytest.approx(whole, abs=1e-4)
     np.testing.assert_allclose(result.attention, branches[:, label], atol=1e-4)
 
 

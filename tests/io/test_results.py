@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import napari_ttis as ttis
+from napari_ttis.core.explainer import Explainer
 from tests.cases import OrderedModel, make_bag, seeded
 from tests.files import garble_text, truncated, write_case
 
@@ -22,14 +23,22 @@ def result_of(case):
     return ttis.run(ttis.read_bag(case.embeddings, slide=case.slide), model)
 
 
+def what_if():
+    bag, model = make_bag(60), seeded(OrderedModel)
+    result = ttis.run(bag, model)
+    after = ttis.what_if(bag, model, result, keep=result.subclusters < result.subclusters.max())
+    return Explainer(bag, model).with_seeds(after, 2)
+
+
 @pytest.mark.parametrize(
     "make",
     [
         result_of,
         lambda case: ttis.run(ttis.Bag(case.bag.features[:1])),
         lambda case: ttis.run(make_bag(patch_size=10.5), seeded(OrderedModel), keep=range(5, 90)),
+        lambda case: what_if(),
     ],
-    ids=["from files", "bare", "custom model on some rows"],
+    ids=["from files", "bare", "custom model on some rows", "what-if"],
 )
 def test_a_result_comes_back_whole(tmp_path, case, make):
     result = make(case)
@@ -68,7 +77,7 @@ def test_bad_files_are_named(tmp_path, case):
     ttis.save_result(result_of(case), newer := tmp_path / "newer.ttis")
     cut = truncated(newer, tmp_path)
     with h5py.File(newer, "a") as file:
-        file.attrs["format_version"] = 2
+        file.attrs["format_version"] = 3
     for path, message in [(cut, "truncated"), (newer, "Upgrade"), (case.embeddings, "not a TTIS")]:
         with pytest.raises(ttis.InputError, match=f"{path.name}.*{message}"):
             ttis.load_result(path)
@@ -102,3 +111,14 @@ def test_format_version_1_still_opens():
     assert [len(view.indices) for view in result.views.values()] == [120] * 3
     assert result.probabilities == pytest.approx([0.7769455, 0.1831058, 0.0399487], abs=1e-6)
     assert result.slide.thumbnail.shape == (425, 525, 3)
+    assert result.evidence_method == "each patch's own logit"
+
+
+def test_format_version_2_still_opens():
+    result = ttis.load_result(Path(__file__).parents[1] / "fixtures" / "result-v2.ttis")
+    assert (len(result.clusters), result.held.subclusters.max(), result.budget) == (60, 3, 18)
+    assert (result.evidence_method, list(result.seeds)) == ("integrated gradients", [0, 1])
+    assert result.excluded.tolist() == np.flatnonzero(result.held.subclusters == 3).tolist()
+    numbers = [result.probabilities[0], result.original_baseline.probabilities[0]]
+    numbers += [np.nansum(result.evidence(0)), len(result.decisive.rows)]
+    assert numbers == pytest.approx([0.2902323, 0.3267323, -0.1633045, 5.0], abs=1e-6)

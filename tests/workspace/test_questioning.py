@@ -5,9 +5,12 @@ import pytest
 import shapely
 
 import napari_ttis as ttis
+from napari_ttis.io.checkpoints import save_model
+from napari_ttis.models.s4mil import S4MIL
 from napari_ttis.workspace.explore.examples import Examples
 from napari_ttis.workspace.explore.findings import Analyses
 from napari_ttis.workspace.explore.inspection import Inspection
+from tests.cases import seeded
 from tests.driven import Driven, ran
 
 FOLD = np.arange(0, 400, 3)
@@ -34,35 +37,85 @@ def assert_is_run_on(result, case, rows, **settings):
         assert result.original is None
 
 
+def assert_is_held_on(result, case, rows, **settings):
+    whole = on_smaller_bag(case, np.arange(400), **settings)
+    expected = ttis.what_if(case.bag, ttis.load_model(case.model), whole, keep=rows)
+    np.testing.assert_array_equal(result.probabilities, expected.probabilities)
+    np.testing.assert_array_equal(result.votes, expected.votes)
+    np.testing.assert_array_equal(result.original.probabilities, whole.probabilities)
+
+
 def test_exclusions_add_up_and_are_undone_in_turn(workspace, case):
     rest = np.setdiff1d(np.arange(400), FOLD)
     workspace.exclude(FOLD)
     workspace.exclude(np.arange(200), keep_only=True)
+    assert_is_held_on(workspace.settle(), case, rest[rest < 200])
+    workspace.run_afresh()
     assert_is_run_on(workspace.settle(), case, rest[rest < 200])
     workspace.restore_all()
     assert_is_run_on(workspace.settle(), case, np.arange(400))
-    for rows in (rest[rest < 200], rest, np.arange(400), np.arange(400)):
+    for check, rows in [
+        (assert_is_run_on, rest[rest < 200]),
+        (assert_is_held_on, rest[rest < 200]),
+        (assert_is_held_on, rest),
+        (assert_is_run_on, np.arange(400)),
+        (assert_is_run_on, np.arange(400)),
+    ]:
         workspace.undo_exclusion()
-        assert_is_run_on(workspace.settle(), case, rows)
+        check(workspace.settle(), case, rows)
     assert workspace.errors == []
 
 
-def test_the_original_follows_the_settings_and_exclusions_survive_saving(workspace, case, tmp_path):
+@pytest.mark.parametrize("check", [assert_is_held_on, assert_is_run_on])
+def test_the_original_follows_the_settings_and_exclusions_survive_saving(
+    workspace, case, tmp_path, check
+):
     workspace.exclude(FOLD, keep_only=True)
+    if check is assert_is_run_on:
+        workspace.run_afresh()
     workspace.set_ratio(0.6)
     workspace.save_result(tmp_path / "a.ttis")
-    assert_is_run_on(workspace.settle(), case, FOLD, ratio=0.6)
+    check(workspace.settle(), case, FOLD, ratio=0.6)
     assert workspace.result_path == tmp_path / "a.ttis"
 
     later = Driven()
     later.open(tmp_path / "a.ttis")
-    assert_is_run_on(later.settle(), case, FOLD, ratio=0.6)
+    check(later.settle(), case, FOLD, ratio=0.6)
     assert later.result.has_stand_ins
+    assert later.result.decisive is not None
     assert later.result_path == tmp_path / "a.ttis"
     later.configure(clusters=2)
     later.run()
-    assert_is_run_on(later.settle(), case, FOLD, ratio=0.6, clusters=2)
+    check(later.settle(), case, FOLD, ratio=0.6, clusters=2)
     assert later.result_path is None
+
+
+def test_patches_that_no_view_kept_can_be_run_afresh(workspace, case):
+    result, dropped = workspace.result, np.flatnonzero(workspace.result.votes == 0)
+    workspace.exclude(dropped, keep_only=True)
+    assert workspace.settle() is result
+    assert "No view kept any" in workspace.errors.pop()
+    workspace.answer("Run TTIS afresh")
+    assert_is_run_on(workspace.settle(), case, dropped)
+
+
+def test_the_prediction_shows_first_and_the_rest_gives_way_to_the_user(workspace, case, tmp_path):
+    save_model(seeded(lambda: S4MIL(16, 2, hidden_width=8)), path := tmp_path / "s4.safetensors")
+    workspace.open(model=path, run=True)
+    while workspace.jobs.busy:
+        workspace.posted.get(timeout=60)()
+    assert workspace.result.probabilities is not None
+    assert (workspace.result.evidence_method, workspace.jobs.idle) == (None, False)
+    workspace.set_ratio(0.5)
+    result = workspace.settle()
+    expected = ttis.run(case.bag, ttis.load_model(path), ttis.Settings(ratio=0.5), seeds=5)
+    np.testing.assert_array_equal(result.evidence(), expected.evidence())
+    np.testing.assert_array_equal(result.decisive.rows, expected.decisive.rows)
+    np.testing.assert_equal(result.seeds, expected.seeds)
+    assert not any(r.seeds for r in workspace.shown[-5:] if r.settings.ratio == 0.3)
+    workspace.set_ratio(0.6)
+    workspace.settle()
+    assert "Weighing the evidence" not in workspace.stages
 
 
 def test_excluding_everything_is_refused(workspace):
@@ -126,11 +179,19 @@ def test_examples_guide_the_class_view_here_and_from_a_file(workspace, case, tmp
 
 def test_a_stability_check_is_never_shown_for_another_result(workspace):
     findings = Analyses(workspace, workspace.posted.put)
-    findings.check_stability()
+    findings.check()
     workspace.settle()
     workspace.set_ratio(0.5)
     workspace.settle()
     assert findings.stability().of.settings.ratio == 0.3
+    assert findings.deletion_curve().removed[-1] == 360
     workspace.exclude(FOLD)
+    result = workspace.settle()
+    assert findings.stability() is findings.deletion_curve() is None
+    findings.check()
     workspace.settle()
-    assert findings.stability() is None
+    found = findings.stability()
+    np.testing.assert_array_equal(found.ttis[found.ratios == 0.5][0], result.probabilities)
+    np.testing.assert_array_equal(
+        findings.deletion_curve().probabilities[0], result.baseline.probabilities
+    )

@@ -27,7 +27,14 @@ def test_the_ratio_changes_without_clustering_or_scoring_again(workspace, case):
     np.testing.assert_array_equal(
         workspace.settle().probabilities, direct(case, ratio=0.6).probabilities
     )
-    assert workspace.stages == {"Updating", "Sampling", "Blending"}
+    afterwards = {"Explaining", "Finding stand-ins", "Seeking the patches that decide"}
+    assert workspace.stages == {
+        "Updating",
+        "Sampling",
+        "Blending",
+        "Trying other seeds",
+        *afterwards,
+    }
     assert {result.settings.ratio for result in workspace.shown if result} == {0.3, 0.31, 0.6}
 
 

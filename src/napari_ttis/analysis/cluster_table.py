@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_ttis.analysis.evidence import attention_weights, evidence, has_evidence
+from napari_ttis.analysis.evidence import attention_weights
 from napari_ttis.core.arrays import Array, Floats, Ints
-from napari_ttis.core.result import Result
+from napari_ttis.core.result import OWN_LOGIT, Result
 
 LEVELS = {"clusters": "Spatial cluster", "subclusters": "Sub-cluster"}
 
@@ -22,7 +22,7 @@ class ClusterTable(NamedTuple):
     leaning: Ints | None
     """The class with the most evidence."""
     strength: Floats | None
-    """That evidence: the sum of exact shares of the logit, or else the mean of patch logits."""
+    """That evidence: its sum, or for the patches' own logits their mean."""
 
 
 def cluster_table(result: Result, level: str) -> ClusterTable:
@@ -34,10 +34,10 @@ def cluster_table(result: Result, level: str) -> ClusterTable:
 
     sizes, weights = np.bincount(ids), attention_weights(result)
     leaning = strength = None
-    if has_evidence(result):
-        sums = np.stack([totals(evidence(result, c)) for c in range(len(result.class_names))])
+    if result.evidence_method:
+        sums = np.stack([totals(result.evidence(c)) for c in range(len(result.class_names))])
         leaning = sums.argmax(axis=0)
-        strength = sums.max(axis=0) / (sizes if result.logit_shares is None else 1)
+        strength = sums.max(axis=0) / (sizes.clip(1) if result.evidence_method == OWN_LOGIT else 1)
     kept = totals(result.votes > 0).astype(np.int64)
     return ClusterTable(
         sizes, kept, None if weights is None else totals(weights), leaning, strength

@@ -1,35 +1,20 @@
-"""What the model made of each patch: its attention, its evidence for a class, and hotspots."""
+"""What the model made of each patch: its attention, where its evidence lies, and hotspots."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from napari_ttis.core.arrays import Floats, Ints
+from napari_ttis.core.removal import descending
 from napari_ttis.core.result import Result
 
 SEPARATION = 4
 """Between hotspots, in patches: about one field of view at 20×."""
-
-
-def has_evidence(result: Result) -> bool:
-    return result.logit_shares is not None or result.patch_logits is not None
-
-
-def evidence(result: Result, class_index: int) -> Floats:
-    """(N,) the class's logit less the mean of the others'; NaN for excluded rows.
-
-    Where the model has exact shares, these add up to that margin on all patches: with two
-    classes, to the log-odds. Otherwise each is the margin of the patch on its own.
-    """
-    values = result.patch_logits if result.logit_shares is None else result.logit_shares
-    assert values is not None
-    others = np.delete(values, class_index, axis=1).mean(axis=1, dtype=np.float64)
-    return values[:, class_index] - others
-
-
-def evidence_kind(result: Result) -> str:
-    """What `evidence` is for this model, for legends."""
-    return "each patch's own logit" if result.logit_shares is None else "exact share of the logit"
+MOST_EVIDENCE = 0.9
+_LEAST_HOTSPOT = 0.02
+"""Of the strongest spot, or of the strongest patch against the class if that is more."""
+_HEAVY_PATCH = 0.05
 
 
 def attention_weights(result: Result) -> Floats | None:
@@ -55,23 +40,86 @@ def score_word(result: Result) -> str:
     return "attention" if result.model and result.model.has_attention else "score"
 
 
+def strongest_rows(result: Result, class_index: int, share: float = 1.0) -> Ints:
+    """The fewest rows that hold this share of the evidence for a class, strongest first."""
+    values = result.evidence(class_index)
+    rows = descending(values)[: np.count_nonzero(values > 0)]
+    if share < 1 and len(rows):
+        held = values[rows].cumsum()
+        rows = rows[: held.searchsorted(share * held[-1]) + 1]
+    return rows
+
+
+def area_mm2(result: Result, rows: Ints) -> float | None:
+    """What these patches cover, with overlaps counted once. None if their size is unknown."""
+    if result.coords is None or result.patch_size is None or result.mpp is None:
+        return None
+    lefts, tops = result.coords[rows].T.astype(float)
+    side, area = result.patch_size, 0.0
+    # Between two edges in x, the same patches are present all the way down.
+    order = np.argsort(lefts)
+    lefts, tops, edges = lefts[order], tops[order], np.unique([lefts, lefts + side])
+    for left, right in pairwise(edges):
+        first, last = lefts.searchsorted((left + right) / 2 - np.array([side, 0]))
+        heights = np.diff(np.sort(tops[first:last]), append=np.inf).clip(max=side)
+        area += (right - left) * heights.sum()
+    return area * (result.mpp / 1000) ** 2
+
+
+def importance(result: Result) -> tuple[str, Floats] | None:
+    """A name and (N,) shares: the attention, or else the evidence for the predicted class."""
+    if (weights := attention_weights(result)) is not None:
+        return "attention", weights
+    if result.evidence_method is None or not np.nansum(values := result.evidence().clip(0)):
+        return None
+    return "evidence", values / np.nansum(values)
+
+
+def views_that_miss(result: Result) -> dict[str, float]:
+    """The views that dropped patches which matter, and the share of `importance` that they did.
+
+    Any view drops most of an even attention. It counts here if it kept under two thirds of what
+    its size would give it, or if a few heavy patches that it dropped hold half of the whole.
+    """
+    if (found := importance(result)) is None:
+        return {}
+    weights, missed = np.nan_to_num(found[1]), {}
+    heavy = np.where(weights >= max(_HEAVY_PATCH, 3 / result.patches), weights, 0)
+    for name, view in result.views.items():
+        kept = float(weights[view.indices].sum())
+        is_thin = kept < min(0.5, 2 / 3 * len(view.indices) / result.patches)
+        if is_thin or heavy.sum() - heavy[view.indices].sum() >= 0.5:
+            missed[name] = 1 - kept
+    return missed
+
+
 class Hotspot(NamedTuple):
     row: int
+    """Its strongest patch."""
     evidence: float
+    """Of that patch."""
     kept_by: tuple[str, ...]
-    """The views that kept this patch; none if it was dropped."""
+    """The views that kept that patch; none if it was dropped."""
+    share: float
+    """Of all the evidence for the class, in that patch and those around it."""
 
 
 def hotspots(result: Result, class_index: int, count: int = 10) -> list[Hotspot]:
-    """The separate spots with the most evidence for a class, strongest first."""
-    if result.coords is None or result.patch_size is None or not has_evidence(result):
+    """The separate spots that matter for a class, the largest share first."""
+    if result.coords is None or result.patch_size is None or result.evidence_method is None:
         return []
-    values = evidence(result, class_index)
+    values = result.evidence(class_index)
     rows = np.flatnonzero(values > 0)
-    spots: list[Hotspot] = []
+    total, spots = values[rows].sum(), list[Hotspot]()
     while len(rows) and len(spots) < count:
         row = int(rows[values[rows].argmax()])
-        spots.append(Hotspot(row, float(values[row]), result.kept_by(row)))
         gaps = np.abs(result.coords[rows] - result.coords[row]).max(axis=1)
-        rows = rows[gaps >= SEPARATION * result.patch_size]
-    return spots
+        is_near = gaps < SEPARATION * result.patch_size
+        share = float(values[rows[is_near]].sum() / total)
+        spots.append(Hotspot(row, float(values[row]), result.kept_by(row), share))
+        rows = rows[~is_near]
+    if not spots:
+        return []
+    spots.sort(key=lambda spot: -spot.share)
+    least = _LEAST_HOTSPOT * max(spots[0].share, -np.nanmin(values) / total)
+    return [spot for spot in spots if spot.share >= least]

@@ -51,7 +51,8 @@ def foci(annotations: Annotations, result: Result) -> list[Focus]:
         name: np.bincount(view.indices, minlength=len(coords)) > 0
         for name, view in result.views.items()
     }
-    patches, budget, mpp = result.patches, result.budget, result.mpp
+    was_there, budget, mpp = result.sampled_from, result.budget, result.mpp
+    patches = int(was_there.sum())
 
     found: list[Focus] = []
     shapes = list(_connected(annotations))
@@ -77,6 +78,17 @@ def foci(annotations: Annotations, result: Result) -> list[Focus]:
             )
         )
     return sorted(found, key=lambda focus: -focus.diameter)
+
+
+def rows_within(result: Result, region: Any) -> Ints:
+    """The patches whose middle lies in a level-0 geometry, or else those that it touches."""
+    if result.coords is None or result.patch_size is None:
+        return np.array([], np.int64)
+    near, far = result.coords.T, (result.coords + result.patch_size).T
+    inside = shapely.contains_xy(region, *(near + far) / 2)
+    if not inside.any():
+        inside = shapely.intersects(region, shapely.box(*near, *far))
+    return np.flatnonzero(inside)
 
 
 def _connected(annotations: Annotations) -> Iterator[tuple[str, Any]]:

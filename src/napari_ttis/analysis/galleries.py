@@ -5,8 +5,9 @@ from functools import partial
 
 import numpy as np
 
-from napari_ttis.analysis.evidence import evidence, has_evidence, score_word
-from napari_ttis.core.arrays import Floats, Ints, Pixels
+from napari_ttis.analysis.evidence import score_word, strongest_rows
+from napari_ttis.core.arrays import Ints, Pixels
+from napari_ttis.core.removal import descending
 from napari_ttis.core.result import Result
 from napari_ttis.io.slides.base import Slide
 
@@ -21,8 +22,8 @@ def galleries(result: Result) -> dict[str, Callable[[], Ints]]:
         score = score_word(result)
         found[f"High {score} but dropped"] = partial(attended_but_dropped, result)
         found[f"Top {score}"] = partial(most_attended, result)
-    for index, name in enumerate(result.class_names if has_evidence(result) else ()):
-        found[f"Evidence for {name}"] = partial(strongest_evidence, result, index)
+    for index, name in enumerate(result.class_names if result.evidence_method else ()):
+        found[f"Evidence for {name}"] = partial(strongest_rows, result, index)
     for name in result.views:
         found[f"Kept by the {name} view"] = partial(kept, result, name)
     for name in result.views:
@@ -35,12 +36,13 @@ def galleries(result: Result) -> dict[str, Callable[[], Ints]]:
 def kept(result: Result, view: str) -> Ints:
     """A view's rows in the order of choosing, so the first few span the largest sub-clusters."""
     own = result.views[view]
-    order = own.order[: len(own.indices)]
+    order = own.order[np.isin(own.order, own.indices)]
     return np.concatenate([order, np.setdiff1d(own.indices, order, assume_unique=True)])
 
 
 def starts(result: Result, view: str) -> Ints:
-    return kept(result, view)[: len(result.views[view].starts)]
+    rows = kept(result, view)
+    return rows[np.isin(rows, result.views[view].starts)]
 
 
 def kept_by_one(result: Result, view: str) -> Ints:
@@ -50,18 +52,13 @@ def kept_by_one(result: Result, view: str) -> Ints:
 
 def most_attended(result: Result) -> Ints:
     assert result.attention is not None
-    return _descending(result.attention)[: int(np.ceil(HIGH_ATTENTION * result.patches))]
+    return descending(result.attention)[: int(np.ceil(HIGH_ATTENTION * result.patches))]
 
 
 def attended_but_dropped(result: Result) -> Ints:
     """Patches that the model leans on, and no view kept: where TTIS can hurt."""
     rows = most_attended(result)
     return rows[result.votes[rows] == 0]
-
-
-def strongest_evidence(result: Result, class_index: int) -> Ints:
-    values = evidence(result, class_index)
-    return _descending(values)[: np.count_nonzero(values > 0)]
 
 
 def members(result: Result, level: str, cluster: int) -> Ints:
@@ -77,8 +74,3 @@ def patch_image(slide: Slide, result: Result, row: int, side: int, margin: float
     x, y = result.coords[row] - margin * result.patch_size
     width = (1 + 2 * margin) * result.patch_size
     return slide.read(x, y, width, width, width / side)
-
-
-def _descending(values: Floats) -> Ints:
-    """NaN, for excluded rows, comes last."""
-    return np.argsort(-values, kind="stable")

@@ -34,6 +34,7 @@ def evaluate(
     ablate: Annotated[
         bool, typer.Option("--ablate", help="Also vary the views, K and the ratio.")
     ] = False,
+    no_evidence: options.NoEvidence = False,
     annotations: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Outlined foci, one file for each slide.")
     ] = None,
@@ -113,7 +114,7 @@ def evaluate(
             label_column=label_column,
         ),
         class_names=class_names or (),
-        design=Design(settings, draws, ablate),
+        design=Design(settings, draws, ablate, evidence=not no_evidence),
         recipes=list({recipe.architecture: recipe for recipe in recipes}.values()),
         folds=folds or _FOLDS,
         models=model or (),

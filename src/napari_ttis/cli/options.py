@@ -81,6 +81,12 @@ Weights = Annotated[
 RemoteCode = Annotated[
     bool, typer.Option("--trust-remote-code", help="Let a model run code of its own.")
 ]
+NoEvidence = Annotated[
+    bool,
+    typer.Option(
+        "--no-evidence", help="Leave out the evidence and its tests, which take further passes."
+    ),
+]
 Device = Annotated[str, typer.Option(metavar="D", help="auto, or any torch device.")]
 
 

@@ -5,7 +5,7 @@ import typer
 
 import napari_ttis as ttis
 from napari_ttis.cli import options
-from napari_ttis.core.settings import SETTINGS, Settings
+from napari_ttis.core.settings import MOST_SEEDS, SETTINGS, Settings
 
 _DEFAULTS = Settings()
 
@@ -48,6 +48,13 @@ def run(
     seed: Annotated[int, _setting("seed", metavar="N")] = _DEFAULTS.seed,
     n_init: Annotated[int, _setting("n_init", metavar="N")] = _DEFAULTS.n_init,
     temperature: Annotated[float, _setting("temperature", metavar="T")] = _DEFAULTS.temperature,
+    seeds: Annotated[
+        int,
+        typer.Option(
+            metavar="N", min=1, max=MOST_SEEDS, help="Give the prediction's range over N seeds."
+        ),
+    ] = 1,
+    no_evidence: options.NoEvidence = False,
     device: options.Device = "auto",
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Replace results that another model made.")
@@ -97,6 +104,8 @@ def run(
         correction=parse_correction(fix_coords),
         guidance=ttis.load_class_vectors(class_vectors) if class_vectors else None,
         overwrite=overwrite,
+        evidence=not no_evidence,
+        seeds=seeds,
     )
     files = embedding_files(embeddings)
     batch = Batch(files, out, recipe, slides=slides, aligned=aligned, folds=folds)

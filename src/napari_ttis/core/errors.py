@@ -16,3 +16,7 @@ class InputError(ValueError):
 
 class OutputError(InputError):
     """Nothing can be written there, so work on further slides would be lost too."""
+
+
+class NoViewLeftError(InputError):
+    """A what-if would leave only patches that no view kept."""

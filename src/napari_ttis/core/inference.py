@@ -2,22 +2,24 @@
 
 import copy
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from napari_ttis.core.arrays import Floats, Ints
-from napari_ttis.core.blending import softmax
+from napari_ttis.core.attribution import integrated_gradients
+from napari_ttis.core.blending import entropy, softmax, view_weights
 from napari_ttis.core.devices import is_out_of_memory
 from napari_ttis.core.errors import InputError
-from napari_ttis.core.progress import report
+from napari_ttis.core.progress import is_cancellation, report
 from napari_ttis.core.protocol import Model, PatchwiseModel, Pooled
 from napari_ttis.core.provenance import ModelInfo
+from napari_ttis.core.result import Attribution
 
 
 def describe(model: Model) -> ModelInfo:
@@ -39,6 +41,24 @@ def describe(model: Model) -> ModelInfo:
     )
 
 
+class Reading(NamedTuple):
+    """What one pass gives: the probabilities, and the values of its patches."""
+
+    probabilities: Floats
+    scores: Floats | None
+    patch_logits: Floats | None
+    logit_shares: Floats | None
+
+
+class Blend(NamedTuple):
+    """The prediction from several subsets, with each one's own probabilities."""
+
+    probabilities: Floats
+    each: list[Floats]
+    entropies: list[float]
+    weights: list[float]
+
+
 class Inference:
     """One pass over the whole bag, kept for the subsets that follow."""
 
@@ -54,30 +74,97 @@ class Inference:
                 pooled = self._model.explain(*self._encoded)
             else:
                 pooled = self._pool(features.clone())  # a custom model may work in place
-        self.baseline = self.classify(pooled.embedding)
+        self.whole = self._reading(pooled, len(features))
         self.info = replace(self.info, class_names=self._class_names())
-        self.scores = self._per_patch(pooled.scores, "scores", (1,))
-        if self.scores is not None:
-            self.scores = self.scores[:, 0]
-        self.patch_logits = self._per_class(pooled.patch_logits, "per-patch logits")
-        self.logit_shares = self._per_class(pooled.logit_shares, "logit shares")
 
-    def embed(self, subsets: Ints) -> Tensor:
-        """The slide embeddings of (subsets, rows), stacked. Rows ascend within a subset."""
-        index = torch.from_numpy(subsets).to(self._features.device)
+    def read(self, rows: Ints) -> Reading:
+        """The pass over these rows alone. Here and below, rows ascend."""
+        if len(rows) == len(self._features):
+            return self.whole
+        index = self._index(rows)
         with self._evaluating():
             if self._encoded is None:
-                return torch.stack([self._pool(self._features[rows]).embedding for rows in index])
-            hidden, attention = self._encoded
-            kept = index.new_zeros(len(index), len(attention), dtype=torch.bool)
-            masked = torch.where(kept.scatter_(1, index, True)[..., None], attention, -torch.inf)
-            return torch.stack([self._model.aggregate(hidden, one) for one in masked])
+                return self._reading(self._pool(self._features[index]), len(rows))
+            embedding, *per_patch = self._model.explain(*self._masked(index))
+        own = (None if values is None else values[index] for values in per_patch)
+        return self._reading(Pooled(embedding, *own), len(rows))
+
+    def predict(self, rows: Ints) -> Floats:
+        """Class probabilities from these rows alone."""
+        report(0.0)
+        if len(rows) == len(self._features):
+            return self.whole.probabilities
+        return self.classify(self._embed(rows))
+
+    def blend(self, subsets: Sequence[Ints], temperature: float) -> Blend:
+        # Views that keep every patch are the baseline itself, not a rounded copy of it.
+        is_whole = all(len(rows) == len(self._features) for rows in subsets)
+        embeddings = [] if is_whole else list(map(self._embed, subsets))
+        each = list(map(self.classify, embeddings))
+        each = each or [self.whole.probabilities.copy() for _ in subsets]
+        entropies = list(map(entropy, each))
+        weights = view_weights(entropies, temperature).tolist()
+        if is_whole:
+            return Blend(self.whole.probabilities.copy(), each, entropies, weights)
+        weighted = [weight * e for weight, e in zip(weights, embeddings, strict=True)]
+        return Blend(self.classify(torch.stack(weighted).sum(dim=0)), each, entropies, weights)
+
+    def attribution(self, rows: Ints) -> Attribution | None:
+        """Of the pass over these rows. None if the model gives no gradients for its input."""
+
+        def logits_of(features: Tensor) -> Tensor:
+            logits = self._model.classify(self._pool(features).embedding.clone()).ravel()
+            return logits if len(logits) > 1 else torch.cat([torch.zeros_like(logits), logits])
+
+        # The caller may be in inference mode, whose tensors cannot be differentiated.
+        with torch.inference_mode(False), self._evaluating():
+            is_plain = len(rows) == len(self._features) and not self._features.is_inference()
+            features = self._features if is_plain else self._features[self._index(rows)]
+            try:
+                found = integrated_gradients(logits_of, features)
+            except RuntimeError as error:
+                if is_cancellation(error) or is_out_of_memory(error):
+                    raise
+                return None
+        return found if np.isfinite(found.shares).all() else None
 
     def classify(self, embedding: Tensor) -> Floats:
         """Class probabilities."""
         with self._evaluating():
             logits = self._model.classify(embedding.clone())
         return softmax(_at_least_two_classes(self._finite(logits, "logits").ravel()))
+
+    def _embed(self, rows: Ints) -> Tensor:
+        with self._evaluating():
+            if self._encoded is None:
+                return self._pool(self._features[self._index(rows)]).embedding
+            return self._model.aggregate(*self._masked(self._index(rows)))
+
+    def _index(self, rows: Ints) -> Tensor:
+        return torch.from_numpy(rows).to(self._features.device)
+
+    def _masked(self, index: Tensor) -> tuple[Tensor, Tensor]:
+        assert self._encoded is not None
+        hidden, attention = self._encoded
+        masked = torch.full_like(attention, -torch.inf)
+        masked[index] = attention[index]
+        return hidden, masked
+
+    def _reading(self, pooled: Pooled, count: int) -> Reading:
+        probabilities = self.classify(pooled.embedding)
+        classes = len(probabilities)
+
+        def per_class(values: Tensor | None, what: str) -> Floats | None:
+            array = self._per_patch(values, what, count, (1, 2) if classes == 2 else (classes,))
+            return None if array is None else _at_least_two_classes(array)
+
+        scores = self._per_patch(pooled.scores, "scores", count, (1,))
+        return Reading(
+            probabilities,
+            None if scores is None else scores[:, 0],
+            per_class(pooled.patch_logits, "per-patch logits"),
+            per_class(pooled.logit_shares, "logit shares"),
+        )
 
     def _pool(self, features: Tensor) -> Pooled:
         report(0.0)
@@ -115,7 +202,7 @@ class Inference:
             ) from error
 
     def _class_names(self) -> tuple[str, ...]:
-        count = len(self.baseline)
+        count = len(self.whole.probabilities)
         names = self.info.class_names or tuple(f"Class {index}" for index in range(count))
         if len(names) != count:
             raise InputError(
@@ -124,17 +211,11 @@ class Inference:
             )
         return names
 
-    def _per_class(self, values: Tensor | None, what: str) -> Floats | None:
-        classes = len(self.baseline)
-        array = self._per_patch(values, what, (1, 2) if classes == 2 else (classes,))
-        return None if array is None else _at_least_two_classes(array)
-
     def _per_patch(
-        self, values: Tensor | None, what: str, widths: tuple[int, ...]
+        self, values: Tensor | None, what: str, count: int, widths: tuple[int, ...]
     ) -> Floats | None:
         if values is None:
             return None
-        count = len(self._features)
         if values.shape[:1] != (count,) or values.numel() // count not in widths:
             raise InputError(
                 f"{self.info.name} gave {what} of shape {tuple(values.shape)} for {count} patches. "

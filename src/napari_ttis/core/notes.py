@@ -87,6 +87,11 @@ class NoteKind(Enum):
     )
 
     NO_VIEW = "No {view} view: it needs {needs}."
+    VIEW_EMPTIED = "The {view} view drops out of the blend: every patch that it kept is excluded."
+    NO_GRADIENTS = (
+        "The model gives no gradients for its input, so its evidence could not be worked out. "
+        "Each patch's own logit, if it has one, is shown instead."
+    )
     FEW_PATCHES_KEPT = (
         "Each view keeps {kept:,} patches, fewer than the {subclusters:,} sub-clusters, so the "
         "smallest sub-clusters are left out."

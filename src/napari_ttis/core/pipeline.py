@@ -1,7 +1,8 @@
 """TTIS from end to end: cluster, sample, blend."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -10,7 +11,6 @@ from napari_ttis.core.arrays import Array, Floats, Ints
 from napari_ttis.core.backend import Backend
 from napari_ttis.core.bag import Bag, as_numbers
 from napari_ttis.core.batched.backend import BatchedBackend
-from napari_ttis.core.blending import entropy, view_weights
 from napari_ttis.core.class_scores import class_similarity, evidence_scores
 from napari_ttis.core.class_vectors import ClassVectors
 from napari_ttis.core.clustering import appearance_of, cluster
@@ -19,72 +19,17 @@ from napari_ttis.core.devices import CPU, choose_device, is_out_of_memory, on_de
 from napari_ttis.core.encoder_names import training_warning
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.groups import Groups
-from napari_ttis.core.inference import Inference, describe
+from napari_ttis.core.inference import Inference, Reading, describe
 from napari_ttis.core.notes import NoteKind
-from napari_ttis.core.progress import Progress, report, stage
+from napari_ttis.core.progress import Progress, stage
 from napari_ttis.core.protocol import Model
-from napari_ttis.core.result import Prediction, Result, View
+from napari_ttis.core.result import Attribution, Prediction, Result, View
 from napari_ttis.core.run_inputs import Aspect, PlannedRun, same_run
 from napari_ttis.core.sampling import order_views
 from napari_ttis.core.settings import Settings
 from napari_ttis.core.stand_ins import with_stand_ins
 
-
-def run(
-    bag: Bag,
-    model: Model | None = None,
-    settings: Settings | None = None,
-    *,
-    device: str | torch.device = "auto",
-    guidance: Any = None,
-    keep: Any = None,
-    reuse: Result | None = None,
-    progress: Progress | None = None,
-) -> Result:
-    """Run Test-Time Instance Selection on a bag.
-
-    The same input, seed and device give the same result, and no argument is changed.
-
-    Parameters
-    ----------
-    bag : Bag
-        The slide's patch embeddings.
-    model : torch module, optional
-        From `load_model`, or any module with `pool` and `classify`. Without one there are
-        clusters and selections, but no prediction.
-    settings : Settings, optional
-        How to cluster, sample and blend.
-    device : str or torch.device
-        "auto" takes CUDA if there is one. If the device runs out of memory the run finishes on
-        the CPU, and the result's notes say so.
-    guidance : (C, D) array, or class vectors from `load_class_vectors`, optional
-        Class vectors at which the class view starts, in place of the model's own evidence.
-    keep : array of row numbers or (N,) booleans, optional
-        Run on these rows alone. The result keeps the bag's row numbers.
-    reuse : Result, optional
-        An earlier result, whose clusters and orderings are taken over as far as they apply.
-    progress : callable, optional
-        Called with a stage's name and its finished share. Raising from it cancels the run.
-
-    Returns
-    -------
-    Result
-
-    Raises
-    ------
-    InputError
-        If the model, the class vectors or `keep` do not fit the bag, or the device cannot be used.
-
-    Examples
-    --------
-    >>> bag = ttis.Bag(np.random.default_rng(0).normal(size=(100, 8)))
-    >>> result = ttis.run(bag)
-    >>> more = ttis.run(bag, settings=ttis.Settings(ratio=0.5), reuse=result)
-    >>> result.budget, more.budget
-    (30, 50)
-    """
-    analysis = Analysis(bag, model, device=device, guidance=guidance, keep=keep)
-    return analysis.run(settings or Settings(), reuse=reuse, progress=progress)
+_Outcome = TypeVar("_Outcome")
 
 
 def backend_for(features: torch.Tensor) -> Backend:
@@ -107,7 +52,11 @@ class Analysis:
             describe(model).check_width(bag.features.shape[1], bag.name)
         self._bag, self._model = bag, model
         self._device, self._device_description = choose_device(device)
-        self._rows = _kept_rows(keep, len(bag))
+        self._rows = np.arange(len(bag))
+        if keep is not None:
+            self._rows = np.flatnonzero(as_mask(keep, len(bag), "keep"))
+        if not len(self._rows):
+            raise InputError("'keep' leaves no patch. Keep at least one row.")
         self._kept = bag
         if len(self._rows) < len(bag):
             coords = None if bag.coords is None else bag.coords[self._rows]
@@ -122,6 +71,8 @@ class Analysis:
         self._fingerprint = bag.fingerprint()
         self.fell_back = False
         self._ready: tuple[torch.Tensor, Backend, Inference | None] | None = None
+        self._attribution: Attribution | None = None
+        """Of all the kept rows."""
 
     def run(
         self,
@@ -132,14 +83,19 @@ class Analysis:
         stand_ins: bool = True,
     ) -> Result:
         """Stand-ins cost more than a change of ratio does, so they can be left for later."""
+        result = self._on_any_device(lambda: self._run(settings, reuse, progress))
+        return self.with_stand_ins(result, progress) if stand_ins else result
 
-        def attempt() -> Result:
-            result = self._run(settings, reuse, progress)
-            if not stand_ins:
-                return result
+    def with_stand_ins(self, result: Result, progress: Progress | None = None) -> Result:
+        def work() -> Result:
+            features, rows = self._prepared(progress)[0], self._among_kept(result.rows)
             with stage(progress, "Finding stand-ins"):
-                return with_stand_ins(result, self._prepared(progress)[0])
+                return with_stand_ins(result, features if result.held is None else features[rows])
 
+        return self._on_any_device(work)
+
+    def _on_any_device(self, attempt: Callable[[], _Outcome]) -> _Outcome:
+        """Do the work, and again on the CPU if the device runs out of memory."""
         try:
             return attempt()
         except RuntimeError as error:
@@ -150,16 +106,17 @@ class Analysis:
         self._device, self._device_description = CPU, "CPU (the GPU ran out of memory)"
         self._ready = None
         torch.cuda.empty_cache()
-        return attempt()
+        outcome: Any = attempt()
+        if isinstance(outcome, Result) and NoteKind.GPU_MEMORY() not in outcome.notes:
+            return replace(outcome, **self._device_fields(outcome.notes))  # type: ignore[return-value]
+        return outcome
 
-    def predict(self, subset: Ints) -> Floats:
-        """Class probabilities from some of the kept rows, numbered among those and ascending."""
-        inference = self._prepared(None)[2]
-        assert inference is not None
-        report(0.0)
-        if len(subset) == len(self._rows):
-            return inference.baseline
-        return inference.classify(inference.embed(subset[None])[0])
+    def _device_fields(self, notes: tuple[str, ...]) -> dict[str, Any]:
+        return {
+            "device": str(self._device),
+            "device_description": self._device_description,
+            "notes": (*notes, NoteKind.GPU_MEMORY()) if self.fell_back else notes,
+        }
 
     def _run(self, settings: Settings, reuse: Result | None, progress: Progress | None) -> Result:
         _, backend, inference = self._prepared(progress)
@@ -169,6 +126,10 @@ class Analysis:
         planned = PlannedRun.of(
             bag, info, settings, self._guidance, rows=self._rows, fingerprint=self._fingerprint
         )
+        if reuse and reuse.held:
+            reuse = replace(reuse, **vars(reuse.held), held=None)
+        if reuse and self._attribution is None and self._is_same_pass(reuse):
+            self._attribution = reuse.attribution
         if reuse and same_run(planned, reuse, Aspect.BAG | Aspect.ROWS | Aspect.CLUSTERING):
             clusters, subclusters = reuse.clusters[self._rows], reuse.subclusters[self._rows]
         else:
@@ -180,8 +141,6 @@ class Analysis:
         groups = Groups(subclusters)
         with stage(progress, "Sampling"):
             views, appearance = self._select(backend, groups, clusters, scores, budget, reuse)
-        if self.fell_back:
-            notes.append(NoteKind.GPU_MEMORY())
         if "class" in views:
             notes += self._doubts
         if inference and (warning := training_warning(inference.info.encoder, self._bag.encoder)):
@@ -201,16 +160,41 @@ class Analysis:
             appearance=appearance,
             views=views,
             probabilities=probabilities,
-            baseline=Prediction(inference.baseline.copy()) if inference else None,
             class_names=(info.class_names or ()) if info else (),
-            attention=self._spread(inference.scores, np.nan) if inference else None,
-            patch_logits=self._spread(inference.patch_logits, np.nan) if inference else None,
             class_source=class_source,
-            notes=(*bag.notes, *(info.notes if info else ()), *notes),
-            device=str(self._device),
-            device_description=self._device_description,
-            logit_shares=self._spread(inference.logit_shares, np.nan) if inference else None,
             class_similarity=self._similarity if "class" in views else None,
+            **self._fields_of(
+                inference.whole if inference else None, self._rows, self._attribution
+            ),
+            **self._device_fields((*bag.notes, *(info.notes if info else ()), *notes)),
+        )
+
+    def _fields_of(
+        self, reading: Reading | None, rows: Ints, attribution: Attribution | None
+    ) -> dict[str, Any]:
+        """The fields of a result that come from the pass over its rows."""
+        if reading is None:
+            return dict.fromkeys(("baseline", "attention", "patch_logits"))
+        return {
+            "baseline": Prediction(reading.probabilities.copy()),
+            "attention": self._spread(reading.scores, np.nan, rows),
+            "patch_logits": self._spread(reading.patch_logits, np.nan, rows),
+            "logit_shares": self._spread(reading.logit_shares, np.nan, rows),
+            "attribution": attribution,
+            "evidence_is_left_out": reading.logit_shares is None and attribution is None,
+        }
+
+    def _is_same_pass(self, result: Result) -> bool:
+        """By the pass's outcome, to the last bit: a model's weights can change in memory."""
+        inference = self._prepared(None)[2]
+        if inference is None or result.baseline is None or result.attribution is None:
+            return False
+        return (
+            result.bag_fingerprint == self._fingerprint
+            and np.array_equal(
+                np.flatnonzero(~np.isnan(result.attribution.shares[:, 0])), self._rows
+            )
+            and np.array_equal(result.baseline.probabilities, inference.whole.probabilities)
         )
 
     def _prepared(
@@ -230,16 +214,16 @@ class Analysis:
         """Each possible view's starting scores, the class view's source, and what was lost."""
         possible: dict[str, Floats | None] = {"centroid": None}
         class_source = None
-        if inference is not None and inference.scores is not None:
-            possible["attention"] = inference.scores
+        if inference is not None and inference.whole.scores is not None:
+            possible["attention"] = inference.whole.scores
         if "class" in settings.views:
             if self._guidance is not None and self._similarity is not None:
                 possible["class"] = self._similarity[self._rows].max(axis=1)
                 class_source = self._guidance.source
                 if self._guidance.aligned is not None:
                     class_source += ", matched with aligned embeddings"
-            elif inference is not None and inference.patch_logits is not None:
-                possible["class"] = evidence_scores(inference.patch_logits)
+            elif inference is not None and inference.whole.patch_logits is not None:
+                possible["class"] = evidence_scores(inference.whole.patch_logits)
                 class_source = "the model's own evidence"
         needs = {
             "attention": "a model that gives per-patch scores",
@@ -296,44 +280,36 @@ class Analysis:
     def _blend(
         self, inference: Inference, views: dict[str, View], temperature: float
     ) -> tuple[dict[str, View], Floats]:
-        subsets = np.stack([view.indices for view in views.values()])
-        embeddings: list[torch.Tensor] = []
-        if subsets.shape[1] < len(self._rows):
-            embeddings = list(
-                inference.embed(self._spread(np.arange(len(self._rows)), -1)[subsets])
-            )
-        # Views that keep every patch are the baseline itself, not a rounded copy of it.
-        each = [inference.classify(e) for e in embeddings] or [inference.baseline] * len(views)
-        entropies = [entropy(probabilities) for probabilities in each]
-        weights = view_weights(entropies, temperature).tolist()
-        blend = inference.baseline.copy()
-        if embeddings:
-            weighted = [weight * e for weight, e in zip(weights, embeddings, strict=True)]
-            blend = inference.classify(torch.stack(weighted).sum(dim=0))
+        blend = inference.blend([self._among_kept(v.indices) for v in views.values()], temperature)
+        own = zip(views.items(), blend.each, blend.entropies, blend.weights, strict=True)
         return {
-            name: replace(
-                view, probabilities=each[i].copy(), entropy=entropies[i], weight=weights[i]
-            )
-            for i, (name, view) in enumerate(views.items())
-        }, blend
+            name: replace(view, probabilities=probabilities, entropy=entropy, weight=weight)
+            for (name, view), probabilities, entropy, weight in own
+        }, blend.probabilities
 
-    def _spread(self, values: Array | None, fill: float) -> Any:
-        """Per-patch values of the kept rows, laid out over all the bag's rows."""
+    def _among_kept(self, rows: Ints) -> Ints:
+        """The bag's rows, numbered among the kept ones."""
+        return rows if self._kept is self._bag else np.searchsorted(self._rows, rows)
+
+    def _spread(self, values: Array | None, fill: float, rows: Ints | None = None) -> Any:
+        """Per-patch values of some rows, by default the kept ones, laid out over all the bag's."""
         if values is None:
             return None
         spread = np.full((len(self._bag), *values.shape[1:]), fill, values.dtype)
-        spread[self._rows] = values
+        spread[self._rows if rows is None else rows] = values
         return spread
 
 
-def _kept_rows(keep: Any, count: int) -> Ints:
-    if keep is None:
-        return np.arange(count)
-    rows = as_numbers(keep, "rows to keep")
-    if rows.dtype == bool and rows.shape == (count,):
-        rows = np.flatnonzero(rows)
-    if not rows.size:
-        raise InputError("'keep' leaves no patch. Keep at least one row.")
-    if rows.dtype.kind not in "iu" or rows.ndim != 1 or rows.min() < 0 or rows.max() >= count:
-        raise InputError(f"'keep' must be row numbers from 0 to {count - 1}, or {count} booleans.")
-    return np.unique(rows).astype(np.int64)
+def as_mask(rows: Any, count: int, name: str) -> Array:
+    """(count,) booleans, from row numbers or booleans."""
+    given, mask = as_numbers(rows, f"rows to {name}"), np.zeros(count, bool)
+    if given.dtype == bool and given.shape == (count,):
+        return given
+    if not given.size:
+        return mask
+    if given.dtype.kind not in "iu" or given.ndim != 1 or given.min() < 0 or given.max() >= count:
+        raise InputError(
+            f"'{name}' must be row numbers from 0 to {count - 1}, or {count} booleans."
+        )
+    mask[given] = True
+    return mask

@@ -14,6 +14,7 @@ class _Stage:
     progress: Progress
     name: str
     raised: BaseException | None = None
+    span: tuple[float, float] = (0.0, 1.0)
 
 
 _stage: ContextVar[_Stage | None] = ContextVar("stage", default=None)
@@ -34,6 +35,26 @@ def stage(progress: Progress | None, name: str) -> Iterator[None]:
             current.raised = None  # a cycle through its traceback would keep the work's arrays
 
 
+@contextmanager
+def part(start: float, end: float) -> Iterator[None]:
+    """Let the `report` calls made inside the block cover only this stretch of the stage."""
+    if (current := _stage.get()) is None:
+        yield
+        return
+    low, high = whole = current.span
+    current.span = low + start * (high - low), low + end * (high - low)
+    try:
+        report(0.0)
+        yield
+    finally:
+        current.span = whole
+
+
+def held_at(progress: Progress | None, name: str, done: float) -> Progress | None:
+    """A callback that shows one place in one stage, whichever stages the work goes through."""
+    return progress and (lambda *_: progress(name, done))
+
+
 def report(done: float) -> None:
     """Report the finished share of the current stage. Raises if the work is cancelled.
 
@@ -41,7 +62,8 @@ def report(done: float) -> None:
     """
     if (current := _stage.get()) is not None:
         try:
-            current.progress(current.name, done)
+            low, high = current.span
+            current.progress(current.name, low + done * (high - low))
         except BaseException as error:
             current.raised = error
             raise

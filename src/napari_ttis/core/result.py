@@ -1,14 +1,18 @@
 """What a run gives: plain arrays, which need no torch to be shown."""
 
 from dataclasses import dataclass, replace
+from numbers import Integral
 
 import numpy as np
 
-from napari_ttis.core.arrays import Floats, Ints
-from napari_ttis.core.notes import is_warning
+from napari_ttis.core.arrays import Array, Floats, Ints
+from napari_ttis.core.errors import InputError
+from napari_ttis.core.notes import NoteKind, is_warning
 from napari_ttis.core.run_inputs import Aspect, RunInputs, same_run
 
 HELD_OUT, TRAINED_ON, UNKNOWN = "held out", "trained on", "unknown"
+EXACT, GRADIENTS = "exact share of the logit", "integrated gradients"
+OWN_LOGIT = "each patch's own logit"
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +38,10 @@ class View:
     indices: Ints
     """The rows kept, ascending."""
     order: Ints
-    """Rows in the order in which a growing ratio adds them, as far as that was worked out."""
+    """Rows in the order in which a growing ratio adds them, as far as that was worked out.
+
+    A what-if leaves this and `starts` as they were, with the rows that it took out.
+    """
     starts: Ints
     """The row at which sampling starts in each sub-cluster."""
     probabilities: Floats | None = None
@@ -43,6 +50,34 @@ class View:
     weight: float | None = None
     stand_ins: Ints | None = None
     """(N,) the kept row nearest to each row within its sub-cluster, or -1 if there is none."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class HeldClusters:
+    """The clusters of the run that a what-if started from, with the patches that it took out."""
+
+    clusters: Ints
+    subclusters: Ints
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Attribution:
+    """Integrated gradients of each logit less the first."""
+
+    shares: Floats
+    """(N, C) terms that add up to the change from `start` to the bag's own."""
+    start: Floats
+    """(C,) for a bag in which every patch is the mean embedding."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class DecisiveSet:
+    """The fewest patches found whose removal changes the blend's class."""
+
+    rows: Ints
+    """Empty if none of the removals that were tried does."""
+    probabilities: Floats
+    """(C,) the blend's prediction without them."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -56,6 +91,18 @@ class Selection:
     appearance: Floats
     """(sub-clusters, 3) principal components of their mean embeddings, which set their colours."""
     views: dict[str, View]
+    held: HeldClusters | None = None
+    """Set by a what-if."""
+
+    @property
+    def clustered(self) -> "Selection | HeldClusters":
+        """The clusters as they were made, before any what-if."""
+        return self.held or self
+
+    @property
+    def sampled_from(self) -> Array:
+        """(N,) whether the views could choose a row: those that took part before any what-if."""
+        return self.clustered.clusters >= 0
 
     @property
     def rows(self) -> Ints:
@@ -64,7 +111,7 @@ class Selection:
 
     @property
     def excluded(self) -> Ints:
-        """The rows left out by `keep`."""
+        """The rows left out by `keep`, or by a what-if."""
         return np.flatnonzero(self.clusters < 0)
 
     @property
@@ -98,6 +145,10 @@ class Predictions:
     class_names: tuple[str, ...]
     original: Prediction | None = None
     """The blend's prediction before any patch was excluded, if that was run."""
+    original_baseline: Prediction | None = None
+    """The prediction from all patches before any was excluded."""
+    seeds: dict[int, Floats] | None = None
+    """The blend's probabilities by seed, its own first, if others were tried."""
     standing: SplitStatus | None = None
     """Whether the model has seen this slide, if its split was given. `notes` says so too."""
 
@@ -112,6 +163,12 @@ class Explanation:
     """(N, C) the model's evidence in each patch."""
     logit_shares: Floats | None = None
     """(N, C) terms that add up to the all-patches logits, if the model has such."""
+    attribution: Attribution | None = None
+    """For a model without `logit_shares`."""
+    evidence_is_left_out: bool = False
+    """Whether `attribution` is still to be worked out."""
+    decisive: DecisiveSet | None = None
+    """None unless it was sought."""
     class_source: str | None
     """What the class view started from."""
     class_similarity: Floats | None = None
@@ -136,6 +193,12 @@ class Result(Explanation, Predictions, Selection, RunInputs):
         Its `probabilities` are those from all patches.
     attention, patch_logits : (N,) and (N, C) arrays, or None
         The model's score for each patch, and each patch's own logits.
+    original, original_baseline : Prediction or None
+        After `what_if`, the blend and all patches as they were before it.
+    decisive : DecisiveSet or None
+        The fewest `rows` found whose removal changes the class, and the `probabilities` then.
+    seeds : dict or None
+        The blend's probabilities by seed, if `run` was asked for several.
     notes : tuple of str
         What a reader should know of this result.
 
@@ -152,6 +215,59 @@ class Result(Explanation, Predictions, Selection, RunInputs):
 
     def __repr__(self) -> str:
         return f"Result({self.slide_id!r}, {self.patches:,} patches, views={list(self.views)})"
+
+    def evidence(self, for_class: str | int | None = None) -> Floats:
+        """How much each patch speaks for a class, in the prediction from all patches.
+
+        Parameters
+        ----------
+        for_class : str or int, optional
+            A class's name or number. By default, the predicted class.
+
+        Returns
+        -------
+        (N,) array
+            Each patch's part of the class's logit less the mean of the other logits: with two
+            classes, of the log-odds. NaN for excluded rows. `evidence_method` names the method.
+
+        Raises
+        ------
+        InputError
+            If there is no such class, or the result has no evidence.
+        """
+        index, values = self.class_index(for_class), self._evidence[1]
+        if values is None:
+            reason = "its model gives neither gradients nor per-patch logits"
+            if self.evidence_is_left_out:
+                reason = "it was left out. Run it with evidence=True"
+            raise InputError(f"This result has no evidence: {reason}.")
+        return values[:, index] - np.delete(values, index, axis=1).mean(axis=1, dtype=np.float64)
+
+    @property
+    def evidence_method(self) -> str | None:
+        """How `evidence` was worked out; None if there is none."""
+        method, values = self._evidence
+        return None if values is None else method
+
+    @property
+    def evidence_is_due(self) -> bool:
+        """Whether passes of its model would give it evidence, or better than an old file's."""
+        is_settled = self.logit_shares is not None or self.attribution is not None
+        return not (self.model is None or is_settled or NoteKind.NO_GRADIENTS() in self.notes)
+
+    @property
+    def _evidence(self) -> tuple[str, Floats | None]:
+        if self.logit_shares is not None:
+            return EXACT, self.logit_shares
+        if self.attribution is not None:
+            return GRADIENTS, self.attribution.shares
+        return OWN_LOGIT, None if self.evidence_is_left_out else self.patch_logits
+
+    def class_index(self, of: str | int | None = None) -> int:
+        """The number of a class; by default, of the predicted one."""
+        if self.probabilities is None:
+            raise InputError("This result was run without a model, so it has no classes.")
+        return class_index(self.class_names, self.probabilities, of)
 
     def with_split_status(self, status: SplitStatus | None) -> "Result":
         if status is None or self.standing is not None:
@@ -176,9 +292,23 @@ class Result(Explanation, Predictions, Selection, RunInputs):
     @property
     def k(self) -> int:
         """The K in use."""
-        return self.settings.clusters_for(self.patches)
+        return self.settings.clusters_for(int(self.sampled_from.sum()))
 
     @property
     def budget(self) -> int:
-        """How many patches each view kept."""
-        return self.settings.budget_for(self.patches)
+        """How many patches each view kept, before any what-if."""
+        return self.settings.budget_for(int(self.sampled_from.sum()))
+
+
+def class_index(names: tuple[str, ...], probabilities: Floats, of: str | int | None) -> int:
+    """The number of a class that is given by its name or number; for None, the most probable."""
+    if of is None:
+        return int(probabilities.argmax())
+    if isinstance(of, str) and of in names:
+        return names.index(of)
+    if isinstance(of, Integral) and not isinstance(of, bool) and 0 <= int(of) < len(names):
+        return int(of)
+    raise InputError(
+        f"There is no class {of!r}. Give one of {', '.join(names)}, or a number from 0 to "
+        f"{len(names) - 1}."
+    )

@@ -9,6 +9,8 @@ from typing import Any
 from napari_ttis.core.errors import InputError
 
 VIEWS = ("centroid", "attention", "class")
+MOST_SEEDS = 100
+"""How many seeds one run can be asked to try."""
 
 
 def _setting(default: Any, label: str, help: str, **bounds: Any) -> Any:

@@ -22,8 +22,10 @@ def with_stand_ins(result: Result, features: Tensor) -> Result:
     for mask, view in zip(kept, result.views.values(), strict=True):
         mask[view.indices] = True
     stand_ins = np.where(kept, np.arange(kept.shape[1]), -1)
-    if result.budget < len(rows):
-        nearest = _nearest_kept(features, Groups(result.subclusters[rows]), kept[:, rows])
+    if not kept[:, rows].all():
+        # A what-if may have emptied a sub-cluster.
+        groups = Groups(np.unique(result.subclusters[rows], return_inverse=True)[1])
+        nearest = _nearest_kept(features, groups, kept[:, rows])
         stand_ins[:, rows] = np.where(kept[:, rows], rows, np.append(rows, -1)[nearest])
     pairs = zip(result.views.items(), stand_ins, strict=True)
     return replace(result, views={name: replace(v, stand_ins=own) for (name, v), own in pairs})

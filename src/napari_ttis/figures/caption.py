@@ -8,6 +8,7 @@ from napari_ttis.figures.options import FigureOptions
 from napari_ttis.figures.page import Page
 from napari_ttis.figures.subjects import Subject
 from napari_ttis.overlay.captions import class_order, counted, disagreement, headline, listed
+from napari_ttis.overlay.firmness import cautions, rests_on, seed_range
 
 
 def caption_of(
@@ -40,7 +41,8 @@ def caption_of(
 def _about(subject: Subject, hide_names: bool) -> list[str]:
     result, names = subject.result, Names(hide_names)
     names.add(result, "this slide")
-    sentences = [f"{headline(result)}.", disagreement(result), _patches(result), _settings(result)]
+    sentences = [f"{headline(result)}.", disagreement(result), rests_on(result), seed_range(result)]
+    sentences += [*cautions(result), _patches(result), _settings(result)]
     if len(result.excluded):
         sentences.append("Excluded patches are hatched.")
     if (model := result.model) is not None:
@@ -68,7 +70,8 @@ def _patches(result: Result) -> str:
         size = f" of {result.patch_size:,.0f} {result.unit}"
         if result.mpp is not None and result.unit == "px":
             size += f" ({result.patch_size * result.mpp:,.0f} µm)"
-    return f"Each view kept {result.budget:,} of {result.patches:,} patches{size}."
+    kept = f"Each view kept {result.budget:,} of {result.sampled_from.sum():,} patches{size}"
+    return f"{kept}, before the exclusions." if result.held else f"{kept}."
 
 
 def _settings(result: Result) -> str:

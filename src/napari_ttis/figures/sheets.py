@@ -74,7 +74,7 @@ def _varied_subclusters(result: Result, count: int) -> list[int]:
     The largest alone would show fat and muscle many times over, and never a small tumour.
     """
     is_open = np.logical_and.reduce([np.isin(v.starts, v.indices) for v in result.views.values()])
-    sizes = np.bincount(result.subclusters[result.subclusters >= 0])
+    sizes = np.bincount(result.subclusters[result.rows], minlength=len(is_open))
     priority, distance, chosen = sizes, np.full(len(sizes), np.inf), list[int]()
     if result.attention is not None:
         priority = sizes + sizes.max() * (
@@ -108,6 +108,7 @@ def _by_cluster(result: Result) -> list[Group]:
     return [
         Group(str(number), colour, rows[clusters == number])
         for number, colour in enumerate(as_colours(distinct_colours(clusters.max() + 1)))
+        if number in clusters
     ]
 
 

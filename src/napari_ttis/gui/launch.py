@@ -25,7 +25,7 @@ def launch(start: Callable[[Dock], None], screenshot: Path | None) -> None:
     _show_alone(viewer, dock := dock_in(viewer))
     start(dock)
     jobs = dock.workspace.jobs
-    _run(viewer, jobs, lambda: jobs.busy, screenshot)
+    _run(viewer, jobs, lambda: not jobs.idle, screenshot)
 
 
 def launch_review(start: Callable[[ReviewDock], None], screenshot: Path | None) -> None:
@@ -59,7 +59,7 @@ def _run(viewer: Any, jobs: Jobs, is_busy: Callable[[], bool], screenshot: Path 
     jobs.failed.connect(lambda message: errors.append(message))
     loop, settle = QEventLoop(), QTimer(interval=_SETTLE_MS)
     settle.timeout.connect(lambda: is_busy() or loop.quit())
-    jobs.busy_changed.connect(lambda: settle.start())
+    jobs.idle_changed.connect(lambda: settle.start())
     settle.start()
     loop.exec()
     settle.stop()

@@ -55,9 +55,9 @@ def load_model(
 
     Examples
     --------
-    >>> model = ttis.load_model("model.safetensors", class_names=["LUAD", "LSCC"])
+    >>> model = ttis.load_model("model.safetensors", class_names=["CCRCC", "PRCC", "CHRCC"])
     >>> model.class_names
-    ('LUAD', 'LSCC')
+    ('CCRCC', 'PRCC', 'CHRCC')
     """
     file = existing_file(path, "a trained model")
     try:

@@ -3,7 +3,7 @@
 import json
 import os
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from io import BytesIO
 from pathlib import Path
 from typing import Any
@@ -17,14 +17,22 @@ from napari_ttis.core.correction import Correction
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.notes import Note, NoteKind, recognised
 from napari_ttis.core.provenance import ModelInfo, SlideInfo, Source
-from napari_ttis.core.result import Prediction, Result, SplitStatus, View
+from napari_ttis.core.result import (
+    Attribution,
+    DecisiveSet,
+    HeldClusters,
+    Prediction,
+    Result,
+    SplitStatus,
+    View,
+)
 from napari_ttis.core.settings import Settings
 from napari_ttis.io.faults import check_memory
 from napari_ttis.io.files import PathLike, existing_file, writing, written_atomically
 from napari_ttis.io.hdf5 import check_text, reading
 
 FORMAT = "napari-ttis result"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _ARRAYS = (
     "coords",
@@ -38,6 +46,12 @@ _ARRAYS = (
     "class_similarity",
 )
 _VIEW_ARRAYS = ("indices", "order", "starts", "probabilities", "stand_ins")
+_PREDICTIONS = ("baseline", "original", "original_baseline")
+_GROUPS: dict[str, Any] = {
+    "held": HeldClusters,
+    "attribution": Attribution,
+    "decisive": DecisiveSet,
+}
 _PLAIN = (
     "slide_id",
     "patch_size",
@@ -87,6 +101,8 @@ def save_result(result: Result, path: PathLike) -> None:
         "slide": slide and _without(slide, "thumbnail", "source"),
         "class_vectors": guidance and _without(guidance, "vectors", "projection", "aligned"),
         "aligned": guidance and guidance.aligned and _without(guidance.aligned, "similarity"),
+        "evidence_is_left_out": result.evidence_is_left_out,
+        "seeds": result.seeds and [(seed, p.tolist()) for seed, p in result.seeds.items()],
         "unit": result.unit,
         "size_source": result.size_source,
         "correction": result.correction and asdict(result.correction),
@@ -96,8 +112,13 @@ def save_result(result: Result, path: PathLike) -> None:
     arrays = {
         **{name: getattr(result, name) for name in _ARRAYS},
         **{f"views/{n}/{a}": getattr(v, a) for n, v in result.views.items() for a in _VIEW_ARRAYS},
-        "baseline": result.baseline and result.baseline.probabilities,
-        "original": result.original and result.original.probabilities,
+        **{n: made.probabilities for n in _PREDICTIONS if (made := getattr(result, n))},
+        **{
+            f"{name}/{field.name}": getattr(group, field.name)
+            for name in _GROUPS
+            if (group := getattr(result, name))
+            for field in fields(group)
+        },
         "class_vectors": guidance and guidance.vectors,
         "class_projection": guidance and guidance.projection,
         "thumbnail": slide and slide.thumbnail,
@@ -177,22 +198,32 @@ def load_result(path: PathLike) -> Result:
         record = json.loads(array("record", required=True).tobytes())
         _restore_notes(record)
         sources = {role: _source(s, file.parent) for role, s in record["sources"].items()}
-        model, slide, baseline = record["model"], record["slide"], array("baseline")
+        model, slide, seeds = record["model"], record["slide"], record.get("seeds")
         guidance, correction = record.get("class_vectors"), record.get("correction")
-        original, aligned = array("original"), record.get("aligned")
+        aligned = record.get("aligned")
         marks = [NoteKind.OUT_OF_DATE()] if is_marked(file) else []
         if aligned:
             aligned = Aligned(**_tuples(aligned), similarity=array("class_similarity", True))
         if model:
             model = _tuples(model) | {"option_choices": _tuples(model["option_choices"])}
+        parts: dict[str, Any] = {
+            name: Prediction(array(name)) if name in h5 else None for name in _PREDICTIONS
+        }
+        for name, kind in _GROUPS.items():
+            if name in h5:
+                parts[name] = kind(
+                    **{f.name: array(f"{name}/{f.name}", True) for f in fields(kind)}
+                )
         result = Result(
+            **parts,
             **{name: record[name] for name in _PLAIN},
             **{name: array(name) for name in _ARRAYS},
             views={
                 name: View(**{a: array(f"views/{name}/{a}") for a in _VIEW_ARRAYS}, **numbers)
                 for name, numbers in record["views"].items()
             },
-            baseline=None if baseline is None else Prediction(baseline),
+            evidence_is_left_out=record.get("evidence_is_left_out", False),
+            seeds=seeds and {seed: np.array(probabilities) for seed, probabilities in seeds},
             class_names=tuple(record["class_names"]),
             notes=tuple(dict.fromkeys([*marks, *record["notes"]])),
             settings=Settings(**record["settings"]),
@@ -212,7 +243,6 @@ def load_result(path: PathLike) -> Result:
                 projection=array("class_projection"),
                 aligned=aligned,
             ),
-            original=None if original is None else Prediction(original),
             standing=SplitStatus(**record["standing"]) if record.get("standing") else None,
         )
         _check_consistent(result)
@@ -235,14 +265,16 @@ def _restore_notes(record: dict[str, Any]) -> None:
 def _check_consistent(result: Result) -> None:
     count = len(result.clusters)
     per_patch: list[Array | None] = [result.subclusters, result.coords, result.attention]
-    per_patch.append(result.class_similarity)
+    per_patch += [result.class_similarity, result.clustered.clusters, result.clustered.subclusters]
+    per_patch.append(result.attribution.shares if result.attribution else None)
     rows = np.concatenate(
         [(v.indices, v.order, v.starts)[i] for v in result.views.values() for i in range(3)]
+        + ([result.decisive.rows] if result.decisive else [])
     )
     if (
         any(values is not None and len(values) != count for values in per_patch)
         or not 0 <= rows.min() <= rows.max() < count
-        or len(result.appearance) != result.subclusters.max() + 1
+        or len(result.appearance) != result.clustered.subclusters.max() + 1
     ):
         raise ValueError("its arrays disagree in size")
 

@@ -21,7 +21,9 @@ def percent(share: float, decimals: int = 0, *, is_exact: bool = False) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+    if count == 1:
+        return f"1 {noun}"
+    return f"{count:,} {noun}{'es' if noun.endswith(('ch', 's')) else 's'}"
 
 
 def listed(words: Sequence[str]) -> str:
@@ -34,12 +36,16 @@ def headline(result: Result) -> str:
     share = f"{_VIEW_COUNTS[len(result.views)]} of {100 * result.settings.ratio:.3g}\xa0%"
     share += " of the patches"
     if excluded := len(result.excluded):
-        share += f" left after excluding {excluded:,}"
+        share += (
+            f", with {excluded:,} of the slide's excluded"
+            if result.held
+            else f" left after excluding {excluded:,}"
+        )
     if (summary := summarise(result)) is None:
         return f"{share.capitalize()}; no model, so no prediction"
     sentence = (
         f"{_verdict(summary.blend)} from {share}; "
-        f"all {'those' if excluded else 'patches'}: {_verdict(summary.all_patches)}"
+        f"all {'remaining' if excluded else 'patches'}: {_verdict(summary.all_patches)}"
     )
     if summary.before_excluding:
         sentence += f"; before excluding: {_verdict(summary.before_excluding)}"
@@ -50,10 +56,21 @@ def before_and_after(result: Result) -> str:
     """The probability of the original's class, with and without the excluded patches."""
     if not (count := len(result.excluded)):
         return "No patch is excluded."
-    if not (summary := summarise(result)) or not (before := summary.before_excluding):
-        return f"Excluded: {count:,}."
-    after = summary.blend.probabilities[before.probabilities.argmax()]
-    return f"Excluded: {count:,}.\np({before.class_name}) {before.probability:.3f} → {after:.3f}"
+    lines = [f"Excluded: {count:,}, and TTIS was run afresh."]
+    if result.held:
+        taken = int(result.sampled_from.sum()) - result.patches
+        more = " more" if taken < count else ""
+        lines = [f"Excluded: {taken:,}{more}, with the selections held."]
+    if (summary := summarise(result)) and (before := summary.before_excluding):
+        index = before.probabilities.argmax()
+        pairs = {"blend": (before.probabilities, summary.blend)}
+        if result.original_baseline:
+            pairs["all patches"] = result.original_baseline.probabilities, summary.all_patches
+        lines += [
+            f"p({before.class_name}), {name}: {old[index]:.3f} → {new.probabilities[index]:.3f}"
+            for name, (old, new) in pairs.items()
+        ]
+    return "\n".join(lines)
 
 
 def disagreement(result: Result) -> str | None:
@@ -77,7 +94,7 @@ def class_order(names: tuple[str, ...]) -> str:
 
 def method_summary(result: Result) -> str:
     parts = [
-        f"K = {result.k}: {counted(result.clusters.max() + 1, 'spatial cluster')}, "
+        f"K = {result.k}: {counted(result.clustered.clusters.max() + 1, 'spatial cluster')}, "
         f"{counted(len(result.appearance), 'sub-cluster')}."
     ]
     if left_out := len(result.excluded):

@@ -10,14 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_ttis.analysis.evidence import (
-    attention_weights,
-    evidence,
-    evidence_kind,
-    has_evidence,
-    percentiles,
-    score_word,
-)
+from napari_ttis.analysis.evidence import attention_weights, percentiles, score_word
 from napari_ttis.core.arrays import Array
 from napari_ttis.core.result import Result
 from napari_ttis.overlay import colourings
@@ -130,6 +123,11 @@ NEEDS_MODEL = Need(
     lambda result: result.probabilities is not None, "it was run without a model", "Run it with one"
 )
 _NEEDS_SCORE = Need(lambda result: result.attention is not None, "its model gives no attention")
+_NEEDS_EVIDENCE = Need(
+    lambda result: result.evidence_method is not None,
+    "its model gives no evidence, or that was left out",
+    "Leave it out, or run it without --no-evidence",
+)
 _NEEDS_VECTORS = Need(
     lambda result: result.class_vectors is not None and result.class_similarity is not None,
     "no class vectors guided it",
@@ -171,14 +169,14 @@ _KINDS = (
         name="evidence",
         title="Evidence for {class_name}",
         colouring=lambda shown: colourings.signed(
-            shown.result, evidence(shown.result, shown.class_index)
+            shown.result, shown.result.evidence(shown.class_index)
         ),
-        needs=(NEEDS_MODEL, Need(has_evidence, "its model gives no evidence")),
+        needs=(NEEDS_MODEL, _NEEDS_EVIDENCE),
         classes=lambda result: result.class_names,
-        detail=evidence_kind,
+        detail=lambda result: str(result.evidence_method),
         is_translucent=True,
         columns=lambda shown: {
-            f"evidence({shown.class_name})": evidence(shown.result, shown.class_index)
+            f"evidence({shown.class_name})": shown.result.evidence(shown.class_index)
         },
     ),
     MapKind(

@@ -15,6 +15,8 @@ INK: Colour = (34, 36, 84)
 WHITE: Colour = (255, 255, 255)
 EXCLUDED: Colour = (60, 60, 60)
 ANNOTATION: Colour = (200, 255, 0)
+FOR: Colour = (235, 95, 0)
+AGAINST: Colour = (0, 105, 215)
 PREDICTION_COLOURS = {"blend": (175, 110, 230), "all patches": (140, 145, 155), **VIEW_COLOURS}
 AGREEMENT: list[Colour] = [(250, 225, 60), (30, 175, 150), (15, 45, 120)]
 """For patches chosen by one, two and three views."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from napari_ttis.analysis.evidence import attention_weights, evidence, has_evidence, percentiles
+from napari_ttis.analysis.evidence import attention_weights, percentiles
 from napari_ttis.core.result import Result
 
 
@@ -42,8 +42,8 @@ def patch_details(result: Result, row: int) -> str:
     lines = _score(result, row)
     if (weights := attention_weights(result)) is not None:
         lines.append(f"{100 * weights[row]:.2g} % of all attention")
-    if has_evidence(result):
-        values = np.array([evidence(result, c)[row] for c in range(len(result.class_names))])
+    if result.evidence_method:
+        values = np.array([result.evidence(c)[row] for c in range(len(result.class_names))])
         # With two classes, the second figure is the first with its sign changed.
         for index in np.argsort(-values)[: 1 if len(values) == 2 else 3]:
             lines.append(f"Evidence for {result.class_names[index]} {values[index]:+.3g}")

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+from napari_ttis.analysis.evidence import MOST_EVIDENCE, strongest_rows
 from napari_ttis.core.arrays import Floats
 from napari_ttis.core.result import Result
 from napari_ttis.overlay.palettes import EXCLUDED, PREDICTION_COLOURS, Colour
@@ -78,10 +79,17 @@ def prediction_row(result: Result) -> dict[str, Any]:
             for name, probability in zip(result.class_names, predictor.probabilities, strict=True):
                 row[f"p{suffix}({name})"] = float(probability)
         row |= {f"weight_{name}": view.weight for name, view in summary.views.items()}
-    return row | {
+    row |= {
         "patches": result.patches,
         "kept_per_view": result.budget,
         "clusters": result.k,
         "model": result.model.name if result.model else "",
         "notes": " ".join(result.notes),
     }
+    if result.decisive is not None:
+        row["evidence_patches"] = len(strongest_rows(result, result.class_index(), MOST_EVIDENCE))
+        row["decisive_patches"] = len(result.decisive.rows) or "none"
+    if result.seeds:
+        own = [float(blend[result.class_index()]) for blend in result.seeds.values()]
+        row |= {"p_lowest_seed": min(own), "p_highest_seed": max(own)}
+    return row

@@ -5,7 +5,7 @@ import threading
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import CancelledError
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -27,6 +27,7 @@ class _Job:
     work: Callable[[Progress], Any]
     apply: Callable[[Any], None]
     on_error: Callable[[InputError], None] | None
+    gives_way: bool
     cancelled: threading.Event = field(default_factory=threading.Event)
 
 
@@ -35,21 +36,24 @@ class Jobs:
 
     A job starts only once the one before is applied. So work sees state that holds still, and a
     late result cannot land on a newer one. A cancelled or failed job changes nothing.
+
+    Work that nobody asked for `gives_way`: any other job stops it, and it starts again afterwards.
     """
 
     progressed = Signal(str, float)
     failed = Signal(str)
     busy_changed = Signal(bool)
+    idle_changed = Signal(bool)
 
     def __init__(self, post: Post) -> None:
         self._post = post
         self._waiting: deque[_Job] = deque()
         self._running: _Job | None = None
         self._closed = False
-
-    @property
-    def busy(self) -> bool:
-        return self._running is not None
+        self.busy = False
+        """Whether work that was asked for is under way, or waiting."""
+        self.idle = True
+        """Whether there is no work at all."""
 
     def submit(
         self,
@@ -58,13 +62,19 @@ class Jobs:
         work: Callable[[Progress], Any],
         apply: Callable[[Any], None],
         on_error: Callable[[InputError], None] | None = None,
+        *,
+        gives_way: bool = False,
     ) -> None:
         if self._closed:
             return
-        self._waiting.append(_Job(kind, title, work, apply, on_error))
-        if self._running is None:
+        running = self._running
+        if running and running.gives_way and not gives_way and not running.cancelled.is_set():
+            running.cancelled.set()
+            self._waiting.append(replace(running, cancelled=threading.Event()))
+        self._waiting.append(_Job(kind, title, work, apply, on_error, gives_way))
+        if running is None:
             self._start_next()
-            self.busy_changed.emit(True)
+        self._announce()
 
     def drop_waiting(self, *kinds: str) -> None:
         """Forget the jobs of these kinds, or of all, that have not started."""
@@ -82,8 +92,18 @@ class Jobs:
         self.cancel()
 
     def _start_next(self) -> None:
-        self._running = self._waiting.popleft()
+        self._running = min(self._waiting, key=lambda job: job.gives_way)
+        self._waiting.remove(self._running)
         threading.Thread(target=self._work, args=[self._running], name="ttis-job").start()
+
+    def _announce(self) -> None:
+        jobs = [self._running, *self._waiting] if self._running else []
+        if (busy := any(not job.gives_way for job in jobs)) != self.busy:
+            self.busy = busy
+            self.busy_changed.emit(busy)
+        if (idle := self._running is None) != self.idle:
+            self.idle = idle
+            self.idle_changed.emit(idle)
 
     def _work(self, job: _Job) -> None:
         def progress(name: str, done: float) -> None:
@@ -119,13 +139,13 @@ class Jobs:
             elif fault is None:
                 job.apply(value)
             else:
-                self._waiting.clear()  # they were asked for on top of this one
+                if not job.gives_way:  # the others were asked for on top of this one
+                    self._waiting = deque(other for other in self._waiting if other.gives_way)
                 self.failed.emit(str(fault))
                 if job.on_error is not None:
                     job.on_error(fault)
         finally:
+            self._running = None
             if self._waiting:
                 self._start_next()
-            else:
-                self._running = None
-                self.busy_changed.emit(False)
+            self._announce()

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 from napari_ttis.case.loading import Case, load_case
 from napari_ttis.cohort.batch.changes import digest, stamp
 from napari_ttis.core.bag import Bag
+from napari_ttis.core.calls import run
 from napari_ttis.core.class_vectors import ClassVectors
 from napari_ttis.core.correction import Correction
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.notes import NoteKind, without
-from napari_ttis.core.pipeline import run
 from napari_ttis.core.provenance import ModelInfo
 from napari_ttis.core.result import Result, SplitStatus
 from napari_ttis.core.run_inputs import PlannedRun, same_run
@@ -21,6 +21,7 @@ from napari_ttis.core.settings import Settings
 from napari_ttis.io.results import load_result, save_result
 from napari_ttis.models.base import MilModel
 from napari_ttis.overlay.captions import headline
+from napari_ttis.overlay.firmness import cautions, rests_on, seed_range
 from napari_ttis.overlay.predictions import prediction_row
 
 
@@ -35,13 +36,15 @@ class Recipe:
     correction: Correction | str | None = None
     guidance: ClassVectors | None = None
     overwrite: bool = False
+    evidence: bool = True
+    seeds: int = 1
 
     def digest(self, fold: int | None) -> str:
         """Of all that decides a result, but for the slide's own files."""
         info = self.models[fold].info if fold in self.models else None
         reading = self.patch_size, self.mpp, self.correction
         place = info and info.source and info.source.path
-        return digest(self.settings, info, place, self.guidance, reading)
+        return digest(self.settings, info, place, self.guidance, reading, self.evidence, self.seeds)
 
 
 class Job(NamedTuple):
@@ -98,14 +101,24 @@ def compute(loaded: SlideInputs, recipe: Recipe) -> Done:
     model = recipe.models.get(job.fold)
     info = model.info if model else None
     with _failing_alone():
-        if earlier is not None and _is_current(
-            earlier, job, bag, PlannedRun.of(bag, info, recipe.settings, guidance)
+        if (
+            earlier is not None
+            and _is_explained(earlier, recipe)
+            and _is_current(earlier, job, bag, PlannedRun.of(bag, info, recipe.settings, guidance))
         ):
             result = replace(earlier, embeddings=bag.source, slide=bag.slide, model=info)
             if _paths(result) != _paths(earlier):  # the inputs have moved
                 save_result(result, job.target)
             return _done(result, job, was_run=False)
-        result = run(bag, model, recipe.settings, device=recipe.device, guidance=guidance)
+        result = run(
+            bag,
+            model,
+            recipe.settings,
+            device=recipe.device,
+            guidance=guidance,
+            evidence=recipe.evidence,
+            seeds=recipe.seeds,
+        )
         if job.lacks_slide:
             result = replace(result, notes=(*result.notes, NoteKind.NO_SLIDE(slide=job.slide_id)))
         result = result.with_split_status(job.split_status)
@@ -130,10 +143,12 @@ def without_mark(result: Result) -> Result:
 
 
 def _done(result: Result, job: Job, *, was_run: bool) -> Done:
-    sentence, notes = headline(result).replace("\xa0", " "), result.notes
+    sentence, notes = headline(result), result.notes
     if split := result.standing:
         sentence += f" ({split.status}, fold {split.fold})"
         notes = tuple(note for note in notes if note != split.note)
+    lines = [sentence, rests_on(result), seed_range(result), *cautions(result)]
+    sentence = "\n  ".join(filter(None, lines)).replace("\xa0", " ")
     return Done(row_of(result), stamp([job.target]), was_run, sentence, notes)
 
 
@@ -166,6 +181,15 @@ def _is_current(earlier: Result, job: Job, bag: Bag, planned: PlannedRun) -> boo
         and (NoteKind.NO_SLIDE(slide=job.slide_id) in earlier.notes) == job.lacks_slide
         and set(bag.notes) <= set(earlier.notes)
     )
+
+
+def _is_explained(result: Result, recipe: Recipe) -> bool:
+    """Whether it holds all that is asked for, beside the prediction."""
+    lacks_evidence = recipe.evidence and (
+        result.evidence_is_due or (result.evidence_method and result.decisive is None)
+    )
+    lacks_seeds = result.model and recipe.seeds > len(result.seeds or [result.settings.seed])
+    return not (lacks_evidence or lacks_seeds)
 
 
 def _paths(result: Result) -> list[Path]:

@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.stats import hypergeom
 
-from napari_ttis.analysis.foci import foci
+from napari_ttis.analysis.foci import Focus, foci, rows_within
 from napari_ttis.cohort.labels import Cohort
+from napari_ttis.core.arrays import Array
 from napari_ttis.core.bag import Bag
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.result import Result
@@ -66,12 +67,9 @@ class Annotated:
 
     def focus_outcomes(self, result: Result) -> list[FocusOutcome]:
         """The slide's foci, the widest first."""
-        if (file := self.files.get(result.slide_id)) is None:
+        if result.slide_id not in self.files:
             return []
-        mpp = self.scale_of(result)
-        drawn = read_annotations(file, origin=result.slide.origin if result.slide else (0, 0))
-        wanted = tuple(region for region in drawn.regions if folded(region.label) in self.labels)
-        kept = np.count_nonzero(result.votes)
+        mpp, kept = self.scale_of(result), np.count_nonzero(result.votes)
         return [
             FocusOutcome(
                 focus.label,
@@ -83,8 +81,23 @@ class Annotated:
                 focus.chance,
                 float(hypergeom.sf(0, result.patches, len(focus.rows), kept)),
             )
-            for focus in (foci(replace(drawn, regions=wanted), result) if wanted else ())
+            for focus in self._foci(result)
         ]
+
+    def outlined(self, result: Result) -> Array | None:
+        """(N,) whether a patch belongs to a focus. None for a slide without annotations."""
+        if result.slide_id not in self.files:
+            return None
+        inside = np.zeros(len(result.clusters), bool)
+        for focus in self._foci(result):
+            inside[rows_within(result, focus.geometry)] = True
+        return inside
+
+    def _foci(self, result: Result) -> list[Focus]:
+        origin = result.slide.origin if result.slide else (0, 0)
+        drawn = read_annotations(self.files[result.slide_id], origin=origin)
+        wanted = tuple(region for region in drawn.regions if folded(region.label) in self.labels)
+        return foci(replace(drawn, regions=wanted), result) if wanted else []
 
 
 def find_annotated(

@@ -26,6 +26,8 @@ class Design:
     settings: Settings
     draws: int = 5
     ablate: bool = False
+    evidence: bool = True
+    """Whether the maps are tested too."""
 
     @property
     def random(self) -> Condition:

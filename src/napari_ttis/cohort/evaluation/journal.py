@@ -9,6 +9,7 @@ import numpy as np
 
 from napari_ttis.cohort.evaluation.annotated import FocusOutcome
 from napari_ttis.cohort.evaluation.conditions import Condition
+from napari_ttis.cohort.evaluation.faithfulness import MapTests
 from napari_ttis.cohort.evaluation.scoring import Score
 from napari_ttis.core.errors import InputError
 from napari_ttis.io.files import check_writable, writing, written_atomically
@@ -56,7 +57,9 @@ class ScoreJournal:
         self._file.unlink(missing_ok=True)
 
 
-def _score(probabilities: Any, patches: int, kept: int, foci: Any, notes: list[str]) -> Score:
+def _score(
+    probabilities: Any, patches: int, kept: int, foci: Any, notes: list[str], maps: Any
+) -> Score:
     focus_outcomes = (FocusOutcome(*focus) for focus in foci)
     return Score(
         {Condition(*c): np.array(values, dtype) for c, dtype, values in probabilities},
@@ -64,4 +67,5 @@ def _score(probabilities: Any, patches: int, kept: int, foci: Any, notes: list[s
         kept,
         [focus._replace(kept_by=tuple(focus.kept_by)) for focus in focus_outcomes],
         tuple(notes),
+        maps and MapTests(*maps),
     )

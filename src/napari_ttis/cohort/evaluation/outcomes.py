@@ -1,6 +1,6 @@
 """One model's test predictions beside their labels, and the numbers that follow from them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +18,16 @@ class Tested(NamedTuple):
     case: LabelledSlide
     fold: int
     score: Score
+
+    def falls(self) -> dict[str, float]:
+        return self.score.maps.falls if self.score.maps else {}
+
+    def patch_aucs(self) -> dict[str, float]:
+        """How well each map finds the outlines. The evidence is that for the slide's label."""
+        if (maps := self.score.maps) is None or not maps.evidence_aucs:
+            return {}
+        attention = {} if maps.attention_auc is None else {"attention": maps.attention_auc}
+        return {"evidence": maps.evidence_aucs[self.case.label], **attention}
 
 
 class Changes(NamedTuple):
@@ -44,6 +54,15 @@ class FociKept(NamedTuple):
     """How many of `slides` were given their label."""
 
 
+class MapScores(NamedTuple):
+    """Means over the slides, by map."""
+
+    slides: int
+    means: dict[str, Estimate]
+    gains: dict[str, Estimate]
+    """The evidence's lead over each other map."""
+
+
 class Outcome:
     def __init__(self, model: str, tested: Sequence[Tested], design: Design) -> None:
         self.model, self.design = model, design
@@ -56,7 +75,7 @@ class Outcome:
         }
         # The same resamples for every condition, which is what pairs the differences.
         patients = [one.case.patient for one in self.tested]
-        weights = metrics.patient_weights(patients, design.settings.seed)
+        self._weights = weights = metrics.patient_weights(patients, design.settings.seed)
         self._metrics = {
             condition: metrics.mean_over_folds(self.labels, probabilities, self.folds, weights)
             for condition, probabilities in self._probabilities.items()
@@ -96,6 +115,27 @@ class Outcome:
     @property
     def share_kept_by_any_view(self) -> float:
         return float(np.mean([t.score.kept_by_any_view / t.score.patches for t in self.tested]))
+
+    def map_scores(self, of: Callable[[Tested], dict[str, float]]) -> MapScores | None:
+        """Over the slides for which `of` gives any score. None if there is no such slide."""
+        scores = list(map(of, self.tested))
+        if not (rows := [row for row, own in enumerate(scores) if own]):
+            return None
+        weights = self._weights[:, rows]
+        with np.errstate(invalid="ignore"):  # a resample may hold none of these slides
+            means = {
+                name: weights @ [scores[row][name] for row in rows] / weights.sum(axis=1)
+                for name in scores[rows[0]]
+            }
+        return MapScores(
+            len(rows),
+            {name: metrics.estimate(values) for name, values in means.items()},
+            {
+                n: metrics.estimate(means["evidence"] - v)
+                for n, v in means.items()
+                if n != "evidence"
+            },
+        )
 
     def foci_kept(self) -> list[FociKept]:
         """By size. Empty without annotations."""

@@ -12,11 +12,12 @@ from napari_ttis.case.loading import Case, load_case
 from napari_ttis.case.slide_index import SlideIndex
 from napari_ttis.cohort.evaluation.annotated import Annotated, FocusOutcome
 from napari_ttis.cohort.evaluation.conditions import ALL, RANDOM, TTIS, Condition, Design
+from napari_ttis.cohort.evaluation.faithfulness import MapTests, map_tests
 from napari_ttis.core.arrays import Floats
 from napari_ttis.core.bag import Bag
 from napari_ttis.core.class_vectors import ClassVectors
 from napari_ttis.core.devices import choose_device
-from napari_ttis.core.pipeline import Analysis
+from napari_ttis.core.explainer import Explainer
 from napari_ttis.core.result import Result, SplitStatus
 from napari_ttis.io.checkpoints import load_model
 from napari_ttis.io.files import check_writable
@@ -44,6 +45,7 @@ class Score(NamedTuple):
     kept_by_any_view: int
     foci: list[FocusOutcome]
     notes: tuple[str, ...]
+    maps: MapTests | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,7 +100,7 @@ def score(loaded: tuple[SlideTask, Bag, ClassVectors | None], scorer: Scorer) ->
     scores, saved = [], set()
     for checkpoint, split_status, folder in task.models:
         model = scorer.model(checkpoint)
-        analysis = Analysis(bag, model, device=scorer.device, guidance=guidance)
+        analysis = Explainer(bag, model, device=scorer.device, guidance=guidance)
         results: dict[Condition, Result] = {}
         for condition in design.conditions:
             if condition.method == TTIS:
@@ -109,7 +111,11 @@ def score(loaded: tuple[SlideTask, Bag, ClassVectors | None], scorer: Scorer) ->
                 results[condition] = latest[k] = analysis.run(
                     settings, reuse=latest.get(k), stand_ins=False
                 )
-        main = results[design.ttis]
+        main, maps = results[design.ttis], None
+        if design.evidence:
+            main = analysis.with_evidence(main)
+            outlined = scorer.annotated.outlined(main) if scorer.annotated else None
+            maps = map_tests(analysis, main, outlined)
 
         probabilities: dict[Condition, Any] = {}
         for condition in design.conditions:
@@ -125,11 +131,12 @@ def score(loaded: tuple[SlideTask, Bag, ClassVectors | None], scorer: Scorer) ->
         calls = {probabilities[c].argmax() for c in (Condition(ALL), design.ttis)}
         if len(calls) > 1 and folder not in saved:
             saved.add(folder)
-            whole = analysis.run(design.settings, reuse=main).with_split_status(split_status)
+            whole = analysis.with_stand_ins(main).with_split_status(split_status)
+            whole = analysis.explained(whole) if design.evidence else whole
             save_result(whole, check_writable(folder) / f"{task.slide_id}.ttis")
         foci = scorer.annotated.focus_outcomes(main) if scorer.annotated else []
         kept = int(np.count_nonzero(main.votes))
-        scores.append(Score(probabilities, len(bag), kept, foci, main.notes))
+        scores.append(Score(probabilities, len(bag), kept, foci, main.notes, maps))
     return scores
 
 

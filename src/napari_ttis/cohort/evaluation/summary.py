@@ -3,13 +3,14 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from scipy.stats import binomtest
 
 from napari_ttis.cohort.evaluation.conditions import BASELINE, label_of
+from napari_ttis.cohort.evaluation.faithfulness import LEAST_PATCHES, MAPS
 from napari_ttis.cohort.evaluation.metrics import METRICS, RESAMPLES, Estimate, doubt_about_classes
-from napari_ttis.cohort.evaluation.outcomes import Outcome
+from napari_ttis.cohort.evaluation.outcomes import Outcome, Tested
 
 _ABLATIONS = {"views": "Each view alone", "clusters": "Clusters", "ratio": "Ratio"}
 _NOTES_SHOWN = 5
@@ -73,6 +74,7 @@ def markdown(
         *(_escaped(headline(outcome, class_names)) for outcome in outcomes),
         *_changes(outcomes, class_names),
         *_comparison(outcomes),
+        *_maps(outcomes),
         *_foci(outcomes),
         *_ablations(outcomes),
         "## What was run",
@@ -126,6 +128,39 @@ def _comparison(outcomes: Sequence[Outcome]) -> Iterator[str]:
     shares = ", ".join(f"{o.model} {o.share_kept_by_any_view * 100:.0f} %" for o in outcomes)
     yield f"Together, the views keep more of a slide than one random draw does: {_escaped(shares)}."
     yield "![Differences from all patches](comparison.png)"
+
+
+def _maps(outcomes: Sequence[Outcome]) -> Iterator[str]:
+    if table := _map_table(outcomes, Tested.falls, MAPS):
+        yield "## Are the maps faithful to the model?"
+        yield (
+            "The mean fall of the predicted class's log-odds once the top 10, 20, 30 and 50 % of "
+            f"a map's patches are removed, on slides of {LEAST_PATCHES} patches or more. More is "
+            "better. A model without attention has its own score in that place."
+        )
+        yield table
+    if table := _map_table(outcomes, Tested.patch_aucs, MAPS[:2]):
+        yield "## Do the maps find the outlines?"
+        yield (
+            "The mean AUC with which a map ranks a slide's outlined patches above its others; "
+            "chance is 0.5. The evidence is that for the slide's label. A map can be faithful to "
+            "a model that looks elsewhere."
+        )
+        yield table
+
+
+def _map_table(
+    outcomes: Sequence[Outcome], of: Callable[[Tested], dict[str, float]], maps: Sequence[str]
+) -> str | None:
+    rows = []
+    for outcome in outcomes:
+        if scores := outcome.map_scores(of):
+            method = next(one.score.maps.method for one in outcome.tested if one.score.maps)
+            means = (_decimal(scores.means[m].value) if m in scores.means else "–" for m in maps)
+            gains = (_lead(scores.gains[m]) if m in scores.gains else "–" for m in maps[1:])
+            rows.append([outcome.model, method, scores.slides, *means, *gains])
+    names, leads = map(str.capitalize, maps), (f"Evidence − {name}" for name in maps[1:])
+    return _table(["Model", "Evidence by", "Slides", *names, *leads], rows) if rows else None
 
 
 def _foci(outcomes: Sequence[Outcome]) -> Iterator[str]:
@@ -200,6 +235,14 @@ def _gain(gain: Estimate) -> str:
         f"{number * 100:+.1f}".replace("-", "−") if number else "0" for number in gain
     )
     return f"{value} ({low} to {high})"
+
+
+def _decimal(number: float, sign: str = "") -> str:
+    return f"{round(number, 2) + 0.0:{sign}.2f}".replace("-", "−")
+
+
+def _lead(gain: Estimate) -> str:
+    return "{} ({} to {})".format(*(_decimal(number, "+") for number in gain))
 
 
 def _both(score: Estimate, gain: Estimate) -> str:

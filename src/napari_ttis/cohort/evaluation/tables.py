@@ -25,6 +25,7 @@ def write_tables(out: Path, outcomes: Sequence[Outcome], class_names: Names) -> 
         "predictions": _predictions,
         "changes": _changes,
         "metrics": _metrics,
+        "maps": _maps,
         "foci": _foci,
         "foci_by_size": _foci_by_size,
     }.items():
@@ -114,6 +115,13 @@ def _metrics(outcome: Outcome, class_names: Names) -> Iterator[Row]:
 def _with_interval(name: str, estimate: Estimate) -> Row:
     headings = (name, f"{name}_low", f"{name}_high")
     return {h: None if math.isnan(v) else v for h, v in zip(headings, estimate, strict=True)}
+
+
+def _maps(outcome: Outcome, class_names: Names) -> Iterator[Row]:
+    for tested in outcome.tested:
+        row = {f"fall_{name}": fall for name, fall in tested.falls().items()}
+        if row := row | {f"patch_auc_{name}": auc for name, auc in tested.patch_aucs().items()}:
+            yield _slide(outcome, tested, class_names) | row
 
 
 def _foci(outcome: Outcome, class_names: Names) -> Iterator[Row]:

@@ -18,6 +18,7 @@ from napari_ttis.figures.report import facts, overview, pictures, review
 from napari_ttis.io.files import PathLike, written_atomically
 from napari_ttis.io.slides.base import Slide
 from napari_ttis.overlay.captions import headline, percent
+from napari_ttis.overlay.firmness import cautions, rests_on, seed_range
 from napari_ttis.overlay.palettes import VIEW_COLOURS, as_hex
 
 MAX_SLIDES = 200
@@ -114,6 +115,8 @@ def _section(result: Result, slide: Slide | None, entry: facts.SlideLine, names:
         result=result,
         has_slide=slide is not None,
         headline=headline(result),
+        firmness=list(filter(None, [rests_on(result), seed_range(result)])),
+        cautions=cautions(result),
         predictors=facts.predictors(result),
         provenance=facts.provenance(result, names),
         overview=overview.overview(result, slide, spots) if result.can_be_overlaid else None,

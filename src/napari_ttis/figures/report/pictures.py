@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from napari_ttis.analysis import galleries as lists
-from napari_ttis.analysis.evidence import Hotspot, evidence_kind, has_evidence, hotspots, score_word
+from napari_ttis.analysis.evidence import Hotspot, hotspots, score_word
 from napari_ttis.core.arrays import Ints, Pixels
 from napari_ttis.core.result import Result
 from napari_ttis.figures.report.facts import leading_classes
@@ -57,7 +57,7 @@ class PatchGallery(NamedTuple):
 
 def hotspot_groups(result: Result, slide: Slide | None) -> list[HotspotGroup]:
     """The leading classes' hotspots, the predicted one's first, numbered through all groups."""
-    if result.coords is None or result.patch_size is None or not has_evidence(result):
+    if result.coords is None or result.patch_size is None or result.evidence_method is None:
         return []
     # As much of the surroundings as fits at full resolution, within reason.
     across = min(3, max(1.5, _FIELD_PIXELS / result.patch_size))
@@ -78,7 +78,7 @@ def hotspot_groups(result: Result, slide: Slide | None) -> list[HotspotGroup]:
             fields.append(
                 HotspotField(number, spot, (round(x), round(y)), picture, 1 / across, bar)
             )
-        groups.append(HotspotGroup(index, evidence_kind(result), fields))
+        groups.append(HotspotGroup(index, result.evidence_method, fields))
     return groups
 
 

@@ -3,8 +3,7 @@
 from qtpy.QtWidgets import QWidget
 
 from napari_ttis.analysis.cluster_table import LEVELS, cluster_table
-from napari_ttis.analysis.evidence import evidence_kind
-from napari_ttis.core.result import Result
+from napari_ttis.core.result import OWN_LOGIT, Result
 from napari_ttis.gui.dock.embedding_map import EmbeddingMap
 from napari_ttis.gui.kit.table import Column, TableView
 from napari_ttis.gui.kit.widgets import Menu, column_in, heading, hint, set_tip
@@ -51,14 +50,14 @@ def _columns(result: Result, level: str) -> list[Column]:
         shares = (100 * table.attention).tolist()
         columns.append(Column("Attention", shares, "{:.1f} %".format, "Its share of all attention"))
     if table.leaning is not None and table.strength is not None:
-        how = "mean" if result.logit_shares is None else "sum"
+        how = "mean" if result.evidence_method == OWN_LOGIT else "sum"
         columns.append(
             Column(
                 "Leans to",
                 # Signed for the first class, so that two classes sort from one pole to the other.
                 [(c, s if c else -s) for c, s in zip(table.leaning, table.strength, strict=True)],
                 lambda value: f"{result.class_names[value[0]]} +{abs(value[1]):.3f}",
-                f"The class with the most evidence, and its {how} ({evidence_kind(result)})",
+                f"The class with the most evidence, and its {how} ({result.evidence_method})",
             )
         )
     return columns

@@ -52,7 +52,9 @@ class Dock(BaseDock):
         self.link: CanvasLink | None = None
 
         self.pages: dict[Page, Any] = {
-            Page.RUN: RunPage(workspace, self.open_demo, lambda: workspace.complete(self._export)),
+            Page.RUN: RunPage(
+                workspace, inspection, self.open_demo, lambda: workspace.complete(self._export)
+            ),
             Page.PATCHES: PatchesPage(workspace, inspection),
             Page.CLUSTERS: ClustersPage(workspace, inspection, analyses),
             Page.TRUST: TrustPage(workspace, analyses),

@@ -7,7 +7,6 @@ from qtpy.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent, QPen
 from qtpy.QtWidgets import QWidget
 
 from napari_ttis.analysis.cluster_table import LEVELS
-from napari_ttis.analysis.evidence import evidence_kind, has_evidence
 from napari_ttis.core.result import Result
 from napari_ttis.gui.dock.pictures import PictureCache
 from napari_ttis.gui.kit.widgets import SPACING, grid_in, row, set_tip, small_button, text_label
@@ -96,7 +95,8 @@ class PatchCard(QWidget):
         self.facts.setText(patch_details(result, focus))
         tip = "A step counts within the sub-cluster."
         set_tip(
-            self.facts, f"Evidence: {evidence_kind(result)}. {tip}" if has_evidence(result) else tip
+            self.facts,
+            f"Evidence: {result.evidence_method}. {tip}" if result.evidence_method else tip,
         )
         for level, button in self.clusters.items():
             cluster = getattr(result, level)[focus]

@@ -2,7 +2,6 @@
 
 from qtpy.QtWidgets import QWidget
 
-from napari_ttis.analysis.evidence import has_evidence
 from napari_ttis.gui.dock.gallery import Gallery
 from napari_ttis.gui.dock.patch_card import PatchCard
 from napari_ttis.gui.dock.pictures import PictureCache
@@ -55,7 +54,7 @@ class PatchesPage(QWidget):
         self.source.offer(galleries, inspection.gallery_title)
         self.count.setText(f"{len(rows):,} patches" if len(rows) != 1 else "1 patch")
 
-        can_have_hotspots = has_evidence(result) and result.can_be_overlaid
+        can_have_hotspots = result.evidence_method and result.can_be_overlaid
         self._hotspots.setVisible(can_have_hotspots)
         classes = {index: f"Hotspots for {name}" for index, name in enumerate(result.class_names)}
         self.hotspot_class.offer(classes, inspection.hotspot_class)
@@ -65,7 +64,7 @@ class PatchesPage(QWidget):
         if inspection.focus is None:
             hints.append("Click a patch on the slide, or a picture below.")
         if can_have_hotspots and not inspection.hotspots():
-            hints.append("No patch holds evidence for this class.")
+            hints.append("No spot holds notable evidence for this class.")
         if not self.pictures.available:
             hints.append("Pictures need the slide and the patches' positions.")
         show_text(self.hint, " ".join(hints))

@@ -8,26 +8,32 @@ from napari_ttis.gui.kit.forms import Form
 from napari_ttis.gui.kit.widgets import (
     ERROR,
     SPACING,
+    WARNING,
     Menu,
     callout,
     column_in,
     row,
     set_tip,
     show_text,
+    small_button,
     text_label,
     view_boxes,
 )
 from napari_ttis.overlay import captions
+from napari_ttis.overlay.firmness import cautions, rests_on, seed_range
 from napari_ttis.overlay.maps import map_titles
+from napari_ttis.workspace.explore.inspection import Inspection
 from napari_ttis.workspace.explore.state import Workspace
 
 
 class ResultPanel(QWidget):
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: Workspace, inspection: Inspection) -> None:
         super().__init__()
         self._workspace = workspace
         self.headline = text_label(bold=True)
         self.disagreement = callout(ERROR)
+        self.firmness, self.cautions = text_label(), callout(WARNING)
+        self.show_set = small_button("Show", "Pick these patches.", inspection.pick_decisive)
         self.bars = PredictionBars()
         self.summary = text_label()
 
@@ -53,7 +59,15 @@ class ResultPanel(QWidget):
         )
         form.add_wide(row(self.starts, self.side_by_side, self.hide_all, stretch=[1, 2]))
         column_in(
-            self, self.headline, self.disagreement, self.bars, form, self.summary, gap=SPACING
+            self,
+            self.headline,
+            row(self.firmness, self.show_set, stretch=[0]),
+            self.disagreement,
+            self.cautions,
+            self.bars,
+            form,
+            self.summary,
+            gap=SPACING,
         )
 
     def refresh(self) -> None:
@@ -64,6 +78,9 @@ class ResultPanel(QWidget):
             return
         self.headline.setText(captions.headline(result))
         show_text(self.disagreement, captions.disagreement(result))
+        show_text(self.firmness, " ".join(filter(None, [rests_on(result), seed_range(result)])))
+        show_text(self.cautions, "\n".join(cautions(result)))
+        self.show_set.setVisible(rests_on(result) is not None)
         self.summary.setText(captions.method_summary(result))
 
         self._overlays.setEnabled(result.can_be_overlaid)

@@ -20,18 +20,23 @@ from napari_ttis.gui.kit.widgets import (
     small_button,
 )
 from napari_ttis.io import suffixes
+from napari_ttis.workspace.explore.inspection import Inspection
 from napari_ttis.workspace.explore.opening import Request
 from napari_ttis.workspace.explore.state import Workspace, next_step, notes_on
 
 
 class RunPage(QWidget):
     def __init__(
-        self, workspace: Workspace, open_demo: Callable[[], None], export: Callable[[], None]
+        self,
+        workspace: Workspace,
+        inspection: Inspection,
+        open_demo: Callable[[], None],
+        export: Callable[[], None],
     ) -> None:
         super().__init__()
         self._workspace = workspace
         self.open_panel, self.run_panel = OpenPanel(workspace), RunPanel(workspace)
-        self.result_panel, self.notes = ResultPanel(workspace), callout(WARNING)
+        self.result_panel, self.notes = ResultPanel(workspace, inspection), callout(WARNING)
         self.next_step = hint()
         self.demo = small_button("Demo", "Open a synthetic slide and model.", open_demo)
         self.reopen = small_button("Saved result…", "Open a .ttis file.", self._ask_for_result)

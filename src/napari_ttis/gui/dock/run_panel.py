@@ -140,7 +140,7 @@ class RunPanel(Form):
         self._workspace.configure(views=chosen or self._workspace.settings.views)
 
     def _show_busy(self, busy: bool) -> None:
-        self.run.setVisible(not busy)
+        self.run.setVisible(not (busy and self._workspace.jobs.busy))
         if not busy:
             self.refresh()
 

@@ -7,6 +7,11 @@ from napari_ttis.overlay.captions import before_and_after
 from napari_ttis.workspace.explore.inspection import Inspection
 from napari_ttis.workspace.explore.state import Workspace
 
+_AFRESH = (
+    "Cluster and sample the remaining patches anew. That moves the prediction by chance too, as "
+    "another seed does."
+)
+
 
 class WhatIfBar(QWidget):
     def __init__(self, workspace: Workspace, inspection: Inspection) -> None:
@@ -18,8 +23,10 @@ class WhatIfBar(QWidget):
         self.clear = small_button("×", "Pick nothing (Esc).", inspection.clear)
         self.undo = small_button("Undo", "", workspace.undo_exclusion)
         self.restore = small_button("Restore all", "", workspace.restore_all)
+        self.afresh = small_button("Run afresh", "", workspace.run_afresh)
         self._pick = row(self.picked, self.exclude, self.keep_only, self.clear, stretch=[0])
-        self._outcome = row(self.outcome, self.undo, self.restore, stretch=[0])
+        self._outcome = QWidget()
+        column_in(self._outcome, self.outcome, row(self.undo, self.restore, self.afresh))
         column_in(self, self._pick, self._outcome)
 
     def refresh(self) -> None:
@@ -34,10 +41,19 @@ class WhatIfBar(QWidget):
         show_text(self.outcome, before_and_after(result) if result else None)
         obstacle = workspace.why_no_rerun()
         for button, is_possible, tip in (
-            (self.exclude, True, "What if these were not there? TTIS runs again without them."),
-            (self.keep_only, True, "What if there were only these? TTIS runs again on them."),
+            (
+                self.exclude,
+                True,
+                "What if these were not there? They are taken out of the views' selections.",
+            ),
+            (
+                self.keep_only,
+                True,
+                "What if there were only these? All others are taken out of the views' selections.",
+            ),
             (self.undo, workspace.before_exclusions, "Take back the last step (Ctrl+Z)."),
-            (self.restore, has_excluded, "Run on all patches again."),
+            (self.restore, has_excluded, "Put all patches back."),
+            (self.afresh, result and result.held, _AFRESH),
         ):
             button.setEnabled(bool(is_possible) and obstacle is None)
             set_tip(button, obstacle or tip)

@@ -58,7 +58,7 @@ class JobProgress(QWidget):
         self.cancel = button("Cancel", "", self.stop)
         row_in(self, self.bar, self.cancel, stretch=[0])
         self._delay = QTimer(self, singleShot=True, interval=_DELAY_MS, timeout=self._show)
-        jobs.busy_changed.connect(self._on_busy)
+        jobs.idle_changed.connect(self._on_idle)
         jobs.progressed.connect(self._on_progress)
         self.hide()
 
@@ -70,8 +70,8 @@ class JobProgress(QWidget):
         self.setVisible(busy)
         self.shown.emit(busy)
 
-    def _on_busy(self, busy: bool) -> None:
-        if busy:
+    def _on_idle(self, idle: bool) -> None:
+        if not idle:
             self._delay.start()
         else:
             self._delay.stop()

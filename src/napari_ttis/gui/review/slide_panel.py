@@ -18,7 +18,8 @@ from napari_ttis.gui.kit.widgets import (
     text_label,
     unfocused_button,
 )
-from napari_ttis.overlay.captions import disagreement, headline
+from napari_ttis.overlay.captions import disagreement, headline, percent
+from napari_ttis.overlay.firmness import cautions, rests_on, seed_range
 from napari_ttis.overlay.maps import map_titles
 from napari_ttis.review.findings import title_of
 from napari_ttis.review.record import SlideRecord, answer_of
@@ -81,8 +82,10 @@ class SlidePanel(QWidget):
         about = [f"Name: {slide_review.true_name}."] if review.blind else []
         if slide_review.label:
             about.append(f"Label: {slide_review.label}.")
-        self.prediction.setText(f"{headline(result)}.\n{' '.join(about)}".strip())
-        warnings = (disagreement(result), *result.notes, *map(_earlier, slide_review.earlier))
+        lines = (f"{headline(result)}.", rests_on(result), seed_range(result), " ".join(about))
+        self.prediction.setText("\n".join(filter(None, lines)))
+        earlier = map(_earlier, slide_review.earlier)
+        warnings = (disagreement(result), *cautions(result), *result.notes, *earlier)
         show_text(self.warnings, "\n".join(filter(None, warnings)))
 
         slide_review.seek_hotspots(self._wanted_class)
@@ -104,7 +107,8 @@ def _hotspot_text(slide_review: SlideReview) -> str:
         return "No hotspots"
     if slide_review.hotspot is None:
         return "Space  Hotspots"
-    return f"Hotspot {slide_review.hotspot + 1} of {len(slide_review.hotspots)}"
+    share = percent(slide_review.hotspots[slide_review.hotspot].share, is_exact=True)
+    return f"Hotspot {slide_review.hotspot + 1} of {len(slide_review.hotspots)}: {share}"
 
 
 def _earlier(work: SlideRecord) -> str:

@@ -1,8 +1,10 @@
-"""Answers that take a moment, worked out when first wanted: the map, the foci, the stability."""
+"""Answers that take a moment, worked out when first wanted: the map, the foci, the checks."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from psygnal import Signal
 
 from napari_ttis.analysis.embedding_space import projection
@@ -10,6 +12,8 @@ from napari_ttis.analysis.foci import Focus, foci
 from napari_ttis.analysis.stability import Stability, stability
 from napari_ttis.core.arrays import Floats
 from napari_ttis.core.progress import Progress
+from napari_ttis.core.removal import DeletionCurve
+from napari_ttis.core.result import Result
 from napari_ttis.core.run_inputs import Aspect, same_run
 from napari_ttis.workspace.explore.state import Workspace
 from napari_ttis.workspace.jobs import Jobs, Post
@@ -30,6 +34,7 @@ class Analyses:
         self.jobs.failed.connect(workspace.jobs.failed.emit)
         self._answers: dict[str, tuple[tuple[Any, ...], Any]] = {}
         self._stability: Stability | None = None
+        self._deletion: tuple[Result | None, DeletionCurve | None] = None, None
         workspace.changed.connect(self._forget_closed)
 
     def projection(self) -> Floats | None:
@@ -46,23 +51,52 @@ class Analyses:
     def stability(self) -> Stability | None:
         """It holds for every ratio, so it stays while the slider moves."""
         known, result = self._stability, self._workspace.result
-        return known if known and same_run(known.of, result, _BUT_THE_RATIO) else None
+        if not (known and result and same_run(known.of, result, _BUT_THE_RATIO)):
+            return None
+        return known if np.array_equal(known.of.sampled_from, result.sampled_from) else None
 
-    def check_stability(self) -> None:
+    def deletion_curve(self) -> DeletionCurve | None:
+        """Of the evidence for the predicted class. No setting changes it."""
+        result, (of, curve) = self._workspace.result, self._deletion
+        if not (result and curve and same_run(of, result, Aspect.BAG | Aspect.ROWS | Aspect.MODEL)):
+            return None
+        return replace(curve, class_names=result.class_names)
+
+    def check(self) -> None:
+        """Work out the deletion curve, and then the stability."""
         workspace = self._workspace
 
-        def work(progress: Progress) -> Stability | None:
+        def checkable() -> Result | None:
             result = workspace.result
-            if result is None or result.model is None or workspace.why_no_rerun():
-                return None
-            return stability(workspace.analysis_of(result), result, progress)
+            return result if result and result.model and not workspace.why_no_rerun() else None
+
+        def delete(progress: Progress) -> tuple[Result | None, DeletionCurve | None]:
+            if (result := checkable()) is None or result.evidence_method is None:
+                return None, None
+            return result, workspace.analysis_of(result).deletion_curve(
+                result.evidence(),
+                like=result,
+                for_class=result.class_index(),
+                seed=result.settings.seed,
+                progress=progress,
+            )
+
+        def vary(progress: Progress) -> Stability | None:
+            result = checkable()
+            return stability(workspace.analysis_of(result), result, progress) if result else None
+
+        def keep_curve(found: tuple[Result | None, DeletionCurve | None]) -> None:
+            self._deletion = found
+            self.changed.emit()
 
         def keep(found: Stability | None) -> None:
             self._stability = found
             self.changed.emit()
 
         workspace.jobs.cancel("check")
-        workspace.jobs.submit("check", "Checking", work, keep)
+        workspace.complete(kind="check")
+        workspace.jobs.submit("check", "Checking", delete, keep_curve)
+        workspace.jobs.submit("check", "Checking", vary, keep)
 
     def _answer(self, title: str, about: tuple[Any, ...], work: Callable[[], Any]) -> Any:
         def keep(answer: Any) -> None:

@@ -5,16 +5,18 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-import shapely
 from psygnal import Signal
 
 from napari_ttis.analysis import galleries
 from napari_ttis.analysis.cluster_table import LEVELS
 from napari_ttis.analysis.embedding_space import nearest_rows
-from napari_ttis.analysis.evidence import Hotspot, hotspots
+from napari_ttis.analysis.evidence import MOST_EVIDENCE, Hotspot, hotspots, strongest_rows
+from napari_ttis.analysis.foci import rows_within
 from napari_ttis.core.arrays import Ints
+from napari_ttis.core.removal import descending
 from napari_ttis.core.result import Result
 from napari_ttis.core.run_inputs import Aspect, same_run
+from napari_ttis.overlay.captions import percent
 from napari_ttis.workspace.explore.state import Workspace
 
 SIMILAR = 50
@@ -48,8 +50,6 @@ class Inspection:
 
     def look_at(self, row: int | None) -> None:
         self.focus = row
-        if row is not None and self._result is not None and not self._result.has_stand_ins:
-            self._workspace.complete()
         self.changed.emit()
 
     def visit(self, row: int, power: float | None = None) -> None:
@@ -74,15 +74,8 @@ class Inspection:
         self.set_pick(Pick(title, rows))
 
     def pick_region(self, region: Any, *, add: bool = False) -> None:
-        """The patches whose middle lies in a level-0 geometry, or else those that it touches."""
-        result = self._result
-        if result is None or result.coords is None or result.patch_size is None:
-            return
-        near, far = result.coords.T, (result.coords + result.patch_size).T
-        inside = shapely.contains_xy(region, *(near + far) / 2)
-        if not inside.any():
-            inside = shapely.intersects(region, shapely.box(*near, *far))
-        self.pick_rows("Drawn region", np.flatnonzero(inside), add=add)
+        if self._result is not None:
+            self.pick_rows("Drawn region", rows_within(self._result, region), add=add)
 
     def toggle_patch(self, row: int) -> None:
         rows = self.pick.rows if self.pick else np.array([], np.int64)
@@ -97,6 +90,16 @@ class Inspection:
             f"{LEVELS[level]} {ids[0]}" if len(ids) == 1 else f"{len(ids)} {LEVELS[level].lower()}s"
         )
         self.set_pick(Pick(title, rows, (level, ids)))
+
+    def pick_decisive(self) -> None:
+        """The patches whose removal changes the class, or else those with most of the evidence."""
+        if (result := self._result) is None or result.evidence_method is None:
+            return
+        if result.decisive and len(rows := result.decisive.rows):
+            self.pick_rows("Patches that decide", rows[descending(result.evidence()[rows])])
+        else:
+            rows = strongest_rows(result, result.class_index(), MOST_EVIDENCE)
+            self.pick_rows("Most of the evidence", rows)
 
     def find_similar(self) -> None:
         workspace, row, bag = self._workspace, self.focus, self._workspace.inputs.bag
@@ -155,9 +158,10 @@ class Inspection:
         if self._result is None or self.focus not in (rows := [s.row for s in self.hotspots()]):
             return ""
         place, name = rows.index(self.focus), self._result.class_names[self.hotspot_class]
-        views = ", ".join(self.hotspots()[place].kept_by)
-        status = f"kept by {views}" if views else "dropped"
-        return f"Hotspot {place + 1} of {len(rows)} for {name}: {status}"
+        spot = self.hotspots()[place]
+        status = f"kept by {', '.join(spot.kept_by)}" if spot.kept_by else "dropped"
+        share = f"{percent(spot.share, is_exact=True)} of the evidence for {name}"
+        return f"Hotspot {place + 1} of {len(rows)}: {share}; {status}"
 
     def set_hotspot_class(self, index: int) -> None:
         self.hotspot_class, self._hotspots = index, None

@@ -11,15 +11,15 @@ from napari_ttis.core.settings import Settings
 from napari_ttis.workspace.explore.inputs import Inputs
 
 if TYPE_CHECKING:
-    from napari_ttis.core.pipeline import Analysis
+    from napari_ttis.core.explainer import Explainer
 
 
 class Runner:
-    """It keeps two analyses ready: of all patches, and of those left after exclusions."""
+    """It keeps two analyses ready: of all patches, and of those that were run afresh."""
 
     def __init__(self, device: str) -> None:
         self.device = device
-        self._ready: dict[bool, tuple[tuple[Any, ...], Analysis]] = {}
+        self._ready: dict[bool, tuple[tuple[Any, ...], Explainer]] = {}
         self._whole: Result | None = None
 
     def release(self, *, only_after_fallback: bool = False) -> None:
@@ -32,7 +32,7 @@ class Runner:
 
     def remember(self, result: Result) -> None:
         """Its clusters outlive it, for a run with another model."""
-        if not len(result.excluded):
+        if result.sampled_from.all():
             self._whole = result
 
     def run(
@@ -43,26 +43,38 @@ class Runner:
         *,
         keep: Array | None = None,
         reuse: Result | None = None,
-        stand_ins: bool = True,
     ) -> Result:
-        """With exclusions, the original is run too, so that the two differ in nothing else."""
+        """On part of a bag, the whole is run too, so that the two differ in nothing else."""
         is_whole = keep is None or bool(keep.all())
         if is_whole or inputs.model is not None:
-            earlier = reuse if reuse is not None and not len(reuse.excluded) else self._whole
+            earlier = reuse if reuse is not None and reuse.sampled_from.all() else self._whole
             self._whole = whole = self.analysis(inputs, None).run(
-                settings, reuse=earlier, progress=progress, stand_ins=stand_ins and is_whole
+                settings, reuse=earlier, progress=progress, stand_ins=False
             )
             if is_whole:
                 return whole
         result = self.analysis(inputs, keep).run(
-            settings, reuse=reuse, progress=progress, stand_ins=stand_ins
+            settings, reuse=reuse, progress=progress, stand_ins=False
         )
         if inputs.model is None or whole.probabilities is None:
             return result
-        return replace(result, original=Prediction(whole.probabilities))
+        return replace(
+            result, original=Prediction(whole.probabilities), original_baseline=whole.baseline
+        )
 
-    def analysis(self, inputs: Inputs, keep: Array | None) -> "Analysis":
-        from napari_ttis.core.pipeline import Analysis  # imports torch
+    def run_like(
+        self, like: Result, inputs: Inputs, settings: Settings, progress: Progress
+    ) -> Result:
+        """Run on the rows that `like` was sampled from, and take out those that it took out."""
+        result = self.run(inputs, settings, progress, keep=like.sampled_from, reuse=like)
+        if like.held is None:
+            return result
+        return self.analysis(inputs, like.sampled_from).what_if(
+            result, like.clusters >= 0, progress
+        )
+
+    def analysis(self, inputs: Inputs, keep: Array | None) -> "Explainer":
+        from napari_ttis.core.explainer import Explainer  # imports torch
 
         if inputs.bag is None:
             raise InputError("Choose the slide's patch embeddings first.")
@@ -73,6 +85,6 @@ class Runner:
             options: dict[str, Any] = {"guidance": inputs.guidance, "keep": keep}
             self._ready[slot] = (
                 key,
-                Analysis(inputs.bag, inputs.model, device=self.device, **options),
+                Explainer(inputs.bag, inputs.model, device=self.device, **options),
             )
         return self._ready[slot][1]

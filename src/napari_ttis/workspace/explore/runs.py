@@ -13,7 +13,7 @@ import napari_ttis as ttis
 from napari_ttis.case.loading import load_case
 from napari_ttis.core.arrays import Array, Ints
 from napari_ttis.core.class_vectors import ClassVectors
-from napari_ttis.core.errors import InputError
+from napari_ttis.core.errors import InputError, NoViewLeftError
 from napari_ttis.core.progress import Progress
 from napari_ttis.core.result import Result
 from napari_ttis.core.run_inputs import Aspect, same_run
@@ -25,7 +25,14 @@ from napari_ttis.workspace.explore.runner import Runner
 from napari_ttis.workspace.jobs import Jobs, Post
 
 if TYPE_CHECKING:
-    from napari_ttis.core.pipeline import Analysis
+    from napari_ttis.core.explainer import Explainer
+
+
+SEEDS = 5
+"""How many seeds, with its own, a run is tried with."""
+
+
+_Step = Callable[["Explainer", Result, Progress], Result]
 
 
 class Question(NamedTuple):
@@ -96,9 +103,9 @@ class Runs:
             ):
                 return None
             runner.release(only_after_fallback=True)
-            keep = None if result is None else result.clusters >= 0
-            reuse = result if result is not None and len(result.excluded) else None
-            return runner.run(self.inputs, self.settings, progress, keep=keep, reuse=reuse)
+            if result is None:
+                return runner.run(self.inputs, self.settings, progress)
+            return runner.run_like(result, self.inputs, self.settings, progress)
 
         def apply(result: Result | None) -> None:
             if result is None:
@@ -134,8 +141,8 @@ class Runs:
             result = self.result
             if result is None or self.why_no_rerun() or result.settings.ratio == ratio:
                 return result
-            changed = replace(result, settings=replace(result.settings, ratio=ratio))
-            return self._again(changed, result.clusters >= 0, result, progress, stand_ins=False)
+            settings = replace(result.settings, ratio=ratio)
+            return self._runner.run_like(result, self._inputs_of(result), settings, progress)
 
         # An update under way is left to finish, or a drag would show nothing until it ends.
         self.jobs.drop_waiting("ratio")
@@ -145,24 +152,47 @@ class Runs:
         self.configure(ratio=ratio)
 
     def exclude(self, rows: Ints, *, keep_only: bool = False) -> None:
-        """Run again without these patches, or with them alone. Earlier exclusions stay."""
+        """Take these patches, or all others, out of the selections. Earlier exclusions stay."""
 
         def keep(result: Result) -> Array:
-            return (np.isin(np.arange(len(result.clusters)), rows) == keep_only) & (
-                result.clusters >= 0
-            )
+            return np.isin(np.arange(len(result.clusters)), rows) == keep_only
 
-        self._what_if(keep)
+        def take_out(result: Result, progress: Progress) -> Result | None:
+            if keep(result)[result.rows].all():
+                return None
+            return self.analysis_of(result).what_if(result, keep(result), progress)
+
+        def offer_a_fresh_run(error: InputError) -> None:
+            if isinstance(error, NoViewLeftError):
+                answers = {"Run TTIS afresh": partial(self.run_afresh, keep)}
+                self.ask(Question("TTIS can cluster and sample them anew.", {**answers}))
+
+        self._what_if(take_out, offer_a_fresh_run)
+
+    def run_afresh(self, keep: Callable[[Result], Array] | None = None) -> None:
+        """Cluster and sample the remaining patches anew, as if the bag held no others."""
+
+        def run(result: Result, progress: Progress) -> Result:
+            rows = (result.clusters >= 0) & (keep(result) if keep else True)
+            return self._runner.run(self._inputs_of(result), result.settings, progress, keep=rows)
+
+        self._what_if(run)
 
     def restore_all(self) -> None:
-        self._what_if(lambda result: np.ones(len(result.clusters), bool))
+        def run(result: Result, progress: Progress) -> Result | None:
+            if not len(result.excluded):
+                return None
+            inputs = self._inputs_of(result)
+            return self._runner.run(inputs, result.settings, progress, reuse=result)
+
+        self._what_if(run)
 
     def undo_exclusion(self) -> None:
         def work(progress: Progress) -> Result | None:
-            if self.result is None or not self.before_exclusions:
+            if (result := self.result) is None or not self.before_exclusions:
                 return None
-            earlier = self.before_exclusions[-1]
-            return self._again(self.result, earlier.clusters >= 0, earlier, progress)
+            earlier, inputs = self.before_exclusions[-1], self._inputs_of(result)
+            return self._runner.run_like(earlier, inputs, result.settings, progress)
 
         def apply(result: Result | None) -> None:
             if result is not None:
@@ -172,21 +202,21 @@ class Runs:
         self.jobs.cancel("check")
         self.jobs.submit("what if", "Undoing", work, apply)
 
-    def complete(self, then: Callable[[], object] = lambda: None) -> None:
-        """Add the stand-ins, which the slider leaves out for speed, and call `then`."""
+    def complete(self, then: Callable[[], object] = lambda: None, kind: str = "complete") -> None:
+        """Finish what a saved result or a figure should hold, and call `then`."""
 
         def work(progress: Progress) -> Result | None:
             result = self.result
-            if result is None or result.has_stand_ins or self.why_no_rerun():
-                return result
-            return self._again(result, result.clusters >= 0, result, progress)
+            while result and (step := self._next_step(result, with_seeds=False)):
+                result = step(self.analysis_of(result), result, progress)
+            return result
 
         def apply(result: Result | None) -> None:
             if result is not self.result:
                 self._set_result(result)
             then()
 
-        self.jobs.submit("complete", "Finding stand-ins", work, apply)
+        self.jobs.submit(kind, "Finishing", work, apply)
 
     def save_result(self, path: Path) -> None:
         def write(_: Progress) -> None:
@@ -209,10 +239,9 @@ class Runs:
             return f"{what} needs this result's model, which is not open."
         return None
 
-    def analysis_of(self, result: Result) -> "Analysis":
+    def analysis_of(self, result: Result) -> "Explainer":
         """For a job's work."""
-        inputs = replace(self.inputs, guidance=result.class_vectors)
-        return self._runner.analysis(inputs, result.clusters >= 0)
+        return self._runner.analysis(self._inputs_of(result), result.sampled_from)
 
     def cancel_work_on_the_result(self) -> None:
         self.jobs.cancel("run", "ratio", "what if", "check")
@@ -230,18 +259,17 @@ class Runs:
         self.inputs, self.settings, self.before_exclusions = inputs, result.settings, []
         self._set_result(result, path)
 
-    def _what_if(self, keep_of: Callable[[Result], Array]) -> None:
+    def _what_if(
+        self,
+        change: Callable[[Result, Progress], Result | None],
+        on_error: Callable[[InputError], None] | None = None,
+    ) -> None:
         asked_of = self.result
 
         def work(progress: Progress) -> Result | None:
             result = self.result
-            if not (result and same_run(result, asked_of, Aspect.BAG)):
-                return None
-            if not (keep := keep_of(result)).any():
-                raise InputError("That would leave no patch. Keep at least one.")
-            if np.array_equal(keep, result.clusters >= 0):
-                return None
-            return self._again(result, keep, None, progress)
+            is_meant = result is not None and same_run(result, asked_of, Aspect.BAG)
+            return change(result, progress) if result and is_meant else None
 
         def apply(result: Result | None) -> None:
             if result is not None and self.result is not None:
@@ -249,23 +277,44 @@ class Runs:
                 self._set_result(result)
 
         self.jobs.cancel("check")
-        self.jobs.submit("what if", "Starting", work, apply)
+        self.ask(None)
+        self.jobs.submit("what if", "Starting", work, apply, on_error)
 
-    def _again(
-        self,
-        like: Result,
-        keep: Array,
-        reuse: Result | None,
-        progress: Progress,
-        stand_ins: bool = True,
-    ) -> Result:
-        """With the settings and class vectors of `like`, whatever the dock now shows."""
+    def _inputs_of(self, result: Result) -> Inputs:
+        """With its own class vectors, whatever the dock now shows."""
         if reason := self.why_no_rerun():
             raise InputError(reason)
-        inputs = replace(self.inputs, guidance=like.class_vectors)
-        return self._runner.run(
-            inputs, like.settings, progress, keep=keep, reuse=reuse, stand_ins=stand_ins
-        )
+        return replace(self.inputs, guidance=result.class_vectors)
+
+    def _next_step(self, result: Result, *, with_seeds: bool = True) -> _Step | None:
+        """What a run leaves for later, so that its prediction shows at once."""
+        if self.why_no_rerun():
+            return None
+        if not result.has_stand_ins:
+            return lambda analysis, *given: analysis.with_stand_ins(*given)
+        if result.evidence_is_due:
+            return lambda analysis, *given: analysis.with_evidence(*given)
+        if result is self.result and self.result_path:  # it stays as it was saved
+            return None
+        if result.decisive is None and result.evidence_method:
+            return lambda analysis, *given: analysis.with_decisive_set(*given)
+        if with_seeds and result.seeds is None and result.model:
+            return lambda analysis, own, progress: analysis.with_seeds(own, SEEDS, progress)
+        return None
+
+    def _follow_up(self) -> None:
+        def work(progress: Progress) -> Result | None:
+            result = self.result
+            step = result and self._next_step(result)
+            return step(self.analysis_of(result), result, progress) if result and step else None
+
+        def apply(result: Result | None) -> None:
+            if result is not None:
+                self._set_result(result)
+
+        self.jobs.drop_waiting("follow-up")
+        if self.result and self._next_step(self.result):
+            self.jobs.submit("follow-up", "Explaining", work, apply, gives_way=True)
 
     def _set_result(self, result: Result | None, path: Path | None = None) -> None:
         earlier = self.result
@@ -286,6 +335,7 @@ class Runs:
             self.result, self.result_path = result, path
         self._hold(result)
         self.changed.emit()
+        self._follow_up()
 
     def _hold(self, result: Result | None) -> None:
         """Another model's result stays for as long as its patches do."""

@@ -1,0 +1,197 @@
+"""The public calls that run a model on a bag."""
+
+from numbers import Integral
+from typing import Any
+
+import torch
+
+from napari_ttis.core.bag import Bag, as_numbers
+from napari_ttis.core.errors import InputError
+from napari_ttis.core.explainer import Explainer
+from napari_ttis.core.pipeline import as_mask
+from napari_ttis.core.progress import Progress
+from napari_ttis.core.protocol import Model
+from napari_ttis.core.removal import DeletionCurve
+from napari_ttis.core.result import Result
+from napari_ttis.core.settings import MOST_SEEDS, Settings
+
+
+def run(
+    bag: Bag,
+    model: Model | None = None,
+    settings: Settings | None = None,
+    *,
+    device: str | torch.device = "auto",
+    guidance: Any = None,
+    keep: Any = None,
+    reuse: Result | None = None,
+    evidence: bool = True,
+    seeds: int = 1,
+    progress: Progress | None = None,
+) -> Result:
+    """Run Test-Time Instance Selection on a bag.
+
+    The same input, seed and device give the same result, and no argument is changed.
+
+    Parameters
+    ----------
+    bag : Bag
+        The slide's patch embeddings.
+    model : torch module, optional
+        From `load_model`, or any module with `pool` and `classify`. Without one there are
+        clusters and selections, but no prediction.
+    settings : Settings, optional
+        How to cluster, sample and blend.
+    device : str or torch.device
+        "auto" takes CUDA if there is one. If the device runs out of memory the run finishes on
+        the CPU, and the result's notes say so.
+    guidance : (C, D) array, or class vectors from `load_class_vectors`, optional
+        Class vectors at which the class view starts, in place of the model's own evidence.
+    keep : array of row numbers or (N,) booleans, optional
+        Run on these rows alone. The result keeps the bag's row numbers.
+    reuse : Result, optional
+        An earlier result, whose clusters and orderings are taken over as far as they apply.
+    evidence : bool
+        False leaves out what takes further passes of the model: the search for the `decisive`
+        patches, and `Result.evidence` for a model without exact shares of its logits.
+    seeds : int
+        With more than one, TTIS is repeated with the next seeds, and `Result.seeds` has each blend.
+    progress : callable, optional
+        Called with a stage's name and its finished share. Raising from it cancels the run.
+
+    Returns
+    -------
+    Result
+
+    Raises
+    ------
+    InputError
+        If the model, the class vectors or `keep` do not fit the bag, or the device cannot be used.
+
+    Examples
+    --------
+    >>> bag = ttis.Bag(np.random.default_rng(0).normal(size=(100, 8)))
+    >>> result = ttis.run(bag)
+    >>> more = ttis.run(bag, settings=ttis.Settings(ratio=0.5), reuse=result)
+    >>> result.budget, more.budget
+    (30, 50)
+    """
+    if not isinstance(seeds, Integral) or not 1 <= seeds <= MOST_SEEDS:
+        raise InputError(f"'seeds' is {seeds!r}. Give a whole number from 1 to {MOST_SEEDS}.")
+    analysis = Explainer(bag, model, device=device, guidance=guidance, keep=keep)
+    result = analysis.run(settings or Settings(), reuse=reuse, progress=progress)
+    if evidence:
+        result = analysis.explained(result, progress)
+    return analysis.with_seeds(result, seeds, progress) if seeds > 1 else result
+
+
+def what_if(
+    bag: Bag,
+    model: Model | None,
+    result: Result,
+    *,
+    exclude: Any = None,
+    keep: Any = None,
+    device: str | torch.device = "auto",
+    evidence: bool = True,
+    progress: Progress | None = None,
+) -> Result:
+    """Take patches out of a result, holding its clusters and selections.
+
+    Only the patches change, so the difference is theirs alone. `run(keep=...)` would cluster and
+    sample again, which moves the prediction as another seed does.
+
+    Parameters
+    ----------
+    bag, model
+        Those that made `result`.
+    result : Result
+        From `run`, or from an earlier `what_if`, whose exclusions stay.
+    exclude, keep : array of row numbers or (N,) booleans
+        The rows to take out, or the only rows to leave in. Give one of the two.
+    device, evidence, progress
+        As for `run`.
+
+    Returns
+    -------
+    Result
+        Its `original` and `original_baseline` are the blend and all patches before. A view that is
+        left with no patch drops out, and a note says so.
+
+    Raises
+    ------
+    InputError
+        If the bag or the model is not the result's, or no view is left with a patch.
+
+    Examples
+    --------
+    >>> bag, model = ttis.read_bag("a.h5"), ttis.load_model("model.safetensors")
+    >>> result = ttis.run(bag, model)
+    >>> after = ttis.what_if(bag, model, result, exclude=[result.evidence().argmax()])
+    >>> result.patches - after.patches
+    1
+    """
+    if (exclude is None) == (keep is None):
+        raise InputError("Give either 'exclude' or 'keep'.")
+    if bag.fingerprint() != result.bag_fingerprint:
+        raise InputError(f"The result was not run on {bag.name}. Give the bag that made it.")
+    analysis = Explainer(bag, model, device=device, keep=result.sampled_from)
+    if keep is None:
+        keep = ~as_mask(exclude, len(bag), "exclude")
+    after = analysis.what_if(result, as_mask(keep, len(bag), "keep"), progress)
+    after = analysis.with_stand_ins(after, progress)
+    return analysis.explained(after, progress) if evidence else after
+
+
+def deletion_curve(
+    bag: Bag,
+    model: Model,
+    scores: Any,
+    *,
+    for_class: str | int | None = None,
+    keep: Any = None,
+    seed: int = 0,
+    device: str | torch.device = "auto",
+    progress: Progress | None = None,
+) -> DeletionCurve:
+    """Test a map: remove patches from its highest score down, and predict from the rest.
+
+    If the map is faithful to the model, the prediction falls sooner than in a random order.
+
+    Parameters
+    ----------
+    bag : Bag
+    model : torch module
+    scores : (N,) array
+        Such as `result.evidence()`. Ties go to the lowest row, and NaN comes last.
+    for_class : str or int, optional
+        The class whose fall is measured. By default, the one that all patches predict.
+    seed : int
+        Of the random orders.
+    keep, device, progress
+        As for `run`.
+
+    Returns
+    -------
+    DeletionCurve
+        The `probabilities` at each of the `fractions` removed, beside those in the order of
+        `attention` and in `random` orders, and the mean `fall` of the log-odds in each.
+
+    Examples
+    --------
+    >>> bag, model = ttis.read_bag("a.h5"), ttis.load_model("model.safetensors")
+    >>> curve = ttis.deletion_curve(bag, model, ttis.run(bag, model).evidence())
+    >>> curve.fall["scores"] > curve.fall["random"]
+    True
+    """
+    if model is None:
+        raise InputError("A deletion curve needs a model.")
+    values = as_numbers(scores, "scores").astype(float)
+    if values.shape != (len(bag),):
+        raise InputError(
+            f"The scores have shape {values.shape}, but {bag.name} has {len(bag):,} patches. "
+            "Give one score for each."
+        )
+    analysis = Explainer(bag, model, device=device, keep=keep)
+    seed = Settings(seed=seed).seed
+    return analysis.deletion_curve(values, for_class=for_class, seed=seed, progress=progress)
