@@ -171,7 +171,7 @@ def _after_a_run(slide: Path) -> Window:
 def _inspect(slide: Path) -> Table:
     window = _after_a_run(slide)
     dock, workspace, inspection = window.dock, window.workspace, window.dock.inspection
-    background = workspace.jobs, dock.analyses.jobs, dock.pages["Patches"].pictures
+    background = workspace.jobs, dock.analyses.jobs, dock.pictures
     table = []
     for name, action in {
         "Open the gallery": lambda: dock.turn_to("Patches"),
@@ -216,7 +216,7 @@ def _drag_slider(slide: Path) -> Table:
             if still:
                 QTest.qWait(300)
             start = time.perf_counter()
-            window.dock.pages["Run"].run_panel.ratio.setValue(percent)
+            window.dock.pages["Answer"].ratio.slider.setValue(percent)
             window.draw()
             frames.append(time.perf_counter() - start)
             predictions.append(shown[-1] - start)

@@ -94,7 +94,7 @@ def test_hotspots_are_the_strongest_that_keep_their_distance(result, index):
         near = (s for s in expected if abs(BAG.coords[row] - BAG.coords[s]).max() < SEPARATION * 64)
         held[next(near)] += values[row]
     least = 0.02 * max(*held.values(), np.nanmax(-values))
-    expected = sorted((s for s in expected[:10] if held[s] >= least), key=lambda s: -held[s])
+    expected = [spot for spot in expected[:10] if held[spot] >= least]
     spots = hotspots(result, index)
     assert [spot.row for spot in spots] == expected != []
     assert [spot.kept_by for spot in spots] == [result.kept_by(row) for row in expected]

@@ -18,7 +18,7 @@ class Window:
         self.viewer, self.qtbot = viewer, qtbot
         self.dock = dock_in(viewer)
         self.workspace, self.inspection = self.dock.workspace, self.dock.inspection
-        self.page, self.canvas = self.dock.pages["Run"], self.dock.link.canvas
+        self.page, self.canvas = self.dock.pages["Answer"], self.dock.link.canvas
         viewer.canvas.background_color_override = "white"
         for panel in self.dock.window().findChildren(QDockWidget):
             panel.setVisible(panel is self.dock.parentWidget())
@@ -32,7 +32,7 @@ class Window:
     def settle(self):
         jobs, workers = (
             self.workspace.jobs,
-            (self.dock.analyses.jobs, self.dock.pages["Patches"].pictures),
+            (self.dock.analyses.jobs, self.dock.pictures),
         )
         for _ in range(2):  # painting starts more work
             self.qtbot.waitUntil(
@@ -77,7 +77,33 @@ class Window:
         image = window.grab(area).toImage().convertToFormat(QImage.Format.Format_RGBA8888)
         return QImg2array(image)[..., :3].astype(np.int16)
 
+    def unfold(self, widget):
+        """Open the files and settings, if the widget lies among them."""
+        page = self.page
+        is_folded = page.open_panel.isAncestorOf(widget) or page.run_panel.isAncestorOf(widget)
+        if is_folded and page.fold.isVisible() and not page.fold.isChecked():
+            self.click(page.fold)
+
+    def step(self, step, choice=None):
+        """Click a step of the strip over the slide, and then one of its choices."""
+        self.click(self.canvas.steps.buttons[step])
+        if choice:
+            self.click(self.canvas.steps.choice_buttons[choice])
+
+    def from_menu(self, text):
+        steps = self.canvas.steps
+        self.click(steps.more)
+        next(action for action in steps.menu.actions() if action.text() == text).trigger()
+        steps.menu.close()
+        self.settle()
+
+    @property
+    def says(self):
+        verdict = self.page.result_panel.verdict
+        return verdict.name.text(), verdict.probability.text()
+
     def click(self, button):
+        self.unfold(button)
         assert button.isVisible()
         assert button.isEnabled()
         self.qtbot.mouseClick(

@@ -16,6 +16,9 @@ from napari_ttis.core.progress import report
 from napari_ttis.demo.case import DemoCase
 from napari_ttis.gui.dock import dock as dock_module
 from napari_ttis.gui.dock.open_panel import QuestionBox
+from napari_ttis.overlay.captions import weights_in_words
+from napari_ttis.overlay.firmness import rests_on
+from napari_ttis.overlay.palettes import FOR, VIEW_COLOURS
 from napari_ttis.workspace.explore.warm_up import start_warm_up
 from tests.files import MARK, truncated, write_case, write_marked_slide
 
@@ -33,7 +36,7 @@ def assert_bars_show(window, expected):
         assert bars.probabilities[name].text() == f"{prediction.probabilities[shown]:.3f}"
     for name, view in expected.views.items():
         assert bars.weights[name].text() == f"{view.weight:.3f}"
-        assert bars.entropies[name].text() == f"{view.entropy:.3f}"
+        assert f"{name} {view.entropy:.3f}" in window.page.result_panel.summary.text()
 
 
 def direct(case, **settings):
@@ -59,7 +62,7 @@ def endless_sampling(monkeypatch):
         window.workspace.set_device("cpu")
         window.workspace.configure(clusters=2)
         window.page.run_panel.run.click()
-        bar = window.page.run_panel.progress.bar
+        bar = window.dock.progress.bar
         window.qtbot.waitUntil(lambda: bar.isVisible() and bar.text() == "Sampling…")
         return stopped
 
@@ -72,7 +75,7 @@ def test_the_dock_shows_the_librarys_numbers_and_fits_a_laptop(window, case):
     assert_bars_show(window, direct(case))
     window.choose(window.page.result_panel.bars.shown_class, "p(Class 1)")
     assert_bars_show(window, direct(case))
-    assert "64 px is inferred" in window.page.notes.text()
+    assert "64 px is inferred" in window.page.result_panel.verdict.warnings.text()
     assert "K = 6: 6 spatial clusters, 36 sub-clusters" in window.page.result_panel.summary.text()
     assert window.layers == LAYERS
     assert window.fits()
@@ -91,8 +94,9 @@ def test_the_dock_shows_the_librarys_numbers_and_fits_a_laptop(window, case):
 @pytest.mark.parametrize("zoom", [0.05, 1])
 def test_the_slider_redraws_and_predicts_live(window, case, zoom):
     window.run(case)
+    window.step("Selection")
     window.look_at(800, 800, zoom)
-    first, slider = window.pixels(), window.page.run_panel.ratio
+    first, slider = window.pixels(), window.page.ratio.slider
     for percent in range(31, 81):
         slider.setValue(percent)
     window.settle()
@@ -103,23 +107,104 @@ def test_the_slider_redraws_and_predicts_live(window, case, zoom):
     np.testing.assert_array_equal(window.pixels(), first)
 
 
-def test_each_overlay_draws_with_a_legend_and_one_key_hides_them(window, case):
+def test_it_opens_on_the_answer(window, case):
+    result, page = window.run(case), window.page
+    panel, index = page.result_panel, result.probabilities.argmax()
+    assert window.says == (f"Class {index}", f"{100 * result.probabilities[index]:.0f}\xa0%")
+    assert panel.verdict.basis.text() == rests_on(result)
+    assert panel.verdict.seeds.text().startswith("Over 5 seeds")
+    assert panel.weights.text() == weights_in_words(result)
+    assert not page.open_panel.isVisible()
+    assert not panel.summary.isVisible()
+    assert page.ratio.slider.isVisible()
+    assert f"Evidence for Class {index} (exact share" in window.canvas.cards.legend.text()
+    tabs = window.dock.tabs
+    shown = [tabs.tabText(i) for i in range(tabs.count()) if tabs.isTabVisible(i)]
+    assert shown == ["Answer", "Patches", "Clusters", "Sampling", "Trust"]
+
+    evidence, sketch = result.evidence(), window.canvas.sketch
+    strongest = int(evidence.argmax())
+    label, middle = sketch.placed_labels()[0]
+    assert (label.row, label.text) == (strongest, "1")
+    x, y = middle.round().astype(int)
+    assert np.abs(window.picture(window.canvas.widget)[y, x - 6] - FOR).max() < 10
+    for row, is_clear in [(np.abs(evidence).argmin(), True), (strongest, False)]:
+        window.look_at(*(result.coords[row] + 32), 0.2)
+        assert (np.abs(window.pixels()[window.middle()[::-1]] - MARK).max() < 8) == is_clear
+
+    for sign, pictures in zip((1, -1), panel.strongest, strict=True):
+        rows = [picture.row for picture in pictures.pictures if picture.isVisible()]
+        assert rows == np.argsort(-sign * evidence)[: len(rows)].tolist() != []
+    window.drag(pictures.pictures[0], (40, 40))
+    np.testing.assert_allclose(
+        window.canvas.visible_box().mean(axis=0), result.coords[rows[0]] + 32
+    )
+    window.click(panel.show_set)
+    assert sorted(window.workspace.display.picked) == result.decisive.rows.tolist() != []
+
+
+def test_unnamed_classes_ask_for_their_names(window, case):
     window.run(case)
-    legend, pictures = window.canvas.cards.legend, {window.pixels().tobytes()}
-    assert "Kept by" in legend.text()
-    for title, words in {
-        "Spatial clusters": "Spatial clusters",
-        "Sub-clusters": "Sub-clusters (36)",
-        "Attention, percentile": "Attention, percentile",
-        "Views that agree": "Chosen by",
+    field = window.page.result_panel.classes
+    assert field.isVisible()
+    window.enter(field, "Normal, Adenoma, Carcinoma")
+    assert (
+        window.says[0] == window.workspace.result.class_names[window.workspace.result.class_index()]
+    )
+    assert window.workspace.result.class_names == ("Normal", "Adenoma", "Carcinoma")
+    assert not field.isVisible()
+
+
+def test_each_step_has_a_click_a_key_and_a_legend(window, case):
+    window.run(case)
+    legend, pictures = window.canvas.cards.legend, set()
+    for number, (step, words) in enumerate(
+        {
+            "Tissue": None,
+            "Spatial clusters": "Spatial clusters",
+            "Sub-clusters": "Sub-clusters (36)",
+            "Selection": "of the attention",
+            "Attention": "Attention, percentile",
+            "Evidence": "Evidence for",
+        }.items()
+    ):
+        window.step(step)
+        assert words in legend.text() if words else not legend.isVisible()
+        clicked = window.pixels()
+        window.press(Qt.Key.Key_H if words else Qt.Key.Key_F2)
+        assert legend.isVisible() != bool(words)
+        window.press(Qt.Key(Qt.Key.Key_F1.value + number))
+        assert window.canvas.steps.buttons[step].isChecked()
+        np.testing.assert_array_equal(window.pixels(), clicked)
+        pictures.add(clicked.tobytes())
+    for choice, words in {
+        "Together": "Kept by",
+        "One view only": "one view",
+        "Agreement": "Chosen",
     }.items():
-        window.choose(window.page.result_panel.map, title)
-        assert legend.isVisible()
+        window.step("Selection", choice)
         assert words in legend.text()
+        assert "Together the views keep" in legend.text()
         pictures.add(window.pixels().tobytes())
-    window.qtbot.keyClick(window.canvas.widget, Qt.Key.Key_H)
-    assert not legend.isVisible()
-    assert len(pictures | {window.pixels().tobytes()}) == 6
+    window.from_menu("Attention, raw")
+    window.from_menu("Draw the class view too")
+    assert "Attention, raw" in legend.text()
+    assert "Kept by" in legend.text()
+    assert len(pictures | {window.pixels().tobytes()}) == 10
+
+
+def test_a_selection_shows_what_the_model_saw(window, case):
+    result = window.run(case)
+    window.step("Selection", "Attention")
+    kept = result.views["attention"].indices
+    for row in (kept[5], np.setdiff1d(np.arange(400), kept)[5]):
+        window.look_at(*(result.coords[row] + 32), 2)
+        pixels = window.pixels()
+        middle, rim = (pixels[window.middle(0, down)[::-1]] for down in (0, -62))
+        assert (middle == MARK).all() == (rim == VIEW_COLOURS["attention"]).all() == (row in kept)
+        assert row in kept or middle.max() < 0.7 * max(MARK)
+    share = np.exp(result.attention[kept]).sum() / np.exp(result.attention).sum()
+    assert f"It kept {100 * share:.0f}\xa0% of the attention" in window.canvas.cards.legend.text()
 
 
 def test_hovering_tells_a_patchs_facts(window, case):
@@ -135,10 +220,10 @@ def test_hovering_tells_a_patchs_facts(window, case):
 def test_cancel_stops_the_run_and_keeps_the_last_result(window, case, endless_sampling):
     result = window.run(case)
     stopped = endless_sampling(window)
-    window.click(window.page.run_panel.progress.cancel)
+    window.click(window.dock.progress.cancel)
     assert stopped.is_set()
     assert window.workspace.result is result
-    assert window.page.run_panel.run.isVisible()
+    assert not window.dock.progress.isVisible()
     assert not window.dock.error.isVisible()
 
 
@@ -156,15 +241,19 @@ def test_other_slides_and_deleted_layers_leave_nothing_stale(window, case, tmp_p
     first = window.pixels()
     for _ in range(2):
         window.hover(9, 9)  # with this, removing layers used to crash napari
-        window.click(window.page.result_panel.side_by_side)
+        window.step("Selection", "Side by side")
         window.enter(window.page.open_panel.slide.text, other.slide)
         assert window.layers == ["other.tiff", "TTIS overlay"]
-        assert not window.page.result_panel.isVisible()
-        assert "Kept by" not in window.canvas.cards.legend.text()
+        assert window.says == ("", "")
+        assert not window.canvas.steps.isVisible()
+        assert not window.viewer.canvas.overlays.scale_bar.visible
+        assert window.canvas.cards.pixel_bar.text().endswith("0 px")
+        assert "case.1" not in str(window.viewer.status)
+        assert "view" not in window.canvas.cards.legend.text()
         assert window.hover() is None
         window.run(other)
         window.viewer.layers.clear()
-        window.click(window.page.result_panel.side_by_side)
+        window.workspace.show(window.workspace.display.with_step("Evidence"))
         window.run(case)
         assert window.layers == LAYERS
         np.testing.assert_array_equal(window.pixels(), first)
@@ -200,7 +289,7 @@ def test_class_names_stay_text(window, case):
     window.run(case)
     window.enter(window.page.open_panel.classes, "<b>a, <i>b, <u>c")
     assert window.page.open_panel.classes.text() == "0 = <b>a, 1 = <i>b, 2 = <u>c"
-    headline = window.page.result_panel.headline
+    headline = window.page.result_panel.verdict.name
     assert headline.text().startswith("<")
     assert headline.textFormat() == Qt.TextFormat.PlainText
     assert "&lt;b&gt;a" in window.page.result_panel.bars.probabilities["blend"].toolTip()
@@ -222,13 +311,13 @@ def test_model_options_are_set_in_the_dock(window, case, tmp_path):
     torch.save(weights, path := tmp_path / "abmil.pt")
     own.model = path
     window.run(own)
-    assert "assumed" in window.page.notes.text()
+    assert "assumed" in window.page.result_panel.verdict.warnings.text()
     window.choose(window.page.run_panel.options.form.controls["act"], "gelu")
-    assert not window.page.result_panel.isVisible()
+    assert window.says == ("", "")
     window.click(window.page.run_panel.run)
     assert_bars_show(window, ttis.run(case.bag, ttis.load_model(path, options={"act": "gelu"})))
     assert window.workspace.result.model.options == {"act": "gelu"}
-    assert "assumed" not in window.page.notes.text()
+    assert "assumed" not in window.page.result_panel.verdict.warnings.text()
 
 
 def test_a_saved_result_reopens_without_its_inputs(window, tmp_path):
@@ -248,8 +337,8 @@ def test_a_saved_result_reopens_without_its_inputs(window, tmp_path):
     # A notification can change the canvas's height by a pixel, so compare the colours' shares.
     np.testing.assert_allclose(window.pixels().mean(axis=(0, 1)), first.mean(axis=(0, 1)), atol=1)
     assert window.layers == LAYERS
-    assert not window.page.run_panel.ratio.isEnabled()
-    assert "embeddings" in window.page.run_panel.ratio_note.text()
+    assert not window.page.ratio.slider.isEnabled()
+    assert "embeddings" in window.page.ratio.note.text()
 
 
 @pytest.mark.parametrize(("through_napari", "mpp"), [(True, 0.5), (True, None), (False, None)])
@@ -285,7 +374,7 @@ def test_run_asks_before_it_discards_a_prediction(window, tmp_path):
         assert_bars_show(window, result)
         window.click(box.buttons[answer])
         assert not box.isVisible()
-    assert "no prediction" in window.page.result_panel.headline.text()
+    assert "no prediction" in window.says[0]
 
 
 def test_readers_hand_files_to_the_dock(window, case, tmp_path):
@@ -295,7 +384,7 @@ def test_readers_hand_files_to_the_dock(window, case, tmp_path):
     assert window.pixels()[window.middle()[::-1]][0] < 200  # a map of patches, before any run
     window.click(window.page.run_panel.run)
     assert window.layers == ["No slide", "TTIS overlay"]
-    assert "no prediction" in window.page.result_panel.headline.text()
+    assert "no prediction" in window.says[0]
     (layer,) = window.viewer.open(case.slide, plugin="napari-ttis")
     window.settle()
     assert window.layers == LAYERS

@@ -6,7 +6,7 @@ from qtpy.QtCore import Qt
 
 import napari_ttis as ttis
 from napari_ttis.analysis.evidence import hotspots
-from napari_ttis.overlay.palettes import ANNOTATION, PREDICTION_COLOURS, VIEW_COLOURS
+from napari_ttis.overlay.palettes import ANNOTATION, FOR, INK, PREDICTION_COLOURS, VIEW_COLOURS
 from tests.files import MARK, write_embeddings, write_geojson
 
 Key, SHIFT = Qt.Key, Qt.KeyboardModifier.ShiftModifier
@@ -72,20 +72,20 @@ def test_the_gallery_and_the_hotspots_are_stepped_through(window, case):
     click_line(window, page.gallery, 2)
     np.testing.assert_allclose(centre(window), result.coords[rows[2]] + 32)
     window.qtbot.keyClick(page.gallery, Key.Key_Right)
-    window.press(Key.Key_Right)
+    window.press(Key.Key_Down)
     np.testing.assert_allclose(centre(window), result.coords[rows[4]] + 32)
     assert page.gallery.currentIndex().row() == 4
 
     window.press(Key.Key_Escape)
     winner = int(result.probabilities.argmax())
     for place, spot in enumerate(hotspots(result, winner)[:3], start=1):
-        window.press(Key.Key_N)
+        window.press(Key.Key_Space)
         np.testing.assert_allclose(centre(window), result.coords[spot.row] + 32)
         assert window.canvas.tools.magnification.text() == "20×"
         (mark,) = window.canvas.sketch.marks("inspection")
         assert mark.text.startswith(f"Hotspot {place} of")
         assert mark.text.endswith(", ".join(spot.kept_by) or "dropped")
-    window.press(Key.Key_N, SHIFT)
+    window.press(Key.Key_Space, SHIFT)
     assert window.inspection.focus == hotspots(result, winner)[1].row
 
 
@@ -97,13 +97,14 @@ def test_the_table_sorts_and_isolates_and_the_map_lassoes(window, case):
     assert cells(page.table, 1) == [str(size) for size in sorted(sizes, reverse=True)]
     plain = window.picture(page.map)
     click_line(window, page.table, 0)
+    assert len(page.gallery.rows) == 6
     for row in (
         np.argmax(result.clusters == sizes.argmax()),
         np.argmin(result.clusters == sizes.argmax()),
     ):
         window.look_at(*(result.coords[row] + 32), 2)
-        is_veiled = window.pixels()[window.middle()[::-1]].min() > 150
-        assert is_veiled == (result.clusters[row] != sizes.argmax())
+        is_paled = window.pixels()[window.middle()[::-1]].min() > 150
+        assert is_paled == (result.clusters[row] != sizes.argmax())
     assert window.picture(page.map).mean() > plain.mean()  # the others fade there too
 
     width, height = page.map.width() // 2, page.map.height() - 1
@@ -112,6 +113,57 @@ def test_the_table_sorts_and_isolates_and_the_map_lassoes(window, case):
     np.testing.assert_array_equal(window.workspace.display.picked, expected)
     assert not page.table.selectionModel().hasSelection()
     assert window.dock.what_if.picked.text() == f"Lassoed patches: {len(expected)}"
+
+
+def test_a_spatial_cluster_opens_on_the_slide_into_its_subclusters(window, case):
+    result, sketch = window.run(case), window.canvas.sketch
+    window.step("Spatial clusters")
+    labels = sketch.placed_labels()
+    assert [int(label.text) for label, _ in labels] == list(range(6))
+    assert all(result.clusters[label.row] == int(label.text) for label, _ in labels)
+    window.drag(window.canvas.widget, labels[4][1])
+    page, own = window.dock.pages["Clusters"], np.unique(result.subclusters[result.clusters == 4])
+    assert page.isVisible()
+    assert window.fits()
+    assert [index.row() for index in page.table.selectionModel().selectedRows()] == [4]
+    assert [int(label.text) for label, _ in sketch.placed_labels()] == own.tolist()
+    for subcluster, row in zip(own, page.gallery.rows, strict=True):
+        members = np.flatnonzero(result.subclusters == subcluster)
+        features = case.bag.features[members]
+        assert row == members[np.linalg.norm(features - features.mean(axis=0), axis=1).argmin()]
+    click_line(window, page.gallery, 1)
+    assert set(window.workspace.display.picked) == set(np.flatnonzero(result.subclusters == own[1]))
+    window.click(page.watch)
+    assert window.dock.pages["Sampling"].subcluster.value == own[1]
+
+
+def test_the_sampling_is_stepped_and_played_through(window, case):
+    result = window.run(case)
+    page = window.turn_to("Sampling")
+    assert window.fits()
+    members = np.flatnonzero(result.subclusters == page.subcluster.value)
+    features = case.bag.features[members]
+    window.click(page.next)
+    window.click(page.next)
+    assert page.count.text().startswith("Pick 3 of")
+    on_slide = {(one.colour, one.text): one.row for one, _ in window.canvas.sketch.placed_labels()}
+    for name, view in result.views.items():
+        picks = [members.searchsorted(view.starts[page.subcluster.value])]
+        for _ in range(2):
+            gaps = np.linalg.norm(features[:, None] - features[picks], axis=2)
+            picks.append(gaps.min(axis=1).argmax())
+        rows, colour = members[picks].tolist(), VIEW_COLOURS[name]
+        assert [one.row for one in page.rows[name].pictures if one.isVisible()] == rows
+        assert [on_slide[colour, step] for step in "123"] == rows
+        x, y = page.maps[name].places[picks[0]].round().astype(int)
+        assert count(window.picture(page.maps[name])[y - 7 : y + 8, x - 7 : x + 8], colour) > 40
+    page.slider.setValue(page.slider.maximum() - 1)
+    page.play.click()
+    window.qtbot.waitUntil(lambda: page.play.text() == "Play")
+    assert page.slider.value() == np.isin(members, result.views["class"].indices).sum()
+    window.turn_to("Answer")
+    assert "Evidence for" in window.canvas.cards.legend.text()
+    assert window.workspace.display.picked is None
 
 
 @pytest.mark.parametrize("side_by_side", [False, True])
@@ -127,14 +179,22 @@ def test_a_drawn_region_is_excluded_marked_and_undone(window, case, side_by_side
     np.testing.assert_allclose(centre(window), 640)
     inside = (abs(case.bag.coords + 32 - 640) < (192, 128)).all(axis=1)
     window.click(bar.exclude)
-    expected = ttis.run(case.bag, ttis.load_model(case.model), keep=~inside)
+    expected = ttis.what_if(case.bag, ttis.load_model(case.model), result, exclude=inside)
     np.testing.assert_array_equal(window.workspace.result.clusters, expected.clusters)
     winner = result.probabilities.argmax()
     pair = f"{result.probabilities[winner]:.3f} → {expected.probabilities[winner]:.3f}"
     assert pair in bar.outcome.text()
-    assert f"excluding {inside.sum()}" in window.page.result_panel.headline.text()
+    all_patches = f"{expected.baseline.probabilities[winner]:.3f}"
+    assert bar.outcome.text().endswith(
+        f"{result.baseline.probabilities[winner]:.3f} → {all_patches}"
+    )
     assert "hatched" in window.canvas.cards.legend.text()
-    window.press(Key.Key_Z, Qt.KeyboardModifier.ControlModifier)
+    window.click(bar.afresh)
+    afresh = ttis.run(case.bag, ttis.load_model(case.model), keep=~inside)
+    np.testing.assert_array_equal(window.workspace.result.clusters, afresh.clusters)
+    assert "run afresh" in bar.outcome.text()
+    for _ in range(2):
+        window.press(Key.Key_Z, Qt.KeyboardModifier.ControlModifier)
     np.testing.assert_array_equal(window.pixels(), before)
     assert not bar.isVisible()
 
@@ -143,7 +203,14 @@ def test_the_trust_plot_shows_the_numbers(window, case):
     result = window.run(case)
     page = window.turn_to("Trust")
     window.click(page.check)
-    assert "of 5 seeds" in page.summary.text()
+    assert "of 20 random subsets" in page.summary.text()
+    curve = ttis.deletion_curve(case.bag, ttis.load_model(case.model), result.evidence())
+    assert f"lowers the log-odds by {curve.fall['scores']:.2f}" in page.faithfulness.text()
+    p = curve.probabilities[6, curve.class_index]
+    at = page.deletion.point(0.3, np.log(p / (1 - p))).toPoint()
+    assert count(
+        window.picture(page.deletion)[at.y() - 1 : at.y() + 2, at.x() - 1 : at.x() + 2], FOR
+    )
     assert window.fits()
     plot, winner = window.picture(page.plot), result.probabilities.argmax()
     other = ttis.run(case.bag, ttis.load_model(case.model), ttis.Settings(ratio=0.1))
@@ -154,7 +221,9 @@ def test_the_trust_plot_shows_the_numbers(window, case):
 
 def test_examples_are_marked_by_clicking(window, case):
     result = window.run(case)
-    page = window.turn_to("Guide")
+    window.click(window.page.run_panel.guide)
+    page = window.dock.pages["Guide"]
+    assert page.isVisible()
     for row in (10, 20):
         window.look_at(*(result.coords[row] + 32), 1)
         window.drag(window.canvas.widget, window.middle(), modifier=SHIFT)
@@ -171,7 +240,8 @@ def test_keys_the_ruler_and_the_overview(window, case):
     result = window.run(case)
     canvas, tools = window.canvas, window.canvas.tools
     assert not canvas.minimap.isVisible()
-    for key, power in zip("12345", (2, 5, 10, 20, 40), strict=True):
+    window.click(tools.steps[2])
+    for key, power in zip("++++-", (5, 10, 20, 40, 20), strict=True):
         window.press(key)
         assert tools.magnification.text() == f"{power}×"
         microns = np.ptp(canvas.visible_box()[:, 0]) * 0.5
@@ -180,7 +250,7 @@ def test_keys_the_ruler_and_the_overview(window, case):
     np.testing.assert_allclose(centre(window), np.array([30, 60]) * 2100 / 150)
     assert window.inspection.focus is None
 
-    window.press("3")
+    window.press("-")
     window.click(tools.tools["ruler"])
     window.drag(canvas.widget, (100, 100), (200, 150), (400, 500))
     assert canvas.sketch.marks("ruler")[0].text == "0.500 mm"
@@ -191,10 +261,14 @@ def test_keys_the_ruler_and_the_overview(window, case):
     assert window.workspace.display.views == ("centroid",)
     window.look_at(*(result.coords[row] + 32), 2)
     np.testing.assert_array_equal(window.pixels()[window.middle(30, 30)[::-1]], MARK)
-    window.press("f")
-    filled = 0.7 * np.array(VIEW_COLOURS["centroid"]) + 0.3 * np.array(MARK)
+    row = np.flatnonzero(result.votes == 3)[-1]
+    window.look_at(*(result.coords[row] + 32), 2)
+    for key in "vvvf":
+        window.press(key)
+    filled = 0.7 * np.array(INK) + 0.3 * np.array(MARK)
     np.testing.assert_allclose(window.pixels()[window.middle(30, 30)[::-1]], filled, atol=2)
 
+    window.unfold(window.page.open_panel.classes)
     window.page.open_panel.classes.setFocus()
     window.qtbot.keyClicks(window.page.open_panel.classes, "h")
     assert not window.workspace.display.hidden
@@ -202,8 +276,9 @@ def test_keys_the_ruler_and_the_overview(window, case):
 
 def test_annotations_are_drawn_in_place_and_their_foci_listed(window, case, tmp_path):
     result = window.run(case)
+    outlines = write_geojson(tmp_path / "a.geojson", 600, 700, 100)
+    window.enter(window.page.open_panel.annotations.text, outlines)
     page = window.turn_to("Foci")
-    window.enter(page.file.text, write_geojson(tmp_path / "a.geojson", 600, 700, 100))
     rows = np.flatnonzero((abs(case.bag.coords + 32 - (650, 750)) < 82).all(axis=1))
     assert [cells(page.table, column) for column in range(3)] == [
         ["Tumour"],
@@ -229,6 +304,6 @@ def test_a_correction_is_offered_and_taken_with_one_click(window, case, tmp_path
     window.enter(window.page.open_panel.embeddings.text, far)
     assert "smaller copy" in window.dock.error.text()
     window.click(window.dock.question.buttons["Divide by 4"])
-    assert "divide by 4" in window.page.notes.text()
+    assert "divide by 4" in window.page.result_panel.verdict.warnings.text()
     assert not window.dock.question.isVisible()
     np.testing.assert_array_equal(window.pixels(), first)

@@ -9,7 +9,7 @@ from qtpy.QtWidgets import QFileDialog, QLabel, QLineEdit, QWidget
 
 import napari_ttis as ttis
 from napari_ttis.core.settings import SETTINGS
-from napari_ttis.gui.dock.run_panel import RunPanel
+from napari_ttis.gui.dock.run_panel import RatioSlider, RunPanel
 from napari_ttis.gui.kit.files import OpenFileField, PathField
 from napari_ttis.gui.kit.forms import MPP, Field, Form
 from napari_ttis.gui.kit.jobs import MainThread
@@ -21,6 +21,7 @@ def test_every_setting_has_its_own_label_help_and_bounds(qtbot):
     qtbot.addWidget(holder := QWidget())
     workspace = Workspace(MainThread(holder).post)
     qtbot.addWidget(panel := RunPanel(workspace))
+    RatioSlider(workspace).setParent(panel)
     panel.refresh()
     assert workspace.settings == ttis.Settings()
     tips = {label.text(): label.toolTip() for label in panel.findChildren(QLabel)}

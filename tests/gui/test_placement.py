@@ -32,21 +32,22 @@ def marked(request, tmp_path_factory, case):
 
 
 def test_overlay_edges_meet_the_marks_at_every_zoom(window, marked):
-    window.page.run_panel.ratio.setValue(100)
+    window.page.ratio.slider.setValue(100)
     window.run(marked)
-    panel = window.page.result_panel
-    assert window.viewer.canvas.overlays.scale_bar.visible
-    for overlay in ("Nothing", "Sub-clusters"):
-        window.choose(panel.map, overlay)
+    has_scale = window.workspace.result.mpp is not None
+    assert window.viewer.canvas.overlays.scale_bar.visible == has_scale
+    assert window.canvas.cards.pixel_bar.isVisible() != has_scale
+    for overlay in (("Selection", "Together"), ("Sub-clusters",)):
+        window.step(*overlay)
         for corner, zoom in [
             (CORNERS[0], 0.6),
             *((CORNERS[3], z) for z in (0.03, 0.07, 0.21, 0.9, 2)),
         ]:
             window.look_at(*(corner + SIDE / 2), zoom)
             shown = window.pixels()
-            window.click(panel.hide_all)
+            window.press("h")
             bare = window.pixels()
-            window.click(panel.hide_all)
+            window.press("h")
             middle, reach = np.array(bare.shape[1::-1]) / 2, SIDE * zoom / 2
             y, x = np.indices(bare.shape[:2])
             near = np.maximum(abs(x - middle[0]), abs(y - middle[1])) < reach + 20
@@ -57,8 +58,9 @@ def test_overlay_edges_meet_the_marks_at_every_zoom(window, marked):
 
 
 def test_edges_and_hovering_are_exact_to_one_slide_pixel(window, marked):
-    window.page.run_panel.ratio.setValue(100)
+    window.page.ratio.slider.setValue(100)
     window.run(marked)
+    window.step("Selection")
     window.look_at(*(CORNERS[3] + SIDE), 16)
     pixels = window.pixels()
     outline = edges((pixels == VIEW_COLOURS["centroid"]).all(axis=2))
@@ -69,8 +71,7 @@ def test_edges_and_hovering_are_exact_to_one_slide_pixel(window, marked):
 
 def test_side_by_side_panels_are_linked_and_each_shows_its_view(window, case):
     result = window.run(case)
-    window.click(window.page.result_panel.starts)
-    window.click(window.page.result_panel.side_by_side)
+    window.step("Selection", "Side by side")
     titles = [layer.name for layer in window.viewer.layers if layer.name_overlay.visible]
     assert titles == ["Centroid view", "Attention view", "Class view"]
     chosen = np.array([np.isin(np.arange(400), view.indices) for view in result.views.values()]).T
@@ -80,11 +81,11 @@ def test_side_by_side_panels_are_linked_and_each_shows_its_view(window, case):
         pixels = window.pixels()
         height, width, _ = pixels.shape
         for panel, colour in enumerate(VIEW_COLOURS.values()):
-            top_edge = pixels[height // 2 - 96 + 6, width * (2 * panel + 1) // 6]
+            top_edge = pixels[height // 2 - 96 + 4, width * (2 * panel + 1) // 6]
             assert (top_edge == colour).all() == pattern[panel]
         assert not window.canvas.cards.hover.isVisible()
         assert window.hover(width // 3, sum(pattern)).startswith(f"Patch {row}\n")
-    window.click(window.page.result_panel.side_by_side)
+    window.step("Evidence")
     assert window.layers == ["case.1.tiff", "TTIS overlay"]
     assert not window.viewer.canvas.grid.enabled
 
@@ -97,11 +98,12 @@ def test_the_real_clam_case_is_drawn_on_tissue(window, real_data):
             model=real_data / "checkpoints" / "clam_sb_official_demo_luad_lscc.pt",
         )
     )
-    assert window.page.run_panel.ratio_text.text() == "30 % = 89"
+    assert window.page.ratio.text.text() == "30 % = 89"
     assert window.page.result_panel.bars.probabilities["all patches"].text() == "0.711"
     assert result.patch_size == 256
+    window.step("Selection", "Together")
     shown = window.pixels()
-    window.click(window.page.result_panel.hide_all)
+    window.step("Tissue")
     bare = window.pixels()
     stained = np.ptp(bare, axis=2) > 12
     assert stained[(shown != bare).any(axis=2)].mean() > 0.8 > 2 * stained.mean()
@@ -109,7 +111,7 @@ def test_the_real_clam_case_is_drawn_on_tissue(window, real_data):
 
 def test_naparis_transform_tool_cannot_part_the_slide_from_its_overlay(window, case):
     window.run(case)
-    window.page.run_panel.ratio.setValue(50)  # gives the overlay new data
+    window.page.ratio.slider.setValue(50)  # gives the overlay new data
     window.settle()
     assert window.viewer.help == ""
     for layer in window.viewer.layers:

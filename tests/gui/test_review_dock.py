@@ -23,12 +23,12 @@ from qtpy.QtWidgets import (
 import napari_ttis as ttis
 from napari_ttis.analysis.evidence import hotspots
 from napari_ttis.gui.review.dock import review_dock_in
-from napari_ttis.overlay.palettes import ANNOTATION, VIEW_COLOURS
+from napari_ttis.overlay.palettes import ANNOTATION, FOR, VIEW_COLOURS
 from napari_ttis.review.log import Log
 from napari_ttis.review.ordering import aliases
 from napari_ttis.review.summary import summarise
 from napari_ttis.review.worklist import open_worklist
-from tests.cases import make_bag
+from tests.cases import make_bag, make_model
 from tests.files import MARK, write_marked_slide
 from tests.review.cases import AWKWARD, SLIDES, copy_of_worklist, make_result
 
@@ -160,8 +160,12 @@ def test_a_review_by_keys_alone_is_saved_and_resumes(user, folder, monkeypatch):
     user.window.activateWindow()
     user.qtbot.waitUntil(user.window.isActiveWindow)
     assert user.name == "normal_001"
-    assert "Normal 95\xa0%" in user.page.slide.prediction.text()
-    assert user.count(VIEW_COLOURS["attention"]) > 1000
+    verdict = user.page.slide.verdict
+    assert (verdict.name.text(), verdict.probability.text()) == ("Normal", "95\xa0%")
+    assert "Evidence for Normal" in user.page.canvas.cards.legend.text()
+    assert user.count(FOR) > 500
+    user.qtbot.mouseClick(user.page.canvas.steps.buttons["Tissue"], LEFT)
+    assert user.count(FOR) == 0
     assert user.dock.scroller.verticalScrollBar().maximum() == 0
 
     user.press("1", "c", "m", Key.Key_Right, "u", Key.Key_Right, "2", "n", "1", "s")
@@ -238,6 +242,7 @@ def test_each_overlay_lies_on_its_own_slide_whatever_came_before(user, tmp_path)
         moved = {"coords": base.coords * scale + shift, "patch_size": 64 * scale}
         ttis.save_result(replace(make_result(name, slide=path), **moved), tmp_path / f"{name}.ttis")
     user.open(tmp_path)
+    user.press(*"vvvv")  # all views together
     for name, (_, _, mpp) in scans.items():
         assert (user.name, user.viewer.layers[0].scale[0]) == (name, mpp or 1)
         pictures = []
@@ -258,12 +263,14 @@ def test_blinding_hides_everything_until_a_diagnosis_is_committed(user, folder):
     (folder.parent / "scans" / "normal_002.tiff").unlink()
     (folder / "tumor_002.ttis").write_bytes(b"cut")
     secrets = (*SLIDES, ".tiff", ".ttis", "\xa0%", "Label:", "isagree", "Kept by", "for Tumour")
+    secrets += ("for Normal", "≠", "differs", "agree with")
     user.open(folder, blind=True)
     for _ in SLIDES:
         user.press(Key.Key_Return, Key.Key_Space, "h", "h", "v", "f", "m", "q")
         user.drag((800, 800))
+        user.press(Key.Key_F6)
         assert user.count(MARK) > 10_000
-        assert [user.count(VIEW_COLOURS[view]) for view in ("attention", "class")] == [0, 0]
+        assert [user.count(colour) for colour in (VIEW_COLOURS["class"], FOR)] == [0, 0]
         assert len(user.viewer.layers) == 1
         assert [secret for secret in secrets if secret in user.words()] == []
         user.press(Key.Key_Right)
@@ -284,28 +291,68 @@ def test_blinding_hides_everything_until_a_diagnosis_is_committed(user, folder):
     (other := folder / "other.csv").write_text(f"slide_id\nz1\nz2\nz3\n{answer['slide_id']}\n")
     assert aliases(open_worklist(other).items)[answer["slide_id"]] != user.name
     assert table(other, "Answers")[0]["Blinded name"] == user.name
-    assert user.count(VIEW_COLOURS["attention"]) > 1000
+    user.press(Key.Key_F6)
+    assert user.count(FOR) > 500
     user.press(Key.Key_Left)
-    assert [secret for secret in secrets if secret in user.words()] == []
+    assert {secret for secret in secrets if secret in user.words()} <= {"≠"}  # of the revealed one
 
 
-def test_lost_slides_are_skipped_and_their_folder_is_asked_for_once(user, folder, monkeypatch):
+def test_lost_slides_show_their_thumbnail_and_their_folder_is_asked_for_once(
+    user, folder, monkeypatch
+):
     (elsewhere := folder.parent / "elsewhere").mkdir()
     shutil.move(folder.parent / "scans" / "normal_002.tiff", elsewhere)
     (folder.parent / "scans" / "tumor_001.tiff").write_bytes(b"cut")
     user.open(folder)
     user.press(Key.Key_Right)
-    assert user.name == "tumor_002"
-    assert user.listed[1:3] == [
-        ("normal_002", "slide not found"),
-        ("tumor_001", "cannot be opened"),
-    ]
+    assert (user.name, user.page.slide.verdict.name.text()) == ("normal_002", "Tumour")
+    assert "not found, so you see its thumbnail" in user.page.notice.text()
+    assert user.count(MARK) > 10_000
+    assert user.listed[1] == ("normal_002", "slide not found")
+    user.press("2", Key.Key_Right)
+    assert (user.name, user.listed[2]) == ("tumor_002", ("tumor_001", "cannot be opened"))
     assert "tumor_001 was skipped" in user.page.notice.text()
+    assert "without the slide, on its thumbnail at most: 1." in " ".join(summarise(folder).notes)
     monkeypatch.setattr(QFileDialog, "getExistingDirectory", lambda *_: str(elsewhere))
     user.qtbot.mouseClick(user.page.list.find, LEFT)
     user.open(folder)
     user.press(Key.Key_Left)
     assert (user.name, user.page.list.find.isVisible()) == ("normal_002", False)
+
+
+def test_disagreements_are_marked_and_the_review_ends_with_a_summary(user, folder):
+    user.open(folder)
+    for key, differs in zip("112u2", (False, True, False, False, True), strict=True):
+        assert not user.page.closing.isVisible()
+        user.press(key)
+        assert user.page.answer.differs.isVisible() == differs
+        user.press(Key.Key_Right)
+    statuses = [status for _, status in user.listed]
+    assert statuses == ["Normal", "Normal ≠ model", "Tumour", "unsure", "Tumour ≠ model"]
+    closing = user.page.closing.text()
+    assert "reviewed 5 of 5 slides. You agree with the model on 2 of 4" in closing
+    assert "send back the folder “reviews”" in closing
+
+
+def test_thirty_long_class_names_fit_their_buttons_and_have_keys(user, folder):
+    names = [f"Invasive carcinoma of no special type, variant {n:02}" for n in range(30)]
+    bag = ttis.Bag(make_bag().features, make_bag().coords, slide_id="007")
+    result = replace(ttis.run(bag, make_model(classes=30)), class_names=tuple(names))
+    ttis.save_result(result, folder / "007.ttis")
+    (folder / "worklist.csv").write_text("slide\n007\n")
+    user.open(folder)
+    buttons = user.page.answer.diagnoses.buttons
+    for button, name in zip(buttons, [*names, "Unsure"], strict=True):
+        assert " ".join(button.text().split()[1:]) == name
+        size = button.fontMetrics().size(0, button.text())
+        assert size.width() < button.width()
+        assert size.height() <= button.height()
+    assert buttons[29].text().startswith("43 ")
+    user.press("4")
+    assert not any(button.isChecked() for button in buttons)
+    user.press("3")
+    assert table(folder, "Answers")[0]["Diagnosis"] == names[29]
+    assert not buttons[29].visibleRegion().isEmpty()
 
 
 def test_text_survives_a_folder_that_cannot_be_written(user, folder, tmp_path, monkeypatch):
@@ -341,7 +388,7 @@ def test_results_without_a_model_or_positions_can_still_be_diagnosed(user, folde
     user.press(Key.Key_Space, "2", Key.Key_Right, Key.Key_Space, "d")
     user.drag((400, 400), (900, 400), (900, 1000))
     user.press("1", "n", "x")
-    assert "cannot be overlaid" in user.page.slide.warnings.text()
+    assert "cannot be overlaid" in user.page.slide.verdict.warnings.text()
     user.viewer.close()  # with the note still being typed
     assert [(row["Diagnosis"], row["Note"]) for row in table(folder, "Answers")] == [
         ("B", None),

@@ -9,13 +9,15 @@ import pytest
 from qtpy.QtCore import Qt
 
 import napari_ttis as ttis
+from napari_ttis.gui.kit.widgets import as_tip
 from napari_ttis.overlay.captions import headline
 from napari_ttis.overlay.maps import map_titles
 from napari_ttis.workspace.explore.opening import Request
+from napari_ttis.workspace.explore.runs import SEEDS
 from napari_ttis.workspace.explore.warm_up import start_warm_up
 from tests.files import write_case, write_geojson
 
-KEYS = [*"hfvnrd0135", Qt.Key.Key_Escape, Qt.Key.Key_Left, Qt.Key.Key_Right]
+KEYS = [*"hfv rd0+-", Qt.Key.Key_Escape, Qt.Key.Key_Up, Qt.Key.Key_F2, Qt.Key.Key_F4, Qt.Key.Key_F6]
 
 
 @pytest.fixture(scope="module")
@@ -47,22 +49,26 @@ def actions(window, cases, rng, saved):
         lambda: saved.exists() and workspace.files.open_paths(saved),
         with_result(lambda _: workspace.save_result(saved)),
         panel.run.click,
-        panel.progress.cancel.click,
-        lambda: [panel.ratio.setValue(rng.randint(1, 100)) for _ in range(3)],
+        dock.progress.cancel.click,
+        lambda: [window.page.ratio.slider.setValue(rng.randint(1, 100)) for _ in range(3)],
         lambda: panel.clusters.setValue(rng.randint(0, 5)),
         lambda: len(layers) and layers.remove(rng.choice(list(layers))),
-        lambda: rng.random() < 0.3 and window.page.result_panel.side_by_side.click(),
+        lambda: (
+            rng.random() < 0.3 and workspace.show(side_by_side=not workspace.display.side_by_side)
+        ),
         lambda: dock.turn_to(rng.choice(list(dock.pages))),
         lambda: dock.turn_to(rng.choice(list(dock.pages))),
         lambda: window.qtbot.keyClick(window.canvas.widget, rng.choice(KEYS)),
         lambda: window.qtbot.keyClick(window.canvas.widget, rng.choice(KEYS)),
-        with_result(lambda result: workspace.show_map(rng.choice([None, *map_titles(result)]))),
+        with_result(lambda result: workspace.show_map(rng.choice(list(map_titles(result))))),
         with_result(lambda _: inspection.visit(rng.randrange(400))),
         with_result(lambda _: inspection.pick_rows("Picked", rows())),
         with_result(lambda _: inspection.pick_clusters("clusters", [0])),
         inspection.find_similar,
         dock.what_if.exclude.click,
         dock.what_if.undo.click,
+        dock.what_if.afresh.click,
+        dock.pages["Sampling"].next.click,
         dock.pages["Trust"].check.click,
     ]
 
@@ -71,17 +77,22 @@ def assert_shows_what_is_open(window, cases):
     inputs, result = window.workspace.inputs, window.workspace.result
     assert " failed: " not in window.dock.error.text()
     if result is None:
-        assert not window.page.result_panel.isVisible()
+        assert window.says == ("", "")
         return 0
     own = cases[result.slide_id]
     model = ttis.load_model(own.model) if result.model else None
-    expected = ttis.run(own.bag, model, result.settings, keep=result.clusters >= 0)
+    expected = ttis.run(own.bag, model, result.settings, keep=result.sampled_from)
+    if result.held:
+        expected = ttis.what_if(own.bag, model, expected, keep=result.rows)
     np.testing.assert_array_equal(result.probabilities, expected.probabilities)
     np.testing.assert_array_equal(result.votes, expected.votes)
     assert inputs.slide is None or inputs.slide.path == own.slide
     assert inputs.bag is None or inputs.bag.source.path == own.embeddings
-    label = window.page.result_panel.headline if window.dock.page == "Run" else window.dock.headline
-    assert label.text() == headline(result)
+    verdict = window.page.result_panel.verdict
+    if window.dock.page == "Answer":
+        assert verdict.name.parentWidget().toolTip() == as_tip(headline(result))
+    else:
+        assert window.dock.headline.text() == headline(result)
     return 1
 
 
@@ -104,10 +115,10 @@ def test_random_actions_leave_nothing_stale_or_leaked(window, cases, tmp_path, l
         window.settle()
         checked += assert_shows_what_is_open(window, cases)
     assert checked >= 3
-    window.turn_to("Run")
+    window.turn_to("Answer")
     window.run(cases["a"])
     assert alive(ttis.Bag) - bags <= 3  # the open one, and copies for exclusions
-    assert alive(ttis.Result) - results <= 8 + len(window.workspace.before_exclusions)
+    assert alive(ttis.Result) - results <= 8 + (SEEDS - 1) + len(window.workspace.before_exclusions)
 
     window.workspace.configure(seed=1)
     window.workspace.run()

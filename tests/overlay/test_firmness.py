@@ -94,8 +94,8 @@ def test_hotspots_are_those_that_matter_with_their_shares(result):
     values[[10, 50, 51, 52, 200]], values[300] = (4, 3, 2, 1, 1e-3), -1e-3
     spotted = replace(with_evidence(result, values), coords=coords)
     spots = hotspots(spotted, 1)
-    assert [spot.row for spot in spots] == [50, 10]
-    assert [spot.share for spot in spots] == pytest.approx([0.6, 0.4], abs=1e-3)
+    assert [spot.row for spot in spots] == [10, 50]
+    assert [spot.share for spot in spots] == pytest.approx([0.4, 0.6], abs=1e-3)
     assert hotspots(spotted, 0) == []
 
 

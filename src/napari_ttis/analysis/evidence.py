@@ -12,7 +12,7 @@ from napari_ttis.core.result import Result
 SEPARATION = 4
 """Between hotspots, in patches: about one field of view at 20×."""
 MOST_EVIDENCE = 0.9
-_LEAST_HOTSPOT = 0.02
+_LEAST_NOTABLE = 0.02
 """Of the strongest spot, or of the strongest patch against the class if that is more."""
 _HEAVY_PATCH = 0.05
 
@@ -48,6 +48,13 @@ def strongest_rows(result: Result, class_index: int, share: float = 1.0) -> Ints
         held = values[rows].cumsum()
         rows = rows[: held.searchsorted(share * held[-1]) + 1]
     return rows
+
+
+def telling_rows(evidence: Floats, count: int) -> tuple[Ints, Floats]:
+    """The strongest rows that matter beside the strongest on either side, with their shares."""
+    rows = descending(evidence)[:count]
+    rows = rows[evidence[rows] > _LEAST_NOTABLE * np.nanmax(np.abs(evidence))]
+    return rows, evidence[rows] / np.nansum(evidence.clip(0))
 
 
 def area_mm2(result: Result, rows: Ints) -> float | None:
@@ -105,7 +112,7 @@ class Hotspot(NamedTuple):
 
 
 def hotspots(result: Result, class_index: int, count: int = 10) -> list[Hotspot]:
-    """The separate spots that matter for a class, the largest share first."""
+    """The separate spots that matter for a class, from the strongest patch down."""
     if result.coords is None or result.patch_size is None or result.evidence_method is None:
         return []
     values = result.evidence(class_index)
@@ -120,6 +127,5 @@ def hotspots(result: Result, class_index: int, count: int = 10) -> list[Hotspot]
         rows = rows[~is_near]
     if not spots:
         return []
-    spots.sort(key=lambda spot: -spot.share)
-    least = _LEAST_HOTSPOT * max(spots[0].share, -np.nanmin(values) / total)
+    least = _LEAST_NOTABLE * max(*(spot.share for spot in spots), -np.nanmin(values) / total)
     return [spot for spot in spots if spot.share >= least]

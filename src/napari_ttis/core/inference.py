@@ -18,7 +18,7 @@ from napari_ttis.core.devices import is_out_of_memory
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.progress import is_cancellation, report
 from napari_ttis.core.protocol import Model, PatchwiseModel, Pooled
-from napari_ttis.core.provenance import ModelInfo
+from napari_ttis.core.provenance import ModelInfo, numbered_classes
 from napari_ttis.core.result import Attribution
 
 
@@ -203,7 +203,7 @@ class Inference:
 
     def _class_names(self) -> tuple[str, ...]:
         count = len(self.whole.probabilities)
-        names = self.info.class_names or tuple(f"Class {index}" for index in range(count))
+        names = self.info.class_names or numbered_classes(count)
         if len(names) != count:
             raise InputError(
                 f"{self.info.name} predicts {count} classes, but has {len(names)} class names. "

@@ -148,8 +148,8 @@ class NoteKind(Enum):
 
     @property
     def severity(self) -> Severity:
-        is_plain_fact = self in (NoteKind.HELD_OUT, NoteKind.THUMBNAIL_SHOWN)
-        return Severity.INFO if is_plain_fact else Severity.WARNING
+        facts = NoteKind.HELD_OUT, NoteKind.THUMBNAIL_SHOWN, NoteKind.SYNTHETIC, NoteKind.NO_VIEW
+        return Severity.INFO if self in facts else Severity.WARNING
 
     def __call__(self, **values: Any) -> "Note":
         note = Note(_Wording().format(self.value, **values))

@@ -100,3 +100,12 @@ class SlideInfo:
     """The level-0 corner of the scanned bounds, from which QuPath counts."""
     mpp_is_given: bool = False
     """Whether the user gave `mpp`, in place of the file."""
+
+
+def numbered_classes(count: int) -> tuple[str, ...]:
+    """What classes are called until they are named."""
+    return tuple(f"Class {index}" for index in range(count))
+
+
+def are_unnamed(names: tuple[str, ...]) -> bool:
+    return names == numbered_classes(len(names))

@@ -286,7 +286,7 @@ class Result(Explanation, Predictions, Selection, RunInputs):
 
     @property
     def warnings(self) -> tuple[str, ...]:
-        """The notes, less the good news that the slide was held out."""
+        """The notes that may change what the result means."""
         return tuple(filter(is_warning, self.notes))
 
     @property

@@ -70,7 +70,8 @@ def _patches(result: Result) -> str:
         size = f" of {result.patch_size:,.0f} {result.unit}"
         if result.mpp is not None and result.unit == "px":
             size += f" ({result.patch_size * result.mpp:,.0f} µm)"
-    kept = f"Each view kept {result.budget:,} of {result.sampled_from.sum():,} patches{size}"
+    patches = counted(int(result.sampled_from.sum()), "patch")
+    kept = f"Each view kept {result.budget:,} of {patches}{size}"
     return f"{kept}, before the exclusions." if result.held else f"{kept}."
 
 

@@ -1,12 +1,10 @@
-"""What sits on a slide's panel: the scale bar, the clusters' numbers and the locator."""
+"""What sits on a slide's panel: the scale bar, a map's numbers and the locator."""
 
-from functools import cached_property, partial
-from itertools import combinations
+from functools import partial
 
 import numpy as np
 
 from napari_ttis.core.arrays import Floats
-from napari_ttis.core.groups import Groups
 from napari_ttis.core.result import Result
 from napari_ttis.figures.crops import Crop, tissue_pixels
 from napari_ttis.figures.framing import Box, extent_of
@@ -14,12 +12,12 @@ from napari_ttis.figures.legends import SCALE_BAR_HEIGHT, draw_bar, draw_bar_in_
 from napari_ttis.figures.lettering import SMALL_BOLD, width_of
 from napari_ttis.figures.page import BLACK, GAP, GREY, Block, Page, Picture
 from napari_ttis.figures.subjects import Subject
-from napari_ttis.overlay.legends import ScaleBar, scale_bar
-from napari_ttis.overlay.palettes import WHITE
+from napari_ttis.overlay.legends import Label, ScaleBar, placed, scale_bar
+from napari_ttis.overlay.palettes import WHITE, ink_on
 
 _PAD, _MARGIN = 0.6, 0.7
 _LONGEST_BAR = 25.0
-_MOST_NUMBERS = 64
+LABEL_RADIUS = 1.5
 _LOCATOR_SHARE, _LEAST_FRAME = 0.22, 1.0
 
 
@@ -35,7 +33,7 @@ class InsetPlacer:
     def __init__(self, result: Result) -> None:
         assert result.coords is not None
         assert result.patch_size is not None
-        self._clusters, self._size = result.clusters, result.patch_size
+        self._size = result.patch_size
         self._middles = result.coords + result.patch_size / 2
 
     def for_scale_bar(self, crop: Crop, bar: ScaleBar, is_region: bool) -> Box | None:
@@ -54,30 +52,15 @@ class InsetPlacer:
                     return plate
         return None
 
-    def for_cluster_numbers(self, crop: Crop, plate: Box | None) -> list[Box] | None:
-        """A box for each cluster's number, or None unless all have room."""
-        if self._clusters.max() >= _MOST_NUMBERS:
-            return None
-        boxes = []
-        for number, (x, y) in enumerate(
-            crop.on_page(self._central_patches, Box(0, 0, 0, 0)).tolist()
-        ):
-            width, height = width_of(str(number), SMALL_BOLD) + 0.9, SMALL_BOLD.line - 0.2
-            boxes.append(Box(x - width / 2, y - height / 2, width, height))
-        inside = all(
-            min(box[:2]) > 0 and box.right < crop.width and box.bottom < crop.height
-            for box in boxes
-        )
-        pairs = combinations(boxes + ([plate] if plate else []), 2)
-        return boxes if inside and not any(a.grown(0.5).overlaps(b) for a, b in pairs) else None
 
-    @cached_property
-    def _central_patches(self) -> Floats:
-        """Each cluster's patch nearest to its mean, which itself may lie on glass."""
-        used = self._clusters >= 0
-        groups, middles = Groups(self._clusters[used]), self._middles[used]
-        means = np.array([middles[groups[i]].mean(axis=0) for i in range(len(groups))])
-        return middles[groups.best(-np.hypot(*(middles - means[groups.labels]).T))]
+def labels_on(result: Result, crop: Crop, labels: list[Label]) -> list[tuple[Label, Floats]]:
+    """The labels that have room on a panel, with their middles from its top left."""
+    assert result.coords is not None
+    corners = np.array([[0], [result.patch_size]])
+    patches = [
+        (one, crop.on_page(result.coords[one.row] + corners, Box(0, 0, 0, 0))) for one in labels
+    ]
+    return placed(patches, np.array([crop.width, crop.height]), LABEL_RADIUS)
 
 
 def draw_scale_bar(page: Page, panel: Box, plate: Box | None, bar: ScaleBar) -> float:
@@ -92,11 +75,14 @@ def draw_scale_bar(page: Page, panel: Box, plate: Box | None, bar: ScaleBar) -> 
     return panel.bottom
 
 
-def draw_numbers(page: Page, panel: Box, boxes: list[Box]) -> None:
-    for number, box in enumerate(box.moved(panel.left, panel.top) for box in boxes):
-        page.add(Block(box, WHITE, opacity=0.8))
+def draw_labels(page: Page, panel: Box, labels: list[tuple[Label, Floats]]) -> None:
+    for label, (x, y) in labels:
+        width, height = width_of(label.text, SMALL_BOLD) + 0.9, SMALL_BOLD.line - 0.2
+        box = Box(panel.left + x - width / 2, panel.top + y - height / 2, width, height)
+        page.add(Block(box, label.colour, opacity=0.8 if label.colour == WHITE else 1))
+        ink = ink_on(label.colour)
         page.write(
-            box.left + box.width / 2, box.top - 0.15, str(number), SMALL_BOLD, align="center"
+            panel.left + x, box.top - 0.15, label.text, SMALL_BOLD, align="center", colour=ink
         )
 
 

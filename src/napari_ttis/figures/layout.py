@@ -11,7 +11,8 @@ from napari_ttis.figures.legends import Cell, draw_legend
 from napari_ttis.figures.map_panels import MapPanels
 from napari_ttis.figures.options import BARS, PATCHES, FigureOptions
 from napari_ttis.figures.page import GAP, GREY, RULE, Block, Page
-from napari_ttis.figures.panels import layers_of, why_not
+from napari_ttis.figures.panels import is_sampling, layers_of, why_not
+from napari_ttis.figures.sampling import sampling
 from napari_ttis.figures.subjects import Subject
 from napari_ttis.overlay.captions import headline
 
@@ -44,12 +45,16 @@ class Layout:
     ) -> None:
         self._subjects, self._names, self._options = subjects, names, options
         self._width, self._is_rows = options.width - 2 * _MARGIN, len(subjects) > 1
-        self._grid = [p for p in panels if p != PATCHES and (self._is_rows or p not in BARS)]
+        self._samplings = list(filter(is_sampling, panels))
+        narrow = [p for p in panels if p not in (PATCHES, *self._samplings)]
+        self._grid = [p for p in narrow if self._is_rows or p not in BARS]
         self._bars = [p for p in BARS if p in panels and not self._is_rows]
         self._has_strips = PATCHES in panels
         self._slide_panels = [p for p in self._grid if p not in BARS]
         self._maps = {
-            subject: MapPanels(subject, options.region)
+            subject: MapPanels(
+                subject, options.region, [s.result for s in subjects if s is not subject]
+            )
             for subject in subjects
             if self._slide_panels and subject.result.can_be_overlaid
         }
@@ -152,6 +157,12 @@ class Layout:
                 rows.append([(sheets.sheet(subject, options.sheet, width, tallest), width)])
             elif self._has_strips:
                 rows.append([(sheets.strips(subject, width), width)])
+        for panel in self._samplings:
+            refusal = why_not(panel, subject)
+            cell = (
+                _placeholder(refusal.reason, width) if refusal else sampling(subject, panel, width)
+            )
+            rows.append([(cell, width)])
         return rows + self._bar_rows(subject)
 
     def _bar_rows(self, subject: Subject) -> list[_Row]:

@@ -13,7 +13,7 @@ WIDTHS = {"single": 85.0, "double": 180.0}
 """Journal columns, in mm."""
 SHEETS = ("cluster", "view")
 VIEW_PANELS = {f"{view}-view": view for view in VIEWS}
-PATCHES = "patches"
+PATCHES, SAMPLING = "patches", "sampling"
 BARS = ("weights", "predictions")
 BOUNDS = {"width": (60, 600), "max_height": (40, 2000), "dpi": (50, 2400)}
 
@@ -89,8 +89,9 @@ def panel_help() -> str:
 
     of_classes = " and ".join(f"{name}:CLASS" for name, kind in MAP_KINDS.items() if kind.classes)
     return (
-        f"A panel to show; repeat for more. {', '.join((PATCHES, *BARS))}, or any of these, "
-        f"alone or joined by '+': {', '.join(layer_names())}. {of_classes} pick the class."
+        f"A panel to show; repeat for more. {', '.join((PATCHES, SAMPLING, *BARS))}, or any of "
+        f"these, alone or joined by '+': {', '.join(layer_names())}. {of_classes} pick the "
+        f"class, and {SAMPLING}:N the sub-cluster."
     )
 
 

@@ -3,15 +3,23 @@
 import re
 from typing import NamedTuple
 
+from napari_ttis.analysis.selections import telling_subcluster
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.result import Result
 from napari_ttis.core.settings import VIEWS
-from napari_ttis.figures.options import BARS, PATCHES, VIEW_PANELS, FigureOptions, layer_names
+from napari_ttis.figures.options import (
+    BARS,
+    PATCHES,
+    SAMPLING,
+    VIEW_PANELS,
+    FigureOptions,
+    layer_names,
+)
 from napari_ttis.figures.subjects import Subject
 from napari_ttis.overlay.maps import MAP_KINDS, NEEDS_MODEL, Map, MapKind, Need, maps_of
 from napari_ttis.overlay.predictions import summarise
 
-_SLIDE_OVERVIEW = ("slide", "clusters", "subclusters", *VIEW_PANELS)
+_SLIDE_OVERVIEW = ("slide", "evidence", "clusters", "subclusters", "attention", *VIEW_PANELS)
 _NEEDS_POSITIONS = (
     Need(
         lambda result: result.coords is not None,
@@ -71,11 +79,13 @@ def panel_titles(result: Result) -> dict[str, str]:
     return {
         **dict.fromkeys(_SLIDE_OVERVIEW, ""),  # so that these come first
         "slide": "Slide",
+        "evidence": "Evidence for the predicted class",
         **{panel: f"{view.capitalize()} view" for panel, view in VIEW_PANELS.items()},
         "views": "All views together",
         **maps,
         "annotations": "Annotations",
         PATCHES: "Patches of each view",
+        SAMPLING: "Sampling in one sub-cluster",
         **{panel: panel.capitalize() for panel in BARS},
     }
 
@@ -87,11 +97,28 @@ def why_not(panel: str, subject: Subject) -> UnavailableError | None:
             _require(panel, subject.result, NEEDS_MODEL)
         elif panel == PATCHES:
             _require_slide(panel, subject)
+        elif is_sampling(panel):
+            _require_slide(panel, subject)
+            subcluster_of(panel, subject.result)
         else:
             layers_of(panel, subject)
     except UnavailableError as refusal:
         return refusal
     return None
+
+
+def is_sampling(panel: str) -> bool:
+    return panel.partition(":")[0].strip() == SAMPLING
+
+
+def subcluster_of(panel: str, result: Result) -> int:
+    """That of "sampling:12"; without a number, one in which the views differ."""
+    if not (typed := panel.partition(":")[2].strip()):
+        return telling_subcluster(result)
+    if not typed.isdecimal() or int(typed) not in result.subclusters:
+        remedy = f"Its sub-clusters run from 0 to {result.subclusters.max()}"
+        raise UnavailableError(panel, result, f"it has no sub-cluster '{typed}'", remedy)
+    return int(typed)
 
 
 def layers_of(panel: str, subject: Subject) -> Layers:
@@ -105,8 +132,8 @@ def layers_of(panel: str, subject: Subject) -> Layers:
         kind = MAP_KINDS.get(name)
         if name not in known or (class_name and not (kind and kind.classes)):
             raise InputError(
-                f"There is no panel called '{panel}'. Choose {PATCHES}, {', '.join(BARS)}, or "
-                f"any of these, alone or joined by '+': {', '.join(known)}."
+                f"There is no panel called '{panel}'. Choose {PATCHES}, {SAMPLING}, "
+                f"{', '.join(BARS)}, or any of these, alone or joined by '+': {', '.join(known)}."
             )
         _require(panel, result, *_NEEDS_POSITIONS)
         if kind is not None:
@@ -148,7 +175,7 @@ def _usual(options: FigureOptions, rows: int) -> tuple[str, ...]:
             ("slide", "clusters", "subclusters") if options.sheet == "cluster" else (*VIEW_PANELS,)
         )
     if rows > 1:
-        return ("slide", "subclusters", "views", "attention", "predictions")
+        return ("slide", "evidence", "subclusters", "views", "attention", "predictions")
     return (*_SLIDE_OVERVIEW, PATCHES, *BARS)
 
 

@@ -156,14 +156,15 @@ def _draw(
             for place, row in enumerate(shown):
                 box = Box(x + place % across * pitch, y + place // across * pitch, side, side)
                 page.add(
-                    Picture(box, partial(_patch, subject, row)), Block(box, edge=RULE, line=0.08)
+                    Picture(box, partial(patch_pixels, subject, row)),
+                    Block(box, edge=RULE, line=0.08),
                 )
             bottom = max(bottom, tab.bottom)
             y = tab.bottom + _BETWEEN * (1 if lines == 1 else 3)
-    return _draw_size(page, left + indent, left + width, bottom + 0.6, subject.result, side)
+    return draw_patch_size(page, left + indent, left + width, bottom + 0.6, subject.result, side)
 
 
-def _draw_size(
+def draw_patch_size(
     page: Page, left: float, right: float, top: float, result: Result, side: float
 ) -> float:
     assert result.patch_size is not None
@@ -175,6 +176,6 @@ def _draw_size(
     return page.write(left, top, words)
 
 
-def _patch(subject: Subject, row: int, columns: int, rows: int, dpi: float) -> Pixels:
+def patch_pixels(subject: Subject, row: int, columns: int, rows: int, dpi: float) -> Pixels:
     assert subject.slide is not None
     return galleries.patch_image(subject.slide, subject.result, row, columns)

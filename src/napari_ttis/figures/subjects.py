@@ -1,13 +1,18 @@
 """What a figure is of: a result, with its slide and annotations if they are at hand."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 from napari_ttis.case.loading import Case, with_its_slide
+from napari_ttis.case.placement import read_bag
 from napari_ttis.case.slide_index import SlideIndex
+from napari_ttis.core.arrays import Floats
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.result import Result
 from napari_ttis.io.annotations import find_annotations, read_annotations
+from napari_ttis.io.files import unchanged_path
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +54,14 @@ class Subject(Case):
     @property
     def notes(self) -> tuple[str, ...]:
         return (*self.result.notes, *super().notes)
+
+    @cached_property
+    def features(self) -> Floats | None:
+        """The embeddings, if their file is still as it was at the run."""
+        if self.bag is None and (path := unchanged_path(self.result.embeddings)):
+            with suppress(InputError):
+                return read_bag(path).features
+        return self.bag.features if self.bag else None
 
     @property
     def lacks_slide(self) -> bool:

@@ -110,7 +110,9 @@ def _load(
         option_choices={name: choices[name] for name in in_use if name in choices},
         assumed=tuple(assumed),
         encoder=None if saved is None else saved.encoder,
-        notes=tuple(_assumption_notes(assumed)),
+        notes=tuple(
+            _assumption_notes({n: v for n, v in assumed.items() if n not in spec.undoubted})
+        ),
         source=source_of(file, whole=True),
     )
     return model.eval()

@@ -20,7 +20,7 @@ from typing import IO, Any
 import psutil
 
 from napari_ttis.core.errors import InputError, OutputError
-from napari_ttis.core.provenance import Source
+from napari_ttis.core.provenance import Source, same_content
 
 PathLike = str | os.PathLike[str]
 
@@ -231,3 +231,11 @@ def _remove(path: Path) -> None:
     shutil.rmtree(path, ignore_errors=True)
     with suppress(OSError):
         path.unlink()
+
+
+def unchanged_path(source: Source | None, *, whole: bool = False) -> Path | None:
+    """The source's path, if the file there is still the same one."""
+    with suppress(OSError):
+        if source is not None and same_content(source_of(source.path, whole=whole), source):
+            return source.path
+    return None

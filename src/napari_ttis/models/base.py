@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.protocol import Pooled
-from napari_ttis.core.provenance import ModelInfo, OptionValue
+from napari_ttis.core.provenance import ModelInfo, OptionValue, numbered_classes
 from napari_ttis.models.heads import label_classes
 
 LARGEST_OPTION = 1024
@@ -50,7 +50,7 @@ class MilModel(nn.Module, ABC):
         """The outputs that are explained: all, or one label's."""
         self._labels: tuple[str, ...] = ()
         class_count = max(2, arguments["n_classes"])
-        self._default_names = tuple(f"Class {index}" for index in range(class_count))
+        self._default_names = numbered_classes(class_count)
         self.info = ModelInfo(
             architecture=self.architecture,
             input_width=arguments["input_width"],

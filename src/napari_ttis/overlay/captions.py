@@ -2,10 +2,19 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
+from napari_ttis.analysis.evidence import importance
 from napari_ttis.core.result import Result
 from napari_ttis.overlay.predictions import Predictor, summarise
 
 _VIEW_COUNTS = {1: "one view", 2: "two views", 3: "three views"}
+_EQUAL_WEIGHTS = 0.03
+VIEW_STARTS = {
+    "centroid": "the most typical patch",
+    "attention": "the patch that the model attends to most",
+    "class": "the patch most specific to a class",
+}
 
 
 def percent(share: float, decimals: int = 0, *, is_exact: bool = False) -> str:
@@ -18,6 +27,11 @@ def percent(share: float, decimals: int = 0, *, is_exact: bool = False) -> str:
     if float(number) in (0, 100) and not (is_exact and share in (0, 1)):
         number = f">{100 - step:g}" if float(number) else f"<{step:g}"
     return f"{number}\xa0%"
+
+
+def with_share(name: str, share: str) -> str:
+    """A class and its probability. A name such as "Grade 2" must not run into the number."""
+    return f"{name} at {share}" if name[-1:].isdigit() else f"{name} {share}"
 
 
 def counted(count: int, noun: str) -> str:
@@ -88,21 +102,62 @@ def disagreement(result: Result) -> str | None:
     return f"Disagreement: {'; '.join(dissent)}." if dissent else None
 
 
+def weights_in_words(result: Result) -> str | None:
+    """What the ensemble weights come to."""
+    if result.probabilities is None:
+        return None
+    weights = {name: view.weight or 0 for name, view in result.views.items()}
+    if len(weights) == 1:
+        return "There is one view, so the blend is its prediction."
+    surest = max(weights, key=weights.__getitem__)
+    if weights[surest] - min(weights.values()) < _EQUAL_WEIGHTS:
+        share = "half" if len(weights) == 2 else "a third"
+        return f"The {_VIEW_COUNTS[len(weights)]} are about equally sure, so each counts {share}."
+    return f"The {surest} view is the surest, so it counts most: {percent(weights[surest])}."
+
+
+def attention_kept(result: Result, view: str) -> str:
+    """Empty for a result with neither attention nor evidence."""
+    if (weighed := importance(result)) is None:
+        return ""
+    share = float(np.clip(weighed[1][result.views[view].indices].sum(), 0, 1))
+    return f"It kept {percent(round(share, 9), is_exact=True)} of the {weighed[0]}."
+
+
+def overlap(result: Result) -> str:
+    """How far the views chose the same patches. Empty for one view."""
+    if len(result.views) == 1:
+        return ""
+    votes = result.votes
+    kept, by_all = np.count_nonzero(votes), np.count_nonzero(votes == len(result.views))
+    return (
+        f"Together the views keep {percent(kept / result.patches, is_exact=True)} of the patches. "
+        f"Of those, {percent(by_all / kept, is_exact=True)} are in every view and "
+        f"{percent(np.count_nonzero(votes == 1) / kept, is_exact=True)} in only one."
+    )
+
+
 def class_order(names: tuple[str, ...]) -> str:
     return ", ".join(f"{index} = {name}" for index, name in enumerate(names))
 
 
 def method_summary(result: Result) -> str:
+    """The numbers for experts."""
     parts = [
+        f"{headline(result)}.",
         f"K = {result.k}: {counted(result.clustered.clusters.max() + 1, 'spatial cluster')}, "
-        f"{counted(len(result.appearance), 'sub-cluster')}."
+        f"{counted(len(result.appearance), 'sub-cluster')}. {overlap(result)}",
     ]
-    if left_out := len(result.excluded):
-        parts.append(f"Patches excluded from the run: {left_out:,}.")
+    if result.probabilities is not None:
+        entropies = ", ".join(f"{name} {view.entropy:.3f}" for name, view in result.views.items())
+        parts.append(
+            f"The weights are softmax(−H / {result.settings.temperature:g}), where H is the "
+            f"entropy of a view's prediction, with natural logarithms: {entropies}."
+        )
     if result.class_source:
         parts.append(f"The class view starts from {result.class_source}.")
-    return " ".join([*parts, f"Ran on {result.device_description}."])
+    return "\n".join([*parts, f"Ran on {result.device_description}."])
 
 
 def _verdict(predictor: Predictor) -> str:
-    return f"{predictor.class_name} {percent(predictor.probability)}"
+    return with_share(predictor.class_name, percent(predictor.probability))

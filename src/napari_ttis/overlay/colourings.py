@@ -1,10 +1,11 @@
 """Turning a value for each patch into colours, with their legend. `maps` gives it its title."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from napari_ttis.analysis.evidence import attention_weights, percentiles
+from napari_ttis.analysis.evidence import percentiles
 from napari_ttis.core.arrays import Array, Floats, Ints, Pixels
 from napari_ttis.core.result import Result
 from napari_ttis.overlay import palettes
@@ -14,7 +15,19 @@ from napari_ttis.overlay.palettes import as_colours
 
 _MOST_SWATCHES = 16
 _HEAT = as_colours(palettes.heat(np.linspace(0, 1, 64)))
-_SIGNED = as_colours(palettes.signed(np.linspace(-1, 1, 64)))
+_FADE = 1.5
+"""Opacity rises with this power of a value, so that even evidence leaves the tissue in sight."""
+_MOST_COVER = 0.2
+"""The greatest mean opacity of a signed map."""
+_SIGNS = np.array([palettes.AGAINST, palettes.FOR], np.uint8)
+_SIGNED = as_colours(
+    palettes.on_white(_SIGNS.repeat(32, axis=0), abs(np.linspace(-1, 1, 64)) ** _FADE)
+)
+_FAINTEST, _OUTLINED, _MOST_OUTLINED = 0.1, 0.3, 0.03
+"""Of a signed scale: nothing is drawn below the first share, and outlines start at the second.
+
+The third is the most of the patches that get one.
+"""
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,28 +40,45 @@ class PatchMap:
     legend: Legend
     has_borders: bool = False
     """Whether the spatial clusters' borders are drawn on top."""
+    strengths: Floats | None = None
+    """Each colour's opacity, for a map that fades to nothing."""
+    fill: float = 1.0
+    """Thins all its fills, where together they would hide the tissue."""
+    regions: Ints | None = None
+    """Which of `palettes.CONTOURS` goes around each patch and its like; 0 for none."""
 
 
 def linear(
-    result: Result, values: Floats, *, low: float | None = None, number_format: str = ".3g"
+    result: Result, values: Floats, scale_of: Sequence[Floats], number_format: str = ".3g"
 ) -> PatchMap:
-    """(N,) values on a heat scale from `low`, by default the least of them, to the greatest."""
+    """(N,) values on a heat scale that spans all of `scale_of`."""
     rows = _ascending(result, values)
-    low, high = float(values[rows[0]]) if low is None else low, float(values[rows[-1]])
+    low, high = min(map(np.nanmin, scale_of)), max(map(np.nanmax, scale_of))
     ramp = Ramp(format(low, number_format), _HEAT, format(high, number_format))
     colours = palettes.heat((values[rows] - low) / ((high - low) or 1))
     return PatchMap(rows, colours, Legend("", ramp=ramp))
 
 
-def signed(result: Result, values: Floats) -> PatchMap:
-    """(N,) values for and against, on a scale that is centred on 0."""
-    rows = _ascending(result, np.abs(values))
+def signed(result: Result, values: Floats, scale_of: Sequence[Floats]) -> PatchMap:
+    """(N,) values for and against, which fade to nothing at 0. The scale suits all `scale_of`."""
     # Not the very largest, or one patch would leave all others blank; nor so far below it that
     # faint patches would look as strong.
-    strengths = np.abs(values[rows])
-    limit = float(max(np.quantile(strengths, 0.99), strengths[-1] / 10)) or 1
-    ramp = Ramp(f"against ≤ −{limit:.2g}", _SIGNED, f"≥ {limit:.2g} for")
-    return PatchMap(rows, palettes.signed(values[rows] / limit), Legend("", ramp=ramp))
+    ends = [max(np.nanquantile(abs(each), 0.99), np.nanmax(abs(each)) / 10) for each in scale_of]
+    limit = float(max(ends)) or 1
+    rows = _ascending(result, np.abs(values))
+    rows = rows[np.abs(values[rows]) >= _FAINTEST * limit]
+    strengths, is_for = (np.abs(values[rows]) / limit).clip(max=1), values[rows] > 0
+    least_outlined = max(_OUTLINED * limit, np.nanquantile(abs(values), 1 - _MOST_OUTLINED))
+    covers = [np.nanmean((abs(each) / limit).clip(max=1) ** _FADE) for each in scale_of]
+    end = np.format_float_positional(limit, 2, fractional=False, trim="-")
+    return PatchMap(
+        rows,
+        _SIGNS[is_for.astype(int)],
+        Legend("", ramp=Ramp(f"against ≤ −{end}", _SIGNED, f"≥ {end} for")),
+        strengths=strengths**_FADE,
+        fill=float(_MOST_COVER / max(_MOST_COVER, *covers)),
+        regions=(np.abs(values[rows]) >= least_outlined) * (2 - is_for),
+    )
 
 
 def ranked_attention(result: Result) -> PatchMap:
@@ -59,16 +89,9 @@ def ranked_attention(result: Result) -> PatchMap:
     return PatchMap(rows, colours, Legend("", ramp=Ramp("0", _HEAT, "100")))
 
 
-def raw_attention(result: Result) -> PatchMap:
-    """The weights themselves, or the scores of a model without attention."""
-    assert result.attention is not None
-    weights = attention_weights(result)
-    return linear(result, result.attention) if weights is None else linear(result, weights, low=0)
-
-
 def clusters(result: Result) -> PatchMap:
     rows = np.flatnonzero(result.clusters >= 0)
-    palette = palettes.distinct_colours(result.clusters.max() + 1)
+    palette = palettes.distinct_colours(result.clustered.clusters.max() + 1)
     if len(palette) <= _MOST_SWATCHES:
         legend = Legend("", [Swatch(str(i), own) for i, own in enumerate(as_colours(palette))])
     else:
@@ -81,7 +104,7 @@ def subclusters(result: Result) -> PatchMap:
     palette = palettes.appearance_colours(result.appearance)
     legend = Legend(
         "",
-        [Swatch("spatial cluster border", palettes.INK, "line")],
+        [Swatch("spatial cluster border", palettes.INK, "line")] if result.clusters.max() else [],
         Ramp(
             "", as_colours(palettes.appearance_ramp(result.appearance)), "like tissue, like colour"
         ),
@@ -95,6 +118,17 @@ def agreement(result: Result) -> PatchMap:
     rows = rows[votes[rows] > 0]
     swatches = [Swatch(counted(views, "view"), own) for views, own in enumerate(palette, 1)]
     return PatchMap(rows, np.array(palette, np.uint8)[votes[rows] - 1], Legend("", swatches))
+
+
+def single_views(result: Result) -> PatchMap:
+    """The patches that only one view kept, in its colour."""
+    own = {name: v.indices[result.votes[v.indices] == 1] for name, v in result.views.items()}
+    colours = np.array([palettes.VIEW_COLOURS[name] for name in own], np.uint8)
+    swatches = [Swatch(f"{n}: {len(r):,}", palettes.VIEW_COLOURS[n]) for n, r in own.items()]
+    rows = list(own.values())
+    return PatchMap(
+        np.concatenate(rows), colours.repeat(list(map(len, rows)), 0), Legend("", swatches)
+    )
 
 
 def _ascending(result: Result, values: Array) -> Ints:

@@ -12,7 +12,7 @@ from napari_ttis.analysis.evidence import (
 from napari_ttis.core.arrays import Ints
 from napari_ttis.core.removal import DeletionCurve
 from napari_ttis.core.result import OWN_LOGIT, Result
-from napari_ttis.overlay.captions import counted, listed, percent
+from napari_ttis.overlay.captions import counted, listed, percent, with_share
 
 
 def rests_on(result: Result) -> str | None:
@@ -42,7 +42,7 @@ def seed_range(result: Result) -> str | None:
     index, blends = result.class_index(), np.array(list(result.seeds.values()))
     low, high = percent(blends[:, index].min()), percent(blends[:, index].max())
     span = f"{low} with each" if low == high else f"{low} to {high}"
-    return f"Over {len(blends)} seeds: {result.class_names[index]} {span}."
+    return f"Over {len(blends)} seeds: {with_share(result.class_names[index], span)}."
 
 
 def cautions(result: Result) -> list[str]:

@@ -10,11 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_ttis.analysis.evidence import attention_weights, percentiles, score_word
+from napari_ttis.analysis.evidence import attention_weights, hotspots, percentiles, score_word
+from napari_ttis.analysis.selections import central_patches
 from napari_ttis.core.arrays import Array
 from napari_ttis.core.result import Result
 from napari_ttis.overlay import colourings
 from napari_ttis.overlay.colourings import PatchMap
+from napari_ttis.overlay.legends import Label
+from napari_ttis.overlay.palettes import FOR
 
 
 class Need(NamedTuple):
@@ -27,7 +30,7 @@ class Need(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class MapKind:
-    """Its texts may hold {score}, the model's name for its score, and {class_name}."""
+    """Its texts may hold {score}, the model's name for its score, {class_name} and {detail}."""
 
     name: str
     title: str
@@ -43,6 +46,8 @@ class MapKind:
     """For a figure's caption, where the title would say too little."""
     is_translucent: bool = False
     """Whether figures let the tissue show through, as suits large areas of one colour."""
+    labels: Callable[["Map"], list[Label]] = lambda _: []
+    """The numbers that it carries on the slide, the most important first."""
     columns: Callable[["Map"], dict[str, Array]] = lambda _: {}
     """What it adds to an export: (N,) values by their heading."""
 
@@ -66,6 +71,13 @@ class Map(NamedTuple):
     kind: MapKind
     class_index: int = 0
     class_name: str = ""
+    beside: tuple["Map", ...] = ()
+    """Other results' maps that are compared with it, and so share its scale."""
+
+    def on_scale(self, values_of: Callable[["Map"], Array]) -> tuple[Result, Array, list[Array]]:
+        """The result, its values, and all the values that the scale must span."""
+        own = values_of(self)
+        return self.result, own, [own, *map(values_of, self.beside)]
 
     @property
     def name(self) -> str:
@@ -91,7 +103,8 @@ class Map(NamedTuple):
 
     def _filled(self, text: str) -> str:
         score = self.result.model.score_name if self.result.model else "Attention"
-        return text.format(score=score, class_name=self.class_name)
+        detail = self.kind.detail(self.result) if self.kind.detail and "{detail}" in text else ""
+        return text.format(score=score, class_name=self.class_name, detail=detail)
 
 
 def _score_columns(shown: Map) -> dict[str, Array]:
@@ -106,11 +119,38 @@ def _weight_columns(shown: Map) -> dict[str, Array]:
     return {} if weights is None else {"attention_share": weights}
 
 
-def _similarity(shown: Map) -> PatchMap:
-    """Over its own range: an encoder's cosines with a text differ only in their second digit."""
+def _raw_attention(shown: Map) -> PatchMap:
+    """The weights themselves, from 0, or the scores of a model without attention."""
+
+    def values_of(each: Map) -> Array:
+        weights = attention_weights(each.result)
+        return np.asarray(each.result.attention) if weights is None else weights
+
+    result, own, scale_of = shown.on_scale(values_of)
+    if attention_weights(result) is not None:
+        scale_of.append(np.zeros(1))
+    return colourings.linear(result, own, scale_of)
+
+
+def _evidence(shown: Map) -> Array:
+    return shown.result.evidence(shown.class_index)
+
+
+def _cosines(shown: Map) -> Array:
+    """Shown over their own range: an encoder's cosines with a text differ in their second digit."""
     assert shown.result.class_similarity is not None
-    cosines = shown.result.class_similarity[:, shown.class_index]
-    return colourings.linear(shown.result, cosines, number_format=".3f")
+    return np.where(
+        shown.result.clusters < 0, np.nan, shown.result.class_similarity[:, shown.class_index]
+    )
+
+
+def _cluster_numbers(shown: Map) -> list[Label]:
+    return [Label(row, str(number)) for number, row in central_patches(shown.result).items()]
+
+
+def _hotspot_numbers(shown: Map) -> list[Label]:
+    spots = enumerate(hotspots(shown.result, shown.class_index), start=1)
+    return [Label(spot.row, str(number), FOR, is_beside=True) for number, spot in spots]
 
 
 def _vector_names(result: Result) -> tuple[str, ...]:
@@ -140,6 +180,7 @@ _KINDS = (
         title="Spatial clusters",
         colouring=lambda shown: colourings.clusters(shown.result),
         is_translucent=True,
+        labels=_cluster_numbers,
     ),
     MapKind(
         name="subclusters",
@@ -160,7 +201,7 @@ _KINDS = (
     MapKind(
         name="raw-attention",
         title="{score}, raw",
-        colouring=lambda shown: colourings.raw_attention(shown.result),
+        colouring=_raw_attention,
         needs=(NEEDS_MODEL, _NEEDS_SCORE),
         caption="{score} on all patches, on a linear scale",
         columns=_weight_columns,
@@ -168,21 +209,20 @@ _KINDS = (
     MapKind(
         name="evidence",
         title="Evidence for {class_name}",
-        colouring=lambda shown: colourings.signed(
-            shown.result, shown.result.evidence(shown.class_index)
-        ),
+        colouring=lambda shown: colourings.signed(*shown.on_scale(_evidence)),
         needs=(NEEDS_MODEL, _NEEDS_EVIDENCE),
         classes=lambda result: result.class_names,
         detail=lambda result: str(result.evidence_method),
+        caption="Evidence for {class_name} ({detail}), clear where there is none, with the "
+        "strongest hotspots numbered",
         is_translucent=True,
-        columns=lambda shown: {
-            f"evidence({shown.class_name})": shown.result.evidence(shown.class_index)
-        },
+        labels=_hotspot_numbers,
+        columns=lambda shown: {f"evidence({shown.class_name})": _evidence(shown)},
     ),
     MapKind(
         name="similarity",
         title="Similarity to {class_name}",
-        colouring=_similarity,
+        colouring=lambda shown: colourings.linear(*shown.on_scale(_cosines), ".3f"),
         needs=(_NEEDS_VECTORS,),
         classes=_vector_names,
         detail=lambda _: "cosine",
@@ -194,6 +234,13 @@ _KINDS = (
         legend_title="Chosen by",
         caption="The number of views that kept each patch",
     ),
+    MapKind(
+        name="differences",
+        title="Kept by one view only",
+        colouring=lambda shown: colourings.single_views(shown.result),
+        needs=(Need(lambda result: len(result.views) > 1, "it has only one view"),),
+        caption="The patches that only one view kept, in that view's colour",
+    ),
 )
 MAP_KINDS = {kind.name: kind for kind in _KINDS}
 
@@ -201,6 +248,13 @@ MAP_KINDS = {kind.name: kind for kind in _KINDS}
 def maps_of(result: Result) -> dict[str, Map]:
     """The maps that this result can show, by name."""
     return {each.name: each for kind in MAP_KINDS.values() for each in kind.maps(result)}
+
+
+def answer_map(result: Result) -> Map:
+    """The map that a result opens on: the evidence for its class, or the best that it has."""
+    if maps := MAP_KINDS["evidence"].maps(result):
+        return maps[result.class_index()]
+    return [*MAP_KINDS["attention"].maps(result), *MAP_KINDS["subclusters"].maps(result)][0]
 
 
 def map_titles(result: Result) -> dict[str, str]:

@@ -1,23 +1,29 @@
 """Painting overlays: a result's map and selections, or the bare patches before a run."""
 
+import math
+
 import numpy as np
 
 from napari_ttis.core.arrays import Array, Ints, Pixels
 from napari_ttis.core.result import Result
+from napari_ttis.overlay.captions import attention_kept, counted
 from napari_ttis.overlay.colourings import PatchMap
 from napari_ttis.overlay.legends import Legend, Swatch, view_swatches
-from napari_ttis.overlay.palettes import EXCLUDED, INK, VIEW_COLOURS, WHITE
+from napari_ttis.overlay.palettes import CONTOURS, DROPPED, EXCLUDED, INK, VIEW_COLOURS, WHITE
 from napari_ttis.overlay.raster import Window, border_mask, packed, paint, patch_boxes
 
 OUTLINE_SPAN = 32
 """Patches at least this many pixels wide are outlined, so that their tissue shows."""
-_TINT, _VEIL = 0.2, 0.8
-_HATCH = 12
+_TINT, _PALE, _DIM = 0.2, 0.8, 0.85
+_HATCH, _THICK_CONTOUR_SPAN = 12, 12
 _FOOTPRINT, _GRID_SPAN = (0, 200, 190), 8
 
 
 class Painter:
-    """Draws at most one map, under the views' selections, in any window of any level."""
+    """Draws at most one map, under the views' selections, in any window of any level.
+
+    One view without a map shows what the model saw: the patches that it dropped are dimmed.
+    """
 
     def __init__(
         self,
@@ -30,7 +36,7 @@ class Painter:
         picked: Ints | None = None,
         outlined: bool | None = None,
     ) -> None:
-        """`picked` rows stand out: all others are veiled. By default the zoom sets `outlined`."""
+        """`picked` rows stand out: all others are paled. By default the zoom sets `outlined`."""
         assert result.coords is not None
         assert result.patch_size is not None
         self._size, self._opacity, self._outlined = result.patch_size, opacity, outlined
@@ -40,7 +46,8 @@ class Painter:
             self._regions = (result.clusters[patch_map.rows] + 1).astype(np.uint32)
         self._excluded = result.coords[result.excluded]
         self._picked = None if picked is None else result.coords[picked]
-        self._all_coords = result.coords
+        self._all_coords, self._result = result.coords, result
+        self.dims_dropped = patch_map is None and len(views) == 1
         # One bit per view, for "chose this patch" and for "started here".
         chosen, started = np.zeros((2, len(result.coords)), np.uint8)
         for bit, name in enumerate(views):
@@ -49,33 +56,40 @@ class Painter:
         rows = np.flatnonzero(chosen)
         self._coords, self._chosen = result.coords[rows], chosen[rows]
         self._started = started[rows] & self._chosen
+        self._dropped = result.coords[(chosen == 0) & (result.clusters >= 0)]
 
-    def legends(self) -> list[Legend]:
+    def legends(self, downsample: float = math.inf) -> list[Legend]:
+        """Of what is drawn at this downsample."""
         legends = [self._map.legend] if self._map else []
-        if self._views:
-            swatches = view_swatches(self._views)
-            if self._marks_starts:
-                swatches.append(Swatch("starting patch", WHITE))
-            legends.append(Legend("Kept by", swatches))
+        starts = [Swatch("starting patch", WHITE)] if self._marks_starts else []
+        if self.dims_dropped:
+            (name,) = self._views
+            rim = VIEW_COLOURS[name] if self._line(downsample) else None
+            kept = Swatch(f"{len(self._coords):,} kept, in true colour", rim, "line")
+            swatches = [kept, Swatch("dropped", DROPPED), *starts]
+            remark = attention_kept(self._result, name)
+            legends.append(Legend(f"{name.capitalize()} view", swatches, remark=remark))
+        elif self._views:
+            swatches = view_swatches(self._views, with_overlap=not self._line(downsample))
+            legends.append(Legend("Kept by", swatches + starts))
         if len(self._excluded):
-            label = f"{len(self._excluded):,} patches, hatched"
+            label = f"{counted(len(self._excluded), 'patch')}, hatched"
             legends.append(Legend("Excluded", [Swatch(label, EXCLUDED, "hatch")]))
         if self._picked is not None:
-            legends.append(Legend(f"{len(self._picked):,} picked; the rest is veiled"))
+            legends.append(Legend(f"{len(self._picked):,} picked; the rest is paled"))
         return legends
 
     def __call__(self, window: Window) -> Pixels:
         """RGBA pixels, (height, width, 4)."""
         canvas = np.zeros((window.height, window.width), np.uint32)
-        span = self._size / window.downsample
-        line = 0 if span < OUTLINE_SPAN else 3 if span < 2 * OUTLINE_SPAN else 4
-        if self._outlined is not None:
-            line = max(line, 1) if self._outlined else 0
+        span, line = self._size / window.downsample, self._line(window.downsample)
         if self._map is not None:
             self._draw_map(canvas, window, self._map, line)
         seen, boxes = patch_boxes(self._coords, self._size, window)
         chosen, started = self._chosen[seen], self._started[seen]
-        if line:
+        if self.dims_dropped:
+            self._dim_dropped(canvas, window, boxes, line)
+        elif line:
             self._outline_selections(canvas, boxes, chosen, line)
         else:
             # Over a map, selections shrink so that its colours show around them.
@@ -84,8 +98,22 @@ class Painter:
         if len(self._excluded):
             self._hatch_excluded(canvas, window)
         if self._picked is not None:
-            self._veil(canvas, window, self._picked)
+            self._pale_all_but(canvas, window, self._picked)
         return canvas.view(np.uint8).reshape(window.height, window.width, 4)
+
+    def _line(self, downsample: float) -> int:
+        """How thick a patch's outline is; 0 if it is filled."""
+        span = self._size / downsample
+        line = 0 if span < OUTLINE_SPAN else 3 if span < 2 * OUTLINE_SPAN else 4
+        return line if self._outlined is None else max(line, 1) if self._outlined else 0
+
+    def _dim_dropped(self, canvas: Ints, window: Window, kept: Ints, line: int) -> None:
+        """Where patches overlap, tissue that a kept one holds stays in true colour."""
+        dropped = patch_boxes(self._dropped, self._size, window)[1]
+        paint(canvas, dropped, packed(DROPPED, _DIM * min(self._opacity, 0.75)))
+        paint(canvas, kept, np.zeros(1, np.uint32))
+        if line:
+            paint(canvas, kept, packed(VIEW_COLOURS[self._views[0]]), outline=max(1, line - 1))
 
     def _covered(self, coords: Array, window: Window) -> Array:
         mask = np.zeros((window.height, window.width), np.uint32)
@@ -97,10 +125,10 @@ class Painter:
         on_stripe = (rows + window.top + columns + window.left) % _HATCH < _HATCH // 4
         canvas[rows, columns] = np.where(on_stripe, packed(EXCLUDED), packed(EXCLUDED, 0.2))
 
-    def _veil(self, canvas: Ints, window: Window, picked: Array) -> None:
+    def _pale_all_but(self, canvas: Ints, window: Window, picked: Array) -> None:
         """A rim in ink keeps a lone patch visible from afar."""
         inside = self._covered(picked, window)
-        canvas[self._covered(self._all_coords, window) & ~inside] = packed(WHITE, _VEIL)
+        canvas[self._covered(self._all_coords, window) & ~inside] = packed(WHITE, _PALE)
         rims = np.zeros_like(canvas)
         boxes = patch_boxes(picked, self._size, window.grown(2))[1] - (4, 4, 0, 0)
         paint(rims, boxes, packed(INK))
@@ -109,16 +137,27 @@ class Painter:
     def _draw_map(self, canvas: Ints, window: Window, patch_map: PatchMap, line: int) -> None:
         seen, boxes = patch_boxes(self._map_coords, self._size, window)
         colours = patch_map.colours[seen]
-        paint(canvas, boxes, packed(colours, self._opacity * (_TINT if line else 1)))
+        strengths = 1.0 if patch_map.strengths is None else patch_map.strengths[seen]
+        fill = self._opacity * (_TINT if line else patch_map.fill)
+        paint(canvas, boxes, packed(colours, strengths * fill))
         if line:
-            paint(canvas, boxes, packed(colours), outline=line)
+            paint(canvas, boxes, packed(colours, strengths), outline=line)
         if patch_map.has_borders:
             reach = max(1, line - 1)
-            wider = window.grown(reach)
-            regions = np.zeros((wider.height, wider.width), np.uint32)
-            seen, boxes = patch_boxes(self._map_coords, self._size, wider)
-            paint(regions, boxes, self._regions[seen])
-            canvas[border_mask(regions, reach)] = packed(INK)
+            canvas[border_mask(self._ids(self._regions, window, reach), reach)] = packed(INK)
+        elif patch_map.regions is not None:
+            reach = 2 if not line and self._size / window.downsample >= _THICK_CONTOUR_SPAN else 1
+            ids = self._ids(patch_map.regions, window, reach)
+            is_contour = border_mask(ids, reach, with_rim=True)
+            canvas[is_contour] = packed(CONTOURS)[ids[reach:-reach, reach:-reach][is_contour]]
+
+    def _ids(self, ids: Ints, window: Window, margin: int) -> Ints:
+        """The id of the map's patch at each pixel of a window with a margin."""
+        wider = window.grown(margin)
+        canvas = np.zeros((wider.height, wider.width), np.uint32)
+        seen, boxes = patch_boxes(self._map_coords, self._size, wider)
+        paint(canvas, boxes, ids[seen].astype(np.uint32))
+        return canvas
 
     def _outline_selections(self, canvas: Ints, boxes: Ints, chosen: Array, line: int) -> None:
         """Nest the views' outlines, the first of them on the patch's very edge."""
@@ -168,7 +207,7 @@ class Footprints:
     def __init__(self, coords: Array, patch_size: float) -> None:
         self._coords, self._size = coords, patch_size
 
-    def legends(self) -> list[Legend]:
+    def legends(self, downsample: float = math.inf) -> list[Legend]:
         return [Legend("Patches", [Swatch(f"{len(self._coords):,}", _FOOTPRINT)])]
 
     def __call__(self, window: Window) -> Pixels:

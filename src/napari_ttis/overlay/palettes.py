@@ -15,14 +15,16 @@ INK: Colour = (34, 36, 84)
 WHITE: Colour = (255, 255, 255)
 EXCLUDED: Colour = (60, 60, 60)
 ANNOTATION: Colour = (200, 255, 0)
-FOR: Colour = (235, 95, 0)
-AGAINST: Colour = (0, 105, 215)
+FOR: Colour = (255, 120, 0)
+AGAINST: Colour = (0, 110, 255)
+CONTOURS = np.array([(0, 0, 0), (140, 35, 0), (0, 35, 130)], np.uint8)
+"""By `PatchMap.regions`: around the patches that speak most for a class, and against it."""
+DROPPED: Colour = (45, 45, 55)
 PREDICTION_COLOURS = {"blend": (175, 110, 230), "all patches": (140, 145, 155), **VIEW_COLOURS}
 AGREEMENT: list[Colour] = [(250, 225, 60), (30, 175, 150), (15, 45, 120)]
 """For patches chosen by one, two and three views."""
 
 _HEAT = np.array([(20, 35, 110), (25, 105, 175), (40, 175, 170), (165, 220, 90), (255, 245, 70)])
-_SIGNED = np.array([(5, 55, 150), (80, 165, 230), (244, 244, 240), (255, 170, 50), (190, 55, 0)])
 _GOLDEN_ANGLE = np.pi * (3 - np.sqrt(5))
 
 # Björn Ottosson's Oklab colour space, to linear sRGB.
@@ -43,9 +45,9 @@ def heat(shares: Floats) -> Pixels:
     return _along(_HEAT, shares)
 
 
-def signed(values: Floats) -> Pixels:
-    """Deep blue at −1, near white at 0, deep orange at 1."""
-    return _along(_SIGNED, (values + 1) / 2)
+def on_white(colours: Pixels, strengths: Floats) -> Pixels:
+    """How colours of these opacities look on glass."""
+    return np.round(255 + strengths[:, None] * (colours - 255.0)).astype(np.uint8)
 
 
 def distinct_colours(count: int) -> Pixels:
@@ -74,6 +76,11 @@ def appearance_ramp(appearance: Floats) -> Pixels:
     colours = appearance_colours(appearance)[np.argsort(np.arctan2(*appearance.T[:2]))]
     runs = np.array_split(colours, min(len(colours), 12))
     return np.array([run.mean(axis=0) for run in runs], np.uint8)
+
+
+def ink_on(colour: Colour) -> Colour:
+    """The colour of text that can be read on this one."""
+    return WHITE if np.dot(colour, (0.3, 0.59, 0.11)) < 125 else (0, 0, 0)
 
 
 def as_colours(pixels: Pixels) -> tuple[Colour, ...]:

@@ -4,6 +4,7 @@ import numpy as np
 
 from napari_ttis.analysis.evidence import attention_weights, percentiles
 from napari_ttis.core.result import Result
+from napari_ttis.overlay.captions import percent
 
 
 def patch_at(result: Result, x: float, y: float) -> int | None:
@@ -41,12 +42,12 @@ def patch_details(result: Result, row: int) -> str:
         return "Excluded from the run"
     lines = _score(result, row)
     if (weights := attention_weights(result)) is not None:
-        lines.append(f"{100 * weights[row]:.2g} % of all attention")
+        lines.append(f"{percent(weights[row], 2)} of all attention")
     if result.evidence_method:
         values = np.array([result.evidence(c)[row] for c in range(len(result.class_names))])
         # With two classes, the second figure is the first with its sign changed.
         for index in np.argsort(-values)[: 1 if len(values) == 2 else 3]:
-            lines.append(f"Evidence for {result.class_names[index]} {values[index]:+.3g}")
+            lines.append(f"Evidence for {result.class_names[index]}: {values[index]:+.4f}")
     kept_by = result.kept_by(row)
     for name in result.views:
         step = step_of(result, name, row)
@@ -58,7 +59,9 @@ def patch_details(result: Result, row: int) -> str:
 def step_of(result: Result, view: str, row: int) -> int | None:
     """Its place, from 1, in its sub-cluster's sampling, if that was worked out this far."""
     order = result.views[view].order
-    places = np.flatnonzero(order[result.subclusters[order] == result.subclusters[row]] == row)
+    places = np.flatnonzero(
+        order[result.clustered.subclusters[order] == result.subclusters[row]] == row
+    )
     return int(places[0]) + 1 if len(places) else None
 
 

@@ -24,11 +24,11 @@ class Window(NamedTuple):
         )
 
 
-def packed(colours: Array | tuple[int, ...], alpha: float = 1.0) -> Ints:
+def packed(colours: Array | tuple[int, ...], alpha: Array | float = 1.0) -> Ints:
     """RGB colours as one RGBA word each."""
     rgb = np.atleast_2d(colours)
-    rgba = np.full((len(rgb), 4), round(255 * alpha), np.uint8)
-    rgba[:, :3] = rgb
+    rgba = np.empty((len(rgb), 4), np.uint8)
+    rgba[:, :3], rgba[:, 3] = rgb, np.round(255 * alpha)
     return rgba.view(np.uint32)[:, 0]
 
 
@@ -71,12 +71,15 @@ def _paint(canvas: Ints, boxes: Ints, words: Ints, inset: int, outline: int) -> 
                     canvas[y, x] = word
 
 
-def border_mask(regions: Ints, reach: int) -> Array:
-    """Pixels within `reach` of another region, for `regions` grown by `reach`. 0 is no region."""
+def border_mask(regions: Ints, reach: int, *, with_rim: bool = False) -> Array:
+    """Pixels within `reach` of another region, for `regions` grown by `reach`. 0 is no region.
+
+    With `with_rim`, those near no region count too.
+    """
     height, width = regions.shape[0] - 2 * reach, regions.shape[1] - 2 * reach
     own = regions[reach:-reach, reach:-reach]
     mask = np.zeros(own.shape, bool)
     for top, left in ((0, 0), (0, 2 * reach), (2 * reach, 0), (2 * reach, 2 * reach)):
         other = regions[top : top + height, left : left + width]
-        mask |= (other != own) & (other != 0)
+        mask |= (other != own) & ((other != 0) | with_rim)
     return mask & (own != 0)

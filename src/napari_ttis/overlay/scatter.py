@@ -8,16 +8,16 @@ from napari_ttis.overlay.colourings import PatchMap
 from napari_ttis.overlay.palettes import INK, VIEW_COLOURS, WHITE
 from napari_ttis.overlay.raster import packed, paint
 
-DROPPED = (200, 200, 205)
+PLAIN = (185, 185, 192)
 _MARGIN = 6
 _FADE = 0.82
 
 
-def fitted(points: Floats, size: tuple[int, int]) -> Floats:
+def fitted(points: Floats, size: tuple[float, float], margin: float = _MARGIN) -> Floats:
     """The points in the pixels of a picture of this width and height."""
     low, span = points.min(axis=0), np.ptp(points, axis=0)
     shares = np.divide(points - low, span, out=np.full(points.shape, 0.5), where=span > 0)
-    return _MARGIN + shares * (np.array(size) - 2 * _MARGIN - 1)
+    return margin + shares * (np.array(size) - 2 * margin - 1)
 
 
 def scatter(
@@ -28,8 +28,8 @@ def scatter(
     views: tuple[str, ...],
     picked: Ints | None,
 ) -> Pixels:
-    """RGBA pixels. Kept patches are larger, and lie on top; excluded ones are left out."""
-    colours = np.full((len(places), 3), DROPPED, np.uint8)
+    """RGBA pixels. Kept or coloured patches are larger and on top; excluded ones are left out."""
+    colours = np.full((len(places), 3), PLAIN, np.uint8)
     votes = np.zeros(len(places), np.int64)
     for name in views:
         rows = result.views[name].indices
@@ -39,7 +39,12 @@ def scatter(
             takes = rows[rows % votes[rows] == 0]
             colours[takes] = VIEW_COLOURS[name]
     if patch_map is not None:
-        colours[patch_map.rows] = patch_map.colours
+        # A faint colour fades to grey, not to the white behind it.
+        own = 1.0 if patch_map.strengths is None else np.sqrt(patch_map.strengths)[:, None]
+        colours[patch_map.rows] = own * patch_map.colours + (1 - own) * np.array(PLAIN)
+        if patch_map.strengths is not None:
+            votes[:] = 0
+            votes[patch_map.rows] = 1
     elif len(views) > 1:
         colours[votes == len(views)] = INK
 
@@ -51,7 +56,7 @@ def scatter(
         colours[~in_front] = 255 * _FADE + (1 - _FADE) * colours[~in_front]
     order = order[np.argsort(2 * in_front[order] + (votes[order] > 0), kind="stable")]
 
-    small = 1 if len(order) > 20_000 else 2 if len(order) > 2000 else 3
+    small = 1 if len(order) > 20_000 else 2 if len(order) > 2000 else 4
     sides = np.where(votes[order] > 0, small + 2, small)[:, None]
     if picked is not None:
         sides[in_front[order]] += 1

@@ -187,6 +187,9 @@ def _notes(
             f"Rows of Answers whose result has since been recomputed or lost: {count}. Their "
             "diagnoses are compared with the prediction of that time, and their tags counted apart."
         )
+    answered = (w for r in records.values() for s in r.slides.values() for w in s.values())
+    if count := sum(bool(w.diagnosis and w.diagnosis.data.get("without_slide")) for w in answered):
+        yield f"Diagnoses that were given without the slide, on its thumbnail at most: {count}."
     if odd := sorted({i.label for i in worklist.items if i.label and not i.label_class}):
         yield f"Labels that are not among the model's classes are left out: {', '.join(odd)}."
     listed = {item.slide_id for item in worklist.items}

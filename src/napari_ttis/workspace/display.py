@@ -1,38 +1,140 @@
 """What of a result is on show."""
 
 from dataclasses import dataclass, replace
+from enum import StrEnum
+from typing import NamedTuple
 
+import numpy as np
+
+from napari_ttis.analysis.selections import picks_in, typical_patches
 from napari_ttis.core.arrays import Ints
 from napari_ttis.core.result import Result
 from napari_ttis.core.settings import VIEWS
 from napari_ttis.overlay.colourings import PatchMap
-from napari_ttis.overlay.maps import map_titles, patch_map
+from napari_ttis.overlay.legends import Label
+from napari_ttis.overlay.maps import Map, answer_map, maps_of
 from napari_ttis.overlay.painter import Painter
+from napari_ttis.overlay.palettes import VIEW_COLOURS
 
 OVERLAY = "TTIS overlay"
+ANSWER = "evidence"
+"""As a map's name: the evidence for whichever class is predicted."""
+_MOST_NUMBERED = 40
+
+
+class Step(StrEnum):
+    """The method's steps, in order."""
+
+    TISSUE = "Tissue"
+    CLUSTERS = "Spatial clusters"
+    SUBCLUSTERS = "Sub-clusters"
+    SELECTION = "Selection"
+    ATTENTION = "Attention"
+    EVIDENCE = "Evidence"
+
+
+STEP_MAPS = {
+    Step.CLUSTERS: ("clusters",),
+    Step.SUBCLUSTERS: ("subclusters",),
+    Step.SELECTION: ("differences", "agreement"),
+    Step.ATTENTION: ("attention", "raw-attention"),
+    Step.EVIDENCE: ("evidence",),
+}
+"""The kinds of map that belong to each step."""
+
+
+class Sampling(NamedTuple):
+    """One sub-cluster, with each view's picks so far."""
+
+    subcluster: int
+    picks: int
+
+    def rows(self, result: Result) -> dict[str, Ints]:
+        return {name: own[: self.picks] for name, own in picks_in(result, self.subcluster).items()}
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Display:
-    map: str | None = None
-    views: tuple[str, ...] = VIEWS
-    starts: bool = True
+    map: str | None = ANSWER
+    """A result that lacks this map shows its `answer_map`."""
+    views: tuple[str, ...] = ()
+    starts: bool = False
     opacity: float = 0.7
     side_by_side: bool = False
     hidden: bool = False
     outlined: bool | None = None
     """By default, patches are filled when zoomed out and outlined when zoomed in."""
     picked: Ints | None = None
+    sampling: Sampling | None = None
+    """Shown in place of the map and the views."""
+
+    def shown_map(self, result: Result) -> Map | None:
+        if self.map is None or self.sampling:
+            return None
+        return maps_of(result).get(self.map) or answer_map(result)
+
+    def shown_views(self, result: Result) -> tuple[str, ...]:
+        """Without a map there is always one, though the result may lack those asked for."""
+        views = tuple(name for name in result.views if name in self.views)
+        return views or (() if self.map else tuple(result.views)[:1])
 
     def patch_map(self, result: Result) -> PatchMap | None:
-        return patch_map(result, self.map) if self.map and self.map in map_titles(result) else None
+        return shown.coloured() if (shown := self.shown_map(result)) else None
+
+    def evidence_class(self, result: Result) -> int:
+        """The class whose evidence is on show, or else the predicted one."""
+        shown = self.shown_map(result)
+        return shown.class_index if shown and shown.kind.name == ANSWER else result.class_index()
+
+    def step(self, result: Result) -> Step | None:
+        if self.hidden:
+            return Step.TISSUE
+        if (shown := self.shown_map(result)) is None:
+            return Step.SELECTION
+        return next((step for step, kinds in STEP_MAPS.items() if shown.kind.name in kinds), None)
+
+    def with_step(self, step: Step) -> "Display":
+        if step == Step.TISSUE:
+            return replace(self, hidden=True)
+        return (
+            self.with_views(VIEWS[:1])
+            if step is Step.SELECTION
+            else self.with_map(STEP_MAPS[step][0])
+        )
+
+    def with_map(self, name: str) -> "Display":
+        """That map alone, since with the selections on top it is hard to read."""
+        return replace(self.with_views(()), map=name)
+
+    def with_views(self, views: tuple[str, ...], *, side_by_side: bool = False) -> "Display":
+        """Those views' selections alone."""
+        return replace(
+            self, map=None, views=views, side_by_side=side_by_side, hidden=False, sampling=None
+        )
+
+    def with_next_view(self, result: Result | None) -> "Display":
+        """Each view alone in turn, and then all together."""
+        cycle = [*((name,) for name in (result.views if result else VIEWS)), VIEWS]
+        is_on = self.map is None and self.views in cycle
+        return self.with_views(cycle[(cycle.index(self.views) + 1) % len(cycle) if is_on else 0])
 
     def painters(self, result: Result | None) -> dict[str, Painter]:
         """A painter for each panel, by its title. Empty if the result cannot be overlaid."""
         if result is None or not result.can_be_overlaid:
             return {}
-        shown = self.patch_map(result)
-        panels = {OVERLAY: tuple(name for name in result.views if name in self.views)}
+        shown, panels = self.patch_map(result), {OVERLAY: self.shown_views(result)}
+        if self.sampling:
+            picks = self.sampling.rows(result)
+            views = {name: replace(v, indices=picks[name]) for name, v in result.views.items()}
+            painter = Painter(
+                replace(result, views=views),
+                None,
+                tuple(views),
+                starts=False,
+                picked=self.picked,
+                outlined=True,
+            )
+            return {OVERLAY: painter}
         if self.side_by_side:
             panels = {f"{name.capitalize()} view": (name,) for name in result.views}
         return {
@@ -48,9 +150,25 @@ class Display:
             for title, views in panels.items()
         }
 
-    def with_next_view(self, result: Result | None) -> "Display":
-        """Each view alone in turn, and then all together."""
-        names = tuple(result.views) if result else VIEWS
-        cycle = [*((name,) for name in names), VIEWS]
-        step = cycle.index(self.views) + 1 if self.views in cycle else 0
-        return replace(self, views=cycle[step % len(cycle)], hidden=False, side_by_side=False)
+    def labels(self, result: Result | None) -> list[Label]:
+        """The numbers on the slide, the most important first."""
+        if result is None or not result.can_be_overlaid or self.hidden:
+            return []
+        if self.sampling:
+            numbered = [
+                (step, Label(row, str(step), VIEW_COLOURS[name], is_beside=True))
+                for name, rows in self.sampling.rows(result).items()
+                for step, row in enumerate(rows.tolist(), start=1)
+            ]
+            # The starts, and then the latest picks.
+            numbered.sort(key=lambda pair: (pair[0] > 1, -pair[0]))
+            return [label for _, label in numbered[:_MOST_NUMBERED]]
+        if (shown := self.shown_map(result)) is None:
+            return []
+        if shown.kind.name == "subclusters" and self.picked is not None:
+            ids, typical = (
+                np.setdiff1d(result.subclusters[self.picked], -1),
+                typical_patches(result),
+            )
+            return [Label(int(typical[i]), str(i)) for i in ids if len(ids) <= _MOST_NUMBERED]
+        return shown.kind.labels(shown)

@@ -17,7 +17,7 @@ from napari_ttis.cohort.splitting import Partition, write_split
 from napari_ttis.cohort.training import Epoch, train
 from napari_ttis.cohort.workers import Workers
 from napari_ttis.core.errors import InputError
-from napari_ttis.core.provenance import ModelInfo
+from napari_ttis.core.provenance import ModelInfo, are_unnamed
 from napari_ttis.io.checkpoints import load_model, save_model
 from napari_ttis.io.files import check_writable
 from napari_ttis.io.labels import counted
@@ -148,8 +148,7 @@ class ReadyModels:
     @property
     def class_names(self) -> tuple[str, ...]:
         """Empty if neither the checkpoints nor the user named them."""
-        unnamed = self._names == tuple(f"Class {i}" for i in range(len(self._names)))
-        return () if unnamed else self._names
+        return () if are_unnamed(self._names) else self._names
 
     def describe(self) -> list[str]:
         return [

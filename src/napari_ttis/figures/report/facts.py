@@ -8,6 +8,7 @@ from napari_ttis.core.provenance import Source
 from napari_ttis.core.result import Result
 from napari_ttis.figures.names import Names
 from napari_ttis.overlay import captions
+from napari_ttis.overlay.captions import counted
 from napari_ttis.overlay.predictions import PredictionSummary, Predictor, summarise
 
 _MOST_CLASSES = 3
@@ -69,7 +70,7 @@ def provenance(result: Result, names: Names) -> dict[str, list[str]]:
     size = f" of {result.patch_size:g} {result.unit}" if result.patch_size else ""
     facts["Embeddings"] = [
         *_file(result.embeddings, names.are_hidden),
-        f"{len(result.clusters):,} patches{size}",
+        counted(len(result.clusters), "patch") + size,
         f"encoder {result.encoder or 'not stated'}",
     ]
     facts["Model"] = ["none"]
@@ -84,7 +85,7 @@ def provenance(result: Result, names: Names) -> dict[str, list[str]]:
         ]
         facts["Class order"] = [captions.class_order(result.class_names)]
     facts["Settings"] = [
-        f"ratio {settings.ratio:g} ({result.budget:,} patches a view)",
+        f"ratio {settings.ratio:g} ({counted(result.budget, 'patch')} a view)",
         f"seed {settings.seed}",
         f"k-means starts {settings.n_init}",
         f"temperature {settings.temperature:g}",

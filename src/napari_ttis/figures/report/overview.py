@@ -12,7 +12,7 @@ from napari_ttis.figures.framing import Box, tissue_frame
 from napari_ttis.figures.report.pictures import HotspotGroup, bar_across, data_uri
 from napari_ttis.io.slides.base import Slide
 from napari_ttis.overlay.legends import Legend, ScaleBar
-from napari_ttis.overlay.maps import Map, maps_of
+from napari_ttis.overlay.maps import Map, answer_map, maps_of
 from napari_ttis.overlay.painter import Painter
 from napari_ttis.overlay.raster import Window
 
@@ -73,13 +73,15 @@ def overview(result: Result, slide: Slide | None, hotspots: list[HotspotGroup]) 
         heading = shown.heading if shown else title
         return Layer(title, heading, _picture(painter(window), window), legends, usual)
 
-    layers = [layer("Kept by the views", *result.views)] if len(result.views) > 1 else []
-    layers += [layer(f"Kept by the {name} view", name) for name in result.views]
-    for each in maps_of(result).values():
+    layers, maps, answer = [], maps_of(result), answer_map(result)
+    for each in sorted(maps.values(), key=lambda each: each.name != answer.name):
         if each.kind.name != "evidence":
             layers.append(layer(each.title, shown=each))
         elif each.class_index in markers:  # only the leading classes, each with its own hotspots
             layers.append(layer(each.title, shown=each)._replace(markers=markers[each.class_index]))
+    layers += [layer(f"Kept by the {name} view", name) for name in result.views]
+    if len(result.views) > 1:
+        layers.append(layer("Kept by the views", *result.views))
     if tissue := _tissue(result, slide, box, window.downsample):
         layers.insert(1, Layer("Tissue alone", "Tissue alone", None, [], usual))
     return Overview(box, tissue, bar_across(box.width, result.mpp), layers)

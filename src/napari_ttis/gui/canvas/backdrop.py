@@ -10,10 +10,8 @@ import numpy as np
 
 from napari_ttis.core.arrays import Array, Pixels
 from napari_ttis.core.geometry import bounding_box
-from napari_ttis.core.provenance import SlideInfo
 from napari_ttis.gui.canvas.pyramids import LazyLevel, pyramid, slide_pyramid
 from napari_ttis.io.slides.base import GLASS, Slide
-from napari_ttis.io.slides.flat import FlatSlide
 from napari_ttis.overlay.raster import Window, packed, paint, patch_boxes
 
 _PATCH = (226, 222, 230)
@@ -44,13 +42,6 @@ class Backdrop:
 def of_slide(slide: Slide, on_damage: Callable[[str], None]) -> Backdrop:
     levels = slide_pyramid(slide, on_damage)
     return Backdrop(slide.path.name, slide.size, levels, slide.mpp, slide.path)
-
-
-def of_thumbnail(info: SlideInfo, on_damage: Callable[[str], None]) -> Backdrop:
-    slide = FlatSlide(
-        info.source.path, info.size, info.mpp, info.thumbnail, info.thumbnail_downsample
-    )
-    return of_slide(slide, on_damage)
 
 
 def blank(name: str, size: tuple[int, int]) -> Backdrop:

@@ -11,8 +11,8 @@ import numpy as np
 from napari_ttis.core.arrays import Floats
 
 PANEL_GAP = 8
-_FILL = 0.88
-"""The share of the panel that a framed box takes, which leaves room for the legend."""
+_FILL = 0.84
+"""The share of the panel that a framed box takes. The rest is for the strips and the legend."""
 
 
 def slide_point(slide_layer: Any, world: tuple[float, ...]) -> tuple[float, float]:

@@ -11,9 +11,10 @@ from napari_ttis.core.bag import Bag
 from napari_ttis.core.geometry import bounding_box
 from napari_ttis.core.result import Result
 from napari_ttis.gui.canvas import framing
-from napari_ttis.gui.canvas.backdrop import Backdrop, of_patches, of_slide, of_thumbnail
+from napari_ttis.gui.canvas.backdrop import Backdrop, of_patches, of_slide
 from napari_ttis.gui.canvas.pyramids import LazyLevel, pyramid
 from napari_ttis.io.slides.base import Slide
+from napari_ttis.io.slides.flat import thumbnail_slide
 from napari_ttis.overlay.painter import Footprints, Painter
 from napari_ttis.workspace.display import OVERLAY, Display
 
@@ -53,6 +54,10 @@ class Scene:
             self.painters |= display.painters(patches)
         elif patches is not None and patches.coords is not None and patches.patch_size:
             self.painters[OVERLAY] = Footprints(patches.coords, patches.patch_size)
+        if is_new:  # or napari would name the last slide until the mouse moves
+            viewer.status = dict.fromkeys(
+                ("layer_base", "source_type", "plugin", "coordinates"), ""
+            )
         if is_new and not self._can_reuse_layers(earlier):
             self._keep_only([])
             self._take_over()
@@ -71,7 +76,7 @@ class Scene:
         if reframe:
             framing.frame(viewer, self.slide_layer, box)
         if is_new:
-            viewer.canvas.overlays.scale_bar.visible = True
+            viewer.canvas.overlays.scale_bar.visible = backdrop.mpp is not None
 
     def drop_handed_over(self) -> None:
         """Remove readers' layers that were not taken over, such as a slide that was refused."""
@@ -93,7 +98,7 @@ class Scene:
         if slide is not None:
             self.backdrop = of_slide(slide, self._on_damage)
         elif thumbnail is not None:
-            self.backdrop = of_thumbnail(thumbnail, self._on_damage)
+            self.backdrop = of_slide(thumbnail_slide(thumbnail), self._on_damage)
         elif patches and coords is not None and size:
             self.backdrop = of_patches(coords, size, 1.0 if patches.unit == "µm" else None)
         return True

@@ -9,8 +9,10 @@ from qtpy.QtCore import QEvent, QObject, QPointF, QRectF, Qt, Signal
 from qtpy.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent, QPen, QPolygonF
 from qtpy.QtWidgets import QApplication, QWidget
 
-from napari_ttis.core.arrays import Floats
+from napari_ttis.core.arrays import Array, Floats
 from napari_ttis.gui.canvas import framing
+from napari_ttis.gui.kit.labels import draw_label, label_radius
+from napari_ttis.overlay.legends import Label, placed
 from napari_ttis.overlay.palettes import INK, WHITE, Colour
 
 RULER, REGION = "ruler", "region"
@@ -47,6 +49,7 @@ class Sketch(QWidget):
         super().__init__(canvas)
         self._viewer, self._slide_layer = viewer, slide_layer
         self._groups: dict[str, list[Mark]] = {}
+        self._labels: list[tuple[Label, Floats]] = []
         self._stroke: list[Floats] = []
         self._pressed_at = QPointF()
         self.mpp: float | None = None
@@ -60,6 +63,18 @@ class Sketch(QWidget):
     def set_marks(self, group: str, marks: list[Mark]) -> None:
         self._groups[group] = marks
         self._show_if_needed()
+
+    def set_labels(self, labels: list[Label], coords: Array, patch_size: float) -> None:
+        self._labels = [(one, coords[one.row] + np.array([[0], [patch_size]])) for one in labels]
+        self._show_if_needed()
+
+    def placed_labels(self) -> list[tuple[Label, Floats]]:
+        """The labels that have room, with the middle of each in a panel's pixels."""
+        if (layer := self._slide_layer()) is None or not self._labels:
+            return []
+        box, zoom = framing.visible_box(self._viewer, layer), framing.zoom_of(self._viewer, layer)
+        patches = [(label, (corners - box[0]) * zoom) for label, corners in self._labels]
+        return placed(patches, framing.panel_size(self._viewer), label_radius(self.fontMetrics()))
 
     def marks(self, group: str) -> list[Mark]:
         return self._groups.get(group, [])
@@ -114,10 +129,12 @@ class Sketch(QWidget):
         reach = (box + np.array([[-8], [8]]) / zoom).ravel()
         clipped = shapely.clip_by_rect([_outline(mark.geometry) for mark in marks], *reach)
         lines = shapely.simplify(clipped, 0.3 / zoom, preserve_topology=False)
-        painter = QPainter(self)
+        painter, labels = QPainter(self), self.placed_labels()
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
         for corner in framing.panel_corners(self._viewer):
             painter.setClipRect(QRectF(*corner, *framing.panel_size(self._viewer)))
+            for label, middle in labels:
+                draw_label(painter, middle + corner, label)
             for mark, line in zip(marks, lines, strict=True):
                 for index, part in enumerate(shapely.get_parts(line)):
                     points = (shapely.get_coordinates(part) - box[0]) * zoom + corner
@@ -126,7 +143,7 @@ class Sketch(QWidget):
 
     def _show_if_needed(self) -> None:
         # Even when empty, a transparent widget is blended into every frame.
-        self.setVisible(self.tool is not None or any(self._groups.values()))
+        self.setVisible(bool(self.tool or self._labels or any(self._groups.values())))
         self.update()
 
     def _is_usable(self, event: QMouseEvent) -> bool:

@@ -1,5 +1,6 @@
 """napari's canvas as a slide viewer: layers, legend, tools, overview map and their keys."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -9,7 +10,7 @@ import numpy as np
 from qtpy.QtCore import QEvent, QObject, QPoint, Signal
 from qtpy.QtWidgets import QOpenGLWidget, QWidget
 
-from napari_ttis.core.arrays import Floats
+from napari_ttis.core.arrays import Floats, Ints
 from napari_ttis.core.bag import Bag
 from napari_ttis.core.geometry import bounding_box
 from napari_ttis.core.result import Result
@@ -19,12 +20,14 @@ from napari_ttis.gui.canvas.keys import Keys
 from napari_ttis.gui.canvas.minimap import Minimap
 from napari_ttis.gui.canvas.scene import Scene
 from napari_ttis.gui.canvas.sketch import REGION, RULER, Sketch
+from napari_ttis.gui.canvas.steps import STEP_KEYS, Steps
 from napari_ttis.gui.canvas.tools import MAGNIFICATIONS, CanvasTools, magnification
 from napari_ttis.io.slides.base import Slide
-from napari_ttis.overlay.legends import Legend
+from napari_ttis.overlay.captions import overlap
+from napari_ttis.overlay.legends import Legend, view_swatches
 from napari_ttis.overlay.painter import OUTLINE_SPAN
 from napari_ttis.overlay.patch_facts import patch_at, patch_summary
-from napari_ttis.workspace.display import Display
+from napari_ttis.workspace.display import Display, Step
 
 _MARGIN = 8
 _TITLE_HEIGHT = 26
@@ -32,7 +35,7 @@ _TITLE_HEIGHT = 26
 
 class SlideCanvas(QObject):
     display_wanted = Signal(object)
-    """The user asked, by key, for this `Display`."""
+    """The user asked, by key or on the strip, for this `Display`."""
     patch_clicked = Signal(object, bool)
     """A row, or None beside the patches; and whether Shift was held."""
 
@@ -46,6 +49,9 @@ class SlideCanvas(QObject):
         self.sketch = Sketch(viewer, self.widget, self._slide_layer)
         self.cards = CanvasCards(self.widget)
         self.tools, self.minimap = CanvasTools(self.widget, self.sketch), Minimap(self.widget)
+        self.steps = Steps(self.widget)
+        self._more_legends: tuple[Legend, ...] = ()
+        self._legend_level: int | None = None
         self.keys = Keys(self, self._keys_are_ours)
         self.keys.listen_to(ancestors(self.widget))
         self.keys.listen_within(dock)
@@ -56,10 +62,13 @@ class SlideCanvas(QObject):
             "R": partial(self.tools.toggle, RULER),
             "D": partial(self.tools.toggle, REGION),
             "Esc": self.put_tools_away,
+            "0": partial(self.magnify, 0),
+            **dict.fromkeys(("+", "=", "Shift++"), partial(self._step_zoom, 1)),
+            "-": partial(self._step_zoom, -1),
+            **{key: partial(self.steps.choose, step) for step, key in STEP_KEYS.items()},
         }
-        for key, power in enumerate((0, *MAGNIFICATIONS)):
-            self.keys.actions[str(key)] = partial(self.magnify, power)
 
+        self.steps.wanted.connect(self.display_wanted)
         self.tools.magnified.connect(self.magnify)
         self.minimap.chosen.connect(self.fly_to)
         self.sketch.clicked.connect(self._on_click)
@@ -79,7 +88,13 @@ class SlideCanvas(QObject):
         if self.scene.backdrop is not earlier:
             self.put_tools_away()
         self.sketch.mpp = self._mpp
-        self.cards.show_legends([] if display.hidden else [*self._legends(), *more_legends])
+        result, self._more_legends = self._result, more_legends
+        self.steps.show_result(result, display)
+        if result is not None and result.coords is not None and result.patch_size:
+            self.sketch.set_labels(display.labels(result), result.coords, result.patch_size)
+        else:
+            self.sketch.set_labels([], np.empty((0, 2)), 0)
+        self._legend_level = None
         self._follow_camera()
 
     def visible_box(self) -> Floats | None:
@@ -123,6 +138,11 @@ class SlideCanvas(QObject):
         elif backdrop.mpp:
             self.fly_to(box.mean(axis=0), power)
 
+    def frame_patches(self, rows: Ints) -> None:
+        if (patches := self._patches) and patches.coords is not None and patches.patch_size:
+            margin = 1.5 * patches.patch_size * np.array([[-1], [1]])
+            self.frame(bounding_box(patches.coords[rows], patches.patch_size) + margin)
+
     def put_tools_away(self) -> None:
         self.sketch.set_tool(None)
         for tool in (RULER, REGION):
@@ -134,7 +154,7 @@ class SlideCanvas(QObject):
         self.widget.removeEventFilter(self)
         self.cards.close()
         self.scene.close()
-        for part in (self.sketch, self.tools, self.minimap, self):
+        for part in (self.sketch, self.tools, self.steps, self.minimap, self):
             part.deleteLater()  # which removes its event filters
 
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:
@@ -164,36 +184,68 @@ class SlideCanvas(QObject):
     def _want(self, **changes: Any) -> None:
         self.display_wanted.emit(replace(self._display, **changes))
 
+    def _step_zoom(self, step: int) -> None:
+        if (box := self.visible_box()) is None:
+            return
+        now = magnification(framing.zoom_of(self._viewer, self._slide_layer()), self._mpp or 0.5)
+        further = [power for power in MAGNIFICATIONS[::step] if step * (power / now - 1) > 0.02]
+        if further:
+            self.fly_to(box.mean(axis=0), further[0])
+        elif step < 0:
+            self.magnify(0)
+
     def _swap_fill_and_outline(self) -> None:
         # napari draws from a level that is up to twice as fine as the screen.
         level = 2 ** self._slide_layer().data_level
         is_filled = ((self._patches and self._patches.patch_size) or 0) / level < OUTLINE_SPAN
         self._want(outlined=is_filled if self._display.outlined is None else None, hidden=False)
 
-    def _legends(self) -> list[Legend]:
+    def _legends(self, level: int) -> list[Legend]:
         """The panels' legends, with entries of one title merged."""
-        merged: dict[str, Legend] = {}
+        result, display, merged = self._result, self._display, dict[str, Legend]()
+        if display.hidden:
+            return []
+        if result and display.sampling:
+            title = f"Sampling in sub-cluster {display.sampling.subcluster}"
+            swatches = view_swatches(tuple(result.views), with_overlap=False)
+            return [Legend(title, swatches, remark="The numbers give the order of picking.")]
         for painter in self.scene.painters.values():
-            for legend in painter.legends():
+            for legend in painter.legends(2**level):
                 earlier = merged.get(legend.title, legend).swatches
                 own = [swatch for swatch in earlier if swatch not in legend.swatches]
                 merged[legend.title] = replace(legend, swatches=own + legend.swatches)
-        return list(merged.values())
+        if result and merged and display.step(result) is Step.SELECTION and overlap(result):
+            merged[""] = Legend("", remark=overlap(result))
+        return [*merged.values(), *self._more_legends]
 
     def _follow_camera(self) -> None:
         layer = self._slide_layer()
+        zoom = None if layer is None else framing.zoom_of(self._viewer, layer)
         self.cards.hover.hide()
-        self.tools.setVisible(layer is not None)
-        if layer is not None:
-            self.tools.show_zoom(framing.zoom_of(self._viewer, layer), self._mpp)
+        self.tools.setVisible(zoom is not None)
+        if zoom is not None:
+            self.tools.show_zoom(zoom, self._mpp)
+        self.cards.show_pixel_bar(None if self._mpp else zoom)
+        # napari draws from the coarsest level that is as fine as the screen.
+        level = max(0, math.floor(-math.log2(zoom))) if zoom else 0
+        if level != self._legend_level:
+            self._legend_level = level
+            self.cards.show_legends(self._legends(level))
         self.minimap.show_view(self.scene.backdrop, self.visible_box())
         self.sketch.update()
         self._place_tools()
 
     def _place_tools(self) -> None:
+        steps, tools, right = self.steps, self.tools, self.widget.width() - _MARGIN
         top = _MARGIN + _TITLE_HEIGHT if len(self.scene.painters) > 1 else _MARGIN
-        self.tools.move(_MARGIN, top)
-        self.minimap.move(self.widget.width() - self.minimap.width() - _MARGIN, top)
+        below = steps.height() + _MARGIN // 2
+        steps.move(_MARGIN, top)
+        steps.choices.move(_MARGIN, top + below)
+        for line in (steps, steps.choices):  # on a narrow canvas, the tools go below them
+            if not line.isHidden() and line.geometry().right() + _MARGIN > right - tools.width():
+                top = line.y() + below
+        tools.move(right - tools.width(), top)
+        self.minimap.move(right - self.minimap.width(), top + tools.height() + _MARGIN // 2)
 
     def _on_click(self, x: float, y: float, has_shift: bool) -> None:
         if (result := self._result) is not None:

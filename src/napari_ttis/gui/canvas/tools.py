@@ -16,35 +16,57 @@ QFrame {{ background: rgb(84, 90, 100); border-radius: 4px; color: white; }}
 QPushButton {{ background: transparent; color: white; padding: 1px 5px; min-height: 16px; }}
 QPushButton:hover {{ background: rgb(110, 118, 130); }}
 QPushButton:checked {{ background: {ACCENT}; }}
-QPushButton:disabled {{ background: transparent; border: none; color: rgb(150, 155, 165); }}
 """
 
 
-class CanvasTools(QFrame):
+class Strip(QFrame):
+    """A line of buttons that floats over the canvas."""
+
+    def __init__(self, canvas: QWidget) -> None:
+        super().__init__(canvas, styleSheet=_STYLE)
+        self.setAttribute(Qt.WidgetAttribute.WA_NoMousePropagation)
+        row_in(self, gap=0).setContentsMargins(2, 2, 2, 2)
+        self.hide()
+
+    def add(
+        self, text: str, tip: str, action: Callable[[], object], is_checkable: bool = False
+    ) -> QPushButton:
+        made = button(text.replace("&", "&&"), tip, action)
+        made.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        made.setCheckable(is_checkable)
+        self.layout().addWidget(made)
+        made.show()
+        return made
+
+    def clear(self) -> None:
+        for old in self.findChildren(QPushButton):
+            old.setParent(None)
+            old.deleteLater()
+
+
+class CanvasTools(Strip):
     magnified = Signal(int)
     """0 for the whole slide."""
 
     def __init__(self, canvas: QWidget, sketch: Sketch) -> None:
-        super().__init__(canvas, styleSheet=_STYLE)
-        self.setAttribute(Qt.WidgetAttribute.WA_NoMousePropagation)
+        super().__init__(canvas)
         self._sketch = sketch
         self.magnification = text_label(bold=True, wrap=False)
-        self.magnification.setMinimumWidth(self.fontMetrics().horizontalAdvance("0.000 % ..."))
-        row_in(self, self.magnification, gap=0).setContentsMargins(6, 2, 2, 2)
-        self.steps = {}
-        for key, step in enumerate((0, *MAGNIFICATIONS)):
-            text = f"{step}×" if step else "Fit"
-            self.steps[step] = self._add(text, f"Key {key}", partial(self.magnified.emit, step))
-        self.tools = {}
-        for name, text, tip in (
-            (RULER, "Ruler", "Drag to measure (R). Esc removes the line."),
-            (REGION, "Draw", "Drag around a region (D). With Shift, it is added."),
-        ):
-            self.tools[name] = self._add(text, tip, partial(self.toggle, name))
-            self.tools[name].setCheckable(True)
+        self.magnification.setMinimumWidth(self.fontMetrics().horizontalAdvance("0.00 % "))
+        self.magnification.setAlignment(Qt.AlignmentFlag.AlignCenter)
+        self.layout().addWidget(self.magnification)
+        self.steps = {0: self.add("Fit", "The whole tissue (0).", partial(self.magnified.emit, 0))}
+        for step in MAGNIFICATIONS:
+            tip = "+ and − step through the magnifications."
+            self.steps[step] = self.add(f"{step}×", tip, partial(self.magnified.emit, step))
+        self.tools = {
+            name: self.add(text, tip, partial(self.toggle, name), is_checkable=True)
+            for name, text, tip in (
+                (RULER, "Ruler", "Drag to measure (R). Esc removes the line."),
+                (REGION, "Draw", "Drag around a region (D). With Shift, it is added."),
+            )
+        }
         sketch.tool_changed.connect(self._show_tool)
-        self.adjustSize()
-        self.hide()
 
     def toggle(self, tool: str) -> None:
         self._sketch.set_tool(None if self._sketch.tool == tool else tool)
@@ -59,13 +81,8 @@ class CanvasTools(QFrame):
             else "The magnification is unknown until µm/px is set, under “More settings”.",
         )
         for step in MAGNIFICATIONS:
-            self.steps[step].setEnabled(mpp is not None)
-
-    def _add(self, text: str, tip: str, action: Callable[[], object]) -> QPushButton:
-        made = button(text, tip, action)
-        made.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-        self.layout().addWidget(made)
-        return made
+            self.steps[step].setVisible(mpp is not None)
+        self.adjustSize()
 
     def _show_tool(self) -> None:
         for name, tool in self.tools.items():

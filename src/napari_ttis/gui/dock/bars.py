@@ -5,9 +5,14 @@ from qtpy.QtGui import QColor, QPainter, QPaintEvent
 from qtpy.QtWidgets import QLabel, QWidget
 
 from napari_ttis.core.result import Result
-from napari_ttis.gui.kit.widgets import Menu, grid_in, ignore_text_width, set_tip, text_label
+from napari_ttis.gui.kit.widgets import CompactMenu, grid_in, set_tip, text_label
 from napari_ttis.overlay.palettes import PREDICTION_COLOURS, VIEW_COLOURS, Colour
 from napari_ttis.overlay.predictions import summarise
+
+_TIPS = {
+    "blend": "The prediction of TTIS: the views together, each by its weight.",
+    "all patches": "The model's usual prediction, without TTIS.",
+}
 
 
 def class_titles(result: Result) -> dict[int, str]:
@@ -39,42 +44,40 @@ class PredictionBars(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self._result: Result | None = None
-        self.shown_class = Menu(
+        self.shown_class = CompactMenu(
             "The class whose probability the bars show.", lambda _: self._fill()
         )
-        ignore_text_width(self.shown_class)
-        weight, entropy = text_label("weight", wrap=False), text_label("entropy", wrap=False)
-        set_tip(weight, "Each view's share of the blend. A view with lower entropy weighs more.")
-        set_tip(entropy, "How unsure the view is, in nats; 0 is certain.")
+        weight = text_label("ensemble weight", wrap=False)
+        set_tip(weight, "How much each view counts in the blend. A surer view counts more.")
 
         grid = grid_in(self, across=8, down=1)
         grid.setColumnStretch(1, 5)
-        grid.setColumnStretch(2, 3)
-        for column, widget in enumerate((self.shown_class, weight, entropy), start=1):
+        grid.setColumnStretch(2, 4)
+        for column, widget in enumerate((self.shown_class, weight), start=1):
             grid.addWidget(widget, 0, column)
         self.probabilities = {name: Bar(colour) for name, colour in PREDICTION_COLOURS.items()}
         self.weights = {name: Bar(colour) for name, colour in VIEW_COLOURS.items()}
-        self.entropies = {
-            name: QLabel(alignment=Qt.AlignmentFlag.AlignCenter) for name in VIEW_COLOURS
-        }
         self._rows: dict[str, list[QWidget]] = {}
         for line, name in enumerate(PREDICTION_COLOURS, start=1):
-            cells = [text_label(name, bold=name == "blend", wrap=False), self.probabilities[name]]
-            if name in VIEW_COLOURS:
-                cells += [self.weights[name], self.entropies[name]]
+            title = f"{name} view" if name in VIEW_COLOURS else name
+            cells = [text_label(title.capitalize(), bold=name == "blend", wrap=False)]
+            set_tip(cells[0], _TIPS.get(name, "The model on the patches that this view kept."))
+            cells += [
+                self.probabilities[name],
+                *([self.weights[name]] if name in self.weights else []),
+            ]
             self._rows[name] = cells
             for column, cell in enumerate(cells):
                 grid.addWidget(cell, line, column)
 
     def show_result(self, result: Result | None) -> None:
         if result is not self._result and result is not None and result.probabilities is not None:
-            earlier = self._result
-            # While only the ratio moves, the bars stay with their class.
-            if earlier is None or (earlier.class_names, earlier.slide_id) != (
-                result.class_names,
-                result.slide_id,
-            ):
-                self.shown_class.offer(class_titles(result), int(result.probabilities.argmax()))
+            # The bars follow the predicted class, unless the user has chosen another.
+            earlier, index = self._result, result.class_index()
+            is_alike = earlier and earlier.class_names == result.class_names
+            if earlier and is_alike and self.shown_class.value != earlier.class_index():
+                index = self.shown_class.value
+            self.shown_class.offer(class_titles(result), index)
         self._result = result
         self._fill()
 
@@ -86,7 +89,6 @@ class PredictionBars(QWidget):
         predictions = {"blend": summary.blend, "all patches": summary.all_patches, **summary.views}
         for name, view in result.views.items():
             self.weights[name].set_share(view.weight or 0)
-            self.entropies[name].setText(f"{view.entropy:.3f}")
         for name, cells in self._rows.items():
             for cell in cells:
                 cell.setVisible(name in predictions)

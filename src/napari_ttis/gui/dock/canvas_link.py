@@ -7,20 +7,25 @@ from typing import Any
 
 import shapely
 from qtpy.QtCore import QEvent, QObject, Signal
-from qtpy.QtWidgets import QWidget
+from qtpy.QtWidgets import QAbstractButton, QWidget
 
 from napari_ttis.gui.canvas.sketch import Mark
 from napari_ttis.gui.canvas.slide_canvas import SlideCanvas, ancestors
 from napari_ttis.io.kinds import kind_of
 from napari_ttis.overlay.legends import Legend, Swatch
 from napari_ttis.overlay.palettes import ANNOTATION
+from napari_ttis.workspace.display import Step
 from napari_ttis.workspace.explore.inspection import Inspection
 from napari_ttis.workspace.explore.state import Workspace
+
+_LEVELS: dict[Step | None, str] = {Step.CLUSTERS: "clusters", Step.SUBCLUSTERS: "subclusters"}
+"""What a click picks at these steps."""
 
 
 class CanvasLink(QObject):
     inspected = Signal()
     """The user turned to a patch, on the canvas."""
+    cluster_opened = Signal()
 
     def __init__(
         self, viewer: Any, dock: QWidget, workspace: Workspace, inspection: Inspection
@@ -32,10 +37,10 @@ class CanvasLink(QObject):
         canvas.patch_clicked.connect(self._on_click)
         canvas.sketch.drawn.connect(lambda region, add: inspection.pick_region(region, add=add))
         canvas.keys.actions |= {
-            "N": partial(self._step, inspection.step_hotspots, 1),
-            "Shift+N": partial(self._step, inspection.step_hotspots, -1),
-            "Right": partial(self._step, inspection.step_gallery, 1),
-            "Left": partial(self._step, inspection.step_gallery, -1),
+            "Space": partial(self._step, inspection.step_hotspots, 1),
+            "Shift+Space": partial(self._step, inspection.step_hotspots, -1),
+            "Down": partial(self._step, inspection.step_gallery, 1),
+            "Up": partial(self._step, inspection.step_gallery, -1),
             "Ctrl+Z": workspace.undo_exclusion,
             "Esc": self._escape,
         }
@@ -43,6 +48,10 @@ class CanvasLink(QObject):
         workspace.jobs.busy_changed.connect(self._on_busy)
         inspection.changed.connect(self._mark)
         inspection.visited.connect(canvas.fly_to_patch)
+        inspection.framed.connect(canvas.frame_patches)
+        # After a click on a button, Space must go to the next hotspot and not press it again.
+        for button in dock.findChildren(QAbstractButton):
+            button.released.connect(self._take_focus_from_button)
         # napari would ask which reader to use, and its own reads a whole slide into memory.
         dock.setAcceptDrops(True)
         for target in (dock, *(w for w in ancestors(canvas.widget) if w.acceptDrops())):
@@ -60,6 +69,7 @@ class CanvasLink(QObject):
         self._workspace.jobs.busy_changed.disconnect(self._on_busy)
         self._inspection.changed.disconnect(self._mark)
         self._inspection.visited.disconnect(self.canvas.fly_to_patch)
+        self._inspection.framed.disconnect(self.canvas.frame_patches)
         self.canvas.close()
         self.deleteLater()  # which removes its event filters
 
@@ -84,11 +94,22 @@ class CanvasLink(QObject):
             marks.append(Mark(box, text=self._inspection.hotspot_label()))
         self.canvas.sketch.set_marks("inspection", [] if workspace.display.hidden else marks)
 
+    def _take_focus_from_button(self) -> None:
+        if (button := self.sender()).hasFocus() and button.underMouse():
+            self.canvas.widget.setFocus()
+
     def _on_busy(self, busy: bool) -> None:
         if not busy:
             self.canvas.scene.drop_handed_over()
 
     def _on_click(self, row: int | None, has_shift: bool) -> None:
+        result, display = self._workspace.result, self._workspace.display
+        level = _LEVELS.get(display.step(result)) if result else None
+        if result and level and row is not None and not has_shift and result.clusters[row] >= 0:
+            self._inspection.pick_clusters(level, [int(getattr(result, level)[row])])
+            self._inspection.look_at(row if level == "subclusters" else None)
+            self.cluster_opened.emit()
+            return
         if has_shift and row is not None:
             self._inspection.toggle_patch(row)
         self._inspection.look_at(row)

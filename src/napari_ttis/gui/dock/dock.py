@@ -1,27 +1,31 @@
-"""The dock widget: a page to open and run, and pages to question the result."""
+"""The dock widget: a page with the answer, and pages to question it."""
 
 from enum import StrEnum
+from functools import partial
 from typing import Any
 
 import numpy as np
 from napari.utils.notifications import show_info
-from qtpy.QtCore import QEvent, Qt
-from qtpy.QtWidgets import QStackedWidget, QTabBar, QWidget
+from qtpy.QtCore import QEvent, QSignalBlocker, Qt
+from qtpy.QtWidgets import QStackedWidget, QTabBar
 
 from napari_ttis.demo.case import DemoCase, demo_case
+from napari_ttis.gui.dock.answer_page import AnswerPage
 from napari_ttis.gui.dock.canvas_link import CanvasLink
 from napari_ttis.gui.dock.clusters_page import ClustersPage
 from napari_ttis.gui.dock.foci_page import FociPage
 from napari_ttis.gui.dock.guide_page import GuidePage
 from napari_ttis.gui.dock.open_panel import QuestionBox
 from napari_ttis.gui.dock.patches_page import PatchesPage
-from napari_ttis.gui.dock.run_page import RunPage
+from napari_ttis.gui.dock.pictures import PictureCache
+from napari_ttis.gui.dock.sampling_page import SamplingPage
 from napari_ttis.gui.dock.trust_page import TrustPage
 from napari_ttis.gui.dock.what_if_bar import WhatIfBar
 from napari_ttis.gui.kit.dock import BaseDock, open_dock, scrolling
 from napari_ttis.gui.kit.jobs import JobProgress, close_with
 from napari_ttis.gui.kit.widgets import column_in, show_text, text_label
 from napari_ttis.overlay.captions import headline
+from napari_ttis.workspace.display import Step
 from napari_ttis.workspace.explore.examples import Examples
 from napari_ttis.workspace.explore.findings import Analyses
 from napari_ttis.workspace.explore.inspection import Inspection
@@ -29,15 +33,14 @@ from napari_ttis.workspace.explore.opening import Request
 from napari_ttis.workspace.explore.state import Workspace
 from napari_ttis.workspace.explore.warm_up import start_warm_up
 
-_TAB_STYLE = (
-    "QTabBar::tab { padding: 2px 4px; min-width: 0; } QTabBar::tab:disabled { color: gray; }"
-)
+_TAB_STYLE = "QTabBar::tab { padding: 2px 4px; min-width: 0; }"
 
 
 class Page(StrEnum):
-    RUN = "Run"
+    ANSWER = "Answer"
     PATCHES = "Patches"
     CLUSTERS = "Clusters"
+    SAMPLING = "Sampling"
     TRUST = "Trust"
     GUIDE = "Guide"
     FOCI = "Foci"
@@ -51,23 +54,32 @@ class Dock(BaseDock):
         self.analyses = analyses = Analyses(workspace, self._post)
         self.link: CanvasLink | None = None
 
+        self.pictures, self._examples = PictureCache(self), Examples(workspace)
+        self._page = Page.ANSWER
         self.pages: dict[Page, Any] = {
-            Page.RUN: RunPage(
-                workspace, inspection, self.open_demo, lambda: workspace.complete(self._export)
+            Page.ANSWER: AnswerPage(
+                workspace,
+                inspection,
+                self.pictures,
+                open_demo=self.open_demo,
+                open_guide=partial(self.turn_to, Page.GUIDE),
+                export=lambda: workspace.complete(self._export),
             ),
-            Page.PATCHES: PatchesPage(workspace, inspection),
-            Page.CLUSTERS: ClustersPage(workspace, inspection, analyses),
+            Page.PATCHES: PatchesPage(workspace, inspection, self.pictures),
+            Page.CLUSTERS: ClustersPage(workspace, inspection, analyses, self.pictures),
+            Page.SAMPLING: SamplingPage(workspace, inspection, analyses, self.pictures),
             Page.TRUST: TrustPage(workspace, analyses),
-            Page.GUIDE: GuidePage(workspace, inspection, Examples(workspace)),
+            Page.GUIDE: GuidePage(workspace, inspection, self._examples),
             Page.FOCI: FociPage(workspace, inspection, analyses),
         }
         self.tabs, self._stack = QTabBar(styleSheet=_TAB_STYLE, drawBase=False), QStackedWidget()
         self.headline = text_label(bold=True)
         self.question, self.what_if = QuestionBox(workspace), WhatIfBar(workspace, inspection)
-        self.progress, self._progress_holder = JobProgress(workspace.jobs), QWidget()
+        self.progress = JobProgress(workspace.jobs)
         self._lay_out()
 
-        self.tabs.currentChanged.connect(self._refresh)
+        self.tabs.currentChanged.connect(lambda index: self.turn_to(list(self.pages)[index]))
+        self.pages[Page.CLUSTERS].watch_wanted.connect(partial(self.turn_to, Page.SAMPLING))
         for signal in (workspace.changed, inspection.changed, analyses.changed):
             signal.connect(self._refresh)
         workspace.saved.connect(lambda path: show_info(f"Saved {path.name}"))
@@ -79,10 +91,20 @@ class Dock(BaseDock):
 
     @property
     def page(self) -> Page:
-        return list(self.pages)[self.tabs.currentIndex()]
+        return self._page
 
     def turn_to(self, page: Page) -> None:
-        self.tabs.setCurrentIndex(list(self.pages).index(page))
+        earlier, self._page = self._page, Page(page)
+        if page == Page.SAMPLING != earlier:
+            self.inspection.watch()
+        elif earlier == Page.SAMPLING != page and self.workspace.display.sampling:
+            self.pages[Page.SAMPLING].stop()
+            self.inspection.set_pick(self.inspection.pick if page == Page.CLUSTERS else None)
+        if page == Page.CLUSTERS != earlier:
+            is_open = self.inspection.picked_cluster("clusters") is not None
+            step = Step.SUBCLUSTERS if is_open else Step.CLUSTERS
+            self.workspace.show(self.workspace.display.with_step(step))
+        self._refresh()
 
     def open_demo(self) -> None:
         def open_and_run(case: DemoCase) -> None:
@@ -109,6 +131,7 @@ class Dock(BaseDock):
         elif self.link is None and hasattr(self.window(), "centralWidget"):
             self.link = CanvasLink(self._viewer, self, self.workspace, self.inspection)
             self.link.inspected.connect(self._turn_to_the_patch)
+            self.link.cluster_opened.connect(self._turn_to_the_cluster)
             self.pages[Page.FOCI].framed.connect(self.link.canvas.frame)
             self.link.refresh()
 
@@ -117,31 +140,45 @@ class Dock(BaseDock):
             self.tabs.addTab(title)
             self._stack.addWidget(scrolling(page))
         self.tabs.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-        column_in(self._progress_holder, self.progress)  # the first page has its own
-        self.progress.shown.connect(self._show_progress)
-        parts = (self.tabs, self.headline, self._stack, self.what_if, self._progress_holder)
+        parts = (self.tabs, self.headline, self._stack, self.what_if, self.progress)
         layout = column_in(self, *parts, self.error, self.question, stretch=[2])
         layout.setContentsMargins(6, 0, 6, 2)
 
     def _refresh(self) -> None:
         """Bring the page on show up to date. The others catch up when they are turned to."""
-        result = self.workspace.result
-        if result is None and self.page != Page.FOCI:
-            self.turn_to(Page.RUN)
-        for index, title in enumerate(self.pages):
-            self.tabs.setTabEnabled(index, result is not None or title in (Page.RUN, Page.FOCI))
-        self._stack.setCurrentIndex(self.tabs.currentIndex())
-        show_text(self.headline, headline(result) if result and self.page != Page.RUN else None)
+        result, pages = self.workspace.result, self._pages_with_content()
+        if self._page not in pages:
+            self._page = Page.ANSWER
+        with QSignalBlocker(self.tabs):
+            for index, page in enumerate(self.pages):
+                if self.tabs.isTabVisible(index) != (page in pages):
+                    self.tabs.setTabVisible(index, page in pages)
+            for holder in (self.tabs, self._stack):
+                holder.setCurrentIndex(list(self.pages).index(self._page))
+        self.tabs.setVisible(len(pages) > 1)
+        show_text(self.headline, headline(result) if result and self.page != Page.ANSWER else None)
+        self.pictures.follow(self.workspace.inputs.slide, result)
         for part in (self.pages[self.page], self.question, self.what_if):
             part.refresh()
-        self._show_progress()
 
-    def _show_progress(self) -> None:
-        self._progress_holder.setVisible(self.page != Page.RUN and not self.progress.isHidden())
+    def _pages_with_content(self) -> set[Page]:
+        result, inputs = self.workspace.result, self.workspace.inputs
+        if result is None:
+            return {Page.ANSWER}
+        is_shown = {
+            Page.TRUST: result.probabilities is not None,
+            Page.GUIDE: self._page == Page.GUIDE or inputs.guidance or self._examples.rows,
+            Page.FOCI: inputs.annotations,
+        }
+        return {page for page in Page if is_shown.get(page, True)}
 
     def _turn_to_the_patch(self) -> None:
-        if self.page != Page.GUIDE:  # where a click chooses an example
+        if self.page not in (Page.GUIDE, Page.SAMPLING):  # where a click has its own meaning
             self.turn_to(Page.PATCHES)
+
+    def _turn_to_the_cluster(self) -> None:
+        if self.page not in (Page.GUIDE, Page.PATCHES):
+            self.turn_to(Page.CLUSTERS)
 
     def _on_busy(self, busy: bool) -> None:
         if busy:
@@ -152,6 +189,7 @@ class Dock(BaseDock):
 
         workspace, box = self.workspace, self.link and self.link.canvas.visible_box()
         if workspace.result is not None:
+            shown = workspace.display.shown_map(workspace.result)
             ExportDialog(
                 self,
                 workspace.result,
@@ -159,8 +197,8 @@ class Dock(BaseDock):
                 result_path=workspace.result_path,
                 region=None if box is None else tuple(np.r_[box[0], box[1] - box[0]].tolist()),
                 annotations=workspace.inputs.annotations,
-                shown_map=workspace.display.map,
-                shown_views=workspace.display.views,
+                shown_map=shown.name if shown else None,
+                shown_views=workspace.display.shown_views(workspace.result),
             ).show()
 
 

@@ -44,7 +44,7 @@ class EmbeddingMap(QWidget):
             painter.end()
             return
         if self._drawn != (drawn := (result, display, self.size())):
-            views = tuple(name for name in result.views if name in (display.views or result.views))
+            views = display.shown_views(result)
             size, shown = (self.width(), self.height()), display.patch_map(result)
             self._picture = pixmap_of(scatter(result, places, size, shown, views, display.picked))
             self._drawn = drawn

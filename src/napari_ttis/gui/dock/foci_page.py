@@ -7,10 +7,8 @@ from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QWidget
 
 from napari_ttis.analysis.foci import Focus
-from napari_ttis.gui.dock.open_panel import file_field
 from napari_ttis.gui.kit.table import Column, TableView
 from napari_ttis.gui.kit.widgets import WARNING, callout, column_in, hint, show_text, text_label
-from napari_ttis.io import suffixes
 from napari_ttis.workspace.explore.findings import Analyses
 from napari_ttis.workspace.explore.inspection import Inspection
 from napari_ttis.workspace.explore.state import Workspace
@@ -25,23 +23,16 @@ class FociPage(QWidget):
         self._workspace, self._inspection, self._analyses = workspace, inspection, analyses
         self._foci: list[Focus] = []
         self._chosen: list[int] = []
-        self.file = file_field(
-            workspace,
-            "annotations",
-            suffixes.ANNOTATIONS + suffixes.PACKED_ANNOTATIONS,
-            "annotations",
-        )
         self.notes, self.summary, self.table = callout(WARNING), text_label(), TableView()
         self.table.chosen.connect(self._choose)
         about = hint(
-            "QuPath GeoJSON or ASAP XML. A focus is a connected region. Chance is how often a "
+            "A focus is a connected region of the outlines. Chance is how often a "
             "random subset, as large as one view, would hold one of its patches."
         )
-        column_in(self, self.file, self.notes, self.summary, self.table, about, stretch=[3])
+        column_in(self, self.notes, self.summary, self.table, about, stretch=[3])
 
     def refresh(self) -> None:
         annotations, result = self._workspace.inputs.annotations, self._workspace.result
-        self.file.show_file(annotations.path if annotations else None)
         show_text(self.notes, "\n".join(annotations.notes if annotations else ()))
         found = self._analyses.foci()
         self._foci = foci = found or []

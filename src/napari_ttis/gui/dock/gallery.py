@@ -1,5 +1,6 @@
 """A grid of patch pictures, each with a stripe for every view that kept it."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,9 @@ from qtpy.QtWidgets import QListView, QStyle, QStyledItemDelegate
 from napari_ttis.core.arrays import Ints
 from napari_ttis.core.result import Result
 from napari_ttis.gui.dock.pictures import PictureCache
+from napari_ttis.gui.kit.labels import draw_label, label_radius
 from napari_ttis.gui.kit.widgets import as_tip
+from napari_ttis.overlay.legends import Label
 from napari_ttis.overlay.palettes import VIEW_COLOURS
 from napari_ttis.overlay.patch_facts import patch_summary
 
@@ -20,6 +23,8 @@ SIDE, _STRIPE, _GAP = 76, 5, 3
 class _Rows(QAbstractListModel):
     result: Result | None = None
     rows: Ints = np.array([], np.int64)
+    labels: Sequence[Label] = ()
+    """One for each picture, in place of the stripes."""
 
     def rowCount(self, _parent: Any = None) -> int:
         return len(self.rows)
@@ -49,7 +54,11 @@ class _Tile(QStyledItemDelegate):
             painter.fillRect(box, QColor(128, 128, 128, 60))
             painter.setPen(QColor("gray"))
             painter.drawText(box, Qt.AlignmentFlag.AlignCenter, str(row))
-        for place, (name, colour) in enumerate(VIEW_COLOURS.items()):
+        if labels := self._rows.labels:
+            corner, label = label_radius(painter.fontMetrics()) + 2, labels[index.row()]
+            painter.fillRect(box.x(), box.bottom() + 1, SIDE, _STRIPE, QColor(*label.colour))
+            draw_label(painter, (box.x() + 1.4 * corner, box.y() + corner), label)
+        for place, (name, colour) in enumerate(() if labels else VIEW_COLOURS.items()):
             if result is not None and name in result.kept_by(row):
                 left, right = (box.x() + SIDE * step // 3 for step in (place, place + 1))
                 painter.fillRect(left, box.bottom() + 1, right - left, _STRIPE, QColor(*colour))
@@ -77,9 +86,11 @@ class Gallery(QListView):
     def rows(self) -> Ints:
         return self._model.rows
 
-    def show_rows(self, result: Result | None, rows: Ints, current: int | None) -> None:
+    def show_rows(
+        self, result: Result | None, rows: Ints, current: int | None, labels: Sequence[Label] = ()
+    ) -> None:
         model, self._is_following = self._model, True
-        model.result = result
+        model.result, model.labels = result, labels
         if not np.array_equal(rows, model.rows):
             model.beginResetModel()
             model.rows = rows

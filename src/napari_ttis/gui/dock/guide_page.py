@@ -22,6 +22,7 @@ from napari_ttis.gui.kit.widgets import (
 from napari_ttis.io import suffixes
 from napari_ttis.io.class_vectors import load_class_vectors
 from napari_ttis.overlay.maps import MAP_KINDS
+from napari_ttis.workspace.display import ANSWER
 from napari_ttis.workspace.explore.examples import Examples
 from napari_ttis.workspace.explore.inspection import Inspection
 from napari_ttis.workspace.explore.opening import Request
@@ -55,7 +56,7 @@ class GuidePage(QWidget):
         self.open = small_button("Open…", "Run with saved class vectors.", self._open)
         self.prompts = button("Describe the classes…", "", self._describe)
         self.prompts_dialog: PromptsDialog | None = None
-        self.similarity = Menu("", workspace.show_map)
+        self.similarity = Menu("", lambda name: workspace.show_map(name or ANSWER))
         self.aligned = small_button(
             "Aligned…",
             "Match the class vectors with a second embedding file of the same patches.",

@@ -6,6 +6,7 @@ from typing import Any
 
 from qtpy.QtWidgets import QLineEdit, QPushButton, QWidget
 
+from napari_ttis.core.provenance import are_unnamed
 from napari_ttis.gui.kit.files import OpenFileField
 from napari_ttis.gui.kit.forms import Form
 from napari_ttis.gui.kit.widgets import (
@@ -18,7 +19,7 @@ from napari_ttis.gui.kit.widgets import (
     show_text,
 )
 from napari_ttis.io import suffixes
-from napari_ttis.overlay.captions import class_order
+from napari_ttis.overlay.captions import class_order, counted
 from napari_ttis.workspace.explore.opening import Request
 from napari_ttis.workspace.explore.runs import Question
 from napari_ttis.workspace.explore.state import Workspace
@@ -35,16 +36,45 @@ def file_field(
     return OpenFileField(kind, known, on_open, lambda: workspace.files.close(held_as))
 
 
+class ClassNames(QLineEdit):
+    """Shows the open model's class names, and takes new ones."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__(placeholderText="In its order, such as LUAD, LSCC")
+        self._workspace = workspace
+        self._names: tuple[str, ...] | None = None
+        self.editingFinished.connect(self._rename)
+
+    def refresh(self) -> None:
+        model, result = self._workspace.inputs.model, self._workspace.result
+        self.setEnabled(model is not None)
+        names = model.output_names if model else result.class_names if result else ()
+        if names != self._names:
+            self._names = names
+            self._show_names()
+
+    def _show_names(self) -> None:
+        names = self._names or ()
+        self.setText("" if are_unnamed(names) else class_order(names))
+        self.setCursorPosition(0)
+
+    def _rename(self) -> None:
+        typed = self.text()
+        if self.isModified():
+            self._show_names()  # until the new ones are accepted
+            self._workspace.files.rename_classes(typed)
+
+
 class OpenPanel(Form):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__()
         self._workspace = workspace
-        self._names: tuple[str, ...] | None = None
         self.slide = file_field(workspace, "slide", suffixes.SLIDES, "slide")
         self.embeddings = file_field(workspace, "embeddings", suffixes.EMBEDDINGS, "bag")
         self.model = file_field(workspace, "model", suffixes.MODELS, "model")
-        self.classes = QLineEdit(placeholderText="Names, in the model's order")
-        self.classes.editingFinished.connect(self._rename)
+        self.classes = ClassNames(workspace)
+        drawn = suffixes.ANNOTATIONS + suffixes.PACKED_ANNOTATIONS
+        self.annotations = file_field(workspace, "annotations", drawn, "annotations")
 
         self.add_row("Slide", self.slide, "The whole-slide image.")
         self.add_row(
@@ -61,9 +91,10 @@ class OpenPanel(Form):
             "The class names in the order of the training labels, such as “LUAD, LSCC”. "
             "They are remembered for this checkpoint.",
         )
+        self.add_row("Outlines", self.annotations, "Optional: annotations from QuPath or ASAP.")
 
     def refresh(self) -> None:
-        inputs, result = self._workspace.inputs, self._workspace.result
+        inputs = self._workspace.inputs
         slide, bag, model = inputs.slide, inputs.bag, inputs.model
         if slide is None:
             self.slide.show_file(None)
@@ -73,7 +104,7 @@ class OpenPanel(Form):
         if bag is None or bag.source is None:
             self.embeddings.show_file(None)
         else:
-            details = f"{len(bag):,} patches × {bag.features.shape[1]} features"
+            details = f"{counted(len(bag), 'patch')} × {bag.features.shape[1]} features"
             if bag.patch_size and bag.size_source:
                 details += f"\nThe patch size, {bag.patch_size:g} {bag.unit}, is {bag.size_source}."
             self.embeddings.show_file(bag.source.path, details)
@@ -81,22 +112,8 @@ class OpenPanel(Form):
             self.model.show_file(None)
         else:
             self.model.show_file(model.info.source.path, model.info.architecture)
-
-        self.classes.setEnabled(model is not None)
-        names = model.output_names if model else result.class_names if result else ()
-        if names != self._names:
-            self._names = names
-            self._show_names()
-
-    def _show_names(self) -> None:
-        self.classes.setText(class_order(self._names or ()))
-        self.classes.setCursorPosition(0)
-
-    def _rename(self) -> None:
-        typed = self.classes.text()
-        if self.classes.isModified():
-            self._show_names()  # until the new ones are accepted
-            self._workspace.files.rename_classes(typed)
+        self.annotations.show_file(inputs.annotations.path if inputs.annotations else None)
+        self.classes.refresh()
 
 
 class QuestionBox(QWidget):

@@ -2,55 +2,19 @@
 
 from functools import partial
 
-from qtpy.QtCore import QRectF, Qt, Signal
-from qtpy.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent, QPen
+from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QWidget
 
 from napari_ttis.analysis.cluster_table import LEVELS
 from napari_ttis.core.result import Result
-from napari_ttis.gui.dock.pictures import PictureCache
+from napari_ttis.gui.dock.pictures import PatchPicture, PictureCache
 from napari_ttis.gui.kit.widgets import SPACING, grid_in, row, set_tip, small_button, text_label
-from napari_ttis.overlay.palettes import INK, VIEW_COLOURS, Colour
+from napari_ttis.overlay.palettes import INK, VIEW_COLOURS
 from napari_ttis.overlay.patch_facts import patch_details
 from napari_ttis.workspace.explore.inspection import SIMILAR, Inspection
 from napari_ttis.workspace.explore.state import Workspace
 
 _SURROUNDINGS = 0.5
-
-
-class PatchPicture(QWidget):
-    clicked = Signal(int)
-
-    def __init__(self, pictures: PictureCache, side: int, margin: float, colour: Colour) -> None:
-        super().__init__()
-        self._pictures, self._margin, self._colour = pictures, margin, QColor(*colour)
-        self.row: int | None = None
-        self.setFixedSize(side, side)
-        self.setCursor(Qt.CursorShape.PointingHandCursor)
-        pictures.loaded.connect(self.update)
-
-    def show_row(self, row: int | None) -> None:
-        self.row = row
-        self.setVisible(row is not None)
-        self.update()
-
-    def paintEvent(self, event: QPaintEvent) -> None:
-        if self.row is None:
-            return
-        side, painter = self.width(), QPainter(self)
-        picture = self._pictures.get(self.row, round(side * self.devicePixelRatioF()), self._margin)
-        if picture is None:
-            painter.fillRect(self.rect(), QColor(128, 128, 128, 60))
-        else:
-            painter.drawPixmap(self.rect(), picture)
-        inset = max(1, side * self._margin / (1 + 2 * self._margin))
-        painter.setPen(QPen(self._colour, 2))
-        painter.drawRect(QRectF(self.rect()).adjusted(inset, inset, -inset, -inset))
-        painter.end()
-
-    def mouseReleaseEvent(self, event: QMouseEvent) -> None:
-        if self.row is not None:
-            self.clicked.emit(self.row)
 
 
 class PatchCard(QWidget):

@@ -2,19 +2,24 @@
 
 import threading
 from collections import OrderedDict, deque
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
-from qtpy.QtCore import QObject, Signal
-from qtpy.QtGui import QPixmap
+from qtpy.QtCore import QObject, QRectF, Qt, Signal
+from qtpy.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent, QPen, QPixmap
+from qtpy.QtWidgets import QWidget
 
 from napari_ttis.analysis.galleries import patch_image
 from napari_ttis.core.arrays import Pixels
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.result import Result
 from napari_ttis.gui.kit.jobs import MainThread
-from napari_ttis.gui.kit.widgets import pixmap_of
+from napari_ttis.gui.kit.labels import draw_label, label_radius
+from napari_ttis.gui.kit.widgets import pixmap_of, row_in, set_tip
 from napari_ttis.io.slides.base import GLASS, Slide
+from napari_ttis.overlay.legends import Label
+from napari_ttis.overlay.palettes import Colour
 
 _KEPT, _WAITING = 1000, 200
 _Key = tuple[int, int, float]
@@ -87,3 +92,68 @@ class PictureCache(QObject):
                 self._cache.popitem(last=False)
         self._read_next()
         self.loaded.emit()
+
+
+class PatchPicture(QWidget):
+    clicked = Signal(int)
+
+    def __init__(self, pictures: PictureCache, side: int, margin: float, colour: Colour) -> None:
+        super().__init__()
+        self._pictures, self._margin, self._colour = pictures, margin, colour
+        self.row: int | None = None
+        self.number = ""
+        self.setFixedSize(side, side)
+        self.setCursor(Qt.CursorShape.PointingHandCursor)
+        pictures.loaded.connect(self.update)
+
+    def show_row(self, row: int | None, number: str = "") -> None:
+        self.row, self.number = row, number
+        self.setVisible(row is not None)
+        self.update()
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        if self.row is None:
+            return
+        side, painter = self.width(), QPainter(self)
+        picture = self._pictures.get(self.row, round(side * self.devicePixelRatioF()), self._margin)
+        if picture is None:
+            painter.fillRect(self.rect(), QColor(128, 128, 128, 60))
+        else:
+            painter.drawPixmap(self.rect(), picture)
+        inset = max(1, side * self._margin / (1 + 2 * self._margin))
+        painter.setPen(QPen(QColor(*self._colour), 2))
+        painter.drawRect(QRectF(self.rect()).adjusted(inset, inset, -inset, -inset))
+        if self.number:
+            corner = label_radius(self.fontMetrics()) + 1
+            draw_label(painter, (corner, corner), Label(self.row, self.number, self._colour))
+        painter.end()
+
+    def mouseReleaseEvent(self, event: QMouseEvent) -> None:
+        if self.row is not None:
+            self.clicked.emit(self.row)
+
+
+class PictureRow(QWidget):
+    """A few patches side by side, in one colour of frame."""
+
+    def __init__(
+        self,
+        pictures: PictureCache,
+        count: int,
+        side: int,
+        colour: Colour,
+        visit: Callable[[int], object],
+    ) -> None:
+        super().__init__()
+        self.pictures = [PatchPicture(pictures, side, 0, colour) for _ in range(count)]
+        for picture in self.pictures:
+            picture.clicked.connect(visit)
+        row_in(self, *self.pictures, gap=3).addStretch()
+
+    def show_rows(self, shown: Sequence[tuple[int, str, str]]) -> None:
+        """Each patch's row, the number on its picture, and its tooltip."""
+        self.setVisible(bool(shown))
+        for place, picture in enumerate(self.pictures):
+            row, number, tip = shown[place] if place < len(shown) else (None, "", "")
+            picture.show_row(row, number)
+            set_tip(picture, tip)

@@ -1,101 +1,102 @@
-"""The dock's third step: the prediction, and what to show on the slide."""
+"""The answer: what the model says, how firm that is, and the patches that speak for and against."""
 
-from qtpy.QtCore import QSignalBlocker, Qt
-from qtpy.QtWidgets import QCheckBox, QPushButton, QSlider, QWidget
+from qtpy.QtWidgets import QWidget
 
+from napari_ttis.analysis.evidence import hotspots, telling_rows
+from napari_ttis.core.notes import is_warning
+from napari_ttis.core.provenance import are_unnamed
+from napari_ttis.core.result import Result
 from napari_ttis.gui.dock.bars import PredictionBars
-from napari_ttis.gui.kit.forms import Form
+from napari_ttis.gui.dock.open_panel import ClassNames
+from napari_ttis.gui.dock.pictures import PictureCache, PictureRow
+from napari_ttis.gui.kit.verdict import Verdict
 from napari_ttis.gui.kit.widgets import (
-    ERROR,
     SPACING,
-    WARNING,
-    Menu,
-    callout,
+    Fold,
     column_in,
-    row,
-    set_tip,
+    hint,
     show_text,
     small_button,
     text_label,
-    view_boxes,
 )
 from napari_ttis.overlay import captions
-from napari_ttis.overlay.firmness import cautions, rests_on, seed_range
-from napari_ttis.overlay.maps import map_titles
-from napari_ttis.workspace.explore.inspection import Inspection
-from napari_ttis.workspace.explore.state import Workspace
+from napari_ttis.overlay.palettes import AGAINST, FOR
+from napari_ttis.workspace.explore.inspection import HOTSPOT_POWER, Inspection
+from napari_ttis.workspace.explore.state import Workspace, notes_on
+
+_PICTURES, _SIDE = 4, 80
 
 
 class ResultPanel(QWidget):
-    def __init__(self, workspace: Workspace, inspection: Inspection) -> None:
+    def __init__(
+        self, workspace: Workspace, inspection: Inspection, ratio: QWidget, pictures: PictureCache
+    ) -> None:
         super().__init__()
         self._workspace = workspace
-        self.headline = text_label(bold=True)
-        self.disagreement = callout(ERROR)
-        self.firmness, self.cautions = text_label(), callout(WARNING)
         self.show_set = small_button("Show", "Pick these patches.", inspection.pick_decisive)
-        self.bars = PredictionBars()
-        self.summary = text_label()
+        self.verdict, self.classes = Verdict(self.show_set), ClassNames(workspace)
+        self._naming = QWidget()
+        column_in(self._naming, text_label("What are this model's classes called?"), self.classes)
+        self.bars, self.weights, self.summary = PredictionBars(), text_label(), text_label()
+        self.details = Fold("Details", self.summary)
 
-        self.map = Menu("", workspace.show_map, letters=14)
-        self.opacity = QSlider(Qt.Orientation.Horizontal, minimum=10, maximum=100)
-        self.opacity.valueChanged.connect(lambda percent: workspace.show(opacity=percent / 100))
-        set_tip(self.opacity, "Opacity of the fills.")
-        self.views = view_boxes(self._choose_views)
-        self.starts = QCheckBox("Mark starts")
-        self.starts.clicked.connect(lambda on: workspace.show(starts=on))
-        set_tip(self.starts, "Mark the patch at which each view starts in each sub-cluster.")
-        self.side_by_side = QPushButton("Side by side", checkable=True)
-        self.side_by_side.clicked.connect(lambda on: workspace.show(side_by_side=on, hidden=False))
-        set_tip(self.side_by_side, "One panel for each view. They pan and zoom together.")
-        self.hide_all = QPushButton("Hide (H)", checkable=True)
-        self.hide_all.clicked.connect(lambda on: workspace.show(hidden=on))
-        set_tip(self.hide_all, "Hide all overlays, to see the tissue alone.")
+        def fly(row: int) -> None:
+            inspection.visit(row, HOTSPOT_POWER)
 
-        self._overlays = form = Form()
-        form.add_row("Colour by", row(self.map, self.opacity, stretch=[1]), "A map of all patches.")
-        form.add_row(
-            "Kept by", row(*self.views.values()), "Show the patches that these views kept."
-        )
-        form.add_wide(row(self.starts, self.side_by_side, self.hide_all, stretch=[1, 2]))
+        self.titles = text_label(), text_label()
+        self.strongest = [PictureRow(pictures, _PICTURES, _SIDE, c, fly) for c in (FOR, AGAINST)]
+        self.facts = hint()
         column_in(
             self,
-            self.headline,
-            row(self.firmness, self.show_set, stretch=[0]),
-            self.disagreement,
-            self.cautions,
+            self.verdict,
+            self._naming,
             self.bars,
-            form,
+            self.weights,
+            ratio,
+            *(part for pair in zip(self.titles, self.strongest, strict=True) for part in pair),
+            self.facts,
+            self.details,
             self.summary,
-            gap=SPACING,
+            gap=SPACING + 1,
         )
 
     def refresh(self) -> None:
-        result, display = self._workspace.result, self._workspace.display
-        self.setVisible(result is not None)
+        workspace, result = self._workspace, self._workspace.result
+        notes = notes_on(workspace.inputs, result)
+        self.verdict.show_result(result, notes)
         self.bars.show_result(result)
-        if result is None:
+        show_text(self.facts, "\n".join(note for note in notes if not is_warning(note)))
+        show_text(self.weights, captions.weights_in_words(result) if result else None)
+        is_unnamed = result and workspace.inputs.model and are_unnamed(result.class_names)
+        self._naming.setVisible(bool(is_unnamed))
+        self.classes.refresh()
+        self.details.setVisible(result is not None)
+        self.summary.setVisible(result is not None and self.details.isChecked())
+        self.summary.setText(captions.method_summary(result) if result else "")
+        self._show_strongest(result)
+
+    def _show_strongest(self, result: Result | None) -> None:
+        has_pictures = result and result.evidence_method and result.can_be_overlaid
+        if result is None or not has_pictures or self._workspace.inputs.slide is None:
+            for part in (*self.titles, *self.strongest):
+                part.hide()
             return
-        self.headline.setText(captions.headline(result))
-        show_text(self.disagreement, captions.disagreement(result))
-        show_text(self.firmness, " ".join(filter(None, [rests_on(result), seed_range(result)])))
-        show_text(self.cautions, "\n".join(cautions(result)))
-        self.show_set.setVisible(rests_on(result) is not None)
-        self.summary.setText(captions.method_summary(result))
-
-        self._overlays.setEnabled(result.can_be_overlaid)
-        self.map.offer({None: "Nothing", **map_titles(result)}, display.map)
-        with QSignalBlocker(self.opacity):
-            self.opacity.setValue(round(100 * display.opacity))
-        for name, box in self.views.items():
-            box.setEnabled(name in result.views and not display.side_by_side)
-            box.setChecked(name in result.views and (display.side_by_side or name in display.views))
-        self.starts.setChecked(display.starts)
-        self.side_by_side.setChecked(display.side_by_side)
-        self.hide_all.setChecked(display.hidden)
-
-    def _choose_views(self) -> None:
-        off = [name for name, box in self.views.items() if box.isEnabled() and not box.isChecked()]
-        self._workspace.show(
-            views=tuple(name for name in self.views if name not in off), hidden=False
-        )
+        index = self._workspace.display.evidence_class(result)
+        name, evidence = result.class_names[index], result.evidence(index)
+        numbers = {spot.row: str(n) for n, spot in enumerate(hotspots(result, index), start=1)}
+        for sign, side, title, pictures in zip(
+            (1, -1), ("for", "against"), self.titles, self.strongest, strict=True
+        ):
+            rows, shares = telling_rows(sign * evidence, _PICTURES)
+            tips = (
+                f"{captions.percent(s, 1, is_exact=True)} of the evidence {side}" for s in shares
+            )
+            pictures.show_rows(
+                [
+                    (row, numbers.get(row, ""), f"Patch {row}: {tip}. Click to fly there.")
+                    for row, tip in zip(rows.tolist(), tips, strict=True)
+                ]
+            )
+            found = f"Strongest {side} {name}" if len(rows) else f"Nothing notable {side} {name}"
+            show_text(title, found)
+            title.setStyleSheet(f"QLabel {{ font-weight: {'bold' if len(rows) else 'normal'}; }}")

@@ -1,5 +1,6 @@
-"""The dock's second step: the settings, the model's options, and the Run button."""
+"""The settings, the model's options, the Run button and the ratio's slider."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -10,7 +11,6 @@ from qtpy.QtWidgets import QPushButton, QSlider, QWidget
 from napari_ttis.core.provenance import HEAD, ModelInfo
 from napari_ttis.core.settings import SETTINGS
 from napari_ttis.gui.kit.forms import DEVICE, MPP, Field, Form
-from napari_ttis.gui.kit.jobs import JobProgress
 from napari_ttis.gui.kit.widgets import (
     PRIMARY,
     button,
@@ -19,6 +19,7 @@ from napari_ttis.gui.kit.widgets import (
     row,
     set_tip,
     show_text,
+    small_button,
     text_label,
     view_boxes,
 )
@@ -36,6 +37,7 @@ _PATCH_SIZE = Field(
     unset="from the file",
 )
 _MPP = replace(MPP, help=f"{MPP.help} Type 0 to go back to the file's.")
+_GUIDE_TIP = "Start the class view from example patches or from text."
 _OPTION_TIP = "A model option. Give the value that it was trained with."
 _HEAD_TIP = "How outputs become probabilities. sigmoid:N explains label N of a multi-label model."
 
@@ -54,26 +56,48 @@ def _setting_field(name: str) -> Field:
     return field
 
 
-class RunPanel(Form):
+class RatioSlider(Form):
     def __init__(self, workspace: Workspace) -> None:
+        super().__init__()
+        self._workspace = workspace
+        self.text, self.note = text_label(wrap=False), hint()
+        self.text.setMinimumWidth(self.fontMetrics().horizontalAdvance("100 % = 00,000"))
+        self.text.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
+        self.slider = self.add("ratio", _setting_field("ratio"), self.text).findChild(QSlider)
+        self.add_wide(self.note)
+        self.changed.connect(lambda: workspace.set_ratio(self.value("ratio") / 100))
+
+    def refresh(self) -> None:
+        workspace = self._workspace
+        settings, bag, result = workspace.settings, workspace.inputs.bag, workspace.result
+        self.show_values(ratio=round(100 * settings.ratio))
+        patches = int(result.sampled_from.sum()) if result else len(bag) if bag else 0
+        kept = f" = {settings.budget_for(patches):,}" if patches else ""
+        self.text.setText(f"{100 * settings.ratio:.3g} %{kept}")
+        set_tip(self.text, f"Patches kept by each view, of {patches:,}" if patches else "")
+        obstacle = workspace.why_no_rerun("Changing the ratio")
+        self.slider.setEnabled(obstacle is None)
+        show_text(self.note, obstacle)
+
+
+class RunPanel(Form):
+    def __init__(
+        self, workspace: Workspace, open_guide: Callable[[], object] = lambda: None
+    ) -> None:
         super().__init__()
         self._workspace = workspace
         self.more, self.expert = QPushButton("More settings", checkable=True), Form()
         self.views, self.options = view_boxes(self._choose_views), ModelOptions(workspace)
-        self.ratio_text, self.ratio_note = text_label(wrap=False), hint()
-        self.ratio_text.setMinimumWidth(self.fontMetrics().horizontalAdvance("100 % = 00,000"))
-        self.ratio_text.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
         self.run = button("Run", "", workspace.run, PRIMARY)
-        self.progress = JobProgress(workspace.jobs)
+        self.guide = small_button("Guide the class view…", _GUIDE_TIP, open_guide)
 
         self.clusters = self.add("clusters", _setting_field("clusters"), self.more)
         self.add_wide(self.expert)
-        self.ratio = self.add("ratio", _setting_field("ratio"), self.ratio_text).findChild(QSlider)
-        self.add_wide(self.ratio_note, row(self.run, self.progress, stretch=[0, 1]))
+        self.add_wide(row(self.run, self.guide, stretch=[0]))
         for name, about in SETTINGS.items():
             if name == "views":
                 self.expert.add_row(about["label"], row(*self.views.values()), about["help"])
-            elif name not in self.controls:
+            elif name not in ("clusters", "ratio"):
                 self.expert.add(name, _setting_field(name))
         self.expert.add("device", DEVICE)
         self.patch_size = self.expert.add("patch_size", _PATCH_SIZE)
@@ -82,18 +106,17 @@ class RunPanel(Form):
         self.expert.hide()
 
         self.more.toggled.connect(self.expert.setVisible)
-        self.progress.shown.connect(self._show_busy)
         for form in (self, self.expert):
             form.changed.connect(self._apply)
 
     def refresh(self) -> None:
         workspace = self._workspace
         settings, bag, result = workspace.settings, workspace.inputs.bag, workspace.result
-        slide, why_no_rerun = workspace.inputs.slide, workspace.why_no_rerun("Changing the ratio")
+        slide = workspace.inputs.slide
         self.clusters.setSpecialValueText(
             f"auto: {replace(settings, clusters=None).clusters_for(len(bag))}" if bag else "auto"
         )
-        self.show_values(clusters=settings.clusters, ratio=round(100 * settings.ratio))
+        self.show_values(clusters=settings.clusters)
         self.expert.show_values(
             **{name: getattr(settings, name) for name in SETTINGS if name in self.expert.controls},
             patch_size=bag.patch_size if bag else None,
@@ -102,13 +125,7 @@ class RunPanel(Form):
         for name, box in self.views.items():
             box.setChecked(name in settings.views)
 
-        patches = result.patches if result else len(bag) if bag else 0
-        kept = f" = {settings.budget_for(patches):,}" if patches else ""
-        self.ratio_text.setText(f"{100 * settings.ratio:.3g} %{kept}")
-        set_tip(self.ratio_text, f"Patches kept by each view, of {patches:,}" if patches else "")
-        self.ratio.setEnabled(why_no_rerun is None)
-        show_text(self.ratio_note, why_no_rerun)
-
+        self.guide.setVisible(result is not None)
         self.patch_size.setEnabled(bag is not None and bag.unit == "px")
         self.patch_size.setSuffix(f" {bag.unit if bag else 'px'}")
         self.mpp.setEnabled(slide is not None)
@@ -124,8 +141,6 @@ class RunPanel(Form):
         workspace = self._workspace
         value = (self if name in self.controls else self.expert).value(name)
         match name:
-            case "ratio":
-                workspace.set_ratio(value / 100)
             case "device":
                 workspace.set_device(value)
             case "patch_size":
@@ -138,11 +153,6 @@ class RunPanel(Form):
     def _choose_views(self) -> None:
         chosen = [name for name, box in self.views.items() if box.isChecked()]
         self._workspace.configure(views=chosen or self._workspace.settings.views)
-
-    def _show_busy(self, busy: bool) -> None:
-        self.run.setVisible(not (busy and self._workspace.jobs.busy))
-        if not busy:
-            self.refresh()
 
 
 class ModelOptions(QWidget):

@@ -64,7 +64,7 @@ def _deletion_curves(curve: DeletionCurve) -> Curves:
     lines = [Line("by evidence", FOR, log_odds(curve.probabilities, curve.class_index))]
     if curve.attention is not None:
         odds = log_odds(curve.attention, curve.class_index)
-        lines.append(Line("by attention", PREDICTION_COLOURS["centroid"], odds, is_dashed=True))
+        lines.append(Line("by attention", None, odds, is_dashed=True))
     random = log_odds(curve.random, curve.class_index)
     values = np.concatenate([[0], random.ravel(), *(line.values for line in lines)])
     ticks = MaxNLocator(4).tick_values(values.min(), values.max())

@@ -3,7 +3,7 @@
 from typing import Any
 
 from qtpy.QtCore import QSize, Qt
-from qtpy.QtWidgets import QFrame, QLayout, QScrollArea, QSizePolicy, QWidget
+from qtpy.QtWidgets import QFrame, QScrollArea, QSizePolicy, QWidget
 
 from napari_ttis.gui.kit.jobs import MainThread
 from napari_ttis.gui.kit.widgets import ERROR, callout, show_text
@@ -32,7 +32,6 @@ class BaseDock(QWidget):
 
 def scrolling(page: QWidget) -> QScrollArea:
     """A holder in which a page that is too tall scrolls, and is never squeezed."""
-    page.layout().setSizeConstraint(QLayout.SizeConstraint.SetMinimumSize)
     scroller = QScrollArea(widgetResizable=True, frameShape=QFrame.Shape.NoFrame)
     scroller.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
     scroller.setWidget(page)

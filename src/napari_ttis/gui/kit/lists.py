@@ -1,38 +1,61 @@
 """Choosing one of several things that are all in sight: as buttons, or as rows."""
 
+import textwrap
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
 from qtpy.QtCore import QSize, Qt, Signal
+from qtpy.QtGui import QResizeEvent
 from qtpy.QtWidgets import (
+    QFrame,
     QHeaderView,
     QPushButton,
+    QScrollArea,
     QSizePolicy,
     QTreeWidget,
     QTreeWidgetItem,
     QWidget,
 )
 
-from napari_ttis.gui.kit.widgets import ACCENT, as_tip, grid_in, ignore_text_width, unfocused_button
+from napari_ttis.gui.kit.widgets import (
+    ACCENT,
+    SPACING,
+    as_tip,
+    grid_in,
+    ignore_text_width,
+    unfocused_button,
+)
 
 _CHOSEN = f"background: {ACCENT}; color: white;"
+_PADDING, _MOST_LINES, _MANY = 14, 12, 9
 
 
-class ChoiceButtons(QWidget):
-    """Buttons that show their keys, of which at most one is down."""
+class ChoiceButtons(QScrollArea):
+    """Buttons that show their keys, of which at most one is down. Long names wrap; many scroll."""
 
     def __init__(self, choose: Callable[[int], object], height: int) -> None:
-        super().__init__()
+        super().__init__(widgetResizable=True, frameShape=QFrame.Shape.NoFrame)
+        self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self._choose, self._height = choose, height
         self._offered: list[tuple[str, str]] = []
         self.buttons: list[QPushButton] = []
-        self._grid = grid_in(self)
+        self._arranged_width = 0
+        self.setWidget(QWidget())
+        self._grid = grid_in(self.widget())
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        super().resizeEvent(event)
+        if self.width() != self._arranged_width:
+            self._arrange()
 
     def offer(self, names_and_keys: list[tuple[str, str]], chosen: int | None) -> None:
         if names_and_keys != self._offered:
             self._offered = names_and_keys
             self._build()
         for index, made in enumerate(self.buttons):
+            if index == chosen and not made.isChecked():
+                self.ensureWidgetVisible(made, 0, 0)
             made.setChecked(index == chosen)
 
     def clear_choice(self) -> None:
@@ -43,19 +66,46 @@ class ChoiceButtons(QWidget):
             old.setParent(None)
             old.deleteLater()
         self.buttons = []
-        is_short = all(len(name) <= 10 for name, _ in self._offered)
-        columns = 3 if is_short and len(self._offered) != 4 else 2
-        for index, (name, key) in enumerate(self._offered):
-            text = f"{key}  {name}".strip().replace("&", "&&")
-            made = unfocused_button(text, name, partial(self._choose, index))
+        for index, (name, _) in enumerate(self._offered):
+            made = unfocused_button("", name, partial(self._choose, index))
             made.setStyleSheet(
-                f"QPushButton {{ padding: 1px 4px; min-height: {self._height}px; }}"
-                f"QPushButton:checked {{ {_CHOSEN} }}"
+                f"QPushButton {{ padding: 1px 4px; }}QPushButton:checked {{ {_CHOSEN} }}"
             )
             made.setCheckable(True)
             ignore_text_width(made)
-            self._grid.addWidget(made, *divmod(index, columns))
             self.buttons.append(made)
+        self._arrange()
+
+    def _arrange(self) -> None:
+        """As many columns as the longest name allows."""
+        metrics, self._arranged_width = self.fontMetrics(), self.width()
+        texts = [f"{key}  {' '.join(name.split())}".strip() for name, key in self._offered]
+        room = self.width() - self.verticalScrollBar().sizeHint().width()
+        widest = max(map(metrics.horizontalAdvance, texts), default=0) + _PADDING
+        is_many = len(texts) > _MANY
+        columns = max(2 if is_many else 1, min(2 if len(texts) == 4 else 3, room // widest))
+        for index, (made, text) in enumerate(zip(self.buttons, texts, strict=True)):
+            lines = next(
+                wrapped
+                for letters in range(len(text), 0, -1)
+                if max(map(metrics.horizontalAdvance, wrapped := textwrap.wrap(text, letters)))
+                <= room / columns - _PADDING
+                or letters == 1
+            )
+            made.setText("\n".join(lines).replace("&", "&&"))
+            self._grid.addWidget(made, *divmod(index, columns))
+            made.show()
+            made.setFixedHeight(
+                max(0 if is_many else self._height, len(lines) * metrics.height()) + 4
+            )
+        rows = [self.buttons[start : start + columns] for start in range(0, len(texts), columns)]
+        height = sum(max(made.maximumHeight() for made in row) + SPACING for row in rows)
+        self.setFixedHeight(min(height, _MOST_LINES * metrics.height()))
+        is_cut = height > self.maximumHeight()
+        bars = Qt.ScrollBarPolicy
+        self.setVerticalScrollBarPolicy(
+            bars.ScrollBarAlwaysOn if is_cut else bars.ScrollBarAlwaysOff
+        )
 
 
 class RowList(QTreeWidget):

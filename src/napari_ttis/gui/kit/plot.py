@@ -17,7 +17,8 @@ _BAND, _GRID = QColor(128, 128, 128, 80), QColor(128, 128, 128, 50)
 
 class Line(NamedTuple):
     name: str
-    colour: Colour
+    colour: Colour | None
+    """None for that of the text."""
     values: Floats
     is_dashed: bool = False
 
@@ -69,11 +70,14 @@ class Plot(QWidget):
         painter.setBrush(Qt.BrushStyle.NoBrush)
         for _, colour, values, is_dashed in reversed(curves.lines):
             style = Qt.PenStyle.DashLine if is_dashed else Qt.PenStyle.SolidLine
-            painter.setPen(QPen(QColor(*colour), 2 if is_dashed else 2.5, style))
+            painter.setPen(QPen(self._colour(colour), 2 if is_dashed else 2.5, style))
             painter.drawPolyline(self._line(x, values))
         if curves.marked is not None:
             painter.drawEllipse(self.point(*curves.marked), 5, 5)
         painter.end()
+
+    def _colour(self, colour: Colour | None) -> QColor:
+        return QColor(*colour) if colour else self.palette().windowText().color()
 
     def _line(self, x: Floats, y: Floats) -> QPolygonF:
         return QPolygonF(list(map(self.point, x.tolist(), y.tolist())))
@@ -95,7 +99,7 @@ class Plot(QWidget):
         for x, text in curves.x_ticks.items():
             label(text, self.point(x, min(curves.y_ticks)) + QPointF(0, 0.8 * line))
         label(curves.title, QPointF(self.width() / 2, self.height() - 0.6 * line))
-        keys = [(each.name, QColor(*each.colour), 3) for each in curves.lines]
+        keys = [(each.name, self._colour(each.colour), 3) for each in curves.lines]
         at = 1.0 * line
         for name, colour, thickness in [*keys, (curves.band[0], _BAND, 10)]:
             painter.fillRect(QRectF(at, 0.7 * line - thickness / 2, line, thickness), colour)

@@ -8,6 +8,7 @@ import numpy as np
 from qtpy.QtCore import QEvent, Qt
 from qtpy.QtGui import QColor, QIcon, QImage, QPixmap
 from qtpy.QtWidgets import (
+    QAbstractButton,
     QBoxLayout,
     QCheckBox,
     QComboBox,
@@ -20,7 +21,7 @@ from qtpy.QtWidgets import (
 )
 
 from napari_ttis.core.arrays import Pixels
-from napari_ttis.overlay.palettes import VIEW_COLOURS
+from napari_ttis.overlay.palettes import VIEW_COLOURS, Colour
 
 Choose = Callable[[Any], object]
 
@@ -30,6 +31,9 @@ ACCENT, WARNING, ERROR = "#0a6fc2", "#e0a020", "#e0483e"
 CARD_STYLE = "background: rgba(84, 90, 100, 235); color: white; padding: 4px; border-radius: 4px;"
 PRIMARY = f"QPushButton:enabled {{ background: {ACCENT}; color: white; font-weight: bold; }}"
 """The style of the button that starts the work."""
+_FOLD_STYLE = (
+    "QPushButton, QPushButton:checked { background: transparent; text-align: left; padding: 1px; }"
+)
 
 
 def text_label(text: str = "", *, bold: bool = False, wrap: bool = True) -> QLabel:
@@ -101,14 +105,34 @@ def unfocused_button(text: str, tip: str, action: Callable[[], object]) -> QPush
     return made
 
 
+def swatch_icon(on: QAbstractButton, colour: Colour) -> None:
+    swatch = QPixmap(4, 12)
+    swatch.fill(QColor(*colour))
+    on.setIcon(QIcon(swatch))
+    on.setIconSize(swatch.size())
+
+
+class Fold(QPushButton):
+    """A line of text that shows and hides a panel."""
+
+    def __init__(self, text: str, panel: QWidget) -> None:
+        super().__init__(checkable=True, styleSheet=_FOLD_STYLE)
+        self._text = text
+        self.toggled.connect(panel.setVisible)
+        self.toggled.connect(lambda: self.show_title(self._text))
+        panel.hide()
+        self.show_title(text)
+
+    def show_title(self, text: str) -> None:
+        self._text = text
+        self.setText(f"{'▾' if self.isChecked() else '▸'} {text}".replace("&", "&&"))
+
+
 def view_boxes(on_click: Callable[[], None]) -> dict[str, QCheckBox]:
     """A check box for each view, with its colour."""
     boxes = {name: QCheckBox(name) for name in VIEW_COLOURS}
     for name, box in boxes.items():
-        swatch = QPixmap(4, 12)
-        swatch.fill(QColor(*VIEW_COLOURS[name]))
-        box.setIcon(QIcon(swatch))
-        box.setIconSize(swatch.size())
+        swatch_icon(box, VIEW_COLOURS[name])
         box.clicked.connect(on_click)
     return boxes
 
@@ -159,8 +183,10 @@ def ignore_text_width(widget: QWidget) -> None:
 def row(*widgets: QWidget, stretch: Iterable[int] = ()) -> QWidget:
     """One line of widgets, of which those at the indices in `stretch` grow."""
     holder = QWidget()
-    holder.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
-    row_in(holder, *widgets, stretch=stretch)
+    # Text that wraps is as tall as its width makes it, which no fixed height can foresee.
+    wraps = row_in(holder, *widgets, stretch=stretch).hasHeightForWidth()
+    height = QSizePolicy.Policy.Preferred if wraps else QSizePolicy.Policy.Fixed
+    holder.setSizePolicy(QSizePolicy.Policy.Expanding, height)
     return holder
 
 

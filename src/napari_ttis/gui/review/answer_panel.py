@@ -1,6 +1,7 @@
 """The diagnosis, and what else a reviewer says of a whole slide."""
 
 from functools import partial
+from itertools import product
 
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QCheckBox, QWidget
@@ -8,8 +9,10 @@ from qtpy.QtWidgets import QCheckBox, QWidget
 from napari_ttis.gui.kit.lists import ChoiceButtons
 from napari_ttis.gui.kit.text_boxes import AutosaveBox
 from napari_ttis.gui.kit.widgets import (
+    ACCENT,
     SPACING,
     CompactMenu,
+    callout,
     column_in,
     row,
     set_tip,
@@ -20,7 +23,13 @@ from napari_ttis.gui.kit.widgets import (
 from napari_ttis.review.record import CONFIDENCES, SlideRecord, answer_of
 from napari_ttis.workspace.review.session import Review
 
-CLASS_KEYS, UNSURE_KEY = "123456789", "U"
+DIGITS, UNSURE_KEY = "123456789", "U"
+
+
+def class_keys(count: int) -> list[str]:
+    """One digit for each class, or two once there are over nine. Classes past 81 have none."""
+    keys = DIGITS if count <= len(DIGITS) else map("".join, product(DIGITS, repeat=2))
+    return [*keys, *[""] * count][:count]
 
 
 class AnswerPanel(QWidget):
@@ -33,7 +42,8 @@ class AnswerPanel(QWidget):
             "Your blinded answer is then final. You can still give a second one.",
             self.commit,
         )
-        self.blinded_answer = text_label()
+        self.blinded_answer, self.differs = text_label(), callout(ACCENT)
+        self._typed: tuple[object, str] = None, ""
         self.confidence = CompactMenu("How sure you are (C). Optional.", self._set_confidence)
         self.missed = QCheckBox("TTIS missed something", focusPolicy=Qt.FocusPolicy.NoFocus)
         self.missed.clicked.connect(self.toggle_missed)
@@ -41,7 +51,14 @@ class AnswerPanel(QWidget):
         self.note = AutosaveBox("Note on this slide (N)", lines=2)
         extras = row(self.confidence, self.missed, stretch=[0])
         column_in(
-            self, self.diagnoses, self.reveal, self.blinded_answer, extras, self.note, gap=SPACING
+            self,
+            self.diagnoses,
+            self.differs,
+            self.reveal,
+            self.blinded_answer,
+            extras,
+            self.note,
+            gap=SPACING,
         )
 
     def diagnose(self, index: int | None) -> None:
@@ -49,6 +66,16 @@ class AnswerPanel(QWidget):
         slide_review = self._review.slide_review
         if slide_review is not None and (index is None or index < len(slide_review.classes)):
             slide_review.diagnose(None if index is None else slide_review.classes[index])
+
+    def type_digit(self, digit: str) -> None:
+        if (slide_review := self._review.slide_review) is None:
+            return
+        keys, (typed_on, typed) = class_keys(len(slide_review.classes)), self._typed
+        typed = (typed if typed_on == self._review.current else "") + digit
+        is_partial = typed not in keys and any(key.startswith(typed) for key in keys)
+        self._typed = self._review.current, typed if is_partial else ""
+        if typed in keys:
+            self.diagnose(keys.index(typed))
 
     def commit(self) -> None:
         if (slide_review := self._review.slide_review) is not None:
@@ -77,14 +104,17 @@ class AnswerPanel(QWidget):
         if slide_review is None:
             self.diagnoses.clear_choice()
             show_text(self.blinded_answer, None)
+            show_text(self.differs, None)
             return
         answers = [*slide_review.classes, None]
-        offered = [(name, CLASS_KEYS[i : i + 1]) for i, name in enumerate(slide_review.classes)]
+        offered = zip(slide_review.classes, class_keys(len(slide_review.classes)), strict=True)
         is_offered = work.diagnosis is not None and work.diagnosis.data["value"] in answers
         self.diagnoses.offer(
             [*offered, ("Unsure", UNSURE_KEY)],
             answers.index(work.diagnosis.data["value"]) if work.diagnosis and is_offered else None,
         )
+        differs = self._review.agrees(self._review.current or "") is False
+        show_text(self.differs, "Your diagnosis differs from the model's." if differs else None)
         self.reveal.setEnabled(work.diagnosis is not None)
         self.missed.setEnabled(not slide_review.is_hidden)
         blinded = None if slide_review.is_hidden else answer_of(work.blinded_diagnosis)

@@ -13,6 +13,7 @@ from napari_ttis.gui.kit.widgets import (
     text_label,
     unfocused_button,
 )
+from napari_ttis.overlay.captions import counted
 from napari_ttis.review.findings import NO_VIEW, TARGETS, title_of
 from napari_ttis.review.log import Entry
 from napari_ttis.workspace.review.session import Review
@@ -124,7 +125,7 @@ def _description(slide_review: SlideReview | None, chosen: Entry | None) -> str:
     if chosen.data["target"] == "patch":
         return f"{title_of(chosen)}, kept by {', '.join(kept) or 'no view'}"
     count = chosen.data["patches"]
-    return f"{title_of(chosen)}: {count:,} patches, {count - kept.get(NO_VIEW, 0):,} kept"
+    return f"{title_of(chosen)}: {counted(count, 'patch')}, {count - kept.get(NO_VIEW, 0):,} kept"
 
 
 def _row_of(finding: Entry) -> tuple[str, str, str]:

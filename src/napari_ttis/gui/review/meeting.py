@@ -81,7 +81,7 @@ class Meeting(QObject):
             field += " cannot be opened"
         self.caption.setText(f"{field}   ← → step   H overlay   Esc leave")
         self.caption.adjustSize()
-        self.caption.move((self._canvas.widget.width() - self.caption.width()) // 2, 8)
+        self.caption.move((self._canvas.widget.width() - self.caption.width()) // 2, 72)
         if self._review.slide_review is not None and not self._is_framed:
             self._is_framed = True
             self._canvas.frame(np.array(self._stars[self._index].data["box"], float))

@@ -11,18 +11,17 @@ from qtpy.QtWidgets import QWidget
 from napari_ttis.gui.canvas.keys import Keys
 from napari_ttis.gui.canvas.sketch import RULER, Mark
 from napari_ttis.gui.canvas.slide_canvas import SlideCanvas, ancestors
-from napari_ttis.gui.canvas.tools import MAGNIFICATIONS, magnification
 from napari_ttis.gui.kit.widgets import (
+    ACCENT,
     ERROR,
     SPACING,
     WARNING,
     callout,
     column_in,
     rule,
-    set_tip,
     show_text,
 )
-from napari_ttis.gui.review.answer_panel import CLASS_KEYS, UNSURE_KEY, AnswerPanel
+from napari_ttis.gui.review.answer_panel import DIGITS, UNSURE_KEY, AnswerPanel
 from napari_ttis.gui.review.list_panel import ListPanel
 from napari_ttis.gui.review.marks_panel import TAG_KEYS, MarksPanel
 from napari_ttis.gui.review.meeting import Meeting
@@ -46,9 +45,10 @@ class ReviewPage(QWidget):
         self._viewer, self.review = viewer, review
         self._is_refreshing = self._is_stale = False
         self.save_error, self.notice = callout(ERROR), callout(WARNING)
+        self.closing = callout(ACCENT)
         self.list, self.slide = ListPanel(review), SlidePanel(review)
         self.answer, self.marks = AnswerPanel(review), MarksPanel(review)
-        parts = (self.save_error, self.list, self.notice, self.slide, self.answer)
+        parts = (self.save_error, self.list, self.closing, self.notice, self.slide, self.answer)
         column_in(self, *parts, rule(), self.marks, stretch=[1], gap=2 * SPACING)
 
         self.canvas = canvas = SlideCanvas(viewer, self, review.report_damage)
@@ -100,6 +100,7 @@ class ReviewPage(QWidget):
         review, opened, is_blocked = self.review, self.review.slide_review, self._has_other_image()
         show_text(self.save_error, review.journal.trouble)
         show_text(self.notice, _OTHER_IMAGE if is_blocked else review.notice)
+        show_text(self.closing, review.closing_words())
         for panel in (self.list, self.slide, self.answer, self.marks):
             panel.refresh()
         if is_blocked:
@@ -132,12 +133,6 @@ class ReviewPage(QWidget):
 
     def _bind_keys(self) -> None:
         review, canvas, answer, marks = self.review, self.canvas, self.answer, self.marks
-        # Here the digits give the diagnosis.
-        for key, power in enumerate(MAGNIFICATIONS, start=1):
-            del canvas.keys.actions[str(key)]
-            set_tip(canvas.tools.steps[power], "+ and − step through the magnifications.")
-        canvas.keys.actions |= {"+": partial(self._zoom, 1), "-": partial(self._zoom, -1)}
-        canvas.keys.actions |= dict.fromkeys(("=", "Shift++"), canvas.keys.actions["+"])
         self._keys = keys = Keys(self, self._takes_keys)
         keys.listen_to(ancestors(canvas.widget))
         keys.listen_within(self)
@@ -154,7 +149,7 @@ class ReviewPage(QWidget):
             ("Shift+N",): marks.comment.setFocus,
             ("S",): self._star,
             ("Del",): marks.remove_selected,
-            **{(key,): partial(answer.diagnose, i) for i, key in enumerate(CLASS_KEYS)},
+            **{(key,): partial(answer.type_digit, key) for key in DIGITS},
             **{(key,): partial(marks.tag, i) for i, key in enumerate(TAG_KEYS)},
         }
         for names, action in bindings.items():
@@ -164,18 +159,6 @@ class ReviewPage(QWidget):
         active = self._viewer.layers.selection.active
         is_ours = active is None or self.canvas.scene.owns(active)
         return is_ours and self.isVisible() and not (self.meeting.is_on or self._has_other_image())
-
-    def _zoom(self, step: int) -> None:
-        slide_review, box = self.review.slide_review, self.canvas.visible_box()
-        if slide_review is None or box is None:
-            return
-        zoom = self.canvas.widget.width() / (box[1, 0] - box[0, 0])
-        now = magnification(zoom, slide_review.slide.mpp or 0.5)
-        further = [power for power in MAGNIFICATIONS[::step] if step * (power / now - 1) > 0.02]
-        if further:
-            self.canvas.fly_to(box.mean(axis=0), further[0])
-        elif step < 0:
-            self.canvas.magnify(0)
 
     def _star(self) -> None:
         slide_review, box = self.review.slide_review, self.canvas.visible_box()

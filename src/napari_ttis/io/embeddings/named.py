@@ -8,7 +8,7 @@ import numpy as np
 
 from napari_ttis.core.arrays import Array, Floats
 from napari_ttis.core.errors import InputError
-from napari_ttis.core.notes import NoteKind
+from napari_ttis.core.notes import NoteKind, recognised
 from napari_ttis.io.embeddings.arrays import (
     Stored,
     check_features,
@@ -65,7 +65,7 @@ def read_named(file: Path, arrays: Arrays, attrs: Attributes, slide: Slide | Non
         read_features(file, stored),
         positions,
         None if encoder == "None" else encoder or None,
-        tuple(filter(None, [text(attrs, "note")])),
+        tuple(map(recognised, filter(None, [text(attrs, "note")]))),
     )
     if _shape(arrays.get("augmented")) == (count,):
         return _without_augmented(contents, np.asarray(arrays["augmented"][...], bool))

@@ -68,13 +68,18 @@ def clam(keys: WeightKeys) -> ModelSpec:
     if "classifiers.0" not in keys:
         spec = _abmil(keys, [f"{net}.0"], attention, "classifiers")
         return replace(
-            spec, model_class=SingleBranchCLAM, options=("act",), unused=_CLAM_TRAINING_LAYERS
+            spec,
+            model_class=SingleBranchCLAM,
+            options=("act",),
+            undoubted=("act",),
+            unused=_CLAM_TRAINING_LAYERS,
         )
     n_classes = keys.outputs(attention["attention.score"])
     return ModelSpec(
         MultiBranchCLAM,
         _sizes(keys, f"{net}.0", attention) | {"n_classes": n_classes},
         options=("act",),
+        undoubted=("act",),
         names={"embed.0": f"{net}.0", **attention},
         unused=_CLAM_TRAINING_LAYERS,
     )

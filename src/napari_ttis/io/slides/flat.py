@@ -11,6 +11,7 @@ from PIL.PngImagePlugin import PngImageFile
 
 from napari_ttis.core.arrays import Pixels
 from napari_ttis.core.errors import InputError
+from napari_ttis.core.provenance import SlideInfo
 from napari_ttis.io.faults import check_memory
 from napari_ttis.io.signatures import Format, format_of
 from napari_ttis.io.slides.base import Slide
@@ -35,6 +36,13 @@ class FlatSlide(Slide):
 
     def _read_level(self, index: int, left: int, top: int, out: Pixels) -> None:
         out[:] = self._pixels[top : top + out.shape[0], left : left + out.shape[1]]
+
+
+def thumbnail_slide(info: SlideInfo) -> FlatSlide:
+    """What a result keeps of a slide that is no longer at hand."""
+    return FlatSlide(
+        info.source.path, info.size, info.mpp, info.thumbnail, info.thumbnail_downsample
+    )
 
 
 class PictureSlide(Slide):

@@ -10,7 +10,7 @@ from psygnal import Signal
 from napari_ttis.analysis.embedding_space import projection
 from napari_ttis.analysis.foci import Focus, foci
 from napari_ttis.analysis.stability import Stability, stability
-from napari_ttis.core.arrays import Floats
+from napari_ttis.core.arrays import Floats, Ints
 from napari_ttis.core.progress import Progress
 from napari_ttis.core.removal import DeletionCurve
 from napari_ttis.core.result import Result
@@ -41,6 +41,13 @@ class Analyses:
         if (bag := self._workspace.inputs.bag) is None:
             return None
         return self._answer("Projecting", (bag,), lambda: projection(bag.features))
+
+    def projection_of(self, rows: Ints) -> Floats | None:
+        """Along these rows' own principal axes, which spread them out the most."""
+        if (bag := self._workspace.inputs.bag) is None:
+            return None
+        about = rows.tobytes(), bag
+        return self._answer("Projecting a cluster", about, lambda: projection(bag.features[rows]))
 
     def foci(self) -> list[Focus] | None:
         drawn, result = self._workspace.inputs.annotations, self._workspace.result

@@ -16,7 +16,7 @@ from napari_ttis.core.errors import InputError
 from napari_ttis.core.provenance import Source, same_content
 from napari_ttis.core.result import Result
 from napari_ttis.core.run_inputs import Aspect, PlannedRun, same_run
-from napari_ttis.io.files import source_of, written_atomically
+from napari_ttis.io.files import source_of, unchanged_path, written_atomically
 from napari_ttis.io.ids import same_id
 
 if TYPE_CHECKING:
@@ -101,14 +101,6 @@ class Inputs(Case):
             except InputError as error:
                 raise InputError(f"{error} To change both, {remedy}.") from error
         return self
-
-
-def unchanged_path(source: Source | None, *, whole: bool = False) -> Path | None:
-    """The source's path, if the file there is still the same one."""
-    with suppress(OSError):
-        if source is not None and same_content(source_of(source.path, whole=whole), source):
-            return source.path
-    return None
 
 
 def remember_choices(model: "MilModel") -> None:

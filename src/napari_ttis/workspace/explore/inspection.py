@@ -12,11 +12,13 @@ from napari_ttis.analysis.cluster_table import LEVELS
 from napari_ttis.analysis.embedding_space import nearest_rows
 from napari_ttis.analysis.evidence import MOST_EVIDENCE, Hotspot, hotspots, strongest_rows
 from napari_ttis.analysis.foci import rows_within
+from napari_ttis.analysis.selections import telling_subcluster
 from napari_ttis.core.arrays import Ints
 from napari_ttis.core.removal import descending
 from napari_ttis.core.result import Result
 from napari_ttis.core.run_inputs import Aspect, same_run
-from napari_ttis.overlay.captions import percent
+from napari_ttis.overlay.captions import counted, percent
+from napari_ttis.workspace.display import Sampling, Step
 from napari_ttis.workspace.explore.state import Workspace
 
 SIMILAR = 50
@@ -34,6 +36,8 @@ class Inspection:
     changed = Signal()
     visited = Signal(int, object)
     """A row to fly to, and the magnification, if it matters."""
+    framed = Signal(object)
+    """Rows to bring into view."""
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
@@ -42,8 +46,7 @@ class Inspection:
         self.pick: Pick | None = None
         self.gallery_title: str | None = None
         self._gallery: Ints | None = None
-        self.hotspot_class = 0
-        self._hotspots: list[Hotspot] | None = None
+        self._hotspots: dict[int, list[Hotspot]] = {}
         # First, so that no widget sees the rows of one bag with the result of another.
         workspace.changed.connect(self._follow_result, priority=10)
         self._follow_result()
@@ -56,10 +59,10 @@ class Inspection:
         self.look_at(row)
         self.visited.emit(row, power)
 
-    def set_pick(self, pick: Pick | None) -> None:
+    def set_pick(self, pick: Pick | None, sampling: Sampling | None = None) -> None:
         self.pick = pick if pick is not None and len(pick.rows) else None
         self.gallery_title, self._gallery = self.pick and self.pick.title, None
-        self._workspace.show(picked=self.pick and self.pick.rows, hidden=False)
+        self._workspace.show(picked=self.pick and self.pick.rows, hidden=False, sampling=sampling)
         self.changed.emit()
 
     def clear(self) -> None:
@@ -81,15 +84,37 @@ class Inspection:
         rows = self.pick.rows if self.pick else np.array([], np.int64)
         self.pick_rows("Picked patches", np.setxor1d(rows, [row]))
 
-    def pick_clusters(self, level: str, ids: list[int]) -> None:
+    def pick_clusters(self, level: str, ids: list[int], sampling: Sampling | None = None) -> None:
+        """One spatial cluster opens into its sub-clusters."""
         if self._result is None or not ids:
             self.set_pick(None)
             return
         rows = np.concatenate([galleries.members(self._result, level, i) for i in ids])
-        title = (
-            f"{LEVELS[level]} {ids[0]}" if len(ids) == 1 else f"{len(ids)} {LEVELS[level].lower()}s"
-        )
-        self.set_pick(Pick(title, rows, (level, ids)))
+        name = LEVELS[level]
+        title = f"{name} {ids[0]}" if len(ids) == 1 else counted(len(ids), name.lower())
+        if opens := level == "clusters" and len(ids) == 1 and len(rows) > 0:
+            self._workspace.display = self._workspace.display.with_step(Step.SUBCLUSTERS)
+        self.set_pick(Pick(title, rows, (level, ids)), sampling)
+        if opens:
+            self.framed.emit(rows)
+
+    def picked_cluster(self, level: str) -> int | None:
+        """The one spatial cluster, or sub-cluster, that holds the pick, if it is of clusters."""
+        if self._result is None or self.pick is None or self.pick.clusters is None:
+            return None
+        ids = np.unique(getattr(self._result, level)[self.pick.rows])
+        return int(ids[0]) if len(ids) == 1 else None
+
+    def watch(self, subcluster: int | None = None, picks: int = 1) -> None:
+        """Show the sampling in a sub-cluster: by default the picked one, or else a telling one."""
+        if (result := self._result) is None:
+            return
+        earlier = self._workspace.display.sampling
+        if subcluster is None and (subcluster := self.picked_cluster("subclusters")) is None:
+            subcluster = telling_subcluster(result)
+        self.pick_clusters("subclusters", [subcluster], Sampling(subcluster, picks))
+        if self.pick is not None and (earlier is None or earlier.subcluster != subcluster):
+            self.framed.emit(self.pick.rows)
 
     def pick_decisive(self) -> None:
         """The patches whose removal changes the class, or else those with most of the evidence."""
@@ -148,10 +173,16 @@ class Inspection:
         if (row := _neighbour(self.gallery().tolist(), self.focus, step)) is not None:
             self.visit(row)
 
+    @property
+    def hotspot_class(self) -> int:
+        result = self._result
+        has_class = result is not None and result.probabilities is not None
+        return self._workspace.display.evidence_class(result) if result and has_class else 0
+
     def hotspots(self) -> list[Hotspot]:
-        if self._hotspots is None:
-            self._hotspots = hotspots(self._result, self.hotspot_class) if self._result else []
-        return self._hotspots
+        if self._result and (index := self.hotspot_class) not in self._hotspots:
+            self._hotspots[index] = hotspots(self._result, index)
+        return self._hotspots.get(self.hotspot_class, [])
 
     def hotspot_label(self) -> str:
         """What the patch in the inspector is among the hotspots; empty if it is none."""
@@ -163,10 +194,6 @@ class Inspection:
         share = f"{percent(spot.share, is_exact=True)} of the evidence for {name}"
         return f"Hotspot {place + 1} of {len(rows)}: {share}; {status}"
 
-    def set_hotspot_class(self, index: int) -> None:
-        self.hotspot_class, self._hotspots = index, None
-        self.changed.emit()
-
     def step_hotspots(self, step: int) -> None:
         if (row := _neighbour([s.row for s in self.hotspots()], self.focus, step)) is not None:
             self.visit(row, HOTSPOT_POWER)
@@ -175,20 +202,16 @@ class Inspection:
         earlier, result = self._result, self._workspace.result
         if result is earlier:
             return
-        self._result, self._gallery, self._hotspots = result, None, None
+        self._result, self._gallery, self._hotspots = result, None, {}
         if not (result and earlier and same_run(result, earlier, Aspect.BAG)):
             self.focus, is_stale = None, True
-            blend = None if result is None else result.probabilities
-            self.hotspot_class = 0 if blend is None else int(blend.argmax())
         elif self.pick is not None and self.pick.clusters is not None:
             is_stale = not np.array_equal(result.subclusters, earlier.subclusters)
         else:
             is_stale = not np.array_equal(result.excluded, earlier.excluded)
-        if result is not None and self.hotspot_class >= len(result.class_names):
-            self.hotspot_class = 0
         if is_stale and self.pick is not None:
             self.pick = None
-            self._workspace.display = replace(self._workspace.display, picked=None)
+            self._workspace.display = replace(self._workspace.display, picked=None, sampling=None)
 
 
 def _neighbour(rows: list[int], row: int | None, step: int) -> int | None:

@@ -18,10 +18,11 @@ from napari_ttis.core.errors import InputError
 from napari_ttis.core.progress import Progress
 from napari_ttis.core.result import Result
 from napari_ttis.io.annotations import find_annotations
+from napari_ttis.io.files import unchanged_path
 from napari_ttis.io.ids import same_id
 from napari_ttis.io.kinds import kind_of
 from napari_ttis.io.suffixes import id_of
-from napari_ttis.workspace.explore.inputs import Inputs, remember_choices, unchanged_path
+from napari_ttis.workspace.explore.inputs import Inputs, remember_choices
 from napari_ttis.workspace.explore.runs import Question, Runs
 
 

@@ -17,7 +17,7 @@ from napari_ttis.core.errors import InputError, NoViewLeftError
 from napari_ttis.core.progress import Progress
 from napari_ttis.core.result import Result
 from napari_ttis.core.run_inputs import Aspect, same_run
-from napari_ttis.core.settings import VIEWS, Settings
+from napari_ttis.core.settings import Settings
 from napari_ttis.overlay.maps import renamed_map
 from napari_ttis.workspace.display import Display
 from napari_ttis.workspace.explore.inputs import Inputs
@@ -83,12 +83,8 @@ class Runs:
         self.display = replace(display or self.display, **changes)
         self.changed.emit()
 
-    def show_map(self, name: str | None) -> None:
-        """The first map takes the selections' place, since together they are hard to read."""
-        views = self.display.views
-        if (name is None) != (self.display.map is None):
-            views = () if name else views or VIEWS
-        self.show(map=name, views=views, hidden=False)
+    def show_map(self, name: str) -> None:
+        self.show(self.display.with_map(name))
 
     def run(self, *, without_model: bool = False) -> None:
         """Exclusions stay in force. It asks before a prediction is lost for want of its model."""

@@ -3,16 +3,19 @@
 import logging
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from napari_ttis.case.loading import MissingSlideError
 from napari_ttis.core.arrays import Pixels
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.result import Result
 from napari_ttis.io.slides.base import Slide
+from napari_ttis.io.slides.flat import thumbnail_slide
 from napari_ttis.overlay.raster import packed, paint
 from napari_ttis.review.digest import digest_of
 from napari_ttis.review.worklist import Item, Worklist, result_of
@@ -22,7 +25,9 @@ class Loaded(NamedTuple):
     item: Item
     """With the digest of this very result, which may be newer than the worklist's."""
     result: Result
-    slide: Slide
+    slide: Slide | None
+    """Its thumbnail, or else None, if it `is_slide_lost`."""
+    is_slide_lost: bool = False
 
 
 class Renamed(Slide):
@@ -79,7 +84,11 @@ class Loader:
         try:
             result = result_of(item)
             item = replace(item, digest=digest_of(result), problem=None)
-            return Loaded(item, *self._worklist.slide_of(item, result, self._slides))
+            with suppress(MissingSlideError):
+                return Loaded(item, *self._worklist.slide_of(item, result, self._slides))
+            return Loaded(
+                item, result, thumbnail_slide(result.slide) if result.slide else None, True
+            )
         except InputError as error:
             return error
         except Exception as error:  # one slide must not end the review

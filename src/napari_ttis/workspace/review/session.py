@@ -10,11 +10,12 @@ from psygnal import Signal
 from napari_ttis.case.loading import MissingSlideError
 from napari_ttis.core.errors import InputError
 from napari_ttis.io.files import existing_path
+from napari_ttis.overlay.captions import counted
 from napari_ttis.review.log import Entry
 from napari_ttis.review.ordering import CRITERIA, UNREVIEWED, aliases, arranged, meets
 from napari_ttis.review.portable import is_blinded_pack
 from napari_ttis.review.record import answer_of
-from napari_ttis.review.worklist import Worklist, home_of, open_worklist
+from napari_ttis.review.worklist import REVIEWS_FOLDER, Worklist, home_of, open_worklist
 from napari_ttis.workspace.display import Display
 from napari_ttis.workspace.jobs import Post
 from napari_ttis.workspace.review.journal import Journal
@@ -117,10 +118,43 @@ class Review:
         status = answer_of(record.of(slide_id, fingerprint).diagnosis) or ""
         if item.problem:
             status = "slide not found" if slide_id in self._missing else "cannot be opened"
+        elif self.agrees(slide_id) is False:
+            status += " ≠ model"
+        elif not status and slide_id in self._missing:
+            status = "slide not found"
         elif not status and any(work.diagnosis for work in record.earlier(slide_id, fingerprint)):
             status = "recomputed"
         problem = item.problem and (_WITHHELD if self.blind else item.problem)
         return Line(self.name_of(slide_id), status, problem)
+
+    def agrees(self, slide_id: str) -> bool | None:
+        """Whether the diagnosis is the model's. None if there is none, or that must stay hidden."""
+        item = self._items[slide_id]
+        if item.digest is None or item.digest.prediction not in self.worklist.classes_for(item):
+            return None
+        work = self.journal.record.of(slide_id, item.digest.fingerprint)
+        given = work.diagnosis.data["value"] if work.diagnosis else None
+        if given is None or (self.blind and not work.revealed):
+            return None
+        return given == item.digest.prediction
+
+    def closing_words(self) -> str | None:
+        """Once every slide that can be opened is reviewed: how it went, and what to do next."""
+        record, items = self.journal.record, self._items.values()
+        done, total = self.progress()
+        if not done or any(meets(UNREVIEWED, item, record) and not item.problem for item in items):
+            return None
+        verdicts = [self.agrees(slide_id) for slide_id in self._items]
+        words = f"You have reviewed {done} of {counted(total, 'slide')}."
+        if compared := len(verdicts) - verdicts.count(None):
+            words += f" You agree with the model on {verdicts.count(True)} of {compared}"
+            words += "; the list marks the others ≠." if False in verdicts else "."
+        if self.journal.trouble:  # which says what to send
+            return words
+        return (
+            f"{words} Everything is saved. Next, send back the folder “{REVIEWS_FOLDER}”, which "
+            "lies beside the worklist; “napari-ttis summary” turns it into tables."
+        )
 
     def stars(self) -> list[Entry]:
         results = (self.journal.record.slides.get(s, {}).values() for s in self._items)
@@ -214,7 +248,15 @@ class Review:
             return False
         onward, self._onward = self._onward, None
         self._missing.discard(slide_id)
+        if isinstance(outcome, Loaded) and self.blind and outcome.slide is None:
+            outcome = MissingSlideError("There is nothing of it that a blinded review may show.")
         if isinstance(outcome, Loaded):
+            if outcome.is_slide_lost:
+                self._missing.add(slide_id)
+                shown = "its thumbnail" if outcome.slide else "only the result"
+                self.notice = " ".join(
+                    filter(None, [self.notice, f"This slide was not found, so you see {shown}."])
+                )
             self._open_slide(outcome)
             return True
         self._items[slide_id] = replace(self._items[slide_id], problem=str(outcome))
@@ -234,7 +276,7 @@ class Review:
 
     def _open_slide(self, loaded: Loaded) -> None:
         item = self._items[loaded.item.slide_id] = loaded.item
-        if alias := self._aliases.get(item.slide_id):
+        if (alias := self._aliases.get(item.slide_id)) and loaded.slide:
             loaded = loaded._replace(slide=Renamed(loaded.slide, alias))
         classes = self.worklist.classes_for(item)
         self.slide_review = SlideReview(loaded, classes, self.journal, alias, self.changed.emit)

@@ -13,6 +13,7 @@ from napari_ttis.core.result import Result
 from napari_ttis.review import findings
 from napari_ttis.review.log import Entry
 from napari_ttis.review.record import SlideRecord
+from napari_ttis.workspace.display import Display
 from napari_ttis.workspace.review.journal import Journal
 from napari_ttis.workspace.review.loader import Loaded
 
@@ -29,7 +30,7 @@ class SlideReview:
         changed: Callable[[], None],
     ) -> None:
         """`alias` is the slide's neutral name, if the review is blinded."""
-        self._item, self._result, self.slide = loaded
+        self._item, self._result, self.slide, self.is_slide_lost = loaded
         assert self._item.digest is not None
         self._digest, self._journal, self._changed = self._item.digest, journal, changed
         self._alias, self.classes = alias, classes
@@ -38,7 +39,7 @@ class SlideReview:
         self._unmarked: dict[str, Entry] = {}
         self._shapes: dict[str, Any] = {}
         self.hotspots: list[Hotspot] = []
-        self.hotspot_class: str | None = None
+        self.hotspot_class: int | None = None
         self.hotspot: int | None = None
 
     @property
@@ -74,7 +75,8 @@ class SlideReview:
         """None stands for unsure."""
         if self.work.diagnosis is None or self.work.diagnosis.data["value"] != name:
             model = {"prediction": self._digest.prediction, "all_patches": self._digest.all_patches}
-            self._enter("diagnosis", value=name, shown_as=self._alias, **model)
+            lost = {"without_slide": True} if self.is_slide_lost else {}
+            self._enter("diagnosis", value=name, shown_as=self._alias, **model, **lost)
 
     def reveal(self) -> None:
         if self.is_hidden and self.work.diagnosis is not None:
@@ -85,13 +87,15 @@ class SlideReview:
         if value != getattr(self.work, kind) and not (kind == "missed" and self.is_hidden):
             self._enter(kind, value=value)
 
-    def seek_hotspots(self, name: str | None) -> None:
-        """For this class if the model has it, or else for the predicted one."""
-        names = self._digest.class_names
-        name = name if name in names else self._digest.prediction
-        if self.result is not None and name is not None and name != self.hotspot_class:
-            self.hotspots = hotspots(self.result, names.index(name))
-            self.hotspot_class, self.hotspot = name, None
+    def seek_hotspots(self, display: Display) -> None:
+        """For the class whose evidence is on show, or else for the predicted one."""
+        result = self.result
+        if (
+            result
+            and result.model
+            and (index := display.evidence_class(result)) != self.hotspot_class
+        ):
+            self.hotspots, self.hotspot_class, self.hotspot = hotspots(result, index), index, None
 
     def step_hotspot(self, step: int) -> int | None:
         """Select the next hotspot's patch, and give its row."""
@@ -131,7 +135,7 @@ class SlideReview:
         self._add("mark", findings.region_mark(self._result, region))
 
     def add_ruler(self, ends: Floats) -> None:
-        self._add("ruler", findings.ruler(ends, self.slide.mpp))
+        self._add("ruler", findings.ruler(ends, self.slide.mpp if self.slide else self._result.mpp))
 
     def add_star(self, box: Floats) -> None:
         field = np.round(box).tolist()

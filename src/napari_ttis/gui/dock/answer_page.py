@@ -1,70 +1,90 @@
-"""The dock's first page: Open, Run, Result."""
+"""The dock's first page: the files and settings, which give way to the answer once there is one."""
 
 from collections.abc import Callable
 from pathlib import Path
 
+from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QWidget
 
 from napari_ttis.gui.dialogs.embed_dialog import EmbedDialog
 from napari_ttis.gui.dock.open_panel import OpenPanel
+from napari_ttis.gui.dock.pictures import PictureCache
 from napari_ttis.gui.dock.result_panel import ResultPanel
-from napari_ttis.gui.dock.run_panel import RunPanel
+from napari_ttis.gui.dock.run_panel import RatioSlider, RunPanel
 from napari_ttis.gui.kit.files import ask_for_files, ask_where_to_save
 from napari_ttis.gui.kit.widgets import (
-    WARNING,
-    callout,
+    Fold,
     column_in,
     heading,
     hint,
+    ignore_text_width,
+    row,
+    rule,
+    set_tip,
     show_text,
     small_button,
 )
 from napari_ttis.io import suffixes
 from napari_ttis.workspace.explore.inspection import Inspection
 from napari_ttis.workspace.explore.opening import Request
-from napari_ttis.workspace.explore.state import Workspace, next_step, notes_on
+from napari_ttis.workspace.explore.state import Workspace, next_step
+
+Action = Callable[[], object]
 
 
-class RunPage(QWidget):
+class AnswerPage(QWidget):
     def __init__(
         self,
         workspace: Workspace,
         inspection: Inspection,
-        open_demo: Callable[[], None],
-        export: Callable[[], None],
+        pictures: PictureCache,
+        *,
+        open_demo: Action,
+        open_guide: Action,
+        export: Action,
     ) -> None:
         super().__init__()
-        self._workspace = workspace
-        self.open_panel, self.run_panel = OpenPanel(workspace), RunPanel(workspace)
-        self.result_panel, self.notes = ResultPanel(workspace, inspection), callout(WARNING)
-        self.next_step = hint()
+        self._workspace, self._had_result = workspace, True
+        self.open_panel, self.run_panel = OpenPanel(workspace), RunPanel(workspace, open_guide)
+        self.ratio, self.next_step = RatioSlider(workspace), hint()
+        self.result_panel = ResultPanel(workspace, inspection, self.ratio, pictures)
         self.demo = small_button("Demo", "Open a synthetic slide and model.", open_demo)
         self.reopen = small_button("Saved result…", "Open a .ttis file.", self._ask_for_result)
         self.embed = small_button("Embed…", "Make embeddings from the slide.", self._embed)
         self.embed_dialog: EmbedDialog | None = None
         self.save = small_button("Save…", "Save the result as a .ttis file.", self._ask_to_save)
         self.export = small_button("Export…", "Make a figure, report, GeoJSON or CSV.", export)
+        opening = heading("Open", self.demo, self.embed, self.reopen)
         column_in(
-            self,
-            heading("1  Open", self.demo, self.embed, self.reopen),
-            self.open_panel,
-            heading("2  Run"),
-            self.run_panel,
-            heading("3  Result", self.export, self.save),
-            self.next_step,
-            self.result_panel,
-            self.notes,
-        ).addStretch()
-        workspace.jobs.busy_changed.connect(self._suggest)
+            setup := QWidget(), opening, self.open_panel, heading("Run"), self.run_panel, rule()
+        )
+        self.fold = Fold("", setup)
+        ignore_text_width(self.fold)
+        set_tip(self.fold, "The files and the settings.")
+        self._folded = row(self.fold, self.export, self.save, stretch=[0])
+        column_in(self, self._folded, setup, self.next_step, self.result_panel).addStretch()
+        workspace.jobs.busy_changed.connect(self._on_busy)
 
     def refresh(self) -> None:
-        for panel in (self.open_panel, self.run_panel, self.result_panel):
+        for panel in (self.open_panel, self.run_panel, self.ratio, self.result_panel):
             panel.refresh()
-        inputs, result = self._workspace.inputs, self._workspace.result
-        show_text(self.notes, "\n".join(notes_on(inputs, result)))
+        result = self._workspace.result
+        if self._had_result != (result is not None):
+            self._had_result = result is not None
+            self.fold.setChecked(result is None)
+        self._folded.setVisible(result is not None)
+        if result is not None:
+            room = max(self.fold.width(), 180) - 24
+            title = f"Files and settings: {result.slide_id}"
+            self.fold.show_title(
+                self.fontMetrics().elidedText(title, Qt.TextElideMode.ElideRight, room)
+            )
         self._suggest()
-        for button in (self.save, self.export):
-            button.setEnabled(result is not None)
+
+    def _on_busy(self, busy: bool) -> None:
+        self._suggest()
+        if not busy:
+            self.run_panel.refresh()
 
     def _suggest(self) -> None:
         workspace = self._workspace

@@ -1,0 +1,51 @@
+"""What the model says of a slide and how firm that is, for both docks."""
+
+from collections.abc import Sequence
+
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QWidget
+
+from napari_ttis.core.notes import is_warning
+from napari_ttis.core.result import Result
+from napari_ttis.gui.kit.widgets import (
+    WARNING,
+    callout,
+    column_in,
+    row,
+    set_tip,
+    show_text,
+    text_label,
+)
+from napari_ttis.overlay.captions import disagreement, headline, percent
+from napari_ttis.overlay.firmness import cautions, rests_on, seed_range
+from napari_ttis.overlay.predictions import summarise
+
+
+class Verdict(QWidget):
+    def __init__(self, *beside_basis: QWidget) -> None:
+        super().__init__()
+        self.name, self.probability = text_label(), text_label(wrap=False)
+        size = round(1.7 * self.fontMetrics().ascent())
+        for label in (self.name, self.probability):
+            label.setStyleSheet(f"QLabel {{ font-weight: bold; font-size: {size}px; }}")
+        self.seeds, self.basis, self.warnings = text_label(), text_label(), callout(WARNING)
+        self.seeds.setAlignment(Qt.AlignmentFlag.AlignRight)
+        set_tip(self.seeds, "The clustering starts at random, so another seed keeps other patches.")
+        self._class = row(self.name, self.probability, stretch=[0])
+        self._basis = row(self.basis, *beside_basis, stretch=[0])
+        column_in(self, self._class, self.seeds, self._basis, self.warnings, gap=2)
+
+    def show_result(self, result: Result | None, notes: Sequence[str]) -> None:
+        """Of `notes`, only the warnings show."""
+        summary, basis = (summarise(result), rests_on(result)) if result else (None, None)
+        self._class.setVisible(result is not None)
+        self.name.setText(
+            summary.blend.class_name if summary else "No model, no prediction" if result else ""
+        )
+        self.probability.setText(percent(summary.blend.probability) if summary else "")
+        set_tip(self._class, headline(result) if result else "")
+        show_text(self.seeds, seed_range(result) if result else None)
+        self.basis.setText(basis or "")
+        self._basis.setVisible(basis is not None)
+        doubts = [disagreement(result), *cautions(result)] if result else []
+        show_text(self.warnings, "\n".join(filter(None, [*doubts, *filter(is_warning, notes)])))
