@@ -281,3 +281,10 @@ def test_patches_without_attention_hardly_move_the_lung_case(real_data):
         after = ttis.what_if(bag, model, result, exclude=[row], evidence=False)
         assert abs(after.probabilities - result.probabilities).max() < 0.005
         assert abs(after.baseline.probabilities - result.baseline.probabilities).max() < 0.005
+
+
+def test_recomputing_transmils_heads_to_save_memory_changes_no_evidence(monkeypatch):
+    bag, model = make_bag(40), small(TransMIL)
+    kept = ttis.run(bag, model).evidence()
+    monkeypatch.setattr("napari_ttis.models.transmil._MOST_KEPT_TOKENS", 0)
+    np.testing.assert_allclose(ttis.run(bag, model).evidence(), kept, atol=1e-6)

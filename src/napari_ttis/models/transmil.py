@@ -1,8 +1,11 @@
 """TransMIL (Shao et al., NeurIPS 2021), with Nyström attention (Xiong et al., AAAI 2021)."""
 
+from functools import partial
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.utils.checkpoint import checkpoint
 
 from napari_ttis.core.protocol import Pooled
 from napari_ttis.models.base import MilModel
@@ -17,6 +20,8 @@ from napari_ttis.models.layers import (
     square_side,
     uniform_parameter,
 )
+
+_MOST_KEPT_TOKENS = 16_384
 
 
 class TransMIL(MilModel):
@@ -142,12 +147,20 @@ class _NystromLayer(nn.Module):
         query_marks = queries.unflatten(1, (self.landmarks, -1)).mean(dim=2) * scale
         key_marks = keys.unflatten(1, (self.landmarks, -1)).mean(dim=2)
         inverse = _iterated_inverse((query_marks @ key_marks.mT).softmax(dim=2), self.iterations)
-        outputs, class_rows = [], []
-        for head in span.track(range(self.heads)):
-            to_marks = (queries[head] @ (key_marks[head].T * scale)).softmax(dim=1)
-            from_marks = (query_marks[head] @ keys[head].T).softmax(dim=1)
-            outputs.append(to_marks @ (inverse[head] @ (from_marks @ values[head])))
-            class_rows.append(to_marks[class_row] @ inverse[head] @ from_marks)
+
+        def attend(
+            head: int, queries: Tensor, keys: Tensor, values: Tensor
+        ) -> tuple[Tensor, Tensor]:
+            to_marks = (queries @ (key_marks[head].T * scale)).softmax(dim=1)
+            from_marks = (query_marks[head] @ keys.T).softmax(dim=1)
+            mixed = to_marks @ (inverse[head] @ (from_marks @ values))
+            return mixed, to_marks[class_row] @ inverse[head] @ from_marks
+
+        # For a large bag's gradient, each head's weights are worked out again instead of kept.
+        is_costly = qkv.requires_grad and len(qkv) > _MOST_KEPT_TOKENS
+        call = partial(checkpoint, attend, use_reentrant=False) if is_costly else attend
+        heads = list(zip(range(self.heads), queries, keys, values, strict=True))
+        outputs, class_rows = zip(*(call(*head) for head in span.track(heads)), strict=True)
         local = convolve_heads(qkv.chunk(3, dim=1)[2][None], self.local.weight)[0]
         return torch.cat(outputs, dim=1) + local, torch.stack(class_rows).mean(dim=0)
 
