@@ -13,6 +13,41 @@ from tests.cases import make_bag, make_model
 
 MARK = (150, 0, 60)
 TILE = 256
+OWN_CODE = """
+from pathlib import Path
+
+import torch
+
+Path(__file__).with_suffix(".ran").touch()
+
+
+class Mean(torch.nn.Module):
+    class_names = ("First", "Second")
+
+    def forward(self, features):
+        return 20 * features[:, :2].mean(dim=0)
+
+
+class Spotter(torch.nn.Module):
+    def forward(self, features):
+        return features[..., :2].sum(dim=-1).max() - 6
+
+
+def build():
+    return Mean()
+
+
+def spotter():
+    return Spotter()
+
+
+def broken():
+    return {}["weights"]
+
+
+def text():
+    return "a model"
+"""
 
 
 def write_marked_slide(path, size, corners, side, mpp=0.5, downsamples=(1, 4, 16, 64)):

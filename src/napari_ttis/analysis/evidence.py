@@ -50,6 +50,16 @@ def strongest_rows(result: Result, class_index: int, share: float = 1.0) -> Ints
     return rows
 
 
+def scale_end(evidence: Floats) -> float:
+    """The value that counts as full strength.
+
+    Not the very largest, or one patch would leave all others blank; nor so far below it that faint
+    patches would look as strong.
+    """
+    sizes = np.abs(evidence[~np.isnan(evidence)])
+    return float(max(np.quantile(sizes, 0.99), sizes.max() / 10)) or 1 if len(sizes) else 1
+
+
 def telling_rows(evidence: Floats, count: int) -> tuple[Ints, Floats]:
     """The strongest rows that matter beside the strongest on either side, with their shares."""
     rows = descending(evidence)[:count]

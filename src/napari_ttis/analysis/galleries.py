@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from napari_ttis.analysis.evidence import score_word, strongest_rows
-from napari_ttis.core.arrays import Ints, Pixels
+from napari_ttis.core.arrays import Floats, Ints, Pixels
 from napari_ttis.core.removal import descending
 from napari_ttis.core.result import Result
 from napari_ttis.io.slides.base import Slide
@@ -24,6 +24,8 @@ def galleries(result: Result) -> dict[str, Callable[[], Ints]]:
         found[f"Top {score}"] = partial(most_attended, result)
     for index, name in enumerate(result.class_names if result.evidence_method else ()):
         found[f"Evidence for {name}"] = partial(strongest_rows, result, index)
+    for name, values in result.scores.items():
+        found[f"Highest {name}"] = partial(highest, result, values)
     for name in result.views:
         found[f"Kept by the {name} view"] = partial(kept, result, name)
     for name in result.views:
@@ -31,6 +33,11 @@ def galleries(result: Result) -> dict[str, Callable[[], Ints]]:
     for name in result.views if len(result.views) > 1 else ():
         found[f"Kept by the {name} view only"] = partial(kept_by_one, result, name)
     return found
+
+
+def highest(result: Result, values: Floats) -> Ints:
+    rows = descending(values)
+    return rows[(result.clusters[rows] >= 0) & ~np.isnan(values[rows])]
 
 
 def kept(result: Result, view: str) -> Ints:

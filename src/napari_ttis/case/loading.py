@@ -14,6 +14,7 @@ from napari_ttis.core.class_scores import check_fit, fits
 from napari_ttis.core.class_vectors import ClassVectors
 from napari_ttis.core.correction import Correction
 from napari_ttis.core.errors import InputError
+from napari_ttis.core.notes import NoteKind, without
 from napari_ttis.core.provenance import SlideInfo, same_content
 from napari_ttis.core.result import Result
 from napari_ttis.io.annotations import Annotations, read_annotations
@@ -36,6 +37,8 @@ class Case:
     guidance: ClassVectors | None = None
     given_size: float | None = None
     """The bag's patch size, if it is the user's and not the file's."""
+    is_bag_given: bool = False
+    """Whether the bag came as an object, which may differ from any file that it names."""
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -55,8 +58,8 @@ _Case = TypeVar("_Case", bound=Case)
 def load_case(
     onto: _Case,
     *,
-    slide: Path | None = None,
-    embeddings: Path | None = None,
+    slide: Path | Slide | None = None,
+    embeddings: Path | Bag | None = None,
     annotations: Path | None = None,
     guidance: ClassVectors | None = None,
     aligned: Path | None = None,
@@ -82,7 +85,7 @@ def load_case(
 
 
 def with_its_slide(
-    result: Result, *, slides: SlideIndex | None = None, path: Path | None = None
+    result: Result, *, slides: SlideIndex | None = None, path: Path | Slide | None = None
 ) -> tuple[Result, Slide]:
     """Open a result's slide: `path`, or its namesake in `slides`, or where it was at the run."""
     known = result.slide
@@ -102,8 +105,8 @@ def with_its_slide(
         return replace(result, slide=slide.info), slide
     if known is not None and known.size != slide.size:
         raise MisfitError(
-            f"{path} is {slide.size[0]:,} × {slide.size[1]:,} px, but {result.slide_id} was run on "
-            f"a slide of {known.size[0]:,} × {known.size[1]:,} px. Choose that slide."
+            f"{slide.path} is {slide.size[0]:,} × {slide.size[1]:,} px, but {result.slide_id} was "
+            f"run on a slide of {known.size[0]:,} × {known.size[1]:,} px. Choose that slide."
         )
     return placed(result, slide.info), slide
 
@@ -120,9 +123,9 @@ def is_same_scan(one: SlideInfo, other: SlideInfo) -> bool:
 
 
 def _with_slide(
-    case: _Case, path: Path, mpp: float | None, correction: Correction | str | None
+    case: _Case, given: Path | Slide, mpp: float | None, correction: Correction | str | None
 ) -> _Case:
-    slide, bag = open_slide(path, mpp=mpp), case.bag
+    slide, bag = given if isinstance(given, Slide) else open_slide(given, mpp=mpp), case.bag
     info = slide.info  # read here, off a window's main thread
     if case.slide is not None and not is_same_scan(case.slide.info, info):
         case = case.without("slide")
@@ -132,18 +135,30 @@ def _with_slide(
     elif bag is not None:
         correction = correction or bag.correction
     case = replace(case, slide=slide, bag=None)
-    if bag is None or bag.source is None:
+    if bag is None:
         return case
+    if case.is_bag_given or bag.source is None:
+        return _with_bag(case, bag, None, None if correction is bag.correction else correction)
     # Again from the file, whose positions may depend on the slide's scale and levels.
     return _with_bag(case, bag.source.path, case.given_size, correction)
 
 
 def _with_bag(
-    case: _Case, path: Path, size: float | None, correction: Correction | str | None
+    case: _Case, given: Path | Bag, size: float | None, correction: Correction | str | None
 ) -> _Case:
-    bag = read_bag(path, slide=case.slide, patch_size=size, correction=correction)
+    if isinstance(given, Bag):
+        sized = (
+            given
+            if size is None
+            else replace(given, patch_size=size, notes=without(given.notes, NoteKind.SIZE_INFERRED))
+        )
+        bag = placed(sized, case.slide.info if case.slide else None, correction)
+    else:
+        bag = read_bag(given, slide=case.slide, patch_size=size, correction=correction)
     guidance = case.guidance if case.guidance and fits(bag, case.guidance) else None
-    return replace(case, bag=bag, given_size=size, guidance=guidance)
+    return replace(
+        case, bag=bag, given_size=size, guidance=guidance, is_bag_given=isinstance(given, Bag)
+    )
 
 
 def _with_guidance(case: _Case, guidance: ClassVectors | None, aligned: Path | None) -> _Case:

@@ -3,6 +3,9 @@
 import io
 import logging
 import sys
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
 
 import typer
 
@@ -22,6 +25,23 @@ from napari_ttis.cli import (
     view,
 )
 from napari_ttis.core.errors import InputError
+
+
+def _exiting(command: Callable[..., Any]) -> Callable[..., None]:
+    """Turn what a command gives back to Python into what the shell gets."""
+
+    @wraps(command)
+    def from_the_shell(**given: Any) -> None:
+        outcome = command(**given)
+        if command is evaluate.evaluate:
+            typer.echo(outcome)
+        if getattr(outcome, "failed", None):
+            raise typer.Exit(1)
+
+    # typer would resolve the outcome's type, which is imported late.
+    from_the_shell.__annotations__ = command.__annotations__ | {"return": None}
+    return from_the_shell
+
 
 app = typer.Typer(
     help="Test-Time Instance Selection for whole-slide images. For research, not diagnosis.",
@@ -45,7 +65,7 @@ for command in (
     train.train,
     evaluate.evaluate,
 ):
-    app.command(cls=figure.FigureCommand if command is figure.figure else None)(command)
+    app.command(cls=figure.FigureCommand if command is figure.figure else None)(_exiting(command))
 
 
 def main() -> None:

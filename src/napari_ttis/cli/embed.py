@@ -2,7 +2,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -10,6 +10,9 @@ from napari_ttis.cli import options
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.progress import Progress
 from napari_ttis.encoding.presets import DEFAULT_ENCODER, PRESETS
+
+if TYPE_CHECKING:
+    from napari_ttis.encoding.batch import Embedded
 
 
 def embed(
@@ -49,8 +52,28 @@ def embed(
     ] = False,
     workers: options.WorkerCount = None,
     scheduler: options.Scheduler = None,
-) -> None:
-    """Cut slides into patches, and embed them. A second run resumes."""
+) -> "Embedded":
+    """Cut slides into patches, and embed them. A second run resumes.
+    \f
+    Parameters
+    ----------
+    slides : str, Path or a list of them
+        Slides, or folders of them.
+    out, encoder, ...
+        The options of `napari-ttis embed`.
+
+    Returns
+    -------
+    Embedded
+        A sequence of the slides' bags, each read when it is asked for. Its `files` are their
+        paths, and `failed` has the reason for each slide that has none.
+
+    Examples
+    --------
+    >>> ttis.embed("a.tiff", "features", preview=True).failed
+    a: ...
+    {}
+    """
     if patches_of and (preview or magnification is not None or size is not None):
         raise InputError(
             "--patches-of fixes the patches. Leave out --magnification, --size and --preview."
@@ -58,6 +81,7 @@ def embed(
 
     from napari_ttis.cohort.workers import Workers
     from napari_ttis.encoding.batch import (
+        Embedded,
         EmbeddingBatch,
         embed_one,
         embeddings_by_slide,
@@ -81,24 +105,24 @@ def embed(
         overwrite=overwrite,
         only_preview=preview,
     )
-    failures = 0
-    try:
-        with Workers(workers, scheduler, device) as pool, _progress_bar() as progress:
-            work = partial(embed_one, progress=progress) if pool.is_serial else embed_one
-            for file, outcome in pool.map(work, files, batch):
-                progress("", 1)
-                if not isinstance(outcome, InputError):
-                    typer.echo(f"{id_of(file)}: {outcome}")
-                elif batch.embedder.has_failed:
-                    raise outcome  # and so would every other slide
-                else:
-                    failures += 1
-                    typer.echo(f"Error: {id_of(file)}: {outcome}", err=True)
-    except KeyboardInterrupt:
-        typer.echo("Stopped. The same command goes on from here.", err=True)
-        raise typer.Exit(options.INTERRUPTED) from None
-    if failures:
-        raise typer.Exit(1)
+    failed = {}
+    with (
+        options.resumable(),
+        Workers(workers, scheduler, device) as pool,
+        _progress_bar() as progress,
+    ):
+        work = partial(embed_one, progress=progress) if pool.is_serial else embed_one
+        for file, outcome in pool.map(work, files, batch):
+            progress("", 1)
+            if not isinstance(outcome, InputError):
+                typer.echo(f"{id_of(file)}: {outcome}")
+            elif batch.embedder.has_failed:
+                raise outcome  # and so would every other slide
+            else:
+                failed[id_of(file)] = str(outcome)
+                typer.echo(f"Error: {id_of(file)}: {outcome}", err=True)
+    done = [] if preview else [file for file in files if id_of(file) not in failed]
+    return Embedded({batch.file_of(slide): slide for slide in done}, mpp, failed)
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 import math
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -8,6 +8,9 @@ from napari_ttis.cli import options
 from napari_ttis.cli import training_options as shared
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.settings import SETTINGS, Settings
+
+if TYPE_CHECKING:
+    from napari_ttis.cohort.evaluation.study import Evaluation
 
 _FOLDS = 3
 
@@ -25,7 +28,8 @@ def evaluate(
     model: Annotated[
         list[Path] | None,
         typer.Option(
-            metavar="DIR", help="Ready fold checkpoints, in place of training; repeat it."
+            metavar="DIR",
+            help=f"Ready fold checkpoints, in place of training; repeat it. {options.OWN_CODE}.",
         ),
     ] = None,
     splits: Annotated[
@@ -70,8 +74,28 @@ def evaluate(
     device: options.Device = "auto",
     workers: options.WorkerCount = None,
     scheduler: options.Scheduler = None,
-) -> None:
-    """Compare all patches, random sampling and TTIS on labelled slides. A second run resumes."""
+) -> "Evaluation":
+    """Compare all patches, random sampling and TTIS on labelled slides. A second run resumes.
+    \f
+    Parameters
+    ----------
+    embeddings, labels, out : str or Path
+        A folder with one file for each slide, their label table, and a new folder.
+    arch, model, ...
+        The options of `napari-ttis evaluate`, with `class_names` for `--class`.
+
+    Returns
+    -------
+    Evaluation
+        Its `predictions`, `metrics` and `table(name)` are DataFrames; `failed` names the slides
+        that could not be tested.
+
+    Examples
+    --------
+    >>> study = ttis.evaluate("bags", "labels.csv", "study", arch="abmil", width=8, epochs=1)
+    >>> len(study.predictions)
+    24
+    """
     from napari_ttis.cohort.recipes import recipe_for
     from napari_ttis.cohort.workers import Workers
 
@@ -102,6 +126,7 @@ def evaluate(
     from napari_ttis.cohort.evaluation.journal import check_folder
     from napari_ttis.cohort.evaluation.study import Study
     from napari_ttis.io.labels import LabelTable
+    from napari_ttis.io.model_code import named_model
 
     check_folder(out)
     study = Study(
@@ -117,7 +142,7 @@ def evaluate(
         design=Design(settings, draws, ablate, evidence=not no_evidence),
         recipes=list({recipe.architecture: recipe for recipe in recipes}.values()),
         folds=folds or _FOLDS,
-        models=model or (),
+        models=list(map(named_model, model or ())),
         splits=splits,
         model_choices=options.model_choices(model[0], class_names, option) if model else {},
         class_vectors=class_vectors,
@@ -129,12 +154,5 @@ def evaluate(
         mpp=mpp,
         device=device,
     )
-    try:
-        with pool:
-            lines, is_complete = study.run(out, pool, shared.say)
-    except KeyboardInterrupt:
-        shared.say("Stopped. The same command resumes.")
-        raise typer.Exit(options.INTERRUPTED) from None
-    typer.echo("\n".join([*lines, f"Tables and plots: {out / 'summary.md'}"]))
-    if not is_complete:
-        raise typer.Exit(1)
+    with options.resumable(), pool:
+        return study.run(out, pool, shared.say)

@@ -22,9 +22,11 @@ def export(
             "canvas, as OpenSlide does.",
         ),
     ] = "bounds",
+    scores: options.ScoreFiles = None,
 ) -> None:
     """Export a result's patches as GeoJSON for QuPath, or as a table."""
     from napari_ttis.case.loading import with_its_slide
+    from napari_ttis.case.scores import with_scores
     from napari_ttis.figures.exports import export_notes, export_result
 
     result = ttis.load_result(file)
@@ -33,6 +35,8 @@ def export(
     # A result that was run with its slide holds all that an export needs.
     if slides is not None:
         result, _ = with_its_slide(result, slides=options.slide_index(slides))
+    for table in scores or ():
+        result = with_scores(result, table)
     export_result(result, out, origin=origin)
 
     typer.echo(f"Wrote {out}")

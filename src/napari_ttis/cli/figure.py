@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -58,6 +59,7 @@ def figure(
             help="If they do not lie beside the slide; repeat in the results' order.",
         ),
     ] = None,
+    scores: options.ScoreFiles = None,
 ) -> None:
     """Draw a figure for a paper, and print a caption for it."""
     asked.format_of(out)
@@ -79,6 +81,7 @@ def figure(
     slide_files = options.one_each(slide, "--slide", len(results))
     annotation_files = options.one_each(annotations, "--annotations", len(results))
 
+    from napari_ttis.case.scores import with_scores
     from napari_ttis.figures.figure import check_count, lay_out
     from napari_ttis.figures.subjects import Subject
 
@@ -88,6 +91,8 @@ def figure(
         subject = Subject(ttis.load_result(path))
         if wanted.needs_slide:
             subject = Subject.found(subject.result, slides=index, slide=slide_file)
+        for table in scores or ():
+            subject = replace(subject, result=with_scores(subject.result, table))
         subjects.append(subject.annotated(regions) if wanted.needs_annotations else subject)
     drawn = lay_out(subjects, wanted)
     drawn.save(out.expanduser())

@@ -2,6 +2,8 @@
 
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -18,8 +20,12 @@ INTERRUPTED = 130
 Screenshot = Annotated[
     Path | None, typer.Option(metavar="PNG", help="Save the window once it is drawn, and exit.")
 ]
-ModelFile = Annotated[
-    Path | None, typer.Option("--model", metavar="FILE", help="A trained MIL checkpoint.")
+OWN_CODE = "FILE.py:FUNCTION builds a model with your own code"
+ScoreFiles = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--scores", metavar="TABLE", help="Your own values for the patches, or a CLAM block map."
+    ),
 ]
 ClassNames = Annotated[
     list[str] | None,
@@ -91,7 +97,7 @@ Device = Annotated[str, typer.Option(metavar="D", help="auto, or any torch devic
 
 
 def model_choices(
-    model: Path | None, class_names: list[str] | None, options: list[str] | None
+    model: object, class_names: list[str] | None, options: list[str] | None
 ) -> dict[str, Any]:
     """Keyword arguments for `load_model`."""
     if model is None and (class_names or options):
@@ -136,3 +142,13 @@ def slide_index(folder: Path | None) -> "SlideIndex | None":
     from napari_ttis.case.slide_index import SlideIndex
 
     return SlideIndex(folder) if folder else None
+
+
+@contextmanager
+def resumable() -> Iterator[None]:
+    """Around long work that goes on from where it was stopped."""
+    try:
+        yield
+    except KeyboardInterrupt:
+        typer.echo("Stopped. The same command resumes.", err=True)
+        raise

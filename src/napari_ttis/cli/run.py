@@ -25,7 +25,8 @@ def run(
     model: Annotated[
         Path | None,
         typer.Option(
-            metavar="FILE", help="A trained MIL checkpoint or, with --splits, a folder of folds."
+            metavar="FILE",
+            help=f"A MIL checkpoint or, with --splits, a folder of folds. {options.OWN_CODE}.",
         ),
     ] = None,
     splits: Annotated[
@@ -91,12 +92,14 @@ def run(
     from napari_ttis.cohort.batch import Batch, Recipe, embedding_files, models_of
     from napari_ttis.cohort.folds import read_folds
     from napari_ttis.core.devices import choose_device
+    from napari_ttis.io.model_code import named_model
 
     if not pool.is_remote:
         description = choose_device(device)[1]
-    folds = read_folds(model, splits) if model and splits else None
+    named = named_model(model) if model else None
+    folds = read_folds(named, splits) if named and splits else None
     recipe = Recipe(
-        models=models_of(folds or model, choices),
+        models=models_of(folds or named, choices),
         settings=settings,
         device=device,
         patch_size=patch_size,

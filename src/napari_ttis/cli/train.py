@@ -1,11 +1,14 @@
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from napari_ttis.cli import options
 from napari_ttis.cli import training_options as shared
 from napari_ttis.core.errors import InputError
+
+if TYPE_CHECKING:
+    from napari_ttis.models.base import MilModel
 
 
 def train(
@@ -25,8 +28,28 @@ def train(
     seed: shared.Seed = 0,
     device: options.Device = "auto",
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace --out.")] = False,
-) -> None:
-    """Train a MIL model on slide labels."""
+) -> "MilModel":
+    """Train a MIL model on slide labels.
+    \f
+    Parameters
+    ----------
+    embeddings, labels : str or Path
+        A folder with one file for each slide, and their label table.
+    arch, out, ...
+        The options of `napari-ttis train`, with `class_names` for `--class`.
+
+    Returns
+    -------
+    torch module
+        The model, as `load_model` reads it from `out`.
+
+    Examples
+    --------
+    >>> model = ttis.train("bags", "labels.csv", "abmil", "m.safetensors", width=8, epochs=1)
+    Saved m.safetensors...
+    >>> model.class_names
+    ('Normal', 'Tumour')
+    """
     from napari_ttis.cohort.recipes import recipe_for
 
     recipe = recipe_for(
@@ -44,7 +67,7 @@ def train(
     from napari_ttis.cohort.labels import read_cohort
     from napari_ttis.cohort.splitting import with_validation, write_split
     from napari_ttis.core.devices import choose_device
-    from napari_ttis.io.checkpoints import save_model
+    from napari_ttis.io.checkpoints import load_model, save_model
     from napari_ttis.io.files import check_writable
     from napari_ttis.io.labels import LabelTable
 
@@ -83,3 +106,4 @@ def train(
     typer.echo(
         "Validation chose that epoch, so its score is too high. 'evaluate' gives a fair one."
     )
+    return load_model(out)

@@ -15,9 +15,18 @@ def view(
         typer.Argument(metavar="[SLIDE | RESULT]", help="A slide, or a saved .ttis result."),
     ] = None,
     embeddings: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="The slide's patch embeddings.")
+        list[Path] | None,
+        typer.Option(
+            metavar="FILE", help="The slide's patch embeddings; again for a second model's own."
+        ),
     ] = None,
-    model: options.ModelFile = None,
+    model: Annotated[
+        list[Path] | None,
+        typer.Option(
+            metavar="FILE", help=f"A MIL checkpoint; give two to compare them. {options.OWN_CODE}."
+        ),
+    ] = None,
+    scores: options.ScoreFiles = None,
     class_names: options.ClassNames = None,
     option: options.ModelOptions = None,
     patch_size: options.PatchSize = None,
@@ -39,12 +48,21 @@ def view(
     from napari_ttis.case.placement import parse_correction
     from napari_ttis.case.slide_index import SlideIndex
     from napari_ttis.io.files import existing_path
+    from napari_ttis.io.model_code import named_model
     from napari_ttis.workspace.explore.opening import Request
 
+    bags, models = embeddings or [], list(map(named_model, model or ()))
+    if len(models) > 2 or len(bags) > max(1, len(models)):
+        raise InputError(
+            "Give --model at most twice, and --embeddings once or once for each model."
+        )
+    bag, second_bag, *_ = *bags, None, None
+    first, second, *_ = *models, None, None
     for path, kind in (
         (file, "a slide or result"),
-        (embeddings, "patch embeddings"),
-        (model, "a model"),
+        *((path, "patch embeddings") for path in bags),
+        *((path, "a model") for path in models if isinstance(path, Path)),
+        *((path, "scores") for path in scores or ()),
         (annotations, "annotations"),
         (class_vectors, "class vectors"),
         (aligned, "aligned embeddings"),
@@ -57,23 +75,27 @@ def view(
     if run and not (embeddings or file):
         raise InputError("--run needs patch embeddings. Give them with --embeddings.")
     if slides is not None and slide is None and (result or embeddings):
-        name = ttis.load_result(result).slide_id if result else suffixes.id_of(embeddings or Path())
+        name = ttis.load_result(result).slide_id if result else suffixes.id_of(bag or Path())
         slide = SlideIndex(slides).find(name)
     if result and not slide and (mpp or fix_coords):
         raise InputError("With a result, --mpp and --fix-coords need its slide: add --slides DIR.")
     request = Request(
         result=result,
         slide=slide,
-        embeddings=embeddings,
-        model=model,
+        embeddings=bag,
+        model=first,
+        second_model=second,
+        second_embeddings=second_bag,
+        second_choices=options.model_choices(second, class_names, None) if second else None,
+        scores=tuple(scores or ()),
         annotations=annotations,
         vectors=class_vectors,
         aligned=aligned,
         mpp=mpp,
         patch_size=patch_size,
         correction=parse_correction(fix_coords),
-        choices=options.model_choices(model, class_names, option),
-        run=run,
+        choices=options.model_choices(first, class_names, option),
+        run=run or (bool(scores or second) and not result),
     )
     options.require_display()
 

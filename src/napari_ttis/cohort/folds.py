@@ -1,8 +1,8 @@
 """Cross-validated checkpoints: which of them has not seen a slide."""
 
 import re
-from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -11,6 +11,7 @@ from napari_ttis.core.notes import NoteKind
 from napari_ttis.core.result import HELD_OUT, TRAINED_ON, UNKNOWN, SplitStatus
 from napari_ttis.io.files import existing_path
 from napari_ttis.io.ids import IdIndex, id_key, patient_in, patient_key
+from napari_ttis.io.model_code import ModelCode
 from napari_ttis.io.splits import Split, folds_in, has_parts, numbered_splits, read_split
 from napari_ttis.io.suffixes import MODELS
 
@@ -46,8 +47,13 @@ class Matched(NamedTuple):
 @dataclass(frozen=True)
 class Fold:
     number: int
-    checkpoint: Path
+    checkpoint: Path | ModelCode
     split: Split
+
+    @property
+    def file(self) -> Path:
+        """The checkpoint, or the code that builds the model."""
+        return self.checkpoint if isinstance(self.checkpoint, Path) else self.checkpoint.file
 
     def match(
         self, slide_ids: Collection[str], patient_of: Callable[[str], str] | None = None
@@ -134,16 +140,22 @@ def assign(folds: list[Fold], slide_ids: Collection[str]) -> dict[str, Assignmen
     return {slide_id: fairest(slide_id) for slide_id in slide_ids}
 
 
-def read_folds(model: Path, splits: Path) -> list[Fold]:
+def read_folds(model: Path | ModelCode, splits: Path) -> list[Fold]:
     """Pair each checkpoint with its split, by the number in their names.
 
     Either may be a folder. One checkpoint and one split are a pair whatever their names.
     """
-    model = existing_path(model, "a trained model")
     splits = existing_path(splits, "a fold's split")
-    checkpoints = _numbered_checkpoints(model)
     tables = {number: [splits] for number in folds_in(splits)} or numbered_splits(splits)
     is_one_split = len(tables) < 2 and (splits.is_file() or has_parts(splits))
+    if isinstance(model, ModelCode):
+        if is_one_split or not tables:
+            return [Fold(next(iter(tables), 0), model, read_split(splits))]
+        return [
+            _fold(n, [replace(model, fold=n)], own, splits) for n, own in sorted(tables.items())
+        ]
+    model = existing_path(model, "a trained model")
+    checkpoints = _numbered_checkpoints(model)
     if model.is_file() and is_one_split and not (checkpoints and tables):
         return [Fold(next(iter(checkpoints or tables), 0), model, read_split(splits))]
     if not checkpoints:
@@ -155,7 +167,9 @@ def read_folds(model: Path, splits: Path) -> list[Fold]:
     return [_fold(n, files, tables.get(n, []), splits) for n, files in sorted(checkpoints.items())]
 
 
-def _fold(number: int, checkpoints: list[Path], tables: list[Path], splits: Path) -> Fold:
+def _fold(
+    number: int, checkpoints: Sequence[Path | ModelCode], tables: list[Path], splits: Path
+) -> Fold:
     if len(checkpoints) > 1:
         raise InputError(
             f"{checkpoints[0]} and {checkpoints[1].name} are both fold {number}. Keep one there."

@@ -15,6 +15,7 @@ from napari_ttis.core.pipeline import Analysis, as_mask
 from napari_ttis.core.progress import Progress, held_at, stage
 from napari_ttis.core.removal import FRACTIONS, DeletionCurve, curves_of, decisive_set, descending
 from napari_ttis.core.result import HeldClusters, Prediction, Result, View, class_index
+from napari_ttis.core.settings import Settings
 
 _RANDOM_ORDERS = 5
 _Outcome = TypeVar("_Outcome")
@@ -27,6 +28,20 @@ class Explainer(Analysis):
     def _by_seed(self) -> dict[int, Result]:
         """The runs with other seeds, whose clusters serve any other ratio."""
         return {}
+
+    def explained_run(
+        self,
+        settings: Settings,
+        *,
+        reuse: Result | None = None,
+        evidence: bool = True,
+        seeds: int = 1,
+        progress: Progress | None = None,
+    ) -> Result:
+        result = self.run(settings, reuse=reuse, progress=progress)
+        if evidence:
+            result = self.explained(result, progress)
+        return self.with_seeds(result, seeds, progress) if seeds > 1 else result
 
     def explained(self, result: Result, progress: Progress | None = None) -> Result:
         """The result with its evidence, and with the patches that decide it."""

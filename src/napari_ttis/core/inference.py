@@ -16,29 +16,11 @@ from napari_ttis.core.attribution import integrated_gradients
 from napari_ttis.core.blending import entropy, softmax, view_weights
 from napari_ttis.core.devices import is_out_of_memory
 from napari_ttis.core.errors import InputError
+from napari_ttis.core.own_model import ForwardOnly, OwnModel, describe
 from napari_ttis.core.progress import is_cancellation, report
-from napari_ttis.core.protocol import Model, PatchwiseModel, Pooled
-from napari_ttis.core.provenance import ModelInfo, numbered_classes
+from napari_ttis.core.protocol import PatchwiseModel, Pooled
+from napari_ttis.core.provenance import numbered_classes
 from napari_ttis.core.result import Attribution
-
-
-def describe(model: Model) -> ModelInfo:
-    """The model's own `info`, or what can be told of a custom module."""
-    if isinstance(info := getattr(model, "info", None), ModelInfo):
-        return info
-    if not (
-        isinstance(model, torch.nn.Module) and hasattr(model, "pool") and hasattr(model, "classify")
-    ):
-        raise InputError(
-            f"The model is a {type(model).__name__}, but a torch module with pool(features) and "
-            "classify(embedding) is expected. Open a checkpoint with load_model."
-        )
-    names = getattr(model, "class_names", None)
-    return ModelInfo(
-        architecture=type(model).__name__,
-        class_names=None if names is None else tuple(map(str, names)),
-        score_name="Model score",
-    )
 
 
 class Reading(NamedTuple):
@@ -62,13 +44,22 @@ class Blend(NamedTuple):
 class Inference:
     """One pass over the whole bag, kept for the subsets that follow."""
 
-    def __init__(self, model: Model, features: Tensor) -> None:
+    def __init__(self, model: torch.nn.Module, features: Tensor) -> None:
         self.info = describe(model)
-        self._model = _placed(model, features.device)
+        self._model = _placed(
+            model.module if isinstance(model, OwnModel) else model, features.device
+        )
+        self.notes: tuple[str, ...] = ()
+        self.has_only_forward = not (
+            hasattr(self._model, "pool") and hasattr(self._model, "classify")
+        )
         self._features = features
         self._dtype = next((p.dtype for p in self._model.parameters()), features.dtype)
         self._encoded: tuple[Tensor, Tensor] | None = None
         with self._evaluating(), self._checking_width():
+            if self.has_only_forward:
+                self._model = ForwardOnly(self._model, features[:64].to(self._dtype), self.info)
+                self.notes = (self._model.note,)
             if isinstance(self._model, PatchwiseModel):
                 self._encoded = self._model.encode_in_blocks(features.to(self._dtype))
                 pooled = self._model.explain(*self._encoded)

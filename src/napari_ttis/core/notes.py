@@ -77,6 +77,11 @@ class NoteKind(Enum):
         "The model has a sigmoid for each label, and the first is explained (head={head}). "
         "The option head chooses another."
     )
+    FORWARD_ONLY = (
+        "The model has only a forward. It is given {shape} features, and its {output} is read as "
+        "{reading}. The views' logits are blended, which equals the paper's blend if its "
+        "classifier is linear. Its evidence starts the attention and class views."
+    )
     OTHER_ENCODER = (
         "The model was trained on {trained_on} features, but these are from {encoder}, so its "
         "prediction may mean nothing."
@@ -148,13 +153,21 @@ class NoteKind(Enum):
 
     @property
     def severity(self) -> Severity:
-        facts = NoteKind.HELD_OUT, NoteKind.THUMBNAIL_SHOWN, NoteKind.SYNTHETIC, NoteKind.NO_VIEW
-        return Severity.INFO if self in facts else Severity.WARNING
+        return Severity.INFO if self in _PLAIN_FACTS else Severity.WARNING
 
     def __call__(self, **values: Any) -> "Note":
         note = Note(_Wording().format(self.value, **values))
         note.kind, note.values = self, values
         return note
+
+
+_PLAIN_FACTS = {
+    NoteKind.HELD_OUT,
+    NoteKind.THUMBNAIL_SHOWN,
+    NoteKind.SYNTHETIC,
+    NoteKind.NO_VIEW,
+    NoteKind.FORWARD_ONLY,
+}
 
 
 class Note(str):

@@ -19,11 +19,11 @@ from napari_ttis.core.devices import CPU, choose_device, is_out_of_memory, on_de
 from napari_ttis.core.encoder_names import training_warning
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.groups import Groups
-from napari_ttis.core.inference import Inference, Reading, describe
+from napari_ttis.core.inference import Inference, Reading
 from napari_ttis.core.notes import NoteKind
+from napari_ttis.core.own_model import describe
 from napari_ttis.core.progress import Progress, stage
-from napari_ttis.core.protocol import Model
-from napari_ttis.core.result import Attribution, Prediction, Result, View
+from napari_ttis.core.result import Attribution, Prediction, Result, View, margins
 from napari_ttis.core.run_inputs import Aspect, PlannedRun, same_run
 from napari_ttis.core.sampling import order_views
 from napari_ttis.core.settings import Settings
@@ -42,7 +42,7 @@ class Analysis:
     def __init__(
         self,
         bag: Bag,
-        model: Model | None,
+        model: torch.nn.Module | None,
         *,
         device: str | torch.device = "auto",
         guidance: Any = None,
@@ -120,6 +120,12 @@ class Analysis:
 
     def _run(self, settings: Settings, reuse: Result | None, progress: Progress | None) -> Result:
         _, backend, inference = self._prepared(progress)
+        if reuse and self._attribution is None and self._is_same_pass(reuse):
+            self._attribution = reuse.attribution
+        if inference and inference.has_only_forward and self._attribution is None:
+            with stage(progress, "Weighing the evidence"):
+                found = inference.attribution(np.arange(len(self._rows)))
+            self._attribution = found and replace(found, shares=self._spread(found.shares, np.nan))
         scores, class_source, notes = self._view_scores(settings, inference)
 
         bag, info = self._bag, inference.info if inference else None
@@ -128,8 +134,6 @@ class Analysis:
         )
         if reuse and reuse.held:
             reuse = replace(reuse, **vars(reuse.held), held=None)
-        if reuse and self._attribution is None and self._is_same_pass(reuse):
-            self._attribution = reuse.attribution
         if reuse and same_run(planned, reuse, Aspect.BAG | Aspect.ROWS | Aspect.CLUSTERING):
             clusters, subclusters = reuse.clusters[self._rows], reuse.subclusters[self._rows]
         else:
@@ -166,7 +170,14 @@ class Analysis:
             **self._fields_of(
                 inference.whole if inference else None, self._rows, self._attribution
             ),
-            **self._device_fields((*bag.notes, *(info.notes if info else ()), *notes)),
+            **self._device_fields(
+                (
+                    *bag.notes,
+                    *(info.notes if info else ()),
+                    *(inference.notes if inference else ()),
+                    *notes,
+                )
+            ),
         )
 
     def _fields_of(
@@ -214,16 +225,20 @@ class Analysis:
         """Each possible view's starting scores, the class view's source, and what was lost."""
         possible: dict[str, Floats | None] = {"centroid": None}
         class_source = None
-        if inference is not None and inference.whole.scores is not None:
-            possible["attention"] = inference.whole.scores
+        scores, logits = inference.whole[1:3] if inference else (None, None)
+        if inference and inference.has_only_forward and self._attribution is not None:
+            logits = self._attribution.shares[self._rows]
+            scores = margins(logits, int(inference.whole.probabilities.argmax()))
+        if scores is not None:
+            possible["attention"] = scores
         if "class" in settings.views:
             if self._guidance is not None and self._similarity is not None:
                 possible["class"] = self._similarity[self._rows].max(axis=1)
                 class_source = self._guidance.source
                 if self._guidance.aligned is not None:
                     class_source += ", matched with aligned embeddings"
-            elif inference is not None and inference.whole.patch_logits is not None:
-                possible["class"] = evidence_scores(inference.whole.patch_logits)
+            elif logits is not None:
+                possible["class"] = evidence_scores(logits)
                 class_source = "the model's own evidence"
         needs = {
             "attention": "a model that gives per-patch scores",

@@ -1,7 +1,11 @@
-"""What TTIS asks of a model."""
+"""What TTIS asks of a model.
+
+It is a torch module whose `pool` takes (N, D) features in file order and gives a `Pooled`, and
+whose `classify` gives (C,) logits, or one for two classes. `ForwardOnly` makes any other so.
+"""
 
 from abc import ABC, abstractmethod
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -22,16 +26,6 @@ class Pooled(NamedTuple):
     """(N, C) logits of each patch on its own."""
     logit_shares: Tensor | None = None
     """(N, C) terms that add up to the bag's logits."""
-
-
-class Model(Protocol):
-    """A torch module with these two methods works in `run`."""
-
-    def pool(self, features: Tensor) -> Tensor | tuple[Tensor | None, ...]:
-        """Pool (N, D) features, given in file order."""
-
-    def classify(self, embedding: Tensor) -> Tensor:
-        """Give (C,) logits. A single logit stands for two classes."""
 
 
 class PatchwiseModel(torch.nn.Module, ABC):

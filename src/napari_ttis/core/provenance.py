@@ -52,6 +52,8 @@ class ModelInfo:
     notes: tuple[str, ...] = ()
     """Warnings to keep beside every result."""
     source: Source | None = None
+    weights_digest: str | None = None
+    """Identifies a model that came from no checkpoint."""
 
     @property
     def name(self) -> str:
@@ -66,11 +68,15 @@ class ModelInfo:
     def stated_options(self) -> dict[str, OptionValue]:
         return {name: value for name, value in self.options.items() if name not in self.assumed}
 
+    def has_weights_of(self, other: "ModelInfo") -> bool:
+        is_same_module = self.weights_digest and self.weights_digest == other.weights_digest
+        return bool(is_same_module) or same_content(self.source, other.source)
+
     def is_same_model(self, other: "ModelInfo | None") -> bool:
         """Whether both give the same numbers, whatever their classes are called."""
         return (
             other is not None
-            and same_content(self.source, other.source)
+            and self.has_weights_of(other)
             and self.deciding_options == other.deciding_options
         )
 

@@ -1,7 +1,8 @@
 """What a run gives: plain arrays, which need no torch to be shown."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from numbers import Integral
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -9,6 +10,9 @@ from napari_ttis.core.arrays import Array, Floats, Ints
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.notes import NoteKind, is_warning
 from napari_ttis.core.run_inputs import Aspect, RunInputs, same_run
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 HELD_OUT, TRAINED_ON, UNKNOWN = "held out", "trained on", "unknown"
 EXACT, GRADIENTS = "exact share of the logit", "integrated gradients"
@@ -169,6 +173,8 @@ class Explanation:
     """Whether `attribution` is still to be worked out."""
     decisive: DecisiveSet | None = None
     """None unless it was sought."""
+    scores: dict[str, Floats] = field(default_factory=dict)
+    """The user's own (N,) values by name; NaN for a patch that has none."""
     class_source: str | None
     """What the class view started from."""
     class_similarity: Floats | None = None
@@ -212,9 +218,25 @@ class Result(Explanation, Predictions, Selection, RunInputs):
     notes: tuple[str, ...]
     device: str
     device_description: str
+    other: "Result | None" = None
+    """A second model's result on this slide, while the two are compared. It is not saved."""
 
+    # These three are put into words and tables further up, which loads only when they are called.
     def __repr__(self) -> str:
-        return f"Result({self.slide_id!r}, {self.patches:,} patches, views={list(self.views)})"
+        from napari_ttis.overlay.card import as_line
+
+        return as_line(self)
+
+    def _repr_html_(self) -> str:
+        from napari_ttis.overlay.card import as_html
+
+        return as_html(self)
+
+    def to_dataframe(self) -> "DataFrame":
+        """One row for each patch, in the bag's order, with the columns of the CSV export."""
+        from napari_ttis.figures.exports.measurements import as_dataframe
+
+        return as_dataframe(self)
 
     def evidence(self, for_class: str | int | None = None) -> Floats:
         """How much each patch speaks for a class, in the prediction from all patches.
@@ -241,7 +263,7 @@ class Result(Explanation, Predictions, Selection, RunInputs):
             if self.evidence_is_left_out:
                 reason = "it was left out. Run it with evidence=True"
             raise InputError(f"This result has no evidence: {reason}.")
-        return values[:, index] - np.delete(values, index, axis=1).mean(axis=1, dtype=np.float64)
+        return margins(values, index)
 
     @property
     def evidence_method(self) -> str | None:
@@ -298,6 +320,11 @@ class Result(Explanation, Predictions, Selection, RunInputs):
     def budget(self) -> int:
         """How many patches each view kept, before any what-if."""
         return self.settings.budget_for(int(self.sampled_from.sum()))
+
+
+def margins(values: Floats, index: int) -> Floats:
+    """(N,) one class's column of (N, C) values, less the mean of the others."""
+    return values[:, index] - np.delete(values, index, axis=1).mean(axis=1, dtype=np.float64)
 
 
 def class_index(names: tuple[str, ...], probabilities: Floats, of: str | int | None) -> int:

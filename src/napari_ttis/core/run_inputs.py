@@ -119,15 +119,14 @@ class Aspect(Flag):
 
 
 def same_run(one: RunInputs | None, other: RunInputs | None, aspects: Aspect = Aspect.ALL) -> bool:
-    """Whether two runs agree in these aspects. What came from no file is not the same file."""
+    """Whether two runs agree in these aspects. Embeddings from no file are not the same file."""
     if one is None or other is None:
         return False
     if Aspect.EMBEDDINGS in aspects and not same_content(one.embeddings, other.embeddings):
         return False
-    if Aspect.CHECKPOINT in aspects and (one.model or other.model):
-        sources = (run.model.source if run.model else None for run in (one, other))
-        if not same_content(*sources):
-            return False
+    is_same_model = one.model and other.model and one.model.has_weights_of(other.model)
+    if Aspect.CHECKPOINT in aspects and (one.model or other.model) and not is_same_model:
+        return False
     return all(_equal(value(one), value(other)) for a, value in _VALUES.items() if a in aspects)
 
 

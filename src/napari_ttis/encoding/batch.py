@@ -1,11 +1,14 @@
 """Embedding many slides into one folder."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from PIL import Image
 
 from napari_ttis.case.placement import read_bag
+from napari_ttis.core.bag import Bag
 from napari_ttis.core.errors import InputError, OutputError
 from napari_ttis.core.progress import Progress
 from napari_ttis.encoding.embedding import Embedder
@@ -56,8 +59,11 @@ class EmbeddingBatch:
         if not self.only_preview:
             _ = self.embedder.identity  # once for all workers, and no slide's fault if it fails
 
+    def file_of(self, slide: Path) -> Path:
+        return self.out / f"{id_of(slide)}.h5"
+
     def embed(self, path: Path, progress: Progress) -> str:
-        slide, file = open_slide(path, mpp=self.mpp), self.out / f"{id_of(path)}.h5"
+        slide, file = open_slide(path, mpp=self.mpp), self.file_of(path)
         patches = self._patches(slide, file)
         added = self.embedder.embed(slide, patches, file, progress, overwrite=self.overwrite)
         earlier = len(patches) - added
@@ -81,6 +87,26 @@ class EmbeddingBatch:
         if file.exists() and file.samefile(source):
             raise InputError(f"{file} is also the source of the patches. Choose another --out.")
         return patches_of(read_bag(source, slide=slide), slide)
+
+
+class Embedded(Sequence[Bag]):
+    """The bags that a batch made. Each is read when asked for, since all may not fit in memory."""
+
+    def __init__(self, slides: dict[Path, Path], mpp: float | None, failed: dict[str, str]) -> None:
+        """`slides` are by their embedding file, and `failed` has the reasons by slide id."""
+        self.files, self._slides, self._mpp, self.failed = list(slides), slides, mpp, failed
+
+    def __repr__(self) -> str:
+        return f"Embedded({len(self)} done, {len(self.failed)} failed)"
+
+    def __len__(self) -> int:
+        return len(self.files)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return [self[each] for each in range(len(self))[index]]
+        file = self.files[index]
+        return read_bag(file, slide=open_slide(self._slides[file], mpp=self._mpp))
 
 
 def embeddings_by_slide(path: Path, slides: list[Path]) -> dict[str, Path]:

@@ -91,6 +91,7 @@ def _is_saved(saved: Result, shown: Result) -> bool:
     # A model from no file is known only by what it said.
     return (
         same_run(saved, shown, aspects)
+        and saved.scores.keys() == shown.scores.keys()
         and (saved.slide_id, saved.class_names) == (shown.slide_id, shown.class_names)
         and np.array_equal(saved.probabilities, shown.probabilities)  # type: ignore[arg-type]
     )

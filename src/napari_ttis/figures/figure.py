@@ -1,7 +1,7 @@
 """A figure: laid out from results, then saved or previewed."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from PIL import Image
@@ -15,9 +15,17 @@ from napari_ttis.figures.names import Names
 from napari_ttis.figures.options import FigureOptions, format_of
 from napari_ttis.figures.page import Page, Picture, Text
 from napari_ttis.figures.panels import chosen_panels
-from napari_ttis.figures.rendering import matplotlib_context, pixel_size, rasterised, save_page
+from napari_ttis.figures.rendering import (
+    PageFigure,
+    as_matplotlib,
+    matplotlib_context,
+    pixel_size,
+    rasterised,
+    save_page,
+)
 from napari_ttis.figures.subjects import Subject
 from napari_ttis.io.files import written_atomically
+from napari_ttis.io.ids import same_id
 
 MAX_PIXELS = 100_000_000
 MAX_RESULTS = 50
@@ -45,6 +53,12 @@ class Figure:
         dpi = MM_PER_INCH * min(width / self.page.width, height / self.page.height)
         return rasterised(self.page, dpi)
 
+    def as_matplotlib(self) -> PageFigure:
+        inches = self.page.width / MM_PER_INCH, self.page.height / MM_PER_INCH
+        drawn = as_matplotlib(self.page, self.dpi, inches)
+        drawn.caption = self.caption
+        return drawn
+
     def save(self, path: Path) -> None:
         kind = format_of(path)
         refuse_input(path, self.inputs)
@@ -56,6 +70,7 @@ class Figure:
 def lay_out(subjects: list[Subject], options: FigureOptions) -> Figure:
     """Arrange the figure and write its caption. This is quick, for it reads no pixels."""
     check_count(len(subjects))
+    subjects = _paired(subjects)
     panels = chosen_panels(subjects, options)
     names = Names(options.hide_names).row_titles([subject.result for subject in subjects])
     with matplotlib_context():
@@ -67,6 +82,18 @@ def lay_out(subjects: list[Subject], options: FigureOptions) -> Figure:
     inputs = [file for subject in subjects for file in subject.files]
     caption = caption_of(subjects, names, page, options)
     return Figure(page, _dpi(page, options), caption, notes, inputs)
+
+
+def _paired(subjects: list[Subject]) -> list[Subject]:
+    """Two results of one slide, by different models, are each other's `other`."""
+    results = [subject.result for subject in subjects]
+    if len(results) != 2 or not same_id(results[0].slide_id, results[1].slide_id):
+        return subjects
+    one, other = (result.model for result in results)
+    if one is None or other is None or one.is_same_model(other):
+        return subjects
+    pairs = zip(subjects, reversed(results), strict=True)
+    return [replace(s, result=replace(s.result, other=beside)) for s, beside in pairs]
 
 
 def check_count(results: int) -> None:

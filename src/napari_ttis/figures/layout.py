@@ -9,7 +9,7 @@ from napari_ttis.figures.crops import LEAST_HEIGHT, LEAST_WIDTH
 from napari_ttis.figures.framing import Box
 from napari_ttis.figures.legends import Cell, draw_legend
 from napari_ttis.figures.map_panels import MapPanels
-from napari_ttis.figures.options import BARS, PATCHES, FigureOptions
+from napari_ttis.figures.options import BARS, COMPARED, PATCHES, FigureOptions
 from napari_ttis.figures.page import GAP, GREY, RULE, Block, Page
 from napari_ttis.figures.panels import is_sampling, layers_of, why_not
 from napari_ttis.figures.sampling import sampling
@@ -46,10 +46,10 @@ class Layout:
         self._subjects, self._names, self._options = subjects, names, options
         self._width, self._is_rows = options.width - 2 * _MARGIN, len(subjects) > 1
         self._samplings = list(filter(is_sampling, panels))
-        narrow = [p for p in panels if p not in (PATCHES, *self._samplings)]
+        narrow = [p for p in panels if p not in (PATCHES, COMPARED, *self._samplings)]
         self._grid = [p for p in narrow if self._is_rows or p not in BARS]
         self._bars = [p for p in BARS if p in panels and not self._is_rows]
-        self._has_strips = PATCHES in panels
+        self._has_strips, self._has_compared = PATCHES in panels, COMPARED in panels
         self._slide_panels = [p for p in self._grid if p not in BARS]
         self._maps = {
             subject: MapPanels(
@@ -157,6 +157,13 @@ class Layout:
                 rows.append([(sheets.sheet(subject, options.sheet, width, tallest), width)])
             elif self._has_strips:
                 rows.append([(sheets.strips(subject, width), width)])
+        # Once, under the last row, and in the first row's words and colours.
+        if (
+            self._has_compared
+            and subject is self._subjects[-1]
+            and not why_not(COMPARED, self._subjects[0])
+        ):
+            rows.append([(sheets.compared(self._subjects[0], width), width)])
         for panel in self._samplings:
             refusal = why_not(panel, subject)
             cell = (

@@ -13,7 +13,7 @@ WIDTHS = {"single": 85.0, "double": 180.0}
 """Journal columns, in mm."""
 SHEETS = ("cluster", "view")
 VIEW_PANELS = {f"{view}-view": view for view in VIEWS}
-PATCHES, SAMPLING = "patches", "sampling"
+PATCHES, SAMPLING, COMPARED = "patches", "sampling", "compared-patches"
 BARS = ("weights", "predictions")
 BOUNDS = {"width": (60, 600), "max_height": (40, 2000), "dpi": (50, 2400)}
 
@@ -88,8 +88,9 @@ def panel_help() -> str:
     from napari_ttis.overlay.maps import MAP_KINDS
 
     of_classes = " and ".join(f"{name}:CLASS" for name, kind in MAP_KINDS.items() if kind.classes)
+    others = ", ".join((PATCHES, SAMPLING, COMPARED, *BARS))
     return (
-        f"A panel to show; repeat for more. {', '.join((PATCHES, SAMPLING, *BARS))}, or any of "
+        f"A panel to show; repeat for more. {others}, or any of "
         f"these, alone or joined by '+': {', '.join(layer_names())}. {of_classes} pick the "
         f"class, and {SAMPLING}:N the sub-cluster."
     )

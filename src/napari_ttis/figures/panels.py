@@ -9,6 +9,7 @@ from napari_ttis.core.result import Result
 from napari_ttis.core.settings import VIEWS
 from napari_ttis.figures.options import (
     BARS,
+    COMPARED,
     PATCHES,
     SAMPLING,
     VIEW_PANELS,
@@ -20,6 +21,9 @@ from napari_ttis.overlay.maps import MAP_KINDS, NEEDS_MODEL, Map, MapKind, Need,
 from napari_ttis.overlay.predictions import summarise
 
 _SLIDE_OVERVIEW = ("slide", "evidence", "clusters", "subclusters", "attention", *VIEW_PANELS)
+_USUAL_SCORES = 4
+_NARROW = 110
+"""In mm. Under it, the whole overview would be taller than a page."""
 _NEEDS_POSITIONS = (
     Need(
         lambda result: result.coords is not None,
@@ -65,6 +69,11 @@ def chosen_panels(subjects: list[Subject], options: FigureOptions) -> tuple[str,
 
 def usual_panels(subjects: list[Subject], options: FigureOptions) -> tuple[str, ...]:
     usual = _usual(options, len(subjects))
+    if not (options.region or options.sheet):
+        if len(subjects) == 2 and not why_not("comparison", subjects[0]):
+            usual = ("slide", "evidence", "comparison", "predictions", COMPARED)
+        scores = dict.fromkeys(f"score:{name}" for s in subjects for name in s.result.scores)
+        usual = (*usual, *list(scores)[:_USUAL_SCORES])
     return tuple(panel for panel in usual if not all(why_not(panel, s) for s in subjects))
 
 
@@ -97,6 +106,9 @@ def why_not(panel: str, subject: Subject) -> UnavailableError | None:
             _require(panel, subject.result, NEEDS_MODEL)
         elif panel == PATCHES:
             _require_slide(panel, subject)
+        elif panel == COMPARED:
+            _require_slide(panel, subject)
+            _require(panel, subject.result, *MAP_KINDS["comparison"].needs)
         elif is_sampling(panel):
             _require_slide(panel, subject)
             subcluster_of(panel, subject.result)
@@ -125,6 +137,7 @@ def layers_of(panel: str, subject: Subject) -> Layers:
     """Read a panel's name, such as "evidence:LUAD+views"."""
     result, maps, views, annotations = subject.result, [], set[str](), False
     known = layer_names()
+    panel = f"score:{own}" if (own := _score_called(panel, result)) else panel
     # A class may be called "HER2+", so a plus counts only before the name of a layer.
     for layer in re.split(rf"(?i)\s*\+\s*(?=(?:{'|'.join(known)})\s*(?:$|[+:]))", panel):
         name, _, class_name = layer.partition(":")
@@ -176,7 +189,15 @@ def _usual(options: FigureOptions, rows: int) -> tuple[str, ...]:
         )
     if rows > 1:
         return ("slide", "evidence", "subclusters", "views", "attention", "predictions")
+    if options.width < _NARROW:
+        return ("slide", "evidence", "subclusters", "views", PATCHES, *BARS)
     return (*_SLIDE_OVERVIEW, PATCHES, *BARS)
+
+
+def _score_called(panel: str, result: Result) -> str | None:
+    """One of the user's scores may go by its name alone, unless that is a panel's."""
+    named = (name for name in result.scores if name.casefold() == panel.casefold())
+    return None if panel.lower() in layer_names() else next(named, None)
 
 
 def _map_of(panel: str, result: Result, kind: MapKind, typed: str) -> Map:

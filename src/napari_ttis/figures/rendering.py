@@ -1,9 +1,11 @@
 """Turning a page into a file, with matplotlib."""
 
+import math
 import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
@@ -43,6 +45,7 @@ _SETTINGS: dict[Any, Any] = {
     "text.parse_math": False,
     "text.usetex": False,
 }
+_NOTEBOOK_DPI = 150
 _lock = threading.RLock()
 
 
@@ -81,18 +84,32 @@ def save_page(page: Page, path: Path, kind: str, dpi: int, caption: str) -> None
         about, date = ("Subject", "CreationDate") if kind == "pdf" else ("Description", "Date")
         metadata = {"Creator": _MAKER, about: caption, date: None}
         figure = as_matplotlib(page, dpi, (page.width / MM_PER_INCH, page.height / MM_PER_INCH))
+        figure.savefig(path, format=kind, dpi=dpi, metadata=metadata)
+
+
+class PageFigure(Figure):
+    """It saves with our settings, and shows in a notebook without pyplot."""
+
+    caption = ""
+
+    def savefig(self, *arguments: Any, **options: Any) -> None:
         with matplotlib_context():
-            figure.savefig(path, format=kind, dpi=dpi, metadata=metadata)
+            options.setdefault("dpi", "figure")
+            super().savefig(*arguments, **options)
+
+    def _repr_png_(self) -> bytes:
+        self.savefig(picture := BytesIO(), format="png", dpi=_NOTEBOOK_DPI)
+        return picture.getvalue()
 
 
-def as_matplotlib(page: Page, dpi: float, inches: tuple[float, float]) -> Figure:
+def as_matplotlib(page: Page, dpi: float, inches: tuple[float, float]) -> PageFigure:
     pictures = {}
     for index, mark in enumerate(page.marks):
         if isinstance(mark, Picture):
             report(index / len(page.marks))
             pictures[index] = _Raster(mark, dpi)
     with matplotlib_context():
-        figure = Figure(inches, dpi, facecolor="white", frameon=True)
+        figure = PageFigure(inches, dpi, facecolor="white", frameon=True)
         figure.set_layout_engine("none")
         to_inches = Affine2D().scale(1 / MM_PER_INCH, -1 / MM_PER_INCH).translate(0, inches[1])
         transform = to_inches + figure.dpi_scale_trans
@@ -108,12 +125,25 @@ class _Raster(Artist):
 
     def __init__(self, picture: Picture, dpi: float) -> None:
         super().__init__()
-        left, top, columns, rows = (round(mm * dpi / MM_PER_INCH) for mm in picture.box)
+        self._picture = picture
+        self._render(dpi)
+
+    def _render(self, dpi: float) -> None:
+        left, top, columns, rows = (round(mm * dpi / MM_PER_INCH) for mm in self._picture.box)
         columns, rows = max(1, columns), max(1, rows)
-        self._pixels: Pixels = picture.pixels(columns, rows, dpi)
-        self._corner = np.array([left, top + rows]) * MM_PER_INCH / dpi
+        self._pixels: Pixels = self._picture.pixels(columns, rows, dpi)
+        self._corner, self._dpi = np.array([left, top + rows]) * MM_PER_INCH / dpi, dpi
+
+    def get_window_extent(self, renderer: Any = None) -> Bbox:
+        left, top, width, height = self._picture.box
+        corners = self.get_transform().transform([(left, top + height), (left + width, top)])
+        return Bbox(corners)
 
     def draw(self, renderer: RendererBase) -> None:
+        # Whoever holds the figure may save it at another dpi.
+        dpi = self.figure.dpi * renderer.get_image_magnification()
+        if not math.isclose(dpi, self._dpi):
+            self._render(dpi)
         opaque = np.full((*self._pixels.shape[:2], 4), 255, np.uint8)
         opaque[..., :3] = self._pixels[::-1]
         x, y = self.get_transform().transform(self._corner)

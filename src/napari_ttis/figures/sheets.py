@@ -14,7 +14,7 @@ from napari_ttis.figures.legends import Cell, draw_bar_in_line
 from napari_ttis.figures.lettering import SMALL, width_of
 from napari_ttis.figures.page import GAP, RULE, Block, Page, Picture
 from napari_ttis.figures.subjects import Subject
-from napari_ttis.overlay.captions import counted
+from napari_ttis.overlay.captions import concord_groups, counted
 from napari_ttis.overlay.legends import scale_bar
 from napari_ttis.overlay.palettes import VIEW_COLOURS, Colour, as_colours, distinct_colours
 
@@ -46,6 +46,19 @@ def strips(subject: Subject, width: float) -> Cell:
         description += ", and then its next choices"
     draw = partial(_draw, subject, groups, width, side, 1, 1)
     return Cell("Patches of each view", description, draw)
+
+
+def compared(subject: Subject, width: float) -> Cell:
+    """A strip of the strongest patches for each way in which two models agree or differ."""
+    result, side = subject.result, min(_SIDE, width / 8)
+    found = concord_groups(result, index := result.class_index())
+    groups = [Group(label, colour, rows) for label, (colour, rows) in found.items() if len(rows)]
+    title = f"Patches by the two models' evidence for {result.class_names[index]}"
+    if not groups:
+        return Cell(title, title, lambda page, left, top: page.write(left, top, "None is strong."))
+    return Cell(
+        title, f"{title}, strongest first", partial(_draw, subject, groups, width, side, 1, 1)
+    )
 
 
 def sheet(subject: Subject, by: str, width: float, tallest: float) -> Cell:

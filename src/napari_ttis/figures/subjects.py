@@ -13,6 +13,7 @@ from napari_ttis.core.errors import InputError
 from napari_ttis.core.result import Result
 from napari_ttis.io.annotations import find_annotations, read_annotations
 from napari_ttis.io.files import unchanged_path
+from napari_ttis.io.slides.base import Slide
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +24,7 @@ class Subject(Case):
 
     @classmethod
     def found(
-        cls, result: Result, *, slides: SlideIndex | None = None, slide: Path | None = None
+        cls, result: Result, *, slides: SlideIndex | None = None, slide: Path | Slide | None = None
     ) -> "Subject":
         """With its slide, unless it has no use for one, or never had one and none is offered."""
         if not result.can_be_overlaid or not (result.slide or slides or slide):

@@ -1,4 +1,4 @@
-"""Opening a viewer from the command line."""
+"""Opening a viewer from the command line, or from Python."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -10,13 +10,15 @@ from qtpy.QtCore import QEventLoop, QSize, QTimer
 from qtpy.QtWidgets import QDockWidget, QWidget
 
 from napari_ttis.core.errors import InputError
+from napari_ttis.core.result import Result
 from napari_ttis.gui.dock.dock import Dock, dock_in
 from napari_ttis.gui.review.dock import ReviewDock, review_dock_in
 from napari_ttis.io.files import written_atomically
+from napari_ttis.workspace.explore.opening import Request
 from napari_ttis.workspace.jobs import Jobs
 
 _WINDOW = QSize(1500, 900)
-_SETTLE_MS = 300
+_SETTLE_MS, _TURN_MS = 300, 20
 
 
 def launch(start: Callable[[Dock], None], screenshot: Path | None) -> None:
@@ -34,6 +36,60 @@ def launch_review(start: Callable[[ReviewDock], None], screenshot: Path | None) 
     _show_alone(viewer, dock := review_dock_in(viewer))
     start(dock)
     _run(viewer, dock.jobs, lambda: dock.is_busy, screenshot)
+
+
+def show_in(viewer: Any, request: Request) -> Any:
+    """Open the request in a viewer, or in a new one, and wait for its outcome."""
+    if is_new := viewer is None:
+        viewer = napari.Viewer(title="napari-ttis", show=False)
+        _show_alone(viewer, dock_in(viewer))
+    workspace = dock_of(viewer).workspace
+    try:
+        if request.changes_the_pair:  # what an earlier call opened is not meant
+            workspace.files.close_all()
+        _wait_for(workspace.jobs, lambda: workspace.files.open(request))
+        if request.result is not None and workspace.result is None:
+            raise InputError("The result was not run on that slide, bag and model. Give its own.")
+    except InputError:
+        if is_new:
+            viewer.close()
+        raise
+    return viewer
+
+
+def dock_of(viewer: Any) -> Dock:
+    if not isinstance(getattr(viewer, "__wrapped__", viewer), napari.Viewer):
+        raise InputError(f"The viewer is of type {type(viewer).__name__}. Give a napari.Viewer.")
+    return dock_in(viewer)
+
+
+def finished_result(viewer: Any) -> Result | None:
+    workspace = dock_of(viewer).workspace
+    _wait_for(workspace.jobs, workspace.complete)
+    return workspace.result
+
+
+def _wait_for(jobs: Jobs, start: Callable[[], object]) -> None:
+    """Keep the window alive until the work is done, and raise what the dock would show."""
+    errors: list[str] = []
+
+    def keep(message: str) -> None:
+        errors.append(message)
+
+    jobs.failed.connect(keep)
+    try:
+        start()
+        # A short turn at a time, so that Ctrl-C and a closed window are noticed.
+        while jobs.busy:
+            QTimer.singleShot(_TURN_MS, (loop := QEventLoop()).quit)
+            loop.exec()
+    except KeyboardInterrupt:
+        jobs.cancel()
+        raise
+    finally:
+        jobs.failed.disconnect(keep)
+    if errors:
+        raise InputError(errors[0])
 
 
 def _show_alone(viewer: Any, dock: QWidget) -> None:

@@ -13,7 +13,7 @@ from napari_ttis.core.errors import InputError
 from napari_ttis.core.notes import NoteKind
 from napari_ttis.core.provenance import HEAD, SIGMOID, OptionValue
 from napari_ttis.io.checkpoint_format import Description
-from napari_ttis.io.files import PathLike, existing_file, source_of, written_atomically
+from napari_ttis.io.files import PathLike, as_path, existing_file, source_of, written_atomically
 from napari_ttis.io.layouts import ARCHITECTURES, recognise
 from napari_ttis.io.layouts.spec import ADVICE, ModelSpec, some_of
 from napari_ttis.io.training_settings import MULTI_LABEL, Task, TrainingSettings
@@ -59,6 +59,11 @@ def load_model(
     >>> model.class_names
     ('CCRCC', 'PRCC', 'CHRCC')
     """
+    if str(path).lower().rpartition(".")[2].partition(":")[0] == "py":
+        raise InputError(
+            f"{path} is Python code, which load_model never runs. To build a model with it, type "
+            "FILE.py:FUNCTION in the Model field, or after --model."
+        )
     file = existing_file(path, "a trained model")
     try:
         return _load(file, class_names, options or {})
@@ -68,7 +73,7 @@ def load_model(
 
 def save_model(model: MilModel, path: PathLike) -> None:
     """Save a built-in model as one safetensors file, with the names and options in its `info`."""
-    file = Path(path).expanduser()
+    file = as_path(path)
     if type(model) not in ARCHITECTURES.values():
         raise InputError(
             f"Cannot write {file}: {type(model).__name__} is not a built-in architecture. "
@@ -111,7 +116,7 @@ def _load(
         assumed=tuple(assumed),
         encoder=None if saved is None else saved.encoder,
         notes=tuple(
-            _assumption_notes({n: v for n, v in assumed.items() if n not in spec.undoubted})
+            _assumption_notes({n: v for n, v in assumed.items() if n not in model.fixed_upstream})
         ),
         source=source_of(file, whole=True),
     )

@@ -1,7 +1,6 @@
 """The .vectors file: class vectors in safetensors. docs/results.md describes the layout."""
 
 import json
-from pathlib import Path
 
 import numpy as np
 from safetensors import safe_open
@@ -10,7 +9,7 @@ from safetensors.numpy import save
 from napari_ttis.core.class_vectors import ClassVectors
 from napari_ttis.core.errors import InputError
 from napari_ttis.io.faults import naming_faults
-from napari_ttis.io.files import PathLike, existing_file, written_atomically
+from napari_ttis.io.files import PathLike, as_path, existing_file, written_atomically
 from napari_ttis.io.signatures import Format
 
 FORMAT = "napari-ttis class vectors"
@@ -28,7 +27,7 @@ def save_class_vectors(guidance: ClassVectors, path: PathLike) -> None:
     content = save(
         {n: np.ascontiguousarray(a) for n, a in arrays.items() if a is not None}, metadata
     )
-    with written_atomically(Path(path).expanduser().absolute()) as scratch:
+    with written_atomically(as_path(path)) as scratch:
         scratch.write_bytes(content)
 
 

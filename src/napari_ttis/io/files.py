@@ -31,6 +31,12 @@ _PARTIAL = re.compile(r"\.[0-9a-f]{32}\.partial")
 _WRITER_SILENT_SECONDS = 3
 
 
+def as_path(path: PathLike) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"An object of type {type(path).__name__} is no file. Give a path.")
+    return Path(path).expanduser().absolute()
+
+
 def existing_file(path: PathLike, kind: str) -> Path:
     """The absolute path of a file that should hold `kind`, such as "a slide"."""
     file = existing_path(path, kind)
@@ -41,7 +47,7 @@ def existing_file(path: PathLike, kind: str) -> Path:
 
 def existing_path(path: PathLike, kind: str) -> Path:
     """As `existing_file`, for formats of which some are folders."""
-    found = Path(path).expanduser().absolute()
+    found = as_path(path)
     with _reading(found):
         if found.is_dir():
             os.scandir(found).close()

@@ -28,7 +28,7 @@ from napari_ttis.core.result import (
 )
 from napari_ttis.core.settings import Settings
 from napari_ttis.io.faults import check_memory
-from napari_ttis.io.files import PathLike, existing_file, writing, written_atomically
+from napari_ttis.io.files import PathLike, as_path, existing_file, writing, written_atomically
 from napari_ttis.io.hdf5 import check_text, reading
 
 FORMAT = "napari-ttis result"
@@ -65,23 +65,8 @@ _PLAIN = (
 
 
 def save_result(result: Result, path: PathLike) -> None:
-    """Save a result as a .ttis file, which replaces an earlier one only once it is whole.
-
-    Parameters
-    ----------
-    result : Result
-    path : str or Path
-
-    Raises
-    ------
-    InputError
-        If the file cannot be written, or is one of the result's inputs.
-
-    Examples
-    --------
-    >>> ttis.save_result(ttis.run(ttis.read_bag("a.h5")), "a.ttis")
-    """
-    file = Path(path).expanduser().absolute()
+    """The file replaces an earlier one only once it is whole."""
+    file = as_path(path)
     model, slide, guidance = result.model, result.slide, result.class_vectors
     sources = {
         "embeddings": result.embeddings,
@@ -103,6 +88,7 @@ def save_result(result: Result, path: PathLike) -> None:
         "aligned": guidance and guidance.aligned and _without(guidance.aligned, "similarity"),
         "evidence_is_left_out": result.evidence_is_left_out,
         "seeds": result.seeds and [(seed, p.tolist()) for seed, p in result.seeds.items()],
+        "scores": list(result.scores),
         "unit": result.unit,
         "size_source": result.size_source,
         "correction": result.correction and asdict(result.correction),
@@ -119,6 +105,7 @@ def save_result(result: Result, path: PathLike) -> None:
             if (group := getattr(result, name))
             for field in fields(group)
         },
+        **{f"scores/{number}": values for number, values in enumerate(result.scores.values())},
         "class_vectors": guidance and guidance.vectors,
         "class_projection": guidance and guidance.projection,
         "thumbnail": slide and slide.thumbnail,
@@ -222,6 +209,9 @@ def load_result(path: PathLike) -> Result:
                 name: View(**{a: array(f"views/{name}/{a}") for a in _VIEW_ARRAYS}, **numbers)
                 for name, numbers in record["views"].items()
             },
+            scores={
+                name: array(f"scores/{n}", True) for n, name in enumerate(record.get("scores", ()))
+            },
             evidence_is_left_out=record.get("evidence_is_left_out", False),
             seeds=seeds and {seed: np.array(probabilities) for seed, probabilities in seeds},
             class_names=tuple(record["class_names"]),
@@ -266,6 +256,7 @@ def _check_consistent(result: Result) -> None:
     count = len(result.clusters)
     per_patch: list[Array | None] = [result.subclusters, result.coords, result.attention]
     per_patch += [result.class_similarity, result.clustered.clusters, result.clustered.subclusters]
+    per_patch += result.scores.values()
     per_patch.append(result.attribution.shares if result.attribution else None)
     rows = np.concatenate(
         [(v.indices, v.order, v.starts)[i] for v in result.views.values() for i in range(3)]

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from napari_ttis.core.errors import InputError
-from napari_ttis.io.files import PathLike
+from napari_ttis.io.files import PathLike, as_path
 from napari_ttis.io.ids import without_decimals
 from napari_ttis.io.labels import HEADINGS
 from napari_ttis.io.suffixes import unpacked_name
@@ -49,7 +49,7 @@ class Split:
 
 def read_split(path: PathLike, fold: int | None = None) -> Split:
     """Read one file, or a folder with a file for each part. `fold` chooses among several."""
-    place = Path(path).expanduser().absolute()
+    place = as_path(path)
     listed = _read_folder(place, fold) if place.is_dir() else _read_file(place, fold)
     parts = {part: frozenset(name for own, name, _ in listed if own == part) for part in _WORDS}
     if not parts["train"]:

@@ -77,6 +77,9 @@ class Table:
         self._header_line = header[0]
         self.headings: list[str] = header[1]
         """In lower case, without spaces or punctuation."""
+        cells = next(cells for line, cells in self._lines() if line == self._header_line)
+        self.titles = [str(cell).strip() for cell in cells]
+        """The headings as they are written."""
 
     def rows(self, columns: Columns) -> list[Row]:
         file, header, places = self.path, self.headings, {}

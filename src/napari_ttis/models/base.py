@@ -33,6 +33,8 @@ class MilModel(nn.Module, ABC):
     """
 
     architecture: ClassVar[str]
+    fixed_upstream: ClassVar[tuple[str, ...]] = ()
+    """The options that only a fork changes, so that assuming them needs no note."""
 
     def __init__(
         self,

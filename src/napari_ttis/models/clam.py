@@ -18,6 +18,7 @@ class SingleBranchCLAM(ABMIL):
     """CLAM-SB predicts by ABMIL's formula, and takes its arguments."""
 
     architecture = "CLAM-SB"
+    fixed_upstream = ("act",)
 
     def __init__(
         self, input_width: int, n_classes: int, *, attention_width: int = 256, **others: Any
@@ -29,6 +30,7 @@ class MultiBranchCLAM(PatchwiseModel, MilModel):
     """CLAM-MB pools once for each class, so its slide embedding is (C, H)."""
 
     architecture = "CLAM-MB"
+    fixed_upstream = ("act",)
 
     def __init__(
         self,

@@ -4,8 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from napari_ttis.analysis.comparison import concords, model_titles
 from napari_ttis.analysis.evidence import importance
+from napari_ttis.core.arrays import Ints
 from napari_ttis.core.result import Result
+from napari_ttis.overlay.palettes import CONCORDS, Colour
 from napari_ttis.overlay.predictions import Predictor, summarise
 
 _VIEW_COUNTS = {1: "one view", 2: "two views", 3: "three views"}
@@ -64,6 +67,11 @@ def headline(result: Result) -> str:
     if summary.before_excluding:
         sentence += f"; before excluding: {_verdict(summary.before_excluding)}"
     return sentence
+
+
+def verdict(result: Result) -> str:
+    """The blend's class and its probability."""
+    return _verdict(summary.blend) if (summary := summarise(result)) else "no prediction"
 
 
 def before_and_after(result: Result) -> str:
@@ -144,7 +152,6 @@ def class_order(names: tuple[str, ...]) -> str:
 def method_summary(result: Result) -> str:
     """The numbers for experts."""
     parts = [
-        f"{headline(result)}.",
         f"K = {result.k}: {counted(result.clustered.clusters.max() + 1, 'spatial cluster')}, "
         f"{counted(len(result.appearance), 'sub-cluster')}. {overlap(result)}",
     ]
@@ -161,3 +168,13 @@ def method_summary(result: Result) -> str:
 
 def _verdict(predictor: Predictor) -> str:
     return with_share(predictor.class_name, percent(predictor.probability))
+
+
+def concord_groups(result: Result, index: int) -> dict[str, tuple[Colour, Ints]]:
+    """The patches on which two models agree and differ, by label, each with its colour."""
+    first, second = model_titles(result)
+    groups = zip(concords(result, index).items(), CONCORDS, strict=True)
+    return {
+        kind.value.format(first=first, second=second): (colour, rows)
+        for (kind, rows), colour in groups
+    }

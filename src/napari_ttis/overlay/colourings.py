@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from napari_ttis.analysis.evidence import percentiles
+from napari_ttis.analysis.evidence import percentiles, scale_end
 from napari_ttis.core.arrays import Array, Floats, Ints, Pixels
 from napari_ttis.core.result import Result
 from napari_ttis.overlay import palettes
 from napari_ttis.overlay.captions import counted
 from napari_ttis.overlay.legends import Legend, Ramp, Swatch
-from napari_ttis.overlay.palettes import as_colours
+from napari_ttis.overlay.palettes import Colour, as_colours
 
 _MOST_SWATCHES = 16
 _HEAT = as_colours(palettes.heat(np.linspace(0, 1, 64)))
@@ -61,10 +61,7 @@ def linear(
 
 def signed(result: Result, values: Floats, scale_of: Sequence[Floats]) -> PatchMap:
     """(N,) values for and against, which fade to nothing at 0. The scale suits all `scale_of`."""
-    # Not the very largest, or one patch would leave all others blank; nor so far below it that
-    # faint patches would look as strong.
-    ends = [max(np.nanquantile(abs(each), 0.99), np.nanmax(abs(each)) / 10) for each in scale_of]
-    limit = float(max(ends)) or 1
+    limit = max(map(scale_end, scale_of))
     rows = _ascending(result, np.abs(values))
     rows = rows[np.abs(values[rows]) >= _FAINTEST * limit]
     strengths, is_for = (np.abs(values[rows]) / limit).clip(max=1), values[rows] > 0
@@ -120,18 +117,22 @@ def agreement(result: Result) -> PatchMap:
     return PatchMap(rows, np.array(palette, np.uint8)[votes[rows] - 1], Legend("", swatches))
 
 
+def categories(groups: dict[str, tuple[Colour, Ints]]) -> PatchMap:
+    """Groups of rows by their label, each in a colour. The legend counts them."""
+    shown = {label: group for label, group in groups.items() if len(group[1])}
+    swatches = [Swatch(f"{label}: {len(rows):,}", own) for label, (own, rows) in shown.items()]
+    colours, rows = zip(*groups.values(), strict=True)
+    painted = np.array(colours, np.uint8).repeat(list(map(len, rows)), axis=0)
+    return PatchMap(np.concatenate(rows), painted, Legend("", swatches))
+
+
 def single_views(result: Result) -> PatchMap:
     """The patches that only one view kept, in its colour."""
     own = {name: v.indices[result.votes[v.indices] == 1] for name, v in result.views.items()}
-    colours = np.array([palettes.VIEW_COLOURS[name] for name in own], np.uint8)
-    swatches = [Swatch(f"{n}: {len(r):,}", palettes.VIEW_COLOURS[n]) for n, r in own.items()]
-    rows = list(own.values())
-    return PatchMap(
-        np.concatenate(rows), colours.repeat(list(map(len, rows)), 0), Legend("", swatches)
-    )
+    return categories({name: (palettes.VIEW_COLOURS[name], rows) for name, rows in own.items()})
 
 
 def _ascending(result: Result, values: Array) -> Ints:
-    """The rows that took part in the run, ordered by their values."""
-    rows = np.flatnonzero(result.clusters >= 0)
+    """The rows that took part in the run and have a value, ordered by it."""
+    rows = np.flatnonzero((result.clusters >= 0) & ~np.isnan(values))
     return rows[np.argsort(values[rows], kind="stable")]

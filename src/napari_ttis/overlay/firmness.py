@@ -62,12 +62,12 @@ def cautions(result: Result) -> list[str]:
     return found
 
 
-def faithfulness(curve: DeletionCurve) -> str:
-    """What the deletion curve of the evidence shows."""
-    fall = {name: f"{value:.2f}".replace("-", "−") for name, value in curve.fall.items()}
+def faithfulness(curve: DeletionCurve, name: str) -> str:
+    """What the deletion curve of the map with this name shows."""
+    fall = {order: f"{value:.2f}".replace("-", "−") for order, value in curve.fall.items()}
     by_attention = f"{fall['attention']} by attention and " if "attention" in fall else ""
     return (
-        f"Removing 10 to 50\xa0% of the patches by their evidence lowers the log-odds by "
+        f"Removing 10 to 50\xa0% of the patches by their {name} lowers the log-odds by "
         f"{fall['scores']} on average, against {by_attention}{fall['random']} at random."
     )
 

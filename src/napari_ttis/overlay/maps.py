@@ -10,11 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from napari_ttis.analysis.comparison import is_matched_by_order, why_no_comparison
 from napari_ttis.analysis.evidence import attention_weights, hotspots, percentiles, score_word
 from napari_ttis.analysis.selections import central_patches
 from napari_ttis.core.arrays import Array
 from napari_ttis.core.result import Result
 from napari_ttis.overlay import colourings
+from napari_ttis.overlay.captions import concord_groups
 from napari_ttis.overlay.colourings import PatchMap
 from napari_ttis.overlay.legends import Label
 from napari_ttis.overlay.palettes import FOR
@@ -144,6 +146,17 @@ def _cosines(shown: Map) -> Array:
     )
 
 
+def _own_values(shown: Map) -> Array:
+    return list(shown.result.scores.values())[shown.class_index]
+
+
+def _own_score(shown: Map) -> PatchMap:
+    """Only namesakes share a scale."""
+    namesakes = tuple(each for each in shown.beside if each.class_name == shown.class_name)
+    result, own, scale_of = shown._replace(beside=namesakes).on_scale(_own_values)
+    return colourings.linear(result, own, scale_of)
+
+
 def _cluster_numbers(shown: Map) -> list[Label]:
     return [Label(row, str(number)) for number, row in central_patches(shown.result).items()]
 
@@ -167,6 +180,11 @@ _NEEDS_EVIDENCE = Need(
     lambda result: result.evidence_method is not None,
     "its model gives no evidence, or that was left out",
     "Leave it out, or run it without --no-evidence",
+)
+_NEEDS_OTHER = Need(
+    lambda result: why_no_comparison(result) is None,
+    "it has no second model beside it with the same classes and with evidence",
+    "Give two such results of one slide",
 )
 _NEEDS_VECTORS = Need(
     lambda result: result.class_vectors is not None and result.class_similarity is not None,
@@ -226,6 +244,28 @@ _KINDS = (
         needs=(_NEEDS_VECTORS,),
         classes=_vector_names,
         detail=lambda _: "cosine",
+    ),
+    MapKind(
+        name="score",
+        title="{class_name}",
+        colouring=_own_score,
+        needs=(
+            Need(lambda r: bool(r.scores), "it has no scores of yours", "Give them (--scores)"),
+        ),
+        classes=lambda result: tuple(result.scores),
+        is_translucent=True,
+        columns=lambda shown: {f"score({shown.class_name})": _own_values(shown)},
+    ),
+    MapKind(
+        name="comparison",
+        title="Two models' evidence for {class_name}",
+        colouring=lambda shown: colourings.categories(
+            concord_groups(shown.result, shown.class_index)
+        ),
+        needs=(_NEEDS_OTHER,),
+        classes=lambda result: result.class_names,
+        detail=lambda r: "classes matched by order" if is_matched_by_order(r) else "strong patches",
+        is_translucent=True,
     ),
     MapKind(
         name="agreement",

@@ -19,6 +19,8 @@ FOR: Colour = (255, 120, 0)
 AGAINST: Colour = (0, 110, 255)
 CONTOURS = np.array([(0, 0, 0), (140, 35, 0), (0, 35, 130)], np.uint8)
 """By `PatchMap.regions`: around the patches that speak most for a class, and against it."""
+CONCORDS: list[Colour] = [FOR, AGAINST, (255, 235, 60), (0, 215, 190), INK]
+"""In the order of `Concord`."""
 DROPPED: Colour = (45, 45, 55)
 PREDICTION_COLOURS = {"blend": (175, 110, 230), "all patches": (140, 145, 155), **VIEW_COLOURS}
 AGREEMENT: list[Colour] = [(250, 225, 60), (30, 175, 150), (15, 45, 120)]

@@ -6,6 +6,8 @@ from napari_ttis.analysis.evidence import attention_weights, percentiles
 from napari_ttis.core.result import Result
 from napari_ttis.overlay.captions import percent
 
+_MOST_SCORES = 4
+
 
 def patch_at(result: Result, x: float, y: float) -> int | None:
     """The row of the patch over a level-0 point; of several, the one whose middle is nearest."""
@@ -31,6 +33,7 @@ def patch_summary(result: Result, row: int) -> str:
             f"Patch {row}",
             f"Spatial cluster {result.clusters[row]}, sub-cluster {result.subclusters[row]}",
             *_score(result, row),
+            *_own_scores(result, row),
             f"Kept by {', '.join(views) or 'no view'}",
         ]
     )
@@ -48,6 +51,7 @@ def patch_details(result: Result, row: int) -> str:
         # With two classes, the second figure is the first with its sign changed.
         for index in np.argsort(-values)[: 1 if len(values) == 2 else 3]:
             lines.append(f"Evidence for {result.class_names[index]}: {values[index]:+.4f}")
+    lines += _own_scores(result, row)
     kept_by = result.kept_by(row)
     for name in result.views:
         step = step_of(result, name, row)
@@ -70,3 +74,8 @@ def _score(result: Result, row: int) -> list[str]:
         return []
     rank = percentiles(result, np.array([row]))[0]
     return [f"{result.model.score_name} {result.attention[row]:.4g} (percentile {int(rank)})"]
+
+
+def _own_scores(result: Result, row: int) -> list[str]:
+    values = ((name, own[row]) for name, own in list(result.scores.items())[:_MOST_SCORES])
+    return [f"{name}: {value:.4g}" for name, value in values if not np.isnan(value)]

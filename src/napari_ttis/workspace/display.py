@@ -6,13 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from napari_ttis.analysis.comparison import model_titles, other_class
 from napari_ttis.analysis.selections import picks_in, typical_patches
 from napari_ttis.core.arrays import Ints
 from napari_ttis.core.result import Result
+from napari_ttis.core.run_inputs import Aspect, same_run
 from napari_ttis.core.settings import VIEWS
+from napari_ttis.overlay.captions import verdict
 from napari_ttis.overlay.colourings import PatchMap
 from napari_ttis.overlay.legends import Label
-from napari_ttis.overlay.maps import Map, answer_map, maps_of
+from napari_ttis.overlay.maps import MAP_KINDS, Map, answer_map, maps_of
 from napari_ttis.overlay.painter import Painter
 from napari_ttis.overlay.palettes import VIEW_COLOURS
 
@@ -23,7 +26,7 @@ _MOST_NUMBERED = 40
 
 
 class Step(StrEnum):
-    """The method's steps, in order."""
+    """The method's steps in order, and what the user lays beside them."""
 
     TISSUE = "Tissue"
     CLUSTERS = "Spatial clusters"
@@ -31,6 +34,8 @@ class Step(StrEnum):
     SELECTION = "Selection"
     ATTENTION = "Attention"
     EVIDENCE = "Evidence"
+    SCORES = "Scores"
+    MODELS = "Two models"
 
 
 STEP_MAPS = {
@@ -39,6 +44,8 @@ STEP_MAPS = {
     Step.SELECTION: ("differences", "agreement"),
     Step.ATTENTION: ("attention", "raw-attention"),
     Step.EVIDENCE: ("evidence",),
+    Step.SCORES: ("score",),
+    Step.MODELS: ("comparison",),
 }
 """The kinds of map that belong to each step."""
 
@@ -56,7 +63,7 @@ class Sampling(NamedTuple):
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Display:
     map: str | None = ANSWER
-    """A result that lacks this map shows its `answer_map`."""
+    """A kind alone follows the predicted class. A result that lacks it shows its `answer_map`."""
     views: tuple[str, ...] = ()
     starts: bool = False
     opacity: float = 0.7
@@ -67,11 +74,22 @@ class Display:
     picked: Ints | None = None
     sampling: Sampling | None = None
     """Shown in place of the map and the views."""
+    two_models: bool = False
+    """Whether each model's evidence gets a panel, if there is a second."""
 
     def shown_map(self, result: Result) -> Map | None:
         if self.map is None or self.sampling:
             return None
+        if self.map in MAP_KINDS and (maps := MAP_KINDS[self.map].maps(result)):
+            has_classes = [each.class_name for each in maps] == list(result.class_names)
+            return maps[result.class_index() if has_classes and len(maps) > 1 else 0]
         return maps_of(result).get(self.map) or answer_map(result)
+
+    def shows_two_models(self, result: Result) -> bool:
+        other = result.other
+        is_placed = other is not None and other.can_be_overlaid and other.unit == result.unit
+        has_evidence = result.evidence_method and other and other.evidence_method
+        return bool(self.two_models and is_placed and has_evidence and not self.sampling)
 
     def shown_views(self, result: Result) -> tuple[str, ...]:
         """Without a map there is always one, though the result may lack those asked for."""
@@ -84,11 +102,17 @@ class Display:
     def evidence_class(self, result: Result) -> int:
         """The class whose evidence is on show, or else the predicted one."""
         shown = self.shown_map(result)
-        return shown.class_index if shown and shown.kind.name == ANSWER else result.class_index()
+        return (
+            shown.class_index
+            if shown and shown.kind.name in (ANSWER, "comparison")
+            else result.class_index()
+        )
 
     def step(self, result: Result) -> Step | None:
         if self.hidden:
             return Step.TISSUE
+        if self.shows_two_models(result):
+            return Step.MODELS
         if (shown := self.shown_map(result)) is None:
             return Step.SELECTION
         return next((step for step, kinds in STEP_MAPS.items() if shown.kind.name in kinds), None)
@@ -96,6 +120,8 @@ class Display:
     def with_step(self, step: Step) -> "Display":
         if step == Step.TISSUE:
             return replace(self, hidden=True)
+        if step == Step.MODELS:
+            return replace(self.with_map(ANSWER), two_models=True)
         return (
             self.with_views(VIEWS[:1])
             if step is Step.SELECTION
@@ -109,7 +135,13 @@ class Display:
     def with_views(self, views: tuple[str, ...], *, side_by_side: bool = False) -> "Display":
         """Those views' selections alone."""
         return replace(
-            self, map=None, views=views, side_by_side=side_by_side, hidden=False, sampling=None
+            self,
+            map=None,
+            views=views,
+            side_by_side=side_by_side,
+            hidden=False,
+            sampling=None,
+            two_models=False,
         )
 
     def with_next_view(self, result: Result | None) -> "Display":
@@ -135,6 +167,8 @@ class Display:
                 outlined=True,
             )
             return {OVERLAY: painter}
+        if self.shows_two_models(result):
+            return self._painters_of_two(result)
         if self.side_by_side:
             panels = {f"{name.capitalize()} view": (name,) for name in result.views}
         return {
@@ -150,6 +184,27 @@ class Display:
             for title, views in panels.items()
         }
 
+    def _painters_of_two(self, result: Result) -> dict[str, Painter]:
+        """Each model's evidence for one class on one scale, or else for its own predicted class."""
+        other = result.other
+        assert other is not None
+        index = self.evidence_class(result)
+        theirs = other_class(result, index)
+        maps = [
+            MAP_KINDS[ANSWER].maps(result)[index],
+            MAP_KINDS[ANSWER].maps(other)[other.class_index() if theirs is None else theirs],
+        ]
+        return {
+            f"{title}: {verdict(shown.result)}": Painter(
+                shown.result,
+                shown._replace(beside=tuple(maps)).coloured(),
+                opacity=self.opacity,
+                picked=self.picked if same_run(shown.result, result, Aspect.BAG) else None,
+                outlined=self.outlined,
+            )
+            for title, shown in zip(model_titles(result), maps, strict=True)
+        }
+
     def labels(self, result: Result | None) -> list[Label]:
         """The numbers on the slide, the most important first."""
         if result is None or not result.can_be_overlaid or self.hidden:
@@ -163,7 +218,7 @@ class Display:
             # The starts, and then the latest picks.
             numbered.sort(key=lambda pair: (pair[0] > 1, -pair[0]))
             return [label for _, label in numbered[:_MOST_NUMBERED]]
-        if (shown := self.shown_map(result)) is None:
+        if (shown := self.shown_map(result)) is None or self.shows_two_models(result):
             return []
         if shown.kind.name == "subclusters" and self.picked is not None:
             ids, typical = (

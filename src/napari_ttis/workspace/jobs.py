@@ -88,7 +88,7 @@ class Jobs:
 
     def close(self) -> None:
         """Cancel everything, and emit nothing more."""
-        self._closed = True
+        self._closed, self.busy, self.idle = True, False, True
         self.cancel()
 
     def _start_next(self) -> None:

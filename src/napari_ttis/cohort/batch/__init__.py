@@ -14,7 +14,8 @@ from napari_ttis.cohort.batch.recipe import Done, Job, Recipe, compute, model_id
 from napari_ttis.cohort.folds import Fold, assign
 from napari_ttis.cohort.workers import Workers
 from napari_ttis.core.errors import InputError, OutputError
-from napari_ttis.io.checkpoints import load_model
+from napari_ttis.core.own_model import OwnModel
+from napari_ttis.io.model_code import ModelCode, open_model
 from napari_ttis.io.suffixes import store_of
 from napari_ttis.models.base import MilModel
 
@@ -22,12 +23,12 @@ __all__ = ["Batch", "Done", "Recipe", "embedding_files", "models_of"]
 
 
 def models_of(
-    given: list[Fold] | Path | None, choices: dict[str, Any]
-) -> dict[int | None, MilModel]:
+    given: list[Fold] | Path | ModelCode | None, choices: dict[str, Any]
+) -> dict[int | None, MilModel | OwnModel]:
     """Load the one checkpoint, or each fold's. `choices` go to `load_model`."""
     if not isinstance(given, list):
-        return {None: load_model(given, **choices)} if given else {}
-    first, *others = models = [load_model(fold.checkpoint, **choices) for fold in given]
+        return {None: open_model(given, **choices)} if given else {}
+    first, *others = models = [open_model(fold.checkpoint, **choices) for fold in given]
     for other in others:
         if other.class_names != first.class_names:
             raise InputError(

@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 from napari_ttis.case.loading import Case, load_case
 from napari_ttis.cohort.batch.changes import digest, stamp
 from napari_ttis.core.bag import Bag
-from napari_ttis.core.calls import run
 from napari_ttis.core.class_vectors import ClassVectors
 from napari_ttis.core.correction import Correction
 from napari_ttis.core.errors import InputError
+from napari_ttis.core.explainer import Explainer
 from napari_ttis.core.notes import NoteKind, without
+from napari_ttis.core.own_model import OwnModel
 from napari_ttis.core.provenance import ModelInfo
 from napari_ttis.core.result import Result, SplitStatus
 from napari_ttis.core.run_inputs import PlannedRun, same_run
@@ -27,7 +28,7 @@ from napari_ttis.overlay.predictions import prediction_row
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
-    models: dict[int | None, MilModel]
+    models: dict[int | None, MilModel | OwnModel]
     """By fold, or under None if one model serves all slides."""
     settings: Settings
     device: str = "auto"
@@ -110,14 +111,9 @@ def compute(loaded: SlideInputs, recipe: Recipe) -> Done:
             if _paths(result) != _paths(earlier):  # the inputs have moved
                 save_result(result, job.target)
             return _done(result, job, was_run=False)
-        result = run(
-            bag,
-            model,
-            recipe.settings,
-            device=recipe.device,
-            guidance=guidance,
-            evidence=recipe.evidence,
-            seeds=recipe.seeds,
+        analysis = Explainer(bag, model, device=recipe.device, guidance=guidance)
+        result = analysis.explained_run(
+            recipe.settings, evidence=recipe.evidence, seeds=recipe.seeds
         )
         if job.lacks_slide:
             result = replace(result, notes=(*result.notes, NoteKind.NO_SLIDE(slide=job.slide_id)))

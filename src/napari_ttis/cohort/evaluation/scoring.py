@@ -17,16 +17,18 @@ from napari_ttis.core.arrays import Floats
 from napari_ttis.core.bag import Bag
 from napari_ttis.core.class_vectors import ClassVectors
 from napari_ttis.core.devices import choose_device
+from napari_ttis.core.errors import InputError
 from napari_ttis.core.explainer import Explainer
+from napari_ttis.core.own_model import OwnModel
 from napari_ttis.core.result import Result, SplitStatus
-from napari_ttis.io.checkpoints import load_model
 from napari_ttis.io.files import check_writable
+from napari_ttis.io.model_code import ModelCode, open_model
 from napari_ttis.io.results import save_result
 from napari_ttis.models.base import MilModel
 
 
 class FoldModel(NamedTuple):
-    checkpoint: Path
+    checkpoint: Path | ModelCode
     split_status: SplitStatus
     folder: Path
     """Where the result goes if TTIS changes the class."""
@@ -51,6 +53,7 @@ class Score(NamedTuple):
 @dataclass(frozen=True, kw_only=True)
 class Scorer:
     design: Design
+    classes: int
     model_choices: dict[str, Any] = field(default_factory=dict)
     device: str = "auto"
     guidance: ClassVectors | None = None
@@ -59,7 +62,7 @@ class Scorer:
     slides: SlideIndex | None = None
     patch_size: float | None = None
     mpp: float | None = None
-    _models: dict[Path, MilModel] = field(default_factory=dict, init=False)
+    _models: dict[Path | ModelCode, MilModel | OwnModel] = field(default_factory=dict, init=False)
 
     def partners(self, slide_id: str) -> tuple[Path | None, Path | None]:
         """The slide, and the aligned embeddings."""
@@ -80,9 +83,9 @@ class Scorer:
         assert case.bag is not None
         return case.bag, case.guidance
 
-    def model(self, checkpoint: Path) -> MilModel:
+    def model(self, checkpoint: Path | ModelCode) -> MilModel | OwnModel:
         if checkpoint not in self._models:
-            model = load_model(checkpoint, **self.model_choices)
+            model = open_model(checkpoint, **self.model_choices)
             self._models[checkpoint] = model.to(choose_device(self.device)[0])
         return self._models[checkpoint]
 
@@ -112,6 +115,11 @@ def score(loaded: tuple[SlideTask, Bag, ClassVectors | None], scorer: Scorer) ->
                     settings, reuse=latest.get(k), stand_ins=False
                 )
         main, maps = results[design.ttis], None
+        if len(main.class_names) != scorer.classes:
+            raise InputError(
+                f"The model predicts {len(main.class_names)} classes, but the labels have "
+                f"{scorer.classes}. Give --class once for each of the model's."
+            )
         if design.evidence:
             main = analysis.with_evidence(main)
             outlined = scorer.annotated.outlined(main) if scorer.annotated else None

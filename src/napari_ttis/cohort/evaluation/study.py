@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from napari_ttis import __version__
 from napari_ttis.case.bag_files import AlignedFiles, Neighbours
@@ -25,8 +25,45 @@ from napari_ttis.cohort.workers import Workers
 from napari_ttis.core.devices import choose_device
 from napari_ttis.core.errors import InputError
 from napari_ttis.io.class_vectors import load_class_vectors
+from napari_ttis.io.files import existing_file
 from napari_ttis.io.labels import LabelTable
+from napari_ttis.io.model_code import ModelCode
 from napari_ttis.io.suffixes import store_of
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """A finished evaluation. Its tables are DataFrames, read from its folder."""
+
+    folder: Path
+    answer: tuple[str, ...]
+    """The warnings, and a line for each model."""
+    failed: tuple[str, ...]
+    """The slides that could not be tested."""
+
+    def __repr__(self) -> str:
+        return "\n".join([*self.answer, f"Tables and plots: {self.folder / 'summary.md'}"])
+
+    def table(self, name: str) -> "DataFrame":
+        """One of its CSV files, such as "changes" or "maps"."""
+        from pandas import read_csv
+
+        file = existing_file(self.folder / f"{name}.csv", "that table")
+        ids = dict.fromkeys(
+            ("slide_id", "case_id", "label", "prediction", "prediction_all_patches"), str
+        )
+        return read_csv(file, dtype=ids, keep_default_na=False, na_values=[""])
+
+    @property
+    def predictions(self) -> "DataFrame":
+        return self.table("predictions")
+
+    @property
+    def metrics(self) -> "DataFrame":
+        return self.table("metrics")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,7 +76,7 @@ class Study:
     design: Design
     recipes: Sequence[TrainingRecipe]
     folds: int
-    models: Sequence[Path]
+    models: Sequence[Path | ModelCode]
     splits: Path | None
     model_choices: dict[str, Any]
     class_vectors: Path | None
@@ -51,8 +88,7 @@ class Study:
     mpp: float | None
     device: str
 
-    def run(self, out: Path, pool: Workers, say: Callable[[str], None]) -> tuple[list[str], bool]:
-        """Gives the answer in a few lines, and whether every slide was tested."""
+    def run(self, out: Path, pool: Workers, say: Callable[[str], None]) -> Evaluation:
         facts: list[str] = []
 
         def state(*lines: str) -> None:
@@ -77,7 +113,8 @@ class Study:
             width = self._checked_width(scorer, sorted({case for t in trials for case in t.test}))
             for info in ready.infos.values():
                 info.check_width(width, f"each slide in {self.embeddings}")
-            journal = ScoreJournal(out, self._key(cohort, scorer, [t.fold for t in trials]))
+            key = self._key(cohort, scorer, [trial.fold for trial in trials])
+            journal = ScoreJournal(out, digest(key, list(ready.infos.values())))
         else:
             seed = self.design.settings.seed
             splits = cross_validation(cohort, self.folds, seed)
@@ -100,11 +137,11 @@ class Study:
         findings = run_trials(trials, scorer, journal, out, pool, say)
         lines = write_findings(findings, scorer, cohort.class_names, facts, out, trained=not ready)
         journal.finish()
-        return lines, not findings.failed
+        return Evaluation(out, tuple(lines), tuple(findings.failed))
 
     def _key(self, cohort: Cohort, scorer: Scorer, folds: list[Fold]) -> str:
         """Changes with any setting or input, but not with the device."""
-        files = [fold.checkpoint for fold in folds]
+        files = [fold.file for fold in folds]
         files += scorer.annotated.files.values() if scorer.annotated else ()
         neighbours = Neighbours()
         for case in cohort.cases:
@@ -120,6 +157,7 @@ class Study:
     def _scorer(self, cohort: Cohort) -> Scorer:
         return Scorer(
             design=self.design,
+            classes=len(cohort.class_names),
             model_choices=self.model_choices,
             device=self.device,
             guidance=load_class_vectors(self.class_vectors) if self.class_vectors else None,

@@ -18,9 +18,10 @@ from napari_ttis.cohort.training import Epoch, train
 from napari_ttis.cohort.workers import Workers
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.provenance import ModelInfo, are_unnamed
-from napari_ttis.io.checkpoints import load_model, save_model
+from napari_ttis.io.checkpoints import save_model
 from napari_ttis.io.files import check_writable
 from napari_ttis.io.labels import counted
+from napari_ttis.io.model_code import ModelCode, open_model
 from napari_ttis.io.splits import read_split
 from napari_ttis.io.tables import write_csv
 
@@ -45,7 +46,7 @@ class _Training(NamedTuple):
 
     @property
     def history(self) -> Path:
-        return self.fold.checkpoint.with_name(f"s_{self.fold.number}_history.csv")
+        return self.fold.file.with_name(f"s_{self.fold.number}_history.csv")
 
 
 def folder_name(model: str) -> str:
@@ -74,7 +75,7 @@ def train_folds(
             fold = Fold(n, folder / f"s_{n}_checkpoint.safetensors", read_split(tables[n]))
             jobs.append(_Training(recipe, fold, split.train, split.validation))
     meanwhile = say if pool.is_serial else None
-    waiting = [job for job in jobs if not (job.fold.checkpoint.exists() and job.history.exists())]
+    waiting = [job for job in jobs if not (job.fold.file.exists() and job.history.exists())]
     if done := len(jobs) - len(waiting):
         say(f"Resuming: {done} of {len(jobs)} models are trained.")
     for job, outcome in pool.map(_train, waiting, class_names, seed, device, meanwhile):
@@ -119,7 +120,7 @@ def _train(
         )
     finally:
         torch.set_num_threads(threads)
-    save_model(trained.model, job.fold.checkpoint)
+    save_model(trained.model, job.fold.file)
     history = [epoch._asdict() for epoch in trained.history]
     write_csv(job.history, history)
     return trained.best, len(history)
@@ -129,8 +130,8 @@ class ReadyModels:
     """Checkpoints that were trained elsewhere: for each model, its folds."""
 
     def __init__(self, models: Sequence[list[Fold]], choices: dict[str, Any]) -> None:
-        self.infos: dict[Path, ModelInfo] = {
-            fold.checkpoint: load_model(fold.checkpoint, **choices).info
+        self.infos: dict[Path | ModelCode, ModelInfo] = {
+            fold.checkpoint: open_model(fold.checkpoint, **choices).info
             for folds in models
             for fold in folds
         }
@@ -151,13 +152,12 @@ class ReadyModels:
         return () if are_unnamed(self._names) else self._names
 
     def describe(self) -> list[str]:
-        return [
-            f"{name}: from {folds[0].checkpoint.parent}" for name, folds in self._models.items()
-        ]
+        return [f"{name}: from {folds[0].file.parent}" for name, folds in self._models.items()]
 
     def trials(self, cohort: Cohort) -> tuple[list[Trial], list[str]]:
         """The trials, and notes on the slides that none of them tests."""
-        numbers = tuple(map(str, range(len(self._names))))
+        # The user's own model does not say how many classes it has until it has run.
+        numbers = tuple(map(str, range(len(self._names or cohort.class_names))))
         if not self.class_names and cohort.class_names != numbers:
             raise InputError(
                 f"The checkpoints do not name their {len(numbers)} classes, and the labels are "

@@ -6,8 +6,8 @@ from napari_ttis.core.errors import InputError
 from napari_ttis.core.notes import NoteKind
 from napari_ttis.core.result import Result
 from napari_ttis.figures.exports.geojson import write_geojson
-from napari_ttis.figures.exports.measurements import measurements
-from napari_ttis.io.files import PathLike
+from napari_ttis.figures.exports.measurements import patch_table
+from napari_ttis.io.files import PathLike, as_path
 from napari_ttis.io.tables import write_sheet
 
 SUFFIXES = (".geojson", ".csv")
@@ -23,13 +23,13 @@ def export_result(result: Result, path: PathLike, *, origin: str = "bounds") -> 
         Where GeoJSON counts from: the corner of the scanned "bounds", as QuPath does, or of the
         whole "canvas", as OpenSlide does. A table always counts from the canvas.
     """
-    file = Path(path).expanduser().absolute()
+    file = as_path(path)
     if file.suffix.lower() not in SUFFIXES:
         raise InputError(f"{file} names no export format. End it in {' or '.join(SUFFIXES)}.")
     if origin not in ORIGINS:
         raise InputError(f"The origin is '{origin}'. Choose {' or '.join(ORIGINS)}.")
     if file.suffix.lower() == ".csv":
-        _write_table(result, file)
+        write_sheet(file, patch_table(result))
     else:
         write_geojson(
             result, file, result.slide.origin if result.slide and origin == "bounds" else (0, 0)
@@ -41,15 +41,3 @@ def export_notes(result: Result, suffix: str, origin: str) -> list[str]:
     if result.slide is None and suffix.lower() == ".geojson" and origin == "bounds":
         return [NoteKind.BOUNDS_UNKNOWN(), *result.notes]
     return list(result.notes)
-
-
-def _write_table(result: Result, path: Path) -> None:
-    rows = []
-    for patch, values in enumerate(measurements(result)):
-        row: dict[str, object] = {"slide_id": result.slide_id, "patch": patch}
-        if result.coords is not None:
-            x, y = result.coords[patch].tolist()
-            row |= {"x": x, "y": y, "size": result.patch_size, "unit": result.unit}
-        row |= values
-        rows.append(tuple(row.values()))
-    write_sheet(path, (list(row), rows))

@@ -2,13 +2,18 @@
 
 import math
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from napari_ttis.core.arrays import Array
 from napari_ttis.core.progress import report
 from napari_ttis.core.result import Result
+from napari_ttis.io.tables import Sheet
 from napari_ttis.overlay.maps import maps_of
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 Measurements = dict[str, float | None]
 
@@ -27,6 +32,26 @@ def measurements(result: Result) -> Iterator[Measurements]:
             if row["excluded"]:
                 row = dict.fromkeys(row) | {name: row[name] for name in _OF_EXCLUDED_PATCHES}
             yield row
+
+
+def patch_table(result: Result) -> Sheet:
+    """The measurements, with each patch's slide and position."""
+    rows = []
+    for patch, values in enumerate(measurements(result)):
+        row: dict[str, object] = {"slide_id": result.slide_id, "patch": patch}
+        if result.coords is not None:
+            x, y = result.coords[patch].tolist()
+            row |= {"x": x, "y": y, "size": result.patch_size, "unit": result.unit}
+        row |= values
+        rows.append(tuple(row.values()))
+    return list(row), rows
+
+
+def as_dataframe(result: Result) -> "DataFrame":
+    from pandas import DataFrame  # slow to import
+
+    columns, rows = patch_table(result)
+    return DataFrame(rows, columns=columns)
 
 
 def _columns(result: Result) -> dict[str, Array]:

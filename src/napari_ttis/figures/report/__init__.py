@@ -15,7 +15,7 @@ from napari_ttis.core.provenance import same_content
 from napari_ttis.core.result import Result
 from napari_ttis.figures.names import Names
 from napari_ttis.figures.report import facts, overview, pictures, review
-from napari_ttis.io.files import PathLike, written_atomically
+from napari_ttis.io.files import PathLike, as_path, written_atomically
 from napari_ttis.io.slides.base import Slide
 from napari_ttis.overlay.captions import headline, percent
 from napari_ttis.overlay.firmness import cautions, rests_on, seed_range
@@ -88,7 +88,7 @@ def write_report(
 
 
 def report_path(path: PathLike) -> Path:
-    file = Path(path).expanduser().absolute()
+    file = as_path(path)
     if file.suffix.lower() not in SUFFIXES:
         raise InputError(f"{file} is not a name for a web page. End it in .html.")
     return file

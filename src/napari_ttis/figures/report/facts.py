@@ -92,7 +92,7 @@ def provenance(result: Result, names: Names) -> dict[str, list[str]]:
     ]
     source = result.class_source and names.masked(result.class_source)
     method = captions.method_summary(replace(result, class_source=source))
-    facts["Run"] = [f"{method} Made by napari-ttis {result.version}."]
+    facts["Run"] = [" ".join([*method.splitlines(), f"Made by napari-ttis {result.version}."])]
     return facts
 
 

@@ -105,6 +105,8 @@ def galleries(result: Result, slide: Slide) -> list[PatchGallery]:
                 lists.attended_but_dropped(result),
             ),
         ]
+    for name, values in result.scores.items():
+        found.append(gallery(f"Highest {name}", "highest first", lists.highest(result, values)))
     for name in result.views:
         rows = lists.kept(result, name)
         found.append(gallery(f"Kept by the {name} view", "in the order of choosing", rows))

@@ -25,6 +25,8 @@ _TIPS = {
     Step.SELECTION: "From every sub-cluster, each view keeps a varied share of the patches.",
     Step.ATTENTION: "Where the model looked, for whichever class.",
     Step.EVIDENCE: "Which patches speak for a class, and which against it.",
+    Step.SCORES: "Your own values for the patches.",
+    Step.MODELS: "Each model's evidence on one scale, and where the two agree.",
 }
 _SHORT_TITLES = {
     "attention": "Percentile",
@@ -79,6 +81,8 @@ class Steps(Strip):
     def _has(self, step: Step) -> bool:
         if self._result is None:
             return False
+        if step is Step.MODELS:
+            return self._display.with_step(step).shows_two_models(self._result)
         return step in (Step.TISSUE, Step.SELECTION) or bool(self._maps(step))
 
     def _maps(self, step: Step) -> list[Map]:
@@ -114,17 +118,38 @@ class Steps(Strip):
                 _Choice("Together", "All views in one picture.", len(views or ()) > 1, together),
             ]
         maps = self._maps(step)
-        if len(maps) > _MOST_CLASS_BUTTONS and result.probabilities is not None:
+        if step is Step.MODELS:
+            each_alone = partial(Display.with_step, step=step)
+            choices.append(
+                _Choice(
+                    "Side by side", "A linked panel for each model.", display.two_models, each_alone
+                )
+            )
+            one = partial(Display.with_map, name="comparison")
+            agreeing = _Choice(
+                "Where they agree",
+                "The patches that are strong in either model.",
+                not display.two_models,
+                one,
+            )
+            return [*choices, agreeing] if maps else []
+        if step is Step.SCORES:
+            maps = [
+                each
+                for place, each in enumerate(maps)
+                if place < _MOST_CLASS_BUTTONS or _is(each, shown)
+            ]
+        elif len(maps) > _MOST_CLASS_BUTTONS and result.probabilities is not None:
             # The likeliest classes; the menu has them all.
             ranked = result.probabilities.argsort()[::-1][:_MOST_CLASS_BUTTONS]
-            maps = [each for each in maps if each.class_index in ranked or each == shown]
+            maps = [each for each in maps if each.class_index in ranked or _is(each, shown)]
         for each in maps if len(maps) > 1 else ():
             name = self.fontMetrics().elidedText(
                 each.class_name, Qt.TextElideMode.ElideRight, _LONGEST_NAME
             )
             change = partial(Display.with_map, name=each.name)
-            text = _SHORT_TITLES.get(each.name, f"for {name}")
-            choices.append(_Choice(text, each.caption, each == shown, change))
+            text = _SHORT_TITLES.get(each.name, name if step is Step.SCORES else f"for {name}")
+            choices.append(_Choice(text, each.caption, _is(each, shown), change))
         return choices
 
     def _offer(self, choices: list[_Choice]) -> None:
@@ -163,7 +188,9 @@ class Steps(Strip):
 
         menu.clear()
         for each in maps_of(result).values():
-            add(each.title, each == shown, partial(self.wanted.emit, display.with_map(each.name)))
+            add(
+                each.title, _is(each, shown), partial(self.wanted.emit, display.with_map(each.name))
+            )
         menu.addSeparator()
         for name in result.views:
             toggled = tuple(view for view in result.views if (view in views) != (view == name))
@@ -178,3 +205,7 @@ class Steps(Strip):
         line.layout().setContentsMargins(8, 4, 8, 4)
         menu.addAction(holder)
         menu.popup(self.more.mapToGlobal(self.more.rect().bottomLeft()))
+
+
+def _is(one: Map, shown: Map | None) -> bool:
+    return shown is not None and one.name == shown.name

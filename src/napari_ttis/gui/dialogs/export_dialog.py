@@ -3,6 +3,7 @@
 import re
 import textwrap
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -53,6 +54,7 @@ class ExportDialog(JobDialog):
         annotations: Annotations | None = None,
         shown_map: str | None = None,
         shown_views: tuple[str, ...] = (),
+        with_other: bool = False,
     ) -> None:
         """`region` is the level-0 box on screen, and `result_path` the saved result, if any."""
         super().__init__(parent, "Export", "Save…")
@@ -75,7 +77,13 @@ class ExportDialog(JobDialog):
         self.form.add_results.clicked.connect(self._ask_for_results)
         self.form.remove.clicked.connect(lambda: self._take(self._entries[:-1]))
         subject = Subject(result, slide=slide, annotations=annotations)
-        self._open(lambda _: [SavedSubject.of(exporting.with_known_slide(subject), result_path)])
+        others = [replace(subject, result=result.other)] if with_other and result.other else []
+        self._open(
+            lambda _: [
+                SavedSubject.of(exporting.with_known_slide(subject), result_path),
+                *map(SavedSubject, others),
+            ]
+        )
 
     @property
     def busy(self) -> bool:

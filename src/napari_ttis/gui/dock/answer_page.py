@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QWidget
@@ -40,12 +41,12 @@ class AnswerPage(QWidget):
         pictures: PictureCache,
         *,
         open_demo: Action,
-        open_guide: Action,
+        turn_to: Callable[[Any], object],
         export: Action,
     ) -> None:
         super().__init__()
         self._workspace, self._had_result = workspace, True
-        self.open_panel, self.run_panel = OpenPanel(workspace), RunPanel(workspace, open_guide)
+        self.open_panel, self.run_panel = OpenPanel(workspace), RunPanel(workspace, turn_to)
         self.ratio, self.next_step = RatioSlider(workspace), hint()
         self.result_panel = ResultPanel(workspace, inspection, self.ratio, pictures)
         self.demo = small_button("Demo", "Open a synthetic slide and model.", open_demo)

@@ -15,6 +15,7 @@ from napari_ttis.gui.dock.canvas_link import CanvasLink
 from napari_ttis.gui.dock.clusters_page import ClustersPage
 from napari_ttis.gui.dock.foci_page import FociPage
 from napari_ttis.gui.dock.guide_page import GuidePage
+from napari_ttis.gui.dock.models_page import ModelsPage
 from napari_ttis.gui.dock.open_panel import QuestionBox
 from napari_ttis.gui.dock.patches_page import PatchesPage
 from napari_ttis.gui.dock.pictures import PictureCache
@@ -42,6 +43,7 @@ class Page(StrEnum):
     CLUSTERS = "Clusters"
     SAMPLING = "Sampling"
     TRUST = "Trust"
+    MODELS = "Models"
     GUIDE = "Guide"
     FOCI = "Foci"
 
@@ -62,13 +64,14 @@ class Dock(BaseDock):
                 inspection,
                 self.pictures,
                 open_demo=self.open_demo,
-                open_guide=partial(self.turn_to, Page.GUIDE),
+                turn_to=self.turn_to,
                 export=lambda: workspace.complete(self._export),
             ),
             Page.PATCHES: PatchesPage(workspace, inspection, self.pictures),
             Page.CLUSTERS: ClustersPage(workspace, inspection, analyses, self.pictures),
             Page.SAMPLING: SamplingPage(workspace, inspection, analyses, self.pictures),
             Page.TRUST: TrustPage(workspace, analyses),
+            Page.MODELS: ModelsPage(workspace, inspection, self.pictures),
             Page.GUIDE: GuidePage(workspace, inspection, self._examples),
             Page.FOCI: FociPage(workspace, inspection, analyses),
         }
@@ -100,6 +103,8 @@ class Dock(BaseDock):
         elif earlier == Page.SAMPLING != page and self.workspace.display.sampling:
             self.pages[Page.SAMPLING].stop()
             self.inspection.set_pick(self.inspection.pick if page == Page.CLUSTERS else None)
+        if page == Page.MODELS != earlier:
+            self.workspace.show(self.workspace.display.with_step(Step.MODELS))
         if page == Page.CLUSTERS != earlier:
             is_open = self.inspection.picked_cluster("clusters") is not None
             step = Step.SUBCLUSTERS if is_open else Step.CLUSTERS
@@ -167,13 +172,15 @@ class Dock(BaseDock):
             return {Page.ANSWER}
         is_shown = {
             Page.TRUST: result.probabilities is not None,
+            Page.MODELS: result.model and (self._page == Page.MODELS or result.other),
             Page.GUIDE: self._page == Page.GUIDE or inputs.guidance or self._examples.rows,
             Page.FOCI: inputs.annotations,
         }
         return {page for page in Page if is_shown.get(page, True)}
 
     def _turn_to_the_patch(self) -> None:
-        if self.page not in (Page.GUIDE, Page.SAMPLING):  # where a click has its own meaning
+        # On these pages a click has its own meaning.
+        if self.page not in (Page.GUIDE, Page.SAMPLING, Page.MODELS):
             self.turn_to(Page.PATCHES)
 
     def _turn_to_the_cluster(self) -> None:
@@ -198,6 +205,7 @@ class Dock(BaseDock):
                 region=None if box is None else tuple(np.r_[box[0], box[1] - box[0]].tolist()),
                 annotations=workspace.inputs.annotations,
                 shown_map=shown.name if shown else None,
+                with_other=workspace.display.step(workspace.result) is Step.MODELS,
                 shown_views=workspace.display.shown_views(workspace.result),
             ).show()
 

@@ -1,12 +1,15 @@
 """Opening files in the dock: the slide, embeddings and model, and questions about them."""
 
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from qtpy.QtWidgets import QLineEdit, QPushButton, QWidget
 
+from napari_ttis.core.errors import InputError
 from napari_ttis.core.provenance import are_unnamed
+from napari_ttis.core.result import Result
 from napari_ttis.gui.kit.files import OpenFileField
 from napari_ttis.gui.kit.forms import Form
 from napari_ttis.gui.kit.widgets import (
@@ -19,6 +22,8 @@ from napari_ttis.gui.kit.widgets import (
     show_text,
 )
 from napari_ttis.io import suffixes
+from napari_ttis.io.model_code import named_model
+from napari_ttis.io.tables import TABLES
 from napari_ttis.overlay.captions import class_order, counted
 from napari_ttis.workspace.explore.opening import Request
 from napari_ttis.workspace.explore.runs import Question
@@ -36,19 +41,34 @@ def file_field(
     return OpenFileField(kind, known, on_open, lambda: workspace.files.close(held_as))
 
 
-class ClassNames(QLineEdit):
-    """Shows the open model's class names, and takes new ones."""
+def model_field(
+    workspace: Workspace, request: Callable[[Any], Request], close: Callable[[], None]
+) -> OpenFileField:
+    """A field for a checkpoint. Only what is typed into it can name code."""
 
-    def __init__(self, workspace: Workspace) -> None:
+    def on_typed(path: Path) -> None:
+        try:
+            workspace.files.open(request(named_model(path)))
+        except InputError as error:
+            workspace.jobs.failed.emit(str(error))
+
+    return OpenFileField(
+        "model", suffixes.MODELS, lambda path: workspace.files.open(request(path)), close, on_typed
+    )
+
+
+class ClassNames(QLineEdit):
+    """Shows a model's class names, and takes new ones."""
+
+    def __init__(self, rename: Callable[[str], None]) -> None:
         super().__init__(placeholderText="In its order, such as LUAD, LSCC")
-        self._workspace = workspace
+        self._on_rename = rename
         self._names: tuple[str, ...] | None = None
         self.editingFinished.connect(self._rename)
 
-    def refresh(self) -> None:
-        model, result = self._workspace.inputs.model, self._workspace.result
+    def refresh(self, model: Any, result: Result | None) -> None:
         self.setEnabled(model is not None)
-        names = model.output_names if model else result.class_names if result else ()
+        names = (model.output_names if model else ()) or (result.class_names if result else ())
         if names != self._names:
             self._names = names
             self._show_names()
@@ -62,7 +82,7 @@ class ClassNames(QLineEdit):
         typed = self.text()
         if self.isModified():
             self._show_names()  # until the new ones are accepted
-            self._workspace.files.rename_classes(typed)
+            self._on_rename(typed)
 
 
 class OpenPanel(Form):
@@ -71,8 +91,10 @@ class OpenPanel(Form):
         self._workspace = workspace
         self.slide = file_field(workspace, "slide", suffixes.SLIDES, "slide")
         self.embeddings = file_field(workspace, "embeddings", suffixes.EMBEDDINGS, "bag")
-        self.model = file_field(workspace, "model", suffixes.MODELS, "model")
-        self.classes = ClassNames(workspace)
+        self.model = model_field(
+            workspace, lambda given: Request(model=given), partial(workspace.files.close, "model")
+        )
+        self.classes = ClassNames(workspace.files.rename_classes)
         drawn = suffixes.ANNOTATIONS + suffixes.PACKED_ANNOTATIONS
         self.annotations = file_field(workspace, "annotations", drawn, "annotations")
 
@@ -83,7 +105,10 @@ class OpenPanel(Form):
             "This slide's patch features, from CLAM, TRIDENT, STAMP, LazySlide or the like.",
         )
         self.add_row(
-            "Model", self.model, "A trained MIL checkpoint. Without one there is no prediction."
+            "Model",
+            self.model,
+            "A trained MIL checkpoint. Or type FILE.py:FUNCTION, to build your own. Another model "
+            "stands beside the one that has been run.",
         )
         self.add_row(
             "Classes",
@@ -92,6 +117,14 @@ class OpenPanel(Form):
             "They are remembered for this checkpoint.",
         )
         self.add_row("Outlines", self.annotations, "Optional: annotations from QuPath or ASAP.")
+        self.scores = OpenFileField(
+            "scores", (*TABLES, ".h5"), workspace.add_scores, workspace.drop_scores
+        )
+        self.add_row(
+            "Scores",
+            self.scores,
+            "Your own values for the patches: a table with x and y, or a CLAM block map.",
+        )
 
     def refresh(self) -> None:
         inputs = self._workspace.inputs
@@ -113,7 +146,18 @@ class OpenPanel(Form):
         else:
             self.model.show_file(model.info.source.path, model.info.architecture)
         self.annotations.show_file(inputs.annotations.path if inputs.annotations else None)
-        self.classes.refresh()
+        self.classes.refresh(model, self._workspace.result)
+        result = self._workspace.result
+        self.scores.setEnabled(result is not None)
+        self.scores.text.setPlaceholderText(
+            ", ".join(result.scores)
+            if result and result.scores
+            else "Optional: a table, after a run"
+        )
+        self.scores.clear.setEnabled(bool(result and result.scores))
+        for field, held in ((self.embeddings, bag), (self.model, model)):
+            field.text.setPlaceholderText("Given from Python" if held else "Choose or drop a file")
+            field.clear.setEnabled(held is not None)
 
 
 class QuestionBox(QWidget):

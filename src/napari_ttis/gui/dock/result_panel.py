@@ -34,7 +34,8 @@ class ResultPanel(QWidget):
         super().__init__()
         self._workspace = workspace
         self.show_set = small_button("Show", "Pick these patches.", inspection.pick_decisive)
-        self.verdict, self.classes = Verdict(self.show_set), ClassNames(workspace)
+        self.verdict = Verdict(self.show_set)
+        self.classes = ClassNames(workspace.files.rename_classes)
         self._naming = QWidget()
         column_in(self._naming, text_label("What are this model's classes called?"), self.classes)
         self.bars, self.weights, self.summary = PredictionBars(), text_label(), text_label()
@@ -69,10 +70,12 @@ class ResultPanel(QWidget):
         show_text(self.weights, captions.weights_in_words(result) if result else None)
         is_unnamed = result and workspace.inputs.model and are_unnamed(result.class_names)
         self._naming.setVisible(bool(is_unnamed))
-        self.classes.refresh()
+        self.classes.refresh(workspace.inputs.model, result)
         self.details.setVisible(result is not None)
         self.summary.setVisible(result is not None and self.details.isChecked())
-        self.summary.setText(captions.method_summary(result) if result else "")
+        self.summary.setText(
+            f"{captions.headline(result)}.\n{captions.method_summary(result)}" if result else ""
+        )
         self._show_strongest(result)
 
     def _show_strongest(self, result: Result | None) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QPushButton, QSlider, QWidget
@@ -25,9 +25,6 @@ from napari_ttis.gui.kit.widgets import (
 )
 from napari_ttis.models.heads import head_choices
 from napari_ttis.workspace.explore.state import Workspace
-
-if TYPE_CHECKING:
-    from napari_ttis.models.base import MilModel
 
 _PATCH_SIZE = Field(
     "Patch size",
@@ -82,18 +79,19 @@ class RatioSlider(Form):
 
 class RunPanel(Form):
     def __init__(
-        self, workspace: Workspace, open_guide: Callable[[], object] = lambda: None
+        self, workspace: Workspace, turn_to: Callable[[str], object] = lambda _: None
     ) -> None:
         super().__init__()
         self._workspace = workspace
         self.more, self.expert = QPushButton("More settings", checkable=True), Form()
         self.views, self.options = view_boxes(self._choose_views), ModelOptions(workspace)
         self.run = button("Run", "", workspace.run, PRIMARY)
-        self.guide = small_button("Guide the class view…", _GUIDE_TIP, open_guide)
+        self.guide = small_button("Guide the class view…", _GUIDE_TIP, partial(turn_to, "Guide"))
+        self.compare = small_button("Compare a second model…", "", partial(turn_to, "Models"))
 
         self.clusters = self.add("clusters", _setting_field("clusters"), self.more)
         self.add_wide(self.expert)
-        self.add_wide(row(self.run, self.guide, stretch=[0]))
+        self.add_wide(self.run, row(self.guide, self.compare))
         for name, about in SETTINGS.items():
             if name == "views":
                 self.expert.add_row(about["label"], row(*self.views.values()), about["help"])
@@ -126,6 +124,7 @@ class RunPanel(Form):
             box.setChecked(name in settings.views)
 
         self.guide.setVisible(result is not None)
+        self.compare.setVisible(result is not None and result.model is not None)
         self.patch_size.setEnabled(bag is not None and bag.unit == "px")
         self.patch_size.setSuffix(f" {bag.unit if bag else 'px'}")
         self.mpp.setEnabled(slide is not None)
@@ -171,13 +170,13 @@ class ModelOptions(QWidget):
             self.form.hide()
             self.form.deleteLater()
             self._shown, self._values, self.form = info, {}, Form()
-            if model is not None:
+            if model is not None and hasattr(model, "arguments"):  # one's own has no options
                 self._add_fields(model)
             self.layout().addWidget(self.form)
         if not self._workspace.jobs.busy:  # a refused value must not stay on show
             self.form.show_values(**self._values)
 
-    def _add_fields(self, model: "MilModel") -> None:
+    def _add_fields(self, model: Any) -> None:
         info, heads = model.info, head_choices(model.arguments["n_classes"])
         allowed: dict[str, Any] = info.option_choices | {HEAD: heads}
         # The usual head is listed among the options only once it is stated.

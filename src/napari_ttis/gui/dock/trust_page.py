@@ -42,9 +42,9 @@ class TrustPage(QWidget):
             obstacle = "Without a model there is no prediction to check."
         show_text(self.obstacle, obstacle)
         self.check.setEnabled(obstacle is None)
-        curve = self._analyses.deletion_curve()
-        self.deletion.show_curves(_deletion_curves(curve) if curve else None)
-        show_text(self.faithfulness, faithfulness(curve) if curve else None)
+        curve, name = self._analyses.deletion_curve(), self._analyses.tested_score() or "evidence"
+        self.deletion.show_curves(_deletion_curves(curve, name) if curve else None)
+        show_text(self.faithfulness, faithfulness(curve, name) if curve else None)
         self.shown_class.setVisible(found is not None)
         self.about.setVisible(found is None)
         if found and result:
@@ -57,11 +57,11 @@ class TrustPage(QWidget):
         show_text(self.summary, found.in_words(result.class_names) if found and result else None)
 
 
-def _deletion_curves(curve: DeletionCurve) -> Curves:
+def _deletion_curves(curve: DeletionCurve, name: str) -> Curves:
     """In log-odds, since a probability near 1 would hide the fall."""
     from matplotlib.ticker import MaxNLocator  # slow to import
 
-    lines = [Line("by evidence", FOR, log_odds(curve.probabilities, curve.class_index))]
+    lines = [Line(f"by {name[:12]}", FOR, log_odds(curve.probabilities, curve.class_index))]
     if curve.attention is not None:
         odds = log_odds(curve.attention, curve.class_index)
         lines.append(Line("by attention", None, odds, is_dashed=True))

@@ -101,10 +101,12 @@ class OpenFileField(PathField):
         suffixes: tuple[str, ...],
         on_open: Callable[[Path], None],
         on_close: Callable[[], None],
+        on_typed: Callable[[Path], None] | None = None,
     ) -> None:
+        """`on_typed` takes the place of `on_open` for what is entered as text."""
         super().__init__(placeholder="Choose or drop a file")
         self._open: Path | None = None
-        self._on_open, self._on_close = on_open, on_close
+        self._on_open, self._on_close = on_typed or on_open, on_close
         self.clear = button("×", f"Close the {what}", on_close)
         self.layout().addWidget(self.clear)
         self.text.returnPressed.connect(self._on_enter)

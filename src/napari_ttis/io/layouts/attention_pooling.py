@@ -71,7 +71,6 @@ def clam(keys: WeightKeys) -> ModelSpec:
             spec,
             model_class=SingleBranchCLAM,
             options=("act",),
-            undoubted=("act",),
             unused=_CLAM_TRAINING_LAYERS,
         )
     n_classes = keys.outputs(attention["attention.score"])
@@ -79,7 +78,6 @@ def clam(keys: WeightKeys) -> ModelSpec:
         MultiBranchCLAM,
         _sizes(keys, f"{net}.0", attention) | {"n_classes": n_classes},
         options=("act",),
-        undoubted=("act",),
         names={"embed.0": f"{net}.0", **attention},
         unused=_CLAM_TRAINING_LAYERS,
     )

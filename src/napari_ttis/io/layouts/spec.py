@@ -29,8 +29,6 @@ class ModelSpec:
     """What wrappers, such as Lightning's or DataParallel, put before the file's names."""
     expects_one_logit: bool = False
     """Whether the code base trains classifiers with a single output. Most need one a class."""
-    undoubted: tuple[str, ...] = ()
-    """Those of `options` that only a fork changes, so that assuming them needs no note."""
 
     def key_in_file(self, our_key: str) -> str:
         layer, dot, tensor = our_key.rpartition(".")

@@ -8,7 +8,6 @@ from napari_ttis.analysis.embedding_space import example_vectors
 from napari_ttis.core.arrays import Ints
 from napari_ttis.core.class_vectors import ClassVectors
 from napari_ttis.core.errors import InputError
-from napari_ttis.core.provenance import Source
 from napari_ttis.io.class_vectors import save_class_vectors
 from napari_ttis.workspace.explore.state import Workspace
 
@@ -16,7 +15,7 @@ from napari_ttis.workspace.explore.state import Workspace
 class Examples:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
-        self._source: Source | None = None
+        self._source: object = None
         self.rows: dict[str, Ints] = {}
         workspace.changed.connect(self._follow_bag, priority=10)
         self._follow_bag()
@@ -56,5 +55,5 @@ class Examples:
 
     def _follow_bag(self) -> None:
         bag = self._workspace.inputs.bag
-        if (source := bag.source if bag else None) != self._source:
+        if (source := (bag.source or id(bag.features)) if bag else None) != self._source:
             self._source, self.rows = source, {}

@@ -21,6 +21,8 @@ from napari_ttis.workspace.jobs import Jobs, Post
 _BUT_THE_RATIO = (
     Aspect.BAG | Aspect.ROWS | Aspect.MODEL | Aspect.CLASS_VECTORS | Aspect.SETTINGS_BUT_RATIO
 )
+_Deletion = tuple[Result | None, str | None, DeletionCurve | None]
+"""The result, the name of the score, and its curve."""
 
 
 class Analyses:
@@ -34,7 +36,7 @@ class Analyses:
         self.jobs.failed.connect(workspace.jobs.failed.emit)
         self._answers: dict[str, tuple[tuple[Any, ...], Any]] = {}
         self._stability: Stability | None = None
-        self._deletion: tuple[Result | None, DeletionCurve | None] = None, None
+        self._deletion: _Deletion = None, None, None
         workspace.changed.connect(self._forget_closed)
 
     def projection(self) -> Floats | None:
@@ -63,36 +65,49 @@ class Analyses:
         return known if np.array_equal(known.of.sampled_from, result.sampled_from) else None
 
     def deletion_curve(self) -> DeletionCurve | None:
-        """Of the evidence for the predicted class. No setting changes it."""
-        result, (of, curve) = self._workspace.result, self._deletion
-        if not (result and curve and same_run(of, result, Aspect.BAG | Aspect.ROWS | Aspect.MODEL)):
+        """Of `tested_score`, or of the evidence for the predicted class. No setting changes it."""
+        result, (of, score, curve) = self._workspace.result, self._deletion
+        if not (result and of and curve) or score != self.tested_score():
+            return None
+        is_replaced = score is not None and of.scores[score] is not result.scores[score]
+        if is_replaced or not same_run(of, result, Aspect.BAG | Aspect.ROWS | Aspect.MODEL):
             return None
         return replace(curve, class_names=result.class_names)
 
+    def tested_score(self) -> str | None:
+        """The user's own score, if that is the map on show."""
+        result = self._workspace.result
+        shown = self._workspace.display.shown_map(result) if result else None
+        return shown.class_name if shown and shown.kind.name == "score" else None
+
     def check(self) -> None:
         """Work out the deletion curve, and then the stability."""
-        workspace = self._workspace
+        workspace, score = self._workspace, self.tested_score()
 
         def checkable() -> Result | None:
             result = workspace.result
             return result if result and result.model and not workspace.why_no_rerun() else None
 
-        def delete(progress: Progress) -> tuple[Result | None, DeletionCurve | None]:
-            if (result := checkable()) is None or result.evidence_method is None:
-                return None, None
-            return result, workspace.analysis_of(result).deletion_curve(
-                result.evidence(),
-                like=result,
-                for_class=result.class_index(),
-                seed=result.settings.seed,
-                progress=progress,
+        def delete(progress: Progress) -> _Deletion:
+            if (result := checkable()) is None or not (score or result.evidence_method):
+                return None, None, None
+            return (
+                result,
+                score,
+                workspace.analysis_of(result).deletion_curve(
+                    result.scores[score] if score else result.evidence(),
+                    like=result,
+                    for_class=result.class_index(),
+                    seed=result.settings.seed,
+                    progress=progress,
+                ),
             )
 
         def vary(progress: Progress) -> Stability | None:
             result = checkable()
             return stability(workspace.analysis_of(result), result, progress) if result else None
 
-        def keep_curve(found: tuple[Result | None, DeletionCurve | None]) -> None:
+        def keep_curve(found: _Deletion) -> None:
             self._deletion = found
             self.changed.emit()
 

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 import platformdirs
 
-import napari_ttis as ttis
 from napari_ttis.case.loading import Case, is_same_scan, load_case
 from napari_ttis.case.placement import MisfitError, placed
 from napari_ttis.core.correction import Correction
@@ -18,18 +17,21 @@ from napari_ttis.core.result import Result
 from napari_ttis.core.run_inputs import Aspect, PlannedRun, same_run
 from napari_ttis.io.files import source_of, unchanged_path, written_atomically
 from napari_ttis.io.ids import same_id
+from napari_ttis.io.model_code import open_model
 
 if TYPE_CHECKING:
+    from napari_ttis.core.own_model import OwnModel
     from napari_ttis.models.base import MilModel
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Inputs(Case):
-    model: "MilModel | None" = None
+    model: "MilModel | OwnModel | None" = None
 
-    def with_model(self, path: Path, choices: dict[str, Any] | None = None) -> "Inputs":
-        """`choices` are `class_names` and `options`; by default, those last used with it."""
-        model = ttis.load_model(path, **_recalled_choices(path) | (choices or {}))
+    def with_model(self, given: Any, choices: dict[str, Any] | None = None) -> "Inputs":
+        """What `open_model` takes. A checkpoint's `choices` are by default those last used."""
+        recalled = _recalled_choices(given) if isinstance(given, Path) else {}
+        model = open_model(given, **recalled | (choices or {}))
         return replace(self, model=model).checked("close the embeddings first")
 
     def with_sources_of(self, result: Result) -> "Inputs":
@@ -75,23 +77,40 @@ class Inputs(Case):
                     return None
         if not self.made(result):
             return None
-        if self.model is None or result.model is None or self.model.info is result.model:
+        if self.model is None or result.model is None or self.model.info == result.model:
             return result
+        names = self.model.class_names or result.class_names
+        if len(names) != len(result.class_names):
+            raise InputError(
+                f"The model has {len(result.class_names)} classes. Give one name for each."
+            )
         notes = [note for note in result.notes if note not in result.model.notes]
         return replace(
             result,
-            model=self.model.info,
-            class_names=self.model.class_names,
+            model=replace(self.model.info, class_names=names),
+            class_names=names,
             notes=(*notes, *self.model.info.notes),
         )
 
     def made(self, result: Result) -> bool:
         """Whether the bag and the model, as far as they are open, are those of this result."""
         if self.bag is not None:
-            planned = PlannedRun.of(self.bag, None, result.settings, fingerprint="")
-            if not same_run(planned, result, Aspect.EMBEDDINGS | Aspect.PLACEMENT):
+            # A file is known by its source, which saves a pass over its features.
+            known, fingerprint = (
+                (Aspect.BAG, None) if self.is_bag_given else (Aspect.EMBEDDINGS, "")
+            )
+            planned = PlannedRun.of(self.bag, None, result.settings, fingerprint=fingerprint)
+            if not same_run(planned, result, known | Aspect.PLACEMENT):
                 return False
         return self.model is None or self.model.info.is_same_model(result.model)
+
+    def is_of_slide(self, others: "Inputs", result: Result | None) -> bool:
+        """Whether these inputs, or else their result, are of the slide of `others`."""
+        known = self.slide.info if self.slide else result.slide if result else None
+        if known and others.slide:
+            return is_same_scan(known, others.slide.info)
+        patches = self.bag or result
+        return bool(patches and others.bag and same_id(patches.slide_id, others.bag.slide_id))
 
     def checked(self, remedy: str) -> "Inputs":
         """Refuse a bag and a model of different widths."""
@@ -103,7 +122,7 @@ class Inputs(Case):
         return self
 
 
-def remember_choices(model: "MilModel") -> None:
+def remember_choices(model: "MilModel | OwnModel") -> None:
     """Keep the class names and options that the user gave a checkpoint, under its content."""
     assert model.info.source is not None
     choices = {"class_names": model.output_names, "options": model.info.stated_options}

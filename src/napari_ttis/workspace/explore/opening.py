@@ -21,6 +21,7 @@ from napari_ttis.io.annotations import find_annotations
 from napari_ttis.io.files import unchanged_path
 from napari_ttis.io.ids import same_id
 from napari_ttis.io.kinds import kind_of
+from napari_ttis.io.slides.base import Slide
 from napari_ttis.io.suffixes import id_of
 from napari_ttis.workspace.explore.inputs import Inputs, remember_choices
 from napari_ttis.workspace.explore.runs import Question, Runs
@@ -28,12 +29,18 @@ from napari_ttis.workspace.explore.runs import Question, Runs
 
 @dataclass(frozen=True, kw_only=True)
 class Request:
-    """Files to open together, named as `kind_of` names them, and how to read them."""
+    """Files or objects to open together, named as `kind_of` names them, and how to read them."""
 
-    result: Path | None = None
-    slide: Path | None = None
-    embeddings: Path | None = None
-    model: Path | None = None
+    result: Path | Result | None = None
+    slide: Path | Slide | None = None
+    embeddings: Path | Bag | None = None
+    model: Any = None
+    """What `open_model` takes."""
+    second_model: Any = None
+    second_choices: dict[str, Any] | None = None
+    second_embeddings: Path | Bag | None = None
+    scores: tuple[Any, ...] = ()
+    """Each is what `scores_for` takes."""
     annotations: Path | None = None
     vectors: Path | None = None
     aligned: Path | None = None
@@ -43,6 +50,7 @@ class Request:
     choices: dict[str, Any] | None = None
     """The model's `class_names` and `options`, which are remembered for this checkpoint."""
     pair: bool = True
+    """Whether to look for the files that belong with these. Objects have none."""
     run: bool = False
 
     @property
@@ -54,14 +62,14 @@ class Request:
         slide = self.slide if self.pair and not (self.embeddings or self.result) else None
         # Patches made in Python have no file name to go by; a known slide is compared itself.
         is_judged_by_name = isinstance(patches, Bag) or (patches.embeddings and not patches.slide)
-        if slide is None or inputs.slide is not None or not is_judged_by_name:
+        if not isinstance(slide, Path) or inputs.slide is not None or not is_judged_by_name:
             return False
         return not same_id(patches.slide_id, slide.name) and self._slide_has_embeddings
 
     @cached_property
     def _slide_has_embeddings(self) -> bool:
         """Searched once, so that a bag and its result get the same answer from a slow disk."""
-        return bool(self.slide and embeddings_for(self.slide))
+        return isinstance(self.slide, Path) and bool(embeddings_for(self.slide))
 
     def steps(self) -> Iterator[tuple[str, Callable[[Inputs], Inputs]]]:
         """What to read, by title, in an order in which the files can be checked together."""
@@ -69,20 +77,25 @@ class Request:
             yield "Opening the slide", partial(self._with_slide, self.slide)
         if self.embeddings:
             yield "Reading the embeddings", partial(self._with_embeddings, self.embeddings)
-        elif self.model:
+        elif self.model is not None:
             yield "Loading the model", partial(self._with_model, self.model)
         if self.vectors or self.aligned:
             yield "Reading the class vectors", self._with_vectors
 
-    def _with_slide(self, path: Path, inputs: Inputs) -> Inputs:
+    def _with_slide(self, path: Path | Slide, inputs: Inputs) -> Inputs:
         if self.embeddings or (inputs.bag and self.displaces(inputs.bag, inputs)):
             inputs = inputs.without("bag")
         return load_case(inputs, slide=path, mpp=self.mpp, correction=self.correction)
 
-    def _with_embeddings(self, path: Path, inputs: Inputs) -> Inputs:
+    def _with_embeddings(self, path: Path | Bag, inputs: Inputs) -> Inputs:
         # Embeddings that come alone, and have another slide of their own, are a new case.
         slide = inputs.slide if self.pair and not self.slide else None
-        if slide and not same_id(id_of(path), slide.path.name) and slides_for(path):
+        if (
+            slide
+            and isinstance(path, Path)
+            and not same_id(id_of(path), slide.path.name)
+            and slides_for(path)
+        ):
             inputs = inputs.without("slide")
         # Without a slide, an automatic correction waits for the one that is found next.
         correction = self.correction if inputs.slide or self.correction != AUTO else None
@@ -94,11 +107,28 @@ class Request:
         # In one step, so that neither is checked against the other's forerunner.
         return self._with_model(self.model, inputs)
 
-    def _with_model(self, path: Path, inputs: Inputs) -> Inputs:
-        inputs = inputs.with_model(path, self.choices)
-        if self.choices and inputs.model is not None:
+    def _with_model(self, given: Any, inputs: Inputs) -> Inputs:
+        inputs = inputs.with_model(given, self.choices)
+        if self.choices and isinstance(given, Path) and inputs.model is not None:
             remember_choices(inputs.model)
         return inputs
+
+    def with_second_model(self, inputs: Inputs) -> Inputs:
+        if self.second_embeddings is not None:
+            own = inputs.bag
+            inputs = load_case(inputs, embeddings=self.second_embeddings)
+            if (
+                own
+                and inputs.bag
+                and own.source
+                and inputs.bag.source
+                and not same_id(own.slide_id, inputs.bag.slide_id)
+            ):
+                raise InputError(
+                    f"The second embeddings are named {inputs.bag.slide_id}, but the first "
+                    f"{own.slide_id}. Two models are compared on one slide."
+                )
+        return inputs.with_model(self.second_model, self.second_choices)
 
     def _with_vectors(self, inputs: Inputs) -> Inputs:
         guidance = ttis.load_class_vectors(self.vectors) if self.vectors else None
@@ -137,14 +167,33 @@ class Files:
         self._workspace.ask(None)
         self._step(Request(), "Closing", lambda inputs: inputs.without(*names))
 
+    def close_all(self) -> None:
+        self._workspace.jobs.cancel()
+        self._workspace.jobs.submit(
+            "open", "Closing", lambda _: (Inputs(), None), self._workspace.take_inputs
+        )
+
+    def rename_second_classes(self, typed: str) -> None:
+        if (second := self._workspace.second) is None or (model := second.inputs.model) is None:
+            return
+
+        def read(_: Inputs) -> Inputs:
+            choices = {
+                "class_names": parse_class_names(typed),
+                "options": model.info.stated_options,
+            }
+            return Request(choices=choices)._with_model(_reopened(model), second.inputs)
+
+        self._workspace.compare_with(read)
+
     def revise_model(self, class_names: list[str] | None = None, **options: Any) -> None:
         """Change the open model's class names, or some of its options."""
-        if (model := self._workspace.inputs.model) is not None and model.info.source:
+        if (model := self._workspace.inputs.model) is not None:
             choices = {
                 "class_names": class_names or model.output_names,
                 "options": model.info.stated_options | options,
             }
-            self.open(Request(model=model.info.source.path, choices=choices))
+            self.open(Request(model=_reopened(model), choices=choices))
 
     def rename_classes(self, typed: str) -> None:
         try:
@@ -153,9 +202,12 @@ class Files:
             self._workspace.jobs.failed.emit(str(error))
 
     def set_patch_size(self, size: float | None) -> None:
-        if (bag := self._workspace.inputs.bag) is not None and bag.source is not None:
-            path, correction = bag.source.path, bag.correction
-            self.open(Request(embeddings=path, patch_size=size, correction=correction, pair=False))
+        if (bag := self._workspace.inputs.bag) is None:
+            return
+        request = Request(embeddings=bag, patch_size=size, pair=False)
+        if bag.source is not None and not self._workspace.inputs.is_bag_given:
+            request = replace(request, embeddings=bag.source.path, correction=bag.correction)
+        self.open(request)
 
     def set_mpp(self, mpp: float | None) -> None:
         if (slide := self._workspace.inputs.slide) is not None:
@@ -179,18 +231,18 @@ class Files:
 
         workspace.jobs.submit("open", title, work, workspace.take_inputs, offer_correction)
 
-    def _open_result(self, path: Path) -> None:
+    def _open_result(self, given: Path | Result) -> None:
         workspace = self._workspace
 
         def read(_: Progress) -> tuple[Inputs, Result | None]:
-            result = ttis.load_result(path)
+            result = given if isinstance(given, Result) else ttis.load_result(given)
             inputs, info = Inputs(guidance=result.class_vectors), result.slide
             if info is not None and (slide := unchanged_path(info.source)):
                 inputs = load_case(inputs, slide=slide, mpp=given_mpp(info))
             return inputs, inputs.fitted(result)
 
         def show(read: tuple[Inputs, Result]) -> None:
-            workspace.take_saved(*read, path)
+            workspace.take_saved(*read, given if isinstance(given, Path) else None)
 
         workspace.jobs.submit("open", "Opening the result", read, show)
         # Second, so that the result shows before torch has loaded.
@@ -234,6 +286,10 @@ class Files:
             workspace.jobs.submit("open", "Checking the alignment", self._doubts, workspace.ask)
         if request.run:
             workspace.run()
+        if request.second_model is not None:
+            workspace.compare_with(request.with_second_model)
+        for scores in request.scores:
+            workspace.add_scores(scores)
         if not request.annotations and request.changes_the_pair:
             # Last, so that a bad file that nobody asked for holds nothing up.
             self._step(request, "Looking for annotations", _with_own_annotations)
@@ -259,6 +315,13 @@ class Files:
             self.open(replace(request, run=request.run or bool(has_run)))
 
         return Question(text, {words: partial(take, one) for words, one in answers.items()})
+
+
+def _reopened(model: Any) -> Any:
+    """What to open, to change a model's names: its checkpoint, or itself, but never its code."""
+    from napari_ttis.core.own_model import OwnModel  # torch is loaded by now
+
+    return model if isinstance(model, OwnModel) else model.info.source.path
 
 
 def _with_own_annotations(inputs: Inputs) -> Inputs:

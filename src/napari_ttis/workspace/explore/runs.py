@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from psygnal import Signal
 
-import napari_ttis as ttis
 from napari_ttis.case.loading import load_case
+from napari_ttis.case.scores import with_scores
 from napari_ttis.core.arrays import Array, Ints
 from napari_ttis.core.class_vectors import ClassVectors
 from napari_ttis.core.errors import InputError, NoViewLeftError
@@ -18,10 +18,12 @@ from napari_ttis.core.progress import Progress
 from napari_ttis.core.result import Result
 from napari_ttis.core.run_inputs import Aspect, same_run
 from napari_ttis.core.settings import Settings
+from napari_ttis.io.results import save_result
 from napari_ttis.overlay.maps import renamed_map
-from napari_ttis.workspace.display import Display
+from napari_ttis.workspace.display import Display, Step
 from napari_ttis.workspace.explore.inputs import Inputs
 from napari_ttis.workspace.explore.runner import Runner
+from napari_ttis.workspace.explore.second_model import SecondModel
 from napari_ttis.workspace.jobs import Jobs, Post
 
 if TYPE_CHECKING:
@@ -50,10 +52,9 @@ class Runs:
         self.jobs = Jobs(post)
         self.inputs, self.settings, self.display = Inputs(), Settings(), Display()
         self.question: Question | None = None
-        self.results: list[Result] = []
-        """The latest result of each model that was run on these patches."""
+        self.second: SecondModel | None = None
         self.result: Result | None = None
-        """The one on show: that of the model which is open."""
+        """That of the model which is open. Its `other` is the second model's."""
         self.result_path: Path | None = None
         """The file that holds the result as it now is."""
         self.before_exclusions: list[Result] = []
@@ -201,15 +202,16 @@ class Runs:
     def complete(self, then: Callable[[], object] = lambda: None, kind: str = "complete") -> None:
         """Finish what a saved result or a figure should hold, and call `then`."""
 
-        def work(progress: Progress) -> Result | None:
+        def work(progress: Progress) -> tuple[Result | None, SecondModel | None]:
             result = self.result
             while result and (step := self._next_step(result, with_seeds=False)):
                 result = step(self.analysis_of(result), result, progress)
-            return result
+            return result, self._second_beside(result, progress)
 
-        def apply(result: Result | None) -> None:
-            if result is not self.result:
-                self._set_result(result)
+        def apply(found: tuple[Result | None, SecondModel | None]) -> None:
+            if found != (self.result, self.second):
+                self.second = found[1]
+                self._set_result(found[0])
             then()
 
         self.jobs.submit(kind, "Finishing", work, apply)
@@ -218,7 +220,7 @@ class Runs:
         def write(_: Progress) -> None:
             if self.result is None:
                 raise InputError("There is no result to save. Press Run first.")
-            ttis.save_result(self.result, path)
+            save_result(self.result, path)
 
         def tell(_: None) -> None:
             self.result_path = path
@@ -246,13 +248,94 @@ class Runs:
         (inputs, result), earlier = read, self.inputs
         if (inputs.bag, inputs.model) != (earlier.bag, earlier.model):
             self._runner.release()
+        last = self.result
+        if (
+            result is None
+            and last
+            and last.model
+            and inputs.model
+            and not inputs.model.info.has_weights_of(last.model)
+        ):
+            # Another model's result does not end this one: it stands beside it.
+            self.second = SecondModel(
+                earlier, Runner(self._runner.device), replace(last, other=None)
+            )
+        if self.second and not self.second.inputs.is_of_slide(inputs, self.second.result):
+            self.second = None
         self.inputs, path = inputs, self.result_path
         is_as_saved = result and self.result and result.coords is self.result.coords
         self._set_result(result, path if is_as_saved else None)
 
-    def take_saved(self, inputs: Inputs, result: Result, path: Path) -> None:
+    def take_second(self, second: SecondModel | None) -> None:
+        self.second = second
+        self._set_result(self.result)
+
+    def add_scores(self, given: Any) -> None:
+        """Match the user's own scores with the result's patches, and show the first of them."""
+
+        def work(_: Progress) -> Result:
+            if self.result is None:
+                raise InputError(
+                    "Scores are shown with a result. Open the embeddings, and press Run."
+                )
+            return with_scores(self.result, given)
+
+        def apply(result: Result) -> None:
+            known = self.result.scores if self.result else {}
+            name = next(n for n, values in result.scores.items() if known.get(n) is not values)
+            self.display = self.display.with_map(f"score:{name}")
+            self._set_result(result)
+
+        self.jobs.submit("open", "Reading the scores", work, apply)
+
+    def drop_scores(self) -> None:
+        def apply(_: None) -> None:
+            if self.result is not None:
+                self.result, self.result_path = replace(self.result, scores={}), None
+                self.changed.emit()
+
+        self.jobs.submit("open", "Closing", lambda _: None, apply)
+
+    def close_second(self) -> None:
+        self.jobs.submit("open", "Closing", lambda _: None, self.take_second)
+
+    def compare_with(self, read: Callable[[Inputs], Inputs]) -> None:
+        """Run a second model, which `read` puts into the open case in place of the first."""
+
+        def work(progress: Progress) -> SecondModel:
+            second = SecondModel(
+                read(self.inputs.without("model", "guidance")), Runner(self._runner.device)
+            )
+            if second.inputs.bag is None:
+                raise InputError("A second model needs embeddings. Open them first.")
+            return second.run_beside(self.result, progress) if self.result else second
+
+        def apply(second: SecondModel) -> None:
+            self.display = self.display.with_step(Step.MODELS)
+            self.take_second(second)
+
+        self.jobs.submit("open", "Running the second model", work, apply)
+
+    def swap_models(self) -> None:
+        """The second model becomes the one that the dock explains and questions."""
+
+        def apply(_: None) -> None:
+            if self.second and self.second.result and self.result:
+                first = SecondModel(self.inputs, self._runner, replace(self.result, other=None))
+                own = self.second
+                self.inputs = replace(
+                    own.inputs, slide=self.inputs.slide, annotations=self.inputs.annotations
+                )
+                self._runner, self.second, self.before_exclusions = own.runner, first, []
+                self._set_result(own.result)
+
+        self.cancel_work_on_the_result()
+        self.jobs.submit("open", "Swapping", lambda _: None, apply)
+
+    def take_saved(self, inputs: Inputs, result: Result, path: Path | None) -> None:
         self._runner.release()
         self.inputs, self.settings, self.before_exclusions = inputs, result.settings, []
+        self.second = None
         self._set_result(result, path)
 
     def _what_if(
@@ -298,6 +381,11 @@ class Runs:
             return lambda analysis, own, progress: analysis.with_seeds(own, SEEDS, progress)
         return None
 
+    def _second_beside(self, first: Result | None, progress: Progress) -> SecondModel | None:
+        second = self.second
+        is_due = second and first and second.is_behind(first)
+        return second.run_beside(first, progress) if second and first and is_due else second
+
     def _follow_up(self) -> None:
         def work(progress: Progress) -> Result | None:
             result = self.result
@@ -309,6 +397,15 @@ class Runs:
                 self._set_result(result)
 
         self.jobs.drop_waiting("follow-up")
+        if self.second and self.result and self.second.is_behind(self.result):
+            title = "Running the second model"
+            self.jobs.submit(
+                "follow-up",
+                title,
+                lambda progress: self._second_beside(self.result, progress),
+                self.take_second,
+                gives_way=True,
+            )
         if self.result and self._next_step(self.result):
             self.jobs.submit("follow-up", "Explaining", work, apply, gives_way=True)
 
@@ -323,22 +420,16 @@ class Runs:
             if slide is not result.slide and not path:
                 result = replace(result, slide=slide)
             result = result if path else result.with_split_status_of(earlier)
+            if earlier and same_run(earlier, result, Aspect.BAG) and not result.scores and not path:
+                result = replace(result, scores=earlier.scores)
             self._runner.remember(result)
             if earlier and self.display.map:
                 name = renamed_map(self.display.map, earlier, result)
                 self.display = replace(self.display, map=name)
-        if result is not earlier:
-            self.result, self.result_path = result, path
-        self._hold(result)
+        path = self.result_path if result is earlier else path
+        other = self.second.result if self.second and result and result.model else None
+        if result is not None and result.other is not other:
+            result = replace(result, other=other)
+        self.result, self.result_path = result, path
         self.changed.emit()
         self._follow_up()
-
-    def _hold(self, result: Result | None) -> None:
-        """Another model's result stays for as long as its patches do."""
-        if result is None:
-            patches = replace(self.inputs, model=None)
-            self.results = [held for held in self.results if patches.bag and patches.made(held)]
-            return
-        from_files = (held for held in self.results if held.model and held.model.source)
-        others = (held for held in from_files if not same_run(held, result, Aspect.MODEL))
-        self.results = [*(held for held in others if same_run(held, result, Aspect.BAG)), result]

@@ -1,30 +1,34 @@
 """The public calls that run a model on a bag."""
 
+import os
 from numbers import Integral
 from typing import Any
 
 import torch
 
+import napari_ttis as ttis
+from napari_ttis.api.arguments import as_bag, as_model, as_result, as_settings, is_path
 from napari_ttis.core.bag import Bag, as_numbers
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.explainer import Explainer
 from napari_ttis.core.pipeline import as_mask
 from napari_ttis.core.progress import Progress
-from napari_ttis.core.protocol import Model
 from napari_ttis.core.removal import DeletionCurve
 from napari_ttis.core.result import Result
 from napari_ttis.core.settings import MOST_SEEDS, Settings
 
+PathLike = str | os.PathLike[str]
+
 
 def run(
-    bag: Bag,
-    model: Model | None = None,
+    bag: Bag | PathLike,
+    model: Any = None,
     settings: Settings | None = None,
     *,
     device: str | torch.device = "auto",
     guidance: Any = None,
     keep: Any = None,
-    reuse: Result | None = None,
+    reuse: Result | PathLike | None = None,
     evidence: bool = True,
     seeds: int = 1,
     progress: Progress | None = None,
@@ -35,11 +39,11 @@ def run(
 
     Parameters
     ----------
-    bag : Bag
+    bag : Bag or path
         The slide's patch embeddings.
-    model : torch module, optional
-        From `load_model`, or any module with `pool` and `classify`. Without one there are
-        clusters and selections, but no prediction.
+    model : torch module or path, optional
+        From `load_model`, or your own, with `pool` and `classify` or with only `forward`. Without
+        one there are clusters and selections, but no prediction.
     settings : Settings, optional
         How to cluster, sample and blend.
     device : str or torch.device
@@ -78,17 +82,19 @@ def run(
     """
     if not isinstance(seeds, Integral) or not 1 <= seeds <= MOST_SEEDS:
         raise InputError(f"'seeds' is {seeds!r}. Give a whole number from 1 to {MOST_SEEDS}.")
-    analysis = Explainer(bag, model, device=device, guidance=guidance, keep=keep)
-    result = analysis.run(settings or Settings(), reuse=reuse, progress=progress)
-    if evidence:
-        result = analysis.explained(result, progress)
-    return analysis.with_seeds(result, seeds, progress) if seeds > 1 else result
+    guidance = ttis.load_class_vectors(guidance) if is_path(guidance) else guidance
+    settings = as_settings(settings)
+    reuse = None if reuse is None else as_result(reuse, "argument 'reuse'")
+    analysis = Explainer(as_bag(bag), as_model(model), device=device, guidance=guidance, keep=keep)
+    return analysis.explained_run(
+        settings, reuse=reuse, evidence=evidence, seeds=seeds, progress=progress
+    )
 
 
 def what_if(
-    bag: Bag,
-    model: Model | None,
-    result: Result,
+    bag: Bag | PathLike,
+    model: Any,
+    result: Result | PathLike,
     *,
     exclude: Any = None,
     keep: Any = None,
@@ -133,6 +139,7 @@ def what_if(
     """
     if (exclude is None) == (keep is None):
         raise InputError("Give either 'exclude' or 'keep'.")
+    bag, model, result = as_bag(bag), as_model(model), as_result(result)
     if bag.fingerprint() != result.bag_fingerprint:
         raise InputError(f"The result was not run on {bag.name}. Give the bag that made it.")
     analysis = Explainer(bag, model, device=device, keep=result.sampled_from)
@@ -144,8 +151,8 @@ def what_if(
 
 
 def deletion_curve(
-    bag: Bag,
-    model: Model,
+    bag: Bag | PathLike,
+    model: Any,
     scores: Any,
     *,
     for_class: str | int | None = None,
@@ -160,9 +167,9 @@ def deletion_curve(
 
     Parameters
     ----------
-    bag : Bag
+    bag : Bag or path
     model : torch module
-    scores : (N,) array
+    scores : (N,) array, or the path of a table with one score
         Such as `result.evidence()`. Ties go to the lowest row, and NaN comes last.
     for_class : str or int, optional
         The class whose fall is measured. By default, the one that all patches predict.
@@ -186,6 +193,15 @@ def deletion_curve(
     """
     if model is None:
         raise InputError("A deletion curve needs a model.")
+    bag, model = as_bag(bag), as_model(model)
+    if is_path(scores):
+        from napari_ttis.case.scores import scores_for
+
+        if len(columns := scores_for(bag, scores)) > 1:
+            raise InputError(
+                f"{scores} has several scores: {', '.join(columns)}. Give one as an array."
+            )
+        (scores,) = columns.values()
     values = as_numbers(scores, "scores").astype(float)
     if values.shape != (len(bag),):
         raise InputError(

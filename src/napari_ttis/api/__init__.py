@@ -1,0 +1,1 @@
+"""The public Python calls: thin doors that take objects or their paths."""

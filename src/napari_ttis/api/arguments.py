@@ -1,0 +1,70 @@
+"""What the public calls accept: an object, or its path. Readers load only for a path."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import napari_ttis as ttis
+from napari_ttis.core.bag import Bag
+from napari_ttis.core.errors import InputError
+from napari_ttis.core.result import Result
+from napari_ttis.core.settings import Settings
+
+if TYPE_CHECKING:
+    from napari_ttis.io.slides.base import Slide
+
+
+def is_path(given: Any) -> bool:
+    return isinstance(given, str | os.PathLike)
+
+
+def refusal(what: str, given: Any, accepted: str) -> InputError:
+    return InputError(f"The {what} is {_described(given)}. Give {accepted}.")
+
+
+def bag_or_path(given: Any) -> Bag | Path:
+    if not (is_path(given) or isinstance(given, Bag)):
+        accepted = "the path of an embedding file, or a Bag: ttis.Bag(features, coords, patch_size)"
+        raise refusal("bag", given, accepted)
+    return given if isinstance(given, Bag) else Path(given).expanduser()
+
+
+def as_bag(given: Any) -> Bag:
+    bag = bag_or_path(given)
+    return bag if isinstance(bag, Bag) else ttis.read_bag(bag)
+
+
+def as_model(given: Any) -> Any:
+    """A module is checked where it is run."""
+    if not is_path(given):
+        return given
+    from napari_ttis.io.model_code import named_model, open_model
+
+    return open_model(named_model(given))
+
+
+def as_result(given: Any, what: str = "result") -> Result:
+    if not (is_path(given) or isinstance(given, Result)):
+        raise refusal(what, given, "what ttis.run returned, or the path of a .ttis file")
+    return given if isinstance(given, Result) else ttis.load_result(given)
+
+
+def slide_or_path(given: Any) -> "Slide | Path":
+    from napari_ttis.io.slides.base import Slide
+
+    if not (is_path(given) or isinstance(given, Slide)):
+        raise refusal("slide", given, "the path of a slide, or what ttis.open_slide returned")
+    return given if isinstance(given, Slide) else Path(given).expanduser()
+
+
+def as_settings(given: Any) -> Settings:
+    if not isinstance(given, Settings | None):
+        raise refusal("argument 'settings'", given, "a Settings, such as ttis.Settings(ratio=0.3)")
+    return given or Settings()
+
+
+def _described(given: Any) -> str:
+    if given is None:
+        return "None"
+    shape = getattr(given, "shape", None)
+    return f"of type {type(given).__name__}" + (f", of shape {tuple(shape)}" if shape else "")

@@ -1,0 +1,90 @@
+"""Figures, as matplotlib objects."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from napari_ttis.api.arguments import as_result, is_path, refusal, slide_or_path
+from napari_ttis.case.scores import with_scores
+from napari_ttis.figures.figure import lay_out
+from napari_ttis.figures.options import FigureOptions, parse_panel, parse_width
+from napari_ttis.figures.subjects import Subject
+
+
+def figure(
+    result: Any,
+    slide: Any = None,
+    panels: str | Sequence[str] | None = None,
+    scores: Any = None,
+    *,
+    annotations: Any = None,
+    region: Sequence[float] | None = None,
+    sheet: str | None = None,
+    width: float | str = FigureOptions.width,
+    max_height: float = FigureOptions.max_height,
+    dpi: int = FigureOptions.dpi,
+    hide_names: bool = False,
+) -> Figure:
+    """Draw the figure that `napari-ttis figure` does. It needs no display.
+
+    Parameters
+    ----------
+    result : Result or path, or a list of them
+        Several become rows. Two of one slide, by different models, are compared.
+    slide : Slide or path, or a list with one for each result, optional
+        By default, the slide that the result was run with.
+    panels : list of str, optional
+        Their names, as docs/figures.md lists them, such as "evidence" or "score:Ki-67".
+    scores : dict of (N,) arrays by name, or the path of a table, optional
+        Your own values for the patches. By default each gets a panel.
+    annotations, region, sheet, width, max_height, dpi, hide_names
+        As the command's options. `region` is a level-0 x, y, width and height.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        Its `caption` is a suggested one, with the result's warnings.
+
+    Examples
+    --------
+    >>> result = ttis.run("a.h5", "model.safetensors")
+    >>> drawn = ttis.figure(result, "a.tiff", ["evidence", "views"])
+    >>> drawn.savefig("a.pdf")
+    """
+    results = [
+        as_result(each) for each in (result if isinstance(result, list | tuple) else [result])
+    ]
+    slides = slide if isinstance(slide, list | tuple) else [slide] * len(results)
+    if not results or len(slides) != len(results):
+        raise refusal("slide", slide, "one slide, or one for each of at least one result")
+    if not (annotations is None or is_path(annotations)):
+        raise refusal("argument 'annotations'", annotations, "the path of a GeoJSON or XML file")
+    x_y_width_height: Any = None if region is None else tuple(map(float, region))
+    if region is not None and len(region) != 4:
+        raise refusal("region", region, "four numbers: x, y, width and height")
+    options = FigureOptions(
+        panels=tuple(
+            parse_panel(str(name))
+            for name in ([panels] if isinstance(panels, str) else panels or ())
+        ),
+        region=x_y_width_height,
+        sheet=sheet,
+        width=parse_width(str(width)),
+        max_height=max_height,
+        dpi=dpi,
+        hide_names=hide_names,
+    )
+    subjects = []
+    for each, own in zip(results, slides, strict=True):
+        subject = Subject(each)
+        if options.needs_slide:
+            subject = Subject.found(each, slide=None if own is None else slide_or_path(own))
+        if options.needs_annotations:
+            subject = subject.annotated(annotations and Path(annotations))
+        if scores is not None:
+            subject = replace(subject, result=with_scores(subject.result, scores))
+        subjects.append(subject)
+    return lay_out(subjects, options).as_matplotlib()

@@ -1,0 +1,98 @@
+"""Matching the user's own scores with a slide's patches."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from napari_ttis.core.arrays import Floats, Ints
+from napari_ttis.core.bag import Bag, as_numbers
+from napari_ttis.core.errors import InputError
+from napari_ttis.core.result import Result
+from napari_ttis.io.scores import ScoreFile, read_scores
+
+MOST_SCORES = 64
+_REACH = 1.0
+"""How far a position may lie from a patch's corner or middle: enough for rounding."""
+
+
+def with_scores(result: Result, given: Any) -> Result:
+    """Later scores replace earlier ones of the same name."""
+    if len(scores := result.scores | scores_for(result, given)) > MOST_SCORES:
+        raise InputError(
+            f"That makes {len(scores):,} scores, but the limit is {MOST_SCORES}. Give fewer."
+        )
+    return replace(result, scores=scores)
+
+
+def scores_for(patches: Bag | Result, given: Any) -> dict[str, Floats]:
+    """(N,) values by name, from a file, from arrays by name, or from one array."""
+    count = len(patches) if isinstance(patches, Bag) else len(patches.clusters)
+    if isinstance(given, str | os.PathLike):
+        read = read_scores(given)
+        rows = _rows_of(read, patches, count, os.fspath(given))
+        scores = {name: np.full(count, np.nan) for name in read.columns}
+        for name, values in read.columns.items():
+            scores[name][rows[rows >= 0]] = values[rows >= 0]
+    else:
+        named = (
+            given if isinstance(given, Mapping) or hasattr(given, "columns") else {"Score": given}
+        )
+        scores = {str(name): _checked(name, named[name], count) for name in named}
+    if not scores:
+        raise InputError("The scores are empty. Give at least one, by its name.")
+    for name, values in scores.items():
+        if np.isinf(values).any() or np.isnan(values).all():
+            raise InputError(f"The score {name} is infinite somewhere, or has no value at all.")
+    return scores
+
+
+def _checked(name: object, values: Any, count: int) -> Floats:
+    array = as_numbers(values, f"values of the score {name}").astype(float)
+    if array.shape not in ((count,), (count, 1)):
+        raise InputError(
+            f"The score {name} has shape {array.shape}, but there are {count:,} patches. Give one "
+            "value for each, in the bag's order."
+        )
+    return array.ravel()
+
+
+def _rows_of(read: ScoreFile, patches: Bag | Result, count: int, file: str) -> Ints:
+    """Each line's patch, or -1 for a line that is of none."""
+    if read.rows is not None:
+        if not np.isin(read.rows, np.arange(count)).all():
+            raise InputError(f"The patches in {file} must be numbered from 0 to {count - 1}.")
+        rows: Ints = read.rows.astype(np.int64)
+    elif patches.coords is None or read.positions is None:
+        raise InputError(
+            f"{file} goes by position, but the patches of {patches.slide_id} have none. Give a "
+            "column headed patch in place of x and y."
+        )
+    else:
+        rows = _rows_at(read.positions, patches, file)
+    if len(np.unique(rows[rows >= 0])) < np.count_nonzero(rows >= 0):
+        raise InputError(
+            f"{file} has several lines for one patch. Keep one slide's, each patch once."
+        )
+    return rows
+
+
+def _rows_at(positions: Floats, patches: Bag | Result, file: str) -> Ints:
+    from scipy.spatial import KDTree  # slow to import
+
+    assert patches.coords is not None
+    tree, half = KDTree(patches.coords), (patches.patch_size or 0) / 2
+    # Corners or middles: whichever more of the positions are.
+    found = [tree.query(positions - shift, p=np.inf) for shift in (0, half)]
+    gaps, rows = max(found, key=lambda pair: np.count_nonzero(pair[0] <= _REACH))
+    matched = np.count_nonzero(gaps <= _REACH)
+    # Another slide that was tiled alike has many of the same positions, but not nearly all.
+    if matched < 0.95 * len(positions) and matched < len(patches.coords):
+        raise InputError(
+            f"Only {matched:,} of the {len(positions):,} positions in {file} are corners or "
+            f"middles of the patches of {patches.slide_id}. Give level-0 positions in "
+            f"{patches.unit}, from the same slide and tiling."
+        )
+    return np.where(gaps <= _REACH, rows, -1)
