@@ -13,10 +13,12 @@ import napari_ttis as ttis
 from napari_ttis.cli import app
 from napari_ttis.core.class_vectors import ClassVectors
 from napari_ttis.io.class_vectors import save_class_vectors
+from tests.cohort.labelled import write_cohort
 from tests.files import write_case
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+WITH_WINDOW = ("view", "picked", "current_result")
 COMMANDS = typer.main.get_command(app).commands
 
 
@@ -45,13 +47,16 @@ def test_every_command_is_shown_and_its_examples_parse():
     assert shown == set(COMMANDS)
 
 
-@pytest.mark.parametrize("name", ttis.__all__)
+@pytest.mark.parametrize(
+    "name", [pytest.param(n, marks=[pytest.mark.slow] * (n in WITH_WINDOW)) for n in ttis.__all__]
+)
 def test_each_public_name_has_an_example_that_holds(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    write_cohort(tmp_path)
     case = write_case(tmp_path, "a")
     ttis.save_result(ttis.run(ttis.read_bag(case.embeddings)), "a.ttis")
     save_class_vectors(ClassVectors(vectors=np.eye(2, 16), names=("A", "B")), "a.vectors")
     names = {"ttis": ttis, "np": np}
     test = doctest.DocTestParser().get_doctest(getattr(ttis, name).__doc__, names, name, None, 0)
-    failed, attempted = doctest.DocTestRunner().run(test)
+    failed, attempted = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(test)
     assert attempted > failed == 0

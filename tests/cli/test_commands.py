@@ -1,4 +1,5 @@
 import csv
+import json
 import os
 import re
 import shutil
@@ -8,12 +9,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from jupyter_client.manager import run_kernel
 from PIL import Image
 
 import napari_ttis as ttis
 from napari_ttis.cli import main
 from napari_ttis.io.checkpoints import save_model
-from napari_ttis.overlay.palettes import VIEW_COLOURS
+from napari_ttis.overlay.palettes import FOR
 from tests.cases import make_model
 from tests.files import truncated, write_embeddings
 
@@ -53,11 +55,10 @@ def table(folder):
         return list(csv.DictReader(file))
 
 
-def assert_shows_the_views(screenshot):
+def assert_shows_the_evidence(screenshot):
     pixels = np.asarray(Image.open(screenshot)).astype(int)
-    canvas = pixels[50:-100, : pixels.shape[1] // 2]
-    for colour in VIEW_COLOURS.values():
-        assert (abs(canvas - colour).max(axis=2) < 80).mean() > 0.005
+    canvas = pixels[120:-250, : pixels.shape[1] // 2]  # without the strip and the legend
+    assert (abs(canvas - FOR).max(axis=2) < 45).sum() > 300
 
 
 def test_run_saves_the_librarys_result_and_a_table(command, case, tmp_path):
@@ -162,31 +163,50 @@ def test_view_runs_and_saves_a_screenshot(case, tmp_path):
     assert not (tmp_path / "a.png").exists()
     process, _ = in_new_process("view", case.slide, "--embeddings", case.embeddings, *rest)
     assert process.returncode == 0, process.stderr
-    assert_shows_the_views(tmp_path / "a.png")
+    assert_shows_the_evidence(tmp_path / "a.png")
 
 
-def test_the_demo_builds_itself_and_shows_a_result(tmp_path):
+@pytest.fixture(scope="module")
+def demo_cache(tmp_path_factory):
+    return str(tmp_path_factory.mktemp("cache"))
+
+
+def test_the_demo_builds_itself_and_shows_a_result(demo_cache, tmp_path):
     process, _ = in_new_process(
-        "demo", "--screenshot", tmp_path / "a.png", XDG_CACHE_HOME=str(tmp_path)
+        "demo", "--screenshot", tmp_path / "a.png", XDG_CACHE_HOME=demo_cache
     )
     assert process.returncode == 0, process.stderr
-    assert_shows_the_views(tmp_path / "a.png")
+    assert_shows_the_evidence(tmp_path / "a.png")
 
 
-def test_the_documented_library_example_runs(case, tmp_path, monkeypatch):
+def test_the_python_page_runs_as_a_script(case, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for source, name in [(case.slide, "a.tiff"), (case.embeddings, "a.h5")]:
         shutil.copy(source, name)
     save_model(make_model(classes=2), "s_0_checkpoint.pt")
-    page = (DOCS / "reference.md").read_text(encoding="utf-8")
-    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], {})
-    assert ttis.load_result("a.ttis").class_names == ("LUAD", "LSCC")
-
-
-def test_the_documented_custom_model_reaches_the_viewer(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    section = (DOCS / "models.md").read_text(encoding="utf-8").split("Bring your own model")[-1]
-    exec(re.search(r"```python\n(.*?)```", section, re.DOTALL)[1], {})
-    process, _ = in_new_process("view", "custom.ttis", "--screenshot", "a.png")
+    page = (DOCS / "python.md").read_text(encoding="utf-8")
+    script = "".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL))
+    process, _ = in_new_process(code=script + "print(second.model.architecture)")
     assert process.returncode == 0, process.stderr
-    assert_shows_the_views("a.png")
+    assert process.stdout.splitlines()[-1] == "MyModel"
+    assert ttis.load_result("a.ttis").class_names == ("LUAD", "LSCC")
+    assert Image.open("two.png").width > 2000
+
+
+def test_the_notebook_runs_in_a_kernel_and_shows_a_card_and_a_figure(demo_cache, tmp_path):
+    programs = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    environment = os.environ | {"XDG_CACHE_HOME": demo_cache, "PATH": programs}
+    cells, shown = json.loads((DOCS / "example.ipynb").read_bytes())["cells"], []
+    with run_kernel(cwd=tmp_path, env=environment) as kernel:
+        for cell in cells:
+            if cell["cell_type"] == "code":
+                reply = kernel.execute_interactive(
+                    "".join(cell["source"]), output_hook=shown.append
+                )
+                assert reply["content"]["status"] == "ok", reply["content"]
+    outputs = [each["content"]["data"] for each in shown if each["msg_type"] == "execute_result"]
+    card, _, what_if, figure = outputs
+    assert "<big>Tumour" in card["text/html"]
+    assert "<big>Normal" in what_if["text/html"]
+    assert "image/png" in figure
+    assert (tmp_path / "figure.pdf").exists()

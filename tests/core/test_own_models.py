@@ -1,5 +1,7 @@
 """Modules that have only `forward`."""
 
+import random
+
 import numpy as np
 import pytest
 import torch
@@ -140,3 +142,16 @@ def test_a_what_if_takes_the_same_weights_and_refuses_others():
     assert np.allclose(after.baseline.probabilities, expected(model, bag.features[2:]), atol=1e-5)
     with pytest.raises(ttis.InputError, match="model"):
         ttis.what_if(bag, seeded(Attending, seed=1), result, exclude=[0])
+
+
+@pytest.mark.parametrize(
+    "draw", [lambda: torch.rand(3), lambda: torch.tensor([random.random(), 0, 0])]
+)
+def test_a_model_that_draws_random_numbers_is_repeatable_and_is_said_to(draw):
+    model, states = own(lambda z, _: z + draw()), (torch.get_rng_state(), random.getstate())
+    first = ttis.run(make_bag(60), model)
+    assert torch.equal(states[0], torch.get_rng_state())
+    assert states[1] == random.getstate()
+    draw()
+    assert np.array_equal(first.probabilities, ttis.run(make_bag(60), model).probabilities)
+    assert "draws random numbers" in first.warnings[0]

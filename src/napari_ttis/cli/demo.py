@@ -1,3 +1,4 @@
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -10,8 +11,16 @@ def demo(
         bool, typer.Option("--review", help="Review a small synthetic worklist instead.")
     ] = False,
     screenshot: Screenshot = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Copy its three files here, and open no window."),
+    ] = None,
 ) -> None:
     """Open a synthetic slide and model, with TTIS run. Nothing is downloaded."""
+    if out is not None:
+        from napari_ttis.demo.case import demo_case
+
+        return typer.echo("\n".join(map(str, demo_case().copied_to(out))))
     require_display()
     from napari_ttis.gui.launch import launch, launch_review
 

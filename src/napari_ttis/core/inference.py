@@ -59,7 +59,7 @@ class Inference:
         with self._evaluating(), self._checking_width():
             if self.has_only_forward:
                 self._model = ForwardOnly(self._model, features[:64].to(self._dtype), self.info)
-                self.notes = (self._model.note,)
+                self.notes = tuple(self._model.notes)
             if isinstance(self._model, PatchwiseModel):
                 self._encoded = self._model.encode_in_blocks(features.to(self._dtype))
                 pooled = self._model.explain(*self._encoded)

@@ -82,6 +82,10 @@ class NoteKind(Enum):
         "{reading}. The views' logits are blended, which equals the paper's blend if its "
         "classifier is linear. Its evidence starts the attention and class views."
     )
+    RANDOM_MODEL = (
+        "The model draws random numbers when it predicts. They are fixed here, and other draws "
+        "would give other probabilities."
+    )
     OTHER_ENCODER = (
         "The model was trained on {trained_on} features, but these are from {encoder}, so its "
         "prediction may mean nothing."

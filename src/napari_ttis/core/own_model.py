@@ -1,10 +1,13 @@
 """A user's own torch module as a model: what is known of it, and how its `forward` is called."""
 
 import hashlib
+import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
@@ -122,17 +125,21 @@ class ForwardOnly(nn.Module):
             )
         self._place, (self._as_logits, reading) = outputs[0].place, self._reading(outputs)
         shape, place = _SHAPES[self._is_batched], f"output{self._place}"
-        self.note = NoteKind.FORWARD_ONLY(shape=shape, output=place, reading=reading)
+        self.notes = [NoteKind.FORWARD_ONLY(shape=shape, output=place, reading=reading)]
+        again = self._outputs(bags[0], self._is_batched, seed=1)[self._place]
+        if not torch.allclose(again.values, outputs[0].values, atol=1e-6):
+            self.notes.append(NoteKind.RANDOM_MODEL())
 
     def pool(self, features: Tensor) -> Tensor:
-        output = self.module(features[None] if self._is_batched else features)
+        with _seeded(0, features.device):
+            output = self.module(features[None] if self._is_batched else features)
         return self._as_logits(dict(_tensors_in(output))[self._place].flatten())
 
     def classify(self, embedding: Tensor) -> Tensor:
         return embedding
 
-    def _outputs(self, bag: Tensor, is_batched: bool) -> dict[str, _Output]:
-        with _SigmoidWatch() as watch:
+    def _outputs(self, bag: Tensor, is_batched: bool, seed: int = 0) -> dict[str, _Output]:
+        with _seeded(seed, bag.device), _SigmoidWatch() as watch:
             output = self.module(bag[None].clone() if is_batched else bag.clone())
         vectors = {
             place: tensor.flatten()
@@ -181,6 +188,23 @@ class ForwardOnly(nn.Module):
         if values.shape[1] > 1 and values.min() >= 0 and _are_close(sums, torch.ones_like(sums)):
             return lambda p: p.clamp(min=tiny).log(), "probabilities"
         return lambda z: z, "logits" if values.shape[1] > 1 else "the logit of the second class"
+
+
+@contextmanager
+def _seeded(seed: int, device: torch.device) -> Iterator[None]:
+    """Some models draw random numbers even when they predict, as DTFD does for its pseudo-bags."""
+    states = random.getstate(), np.random.get_state()  # noqa: NPY002
+    with torch.random.fork_rng([device] if device.type == "cuda" else []):
+        torch.default_generator.manual_seed(seed)
+        if device.type == "cuda":
+            torch.cuda.default_generators[device.index].manual_seed(seed)
+        random.seed(seed)
+        np.random.seed(seed)  # noqa: NPY002
+        try:
+            yield
+        finally:
+            random.setstate(states[0])
+            np.random.set_state(states[1])  # noqa: NPY002
 
 
 def _tensors_in(output: Any, place: str = "") -> Iterator[tuple[str, Tensor]]:

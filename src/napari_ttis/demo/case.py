@@ -1,6 +1,7 @@
 """The demo case, built on first use and then kept in the user's cache."""
 
 import json
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import platformdirs
 
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.progress import Progress
-from napari_ttis.io.files import source_of, written_atomically
+from napari_ttis.io.files import check_writable, source_of, written_atomically
 
 # Raise this whenever the drawing, the features or the training change.
 _VERSION = 2
@@ -24,6 +25,13 @@ class DemoCase:
     model: Path
     tumour_focus: tuple[int, int, int]
     """The level-0 centre x, y and the radius of a circle around the tumour."""
+
+    def copied_to(self, folder: Path) -> list[Path]:
+        check_writable(folder)
+        for file in (self.slide, self.embeddings, self.model):
+            with written_atomically(folder / file.name) as scratch:
+                shutil.copyfile(file, scratch)
+        return [folder / name for name in _NAMES]
 
 
 def demo_case(progress: Progress | None = None, *, folder: Path | None = None) -> DemoCase:

@@ -85,15 +85,14 @@ def lay_out(subjects: list[Subject], options: FigureOptions) -> Figure:
 
 
 def _paired(subjects: list[Subject]) -> list[Subject]:
-    """Two results of one slide, by different models, are each other's `other`."""
+    """Two results of one slide, by different models, are compared in the first one's row."""
     results = [subject.result for subject in subjects]
     if len(results) != 2 or not same_id(results[0].slide_id, results[1].slide_id):
         return subjects
     one, other = (result.model for result in results)
     if one is None or other is None or one.is_same_model(other):
         return subjects
-    pairs = zip(subjects, reversed(results), strict=True)
-    return [replace(s, result=replace(s.result, other=beside)) for s, beside in pairs]
+    return [replace(subjects[0], result=replace(results[0], other=results[1])), subjects[1]]
 
 
 def check_count(results: int) -> None:

@@ -140,6 +140,8 @@ class Layout:
 
     def _cell(self, subject: Subject, panel: str, width: float, tallest: float) -> Cell:
         if refusal := why_not(panel, subject):
+            if panel.startswith("comparison") and not why_not(panel, self._subjects[0]):
+                return Cell("", "", lambda _page, _left, top: top)  # it stands in the row above
             return _placeholder(refusal.reason, width)
         if panel == "weights":
             return bars.weights(subject.result, width)

@@ -1,7 +1,5 @@
 """A result for other programs: GeoJSON for QuPath, or a table of its patches."""
 
-from pathlib import Path
-
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.notes import NoteKind
 from napari_ttis.core.result import Result

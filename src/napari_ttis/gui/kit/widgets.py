@@ -184,7 +184,8 @@ def row(*widgets: QWidget, stretch: Iterable[int] = ()) -> QWidget:
     """One line of widgets, of which those at the indices in `stretch` grow."""
     holder = QWidget()
     # Text that wraps is as tall as its width makes it, which no fixed height can foresee.
-    wraps = row_in(holder, *widgets, stretch=stretch).hasHeightForWidth()
+    row_in(holder, *widgets, stretch=stretch)
+    wraps = any(isinstance(each, QLabel) and each.wordWrap() for each in widgets)
     height = QSizePolicy.Policy.Preferred if wraps else QSizePolicy.Policy.Fixed
     holder.setSizePolicy(QSizePolicy.Policy.Expanding, height)
     return holder
