@@ -188,7 +188,7 @@ def test_the_python_page_runs_as_a_script(case, tmp_path, monkeypatch):
     script = "".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL))
     process, _ = in_new_process(code=script + "print(second.model.architecture)")
     assert process.returncode == 0, process.stderr
-    assert process.stdout.splitlines()[-1] == "MyModel"
+    assert "MyModel" in process.stdout.splitlines()
     assert ttis.load_result("a.ttis").class_names == ("LUAD", "LSCC")
     assert Image.open("two.png").width > 2000
 

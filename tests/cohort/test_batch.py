@@ -13,6 +13,7 @@ from napari_ttis.cohort.batch import Batch, Recipe, embedding_files, folder, rec
 from napari_ttis.cohort.workers import Workers
 from napari_ttis.core.class_vectors import ClassVectors
 from napari_ttis.core.correction import Correction
+from napari_ttis.core.explainer import Explainer
 from napari_ttis.figures.report import write_report
 from napari_ttis.io import files
 from napari_ttis.io.checkpoints import save_model
@@ -157,13 +158,13 @@ def test_moved_inputs_are_pointed_to_but_not_redone(cohort):
 def test_a_fault_of_any_kind_fails_one_slide_and_marks_its_earlier_row(cohort, monkeypatch):
     cohort.run()
 
-    def run(bag, *arguments, **keywords):
+    def explainer(bag, *arguments, **keywords):
         if bag.slide_id == "a":
             raise MemoryError("12 GB")
-        return ttis.run(bag, *arguments, **keywords)
+        return Explainer(bag, *arguments, **keywords)
 
     with monkeypatch.context() as patch:
-        patch.setattr(recipe, "run", run)
+        patch.setattr(recipe, "Explainer", explainer)
         assert cohort.run(settings=ttis.Settings(seed=1)) == {"b", "c"}
     assert "MemoryError: 12 GB" in str(cohort.outcomes["a"])
     assert [name for name, row in cohort.table.items() if "Out of date" in row["notes"]] == ["a"]

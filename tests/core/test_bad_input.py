@@ -56,7 +56,7 @@ class Overflowing(OrderedModel):
     [
         ({"model": make_model(width=20)}, "expects 20 features.* has 16"),
         ({"model": OrderedModel(width=20)}, "cannot take 16 features"),
-        ({"model": "model.pt"}, "load_model"),
+        ({"model": make_model().state_dict()}, "load_model"),
         ({"model": Overflowing()}, "non-finite logits"),
         ({"device": "gpu please"}, "device"),
         ({"device": "cuda:99"}, "device"),

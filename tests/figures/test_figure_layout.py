@@ -88,7 +88,7 @@ def test_rows_of_unlike_results(shaped, tmp_path, width):
     figure = lay_out([*map(shaped, SHAPES), plain], options)
     assert_tidy(figure.page, options)
     assert list(figure.page.descriptions) == list("abcde")
-    assert " ".join(texts(figure.page)).count("Not shown: it was run without a model.") == 2
+    assert " ".join(texts(figure.page)).count("Not shown: it was run without a model.") == 3
     assert "(e) case. One view of 30\xa0% of the patches; no model" in figure.caption
 
 
@@ -111,8 +111,8 @@ def test_the_overview_and_its_caption(tmp_path):
     subject = make_subject(tmp_path, settings=ttis.Settings(clusters=3, ratio=0.25, seed=7))
     figure, result = lay_out([subject], FigureOptions()), subject.result
     words = texts(figure.page)
-    assert [words[words.index(letter) + 1] for letter in "abcdefghi"] == [
-        *("Slide", "Spatial clusters", "Sub-clusters"),
+    assert [words[words.index(letter) + 1] for letter in "abcdefghijk"] == [
+        *("Slide", "Evidence for B", "Spatial clusters", "Sub-clusters", "Attention, percentile"),
         *("Centroid view", "Attention view", "Class view"),
         *("Patches of each view", "Weights", "Predictions"),
     ]
@@ -132,7 +132,7 @@ def test_the_overview_and_its_caption(tmp_path):
         "0 = A, 1 = B",
         "The class view starts from the model's own evidence.",
         "patches of 64 px (32 µm)",
-        "(e) Patches kept by the attention view.",
+        "(g) Patches kept by the attention view, with the others dimmed.",
     ):
         assert fact in figure.caption
 
@@ -142,7 +142,7 @@ def test_exclusions_are_marked(tmp_path):
     result = replace(subject.result, original=Prediction(np.array([0.123, 0.877])))
     figure = lay_out([replace(subject, result=result)], FigureOptions())
     words = texts(figure.page)
-    assert words.count("excluded") == 5
+    assert words.count("excluded") == 7
     assert words[words.index("Before excluding") + 1 :][:2] == ["12\xa0%", "88\xa0%"]
     assert "All patches" not in words
     assert f"after excluding {len(result.excluded)}" in figure.caption
@@ -188,7 +188,14 @@ def test_results_that_lack_something_show_the_rest(tmp_path):
     unplaced = ttis.Bag(make_bag().features)
     assert titles(Subject(ttis.run(unplaced, make_model()))) == ["Weights", "Predictions"]
     one_view = Subject(ttis.run(make_bag(), make_model(), ttis.Settings(views=("centroid",))))
-    assert titles(one_view) == [*maps, "Weights", "Predictions"]
+    assert titles(one_view) == [
+        "Evidence for Class 0",
+        *maps[:2],
+        "Attention, percentile",
+        maps[2],
+        "Weights",
+        "Predictions",
+    ]
     assert "The slide is not known" in lay_out([one_view], FigureOptions()).notes[-1]
     with pytest.raises(ttis.InputError, match=r"nothing to draw.*no positions"):
         lay_out([Subject(ttis.run(unplaced))], FigureOptions())
@@ -226,7 +233,7 @@ def test_one_entry_in_the_registry_is_a_map_everywhere(shaped, monkeypatch, tmp_
     kind = MapKind(
         name="order",
         title="Row order",
-        colouring=lambda shown: colourings.linear(shown.result, values),
+        colouring=lambda shown: colourings.linear(shown.result, values, [values]),
         columns=lambda _: {"row_order": values},
     )
     monkeypatch.setitem(MAP_KINDS, kind.name, kind)

@@ -59,16 +59,21 @@ def marked_where_kept(subject, tmp_path_factory):
 
 @pytest.mark.parametrize("dpi", [150, 300, 437])
 def test_kept_patches_lie_on_their_own_tissue(marked_where_kept, drawn, dpi):
-    """The slide is marked at the kept patches alone, so both panels must have the same shape."""
-    _, (slide, view) = drawn(marked_where_kept, panels=("slide", "class-view"), dpi=dpi)
+    """The slide is marked at the kept patches alone, so no mark may be dimmed, and all else is."""
+    subject, square = marked_where_kept, np.ones((3, 3))
+    _, (slide, view) = drawn(subject, panels=("slide", "class-view"), dpi=dpi)
+    tissue, dimmed = near(slide, MARK, 127), (slide - view).max(axis=2) > 25
+    assert not (dimmed & ndimage.binary_erosion(tissue, square)).any()
+    assert (tissue & ~dimmed).sum() > 0.88 * tissue.sum()
+    assert dimmed.sum() / tissue.sum() == pytest.approx(7 / 3, rel=0.05)
+    # Over a map, a selection is painted in its colour.
+    _, (slide, bare, view) = drawn(
+        subject, panels=("slide", "clusters", "clusters+class-view"), dpi=dpi
+    )
+    painted = abs(view - bare).max(axis=2) > 25
+    assert painted.any()
+    assert not (painted & ~ndimage.binary_dilation(near(slide, MARK, 127), square)).any()
     tissue = near(slide, MARK, 127)
-    painted = ndimage.binary_closing(near(view, VIEW_COLOURS["class"], 110), np.ones((3, 3)))
-    assert np.abs(bounds(tissue) - bounds(painted)).max() <= 1
-    assert not (
-        painted
-        & ~ndimage.binary_dilation(ndimage.binary_closing(tissue, np.ones((3, 3))), np.ones((3, 3)))
-    ).any()
-    assert (tissue & painted).sum() > 0.88 * tissue.sum()
     assert np.ptp(bounds(tissue)[::2]) > 0.85 * slide.shape[1]  # the slide itself has 19 % glass
 
 

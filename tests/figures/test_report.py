@@ -15,7 +15,6 @@ import napari_ttis as ttis
 from napari_ttis.analysis.evidence import hotspots
 from napari_ttis.figures import report
 from napari_ttis.figures.report import write_report
-from napari_ttis.overlay.palettes import VIEW_COLOURS
 from tests.cases import OrderedModel, make_bag, make_model, seeded
 from tests.files import MARK, write_embeddings, write_marked_slide
 
@@ -93,19 +92,17 @@ def placement(tissue, result):
 
 def test_overlays_switch_and_lie_on_their_patches(visit, single, sample):
     result, page = sample[0], visit(single)
-    assert "all three" in page.locator(".layer:visible figcaption").inner_text()
+    assert page.locator(".layer:visible figcaption").inner_text().startswith("Evidence for benign")
     page.get_by_label("Number the hotspots").uncheck()
     tissue = shown(page, "Tissue alone")
     to_screen = placement(tissue, result)
     for name, view in result.views.items():
         picture = shown(page, f"Kept by the {name} view")
-        blend = 0.7 * np.array(VIEW_COLOURS[name]) + 0.3 * np.array(MARK)
         # Two and a half screen pixels inside each corner.
         for corner in np.array([(0, 0), (1, 0), (0, 1), (1, 1)]):
             x, y = (to_screen(result.coords + SIDE * corner) + 2.5 - 5 * corner).astype(int).T
-            coloured = np.abs(picture[y, x] - blend).max(axis=1) < 30
-            assert np.flatnonzero(coloured).tolist() == view.indices.tolist()
-        assert not (np.abs(picture - blend).max(axis=2) < 30)[tissue.min(axis=2) > 240].any()
+            in_true_colour = np.abs(picture[y, x] - tissue[y, x]).max(axis=1) < 12
+            assert np.flatnonzero(in_true_colour).tolist() == view.indices.tolist()
         legend = page.locator(".layer:visible figcaption").inner_text()
         assert f"Kept by the {name} view" in legend
         assert "5 patches" in legend
@@ -122,7 +119,7 @@ def test_every_overlay_is_its_own_picture_without_scripts(browser, single):
         layer = page.locator(".layer:visible")
         assert layer.locator("figcaption").inner_text().startswith(title)
         pictures.add(tuple(re.findall('href="data:[^"]*', layer.locator("svg").inner_html())))
-    assert len(pictures) == len(titles) == 13
+    assert len(pictures) == len(titles) == 14
     page.close()
 
 
@@ -204,7 +201,7 @@ def test_typed_text_stays_text(visit, sample, tmp_path):
 
     page.locator("#slide-2").get_by_text("Tissue alone").first.click()
     assert page.locator("[type=radio]:checked + label").all_text_contents() == [
-        "Kept by the views",
+        "Evidence for benign",
         "Tissue alone",
     ]
     write_report([(result, None)], tmp_path / "b.html")
@@ -240,7 +237,7 @@ def test_on_paper_the_chosen_overlay_is_large_and_none_is_lost(visit, single):
     page.set_viewport_size({"width": 688, "height": 1000})  # A4 within its margins
     layers = sorted(page.locator(".layer:visible").all(), key=lambda at: at.bounding_box()["y"])
     widths = [layer.locator(".picture").bounding_box()["width"] for layer in layers]
-    assert len(layers) == 13
+    assert len(layers) == 14
     assert layers[0].locator("figcaption").inner_text().startswith("Sub-clusters")
     assert widths[0] > 3 * max(widths[1:])
     assert page.locator("input:visible").count() == 0
@@ -279,7 +276,9 @@ def test_lesser_results_say_what_they_lack(visit, tmp_path):
     results = {
         "no model, so no prediction": ttis.run(bag, None),
         "there are no pictures.": ttis.run(ttis.Bag(bag.features), make_model()),
-        "there are no hotspots": ttis.run(bag, seeded(lambda: OrderedModel(outputs=2))),
+        "there are no hotspots": ttis.run(
+            bag, seeded(lambda: OrderedModel(outputs=2)), evidence=False
+        ),
         "no tissue is shown": ttis.run(make_bag(1), make_model()),
     }
     write_report(((result, None) for result in results.values()), tmp_path / "a.html")

@@ -80,7 +80,7 @@ class Window:
     def unfold(self, widget):
         """Open the files and settings, if the widget lies among them."""
         page = self.page
-        is_folded = page.open_panel.isAncestorOf(widget) or page.run_panel.isAncestorOf(widget)
+        is_folded = page.open_panel.parentWidget().isAncestorOf(widget)
         if is_folded and page.fold.isVisible() and not page.fold.isChecked():
             self.click(page.fold)
 

@@ -8,7 +8,7 @@ import tifffile
 import torch
 from qtpy.QtCore import QMimeData, QPointF, Qt, QUrl
 from qtpy.QtGui import QDragEnterEvent, QDropEvent
-from qtpy.QtWidgets import QApplication, QFileDialog
+from qtpy.QtWidgets import QApplication, QFileDialog, QLineEdit
 
 import napari_ttis as ttis
 from napari_ttis.core.cpu.backend import CpuBackend
@@ -326,7 +326,7 @@ def test_a_saved_result_reopens_without_its_inputs(window, tmp_path):
     first = window.pixels()
     window.click(window.page.save)
     dialog = window.dock.findChild(QFileDialog)
-    dialog.findChild(type(window.page.open_panel.classes)).setText(str(tmp_path / "saved"))
+    dialog.findChild(QLineEdit).setText(str(tmp_path / "saved"))
     dialog.accept()
     window.settle()
     for path in (own.slide, own.embeddings, own.model):

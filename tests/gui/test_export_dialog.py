@@ -125,7 +125,8 @@ def test_choices_change_the_preview_and_the_command_makes_the_same_file(export, 
         shown_views=("class",),
     )
     export.tick("Centroid view")
-    assert export.share_of(VIEW_COLOURS["centroid"]) > 0.003
+    assert export.share_of(VIEW_COLOURS["centroid"]) > 0.002  # the kept patches' rims
+    assert "centroid view, with the others dimmed" in dialog.caption.text.toPlainText()
     assert export.share_of(VIEW_COLOURS["attention"]) == 0
     export.choose(dialog.form.controls["layout"], "Region on screen")
     export.choose(dialog.form.controls["preset"], "Single column")
@@ -159,7 +160,7 @@ def test_a_moved_slide_is_asked_for_and_other_results_become_rows(export, saved,
     export.assert_command_remakes(out)
     dialog.form.remove.click()
     export.settle()
-    assert "other" not in dialog.caption.text.toPlainText()
+    assert "(b) other." not in dialog.caption.text.toPlainText()
 
 
 def test_the_report_and_the_data_exports(export, saved):

@@ -36,7 +36,7 @@ def test_the_model_is_ready_and_described(tmp_path):
     assert model.info.input_width == WIDTH
     assert model.class_names == model.info.class_names == ("Class 0", "Class 1", "Class 2")
     assert model.info.source == source_of(path)
-    assert model.info.notes == ("ReLU activation assumed.",)
+    assert (model.info.assumed, model.info.notes) == (("act",), ())
     with pytest.raises(AttributeError):
         model.class_names = ("a", "b", "c")
 

@@ -33,6 +33,7 @@ def test_maps_are_named_by_kind_and_class_as_typed(result):
         "similarity:fat": "Similarity to fat",
         "similarity:fat (1)": "Similarity to fat (1)",
         "agreement": "Views that agree",
+        "differences": "Kept by one view only",
     }
     assert list(maps_of(ttis.run(make_bag(60), None))) == ["clusters", "subclusters", "agreement"]
 

@@ -36,17 +36,23 @@ def colours_in(pixels):
     size=st.sampled_from([37, 60.5]),
     downsample=st.sampled_from([2, 4, 16]),
 )
-def test_a_pixel_is_filled_if_its_centre_lies_in_a_kept_patch(seed, size, downsample):
+def test_a_pixel_is_filled_or_dimmed_by_the_patch_in_which_its_centre_lies(seed, size, downsample):
     coords = np.random.default_rng(seed).integers(90_000, 90_900, (400, 2))
     window = Window(90_100 // downsample, 90_200 // downsample, 50, 40, downsample)
-    pixels = Painter(replace(RESULT, coords=coords, patch_size=size), None, ("class",))(window)
+    result = replace(RESULT, coords=coords, patch_size=size)
     y, x = (
         np.indices((40, 50)) + np.reshape([window.top, window.left], (2, 1, 1)) + 0.5
     ) * downsample
-    expected = np.zeros((40, 50), bool)
-    for left, top in coords[RESULT.views["class"].indices]:
-        expected |= (left <= x) & (x < left + size) & (top <= y) & (y < top + size)
-    np.testing.assert_array_equal(pixels[..., 3] > 0, expected)
+
+    def covered(rows):
+        return np.any(
+            [(a <= x) & (x < a + size) & (b <= y) & (y < b + size) for a, b in coords[rows]], axis=0
+        )
+
+    filled, dimmed = (Painter(result, None, v, starts=False)(window) for v in (VIEWS, ("class",)))
+    np.testing.assert_array_equal(filled[..., 3] > 0, covered(RESULT.votes > 0))
+    dropped = covered(slice(None)) & ~covered(RESULT.views["class"].indices)
+    np.testing.assert_array_equal(dimmed[..., 3] > 0, dropped)
 
 
 @pytest.mark.parametrize("name", [None, *map_titles(RESULT)])

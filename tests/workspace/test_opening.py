@@ -165,7 +165,7 @@ def test_each_models_result_is_held_while_its_patches_are_open(case, tmp_path):
     workspace.settle()
     workspace.set_ratio(0.5)
     second = workspace.settle()
-    assert workspace.results == [first, second]
     assert (second.model.name, second.settings.ratio) == ("second.safetensors", 0.5)
+    assert (second.other.model, second.other.settings.ratio) == (first.model, 0.5)
     workspace.open(write_case(tmp_path, "next", seed=1).embeddings)
-    assert (workspace.settle(), workspace.results) == (None, [])
+    assert (workspace.settle(), workspace.second) == (None, None)

@@ -78,6 +78,9 @@ class ChoiceButtons(QScrollArea):
 
     def _arrange(self) -> None:
         """As many columns as the longest name allows."""
+        for made in self.buttons:
+            made.setParent(self.widget())
+            made.ensurePolished()  # the theme sets its font
         metrics, self._arranged_width = self.fontMetrics(), self.width()
         texts = [f"{key}  {' '.join(name.split())}".strip() for name, key in self._offered]
         room = self.width() - self.verticalScrollBar().sizeHint().width()
@@ -96,7 +99,10 @@ class ChoiceButtons(QScrollArea):
             self._grid.addWidget(made, *divmod(index, columns))
             made.show()
             made.setFixedHeight(
-                max(0 if is_many else self._height, len(lines) * metrics.height()) + 4
+                max(
+                    0 if is_many else self._height, made.fontMetrics().size(0, made.text()).height()
+                )
+                + 4
             )
         rows = [self.buttons[start : start + columns] for start in range(0, len(texts), columns)]
         height = sum(max(made.maximumHeight() for made in row) + SPACING for row in rows)

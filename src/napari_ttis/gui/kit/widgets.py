@@ -185,7 +185,7 @@ def row(*widgets: QWidget, stretch: Iterable[int] = ()) -> QWidget:
     holder = QWidget()
     # Text that wraps is as tall as its width makes it, which no fixed height can foresee.
     row_in(holder, *widgets, stretch=stretch)
-    wraps = any(isinstance(each, QLabel) and each.wordWrap() for each in widgets)
+    wraps = any(label.wordWrap() for label in holder.findChildren(QLabel))
     height = QSizePolicy.Policy.Preferred if wraps else QSizePolicy.Policy.Fixed
     holder.setSizePolicy(QSizePolicy.Policy.Expanding, height)
     return holder
