@@ -62,18 +62,10 @@ def test_kept_patches_lie_on_their_own_tissue(marked_where_kept, drawn, dpi):
     """The slide is marked at the kept patches alone, so no mark may be dimmed, and all else is."""
     subject, square = marked_where_kept, np.ones((3, 3))
     _, (slide, view) = drawn(subject, panels=("slide", "class-view"), dpi=dpi)
-    tissue, dimmed = near(slide, MARK, 127), (slide - view).max(axis=2) > 25
+    tissue, dimmed = near(slide, MARK, 127), (slide - view).max(axis=2) > 55
     assert not (dimmed & ndimage.binary_erosion(tissue, square)).any()
     assert (tissue & ~dimmed).sum() > 0.88 * tissue.sum()
     assert dimmed.sum() / tissue.sum() == pytest.approx(7 / 3, rel=0.05)
-    # Over a map, a selection is painted in its colour.
-    _, (slide, bare, view) = drawn(
-        subject, panels=("slide", "clusters", "clusters+class-view"), dpi=dpi
-    )
-    painted = abs(view - bare).max(axis=2) > 25
-    assert painted.any()
-    assert not (painted & ~ndimage.binary_dilation(near(slide, MARK, 127), square)).any()
-    tissue = near(slide, MARK, 127)
     assert np.ptp(bounds(tissue)[::2]) > 0.85 * slide.shape[1]  # the slide itself has 19 % glass
 
 

@@ -13,7 +13,7 @@ SEPARATION = 4
 """Between hotspots, in patches: about one field of view at 20×."""
 MOST_EVIDENCE = 0.9
 _LEAST_NOTABLE = 0.02
-"""Of the strongest spot, or of the strongest patch against the class if that is more."""
+"""Of the largest spot, and of the strongest patch for or against the class."""
 _HEAVY_PATCH = 0.05
 
 
@@ -135,7 +135,6 @@ def hotspots(result: Result, class_index: int, count: int = 10) -> list[Hotspot]
         share = float(values[rows[is_near]].sum() / total)
         spots.append(Hotspot(row, float(values[row]), result.kept_by(row), share))
         rows = rows[~is_near]
-    if not spots:
-        return []
-    least = _LEAST_NOTABLE * max(*(spot.share for spot in spots), -np.nanmin(values) / total)
-    return [spot for spot in spots if spot.share >= least]
+    least_share = _LEAST_NOTABLE * max((spot.share for spot in spots), default=0)
+    least_peak = _LEAST_NOTABLE * np.nanmax(np.abs(values))
+    return [spot for spot in spots if spot.share >= least_share and spot.evidence > least_peak]

@@ -66,6 +66,7 @@ class ModelsPage(QWidget):
         source = other.model.source if other and other.model else None
         self.model.show_file(source.path if source else None)
         self.model.clear.setEnabled(second is not None)
+        self.model.text.setPlaceholderText("Given from Python" if other else "Choose a file")
         has_own = result and other and other.embeddings and other.embeddings != result.embeddings
         self.embeddings.show_file(
             other.embeddings.path if other and other.embeddings and has_own else self._embeddings
