@@ -23,19 +23,23 @@ SUBTLE, PLAIN = 3.0, 11.0
 """How far a patch full of tumour lies from its tissue, in standard deviations of the noise."""
 
 _NARROW = "--arch transmil --arch wikg --arch s4mil --arch rrt-mil --width 64 --epochs 4"
-_SMALL_ABMIL = f"--arch abmil --width 64 --learning-rate 0.002 --mpp {MPP} --no-evidence"
+_SMALL_ABMIL = (
+    f"--arch abmil --width 64 --learning-rate 0.002 --mpp {MPP} --no-evidence --calibrate"
+)
+_GLAS = "--width 64 --epochs 20 --patience 20 --learning-rate 0.001 --mpp 0.62 --ablate"
 EXPERIMENTS = {
-    "lung-abmil": ("lung", "--arch abmil --ablate"),
-    "synthetic": ("synthetic", f"{_SMALL_ABMIL} --ablate"),
+    "lung-abmil": ("lung", "--arch abmil"),
+    "lung-by-site": ("lung", "--arch abmil --group-column site --no-evidence"),
     # Its outcome turns on the training, so one seed would mislead.
-    **{f"synthetic-{seed}": ("synthetic", f"{_SMALL_ABMIL} --seed {seed}") for seed in range(1, 5)},
-    "kidney-abmil": ("kidney", "--arch abmil --ablate --no-evidence"),
-    "brca-abmil": ("brca", "--arch abmil --ablate --no-evidence"),
+    **{f"synthetic-{seed}": ("synthetic", f"{_SMALL_ABMIL} --seed {seed}") for seed in range(5)},
+    "kidney-abmil": ("kidney", "--arch abmil --no-evidence"),
+    "brca-abmil": ("brca", "--arch abmil --no-evidence"),
     "lung-others": ("lung", _NARROW),
     "lung-clam": ("lung", "--arch clam-sb"),
     "kidney-clam": ("kidney", "--arch clam-sb --no-evidence"),
     "brca-clam": ("brca", "--arch clam-sb --no-evidence"),
-    "glas": ("glas", "--arch abmil --arch clam-sb --arch s4mil --width 64 --epochs 20 --mpp 0.62"),
+    "glas": ("glas", f"--arch abmil --arch clam-sb --arch wikg --arch rrt-mil {_GLAS}"),
+    "glas-sequences": ("glas", f"--arch transmil --arch s4mil {_GLAS}"),
 }
 
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import napari_ttis as ttis
+from napari_ttis.core.digest import fingerprint_of
 from napari_ttis.review import worklist as worklists
-from napari_ttis.review.digest import fingerprint_of
 from napari_ttis.review.ordering import aliases, arranged
 from napari_ttis.review.record import Record
 from napari_ttis.review.worklist import Item, open_worklist, result_of

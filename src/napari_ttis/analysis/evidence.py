@@ -11,7 +11,6 @@ from napari_ttis.core.result import Result
 
 SEPARATION = 4
 """Between hotspots, in patches: about one field of view at 20×."""
-MOST_EVIDENCE = 0.9
 _LEAST_NOTABLE = 0.02
 """Of the largest spot, and of the strongest patch for or against the class."""
 _HEAVY_PATCH = 0.05
@@ -40,16 +39,6 @@ def score_word(result: Result) -> str:
     return "attention" if result.model and result.model.has_attention else "score"
 
 
-def strongest_rows(result: Result, class_index: int, share: float = 1.0) -> Ints:
-    """The fewest rows that hold this share of the evidence for a class, strongest first."""
-    values = result.evidence(class_index)
-    rows = descending(values)[: np.count_nonzero(values > 0)]
-    if share < 1 and len(rows):
-        held = values[rows].cumsum()
-        rows = rows[: held.searchsorted(share * held[-1]) + 1]
-    return rows
-
-
 def scale_end(evidence: Floats) -> float:
     """The value that counts as full strength.
 
@@ -62,8 +51,10 @@ def scale_end(evidence: Floats) -> float:
 
 def telling_rows(evidence: Floats, count: int) -> tuple[Ints, Floats]:
     """The strongest rows that matter beside the strongest on either side, with their shares."""
-    rows = descending(evidence)[:count]
-    rows = rows[evidence[rows] > _LEAST_NOTABLE * np.nanmax(np.abs(evidence))]
+    rows = np.flatnonzero(evidence > _LEAST_NOTABLE * np.nanmax(np.abs(evidence)))
+    if len(rows) > count:  # spares sorting them all
+        rows = rows[evidence[rows] >= np.partition(evidence[rows], -count)[-count]]
+    rows = rows[descending(evidence[rows])[:count]]
     return rows, evidence[rows] / np.nansum(evidence.clip(0))
 
 
@@ -73,6 +64,11 @@ def area_mm2(result: Result, rows: Ints) -> float | None:
         return None
     lefts, tops = result.coords[rows].T.astype(float)
     side, area = result.patch_size, 0.0
+    if all((np.diff(np.unique(edges)) >= side).all() for edges in (lefts, tops)):  # on a grid
+        cells = np.unique(lefts).searchsorted(lefts) * len(tops) + np.unique(tops).searchsorted(
+            tops
+        )
+        return len(np.unique(cells)) * (side * result.mpp / 1000) ** 2
     # Between two edges in x, the same patches are present all the way down.
     order = np.argsort(lefts)
     lefts, tops, edges = lefts[order], tops[order], np.unique([lefts, lefts + side])
@@ -128,13 +124,15 @@ def hotspots(result: Result, class_index: int, count: int = 10) -> list[Hotspot]
     values = result.evidence(class_index)
     rows = np.flatnonzero(values > 0)
     total, spots = values[rows].sum(), list[Hotspot]()
-    while len(rows) and len(spots) < count:
-        row = int(rows[values[rows].argmax()])
-        gaps = np.abs(result.coords[rows] - result.coords[row]).max(axis=1)
-        is_near = gaps < SEPARATION * result.patch_size
-        share = float(values[rows[is_near]].sum() / total)
+    (lefts, tops), own = result.coords[rows].T.copy(), values[rows]
+    reach = SEPARATION * result.patch_size
+    while own.any() and len(spots) < count:
+        peak = own.argmax()
+        near = np.flatnonzero(abs(lefts - lefts[peak]) < reach)
+        near = near[abs(tops[near] - tops[peak]) < reach]
+        row, share = int(rows[peak]), float(own[near].sum() / total)
         spots.append(Hotspot(row, float(values[row]), result.kept_by(row), share))
-        rows = rows[~is_near]
+        own[near] = 0
     least_share = _LEAST_NOTABLE * max((spot.share for spot in spots), default=0)
     least_peak = _LEAST_NOTABLE * np.nanmax(np.abs(values))
     return [spot for spot in spots if spot.share >= least_share and spot.evidence > least_peak]

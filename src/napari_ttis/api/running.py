@@ -11,6 +11,7 @@ from napari_ttis.api.arguments import as_bag, as_model, as_result, as_settings, 
 from napari_ttis.core.bag import Bag, as_numbers
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.explainer import Explainer
+from napari_ttis.core.own_model import describe
 from napari_ttis.core.pipeline import as_mask
 from napari_ttis.core.progress import Progress
 from napari_ttis.core.removal import DeletionCurve
@@ -31,6 +32,7 @@ def run(
     reuse: Result | PathLike | None = None,
     evidence: bool = True,
     seeds: int = 1,
+    calibration: PathLike | None = None,
     progress: Progress | None = None,
 ) -> Result:
     """Run Test-Time Instance Selection on a bag.
@@ -60,6 +62,8 @@ def run(
         patches, and `Result.evidence` for a model without exact shares of its logits.
     seeds : int
         With more than one, TTIS is repeated with the next seeds, and `Result.seeds` has each blend.
+    calibration : path, optional
+        The calibration.json of an evaluation of this model, whose shift is applied to the blend.
     progress : callable, optional
         Called with a stage's name and its finished share. Raising from it cancels the run.
 
@@ -85,7 +89,13 @@ def run(
     guidance = ttis.load_class_vectors(guidance) if is_path(guidance) else guidance
     settings = as_settings(settings)
     reuse = None if reuse is None else as_result(reuse, "argument 'reuse'")
-    analysis = Explainer(as_bag(bag), as_model(model), device=device, guidance=guidance, keep=keep)
+    bag, model = as_bag(bag), as_model(model)
+    if calibration is not None:
+        from napari_ttis.io.calibrations import calibrated, load_calibrations
+
+        info = None if model is None else describe(model)
+        settings = calibrated(settings, load_calibrations(calibration), info)
+    analysis = Explainer(bag, model, device=device, guidance=guidance, keep=keep)
     return analysis.explained_run(
         settings, reuse=reuse, evidence=evidence, seeds=seeds, progress=progress
     )

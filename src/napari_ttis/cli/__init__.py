@@ -11,6 +11,7 @@ import typer
 
 from napari_ttis.cli import (
     demo,
+    domain,
     embed,
     evaluate,
     export,
@@ -63,6 +64,7 @@ for command in (
     embed.embed,
     prompts.prompts,
     train.train,
+    domain.domain,
     evaluate.evaluate,
 ):
     app.command(cls=figure.FigureCommand if command is figure.figure else None)(_exiting(command))

@@ -38,6 +38,16 @@ def evaluate(
     ablate: Annotated[
         bool, typer.Option("--ablate", help="Also vary the views, K and the ratio.")
     ] = False,
+    group_column: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Keep each group, such as a site, within one fold."),
+    ] = None,
+    calibrate: Annotated[
+        bool,
+        typer.Option(
+            "--calibrate", help="Also test TTIS with a shift learnt on validation slides."
+        ),
+    ] = False,
     no_evidence: options.NoEvidence = False,
     annotations: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Outlined foci, one file for each slide.")
@@ -139,7 +149,8 @@ def evaluate(
             label_column=label_column,
         ),
         class_names=class_names or (),
-        design=Design(settings, draws, ablate, evidence=not no_evidence),
+        design=Design(settings, draws, ablate, evidence=not no_evidence, calibrate=calibrate),
+        group_column=group_column,
         recipes=list({recipe.architecture: recipe for recipe in recipes}.values()),
         folds=folds or _FOLDS,
         models=list(map(named_model, model or ())),

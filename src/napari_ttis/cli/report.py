@@ -1,4 +1,5 @@
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -12,6 +13,8 @@ from napari_ttis.io import suffixes
 if TYPE_CHECKING:
     from napari_ttis.core.result import Result
     from napari_ttis.io.slides.base import Slide
+
+_IN_FULL = 20
 
 
 def report(
@@ -31,6 +34,13 @@ def report(
         Path | None,
         typer.Option(metavar="WORKLIST", help="Put the summary of this worklist's reviews first."),
     ] = None,
+    overview: Annotated[
+        bool,
+        typer.Option(
+            "--overview",
+            help=f"Of a worklist or study: all slides at a glance, and {_IN_FULL} in full.",
+        ),
+    ] = False,
 ) -> None:
     """Write one HTML file that shows results to someone without Python."""
     from napari_ttis.case.loading import with_its_slide
@@ -40,7 +50,15 @@ def report(
         flag = "--slides" if slides else "--slide"
         raise InputError(f"{flag} and --no-slides contradict each other. Give one of them.")
     target = report_path(out)
-    files = list(dict.fromkeys(file for given in results for file in _result_files(given)))
+    if overview and (len(results) > 1 or slide):
+        raise InputError(
+            "--overview takes one worklist or study, and --slides in place of --slide."
+        )
+    cohort = None
+    if overview:
+        files, cohort = _overview(results[0], slides, has_pictures=not no_slides)
+    else:
+        files = list(dict.fromkeys(file for given in results for file in _result_files(given)))
     check_count(len(files))
     slide_files = options.one_each(slide, "--slide", len(files))
     index = options.slide_index(slides)
@@ -59,7 +77,13 @@ def report(
     unknown = [
         result.slide_id for result, _ in cases() if result.coords is not None and not result.slide
     ]
-    write_report(cases(), target, hide_names=hide_names, **(_summary(review) if review else {}))
+    write_report(
+        cases(),
+        target,
+        hide_names=hide_names,
+        cohort=cohort,
+        **(_summary(review) if review else {}),
+    )
     typer.echo(f"Wrote {out}")
     if unknown and not no_slides:
         typer.echo(
@@ -67,6 +91,20 @@ def report(
             "(--slides DIR).",
             err=True,
         )
+
+
+def _overview(path: Path, slides: Path | None, *, has_pictures: bool) -> tuple[list[Path], Any]:
+    """The results to show in full, and the `cohort` for `write_report`."""
+    from napari_ttis.figures.report.cohort import most_telling, overview_values
+    from napari_ttis.review.overview import Overview
+    from napari_ttis.review.worklist import open_worklist
+
+    whole = Overview(open_worklist(path))
+    items = (whole.items[number] for number in most_telling(whole))
+    files = [item.result_path for item in items if item.result_path and item.digest]
+    return files[:_IN_FULL], partial(
+        overview_values, whole, slides=slides, has_pictures=has_pictures
+    )
 
 
 def _summary(path: Path) -> dict[str, Any]:

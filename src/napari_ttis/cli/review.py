@@ -7,9 +7,7 @@ from napari_ttis.cli import options
 
 WorklistPath = Annotated[
     Path,
-    typer.Argument(
-        metavar="WORKLIST", help="A folder of results, or a CSV or Excel table of slides."
-    ),
+    typer.Argument(metavar="WORKLIST", help="A folder of results, a study, or a table of slides."),
 ]
 
 
@@ -27,6 +25,9 @@ def review(
             show_default=False,
         ),
     ] = None,
+    overview: Annotated[
+        bool, typer.Option("--overview", help="Start with the table and the map of all slides.")
+    ] = False,
     slides: options.SlideFolder = None,
     screenshot: options.Screenshot = None,
 ) -> None:
@@ -39,4 +40,4 @@ def review(
     options.require_display()
     from napari_ttis.gui.launch import launch_review
 
-    launch_review(lambda dock: dock.open(worklist, reviewer, blind, slides), screenshot)
+    launch_review(lambda dock: dock.open(worklist, reviewer, blind, slides, overview), screenshot)

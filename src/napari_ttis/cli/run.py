@@ -57,6 +57,10 @@ def run(
     ] = 1,
     no_evidence: options.NoEvidence = False,
     device: options.Device = "auto",
+    calibration: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="The calibration.json of 'evaluate --calibrate'."),
+    ] = None,
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Replace results that another model made.")
     ] = False,
@@ -92,6 +96,7 @@ def run(
     from napari_ttis.cohort.batch import Batch, Recipe, embedding_files, models_of
     from napari_ttis.cohort.folds import read_folds
     from napari_ttis.core.devices import choose_device
+    from napari_ttis.io.calibrations import load_calibrations
     from napari_ttis.io.model_code import named_model
 
     if not pool.is_remote:
@@ -109,6 +114,7 @@ def run(
         overwrite=overwrite,
         evidence=not no_evidence,
         seeds=seeds,
+        calibrations=load_calibrations(calibration) if calibration else None,
     )
     files = embedding_files(embeddings)
     batch = Batch(files, out, recipe, slides=slides, aligned=aligned, folds=folds)

@@ -9,8 +9,9 @@ from typing import NamedTuple
 from napari_ttis.case.bag_files import embedding_files
 from napari_ttis.core.errors import InputError
 from napari_ttis.io.files import existing_folder
-from napari_ttis.io.ids import IdIndex, folded, id_key, patient_in, patient_key, same_id
+from napari_ttis.io.ids import IdIndex, folded, id_key, patient_in, patient_key, same_id, site_in
 from napari_ttis.io.labels import LabelRow, LabelTable, counted, label_key
+from napari_ttis.io.tables import plain_heading
 
 MAX_CLASSES = 100
 
@@ -20,6 +21,8 @@ class LabelledSlide(NamedTuple):
     patient: str
     label: int
     file: Path
+    others: tuple[tuple[str, str], ...] = ()
+    """The label table's other columns: their titles and texts."""
 
 
 @dataclass(frozen=True)
@@ -76,9 +79,10 @@ def read_cohort(folder: Path, table: LabelTable, class_names: Sequence[str] = ()
     ]:
         notes.append(f"Slides of other classes, left out {counted(others)}.")
     patients = _patients(labelled, notes)
+    columns = _with_sites({slide_id: dict(entry.others) for slide_id, entry in labelled.items()})
     cases = tuple(
-        LabelledSlide(slide_id, patients[slide_id], numbers[label_key(label)], files[slide_id])
-        for slide_id, label in sorted(labels.items())
+        LabelledSlide(s, patients[s], numbers[label_key(label)], files[s], (*columns[s].items(),))
+        for s, label in sorted(labels.items())
         if label_key(label) in numbers
     )
     if len({case.label for case in cases}) < 2:
@@ -89,6 +93,20 @@ def read_cohort(folder: Path, table: LabelTable, class_names: Sequence[str] = ()
         )
     owners = {id_key(entry.slide): _patient(entry) for entry in entries} | patients
     return Cohort(cases, names, tuple(notes), owners)
+
+
+def _with_sites(columns: dict[str, dict[str, str]]) -> dict[str, dict[str, str]]:
+    """The slides' other columns, with the site of TCGA barcodes unless one of them tells it."""
+    sites, titles = list(map(site_in, columns)), list(next(iter(columns.values())))
+    if not all(sites):
+        return columns
+    for title in titles:
+        cells = [own[title] for own in columns.values()]
+        is_alike = len(set(zip(cells, sites, strict=True))) == len(set(cells)) == len(set(sites))
+        if is_alike and "site" in plain_heading(title):
+            return columns
+    name = "tcga_site" if "site" in map(plain_heading, titles) else "site"
+    return {s: own | {name: site_in(s) or ""} for s, own in columns.items()}
 
 
 def _by_slide(

@@ -7,9 +7,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.model_selection import StratifiedKFold
+from scipy.cluster.hierarchy import DisjointSet
+from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 
 from napari_ttis.cohort.labels import Cohort, LabelledSlide
+from napari_ttis.cohort.shortcuts import Groups
 from napari_ttis.core.errors import InputError
 from napari_ttis.io.tables import write_sheet
 
@@ -37,15 +39,21 @@ def with_validation(
     return Partition(*_parted(cases, aside))
 
 
-def cross_validation(cohort: Cohort, folds: int, seed: int) -> list[Partition]:
+def cross_validation(
+    cohort: Cohort, folds: int, seed: int, groups: Groups | None = None
+) -> list[Partition]:
     """Test each patient once. A fold's validation patients come from its training part."""
     strata = _strata(cohort.cases)
     _require(4 if folds == 2 else folds, strata, cohort.class_names, f"{folds} folds need")
     patients = list(strata)
-    splitter = StratifiedKFold(folds, shuffle=True, random_state=seed)
-    splits = []
-    for _, tested in splitter.split(patients, list(strata.values())):
+    kind = StratifiedGroupKFold if groups else StratifiedKFold
+    blocks = _blocks(cohort, strata, groups, folds) if groups else None
+    splitter, splits = kind(folds, shuffle=True, random_state=seed), []
+    for _, tested in splitter.split(patients, list(strata.values()), blocks):
         rest, test = _parted(cohort.cases, {patients[i] for i in tested})
+        if groups:
+            who = f"With whole groups of {groups.column} held out, training needs"
+            _require(2, _strata(rest), cohort.class_names, who)
         splits.append(with_validation(rest, cohort.class_names, seed)._replace(test=test))
     return splits
 
@@ -54,6 +62,20 @@ def write_split(split: Partition, path: Path) -> None:
     """In CLAM's layout, which `--splits` reads."""
     ids = ([case.slide_id for case in part] for part in split)
     write_sheet(path, (("train", "val", "test"), list(zip_longest(*ids))))
+
+
+def _blocks(cohort: Cohort, strata: dict[str, int], groups: Groups, folds: int) -> list[int]:
+    """For each patient, what is held out as a whole: a group, with any that share a patient."""
+    joined = DisjointSet([*strata, *((name,) for name in groups.by_slide.values())])
+    for case in cohort.cases:
+        joined.merge(case.patient, (groups.by_slide[case.slide_id],))
+    if joined.n_subsets < folds:
+        raise InputError(
+            f"{folds} folds need as many groups that share no patient, but {groups.column} has "
+            f"{joined.n_subsets}. Lower --folds, or choose another --group-column."
+        )
+    numbers: dict[object, int] = {}
+    return [numbers.setdefault(joined[patient], len(numbers)) for patient in strata]
 
 
 def _strata(cases: Sequence[LabelledSlide]) -> dict[str, int]:

@@ -16,6 +16,7 @@ from napari_ttis.cohort.features import Features
 from napari_ttis.cohort.labels import LabelledSlide
 from napari_ttis.cohort.recipes import TrainingRecipe
 from napari_ttis.core.devices import CPU, choose_device, is_out_of_memory, on_device
+from napari_ttis.core.domain import domain_of
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.protocol import PatchwiseModel
 from napari_ttis.io.layouts import ARCHITECTURES
@@ -97,6 +98,8 @@ def train(
                 break
     model.load_state_dict(weights)
     model.to(CPU).eval()
+    seen = [*training, *validation]
+    model.training_domain = domain_of([s.patient for s in seen], lambda i: features.of(seen[i]))
     return trained
 
 

@@ -70,7 +70,7 @@ class Explainer(Analysis):
         def search(inference: Inference) -> Result:
             def blend_without(rows: Ints) -> Floats:
                 views = _views_within(result.views, ~as_mask(rows, len(self._bag), "rows"))
-                return self._blend(inference, views, result.settings.temperature)[1]
+                return self._blend(inference, views, result.settings)[1]
 
             return replace(result, decisive=decisive_set(result, blend_without))
 
@@ -102,8 +102,9 @@ class Explainer(Analysis):
             return rerun.probabilities
         if not (views := _views_within(rerun.views, like.clusters >= 0)):
             return None
-        temperature = rerun.settings.temperature
-        return self._passes("Blending", progress, lambda i: self._blend(i, views, temperature))[1]
+        return self._passes("Blending", progress, lambda i: self._blend(i, views, rerun.settings))[
+            1
+        ]
 
     def what_if(self, result: Result, keep: Array, progress: Progress | None = None) -> Result:
         """The result with only the rows of the mask `keep`, its clusters and selections held."""
@@ -133,7 +134,7 @@ class Explainer(Analysis):
             after = replace(after, original=before, original_baseline=result.baseline)
 
         def predict(inference: Inference) -> Result:
-            blended, probabilities = self._blend(inference, views, result.settings.temperature)
+            blended, probabilities = self._blend(inference, views, result.settings)
             reading = inference.read(self._among_kept(after.rows))
             return replace(
                 after,

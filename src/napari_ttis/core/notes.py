@@ -86,6 +86,16 @@ class NoteKind(Enum):
         "The model draws random numbers when it predicts. They are fixed here, and other draws "
         "would give other probabilities."
     )
+    UNFAMILIAR = (
+        "This slide is unlike those that the model was trained on, so its prediction may mean "
+        "nothing. The map of unfamiliar patches shows where."
+    )
+    CALIBRATED = (
+        "The blend is calibrated, by a shift that was learnt on {slides:,} validation slides."
+    )
+    NOT_CALIBRATED = (
+        "The blend is not calibrated: the shift was learnt for another model, or other settings."
+    )
     OTHER_ENCODER = (
         "The model was trained on {trained_on} features, but these are from {encoder}, so its "
         "prediction may mean nothing."
@@ -171,6 +181,7 @@ _PLAIN_FACTS = {
     NoteKind.SYNTHETIC,
     NoteKind.NO_VIEW,
     NoteKind.FORWARD_ONLY,
+    NoteKind.CALIBRATED,
 }
 
 

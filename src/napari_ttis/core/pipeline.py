@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -16,12 +17,13 @@ from napari_ttis.core.class_vectors import ClassVectors
 from napari_ttis.core.clustering import appearance_of, cluster
 from napari_ttis.core.cpu.backend import CpuBackend
 from napari_ttis.core.devices import CPU, choose_device, is_out_of_memory, on_device
+from napari_ttis.core.domain import Domain
 from napari_ttis.core.encoder_names import training_warning
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.groups import Groups
 from napari_ttis.core.inference import Inference, Reading
 from napari_ttis.core.notes import NoteKind
-from napari_ttis.core.own_model import describe
+from napari_ttis.core.own_model import OwnModel, describe
 from napari_ttis.core.progress import Progress, stage
 from napari_ttis.core.result import Attribution, Prediction, Result, View, margins
 from napari_ttis.core.run_inputs import Aspect, PlannedRun, same_run
@@ -73,6 +75,16 @@ class Analysis:
         self._ready: tuple[torch.Tensor, Backend, Inference | None] | None = None
         self._attribution: Attribution | None = None
         """Of all the kept rows."""
+        own = model.module if isinstance(model, OwnModel) else model
+        self._domain: Domain | None = getattr(own, "training_domain", None)
+
+    @cached_property
+    def _unfamiliarity(self) -> Any:
+        return self._domain.unfamiliarity(self._kept.features) if self._domain else None
+
+    @cached_property
+    def _mean_embedding(self) -> Floats:
+        return self._kept.features.mean(axis=0)
 
     def run(
         self,
@@ -152,10 +164,18 @@ class Analysis:
         if budget < len(groups):
             notes.append(NoteKind.FEW_PATCHES_KEPT(kept=budget, subclusters=len(groups)))
 
+        if info and settings.calibration:
+            own = settings.calibration_for(info)
+            notes.append(
+                NoteKind.CALIBRATED(slides=own.slides) if own else NoteKind.NOT_CALIBRATED()
+            )
+        if self._domain and self._domain.is_far(self._unfamiliarity):
+            notes.append(NoteKind.UNFAMILIAR())
+
         probabilities = None
         if inference is not None:
             with stage(progress, "Blending"):
-                views, probabilities = self._blend(inference, views, settings.temperature)
+                views, probabilities = self._blend(inference, views, settings)
 
         return Result(
             **planned.input_fields(),
@@ -165,6 +185,8 @@ class Analysis:
             views=views,
             probabilities=probabilities,
             class_names=(info.class_names or ()) if info else (),
+            unfamiliarity=self._spread(self._unfamiliarity, np.nan),
+            mean_embedding=self._mean_embedding,
             class_source=class_source,
             class_similarity=self._similarity if "class" in views else None,
             **self._fields_of(
@@ -293,9 +315,13 @@ class Analysis:
         return views, appearance
 
     def _blend(
-        self, inference: Inference, views: dict[str, View], temperature: float
+        self, inference: Inference, views: dict[str, View], settings: Settings
     ) -> tuple[dict[str, View], Floats]:
-        blend = inference.blend([self._among_kept(v.indices) for v in views.values()], temperature)
+        subsets = [self._among_kept(view.indices) for view in views.values()]
+        blend = inference.blend(subsets, settings.temperature)
+        is_sampled = any(len(rows) < len(self._rows) for rows in subsets)
+        if is_sampled and (calibration := settings.calibration_for(inference.info)):
+            blend = blend._replace(probabilities=calibration.applied_to(blend.probabilities))
         own = zip(views.items(), blend.each, blend.entropies, blend.weights, strict=True)
         return {
             name: replace(view, probabilities=probabilities, entropy=entropy, weight=weight)

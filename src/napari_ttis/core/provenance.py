@@ -54,6 +54,8 @@ class ModelInfo:
     source: Source | None = None
     weights_digest: str | None = None
     """Identifies a model that came from no checkpoint."""
+    domain_digest: str | None = None
+    """Identifies the summary of its training embeddings, if it has one."""
 
     @property
     def name(self) -> str:
@@ -83,6 +85,12 @@ class ModelInfo:
     @property
     def deciding_options(self) -> set[tuple[str, OptionValue]]:
         return self.options.items() - {(HEAD, SOFTMAX), (HEAD, SIGMOID)}
+
+    @property
+    def identity(self) -> str:
+        """Equal for models that give the same numbers, on any machine."""
+        weights = self.weights_digest or (self.source.fingerprint if self.source else "")
+        return " ".join([weights, *sorted(f"{n}={v}" for n, v in self.deciding_options)])
 
     def check_width(self, width: int, bag_name: str) -> None:
         if self.input_width not in (None, width):

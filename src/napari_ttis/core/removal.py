@@ -13,6 +13,7 @@ from napari_ttis.core.result import DecisiveSet, Result
 FRACTIONS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9)
 SCORED_FRACTIONS = (0.1, 0.2, 0.3, 0.5)
 """Those over which `DeletionCurve.fall` takes its mean."""
+MOST_EVIDENCE = 0.9
 _TRIED_ALONE = 3
 
 
@@ -117,3 +118,14 @@ def decisive_set(result: Result, blend_without: Callable[[Ints], Floats]) -> Dec
     found = without(0, ends[changes - 1])
     assert found is not None
     return found
+
+
+def strongest_rows(result: Result, class_index: int, share: float = 1.0) -> Ints:
+    """The fewest rows that hold this share of the evidence for a class, strongest first."""
+    values = result.evidence(class_index)
+    rows = np.flatnonzero(values > 0)
+    rows = rows[descending(values[rows])]
+    if share < 1 and len(rows):
+        held = values[rows].cumsum()
+        rows = rows[: held.searchsorted(share * held[-1]) + 1]
+    return rows

@@ -175,6 +175,10 @@ class Explanation:
     """None unless it was sought."""
     scores: dict[str, Floats] = field(default_factory=dict)
     """The user's own (N,) values by name; NaN for a patch that has none."""
+    unfamiliarity: Floats | None = None
+    """(N,) if the model's training domain is known. 99 % of its patches stay under 1."""
+    mean_embedding: Floats | None = None
+    """(D,) of the patches that were sampled from, which places the slide among others."""
     class_source: str | None
     """What the class view started from."""
     class_similarity: Floats | None = None

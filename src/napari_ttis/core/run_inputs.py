@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from napari_ttis import __version__
-from napari_ttis.core.arrays import Array, Ints
+from napari_ttis.core.arrays import Array, Ints, are_equal
 from napari_ttis.core.bag import Bag
 from napari_ttis.core.class_vectors import ClassVectors
 from napari_ttis.core.correction import Correction
@@ -127,7 +127,7 @@ def same_run(one: RunInputs | None, other: RunInputs | None, aspects: Aspect = A
     is_same_model = one.model and other.model and one.model.has_weights_of(other.model)
     if Aspect.CHECKPOINT in aspects and (one.model or other.model) and not is_same_model:
         return False
-    return all(_equal(value(one), value(other)) for a, value in _VALUES.items() if a in aspects)
+    return all(are_equal(value(one), value(other)) for a, value in _VALUES.items() if a in aspects)
 
 
 def _class_vectors(run: RunInputs) -> Any:
@@ -162,11 +162,3 @@ _VALUES: dict[Aspect, Callable[[RunInputs], Any]] = {
     Aspect.RATIO: lambda run: run.settings.ratio,
     Aspect.DESCRIPTION: _description,
 }
-
-
-def _equal(one: Any, other: Any) -> bool:
-    if isinstance(one, tuple) and isinstance(other, tuple):
-        return len(one) == len(other) and all(map(_equal, one, other))
-    if isinstance(one, np.ndarray) or isinstance(other, np.ndarray):
-        return one is other or np.array_equal(one, other)
-    return one == other

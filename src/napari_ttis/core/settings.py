@@ -4,9 +4,13 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
 from numbers import Integral, Real
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from napari_ttis.core.errors import InputError
+
+if TYPE_CHECKING:  # they load NumPy, which the command line's help does without
+    from napari_ttis.core.calibration import Calibration
+    from napari_ttis.core.provenance import ModelInfo
 
 VIEWS = ("centroid", "attention", "class")
 MOST_SEEDS = 100
@@ -68,6 +72,9 @@ class Settings:
         high=math.inf,
     )
 
+    calibration: "Calibration | None" = None
+    """From `evaluate --calibrate`. No form sets it."""
+
     def __post_init__(self) -> None:
         for name, about in SETTINGS.items():
             value = getattr(self, name)
@@ -76,6 +83,19 @@ class Settings:
             elif not (name == "clusters" and value is None):
                 value = _checked_number(name, value, about["kind"], about["low"], about["high"])
             object.__setattr__(self, name, value)
+
+    @property
+    def sampling(self) -> str:
+        """Those that decide how far the blend lies from all patches, whatever the seed."""
+        clusters = "auto" if self.clusters is None else self.clusters
+        views = ", ".join(self.views)
+        return (
+            f"ratio {self.ratio:g}, K {clusters}, temperature {self.temperature:g}, views {views}"
+        )
+
+    def calibration_for(self, model: "ModelInfo") -> "Calibration | None":
+        own = self.calibration
+        return own if own and (own.model, own.settings) == (model.identity, self.sampling) else None
 
     def clusters_for(self, patches: int) -> int:
         """The K in use on a bag of this many patches."""
@@ -89,7 +109,7 @@ class Settings:
         return max(1, math.ceil(round(self.ratio * patches, 9)))
 
 
-SETTINGS = {setting.name: setting.metadata for setting in fields(Settings)}
+SETTINGS = {setting.name: setting.metadata for setting in fields(Settings) if setting.metadata}
 
 
 def _checked_number(name: str, value: Any, kind: type, low: float, high: float) -> Any:

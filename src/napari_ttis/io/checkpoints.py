@@ -13,6 +13,7 @@ from napari_ttis.core.errors import InputError
 from napari_ttis.core.notes import NoteKind
 from napari_ttis.core.provenance import HEAD, SIGMOID, OptionValue
 from napari_ttis.io.checkpoint_format import Description
+from napari_ttis.io.domains import load_domain, save_domain
 from napari_ttis.io.files import PathLike, as_path, existing_file, source_of, written_atomically
 from napari_ttis.io.layouts import ARCHITECTURES, recognise
 from napari_ttis.io.layouts.spec import ADVICE, ModelSpec, some_of
@@ -83,6 +84,8 @@ def save_model(model: MilModel, path: PathLike) -> None:
     tensors = {key: tensor.cpu().contiguous() for key, tensor in model.state_dict().items()}
     with written_atomically(file) as scratch:
         scratch.write_bytes(safetensors.torch.save(tensors, Description.of(model).to_metadata()))
+    if model.training_domain is not None:
+        save_domain(model.training_domain, source_of(file))
 
 
 def _load(
@@ -108,7 +111,8 @@ def _load(
     if (head := _apply_head(model, head, class_names, own_names)) is not None:
         in_use[HEAD] = head
     assumed = {name: value for name, value in in_use.items() if name not in {*stated, *known}}
-    choices = model.info.option_choices
+    choices, source = model.info.option_choices, source_of(file, whole=True)
+    model.training_domain = domain = load_domain(source)
     model.info = replace(
         model.info,
         options=in_use,
@@ -118,7 +122,8 @@ def _load(
         notes=tuple(
             _assumption_notes({n: v for n, v in assumed.items() if n not in model.fixed_upstream})
         ),
-        source=source_of(file, whole=True),
+        source=source,
+        domain_digest=domain.digest if domain else None,
     )
     return model.eval()
 

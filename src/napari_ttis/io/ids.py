@@ -69,6 +69,12 @@ def patient_in(slide_id: str) -> str | None:
     return found[0] if found else None
 
 
+def site_in(slide_id: str) -> str | None:
+    """The tissue source site, if the id is a TCGA barcode."""
+    patient = (patient_in(slide_id) or "").upper()
+    return patient.split("-")[1] if patient.startswith("TCGA") else None
+
+
 def folded(name: str) -> str:
     """macOS stores accents apart from their letters, and people vary case, width and spaces."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())

@@ -28,6 +28,8 @@ class LabelRow(NamedTuple):
     """Empty if the table has no column of patients."""
     label: str | None
     line: int
+    others: tuple[tuple[str, str], ...] = ()
+    """The other columns' titles and texts."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,7 +50,7 @@ class LabelTable:
         rows = self._rows(self.path, "slide", "patient", "label")
         labels, notes = read_labels([row.cells["label"] for row in rows], classes)
         return [
-            LabelRow(row.cells["slide"], row.cells["patient"], label, row.line)
+            LabelRow(row.cells["slide"], row.cells["patient"], label, row.line, row.others)
             for row, label in zip(rows, labels, strict=True)
         ], notes
 
@@ -69,8 +71,11 @@ class LabelTable:
         entries = []
         for row in self._rows(slide_table, "slide", "patient", needs_patient=True):
             found = patients.get(patient_key(row.cells["patient"]))
-            label = found[1] if found else None
-            entries.append(LabelRow(row.cells["slide"], row.cells["patient"], label, row.line))
+            label, clinical = (found[1], found[0].others) if found else (None, ())
+            others = tuple(dict(clinical + row.others).items())
+            entries.append(
+                LabelRow(row.cells["slide"], row.cells["patient"], label, row.line, others)
+            )
         listed = {patient_key(entry.patient) for entry in entries}
         if lost := [
             row.cells["patient"] for key, (row, _) in patients.items() if key not in listed

@@ -12,8 +12,10 @@ import h5py
 import numpy as np
 
 from napari_ttis.core.arrays import Array
+from napari_ttis.core.calibration import Calibration
 from napari_ttis.core.class_vectors import Aligned, ClassVectors
 from napari_ttis.core.correction import Correction
+from napari_ttis.core.digest import Digest, digest_of
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.notes import Note, NoteKind, recognised
 from napari_ttis.core.provenance import ModelInfo, SlideInfo, Source
@@ -44,6 +46,8 @@ _ARRAYS = (
     "patch_logits",
     "logit_shares",
     "class_similarity",
+    "unfamiliarity",
+    "mean_embedding",
 )
 _VIEW_ARRAYS = ("indices", "order", "starts", "probabilities", "stand_ins")
 _PREDICTIONS = ("baseline", "original", "original_baseline")
@@ -109,8 +113,8 @@ def save_result(result: Result, path: PathLike) -> None:
         "class_vectors": guidance and guidance.vectors,
         "class_projection": guidance and guidance.projection,
         "thumbnail": slide and slide.thumbnail,
-        # Stored as an array, so that it has a checksum like the rest.
-        "record": np.frombuffer(json.dumps(record, default=lambda n: n.item()).encode(), np.uint8),
+        "record": _as_array(record),
+        "digest": _as_array(_without(digest_of(result), "mean_embedding")),
     }
     # In memory first: once a write to its own file has failed, HDF5 crashes the process.
     content = BytesIO()
@@ -216,7 +220,7 @@ def load_result(path: PathLike) -> Result:
             seeds=seeds and {seed: np.array(probabilities) for seed, probabilities in seeds},
             class_names=tuple(record["class_names"]),
             notes=tuple(dict.fromkeys([*marks, *record["notes"]])),
-            settings=Settings(**record["settings"]),
+            settings=_settings(**record["settings"]),
             embeddings=sources.get("embeddings"),
             model=model and ModelInfo(**model, source=sources.get("model")),
             slide=slide
@@ -239,6 +243,25 @@ def load_result(path: PathLike) -> Result:
         return result
 
 
+def load_digest(file: Path) -> Digest:
+    """Without reading the patches, if the file holds its digest. It may be damaged elsewhere."""
+    with suppress(OSError, KeyError, TypeError, ValueError), h5py.File(file) as h5:
+        if h5.attrs.get_id("format_version").dtype.kind == "i":  # text could hang HDF5
+            mean, stored = h5.get("mean_embedding"), json.loads(h5["digest"][()].tobytes())
+            if h5.attrs["format_version"] <= FORMAT_VERSION:
+                return Digest(**_tuples(stored), mean_embedding=mean and mean[()])
+    return digest_of(load_result(file))
+
+
+def _as_array(record: dict[str, Any]) -> Array:
+    """JSON as an array, so that it has a checksum like the rest."""
+    return np.frombuffer(json.dumps(record, default=lambda n: n.item()).encode(), np.uint8)
+
+
+def _settings(calibration: dict[str, Any] | None = None, **others: Any) -> Settings:
+    return Settings(**others, calibration=Calibration(**calibration) if calibration else None)
+
+
 def _restore_notes(record: dict[str, Any]) -> None:
     kinds = record.get("note_kinds", {})
 
@@ -256,7 +279,7 @@ def _check_consistent(result: Result) -> None:
     count = len(result.clusters)
     per_patch: list[Array | None] = [result.subclusters, result.coords, result.attention]
     per_patch += [result.class_similarity, result.clustered.clusters, result.clustered.subclusters]
-    per_patch += result.scores.values()
+    per_patch += [*result.scores.values(), result.unfamiliarity]
     per_patch.append(result.attribution.shares if result.attribution else None)
     rows = np.concatenate(
         [(v.indices, v.order, v.starts)[i] for v in result.views.values() for i in range(3)]

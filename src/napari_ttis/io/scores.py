@@ -55,18 +55,18 @@ def _read_table(file: Path) -> ScoreFile:
                 f"{file} has neither the columns x and y, nor one headed patch. Add the patches' "
                 "level-0 positions, or their rows in the embeddings."
             ) from None
-    names = [title for title in table.titles if plain_heading(title) not in _NO_SCORES]
-    # The keys are set apart, since a score may be headed as one of them is named.
-    lines = table.rows({**keys, **{f"={name}": (name,) for name in names}})
+    lines = [row._replace(cells=dict(row.others) | row.cells) for row in table.rows(keys)]
     places = np.stack([_numbers(file, lines, key) for key in keys], axis=1)
     if not len(places) or not np.isfinite(places).all():
         raise InputError(f"{file} needs a number under {' and '.join(keys)} in each of its rows.")
-    has_numbers = [
-        name for name in names if any(_number(row.cells[f"={name}"]) is not None for row in lines)
-    ]
-    if not has_numbers:
+    columns = {
+        name: _numbers(file, lines, name)
+        for name, _ in lines[0].others
+        if plain_heading(name) not in _NO_SCORES
+        and any(_number(line.cells[name]) is not None for line in lines)
+    }
+    if not columns:
         raise InputError(f"{file} has no column of numbers beside {' and '.join(keys)}. Add one.")
-    columns = {name: _numbers(file, lines, f"={name}") for name in has_numbers}
     return (
         ScoreFile(columns, places) if keys is _POSITIONS else ScoreFile(columns, rows=places[:, 0])
     )
@@ -87,7 +87,7 @@ def _numbers(file: Path, lines: list[Row], column: str) -> Floats:
     for line, cell, value in zip(lines, cells, values, strict=True):
         if value is None:
             raise InputError(
-                f"Line {line.line} of {file} has “{cell}” under {column.removeprefix('=')}, where "
+                f"Line {line.line} of {file} has “{cell}” under {column}, where "
                 "a number is expected. Mend it, or leave the cell blank."
             )
     return np.array(values, float)

@@ -39,6 +39,8 @@ class Row(NamedTuple):
     line: int
     cells: dict[str, str]
     """Text for every column wanted; empty where the table has none."""
+    others: tuple[tuple[str, str], ...] = ()
+    """The title and the text of each other column that has a heading."""
 
 
 class MissingColumnError(InputError):
@@ -88,6 +90,10 @@ class Table:
                 if header.count(plain_heading(headed[0])) > 1:
                     raise InputError(f"{file} has several columns headed {headed[0]}. Keep one.")
                 places[column] = header.index(plain_heading(headed[0]))
+        others: dict[str, int] = {}
+        for place, title in enumerate(self.titles):
+            if title and place not in places.values():
+                others[f"{title} ({place + 1})" if title in others else title] = place
         rows = []
         for line, cells in self._lines():
             if line <= self._header_line:
@@ -100,7 +106,8 @@ class Table:
             found = {c: _text(file, line, cells[i]) for c, i in places.items() if i < len(cells)}
             is_header = all(plain_heading(found.get(c, "")) == header[i] for c, i in places.items())
             if any(found.values()) and not is_header:
-                rows.append(Row(line, dict.fromkeys(columns, "") | found))
+                rest = ((t, _plain(cells[i]) if i < len(cells) else "") for t, i in others.items())
+                rows.append(Row(line, dict.fromkeys(columns, "") | found, tuple(rest)))
             if len(rows) > MAX_ROWS:
                 raise _too_long(file)
         return rows
@@ -230,6 +237,10 @@ def _text(file: Path, line: int, cell: Any) -> str:
             f"Row {line} of {file} holds the date {cell}, where a name is expected: Excel has "
             "converted what was typed. Format the column as Text, and type it again."
         )
+    return _plain(cell)
+
+
+def _plain(cell: Any) -> str:
     text = str(cell).strip()
     return text[1:] if text.startswith("'") and _inert(text[1:]) == text else text
 

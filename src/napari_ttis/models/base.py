@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 from torch import Tensor, nn
 
+from napari_ttis.core.domain import Domain
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.protocol import Pooled
 from napari_ttis.core.provenance import ModelInfo, OptionValue, numbered_classes
@@ -50,6 +51,7 @@ class MilModel(nn.Module, ABC):
         self.arguments = {k: v for k, v in arguments.items() if k not in ("self", "__class__")}
         self.outputs = slice(None)
         """The outputs that are explained: all, or one label's."""
+        self.training_domain: Domain | None = None
         self._labels: tuple[str, ...] = ()
         class_count = max(2, arguments["n_classes"])
         self._default_names = numbered_classes(class_count)

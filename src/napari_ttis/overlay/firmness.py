@@ -2,15 +2,9 @@
 
 import numpy as np
 
-from napari_ttis.analysis.evidence import (
-    MOST_EVIDENCE,
-    area_mm2,
-    importance,
-    strongest_rows,
-    views_that_miss,
-)
+from napari_ttis.analysis.evidence import area_mm2, importance, views_that_miss
 from napari_ttis.core.arrays import Ints
-from napari_ttis.core.removal import DeletionCurve
+from napari_ttis.core.removal import MOST_EVIDENCE, DeletionCurve, strongest_rows
 from napari_ttis.core.result import OWN_LOGIT, Result
 from napari_ttis.overlay.captions import counted, listed, percent, with_share
 

@@ -157,6 +157,17 @@ def _own_score(shown: Map) -> PatchMap:
     return colourings.linear(result, own, scale_of)
 
 
+def _unfamiliarity(shown: Map) -> Array:
+    assert shown.result.unfamiliarity is not None
+    return shown.result.unfamiliarity
+
+
+def _unfamiliar(shown: Map) -> PatchMap:
+    result, own, scale_of = shown.on_scale(_unfamiliarity)
+    ends = np.array([1, max(2, *map(np.nanmax, scale_of))])
+    return colourings.linear(result, np.where(own > 1, own, np.nan), [ends])
+
+
 def _cluster_numbers(shown: Map) -> list[Label]:
     return [Label(row, str(number)) for number, row in central_patches(shown.result).items()]
 
@@ -244,6 +255,21 @@ _KINDS = (
         needs=(_NEEDS_VECTORS,),
         classes=_vector_names,
         detail=lambda _: "cosine",
+    ),
+    MapKind(
+        name="unfamiliar",
+        title="Unfamiliar patches",
+        colouring=_unfamiliar,
+        needs=(
+            Need(
+                lambda result: result.unfamiliarity is not None,
+                "its model's training embeddings are not known",
+                "Summarise them with 'napari-ttis domain', and run it again",
+            ),
+        ),
+        detail=lambda _: "distance from the training patches, 99 % of which are under 1",
+        is_translucent=True,
+        columns=lambda shown: {"unfamiliarity": _unfamiliarity(shown)},
     ),
     MapKind(
         name="score",

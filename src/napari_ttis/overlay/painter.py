@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from napari_ttis.core.arrays import Array, Ints, Pixels
+from napari_ttis.core.arrays import Array, Ints, Pixels, are_equal
 from napari_ttis.core.result import Result
 from napari_ttis.overlay.captions import attention_kept, counted
 from napari_ttis.overlay.colourings import PatchMap
@@ -57,6 +57,14 @@ class Painter:
         self._coords, self._chosen = result.coords[rows], chosen[rows]
         self._started = started[rows] & self._chosen
         self._dropped = result.coords[(chosen == 0) & (result.clusters >= 0)]
+
+    def __eq__(self, other: object) -> bool:
+        """Whether both paint the same pixels, as an evidence map does at any ratio."""
+        return isinstance(other, Painter) and are_equal(self._state(), other._state())
+
+    def _state(self) -> tuple[object, ...]:
+        own = (value for name, value in vars(self).items() if name not in ("_result", "_map"))
+        return *own, self._map and tuple((vars(self._map) | {"legend": None}).values())
 
     def legends(self, downsample: float = math.inf) -> list[Legend]:
         """Of what is drawn at this downsample."""

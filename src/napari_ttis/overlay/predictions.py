@@ -2,8 +2,8 @@
 
 from typing import Any, NamedTuple
 
-from napari_ttis.analysis.evidence import MOST_EVIDENCE, strongest_rows
 from napari_ttis.core.arrays import Floats
+from napari_ttis.core.removal import MOST_EVIDENCE, strongest_rows
 from napari_ttis.core.result import Result
 from napari_ttis.overlay.palettes import EXCLUDED, PREDICTION_COLOURS, Colour
 

@@ -60,7 +60,12 @@ def scatter(
     sides = np.where(votes[order] > 0, small + 2, small)[:, None]
     if picked is not None:
         sides[in_front[order]] += 1
-    corners = np.round(places[order] - sides / 2).astype(np.int64)
+    return dots(places[order], colours[order], sides, size)
+
+
+def dots(places: Floats, colours: Pixels, sides: Ints, size: tuple[int, int]) -> Pixels:
+    """Squares on white, the last on top. `sides` is a column."""
+    corners = np.round(places - sides / 2).astype(np.int64)
     canvas = np.full(size[::-1], packed(WHITE)[0])
-    paint(canvas, np.hstack([corners, corners + sides]), packed(colours[order]))
+    paint(canvas, np.hstack([corners, corners + sides]), packed(colours))
     return canvas.view(np.uint8).reshape(*canvas.shape, 4)

@@ -3,21 +3,23 @@
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 from napari_ttis.case.loading import MissingSlideError, with_its_slide
 from napari_ttis.case.slide_index import SlideIndex
+from napari_ttis.core.digest import Digest
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.progress import report
 from napari_ttis.core.result import Result
 from napari_ttis.io.files import PathLike, existing_path
 from napari_ttis.io.ids import IdIndex
 from napari_ttis.io.labels import HEADINGS, label_key, read_labels
-from napari_ttis.io.results import load_result
+from napari_ttis.io.results import load_digest, load_result
 from napari_ttis.io.slides.base import Slide
 from napari_ttis.io.suffixes import RESULTS, id_of
 from napari_ttis.io.tables import Row, read_table
-from napari_ttis.review.digest import Digest, digest_of
+from napari_ttis.review.portable import RESULTS_FOLDER
 
 MAX_SLIDES = 5_000
 OWN_TABLES = ("worklist.csv", "worklist.xlsx")
@@ -39,6 +41,8 @@ class Item:
     result_path: Path | None
     slide_path: Path | None = None
     label: str | None = None
+    others: tuple[tuple[str, str], ...] = field(default=(), compare=False)
+    """The table's other columns: their titles and texts."""
     digest: Digest | None = None
     problem: str | None = None
     """Why it cannot be shown. This may name the slide."""
@@ -66,8 +70,11 @@ class Worklist:
 
     def classes_for(self, item: Item) -> tuple[str, ...]:
         """The diagnoses on offer: the model's classes or, without a model, all the labels."""
-        labels = sorted({other.label for other in self.items if other.label})
-        return (item.digest.class_names if item.digest else ()) or tuple(labels)
+        return (item.digest.class_names if item.digest else ()) or self._labels
+
+    @cached_property
+    def _labels(self) -> tuple[str, ...]:
+        return tuple(sorted({item.label for item in self.items if item.label}))
 
     def slide_of(self, item: Item, result: Result, slides: Path | None) -> tuple[Result, Slide]:
         """The result, laid on its slide. Slides may lie beside the worklist, or in `slides`."""
@@ -93,12 +100,23 @@ class Worklist:
 
 def home_of(path: Path) -> Path:
     """The folder in which a worklist's reviews folder lies."""
-    return path if path.is_dir() else path.parent
+    return (results_of_study(path) or path) if path.is_dir() else path.parent
+
+
+def results_of_study(path: Path) -> Path | None:
+    """The folder of results, if this is the --out of `evaluate`, and no worklist of its own."""
+    folders = sorted(table.parent for table in path.glob(f"{RESULTS_FOLDER}/*/{OWN_TABLES[0]}"))
+    if not (path / "summary.md").is_file() or any((path / name).exists() for name in OWN_TABLES):
+        return None
+    if len(folders) > 1:
+        raise InputError(f"{path} tested several models. Choose {' or '.join(map(str, folders))}.")
+    return next(iter(folders), None)
 
 
 def open_worklist(path: PathLike) -> Worklist:
-    """List the slides and read each result once. A result that is lost or broken is marked."""
+    """List the slides with their results' digests. A result that is lost or broken is marked."""
     found = existing_path(path, "the worklist")
+    found = results_of_study(found) or found
     tables = [found / name for name in OWN_TABLES if (found / name).is_file()]
     if len(tables) > 1:
         raise InputError(f"{found} holds both {' and '.join(OWN_TABLES)}. Choose one of them.")
@@ -125,7 +143,7 @@ def open_worklist(path: PathLike) -> Worklist:
     for done, item in enumerate(items):
         report(done / len(items))
         try:
-            scanned.append(replace(item, digest=digest_of(result_of(item))))
+            scanned.append(replace(item, digest=load_digest(_file_of(item))))
         except InputError as error:
             scanned.append(replace(item, problem=str(error)))
     # Only the results can tell whether a lone dash, or NA, is one of the classes.
@@ -136,9 +154,13 @@ def open_worklist(path: PathLike) -> Worklist:
 
 
 def result_of(item: Item) -> Result:
+    return load_result(_file_of(item))
+
+
+def _file_of(item: Item) -> Path:
     if item.result_path is None:
         raise InputError(item.problem)
-    return load_result(item.result_path)
+    return item.result_path
 
 
 def _results_in(folder: Path, below: str) -> list[Path]:
@@ -181,6 +203,7 @@ def _item(row: Row, home: Path, index: IdIndex, nearby: dict[str, list[Path]]) -
         result_path=paths["result"],
         slide_path=paths["slide"],
         label=label,
+        others=row.others,
     )
     if item.result_path is not None:
         return item

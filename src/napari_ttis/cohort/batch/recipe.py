@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from napari_ttis.case.loading import Case, load_case
 from napari_ttis.cohort.batch.changes import digest, stamp
 from napari_ttis.core.bag import Bag
+from napari_ttis.core.calibration import Calibration
 from napari_ttis.core.class_vectors import ClassVectors
 from napari_ttis.core.correction import Correction
 from napari_ttis.core.errors import InputError
@@ -19,6 +20,7 @@ from napari_ttis.core.provenance import ModelInfo
 from napari_ttis.core.result import Result, SplitStatus
 from napari_ttis.core.run_inputs import PlannedRun, same_run
 from napari_ttis.core.settings import Settings
+from napari_ttis.io.calibrations import calibrated
 from napari_ttis.io.results import load_result, save_result
 from napari_ttis.models.base import MilModel
 from napari_ttis.overlay.captions import headline
@@ -39,13 +41,21 @@ class Recipe:
     overwrite: bool = False
     evidence: bool = True
     seeds: int = 1
+    calibrations: tuple[Calibration, ...] | None = None
+
+    def settings_for(self, fold: int | None) -> Settings:
+        if self.calibrations is None or (self.models and fold not in self.models):
+            return self.settings
+        info = self.models[fold].info if self.models else None
+        return calibrated(self.settings, self.calibrations, info)
 
     def digest(self, fold: int | None) -> str:
         """Of all that decides a result, but for the slide's own files."""
         info = self.models[fold].info if fold in self.models else None
         reading = self.patch_size, self.mpp, self.correction
         place = info and info.source and info.source.path
-        return digest(self.settings, info, place, self.guidance, reading, self.evidence, self.seeds)
+        settings = self.settings_for(fold)
+        return digest(settings, info, place, self.guidance, reading, self.evidence, self.seeds)
 
 
 class Job(NamedTuple):
@@ -100,21 +110,19 @@ def compute(loaded: SlideInputs, recipe: Recipe) -> Done:
     bag, guidance = case.bag, case.guidance
     assert bag is not None
     model = recipe.models.get(job.fold)
-    info = model.info if model else None
+    info, settings = model.info if model else None, recipe.settings_for(job.fold)
     with _failing_alone():
         if (
             earlier is not None
             and _is_explained(earlier, recipe)
-            and _is_current(earlier, job, bag, PlannedRun.of(bag, info, recipe.settings, guidance))
+            and _is_current(earlier, job, bag, PlannedRun.of(bag, info, settings, guidance))
         ):
             result = replace(earlier, embeddings=bag.source, slide=bag.slide, model=info)
             if _paths(result) != _paths(earlier):  # the inputs have moved
                 save_result(result, job.target)
             return _done(result, job, was_run=False)
         analysis = Explainer(bag, model, device=recipe.device, guidance=guidance)
-        result = analysis.explained_run(
-            recipe.settings, evidence=recipe.evidence, seeds=recipe.seeds
-        )
+        result = analysis.explained_run(settings, evidence=recipe.evidence, seeds=recipe.seeds)
         if job.lacks_slide:
             result = replace(result, notes=(*result.notes, NoteKind.NO_SLIDE(slide=job.slide_id)))
         result = result.with_split_status(job.split_status)

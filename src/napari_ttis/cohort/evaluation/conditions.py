@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 from napari_ttis.core.settings import Settings
 
-ALL, RANDOM, TTIS = "all patches", "random", "TTIS"
+ALL, RANDOM, TTIS, CALIBRATED = "all patches", "random", "TTIS", "calibrated TTIS"
 CLUSTER_COUNTS = (0, 2, 4, 8, 16)
 RATIOS = tuple(tenths / 10 for tenths in range(10, 0, -1))
 
 
 class Condition(NamedTuple):
     method: str
-    """`ALL`, `RANDOM`, `TTIS`, or the name of one view alone."""
+    """`ALL`, `RANDOM`, `TTIS`, `CALIBRATED`, or the name of one view alone."""
     ratio: float = 1.0
     clusters: int | None = None
     """None follows the bag's size."""
@@ -28,6 +28,7 @@ class Design:
     ablate: bool = False
     evidence: bool = True
     """Whether the maps are tested too."""
+    calibrate: bool = False
 
     @property
     def random(self) -> Condition:
@@ -38,8 +39,13 @@ class Design:
         return Condition(TTIS, self.settings.ratio, self.settings.clusters)
 
     @property
+    def blends(self) -> list[Condition]:
+        """The paper's method, and the calibrated one if that is asked for."""
+        return [self.ttis, *([self.ttis._replace(method=CALIBRATED)] if self.calibrate else [])]
+
+    @property
     def experiments(self) -> dict[str, list[Condition]]:
-        experiments = {"comparison": [BASELINE, self.random, self.ttis]}
+        experiments = {"comparison": [BASELINE, self.random, *self.blends]}
         if self.ablate:
             alone = [self.ttis._replace(method=view) for view in self.settings.views]
             experiments["views"] = [*alone, self.ttis]

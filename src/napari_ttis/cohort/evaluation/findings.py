@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from napari_ttis import __version__
 from napari_ttis.cohort.evaluation import scoring, summary
@@ -11,20 +11,53 @@ from napari_ttis.cohort.evaluation.journal import ScoreJournal
 from napari_ttis.cohort.evaluation.outcomes import Outcome, Tested
 from napari_ttis.cohort.evaluation.plots import write_plots
 from napari_ttis.cohort.evaluation.scoring import FoldModel, Scorer, SlideTask
-from napari_ttis.cohort.evaluation.tables import changed_folder, write_tables
-from napari_ttis.cohort.evaluation.trials import Trial
+from napari_ttis.cohort.evaluation.tables import CHANGED, write_tables
+from napari_ttis.cohort.evaluation.trials import Trial, folder_name
 from napari_ttis.cohort.folds import Assignment
 from napari_ttis.cohort.labels import LabelledSlide
+from napari_ttis.cohort.shortcuts import Groups
 from napari_ttis.cohort.workers import Workers
+from napari_ttis.core.calibration import Calibration, offsets_from
 from napari_ttis.core.errors import InputError
+from napari_ttis.io.calibrations import save_calibrations
 from napari_ttis.io.files import written_atomically
 from napari_ttis.io.labels import counted
+from napari_ttis.io.model_code import ModelCode, open_model
+from napari_ttis.review.portable import RESULTS_FOLDER
 
 
 class StudyResults(NamedTuple):
     outcomes: list[Outcome]
     failed: list[str]
     """The slides that could not be scored."""
+
+
+def learn_calibrations(
+    trials: Sequence[Trial], scorer: Scorer, out: Path, pool: Workers
+) -> dict[Path | ModelCode, Calibration]:
+    """For each checkpoint, from its validation slides alone."""
+    if bare := [trial.fold.split.path for trial in trials if not trial.validation]:
+        raise InputError(
+            f"--calibrate learns on validation slides, but {bare[0]} has none of this cohort "
+            "under val. Add them, or leave it out."
+        )
+    tasks, gaps = _tasks(_by_case(trials, "validation"), out, {}), defaultdict(list)
+    for task, found in pool.map(scoring.gaps, tasks, scorer, read=scoring.read):
+        if isinstance(found, InputError):
+            raise InputError(f"{task.slide_id}: {found}")
+        for model, gap in zip(task.models, found, strict=True):
+            gaps[model.checkpoint].append(gap)
+    calibrations = {
+        checkpoint: Calibration(
+            offsets=offsets_from(gaps[checkpoint]),
+            slides=len(gaps[checkpoint]),
+            model=open_model(checkpoint, **scorer.model_choices).info.identity,
+            settings=scorer.design.settings.sampling,
+        )
+        for checkpoint in (trial.fold.checkpoint for trial in trials)
+    }
+    save_calibrations(calibrations.values(), out / "calibration.json")
+    return calibrations
 
 
 def run_trials(
@@ -36,25 +69,12 @@ def run_trials(
     say: Callable[[str], None],
 ) -> StudyResults:
     """Each slide is read and clustered once, however many models test it."""
-    by_case: dict[LabelledSlide, list[Trial]] = defaultdict(list)
-    for trial in trials:
-        for case in trial.test:
-            by_case[case].append(trial)
-    tasks = [
-        SlideTask(
-            case.slide_id,
-            case.file,
-            tuple(
-                FoldModel(
-                    t.fold.checkpoint,
-                    Assignment(t.fold, "test").split_status,
-                    changed_folder(out, t.model),
-                )
-                for t in own
-            ),
-        )
-        for case, own in sorted(by_case.items())
-    ]
+    calibrations = {}
+    if scorer.design.calibrate:
+        say("Calibrating on the validation slides.")
+        calibrations = learn_calibrations(trials, scorer, out, pool)
+    by_case = _by_case(trials, "test")
+    tasks = _tasks(by_case, out, calibrations)
     waiting = [task for task in tasks if task.slide_id not in journal.scores]
     failed = []
     finished = pool.map(scoring.score, waiting, scorer, read=scoring.read)
@@ -76,6 +96,37 @@ def run_trials(
     return StudyResults(outcomes, sorted(failed))
 
 
+def _by_case(
+    trials: Sequence[Trial], part: Literal["test", "validation"]
+) -> dict[LabelledSlide, list[Trial]]:
+    by_case = defaultdict(list)
+    for trial in trials:
+        for case in getattr(trial, part):
+            by_case[case].append(trial)
+    return by_case
+
+
+def _tasks(
+    by_case: dict[LabelledSlide, list[Trial]],
+    out: Path,
+    calibrations: dict[Path | ModelCode, Calibration],
+) -> list[SlideTask]:
+    def model_of(trial: Trial) -> FoldModel:
+        fold, name = trial.fold, folder_name(trial.model)
+        status, calibration = (
+            Assignment(fold, "test").split_status,
+            calibrations.get(fold.checkpoint),
+        )
+        return FoldModel(
+            fold.checkpoint, status, out / RESULTS_FOLDER / name, out / CHANGED / name, calibration
+        )
+
+    return [
+        SlideTask(case.slide_id, case.file, tuple(map(model_of, own)))
+        for case, own in sorted(by_case.items())
+    ]
+
+
 def write_findings(
     findings: StudyResults,
     scorer: Scorer,
@@ -84,20 +135,22 @@ def write_findings(
     out: Path,
     *,
     trained: bool,
+    groups: Groups | None,
+    shortcuts: Sequence[str],
 ) -> list[str]:
     """Write the tables, the plots and the summary. Gives the lines that the summary leads with.
 
     Models that were `trained` here cannot have their class names in the wrong order.
     """
     outcomes, failed = findings
-    alerts = summary.warnings(outcomes, class_names, may_be_swapped=not trained)
+    alerts = [*shortcuts, *summary.warnings(outcomes, class_names, may_be_swapped=not trained)]
     if failed:
         alerts.append(f"Warning: slides that failed, and are in no figure {counted(failed)}.")
     facts = [*facts, _settings_of(scorer), *summary.slide_notes(outcomes)]
-    write_tables(out, outcomes, class_names)
-    write_plots(out, outcomes)
+    write_tables(out, outcomes, class_names, groups)
+    write_plots(out, outcomes, class_names)
     with written_atomically(out / "summary.md") as scratch:
-        text = summary.markdown(outcomes, class_names, alerts, facts)
+        text = summary.markdown(outcomes, class_names, alerts, facts, groups)
         scratch.write_text(text, encoding="utf-8", errors="replace")
     return alerts + [summary.headline(outcome, class_names) for outcome in outcomes]
 

@@ -8,15 +8,35 @@ import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
-from napari_ttis.cohort.evaluation.conditions import RANDOM, RATIOS, TTIS, Condition, label_of
+from napari_ttis.cohort.evaluation.conditions import (
+    ALL,
+    CALIBRATED,
+    RANDOM,
+    RATIOS,
+    TTIS,
+    Condition,
+    label_of,
+)
 from napari_ttis.cohort.evaluation.metrics import METRICS, Estimate
+from napari_ttis.cohort.evaluation.mistakes import (
+    calibration_error,
+    confusion,
+    reliability,
+    whole_methods,
+)
 from napari_ttis.cohort.evaluation.outcomes import Outcome
 from napari_ttis.io.files import written_atomically
-from napari_ttis.overlay.palettes import INK, VIEW_COLOURS
+from napari_ttis.overlay.palettes import FOR, INK, VIEW_COLOURS
 
 _COLOURS = {
     name: tuple(channel / 255 for channel in colour)
-    for name, colour in {TTIS: INK, RANDOM: (150, 150, 150), **VIEW_COLOURS}.items()
+    for name, colour in {
+        TTIS: INK,
+        CALIBRATED: FOR,
+        RANDOM: (150, 150, 150),
+        ALL: (150, 150, 150),
+        **VIEW_COLOURS,
+    }.items()
 }
 _STYLE: Any = {
     "font.size": 9,
@@ -28,12 +48,16 @@ _STYLE: Any = {
     "text.parse_math": False,
 }
 _WIDTH, _DPI = 9, 130
+_MOST_WRITTEN = 12
 _DIFFERENCE = "Difference from all patches, in points, with its 95 % interval"
 
 
-def write_plots(out: Path, outcomes: Sequence[Outcome]) -> None:
+def write_plots(out: Path, outcomes: Sequence[Outcome], class_names: Sequence[str]) -> None:
     with matplotlib.rc_context(_STYLE):
-        figures = {"comparison": _comparison(outcomes)}
+        figures = {
+            "comparison": _comparison(outcomes),
+            "mistakes": _mistakes(outcomes, class_names),
+        }
         if outcomes[0].design.ablate:
             figures["ablations"] = _ablations(outcomes)
         if annotated := [outcome for outcome in outcomes if outcome.foci_kept()]:
@@ -51,9 +75,10 @@ def _points(gains: Sequence[Estimate]) -> Any:
 def _comparison(outcomes: Sequence[Outcome]) -> Figure:
     figure = Figure((_WIDTH, 1.4 + 0.5 * len(outcomes)))
     design, rows = outcomes[0].design, np.arange(len(outcomes))
+    shown = (*design.blends, design.random)
     for metric, axes in enumerate(figure.subplots(1, 3, sharex=True, sharey=True)):
         axes.axvline(0, color="black", linewidth=0.6)
-        for shift, condition in ((-0.15, design.ttis), (0.15, design.random)):
+        for shift, condition in zip(np.linspace(-0.2, 0.2, len(shown)), shown, strict=True):
             value, low, high = _points([o.gains(condition)[metric] for o in outcomes])
             colour, label = _COLOURS[condition.method], label_of("comparison", condition)
             axes.hlines(rows + shift, low, high, color=colour)
@@ -61,7 +86,33 @@ def _comparison(outcomes: Sequence[Outcome]) -> Figure:
         axes.set(title=METRICS[metric], ylim=(len(rows) - 0.5, -0.5))
         axes.set_yticks(rows, [outcome.model for outcome in outcomes])
     figure.supxlabel(_DIFFERENCE, size="medium")
-    figure.legend(loc="outside upper center", ncols=2)
+    figure.legend(loc="outside upper center", ncols=3)
+    return figure
+
+
+def _mistakes(outcomes: Sequence[Outcome], class_names: Sequence[str]) -> Figure:
+    """A confusion matrix and a reliability diagram for each model."""
+    classes, names = len(class_names), [name[:24] for name in class_names]
+    figure = Figure((_WIDTH, (3.2 + min(classes, 30) / 10) * len(outcomes)))
+    grid = figure.subplots(len(outcomes), 2, squeeze=False)
+    for outcome, (matrix, diagram) in zip(outcomes, grid, strict=True):
+        counts = confusion(outcome, classes)
+        shares = counts / counts.sum(axis=1, keepdims=True).clip(1)
+        matrix.imshow(shares, cmap="Blues", vmin=0, vmax=1)
+        for (label, call), count in np.ndenumerate(counts) if classes <= _MOST_WRITTEN else ():
+            colour = "white" if shares[label, call] > 0.5 else "black"
+            matrix.text(call, label, f"{count:,}", ha="center", va="center", color=colour)
+        matrix.set_xticks(range(classes), names, rotation=45, ha="right", rotation_mode="anchor")
+        matrix.set_yticks(range(classes), names)
+        matrix.set(title=f"{outcome.model}: slides", xlabel="Predicted by TTIS", ylabel="Label")
+        diagram.axline((100, 100), slope=1, color="black", linewidth=0.6)
+        for condition in whole_methods(outcome):
+            bins = reliability(outcome, condition)
+            _, confidence, accuracy = 100 * np.array(bins).T
+            label = f"{condition.method}: off by {100 * calibration_error(bins):.1f} points"
+            diagram.plot(confidence, accuracy, ".-", color=_COLOURS[condition.method], label=label)
+        diagram.set(title="Is its confidence earned?", xlabel="Confidence (%)", ylabel="Right (%)")
+        diagram.legend(loc="lower right")
     return figure
 
 

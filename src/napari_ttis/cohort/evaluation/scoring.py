@@ -15,6 +15,7 @@ from napari_ttis.cohort.evaluation.conditions import ALL, RANDOM, TTIS, Conditio
 from napari_ttis.cohort.evaluation.faithfulness import MapTests, map_tests
 from napari_ttis.core.arrays import Floats
 from napari_ttis.core.bag import Bag
+from napari_ttis.core.calibration import Calibration, gap
 from napari_ttis.core.class_vectors import ClassVectors
 from napari_ttis.core.devices import choose_device
 from napari_ttis.core.errors import InputError
@@ -30,8 +31,10 @@ from napari_ttis.models.base import MilModel
 class FoldModel(NamedTuple):
     checkpoint: Path | ModelCode
     split_status: SplitStatus
-    folder: Path
-    """Where the result goes if TTIS changes the class."""
+    results: Path
+    changed: Path
+    """The folders for every result, and for those whose class TTIS changes."""
+    calibration: Calibration | None = None
 
 
 class SlideTask(NamedTuple):
@@ -100,8 +103,8 @@ def score(loaded: tuple[SlideTask, Bag, ClassVectors | None], scorer: Scorer) ->
     design = scorer.design
     shuffles = _shuffles(task.slide_id, len(bag), design)
     latest: dict[int, Result] = {}  # by K: later models and ratios take over its clusters
-    scores, saved = [], set()
-    for checkpoint, split_status, folder in task.models:
+    scores, saved = [], set[Path]()
+    for checkpoint, split_status, results_folder, changed_folder, calibration in task.models:
         model = scorer.model(checkpoint)
         analysis = Explainer(bag, model, device=scorer.device, guidance=guidance)
         results: dict[Condition, Result] = {}
@@ -120,6 +123,9 @@ def score(loaded: tuple[SlideTask, Bag, ClassVectors | None], scorer: Scorer) ->
                 f"The model predicts {len(main.class_names)} classes, but the labels have "
                 f"{scorer.classes}. Give --class once for each of the model's."
             )
+        if calibration:
+            shifted = replace(design.settings, calibration=calibration)
+            results[design.blends[-1]] = analysis.run(shifted, reuse=main, stand_ins=False)
         if design.evidence:
             main = analysis.with_evidence(main)
             outlined = scorer.annotated.outlined(main) if scorer.annotated else None
@@ -137,15 +143,33 @@ def score(loaded: tuple[SlideTask, Bag, ClassVectors | None], scorer: Scorer) ->
                 probabilities[condition] = np.array([source.probabilities])
 
         calls = {probabilities[c].argmax() for c in (Condition(ALL), design.ttis)}
-        if len(calls) > 1 and folder not in saved:
-            saved.add(folder)
+        # Of several folds that test a slide, the first one's result stands.
+        if (
+            folders := {results_folder, changed_folder if len(calls) > 1 else results_folder}
+            - saved
+        ):
+            saved |= folders
             whole = analysis.with_stand_ins(main).with_split_status(split_status)
             whole = analysis.explained(whole) if design.evidence else whole
-            save_result(whole, check_writable(folder) / f"{task.slide_id}.ttis")
+            for folder in folders:
+                save_result(whole, check_writable(folder) / f"{task.slide_id}.ttis")
         foci = scorer.annotated.focus_outcomes(main) if scorer.annotated else []
         kept = int(np.count_nonzero(main.votes))
         scores.append(Score(probabilities, len(bag), kept, foci, main.notes, maps))
     return scores
+
+
+def gaps(loaded: tuple[SlideTask, Bag, ClassVectors | None], scorer: Scorer) -> list[Floats]:
+    """For each of the task's models, how far the blend lies from all patches."""
+    (task, bag, guidance), found, result = loaded, [], None
+    for each in task.models:
+        model = scorer.model(each.checkpoint)
+        analysis = Explainer(bag, model, device=scorer.device, guidance=guidance)
+        result = analysis.run(scorer.design.settings, reuse=result, stand_ins=False)
+        assert result.baseline is not None
+        assert result.probabilities is not None
+        found.append(gap(result.baseline.probabilities, result.probabilities))
+    return found
 
 
 def _shuffles(slide_id: str, count: int, design: Design) -> list[Any]:

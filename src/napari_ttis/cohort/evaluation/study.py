@@ -15,18 +15,19 @@ from napari_ttis.cohort.evaluation.conditions import Design
 from napari_ttis.cohort.evaluation.findings import run_trials, write_findings
 from napari_ttis.cohort.evaluation.journal import ScoreJournal
 from napari_ttis.cohort.evaluation.scoring import Scorer
-from napari_ttis.cohort.evaluation.trials import ReadyModels, train_folds
+from napari_ttis.cohort.evaluation.trials import ReadyModels, Trial, train_folds
 from napari_ttis.cohort.features import Features
 from napari_ttis.cohort.folds import Fold, read_folds
 from napari_ttis.cohort.labels import Cohort, LabelledSlide, read_cohort
 from napari_ttis.cohort.recipes import TrainingRecipe
+from napari_ttis.cohort.shortcuts import Groups, groups_in, shortcut_warnings
 from napari_ttis.cohort.splitting import cross_validation
 from napari_ttis.cohort.workers import Workers
 from napari_ttis.core.devices import choose_device
 from napari_ttis.core.errors import InputError
 from napari_ttis.io.class_vectors import load_class_vectors
 from napari_ttis.io.files import existing_file
-from napari_ttis.io.labels import LabelTable
+from napari_ttis.io.labels import LabelTable, counted
 from napari_ttis.io.model_code import ModelCode
 from napari_ttis.io.suffixes import store_of
 
@@ -53,7 +54,7 @@ class Evaluation:
 
         file = existing_file(self.folder / f"{name}.csv", "that table")
         ids = dict.fromkeys(
-            ("slide_id", "case_id", "label", "prediction", "prediction_all_patches"), str
+            ("slide_id", "case_id", "label", "prediction", "prediction_all_patches", "group"), str
         )
         return read_csv(file, dtype=ids, keep_default_na=False, na_values=[""])
 
@@ -87,6 +88,7 @@ class Study:
     patch_size: float | None
     mpp: float | None
     device: str
+    group_column: str | None = None
 
     def run(self, out: Path, pool: Workers, say: Callable[[str], None]) -> Evaluation:
         facts: list[str] = []
@@ -100,6 +102,8 @@ class Study:
         )
         names = ready.class_names if ready else self.class_names
         cohort = read_cohort(self.embeddings, self.labels, names)
+        groups = groups_in(cohort, self.group_column) if self.group_column else None
+        shortcuts = shortcut_warnings(cohort, groups)
         scorer = self._scorer(cohort)
         state(
             cohort.describe(), *cohort.notes, *(scorer.annotated.notes if scorer.annotated else ())
@@ -107,9 +111,13 @@ class Study:
         if not pool.is_remote:
             state(f"Device: {choose_device(self.device)[1]}.")
 
+        for warning in shortcuts:  # before the hours of training, and again with the answer
+            say(warning)
+
         if ready:
             trials, notes = ready.trials(cohort)
             state(*ready.describe(), *notes)
+            shortcuts += _shared_groups(trials, cohort, groups) if groups else []
             width = self._checked_width(scorer, sorted({case for t in trials for case in t.test}))
             for info in ready.infos.values():
                 info.check_width(width, f"each slide in {self.embeddings}")
@@ -117,9 +125,10 @@ class Study:
             journal = ScoreJournal(out, digest(key, list(ready.infos.values())))
         else:
             seed = self.design.settings.seed
-            splits = cross_validation(cohort, self.folds, seed)
+            whole = f"patient and each {groups.column}" if groups else "patient"
+            splits = cross_validation(cohort, self.folds, seed, groups)
             state(
-                f"{self.folds} folds, stratified by class, with each patient in one.",
+                f"{self.folds} folds, stratified by class, with each {whole} in one.",
                 *(f"{recipe.describe()}." for recipe in self.recipes),
             )
             self._checked_width(scorer, cohort.cases)
@@ -135,7 +144,16 @@ class Study:
                 say=say,
             )
         findings = run_trials(trials, scorer, journal, out, pool, say)
-        lines = write_findings(findings, scorer, cohort.class_names, facts, out, trained=not ready)
+        lines = write_findings(
+            findings,
+            scorer,
+            cohort.class_names,
+            facts,
+            out,
+            trained=not ready,
+            groups=groups,
+            shortcuts=shortcuts,
+        )
         journal.finish()
         return Evaluation(out, tuple(lines), tuple(findings.failed))
 
@@ -180,3 +198,16 @@ class Study:
         for case in cases if scorer.aligned else cases[:1]:
             scorer.read(case.slide_id, case.file)
         return width
+
+
+def _shared_groups(trials: Sequence[Trial], cohort: Cohort, groups: Groups) -> list[str]:
+    """A warning if ready splits test a model on a group that it has seen."""
+    shared = set()
+    for trial in trials:
+        parts = trial.fold.match(list(groups.by_slide), cohort.patient_of).parts
+        seen = {group for name, group in groups.by_slide.items() if parts[name] & {"train", "val"}}
+        shared |= seen & {groups.by_slide[case.slide_id] for case in trial.test}
+    words = (
+        f"Warning: the splits do not keep each {groups.column} apart. Both trained and tested on"
+    )
+    return [f"{words} {counted(sorted(shared))}."] if shared else []

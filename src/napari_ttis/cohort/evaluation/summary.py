@@ -10,10 +10,14 @@ from scipy.stats import binomtest
 from napari_ttis.cohort.evaluation.conditions import BASELINE, label_of
 from napari_ttis.cohort.evaluation.faithfulness import LEAST_PATCHES, MAPS
 from napari_ttis.cohort.evaluation.metrics import METRICS, RESAMPLES, Estimate, doubt_about_classes
+from napari_ttis.cohort.evaluation.mistakes import by_group, confusion, whole_methods
 from napari_ttis.cohort.evaluation.outcomes import Outcome, Tested
+from napari_ttis.cohort.evaluation.trials import folder_name
+from napari_ttis.cohort.shortcuts import Groups
+from napari_ttis.review.portable import RESULTS_FOLDER
 
 _ABLATIONS = {"views": "Each view alone", "clusters": "Clusters", "ratio": "Ratio"}
-_NOTES_SHOWN = 5
+_NOTES_SHOWN, _GROUPS_SHOWN = 5, 20
 
 
 def warnings(
@@ -43,11 +47,16 @@ def headline(outcome: Outcome, class_names: Sequence[str]) -> str:
     changed = round(total.fixed + total.broken)
     if gain.excludes_zero and binomtest(round(total.fixed), changed).pvalue < 0.05:
         verdict = "a gain" if gain.low > 0 else "a loss"
+    calibrated = "".join(
+        f" Calibrated, {_percent(outcome.scores(c)[0])} %: {_gain(outcome.gains(c)[0])} points."
+        for c in outcome.design.blends[1:]
+    )
     return (
         f"{outcome.model}: of {total.slides:,} slides, TTIS fixed {total.fixed:.0f} ({fixed}) and "
         f"broke {total.broken:.0f} ({broken}). Accuracy "
         f"{_percent(outcome.scores(BASELINE)[0])} % with all patches, "
         f"{_percent(outcome.scores(ttis)[0])} % with TTIS: {_gain(gain)} points, {verdict}."
+        f"{calibrated}"
     )
 
 
@@ -66,12 +75,15 @@ def markdown(
     class_names: Sequence[str],
     alerts: Sequence[str],
     facts: Sequence[str],
+    groups: Groups | None = None,
 ) -> str:
     """`alerts` stand above everything, and `facts` say what was run and what was left out."""
     blocks = [
         "# Does TTIS help on this cohort?",
         *(f"**{_escaped(alert)}**" for alert in alerts),
         *(_escaped(headline(outcome, class_names)) for outcome in outcomes),
+        *_mistakes(outcomes, class_names),
+        *(_groups(outcomes, class_names, groups) if groups else ()),
         *_changes(outcomes, class_names),
         *_comparison(outcomes),
         *_maps(outcomes),
@@ -81,6 +93,33 @@ def markdown(
         "\n".join(f"- {_escaped(fact)}" for fact in facts),
     ]
     return "\n\n".join(blocks) + "\n"
+
+
+def _mistakes(outcomes: Sequence[Outcome], class_names: Sequence[str]) -> Iterator[str]:
+    yield "## Where is the model wrong?"
+    for outcome in outcomes:
+        counts = confusion(outcome, len(class_names))
+        wrong = counts.sum() - counts.trace()
+        words = f"{_escaped(outcome.model)} with TTIS: {wrong:,} of {counts.sum():,} wrong."
+        worklist = f"{RESULTS_FOLDER}/{folder_name(outcome.model)}/mistakes.csv"
+        yield f"{words} `napari-ttis review {worklist}` opens them." if wrong else words
+    yield "![Confusion matrices and reliability diagrams](mistakes.png)"
+
+
+def _groups(
+    outcomes: Sequence[Outcome], class_names: Sequence[str], groups: Groups
+) -> Iterator[str]:
+    yield f"## By {_escaped(groups.column)}"
+    yield f"Slides and accuracy (%), of up to {_GROUPS_SHOWN} of the largest. groups.csv has all."
+    methods = [label_of("comparison", each) for each in whole_methods(outcomes[0])]
+    yield _table(
+        ["Model", groups.column, *class_names, *methods],
+        (
+            [o.model, name, *slides, *(f"{share * 100:.0f}" for share in accuracies.values())]
+            for o in outcomes
+            for name, slides, accuracies in by_group(o, groups, len(class_names))[:_GROUPS_SHOWN]
+        ),
+    )
 
 
 def _changes(outcomes: Sequence[Outcome], class_names: Sequence[str]) -> Iterator[str]:
@@ -117,6 +156,7 @@ def _comparison(outcomes: Sequence[Outcome]) -> Iterator[str]:
         ),
     )
     pairs = [(design.ttis, BASELINE), (design.ttis, design.random), (design.random, BASELINE)]
+    pairs += [(calibrated, BASELINE) for calibrated in design.blends[1:]]
     yield _table(
         ["Model", "Difference", *METRICS],
         (

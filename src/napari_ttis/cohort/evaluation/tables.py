@@ -1,34 +1,44 @@
 """The CSV files of an evaluation. docs/training.md describes their columns."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from napari_ttis.cohort.evaluation.conditions import BASELINE, RANDOM, Condition
 from napari_ttis.cohort.evaluation.metrics import METRICS, Estimate
+from napari_ttis.cohort.evaluation.mistakes import by_group, confusion, reliability, whole_methods
 from napari_ttis.cohort.evaluation.outcomes import Outcome, Tested
 from napari_ttis.cohort.evaluation.trials import folder_name
+from napari_ttis.cohort.shortcuts import Groups
 from napari_ttis.io.files import check_writable
-from napari_ttis.io.tables import write_csv
+from napari_ttis.io.tables import plain_heading, write_csv
+from napari_ttis.review.portable import RESULTS_FOLDER
 
 Row = dict[str, Any]
 Names = Sequence[str]
 
 
-def changed_folder(out: Path, model: str) -> Path:
-    return out / "changed" / folder_name(model)
+CHANGED = "changed"
+_OF_A_WORKLIST = ("slide_id", "case_id", "label", "fold", "prediction")
 
 
-def write_tables(out: Path, outcomes: Sequence[Outcome], class_names: Names) -> None:
-    for name, rows_of in {
+def write_tables(
+    out: Path, outcomes: Sequence[Outcome], class_names: Names, groups: Groups | None
+) -> None:
+    tables: dict[str, Callable[[Outcome, Names], Iterator[Row]]] = {
         "predictions": _predictions,
         "changes": _changes,
         "metrics": _metrics,
+        "confusion": _confusion,
+        "reliability": _reliability,
+        "groups": partial(_groups, groups),
         "maps": _maps,
         "foci": _foci,
         "foci_by_size": _foci_by_size,
-    }.items():
+    }
+    for name, rows_of in tables.items():
         if rows := [row for outcome in outcomes for row in rows_of(outcome, class_names)]:
             write_csv(out / f"{name}.csv", rows)
     for outcome in outcomes:
@@ -37,7 +47,30 @@ def write_tables(out: Path, outcomes: Sequence[Outcome], class_names: Names) -> 
         # Reversed, so that a slide's first fold stands, as its result does.
         listed = {one.case.slide_id: one for one in reversed(outcome.changed)}
         if rows := [_prediction(outcome, listed[name], class_names) for name in sorted(listed)]:
-            write_csv(changed_folder(out, outcome.model) / "worklist.csv", rows)
+            write_csv(out / CHANGED / folder_name(outcome.model) / "worklist.csv", rows)
+        _write_worklists(out / RESULTS_FOLDER / folder_name(outcome.model), outcome, class_names)
+
+
+def _write_worklists(folder: Path, outcome: Outcome, class_names: Names) -> None:
+    """Of all slides, and of the wrong ones from the most confident down."""
+    rows = []
+    for _, tested in sorted({t.case.slide_id: t for t in reversed(outcome.tested)}.items()):
+        whole = _prediction(outcome, tested, class_names)
+        row = {name: whole[name] for name in _OF_A_WORKLIST}
+        row["confidence"] = float(tested.score.probabilities[outcome.design.ttis].max())
+        rows.append(_with_others(row, tested))
+    write_csv(folder / "worklist.csv", rows)
+    if wrong := [row for row in rows if row["prediction"] != row["label"]]:
+        write_csv(folder / "mistakes.csv", sorted(wrong, key=lambda row: -row["confidence"]))
+
+
+def _with_others(row: Row, tested: Tested) -> Row:
+    """The label table's other columns, renamed if they would be taken for ours."""
+    taken = set(map(plain_heading, (*row, "result_path", "slide_path")))
+    return row | {
+        f"{title} (label table)" if plain_heading(title) in taken else title: text
+        for title, text in tested.case.others
+    }
 
 
 def _slide(outcome: Outcome, tested: Tested, class_names: Names) -> Row:
@@ -63,12 +96,15 @@ def _prediction(outcome: Outcome, tested: Tested, class_names: Names) -> Row:
             f"p{suffix}({n})": float(p) for n, p in zip(class_names, probabilities, strict=True)
         }
     draws = score.probabilities[design.random].argmax(axis=1)
-    return row | {
+    for calibrated in design.blends[1:]:
+        row["prediction_calibrated"] = class_names[int(score.probabilities[calibrated].argmax())]
+    row |= {
         "random_draws_right": float((draws == label).mean()),
         "patches": score.patches,
         "kept_by_any_view": score.kept_by_any_view,
         "notes": " ".join(score.notes),
     }
+    return _with_others(row, tested)
 
 
 def _predictions(outcome: Outcome, class_names: Names) -> Iterator[Row]:
@@ -91,7 +127,7 @@ def _probabilities(outcome: Outcome, class_names: Names) -> Iterator[Row]:
 
 
 def _changes(outcome: Outcome, class_names: Names) -> Iterator[Row]:
-    for condition in (outcome.design.ttis, outcome.design.random):
+    for condition in (*outcome.design.blends, outcome.design.random):
         for label, name in enumerate(class_names):
             row = {"model": outcome.model, "method": condition.method, "label": name}
             yield row | outcome.changes(condition, label)._asdict()
@@ -110,6 +146,33 @@ def _metrics(outcome: Outcome, class_names: Names) -> Iterator[Row]:
                 for name, estimates in columns.items():
                     row |= _with_interval(name, estimates[index])
                 yield row
+
+
+def _confusion(outcome: Outcome, class_names: Names) -> Iterator[Row]:
+    for label, counts in zip(class_names, confusion(outcome, len(class_names)), strict=True):
+        called = {f"predicted({n})": int(c) for n, c in zip(class_names, counts, strict=True)}
+        yield {"model": outcome.model, "label": label} | called
+
+
+def _reliability(outcome: Outcome, class_names: Names) -> Iterator[Row]:
+    for condition in whole_methods(outcome):
+        for each in reliability(outcome, condition):
+            yield {"model": outcome.model, "method": condition.method} | each._asdict()
+
+
+def _groups(groups: Groups | None, outcome: Outcome, class_names: Names) -> Iterator[Row]:
+    for name, slides, accuracies in by_group(outcome, groups, len(class_names)) if groups else ():
+        yield {
+            "model": outcome.model,
+            "group": name,
+            "slides": int(slides.sum()),
+            **{f"slides({n})": int(count) for n, count in zip(class_names, slides, strict=True)},
+            **{f"accuracy_{_heading(c)}": share for c, share in accuracies.items()},
+        }
+
+
+def _heading(condition: Condition) -> str:
+    return condition.method.lower().replace(" ", "_")
 
 
 def _with_interval(name: str, estimate: Estimate) -> Row:
@@ -155,5 +218,5 @@ def _foci_by_size(outcome: Outcome, class_names: Names) -> Iterator[Row]:
             **{f"kept_by_{view}": count for view, count in kept.by_view.items()},
             "expected_as_one_view": kept.expected_of_one_view,
             "slides": kept.slides,
-            **{f"right_{c.method.lower().replace(' ', '_')}": n for c, n in kept.called.items()},
+            **{f"right_{_heading(c)}": n for c, n in kept.called.items()},
         }

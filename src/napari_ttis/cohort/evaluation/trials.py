@@ -5,6 +5,7 @@ import time
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Sequence
+from itertools import compress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -26,12 +27,14 @@ from napari_ttis.io.splits import read_split
 from napari_ttis.io.tables import write_csv
 
 _QUIET_SECONDS = 30
+_Slides = tuple[LabelledSlide, ...]
 
 
 class Trial(NamedTuple):
     model: str
     fold: Fold
     test: tuple[LabelledSlide, ...]
+    validation: tuple[LabelledSlide, ...]
 
 
 class _Training(NamedTuple):
@@ -86,7 +89,9 @@ def train_folds(
             f"Trained {job.name}: kept epoch {best.number} of {epochs}, "
             f"validation loss {best.validation_loss:.3f}."
         )
-    return [Trial(j.recipe.architecture, j.fold, splits[j.fold.number].test) for j in jobs]
+    return [
+        Trial(j.recipe.architecture, j.fold, splits[j.fold.number].test, j.validation) for j in jobs
+    ]
 
 
 def _train(
@@ -166,7 +171,7 @@ class ReadyModels:
             )
         notes = [note for info in self.infos.values() for note in info.notes]
         trials = [
-            Trial(name, fold, _unseen(fold, cohort, notes))
+            Trial(name, fold, *_unseen(fold, cohort, notes))
             for name, folds in self._models.items()
             for fold in folds
         ]
@@ -179,8 +184,8 @@ class ReadyModels:
         return trials, list(dict.fromkeys(notes))
 
 
-def _unseen(fold: Fold, cohort: Cohort, notes: list[str]) -> tuple[LabelledSlide, ...]:
-    """The fold's test slides, without those of a patient whom its model has seen."""
+def _unseen(fold: Fold, cohort: Cohort, notes: list[str]) -> tuple[_Slides, _Slides]:
+    """The fold's test slides, less those of a patient whom its model has seen; its validation's."""
     file = fold.split.path
     parts, absent = fold.match([case.slide_id for case in cohort.cases], cohort.patient_of)
     if absent:
@@ -197,4 +202,5 @@ def _unseen(fold: Fold, cohort: Cohort, notes: list[str]) -> tuple[LabelledSlide
             f"{file} leaves nothing to test: it has {len(fold.split.test):,} slides under test, "
             f"and {reason}. Give the split files, embeddings and labels of one cohort."
         )
-    return test
+    is_validation = (parts[case.slide_id] - {"patient"} == {"val"} for case in cohort.cases)
+    return test, tuple(compress(cohort.cases, is_validation))

@@ -2,7 +2,7 @@
 
 import shutil
 import tempfile
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -48,6 +48,7 @@ def write_report(
     hide_names: bool = False,
     review_tables: Mapping[str, review.Sheet] | None = None,
     review_notes: Sequence[str] = (),
+    cohort: Callable[[Names], dict[str, Any]] | None = None,
 ) -> None:
     """Write one or many slides into one file, which appears only once it is whole.
 
@@ -59,6 +60,8 @@ def write_report(
         Call the slides "Slide 1", "Slide 2" and so on, in warnings and review tables too.
     review_tables, review_notes
         A review summary's tables by title, and its caveats. They come before the slides.
+    cohort
+        Gives the `overview_values` of a worklist, which come before the slides too.
     """
     file = report_path(path)
     names, entries = Names(hide_names), list[facts.SlideLine]()
@@ -78,6 +81,7 @@ def write_report(
             entries=entries,
             tables={title: review.columns_of(sheet, names) for title, sheet in sheets.items()},
             review_notes=review_notes,
+            cohort=cohort and cohort(names),
             mask=names.masked,
         )
         with scratch.open("wb") as page:
@@ -98,7 +102,7 @@ def check_count(slides: int) -> None:
     if slides > MAX_SLIDES:
         raise InputError(
             f"A report holds at most {MAX_SLIDES} slides, so that a browser can still open it. "
-            "Split the results among several reports."
+            "Split the results among several reports, or add --overview."
         )
 
 

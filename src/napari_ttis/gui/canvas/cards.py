@@ -27,7 +27,7 @@ class CanvasCards(QObject):
         canvas.installEventFilter(self)
 
     def show_legends(self, legends: list[Legend]) -> None:
-        self.legend.setText("<br>".join(map(_markup, legends)))
+        self.legend.setText("<br>".join(map(legend_markup, legends)))
         self.legend.setVisible(bool(legends))
         self._place_legend()
 
@@ -85,7 +85,7 @@ class CanvasCards(QObject):
         legend.move(_MARGIN, self._canvas.height() - legend.height() - _MARGIN)
 
 
-def _markup(legend: Legend) -> str:
+def legend_markup(legend: Legend) -> str:
     def block(colour: Colour, width: int) -> str:
         return f"<span style='background-color: rgb{colour}'>{'&nbsp;' * width}</span>"
 

@@ -49,11 +49,15 @@ class Scene:
         is_new = self._update_backdrop(slide, patches)
         if not is_new and (patches, display) == self._drawn:
             return
+        before = self._drawn and self._drawn[1], self.painters
         self._drawn, self.painters = (patches, display), {}
         if isinstance(patches, Result):
             self.painters |= display.painters(patches)
         elif patches is not None and patches.coords is not None and patches.patch_size:
             self.painters[OVERLAY] = Footprints(patches.coords, patches.patch_size)
+        is_whole = all(layer in viewer.layers for layer in self._layers.values())
+        if not is_new and is_whole and (display, self.painters) == before:
+            return
         if is_new:  # or napari would name the last slide until the mouse moves
             viewer.status = dict.fromkeys(
                 ("layer_base", "source_type", "plugin", "coordinates"), ""

@@ -20,7 +20,7 @@ from napari_ttis.gui.kit.widgets import (
 from napari_ttis.workspace.jobs import Jobs
 
 # Quicker work shows no progress bar, which would only flicker as the slider moves.
-_DELAY_MS = 250
+_DELAY_MS, _PACE_MS = 250, 200
 
 
 class MainThread(QObject):
@@ -58,12 +58,16 @@ class JobProgress(QWidget):
         self.cancel = button("Cancel", "", self.stop)
         row_in(self, self.bar, self.cancel, stretch=[0])
         self._delay = QTimer(self, singleShot=True, interval=_DELAY_MS, timeout=self._show)
+        # A new value repaints the window at once, which would slow the work that it reports.
+        self._pace = QTimer(self, singleShot=True, interval=_PACE_MS, timeout=self._draw)
+        self._latest = "", 0.0
         jobs.idle_changed.connect(self._on_idle)
         jobs.progressed.connect(self._on_progress)
         self.hide()
 
     def stop(self) -> None:
         self._jobs.cancel()
+        self._pace.stop()
         self.bar.setFormat("Cancelling…")
 
     def _show(self, busy: bool = True) -> None:
@@ -78,8 +82,15 @@ class JobProgress(QWidget):
             self._show(False)
 
     def _on_progress(self, stage: str, done: float) -> None:
-        self.bar.setFormat(f"{stage}…")
-        self.bar.setValue(round(100 * done))
+        self._latest = stage, done
+        if self.isHidden():
+            self._draw()
+        elif not self._pace.isActive():
+            self._pace.start()
+
+    def _draw(self) -> None:
+        self.bar.setFormat(f"{self._latest[0]}…")
+        self.bar.setValue(round(100 * self._latest[1]))
 
 
 class JobDialog(QDialog):

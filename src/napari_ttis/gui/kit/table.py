@@ -14,6 +14,8 @@ class Column(NamedTuple):
     values: Sequence[Any]
     text: Callable[[Any], str] = str
     tip: str = ""
+    keys: Sequence[Any] | None = None
+    """By which it sorts, in place of the values."""
 
 
 class _Model(QAbstractTableModel):
@@ -46,6 +48,7 @@ class _Model(QAbstractTableModel):
 class TableView(QTableView):
     chosen = Signal(list)
     """The selected entries, by their places in the columns as given."""
+    sorted = Signal()
 
     def __init__(self) -> None:
         super().__init__(showGrid=False, wordWrap=False)
@@ -69,7 +72,7 @@ class TableView(QTableView):
         order = list(range(len(columns[0].values) if columns else 0))
         if 0 <= (by := header.sortIndicatorSection()) < len(columns):
             descending = header.sortIndicatorOrder() == Qt.SortOrder.DescendingOrder
-            order.sort(key=columns[by].values.__getitem__, reverse=descending)
+            order.sort(key=(columns[by].keys or columns[by].values).__getitem__, reverse=descending)
         if order != model.order or len(columns) != len(model.columns):
             model.beginResetModel()
             model.columns, model.order = columns, order
@@ -85,6 +88,17 @@ class TableView(QTableView):
         self.viewport().update()
         self._is_following = False
 
+    @property
+    def order(self) -> Sequence[int]:
+        """The entries from the top down."""
+        return self._model.order
+
+    def reveal(self, entry: int) -> None:
+        """Scroll to it, but not sideways."""
+        left = self.horizontalScrollBar().value()
+        self.scrollTo(self._model.index(self._model.order.index(entry), 0))
+        self.horizontalScrollBar().setValue(left)
+
     def selectionChanged(self, selected: Any, deselected: Any) -> None:
         super().selectionChanged(selected, deselected)
         if not self._is_following:
@@ -95,3 +109,4 @@ class TableView(QTableView):
 
     def _sort(self) -> None:
         self.show_columns(self._model.columns, self._selected())
+        self.sorted.emit()

@@ -12,6 +12,7 @@ from napari_ttis.gui.kit.jobs import JobProgress, close_with
 from napari_ttis.gui.kit.widgets import SPACING, column_in, text_label
 from napari_ttis.gui.review.page import ReviewPage
 from napari_ttis.gui.review.start_panel import StartPanel
+from napari_ttis.review.worklist import results_of_study
 from napari_ttis.workspace.jobs import Jobs
 from napari_ttis.workspace.review.session import Opened, Review, open_review
 
@@ -55,7 +56,9 @@ class ReviewDock(BaseDock):
         reviewer: str | None = None,
         blind: bool | None = None,
         slides: Path | None = None,
+        overview: bool = False,
     ) -> None:
+        """A study opens with its overview in any case."""
         name = self.start.name.text() if reviewer is None else reviewer
         if not self._may_leave():
             self.start.show_review(self.page and self.page.review)
@@ -69,6 +72,7 @@ class ReviewDock(BaseDock):
             self.hint.hide()
             self.window().installEventFilter(self)
             self._sync_timer.start()
+            self.page.show_overview(overview or results_of_study(path.expanduser()) is not None)
 
         self._close_page()
         self.error.hide()

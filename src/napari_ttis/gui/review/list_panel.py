@@ -1,5 +1,7 @@
 """The worklist: progress, filter, order and the slides."""
 
+from collections.abc import Callable
+
 from qtpy.QtWidgets import QProgressBar, QWidget
 
 from napari_ttis.gui.kit.files import ask_for_folder
@@ -17,7 +19,7 @@ from napari_ttis.workspace.review.session import Review
 
 
 class ListPanel(QWidget):
-    def __init__(self, review: Review) -> None:
+    def __init__(self, review: Review, show_overview: Callable[[bool], None]) -> None:
         super().__init__()
         self._review = review
         self.bar = QProgressBar(textVisible=False, maximumHeight=6)
@@ -39,9 +41,18 @@ class ListPanel(QWidget):
             "It is remembered for this worklist.",
             lambda: ask_for_folder(self, "The folder that holds the slides", review.find_slides_in),
         )
-        done = row(self.progress, self.bar, stretch=[1])
-        menus = row(self.only, self.first, stretch=[0, 1])
-        column_in(self, done, menus, self.slides, self.find, gap=SPACING)
+        self.overview = unfocused_button(
+            "Overview",
+            "All slides as a table, a confusion matrix and a map.",
+            lambda: show_overview(self.overview.isChecked()),
+        )
+        self.overview.setCheckable(True)
+        done = row(self.progress, self.bar, self.overview, stretch=[1])
+        self.overview.setVisible(not review.blind)
+        self._menus = row(self.only, self.first, stretch=[0, 1])
+        column_in(
+            self, done, self._menus, self.slides, self.find, stretch=[2], gap=SPACING
+        ).addStretch()
 
     def refresh(self) -> None:
         review = self._review
@@ -53,9 +64,13 @@ class ListPanel(QWidget):
         firsts = {name: f"First: {title}" for name, title in review.criteria.items()}
         usual = "Shuffled order" if review.blind else "Worklist’s order"
         self.first.offer({None: usual, **firsts}, review.first)
+        self.find.setVisible(review.lacks_slides)
+        for part in (self._menus, self.slides):  # the overview's table takes their place
+            part.setVisible(not self.overview.isChecked())
+        if self.overview.isChecked():
+            return
         lines = map(review.line, review.order)
         self.slides.show_rows(
             ((line.name, line.status, line.problem or line.name) for line in lines),
             review.order.index(review.current) if review.current in review.order else None,
         )
-        self.find.setVisible(review.lacks_slides)

@@ -25,10 +25,12 @@ from napari_ttis.gui.review.answer_panel import DIGITS, UNSURE_KEY, AnswerPanel
 from napari_ttis.gui.review.list_panel import ListPanel
 from napari_ttis.gui.review.marks_panel import TAG_KEYS, MarksPanel
 from napari_ttis.gui.review.meeting import Meeting
+from napari_ttis.gui.review.overview import OverviewPanel
 from napari_ttis.gui.review.slide_panel import SlidePanel
 from napari_ttis.overlay.palettes import ANNOTATION, WHITE
 from napari_ttis.review.findings import title_of
 from napari_ttis.review.log import Entry
+from napari_ttis.review.overview import Peak
 from napari_ttis.workspace.review.session import Review
 from napari_ttis.workspace.review.slide_review import SlideReview
 
@@ -46,7 +48,9 @@ class ReviewPage(QWidget):
         self._is_refreshing = self._is_stale = False
         self.save_error, self.notice = callout(ERROR), callout(WARNING)
         self.closing = callout(ACCENT)
-        self.list, self.slide = ListPanel(review), SlidePanel(review)
+        self.list, self.slide = ListPanel(review, self.show_overview), SlidePanel(review)
+        self.overview: OverviewPanel | None = None
+        self._wanted_peak: Peak | None = None
         self.answer, self.marks = AnswerPanel(review), MarksPanel(review)
         parts = (self.save_error, self.list, self.closing, self.notice, self.slide, self.answer)
         column_in(self, *parts, rule(), self.marks, stretch=[1], gap=2 * SPACING)
@@ -68,6 +72,18 @@ class ReviewPage(QWidget):
         self.refresh()
         canvas.widget.setFocus()
 
+    def show_overview(self, is_wanted: bool) -> None:
+        is_wanted = is_wanted and not self.review.blind
+        self.list.overview.setChecked(is_wanted)
+        if is_wanted and self.overview is None:
+            self.overview = panel = OverviewPanel(self.review, self._visit)
+            self._viewer.window.add_dock_widget(panel, area="bottom", name="Overview")
+            panel.closed.connect(partial(self.show_overview, False))
+            self._keys.listen_within(panel)
+            panel.filter({})
+        elif not is_wanted and self._close_overview():
+            self.review.follow(None)
+
     def flush(self) -> None:
         self.answer.note.flush()
         self.marks.comment.flush()
@@ -76,6 +92,7 @@ class ReviewPage(QWidget):
         """Save what is being typed, close the review, and take its layers off the canvas."""
         self.flush()
         self.meeting.stop()
+        self._close_overview()
         self.review.changed.disconnect(self.refresh)
         self.review.close()
         self.canvas.close()
@@ -111,6 +128,28 @@ class ReviewPage(QWidget):
             self.canvas.show(slide, result, review.display)
         self.canvas.sketch.set_marks("review", [] if opened is None else self._marks(opened))
         self.meeting.refresh()
+        if self.overview is not None:
+            self.overview.refresh()
+        if (peak := self._wanted_peak) and not review.is_loading:
+            self._wanted_peak = None
+            if opened and review.current == peak.item.slide_id:
+                self.canvas.fly_to_patch(peak.row, _HOTSPOT_POWER)
+
+    def _visit(self, peak: Peak) -> None:
+        self.review.go_to(peak.item.slide_id)
+        self._wanted_peak = peak
+        self.refresh()
+
+    def _close_overview(self) -> bool:
+        """Whether it was open."""
+        panel, self.overview = self.overview, None
+        if panel is not None:
+            panel.closed.disconnect()
+            panel.gallery.jobs.close()
+            if panel.parentWidget() is not None:
+                self._viewer.window.remove_dock_widget(panel)
+            panel.deleteLater()
+        return panel is not None
 
     def _has_other_image(self) -> bool:
         images = (layer for layer in self._viewer.layers if hasattr(layer, "rgb"))

@@ -10,11 +10,11 @@ from psygnal import Signal
 from napari_ttis.analysis import galleries
 from napari_ttis.analysis.cluster_table import LEVELS
 from napari_ttis.analysis.embedding_space import nearest_rows
-from napari_ttis.analysis.evidence import MOST_EVIDENCE, Hotspot, hotspots, strongest_rows
+from napari_ttis.analysis.evidence import Hotspot, hotspots
 from napari_ttis.analysis.foci import rows_within
 from napari_ttis.analysis.selections import telling_subcluster
 from napari_ttis.core.arrays import Ints
-from napari_ttis.core.removal import descending
+from napari_ttis.core.removal import MOST_EVIDENCE, descending, strongest_rows
 from napari_ttis.core.result import Result
 from napari_ttis.core.run_inputs import Aspect, same_run
 from napari_ttis.overlay.captions import counted, percent

@@ -104,6 +104,11 @@ class Review:
     def lacks_slides(self) -> bool:
         return bool(self._missing)
 
+    @property
+    def slides_folder(self) -> Path | None:
+        folder = self.journal.record.settings.get("slides")
+        return Path(folder) if folder else None
+
     def progress(self) -> tuple[int, int]:
         """How many slides are reviewed, and how many there are."""
         record = self.journal.record
@@ -168,6 +173,17 @@ class Review:
             self._start_from(0)
         else:
             self.notice = "No slide meets this filter."
+            self.changed.emit()
+
+    def follow(self, order: list[str] | None) -> None:
+        """Take the overview's slides and their order, or with None the review's own again."""
+        if order is None:
+            self._arrange(self.only, self.first)
+        else:
+            self.order = order
+        if self.order and self.current not in self.order:
+            self._start_from(0)
+        else:
             self.changed.emit()
 
     def step(self, step: int) -> None:
@@ -290,10 +306,7 @@ class Review:
             self._post(_collect_garbage)
 
     def _new_loader(self) -> Loader:
-        folder = self.journal.record.settings.get("slides")
-        return Loader(
-            self.worklist, folder and Path(folder), lambda: self._post(self._arrive_later)
-        )
+        return Loader(self.worklist, self.slides_folder, lambda: self._post(self._arrive_later))
 
     def _remember(self, **settings: Any) -> None:
         if any(self.journal.record.settings.get(key) != value for key, value in settings.items()):

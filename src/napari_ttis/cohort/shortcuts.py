@@ -1,0 +1,91 @@
+"""Groups of slides, such as hospitals, that a model could learn in place of the disease."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from napari_ttis.cohort.labels import Cohort, LabelledSlide
+from napari_ttis.core.arrays import Floats, Ints
+from napari_ttis.core.errors import InputError
+from napari_ttis.io.labels import counted, read_labels
+from napari_ttis.io.tables import plain_heading
+
+_LEAST_PATIENTS, _ERRORS_SAVED = 12, 0.8
+_OF_THE_DISEASE = re.compile("label|class|diagnos|grade|stage|subtype|histolog|oncotree|target")
+"""Such a column is expected to tell the label."""
+
+
+class Groups(NamedTuple):
+    column: str
+    by_slide: dict[str, str]
+
+
+def groups_in(cohort: Cohort, column: str) -> Groups:
+    titles = [title for title, _ in cohort.cases[0].others]
+    if (
+        title := next((t for t in titles if plain_heading(t) == plain_heading(column)), None)
+    ) is None:
+        raise InputError(
+            f"The label table has no column headed {column}, beside those of slides, patients and "
+            f"labels. Its other columns are: {', '.join(titles) or 'none'}."
+        )
+    values = dict(
+        zip((c.slide_id for c in cohort.cases), _values(cohort.cases, title), strict=True)
+    )
+    if blank := [slide_id for slide_id, value in values.items() if value is None]:
+        raise InputError(f"Some slides have no {title} {counted(blank)}. Fill it in for each.")
+    return Groups(title, {slide_id: value or "" for slide_id, value in values.items()})
+
+
+def giveaways(cohort: Cohort) -> dict[str, float]:
+    """The columns that all but give the label away, each with the share of labels that it tells.
+
+    A slide is given the commonest label of other patients' slides with its value. So a column
+    that merely names the patient or the slide tells nothing.
+    """
+    cases, found = cohort.cases, {}
+    labels = np.array([case.label for case in cases])
+    names, patients = np.unique([case.patient for case in cases], return_inverse=True)
+    votes, sizes = np.eye(len(cohort.class_names))[labels], np.bincount(labels)
+    commonest = sizes.argmax()
+    for title, _ in cases[0].others if len(names) >= _LEAST_PATIENTS else ():
+        if _OF_THE_DISEASE.search(plain_heading(title)):
+            continue
+        groups = np.unique([value or "" for value in _values(cases, title)], return_inverse=True)[1]
+        others = _sums(votes, groups) - _sums(votes, groups * len(names) + patients)
+        told = np.where(others.any(axis=1), others.argmax(axis=1), commonest)
+        if np.sum(told != labels) <= (1 - _ERRORS_SAVED) * (len(labels) - sizes.max()):
+            found[title] = float(np.mean(told == labels))
+    return found
+
+
+def shortcut_warnings(cohort: Cohort, groups: Groups | None) -> list[str]:
+    """Of the giveaways that the folds do not keep apart."""
+    warnings = []
+    for title, share in giveaways(cohort).items():
+        pairs = zip(cohort.cases, _values(cohort.cases, title), strict=True)
+        placed = (
+            {(value, groups.by_slide[case.slide_id]) for case, value in pairs} if groups else ()
+        )
+        if not groups or len(placed) > len(dict(placed)):
+            warnings.append(
+                f"Warning: {title} alone tells the label of {share * 100:.0f} % of the slides, so "
+                "a model can score well by learning that in place of the disease. To test on "
+                f"slides from an unseen {title}, add --group-column {title}."
+            )
+    return warnings
+
+
+def _values(cases: Sequence[LabelledSlide], title: str) -> list[str | None]:
+    """Spellings are merged as those of labels are. But NA can be the code of a site."""
+    return read_labels([dict(case.others)[title] for case in cases], ["NA"])[0]
+
+
+def _sums(votes: Floats, keys: Ints) -> Floats:
+    """For each row, the sum of the rows that have its key."""
+    places = np.unique(keys, return_inverse=True)[1]
+    sums = np.zeros((places.max() + 1, votes.shape[1]))
+    np.add.at(sums, places, votes)
+    return sums[places]

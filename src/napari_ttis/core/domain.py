@@ -1,0 +1,81 @@
+"""A model's training domain: a summary of its embeddings, and how far a slide lies from them."""
+
+import hashlib
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from itertools import compress
+
+import numpy as np
+
+from napari_ttis.core.arrays import Floats
+from napari_ttis.core.progress import report
+
+LEAST_PATIENTS = 20
+_CENTRES, _BLOCK_ROWS = 512, 4096
+_MOST_SLIDES, _SAMPLED_PATCHES = 1000, 48_000
+_USUAL_PATCHES, _USUAL_SLIDES = 0.99, 0.97
+_MARGIN = 1.25
+"""Beyond the farthest slide, where there are too few to tell the limit of `_USUAL_SLIDES`."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Domain:
+    centres: Floats
+    """(K, D) of the training patches, by k-means."""
+    patch_limit: float = 1.0
+    slide_limit: float = 1.0
+    """Of the median of a slide's `unfamiliarity`."""
+
+    @property
+    def digest(self) -> str:
+        parts = (np.asarray(value, np.float32).tobytes() for value in vars(self).values())
+        return hashlib.sha256(b"".join(parts)).hexdigest()[:16]
+
+    def unfamiliarity(self, features: Floats) -> Floats:
+        """(N,) distances to the nearest centre, in units of `patch_limit`."""
+        middle, squares = self.centres.mean(axis=0), []
+        centres = self.centres - middle  # or float32 products lose the differences
+        for start in range(0, len(features), _BLOCK_ROWS):
+            block = features[start : start + _BLOCK_ROWS] - middle
+            nearest = (np.vecdot(centres, centres) - 2 * block @ centres.T).min(axis=1)
+            squares.append((np.vecdot(block, block) + nearest).clip(0))
+        return np.sqrt(np.concatenate(squares)) / np.float32(self.patch_limit)
+
+    def is_far(self, unfamiliarity: Floats) -> bool:
+        return bool(np.median(unfamiliarity) > self.slide_limit)
+
+
+def domain_of(patients: Sequence[str], features_of: Callable[[int], Floats]) -> Domain | None:
+    """Summarise slides, given each one's patient and a way to read it. None if they are too few.
+
+    A third of the patients set the limits, and only the others the centres, since a slide lies
+    closer to centres that were fitted to it.
+    """
+    random = np.random.default_rng(0)
+    chosen = np.sort(random.permutation(len(patients))[:_MOST_SLIDES])
+    names, owners = np.unique(np.array(patients)[chosen], return_inverse=True)
+    if len(names) < LEAST_PATIENTS:
+        return None
+    samples: list[Floats] = []
+    for index in chosen.tolist():
+        report(len(samples) / len(chosen))
+        features = features_of(index)
+        samples.append(
+            features[random.permutation(len(features))[: _SAMPLED_PATCHES // len(chosen)]]
+        )
+    is_aside = random.permutation(len(names))[owners] % 3 == 0
+    domain = Domain(centres=_centres(np.concatenate(list(compress(samples, ~is_aside)))))
+    distances = list(map(domain.unfamiliarity, compress(samples, is_aside)))
+    patch_limit = float(np.quantile(np.concatenate(distances), _USUAL_PATCHES)) or 1.0
+    medians = np.sort([np.median(each) for each in distances]) / patch_limit
+    rank = math.ceil(_USUAL_SLIDES * (len(medians) + 1))
+    limit = medians[rank - 1] if rank <= len(medians) else _MARGIN * medians[-1]
+    return replace(domain, patch_limit=patch_limit, slide_limit=float(limit))
+
+
+def _centres(features: Floats) -> Floats:
+    from sklearn.cluster import MiniBatchKMeans  # slow to import
+
+    count = max(1, min(_CENTRES, len(features) // 10))
+    return MiniBatchKMeans(count, n_init=1, random_state=0).fit(features).cluster_centers_

@@ -1,0 +1,64 @@
+"""The report's overview of a worklist, as the viewer shows it."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from napari_ttis.figures.names import Names
+from napari_ttis.figures.report.pictures import data_uri
+from napari_ttis.review.overview import CONFIDENCE, LABEL, OUTCOME, PREDICTION, WRONG, Overview
+
+_MAP_SIZE, _MOST_MAPS, _MOST_KINDS = (420, 320), 6, 100
+_PATCHES, _SIDE, _MOST_CLASSES = 16, 160, 6
+
+
+def most_telling(overview: Overview) -> list[int]:
+    """The mistakes from the most confident down, and then the other slides from the least up."""
+    wrong = set(overview.matching({OUTCOME: WRONG}) if OUTCOME in overview.columns else ())
+
+    def rank(number: int) -> float:
+        digest = overview.items[number].digest
+        probability = (digest and digest.probability) or 2.0
+        return -probability if number in wrong else probability
+
+    return sorted(range(len(overview.items)), key=rank)
+
+
+def overview_values(
+    overview: Overview, names: Names, slides: Path | None, has_pictures: bool
+) -> dict[str, Any]:
+    """For cohort.html. Where names are hidden, so are the user's columns, which may hold them."""
+    order, given = most_telling(overview), [] if names.are_hidden else overview.given_titles
+    columns = {
+        t: c for t, c in overview.columns.items() if t in given or t not in overview.given_titles
+    }
+    coloured = [t for t in (LABEL, PREDICTION, OUTCOME, *given, CONFIDENCE) if t in columns]
+    coloured = [t for t in coloured if len(columns[t].choices) <= min(_MOST_KINDS, len(order) / 2)]
+    placed = int(np.isfinite(overview.points[:, 0]).sum())
+    maps = {t: overview.map(t, _MAP_SIZE, order) for t in coloured[:_MOST_MAPS] if placed}
+
+    classes = columns[PREDICTION].choices[:_MOST_CLASSES] if PREDICTION in columns else []
+    peaks = {f"Strongest for {name}": overview.peaks(order, name) for name in classes}
+    if OUTCOME in columns:
+        peaks["Strongest for the wrong class"] = overview.peaks(
+            overview.matching({OUTCOME: WRONG}), None
+        )
+    galleries = {
+        title: [
+            (names.title_of(peak.item.slide_id), data_uri(pixels))
+            for peak, pixels in overview.pictures(own, _PATCHES, _SIDE, slides)
+        ]
+        for title, own in (peaks.items() if has_pictures else ())
+    }
+    return {
+        "confusion": overview.confusion(order),
+        "placed": placed,
+        "maps": {title: (data_uri(pixels), legend) for title, (pixels, legend) in maps.items()},
+        "galleries": {title: patches for title, patches in galleries.items() if patches},
+        "headings": list(columns),
+        "rows": [
+            (names.title_of(overview.items[n].slide_id), [c.texts[n] for c in columns.values()])
+            for n in order
+        ],
+    }

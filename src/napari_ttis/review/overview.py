@@ -1,0 +1,210 @@
+"""A worklist as a whole: its columns, confusion matrix, map and strongest patches."""
+
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from napari_ttis.analysis.embedding_space import projection
+from napari_ttis.analysis.galleries import patch_image
+from napari_ttis.core.arrays import Floats, Ints, Pixels
+from napari_ttis.core.digest import Digest
+from napari_ttis.core.errors import InputError
+from napari_ttis.core.progress import report
+from napari_ttis.io.tables import plain_heading
+from napari_ttis.overlay import palettes
+from napari_ttis.overlay.captions import percent
+from napari_ttis.overlay.legends import Swatch
+from napari_ttis.overlay.scatter import PLAIN, dots, fitted
+from napari_ttis.review.worklist import Item, Worklist, result_of
+
+LABEL, PREDICTION, OUTCOME, CONFIDENCE = "Label", "Prediction", "Outcome", "Confidence"
+RESTS_ON, WRONG, BLANK = "Rests on", "wrong", "–"
+_MOST_CODES = 50
+"""Up to so many different whole numbers are taken for codes, such as those of hospitals."""
+_MOST_SWATCHES = 8
+
+
+class Column(NamedTuple):
+    texts: list[str]
+    keys: list[Any]
+    """By which it sorts."""
+    kinds: list[str]
+    """By which it filters and colours: the texts, or for numbers their range."""
+    is_ordered: bool = False
+
+    @property
+    def choices(self) -> list[str]:
+        """The kinds, in order."""
+        return list(
+            dict.fromkeys(kind for _, kind in sorted(zip(self.keys, self.kinds, strict=True)))
+        )
+
+
+class Confusion(NamedTuple):
+    classes: list[str]
+    counts: Ints
+    """By label, in rows, and by prediction."""
+
+
+class Peak(NamedTuple):
+    """A slide's strongest patch for a class."""
+
+    item: Item
+    class_name: str
+    row: int
+    evidence: float
+
+
+class Overview:
+    """Slides are numbered as in the worklist. A column that no slide fills is left out."""
+
+    def __init__(self, worklist: Worklist) -> None:
+        self.worklist, self.items = worklist, worklist.items
+
+        def own(value_of: Callable[[Digest], Any]) -> list[Any]:
+            return [value_of(item.digest) if item.digest else None for item in self.items]
+
+        calls, labels = own(lambda d: d.prediction), [item.label_class for item in self.items]
+        outcomes = [
+            None if None in pair else "right" if pair[0] == pair[1] else WRONG
+            for pair in zip(calls, labels, strict=True)
+        ]
+        columns = {
+            LABEL: _named([item.label_class or item.label for item in self.items]),
+            PREDICTION: _named(calls),
+            OUTCOME: _named(outcomes),
+            CONFIDENCE: _ranged(own(lambda d: d.probability), [0.7, 0.9], percent),
+            RESTS_ON: _ranged(own(lambda d: d.evidence_patches), [2, 10, 100], "{:,}".format),
+            "Unfamiliar": _named(own(lambda d: "unfamiliar" if d.is_unfamiliar else None)),
+        }
+        taken, others = set(map(plain_heading, columns)), [dict(i.others) for i in self.items]
+        self.given_titles = [title for title in others[0] if plain_heading(title) not in taken]
+        columns |= {t: _as_typed([each.get(t, "") for each in others]) for t in self.given_titles}
+        self.columns = {t: column for t, column in columns.items() if set(column.texts) != {BLANK}}
+
+    def matching(self, filters: Mapping[str, str]) -> list[int]:
+        """The slides that are of the given kind in each of these columns."""
+        wanted = [(self.columns[title].kinds, kind) for title, kind in filters.items()]
+        return [n for n in range(len(self.items)) if all(of[n] == kind for of, kind in wanted)]
+
+    def confusion(self, slides: Sequence[int]) -> Confusion | None:
+        """None without labels that are among the model's classes."""
+        if OUTCOME not in self.columns:
+            return None
+        names = (item.digest.class_names for item in self.items if item.digest)
+        classes = list(dict.fromkeys(name for each in dict.fromkeys(names) for name in each))
+        labels, calls, outcomes = (self.columns[t].kinds for t in (LABEL, PREDICTION, OUTCOME))
+        pairs = Counter((labels[n], calls[n]) for n in slides if outcomes[n] != BLANK)
+        return Confusion(classes, np.array([[pairs[a, b] for b in classes] for a in classes]))
+
+    @cached_property
+    def points(self) -> Floats:
+        """(slides, 2) the mean embeddings' principal components; NaN for a slide that has none.
+
+        Embeddings of another width than most have cannot be compared, and are left out too.
+        """
+        means = {
+            number: item.digest.mean_embedding
+            for number, item in enumerate(self.items)
+            if item.digest and item.digest.mean_embedding is not None
+        }
+        points = np.full((len(self.items), 2), np.nan)
+        for width, _ in Counter(map(len, means.values())).most_common(1):
+            alike = [number for number, mean in means.items() if len(mean) == width]
+            points[alike] = projection(np.stack([means[number] for number in alike]))
+        return points
+
+    def places(self, size: tuple[int, int]) -> Floats:
+        """The points, in the pixels of a map of this width and height."""
+        places, is_known = self.points.copy(), ~np.isnan(self.points[:, 0])
+        if is_known.any():
+            places[is_known] = fitted(places[is_known], size)
+        return places
+
+    def map(
+        self, title: str, size: tuple[int, int], slides: Sequence[int]
+    ) -> tuple[Pixels, list[Swatch]]:
+        """These slides in the colours of a column, over the others in grey, and the legend."""
+        column, places = self.columns[title], self.places(size)
+        kinds = [kind for kind in column.choices if kind != BLANK]
+        ramp, own = palettes.heat(np.linspace(0, 0.8, len(kinds))), palettes.distinct_colours
+        palette = palettes.as_colours(ramp if column.is_ordered else own(len(kinds)))
+        colour_of = dict(zip(kinds, palette, strict=True))
+        is_shown = np.isin(np.arange(len(places)), slides)
+        colours = np.array([colour_of.get(kind, PLAIN) for kind in column.kinds], np.uint8)
+        colours[~is_shown] = 225
+        # Shuffled, or the end of the list would cover its start.
+        order = np.random.default_rng(0).permutation(np.flatnonzero(~np.isnan(places[:, 0])))
+        order = order[np.argsort(is_shown[order], kind="stable")]
+        side = 3 if len(order) > 2000 else 4 if len(order) > 200 else 7
+        commonest = dict(Counter(column.kinds[n] for n in slides).most_common(_MOST_SWATCHES))
+        legend = [Swatch(kind, colour_of[kind]) for kind in kinds if kind in commonest]
+        if more := len({column.kinds[n] for n in slides} - {*commonest, BLANK}):
+            legend.append(Swatch(f"and {more:,} more"))
+        return dots(places[order], colours[order], np.full((len(order), 1), side), size), legend
+
+    def peaks(self, slides: Sequence[int], class_name: str | None) -> list[Peak]:
+        """One of each slide, strongest first: for a class, or else for what it was called."""
+        found = []
+        for item in (self.items[number] for number in slides):
+            name = class_name or (item.digest and item.digest.prediction)
+            if item.digest and item.digest.peaks and name in item.digest.class_names:
+                index = item.digest.class_names.index(name)
+                found.append(
+                    Peak(item, name, item.digest.peak_rows[index], item.digest.peaks[index])
+                )
+        return sorted((peak for peak in found if peak.evidence > 0), key=lambda p: -p.evidence)
+
+    def pictures(
+        self, peaks: Sequence[Peak], count: int, side: int, slides: Path | None
+    ) -> list[tuple[Peak, Pixels]]:
+        """Of the first peaks whose slides are at hand. It gives up after twice as many tries."""
+        found: list[tuple[Peak, Pixels]] = []
+        for peak in peaks[: 2 * count]:
+            report(len(found) / count)
+            with suppress(InputError):
+                if len(found) < count and (result := result_of(peak.item)).can_be_overlaid:
+                    result, slide = self.worklist.slide_of(peak.item, result, slides)
+                    found.append((peak, patch_image(slide, result, peak.row, side)))
+        return found
+
+
+def _named(values: Sequence[str | None]) -> Column:
+    texts = [value or BLANK for value in values]
+    keys = [
+        (text == BLANK, text.zfill(9) if text.isdecimal() else text.casefold()) for text in texts
+    ]
+    return Column(texts, keys, texts)
+
+
+def _ranged(values: Sequence[Any], edges: Sequence[Any], text_of: Callable[[Any], str]) -> Column:
+    ends = list(map(text_of, edges))
+    between = (f"{low} to under {high}" for low, high in pairwise(ends))
+    ranges = [f"under {ends[0]}", *between, f"{ends[-1]} or more"]
+    return Column(
+        [BLANK if value is None else text_of(value) for value in values],
+        [(value is None, value or 0) for value in values],
+        [BLANK if value is None else ranges[bisect_right(edges, value)] for value in values],
+        is_ordered=True,
+    )
+
+
+def _as_typed(texts: Sequence[str]) -> Column:
+    """A column of the user's table. One of measurements is divided at its quartiles."""
+    try:
+        values = [float(text.replace(",", ".")) if text else None for text in texts]
+    except ValueError:
+        return _named(texts)
+    known = [value for value in values if value is not None]
+    are_codes = len(set(known)) <= _MOST_CODES and all(value.is_integer() for value in known)
+    if are_codes or not np.isfinite(known).all():
+        return _named(texts)
+    edges = np.unique(np.quantile(known, [0.25, 0.5, 0.75], method="higher")).tolist()
+    return _ranged(values, edges, "{:g}".format)._replace(texts=_named(texts).texts)
