@@ -19,6 +19,7 @@ PARTS = {
     "viewer": "benchmarks.viewer:measure",
     "figures": "benchmarks.figures:measure",
     "review": "benchmarks.review:measure",
+    "overview": "benchmarks.review:measure_overview",
     "embedding": "benchmarks.embedding:measure",
     "start-up": "benchmarks.start_up:measure",
 }

@@ -1,5 +1,6 @@
 """A review of 100 gigapixel slides, in a real window."""
 
+import shutil
 import statistics
 import tempfile
 from collections.abc import Iterator
@@ -7,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import napari
+import numpy as np
 import psutil
 from qtpy.QtCore import QEventLoop, Qt
 from qtpy.QtTest import QTest
@@ -20,6 +22,7 @@ from benchmarks.viewer import write_slide
 from napari_ttis.gui.review.dock import review_dock_in
 
 SLIDES, PATCHES = 100, 50_000
+COHORT, _DIFFERENT = 5000, 50
 _PHASES = (("prefetched", range(1, 81)), ("key pressed again at once", range(81, SLIDES)))
 
 
@@ -33,6 +36,34 @@ def measure() -> Iterator[Table]:
         for number in range(SLIDES):
             ttis.save_result(replace(result, slide_id=f"{number:03}"), f"{folder}/{number:03}.ttis")
         yield from in_new_process(_review, Path(folder))
+
+
+def measure_overview() -> Iterator[Table]:
+    with tempfile.TemporaryDirectory() as folder:
+        model, random = abmil(), np.random.default_rng(0)
+        for number in range(_DIFFERENT):
+            bag = synthetic_bag(200)
+            bag = ttis.Bag(bag.features + random.normal(size=1024), bag.coords, 256)
+            ttis.save_result(ttis.run(bag, model), f"{folder}/{number:04}.ttis")
+        for number in range(_DIFFERENT, COHORT):
+            shutil.copy(f"{folder}/{number % _DIFFERENT:04}.ttis", f"{folder}/{number:04}.ttis")
+        yield in_new_process(_open_overview, Path(folder))
+
+
+def _open_overview(folder: Path) -> Table:
+    viewer = napari.Viewer()
+    dock = review_dock_in(viewer)
+
+    def show() -> None:
+        dock.open(folder, "Benchmark", overview=True)
+        while dock.is_busy:
+            QApplication.processEvents(QEventLoop.ProcessEventsFlag.WaitForMoreEvents)
+        dock.window().grab()
+
+    seconds = timed(show)[0]
+    assert dock.page.overview.table.model().rowCount() == COHORT
+    viewer.close()
+    return [{"Results": f"{COHORT:,}", "To the overview and the first slide": f"{seconds:.1f} s"}]
 
 
 def _review(folder: Path) -> list[Table]:

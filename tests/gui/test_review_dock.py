@@ -445,3 +445,53 @@ def test_nothing_is_entered_beside_another_image_and_old_slides_are_freed(user, 
     assert first() is None
     user.viewer.window.remove_dock_widget(user.dock)
     assert len(user.viewer.layers) == 0
+
+
+def test_the_overview_filters_sorts_and_leads_the_review(user, folder):
+    (folder / "worklist.csv").write_text(
+        "slide_id,label,site\nnormal_001,Normal,A\nnormal_002,Normal,<b>B\ntumor_001,Tumour,A\n"
+        "tumor_002,Normal,<b>B\n007,Normal,A\n"
+    )
+    user.open(folder, overview=True)
+    panel, review = user.page.overview, user.page.review
+    assert (panel.isVisible(), user.page.list.slides.isVisible()) == (True, False)
+
+    def click(view, row, column):
+        middle = view.visualRect(view.model().index(row, column)).center()
+        user.qtbot.mouseClick(view.viewport(), LEFT, pos=middle)
+        user.settle()
+
+    assert [panel.confusion.item(0, column).text() for column in (0, 1)] == ["2", "2"]
+    click(panel.confusion, 0, 1)
+    assert panel.count.text() == "2 of 5 slides. Label: Normal; Prediction: Tumour"
+    assert (review.order, user.name) == (["normal_002", "tumor_002"], "normal_002")
+    panel.table.horizontalHeader().setSortIndicator(4, Qt.SortOrder.DescendingOrder)  # confidence
+    click(panel.table, 0, 0)
+    assert (user.name, user.page.slide.verdict.probability.text()) == ("tumor_002", "80\xa0%")
+    user.press(Key.Key_Right)
+    assert user.name == "normal_002"
+    assert [index.row() for index in panel.table.selectionModel().selectedRows()] == [1]
+
+    user.qtbot.mouseClick(panel.clear, LEFT)
+    user.choose(panel.column, "site")
+    user.choose(panel.kind, "A")
+    assert review.order == ["normal_001", "tumor_001", "007"]
+    user.choose(panel.map.colour, "By site")
+    user.choose(panel.kind, "<b>B")
+    assert "&lt;b&gt;B" in panel.map.legend.text()
+
+    panel.tabs.setCurrentWidget(panel.gallery)
+    user.qtbot.waitUntil(lambda: len(panel.gallery.peaks) == 2)
+    picture = panel.gallery.pictures.item(1).icon().pixmap(72).toImage()
+    assert np.abs(np.subtract(picture.pixelColor(36, 36).getRgb()[:3], MARK)).max() < 5
+    click(panel.gallery.pictures, 1, 0)
+    peak, result = panel.gallery.peaks[1], review.slide_review.result
+    assert user.name == peak.item.slide_id
+    middle = user.page.canvas.visible_box().mean(axis=0)
+    assert middle == pytest.approx(result.coords[result.evidence().argmax()] + 32, abs=2)
+
+    user.qtbot.mouseClick(user.page.list.overview, LEFT)
+    user.settle()
+    assert (user.page.overview, len(user.listed)) == (None, 5)
+    user.open(folder, blind=True, overview=True)
+    assert (user.page.overview, user.page.list.overview.isVisible()) == (None, False)
