@@ -84,7 +84,7 @@ def write_synthetic(folder: Path, seed: int = 0) -> None:
             file["coords"] = coords
             file["coords"].attrs.update(patch_size=PATCH, patch_level=0)
         label = "Tumour" if has_tumour else "Normal"
-        rows.append({"slide_id": name, "case_id": name, "label": label, "kind": kind})
+        rows.append({"slide_id": name, "case_id": name, "label": label, "subtype": kind})
     write_csv(folder / "labels.csv", rows)
 
 

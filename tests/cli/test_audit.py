@@ -7,12 +7,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from scipy.special import logit
+from scipy.special import expit, logit
 
 import napari_ttis as ttis
 from napari_ttis.cohort.labels import read_cohort
 from napari_ttis.cohort.shortcuts import giveaways, groups_in
 from napari_ttis.cohort.splitting import cross_validation
+from napari_ttis.core.calibration import offsets_from
 from napari_ttis.io.calibrations import load_calibrations
 from napari_ttis.io.labels import LabelTable
 from napari_ttis.io.splits import read_split
@@ -150,12 +151,10 @@ def test_the_shift_is_the_median_gap_on_validation_slides_and_run_applies_it(
     plain = {
         name: ttis.run(cohort.bags / f"{name}.h5", checkpoint) for name in split.val | split.test
     }
-    shift = np.median(
-        [
-            logit(plain[n].baseline.probabilities[1]) - logit(plain[n].probabilities[1])
-            for n in split.val
-        ]
-    )
+    odds = [
+        logit([plain[n].probabilities[1], plain[n].baseline.probabilities[1]]) for n in split.val
+    ]
+    shift = np.median([whole - blend for blend, whole in sorted(odds, key=lambda o: abs(o[0]))[:5]])
     assert abs(shift) > 1e-3
     flags = "--model", checkpoint.parent, "--splits", study.folder / "splits", "--calibration", file
     assert command("run", cohort.bags, *flags, "--out", tmp_path).status == 0
@@ -188,6 +187,15 @@ def test_the_shift_is_the_median_gap_on_validation_slides_and_run_applies_it(
     other = ttis.load_model(checkpoint, options={"act": "gelu"})
     with pytest.raises(ttis.InputError, match="not learnt for"):
         ttis.run(bag, other, calibration=file)
+
+
+def test_the_shift_is_learnt_where_the_blend_is_unsure():
+    def pair(blend, whole):
+        return expit([-blend, blend]), expit([-whole, whole])
+
+    clear = [pair(odds, odds) for odds in (-9, 9) * 9]
+    unsure = [pair(odds, odds - 2) for odds in np.linspace(-1, 1, 6)]
+    assert offsets_from(clear + unsure) == pytest.approx([1, -1])
 
 
 def test_a_calibration_of_version_1_opens_and_a_later_one_is_refused(tmp_path):

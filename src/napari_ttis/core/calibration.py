@@ -6,7 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from napari_ttis.core.arrays import Floats
-from napari_ttis.core.blending import softmax
+from napari_ttis.core.blending import entropy, softmax
+
+_LEAST_SLIDES = 5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,15 +30,17 @@ class Calibration:
         return softmax(_logits(probabilities) + self.offsets)
 
 
-def gap(all_patches: Floats, blend: Floats) -> Floats:
-    """(C,) what the blend's logits lack of those from all patches. It needs no label."""
-    difference = _logits(all_patches) - _logits(blend)
-    return difference - difference.mean()
+def offsets_from(pairs: Sequence[tuple[Floats, Floats]]) -> tuple[float, ...]:
+    """What the blend's logits lack of those from all patches, given both for some slides.
 
-
-def offsets_from(gaps: Sequence[Floats]) -> tuple[float, ...]:
-    """The median, since a slide whose small focus TTIS has found has a gap that should stay."""
-    return tuple(np.median(gaps, axis=0).tolist())
+    It is the median over those of which the blend is least sure. Clear slides have little gap, and
+    would hide the one that changes classes.
+    """
+    doubtful = sorted(pairs, key=lambda pair: -entropy(pair[0]))[
+        : max(_LEAST_SLIDES, len(pairs) // 4)
+    ]
+    gaps = np.array([_logits(all_patches) - _logits(blend) for blend, all_patches in doubtful])
+    return tuple(np.median(gaps - gaps.mean(axis=1, keepdims=True), axis=0).tolist())
 
 
 def _logits(probabilities: Floats) -> Floats:

@@ -23,6 +23,8 @@ CONCORDS: list[Colour] = [FOR, AGAINST, (255, 235, 60), (0, 215, 190), INK]
 """In the order of `Concord`."""
 DROPPED: Colour = (45, 45, 55)
 PREDICTION_COLOURS = {"blend": (175, 110, 230), "all patches": (140, 145, 155), **VIEW_COLOURS}
+FEW_KINDS: list[Colour] = [(0, 114, 178), (213, 94, 0), (0, 158, 115), (204, 121, 167), INK]
+"""For dots on white, where the pale ones of `distinct_colours` would be lost."""
 AGREEMENT: list[Colour] = [(250, 225, 60), (30, 175, 150), (15, 45, 120)]
 """For patches chosen by one, two and three views."""
 

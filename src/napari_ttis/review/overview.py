@@ -136,7 +136,8 @@ class Overview:
         kinds = [kind for kind in column.choices if kind != BLANK]
         ramp, own = palettes.heat(np.linspace(0, 0.8, len(kinds))), palettes.distinct_colours
         palette = palettes.as_colours(ramp if column.is_ordered else own(len(kinds)))
-        colour_of = dict(zip(kinds, palette, strict=True))
+        is_few = not column.is_ordered and len(kinds) <= len(palettes.FEW_KINDS)
+        colour_of = dict(zip(kinds, palettes.FEW_KINDS if is_few else palette, strict=False))
         is_shown = np.isin(np.arange(len(places)), slides)
         colours = np.array([colour_of.get(kind, PLAIN) for kind in column.kinds], np.uint8)
         colours[~is_shown] = 225

@@ -41,16 +41,16 @@ def learn_calibrations(
             f"--calibrate learns on validation slides, but {bare[0]} has none of this cohort "
             "under val. Add them, or leave it out."
         )
-    tasks, gaps = _tasks(_by_case(trials, "validation"), out, {}), defaultdict(list)
-    for task, found in pool.map(scoring.gaps, tasks, scorer, read=scoring.read):
+    tasks, pairs = _tasks(_by_case(trials, "validation"), out, {}), defaultdict(list)
+    for task, found in pool.map(scoring.blends_and_baselines, tasks, scorer, read=scoring.read):
         if isinstance(found, InputError):
             raise InputError(f"{task.slide_id}: {found}")
-        for model, gap in zip(task.models, found, strict=True):
-            gaps[model.checkpoint].append(gap)
+        for model, pair in zip(task.models, found, strict=True):
+            pairs[model.checkpoint].append(pair)
     calibrations = {
         checkpoint: Calibration(
-            offsets=offsets_from(gaps[checkpoint]),
-            slides=len(gaps[checkpoint]),
+            offsets=offsets_from(pairs[checkpoint]),
+            slides=len(pairs[checkpoint]),
             model=open_model(checkpoint, **scorer.model_choices).info.identity,
             settings=scorer.design.settings.sampling,
         )

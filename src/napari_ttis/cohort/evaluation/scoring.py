@@ -15,7 +15,7 @@ from napari_ttis.cohort.evaluation.conditions import ALL, RANDOM, TTIS, Conditio
 from napari_ttis.cohort.evaluation.faithfulness import MapTests, map_tests
 from napari_ttis.core.arrays import Floats
 from napari_ttis.core.bag import Bag
-from napari_ttis.core.calibration import Calibration, gap
+from napari_ttis.core.calibration import Calibration
 from napari_ttis.core.class_vectors import ClassVectors
 from napari_ttis.core.devices import choose_device
 from napari_ttis.core.errors import InputError
@@ -159,8 +159,10 @@ def score(loaded: tuple[SlideTask, Bag, ClassVectors | None], scorer: Scorer) ->
     return scores
 
 
-def gaps(loaded: tuple[SlideTask, Bag, ClassVectors | None], scorer: Scorer) -> list[Floats]:
-    """For each of the task's models, how far the blend lies from all patches."""
+def blends_and_baselines(
+    loaded: tuple[SlideTask, Bag, ClassVectors | None], scorer: Scorer
+) -> list[tuple[Floats, Floats]]:
+    """For each of the task's models, the probabilities of the blend and of all patches."""
     (task, bag, guidance), found, result = loaded, [], None
     for each in task.models:
         model = scorer.model(each.checkpoint)
@@ -168,7 +170,7 @@ def gaps(loaded: tuple[SlideTask, Bag, ClassVectors | None], scorer: Scorer) -> 
         result = analysis.run(scorer.design.settings, reuse=result, stand_ins=False)
         assert result.baseline is not None
         assert result.probabilities is not None
-        found.append(gap(result.baseline.probabilities, result.probabilities))
+        found.append((result.probabilities, result.baseline.probabilities))
     return found
 
 

@@ -31,7 +31,6 @@ class SlidePanel(QWidget):
         super().__init__()
         self._review = review
         self.name = text_label(bold=True, wrap=False)
-        self.name.setAlignment(Qt.AlignmentFlag.AlignCenter)
         ignore_text_width(self.name)
         self.previous = unfocused_button(
             "← Back", "The previous slide (←)", lambda: review.step(-1)
@@ -54,6 +53,9 @@ class SlidePanel(QWidget):
         review, slide_review = self._review, self._review.slide_review
         name = review.name_of(review.current or "")
         self.name.setText(name)
+        # A long name loses its end, and not both ends.
+        is_cut, flags = self.name.sizeHint().width() > self.name.width(), Qt.AlignmentFlag
+        self.name.setAlignment(flags.AlignVCenter if is_cut else flags.AlignCenter)
         set_tip(self.name, name)
         result = slide_review.result if slide_review else None
         self.hotspot.setVisible(result is not None)
