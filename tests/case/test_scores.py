@@ -60,6 +60,7 @@ def test_a_block_map_is_matched_by_position(tmp_path):
         ({"rows": np.array([1, 1, 2])}, "several lines for one patch"),
         ({"header": "a,b,c"}, "neither the columns x and y"),
         ({"line": "{x},{y},stroma"}, "no column of numbers"),
+        ({"header": "x;y;s", "line": "{x};{y};0,5\n1;1;1.500"}, "both 0,5 and 1.500"),
         ({"line": '{x},{y},"1,024"'}, "decimals or thousands"),
         ({"line": "{x},{y},{value}\n1,1,high"}, "Line 3 .* “high” under Ki-67"),
         ({"header": "patch,s", "line": "{row}1,{value}"}, "numbered from 0 to 39"),

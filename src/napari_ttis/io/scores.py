@@ -83,6 +83,11 @@ def _numbers(file: Path, lines: list[Row], column: str) -> Floats:
             f"In {file}, the comma of {with_commas[0]} may mark decimals or thousands. Save the "
             "numbers without separators of thousands, and with a decimal point."
         )
+    if with_commas and (with_point := next((cell for cell in cells if "." in cell), None)):
+        raise InputError(
+            f"In {file}, {column} has both {with_commas[0]} and {with_point}, so one mark may be "
+            "of thousands. Save the numbers without separators of thousands."
+        )
     values = [np.nan if cell.lower() in _BLANKS else _number(cell) for cell in cells]
     for line, cell, value in zip(lines, cells, values, strict=True):
         if value is None:
