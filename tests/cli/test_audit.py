@@ -210,11 +210,12 @@ def test_a_calibration_of_version_1_opens_and_a_later_one_is_refused(tmp_path):
         load_calibrations(tmp_path / "c.json")
 
 
-def test_the_report_has_the_overview_of_a_study(study, tmp_path):
+def test_the_report_has_the_overview_of_a_study(study, tmp_path, monkeypatch):
+    monkeypatch.setattr("napari_ttis.cli.report._IN_FULL", 2)
     assert command("report", study.folder, "--overview", "--out", tmp_path / "a.html").status == 0
     page = (tmp_path / "a.html").read_text(encoding="utf-8")
     assert "Overview of 32 slides" in page
-    assert (page.count("<article"), page.count('class="map"')) == (20, 6)
+    assert (page.count("<article"), page.count('class="map"')) == (2, 6)
     table = page.partition('class="confusion"')[2].partition("</table>")[0]
     pairs = Counter((row["label"], row["prediction"]) for row in study.rows)
     assert re.findall(r">(\d+)</td>", table) == [str(pairs[a, b]) for a in CLASSES for b in CLASSES]

@@ -36,6 +36,8 @@ from napari_ttis.io.hdf5 import check_text, reading
 FORMAT = "napari-ttis result"
 FORMAT_VERSION = 2
 
+_MOST = 1_000_000
+"""Values of a digest, so that a damaged size cannot exhaust the memory."""
 _ARRAYS = (
     "coords",
     "clusters",
@@ -245,11 +247,11 @@ def load_result(path: PathLike) -> Result:
 
 def load_digest(file: Path) -> Digest:
     """Without reading the patches, if the file holds its digest. It may be damaged elsewhere."""
-    with suppress(OSError, KeyError, TypeError, ValueError), h5py.File(file) as h5:
+    with suppress(Exception), h5py.File(file) as h5:  # `load_result` then names the fault
         if h5.attrs.get_id("format_version").dtype.kind == "i":  # text could hang HDF5
-            mean, stored = h5.get("mean_embedding"), json.loads(h5["digest"][()].tobytes())
+            mean, stored = h5.get("mean_embedding"), json.loads(h5["digest"][:_MOST].tobytes())
             if h5.attrs["format_version"] <= FORMAT_VERSION:
-                return Digest(**_tuples(stored), mean_embedding=mean and mean[()])
+                return Digest(**_tuples(stored), mean_embedding=mean and mean[:_MOST])
     return digest_of(load_result(file))
 
 
