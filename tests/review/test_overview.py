@@ -1,6 +1,7 @@
 from dataclasses import replace
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 
@@ -37,6 +38,13 @@ def test_the_stored_digest_is_that_of_the_result_and_old_files_have_one_too(tmp_
     assert np.array_equal(
         load_digest(tmp_path / "a.ttis").mean_embedding, make_result("a").mean_embedding
     )
+
+
+def test_a_digest_is_read_without_the_result_and_leaves_the_file_closed(tmp_path, monkeypatch):
+    ttis.save_result(make_result("a"), tmp_path / "a.ttis")
+    monkeypatch.delattr("napari_ttis.io.results.load_result")
+    assert load_digest(tmp_path / "a.ttis").prediction == "Tumour"
+    h5py.File(tmp_path / "a.ttis", "r+").close()  # which HDF5 refuses while it is open
 
 
 def test_columns_filter_and_count(overview):

@@ -17,12 +17,12 @@ _OF_THE_DISEASE = re.compile("label|class|diagnos|grade|stage|subtype|histolog|o
 """Such a column is expected to tell the label."""
 
 
-class Groups(NamedTuple):
+class SlideGroups(NamedTuple):
     column: str
     by_slide: dict[str, str]
 
 
-def groups_in(cohort: Cohort, column: str) -> Groups:
+def groups_in(cohort: Cohort, column: str) -> SlideGroups:
     titles = [title for title, _ in cohort.cases[0].others]
     if (
         title := next((t for t in titles if plain_heading(t) == plain_heading(column)), None)
@@ -36,7 +36,7 @@ def groups_in(cohort: Cohort, column: str) -> Groups:
     )
     if blank := [slide_id for slide_id, value in values.items() if value is None]:
         raise InputError(f"Some slides have no {title} {counted(blank)}. Fill it in for each.")
-    return Groups(title, {slide_id: value or "" for slide_id, value in values.items()})
+    return SlideGroups(title, {slide_id: value or "" for slide_id, value in values.items()})
 
 
 def giveaways(cohort: Cohort) -> dict[str, float]:
@@ -61,7 +61,7 @@ def giveaways(cohort: Cohort) -> dict[str, float]:
     return found
 
 
-def shortcut_warnings(cohort: Cohort, groups: Groups | None) -> list[str]:
+def shortcut_warnings(cohort: Cohort, groups: SlideGroups | None) -> list[str]:
     """Of the giveaways that the folds do not keep apart."""
     warnings = []
     for title, share in giveaways(cohort).items():

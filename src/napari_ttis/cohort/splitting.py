@@ -11,7 +11,7 @@ from scipy.cluster.hierarchy import DisjointSet
 from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 
 from napari_ttis.cohort.labels import Cohort, LabelledSlide
-from napari_ttis.cohort.shortcuts import Groups
+from napari_ttis.cohort.shortcuts import SlideGroups
 from napari_ttis.core.errors import InputError
 from napari_ttis.io.tables import write_sheet
 
@@ -40,7 +40,7 @@ def with_validation(
 
 
 def cross_validation(
-    cohort: Cohort, folds: int, seed: int, groups: Groups | None = None
+    cohort: Cohort, folds: int, seed: int, groups: SlideGroups | None = None
 ) -> list[Partition]:
     """Test each patient once. A fold's validation patients come from its training part."""
     strata = _strata(cohort.cases)
@@ -64,7 +64,7 @@ def write_split(split: Partition, path: Path) -> None:
     write_sheet(path, (("train", "val", "test"), list(zip_longest(*ids))))
 
 
-def _blocks(cohort: Cohort, strata: dict[str, int], groups: Groups, folds: int) -> list[int]:
+def _blocks(cohort: Cohort, strata: dict[str, int], groups: SlideGroups, folds: int) -> list[int]:
     """For each patient, what is held out as a whole: a group, with any that share a patient."""
     joined = DisjointSet([*strata, *((name,) for name in groups.by_slide.values())])
     for case in cohort.cases:

@@ -14,7 +14,7 @@ from napari_ttis.core.result import Attribution
 _FIRST_STEPS, _MOST_PASSES, _TOLERANCE = 8, 16, 0.02
 
 
-class _Step(NamedTuple):
+class _PathStep(NamedTuple):
     """A stretch of the path from the mean embedding, at 0, to the bag, at 1."""
 
     start: float
@@ -39,7 +39,7 @@ def integrated_gradients(logits_of: Callable[[Tensor], Tensor], features: Tensor
         margins[place] = differences.detach().cpu().double().numpy()
         return differences
 
-    def step(start: float, end: float) -> _Step:
+    def step(start: float, end: float) -> _PathStep:
         nonlocal passes
         with part(passes / _MOST_PASSES, (passes + 1) / _MOST_PASSES), torch.enable_grad():
             # A share is the gradient for how far one patch has come along its own path.
@@ -49,12 +49,14 @@ def integrated_gradients(logits_of: Callable[[Tensor], Tensor], features: Tensor
             for index, output in enumerate(outputs[1:], start=2):
                 slopes += torch.autograd.grad(output, places, retain_graph=index < len(outputs))
         passes += 1
-        return _Step(start, end, torch.cat(slopes, dim=1).cpu().double().numpy() * (end - start))
+        return _PathStep(
+            start, end, torch.cat(slopes, dim=1).cpu().double().numpy() * (end - start)
+        )
 
-    def change(of: _Step) -> Floats:
+    def change(of: _PathStep) -> Floats:
         return margins[of.end] - margins[of.start]
 
-    def remainder(of: _Step) -> Floats:
+    def remainder(of: _PathStep) -> Floats:
         return change(of) - of.shares.sum(axis=0)
 
     # Shorter at first, where the patches draw apart and the gradients change fastest.

@@ -2,7 +2,7 @@
 
 import json
 import os
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import asdict, fields
 from io import BytesIO
 from pathlib import Path
@@ -247,12 +247,28 @@ def load_result(path: PathLike) -> Result:
 
 def load_digest(file: Path) -> Digest:
     """Without reading the patches, if the file holds its digest. It may be damaged elsewhere."""
-    with suppress(Exception), h5py.File(file) as h5:  # `load_result` then names the fault
-        if h5.attrs.get_id("format_version").dtype.kind == "i":  # text could hang HDF5
-            mean, stored = h5.get("mean_embedding"), json.loads(h5["digest"][:_MOST].tobytes())
-            if h5.attrs["format_version"] <= FORMAT_VERSION:
-                return Digest(**_tuples(stored), mean_embedding=mean and mean[:_MOST])
+    # Through h5py's lower layer, since its objects cost more than these few bytes do.
+    with (
+        suppress(Exception),  # `load_result` then names the fault
+        closing(h5py.h5f.open(os.fsencode(file), h5py.h5f.ACC_RDONLY)) as h5,
+    ):
+        h5py.h5a.open(h5, b"format_version").read(version := np.zeros((), np.int64))
+        stored = json.loads(_short_vector(h5, b"digest", np.uint8).tobytes())
+        has_mean = h5.links.exists(b"mean_embedding")
+        mean = _short_vector(h5, b"mean_embedding", np.float32) if has_mean else None
+        if version <= FORMAT_VERSION:
+            return Digest(**_tuples(stored), mean_embedding=mean)
     return digest_of(load_result(file))
+
+
+def _short_vector(h5: Any, name: bytes, dtype: type) -> Array:
+    dataset = h5py.h5d.open(h5, name)
+    (length,) = dataset.shape
+    if length > _MOST:
+        raise ValueError("it is too long")
+    values: Array = np.empty(length, dtype)
+    dataset.read(h5py.h5s.ALL, h5py.h5s.ALL, values)
+    return values
 
 
 def _as_array(record: dict[str, Any]) -> Array:

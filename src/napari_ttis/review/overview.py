@@ -31,7 +31,7 @@ _MOST_CODES = 50
 _MOST_SWATCHES = 8
 
 
-class Column(NamedTuple):
+class SlideColumn(NamedTuple):
     texts: list[str]
     keys: list[Any]
     """By which it sorts."""
@@ -177,19 +177,21 @@ class Overview:
         return found
 
 
-def _named(values: Sequence[str | None]) -> Column:
+def _named(values: Sequence[str | None]) -> SlideColumn:
     texts = [value or BLANK for value in values]
     keys = [
         (text == BLANK, text.zfill(9) if text.isdecimal() else text.casefold()) for text in texts
     ]
-    return Column(texts, keys, texts)
+    return SlideColumn(texts, keys, texts)
 
 
-def _ranged(values: Sequence[Any], edges: Sequence[Any], text_of: Callable[[Any], str]) -> Column:
+def _ranged(
+    values: Sequence[Any], edges: Sequence[Any], text_of: Callable[[Any], str]
+) -> SlideColumn:
     ends = list(map(text_of, edges))
     between = (f"{low} to under {high}" for low, high in pairwise(ends))
     ranges = [f"under {ends[0]}", *between, f"{ends[-1]} or more"]
-    return Column(
+    return SlideColumn(
         [BLANK if value is None else text_of(value) for value in values],
         [(value is None, value or 0) for value in values],
         [BLANK if value is None else ranges[bisect_right(edges, value)] for value in values],
@@ -197,7 +199,7 @@ def _ranged(values: Sequence[Any], edges: Sequence[Any], text_of: Callable[[Any]
     )
 
 
-def _as_typed(texts: Sequence[str]) -> Column:
+def _as_typed(texts: Sequence[str]) -> SlideColumn:
     """A column of the user's table. One of measurements is divided at its quartiles."""
     try:
         values = [float(text.replace(",", ".")) if text else None for text in texts]

@@ -15,7 +15,7 @@ from napari_ttis.cohort.evaluation.tables import CHANGED, write_tables
 from napari_ttis.cohort.evaluation.trials import Trial, folder_name
 from napari_ttis.cohort.folds import Assignment
 from napari_ttis.cohort.labels import LabelledSlide
-from napari_ttis.cohort.shortcuts import Groups
+from napari_ttis.cohort.shortcuts import SlideGroups
 from napari_ttis.cohort.workers import Workers
 from napari_ttis.core.calibration import Calibration, offsets_from
 from napari_ttis.core.errors import InputError
@@ -135,7 +135,7 @@ def write_findings(
     out: Path,
     *,
     trained: bool,
-    groups: Groups | None,
+    groups: SlideGroups | None,
     shortcuts: Sequence[str],
 ) -> list[str]:
     """Write the tables, the plots and the summary. Gives the lines that the summary leads with.

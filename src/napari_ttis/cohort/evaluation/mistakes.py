@@ -7,7 +7,7 @@ import numpy as np
 
 from napari_ttis.cohort.evaluation.conditions import BASELINE, Condition
 from napari_ttis.cohort.evaluation.outcomes import Outcome
-from napari_ttis.cohort.shortcuts import Groups
+from napari_ttis.cohort.shortcuts import SlideGroups
 from napari_ttis.core.arrays import Ints
 
 _MOST_BINS, _LEAST_A_BIN = 10, 20
@@ -52,7 +52,7 @@ def calibration_error(bins: list[Bin]) -> float:
     )
 
 
-def by_group(outcome: Outcome, groups: Groups, classes: int) -> list[GroupScore]:
+def by_group(outcome: Outcome, groups: SlideGroups, classes: int) -> list[GroupScore]:
     """The largest first."""
     members = defaultdict(list)
     for row, one in enumerate(outcome.tested):

@@ -20,7 +20,7 @@ from napari_ttis.cohort.features import Features
 from napari_ttis.cohort.folds import Fold, read_folds
 from napari_ttis.cohort.labels import Cohort, LabelledSlide, read_cohort
 from napari_ttis.cohort.recipes import TrainingRecipe
-from napari_ttis.cohort.shortcuts import Groups, groups_in, shortcut_warnings
+from napari_ttis.cohort.shortcuts import SlideGroups, groups_in, shortcut_warnings
 from napari_ttis.cohort.splitting import cross_validation
 from napari_ttis.cohort.workers import Workers
 from napari_ttis.core.devices import choose_device
@@ -200,7 +200,7 @@ class Study:
         return width
 
 
-def _shared_groups(trials: Sequence[Trial], cohort: Cohort, groups: Groups) -> list[str]:
+def _shared_groups(trials: Sequence[Trial], cohort: Cohort, groups: SlideGroups) -> list[str]:
     """A warning if ready splits test a model on a group that it has seen."""
     shared = set()
     for trial in trials:

@@ -13,7 +13,7 @@ from napari_ttis.cohort.evaluation.metrics import METRICS, RESAMPLES, Estimate, 
 from napari_ttis.cohort.evaluation.mistakes import by_group, confusion, whole_methods
 from napari_ttis.cohort.evaluation.outcomes import Outcome, Tested
 from napari_ttis.cohort.evaluation.trials import folder_name
-from napari_ttis.cohort.shortcuts import Groups
+from napari_ttis.cohort.shortcuts import SlideGroups
 from napari_ttis.review.portable import RESULTS_FOLDER
 
 _ABLATIONS = {"views": "Each view alone", "clusters": "Clusters", "ratio": "Ratio"}
@@ -75,7 +75,7 @@ def markdown(
     class_names: Sequence[str],
     alerts: Sequence[str],
     facts: Sequence[str],
-    groups: Groups | None = None,
+    groups: SlideGroups | None = None,
 ) -> str:
     """`alerts` stand above everything, and `facts` say what was run and what was left out."""
     blocks = [
@@ -107,7 +107,7 @@ def _mistakes(outcomes: Sequence[Outcome], class_names: Sequence[str]) -> Iterat
 
 
 def _groups(
-    outcomes: Sequence[Outcome], class_names: Sequence[str], groups: Groups
+    outcomes: Sequence[Outcome], class_names: Sequence[str], groups: SlideGroups
 ) -> Iterator[str]:
     yield f"## By {_escaped(groups.column)}"
     yield f"Slides and accuracy (%), of up to {_GROUPS_SHOWN} of the largest. groups.csv has all."

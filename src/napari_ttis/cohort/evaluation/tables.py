@@ -11,7 +11,7 @@ from napari_ttis.cohort.evaluation.metrics import METRICS, Estimate
 from napari_ttis.cohort.evaluation.mistakes import by_group, confusion, reliability, whole_methods
 from napari_ttis.cohort.evaluation.outcomes import Outcome, Tested
 from napari_ttis.cohort.evaluation.trials import folder_name
-from napari_ttis.cohort.shortcuts import Groups
+from napari_ttis.cohort.shortcuts import SlideGroups
 from napari_ttis.io.files import check_writable
 from napari_ttis.io.tables import plain_heading, write_csv
 from napari_ttis.review.portable import RESULTS_FOLDER
@@ -25,7 +25,7 @@ _OF_A_WORKLIST = ("slide_id", "case_id", "label", "fold", "prediction")
 
 
 def write_tables(
-    out: Path, outcomes: Sequence[Outcome], class_names: Names, groups: Groups | None
+    out: Path, outcomes: Sequence[Outcome], class_names: Names, groups: SlideGroups | None
 ) -> None:
     tables: dict[str, Callable[[Outcome, Names], Iterator[Row]]] = {
         "predictions": _predictions,
@@ -160,7 +160,7 @@ def _reliability(outcome: Outcome, class_names: Names) -> Iterator[Row]:
             yield {"model": outcome.model, "method": condition.method} | each._asdict()
 
 
-def _groups(groups: Groups | None, outcome: Outcome, class_names: Names) -> Iterator[Row]:
+def _groups(groups: SlideGroups | None, outcome: Outcome, class_names: Names) -> Iterator[Row]:
     for name, slides, accuracies in by_group(outcome, groups, len(class_names)) if groups else ():
         yield {
             "model": outcome.model,

@@ -50,14 +50,14 @@ class Layer(NamedTuple):
     markers: list[Marker]
 
 
-class Overview(NamedTuple):
+class SlideOverview(NamedTuple):
     box: Box
     tissue: PlacedImage | None
     bar: ScaleBar | None
     layers: list[Layer]
 
 
-def overview(result: Result, slide: Slide | None, hotspots: list[HotspotGroup]) -> Overview:
+def overview(result: Result, slide: Slide | None, hotspots: list[HotspotGroup]) -> SlideOverview:
     box = tissue_frame(result, _NARROWEST)
     window = _window(box, max(box[2:]) / _PIXELS)
     markers = {group.class_index: _markers(result, group, box) for group in hotspots}
@@ -84,7 +84,7 @@ def overview(result: Result, slide: Slide | None, hotspots: list[HotspotGroup]) 
         layers.append(layer("Kept by the views", *result.views))
     if tissue := _tissue(result, slide, box, window.downsample):
         layers.insert(1, Layer("Tissue alone", "Tissue alone", None, [], usual))
-    return Overview(box, tissue, bar_across(box.width, result.mpp), layers)
+    return SlideOverview(box, tissue, bar_across(box.width, result.mpp), layers)
 
 
 def _window(box: Box, downsample: float) -> Window:

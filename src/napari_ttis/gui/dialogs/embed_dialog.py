@@ -58,7 +58,7 @@ _SIZE = field_of(
 )
 
 
-class TiledSlide(NamedTuple):
+class TilingOutcome(NamedTuple):
     slide: Slide
     tissue: Tissue
     patches: Patches
@@ -69,7 +69,7 @@ class EmbedDialog(EncodingDialog):
     def __init__(self, parent: QWidget, workspace: Workspace) -> None:
         super().__init__(parent, workspace, "Embed the slide", "Embed")
         self._slide: Slide | None = None
-        self._tiled: TiledSlide | None = None
+        self._tiled: TilingOutcome | None = None
         self.patches, output = Form(), Form()
         self.magnification = self.patches.add("magnification", _MAGNIFICATION)
         self.side = self.patches.add("size", _SIZE)
@@ -113,17 +113,17 @@ class EmbedDialog(EncodingDialog):
             self._show_no_patches(_ASK_FOR_MPP if slide else "Open a slide first.")
             return
 
-        def tile(_: Progress) -> TiledSlide:
+        def tile(_: Progress) -> TilingOutcome:
             is_typed = slide.mpp is None or abs(slide.mpp - mpp) > 1e-4  # the box rounds
             scaled = open_slide(slide.path, mpp=mpp) if is_typed else slide
             tissue = earlier.tissue if earlier and earlier.slide is scaled else find_tissue(scaled)
             patches = patches_on(scaled, tissue, tiling)
-            return TiledSlide(scaled, tissue, patches, preview(tissue, patches))
+            return TilingOutcome(scaled, tissue, patches, preview(tissue, patches))
 
         self._show_patches(None, "Finding the tissue…")
         self.previews.submit("tile", "Finding the tissue", tile, self._show_patches)
 
-    def _show_patches(self, tiled: TiledSlide | None, words: str = "") -> None:
+    def _show_patches(self, tiled: TilingOutcome | None, words: str = "") -> None:
         self._tiled = tiled
         self.count.setText(tiled.patches.in_words() if tiled else words)
         if tiled is not None:

@@ -14,7 +14,7 @@ from napari_ttis.gui.dock.result_panel import ResultPanel
 from napari_ttis.gui.dock.run_panel import RatioSlider, RunPanel
 from napari_ttis.gui.kit.files import ask_for_files, ask_where_to_save
 from napari_ttis.gui.kit.widgets import (
-    Fold,
+    FoldButton,
     column_in,
     heading,
     hint,
@@ -59,7 +59,7 @@ class AnswerPage(QWidget):
         column_in(
             setup := QWidget(), opening, self.open_panel, heading("Run"), self.run_panel, rule()
         )
-        self.fold = Fold("", setup)
+        self.fold = FoldButton("", setup)
         ignore_text_width(self.fold)
         set_tip(self.fold, "The files and the settings.")
         self._folded = row(self.fold, self.export, self.save, stretch=[0])

@@ -37,7 +37,7 @@ from napari_ttis.workspace.explore.warm_up import start_warm_up
 _TAB_STYLE = "QTabBar::tab { padding: 2px 4px; min-width: 0; }"
 
 
-class Page(StrEnum):
+class DockPage(StrEnum):
     ANSWER = "Answer"
     PATCHES = "Patches"
     CLUSTERS = "Clusters"
@@ -57,9 +57,9 @@ class Dock(BaseDock):
         self.link: CanvasLink | None = None
 
         self.pictures, self._examples = PictureCache(self), Examples(workspace)
-        self._page = Page.ANSWER
-        self.pages: dict[Page, Any] = {
-            Page.ANSWER: AnswerPage(
+        self._page = DockPage.ANSWER
+        self.pages: dict[DockPage, Any] = {
+            DockPage.ANSWER: AnswerPage(
                 workspace,
                 inspection,
                 self.pictures,
@@ -67,13 +67,13 @@ class Dock(BaseDock):
                 turn_to=self.turn_to,
                 export=lambda: workspace.complete(self._export),
             ),
-            Page.PATCHES: PatchesPage(workspace, inspection, self.pictures),
-            Page.CLUSTERS: ClustersPage(workspace, inspection, analyses, self.pictures),
-            Page.SAMPLING: SamplingPage(workspace, inspection, analyses, self.pictures),
-            Page.TRUST: TrustPage(workspace, analyses),
-            Page.MODELS: ModelsPage(workspace, inspection, self.pictures),
-            Page.GUIDE: GuidePage(workspace, inspection, self._examples),
-            Page.FOCI: FociPage(workspace, inspection, analyses),
+            DockPage.PATCHES: PatchesPage(workspace, inspection, self.pictures),
+            DockPage.CLUSTERS: ClustersPage(workspace, inspection, analyses, self.pictures),
+            DockPage.SAMPLING: SamplingPage(workspace, inspection, analyses, self.pictures),
+            DockPage.TRUST: TrustPage(workspace, analyses),
+            DockPage.MODELS: ModelsPage(workspace, inspection, self.pictures),
+            DockPage.GUIDE: GuidePage(workspace, inspection, self._examples),
+            DockPage.FOCI: FociPage(workspace, inspection, analyses),
         }
         self.tabs, self._stack = QTabBar(styleSheet=_TAB_STYLE, drawBase=False), QStackedWidget()
         self.headline = text_label(bold=True)
@@ -82,7 +82,7 @@ class Dock(BaseDock):
         self._lay_out()
 
         self.tabs.currentChanged.connect(lambda index: self.turn_to(list(self.pages)[index]))
-        self.pages[Page.CLUSTERS].watch_wanted.connect(partial(self.turn_to, Page.SAMPLING))
+        self.pages[DockPage.CLUSTERS].watch_wanted.connect(partial(self.turn_to, DockPage.SAMPLING))
         for signal in (workspace.changed, inspection.changed, analyses.changed):
             signal.connect(self._refresh)
         workspace.saved.connect(lambda path: show_info(f"Saved {path.name}"))
@@ -93,19 +93,19 @@ class Dock(BaseDock):
         start_warm_up()
 
     @property
-    def page(self) -> Page:
+    def page(self) -> DockPage:
         return self._page
 
-    def turn_to(self, page: Page) -> None:
-        earlier, self._page = self._page, Page(page)
-        if page == Page.SAMPLING != earlier:
+    def turn_to(self, page: DockPage) -> None:
+        earlier, self._page = self._page, DockPage(page)
+        if page == DockPage.SAMPLING != earlier:
             self.inspection.watch()
-        elif earlier == Page.SAMPLING != page and self.workspace.display.sampling:
-            self.pages[Page.SAMPLING].stop()
-            self.inspection.set_pick(self.inspection.pick if page == Page.CLUSTERS else None)
-        if page == Page.MODELS != earlier:
+        elif earlier == DockPage.SAMPLING != page and self.workspace.display.sampling:
+            self.pages[DockPage.SAMPLING].stop()
+            self.inspection.set_pick(self.inspection.pick if page == DockPage.CLUSTERS else None)
+        if page == DockPage.MODELS != earlier:
             self.workspace.show(self.workspace.display.with_step(Step.MODELS))
-        if page == Page.CLUSTERS != earlier:
+        if page == DockPage.CLUSTERS != earlier:
             is_open = self.inspection.picked_cluster("clusters") is not None
             step = Step.SUBCLUSTERS if is_open else Step.CLUSTERS
             self.workspace.show(self.workspace.display.with_step(step))
@@ -137,7 +137,7 @@ class Dock(BaseDock):
             self.link = CanvasLink(self._viewer, self, self.workspace, self.inspection)
             self.link.inspected.connect(self._turn_to_the_patch)
             self.link.cluster_opened.connect(self._turn_to_the_cluster)
-            self.pages[Page.FOCI].framed.connect(self.link.canvas.frame)
+            self.pages[DockPage.FOCI].framed.connect(self.link.canvas.frame)
             self.link.refresh()
 
     def _lay_out(self) -> None:
@@ -153,7 +153,7 @@ class Dock(BaseDock):
         """Bring the page on show up to date. The others catch up when they are turned to."""
         result, pages = self.workspace.result, self._pages_with_content()
         if self._page not in pages:
-            self._page = Page.ANSWER
+            self._page = DockPage.ANSWER
         with QSignalBlocker(self.tabs):
             for index, page in enumerate(self.pages):
                 if self.tabs.isTabVisible(index) != (page in pages):
@@ -161,31 +161,33 @@ class Dock(BaseDock):
             for holder in (self.tabs, self._stack):
                 holder.setCurrentIndex(list(self.pages).index(self._page))
         self.tabs.setVisible(len(pages) > 1)
-        show_text(self.headline, headline(result) if result and self.page != Page.ANSWER else None)
+        show_text(
+            self.headline, headline(result) if result and self.page != DockPage.ANSWER else None
+        )
         self.pictures.follow(self.workspace.inputs.slide, result)
         for part in (self.pages[self.page], self.question, self.what_if):
             part.refresh()
 
-    def _pages_with_content(self) -> set[Page]:
+    def _pages_with_content(self) -> set[DockPage]:
         result, inputs = self.workspace.result, self.workspace.inputs
         if result is None:
-            return {Page.ANSWER}
+            return {DockPage.ANSWER}
         is_shown = {
-            Page.TRUST: result.probabilities is not None,
-            Page.MODELS: result.model and (self._page == Page.MODELS or result.other),
-            Page.GUIDE: self._page == Page.GUIDE or inputs.guidance or self._examples.rows,
-            Page.FOCI: inputs.annotations,
+            DockPage.TRUST: result.probabilities is not None,
+            DockPage.MODELS: result.model and (self._page == DockPage.MODELS or result.other),
+            DockPage.GUIDE: self._page == DockPage.GUIDE or inputs.guidance or self._examples.rows,
+            DockPage.FOCI: inputs.annotations,
         }
-        return {page for page in Page if is_shown.get(page, True)}
+        return {page for page in DockPage if is_shown.get(page, True)}
 
     def _turn_to_the_patch(self) -> None:
         # On these pages a click has its own meaning.
-        if self.page not in (Page.GUIDE, Page.SAMPLING, Page.MODELS):
-            self.turn_to(Page.PATCHES)
+        if self.page not in (DockPage.GUIDE, DockPage.SAMPLING, DockPage.MODELS):
+            self.turn_to(DockPage.PATCHES)
 
     def _turn_to_the_cluster(self) -> None:
-        if self.page not in (Page.GUIDE, Page.PATCHES):
-            self.turn_to(Page.CLUSTERS)
+        if self.page not in (DockPage.GUIDE, DockPage.PATCHES):
+            self.turn_to(DockPage.CLUSTERS)
 
     def _on_busy(self, busy: bool) -> None:
         if busy:

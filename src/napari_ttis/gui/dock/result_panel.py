@@ -12,7 +12,7 @@ from napari_ttis.gui.dock.pictures import PictureCache, PictureRow
 from napari_ttis.gui.kit.verdict import Verdict
 from napari_ttis.gui.kit.widgets import (
     SPACING,
-    Fold,
+    FoldButton,
     column_in,
     hint,
     show_text,
@@ -39,7 +39,7 @@ class ResultPanel(QWidget):
         self._naming = QWidget()
         column_in(self._naming, text_label("What are this model's classes called?"), self.classes)
         self.bars, self.weights, self.summary = PredictionBars(), text_label(), text_label()
-        self.details = Fold("Details", self.summary)
+        self.details = FoldButton("Details", self.summary)
 
         def fly(row: int) -> None:
             inspection.visit(row, HOTSPOT_POWER)

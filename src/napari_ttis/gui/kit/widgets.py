@@ -112,7 +112,7 @@ def swatch_icon(on: QAbstractButton, colour: Colour) -> None:
     on.setIconSize(swatch.size())
 
 
-class Fold(QPushButton):
+class FoldButton(QPushButton):
     """A line of text that shows and hides a panel."""
 
     def __init__(self, text: str, panel: QWidget) -> None:

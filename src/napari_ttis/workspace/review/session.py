@@ -32,7 +32,7 @@ class Opened(NamedTuple):
     blind: bool
 
 
-class Line(NamedTuple):
+class ListedSlide(NamedTuple):
     """A slide, as the list may show it."""
 
     name: str
@@ -117,7 +117,7 @@ class Review:
     def name_of(self, slide_id: str) -> str:
         return self._aliases.get(slide_id, slide_id)
 
-    def line(self, slide_id: str) -> Line:
+    def line(self, slide_id: str) -> ListedSlide:
         item, record = self._items[slide_id], self.journal.record
         fingerprint = item.digest.fingerprint if item.digest else ""
         status = answer_of(record.of(slide_id, fingerprint).diagnosis) or ""
@@ -130,7 +130,7 @@ class Review:
         elif not status and any(work.diagnosis for work in record.earlier(slide_id, fingerprint)):
             status = "recomputed"
         problem = item.problem and (_WITHHELD if self.blind else item.problem)
-        return Line(self.name_of(slide_id), status, problem)
+        return ListedSlide(self.name_of(slide_id), status, problem)
 
     def agrees(self, slide_id: str) -> bool | None:
         """Whether the diagnosis is the model's. None if there is none, or that must stay hidden."""
