@@ -31,15 +31,14 @@ quick: lint
 		--ignore=tests/gui --ignore=tests/cli/test_commands.py --ignore=tests/cohort/test_workers.py \
 		--ignore=tests/figures/test_report.py --ignore=tests/encoding/test_real_weights.py
 
-# Two halves at once, each on its own screen. Idle threads sleep, or they would starve the other.
+# Two halves at once, each on its own screen and with one thread, or they would starve each other.
 test: .venv/.with-test browser
-	OMP_WAIT_POLICY=passive OPENBLAS_THREAD_TIMEOUT=4 \
-		$(MAKE) --jobs=2 --keep-going test-windows test-rest
+	OMP_NUM_THREADS=1 $(MAKE) --jobs=2 --keep-going test-windows test-rest
 
-test-windows: lint
+test-windows: .venv/.with-test
 	$(OWN_SCREEN) $(BIN)/pytest tests/gui tests/cli/test_commands.py
 
-test-rest: .venv/.with-test
+test-rest: lint
 	$(OWN_SCREEN) $(BIN)/pytest --ignore=tests/gui --ignore=tests/cli/test_commands.py
 
 lint: .venv/.with-test
