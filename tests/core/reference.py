@@ -16,15 +16,24 @@ def inertia(points, labels):
     return sum(squared(points[labels == c], points[labels == c].mean(0)).sum() for c in set(labels))
 
 
-def kmeans(points, draws):
+def means(points, labels, weights):
+    members = (labels == c for c in range(labels.max() + 1))
+    return np.array([np.average(points[m], axis=0, weights=weights[m]) for m in members])
+
+
+def kmeans(points, draws, weights=None):
     """Greedy k-means++ from the given uniform draws (starts, K, trials), then Lloyd."""
     points, outcomes = points.astype(np.float64), []
+    weights = np.ones(len(points), int) if weights is None else weights
     for start in draws:
         centres = [points[int(start[0, 0] * len(points))]]
         for trials in start[1:]:
             nearest = np.min([squared(points, centre) for centre in centres], axis=0)
-            drawn = np.searchsorted(np.cumsum(nearest), trials * nearest.sum(), side="right")
-            best = min(drawn, key=lambda i: np.minimum(nearest, squared(points, points[i])).sum())
+            running = np.cumsum(weights * nearest)
+            drawn = np.searchsorted(running, trials * running[-1], side="right")
+            best = min(
+                drawn, key=lambda i: weights @ np.minimum(nearest, squared(points, points[i]))
+            )
             centres.append(points[best])
         labels = None
         while True:
@@ -32,9 +41,9 @@ def kmeans(points, draws):
             if labels is not None and (new == labels).all():
                 break
             labels = new
-            centres = [points[labels == c].mean(axis=0) for c in range(len(centres))]
+            centres = means(points, labels, weights)
         outcomes.append(labels)
-    return min(outcomes, key=lambda labels: inertia(points, labels))
+    return min(outcomes, key=lambda own: inertia(points.repeat(weights, 0), own.repeat(weights)))
 
 
 def farthest_order(points, first):

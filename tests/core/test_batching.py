@@ -68,6 +68,7 @@ def sampling_calls(count, size, views=3):
 
 def test_operations_do_not_grow_with_the_number_of_clusters_or_views():
     assert clustering_calls(2, 100) == clustering_calls(40, 100)
+    assert clustering_calls(2, 2000) == clustering_calls(6, 2000)  # large, so sampled
     assert sampling_calls(2, 30, views=1) == sampling_calls(200, 30, views=3)
 
 
@@ -78,7 +79,7 @@ def test_sampling_never_waits_inside_its_loop():
 
 
 def test_lloyd_waits_once_in_many_rounds():
-    calls = clustering_calls(2, 2000)
+    calls = clustering_calls(2, 1500)
     rounds = calls["baddbmm"] - 8
     assert rounds >= 3 * ROUNDS_PER_CHECK >= 30
     assert waits(calls) == rounds / ROUNDS_PER_CHECK + 2

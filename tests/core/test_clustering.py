@@ -3,8 +3,8 @@ import pytest
 from sklearn.cluster import KMeans
 
 import napari_ttis as ttis
+from napari_ttis.core import backend
 from napari_ttis.core.batched import backend as batched
-from napari_ttis.core.cpu import backend as cpu
 from tests.cases import make_bag
 from tests.core import reference
 
@@ -17,7 +17,6 @@ def same_partition(a, b):
 @pytest.mark.parametrize("seed", range(3))
 def test_both_levels_equal_plain_kmeans(run, seed, route, monkeypatch):
     if route == "bounded memory":
-        monkeypatch.setattr(cpu, "GRAM_ROWS", 0)
         monkeypatch.setattr(batched, "BATCH_VALUES", 1)
     coords = np.random.default_rng(seed).uniform(0, 5000, (160, 2))
     bag = ttis.Bag(make_bag(160, seed=seed).features, coords, 10)
@@ -36,6 +35,33 @@ def test_inertia_is_within_one_percent_of_scikit_learn(run):
     assert reference.inertia(bag.coords, result.clusters) < 1.01 * peer.fit(bag.coords).inertia_
     theirs = sum(peer.fit(bag.features[result.clusters == c]).inertia_ for c in range(8))
     assert reference.inertia(bag.features, result.subclusters) < 1.01 * theirs
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_large_group_is_started_on_a_sample_and_finished_on_all(run, seed, monkeypatch):
+    monkeypatch.setattr(backend, "SAMPLE_ROWS", 64)
+    features = make_bag(400, seed=seed).features
+    result = run(ttis.Bag(features), None, ttis.Settings(clusters=4, seed=seed))
+    draws, points = np.random.default_rng(seed).random((10, 4, 3)), features - features.mean(axis=0)
+    rows, weights = backend.starts_sample(reference.squared(points, 0), draws)
+    assert len(rows) <= 64
+    assert weights.sum() == pytest.approx(400, rel=0.1)
+    labels = reference.kmeans(points[rows], draws, weights)
+    centres = reference.means(points[rows], labels, weights)
+    for overshoot in backend.OVERSHOOTS:
+        labels = np.argmin([reference.squared(points, centre) for centre in centres], axis=0)
+        centres += (1 + overshoot) * (reference.means(points, labels, np.ones(400)) - centres)
+    assert same_partition(result.subclusters, labels)
+
+
+@pytest.mark.parametrize("artefacts", [0, 1, 3])
+def test_a_sample_loses_under_half_a_percent_and_misses_no_artefact(run, artefacts):
+    features = make_bag(6000, width=32).features.copy()
+    features[:artefacts] += 30
+    result = run(ttis.Bag(features), None, ttis.Settings(clusters=8))
+    theirs = KMeans(8, n_init=10, random_state=0).fit(features).inertia_
+    assert reference.inertia(features, result.subclusters) < 1.005 * theirs
+    assert not artefacts or np.count_nonzero(result.subclusters == 0) == artefacts
 
 
 def test_numbering(run):

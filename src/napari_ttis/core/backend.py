@@ -1,6 +1,9 @@
 """What the CPU and accelerator paths both provide, and the constants that they share."""
 
+import math
 from typing import Protocol
+
+import numpy as np
 
 from napari_ttis.core.arrays import Floats, Ints
 from napari_ttis.core.groups import Groups
@@ -14,6 +17,38 @@ FLOAT32_RESOLUTION = 1e-3
 """An inertia below this share of the total variance is too fine for float32 dot products."""
 MATRIX_ROWS = 4096
 """The largest sub-cluster whose distance matrix is formed, and so is ordered to its end."""
+OVERSHOOTS = (0.9,) * 14 + (0.0,) * 2
+"""A large group's starts run on a sample, and the best gets these rounds on all rows.
+
+Each centre goes past its cluster's mean by this share of its step, which halves the rounds needed.
+"""
+SAMPLE_ROWS = 1024
+"""About how many rows that sample has, up to K = 16. It grows with K, to four times as many."""
+_OUTLYING_SHARE = 1 / 16
+
+
+def sample_size(rows: int, k: int) -> int:
+    """The most rows on which a group's starts run. A group that is little larger is kept whole."""
+    size = int(SAMPLE_ROWS * min(max(1, k / 16), 4))
+    return size if rows > 1.5 * size else rows
+
+
+def starts_sample(norms: Floats, draws: Floats) -> tuple[Ints, Ints]:
+    """The rows on which a group's starts run, and how many of its rows each stands for.
+
+    The rows farthest from the mean, by their `norms`, stand for themselves: a random sample would
+    miss an artefact or a small focus that deserves a cluster of its own.
+    """
+    count, size = len(norms), sample_size(len(norms), draws.shape[1])
+    weights = np.ones(count, np.int64)
+    if size < count:
+        outlying = int(size * _OUTLYING_SHARE)
+        stride = math.ceil(count / (size - outlying))
+        shuffled = np.random.default_rng(int(draws.flat[0] * 2**53)).permutation(count)
+        weights[:], weights[shuffled[: count // stride]] = 0, stride
+        weights[np.argsort(norms.astype(np.float32), kind="stable")[-outlying:]] = 1
+    rows = np.flatnonzero(weights)
+    return rows, weights[rows]
 
 
 class Backend(Protocol):

@@ -5,9 +5,15 @@ import torch
 from torch import Tensor
 
 from napari_ttis.core.arrays import Array, Floats, Ints
-from napari_ttis.core.backend import MATRIX_ROWS, SAME_POINT
+from napari_ttis.core.backend import (
+    FLOAT32_RESOLUTION,
+    MATRIX_ROWS,
+    SAME_POINT,
+    sample_size,
+    starts_sample,
+)
 from napari_ttis.core.batched.farthest import CHOSEN, farthest_points
-from napari_ttis.core.batched.kmeans import kmeans
+from napari_ttis.core.batched.kmeans import finish, kmeans
 from napari_ttis.core.batched.padding import (
     batches,
     centred_points,
@@ -16,8 +22,8 @@ from napari_ttis.core.batched.padding import (
 )
 from napari_ttis.core.groups import Groups
 
-BATCH_VALUES = 1 << 29
-"""Values in a batch's largest tensors: 2 GB of float32."""
+BATCH_VALUES = 1 << 28
+"""Values in a batch's largest tensors: 1 GB of float32, so that an 8 GB card has room."""
 
 
 class BatchedBackend:
@@ -29,10 +35,10 @@ class BatchedBackend:
 
     def cluster_positions(self, coords: Floats, draws: Floats) -> Ints:
         whole = Groups(np.zeros(len(coords), np.int64))
-        return self._cluster(self._tensor(coords, self._precise), whole, draws)
+        return self._cluster(self._tensor(coords, self._precise), whole, draws, may_sample=False)
 
     def cluster_features(self, groups: Groups, draws: Floats) -> Ints:
-        return self._cluster(self._features, groups, draws)
+        return self._cluster(self._features, groups, draws, may_sample=True)
 
     def sample(self, groups: Groups, firsts: Ints, depths: Ints) -> tuple[Ints, Floats]:
         width = self._features.shape[1]
@@ -56,9 +62,10 @@ class BatchedBackend:
                 means[ids] = batch_means.float().cpu().numpy()
         return picks, means
 
-    def _cluster(self, source: Tensor, groups: Groups, draws: Floats) -> Ints:
+    def _cluster(self, source: Tensor, groups: Groups, draws: Floats, *, may_sample: bool) -> Ints:
         labels = np.empty(len(source), np.int64)
-        columns = 2 * source.shape[1] + 2 * draws.shape[1] * draws.shape[2]
+        starts, k = draws.shape[1:3]
+        columns = 2 * source.shape[1] + 2 * starts * k
         pending = groups.largest_first()
         for dtype in dict.fromkeys((torch.float32, self._precise)):
             resolved = np.ones(len(pending), bool)
@@ -67,12 +74,28 @@ class BatchedBackend:
                 slots, real = padded_slots(groups, ids)
                 rows, mask = groups.rows[slots], self._tensor(real)
                 points, _ = centred_points(source, self._tensor(rows), mask, dtype)
-                done = batch.start / len(pending)
-                best, precise = kmeans(points, mask, self._tensor(draws[ids], self._precise), done)
+                norms, done = torch.linalg.vecdot(points, points), batch.start / len(pending)
+                own, counted = self._tensor(draws[ids], self._precise), mask.to(dtype)
+                if may_sample and sample_size(rows.shape[1], k) < rows.shape[1]:
+                    chosen, weights = self._samples(norms, groups.sizes[ids], draws[ids])
+                    sample = points[torch.arange(len(ids), device=points.device)[:, None], chosen]
+                    best, _ = kmeans(sample, weights, own, done)
+                    best, explained = finish(points, counted, sample, weights, best, k)
+                else:
+                    best, explained = kmeans(points, counted, own, done)
                 labels[rows[real]] = best.cpu().numpy()[real]
-                resolved[batch] = precise.cpu().numpy()
+                is_coarse = explained <= (1 - FLOAT32_RESOLUTION) * norms.sum(dim=1)
+                resolved[batch] = is_coarse.cpu().numpy() | (groups.sizes[ids] <= k)
             pending = pending[~resolved]
         return labels
+
+    def _samples(self, norms: Tensor, sizes: Ints, draws: Floats) -> tuple[Tensor, Tensor]:
+        """Each group's `starts_sample`, padded with rows of no weight."""
+        each = zip(norms.cpu().numpy(), sizes, draws, strict=True)
+        found = [np.stack(starts_sample(own[:size], drawn)) for own, size, drawn in each]
+        longest = max(pair.shape[1] for pair in found)
+        padded = np.stack([np.pad(pair, ((0, 0), (0, longest - pair.shape[1]))) for pair in found])
+        return self._tensor(padded[:, 0]), self._tensor(padded[:, 1], norms.dtype)
 
     def _sample_by_matrix(
         self, rows: Ints, real: Array, firsts: Tensor, depth: int

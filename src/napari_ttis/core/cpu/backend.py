@@ -3,16 +3,14 @@
 import numpy as np
 
 from napari_ttis.core.arrays import Floats, Ints
-from napari_ttis.core.backend import FLOAT32_RESOLUTION, MATRIX_ROWS
+from napari_ttis.core.backend import FLOAT32_RESOLUTION, MATRIX_ROWS, sample_size, starts_sample
 from napari_ttis.core.cpu.farthest import sample_by_fetching, sample_by_matrix
 from napari_ttis.core.cpu.kernels import centred, mean_of
-from napari_ttis.core.cpu.lloyd import lloyd_in_plane, lloyd_on_gram, lloyd_on_points
+from napari_ttis.core.cpu.lloyd import finish_on_points, lloyd_in_plane, lloyd_on_gram
 from napari_ttis.core.cpu.seeding import seed_labels
 from napari_ttis.core.cpu.threads import in_parallel
 from napari_ttis.core.groups import Groups
 
-GRAM_ROWS = 8192
-"""Larger groups do without a Gram matrix, whose size grows with the square of theirs."""
 _WORKING_BYTES = 1_000_000_000
 
 
@@ -25,10 +23,11 @@ class CpuBackend:
         norms = np.vecdot(coords, coords)
         columns = np.ascontiguousarray(coords.T)
         xs, ys = columns.astype(np.float32)
+        ones = np.ones(len(coords), np.int64)
 
         def one_start(draws: Floats) -> tuple[float, Ints]:
             labels = seed_labels(
-                lambda at: (coords[at] @ columns, np.arange(len(at))), norms, draws
+                lambda at: (coords[at] @ columns, np.arange(len(at))), norms, ones, draws
             )
             explained = lloyd_in_plane(coords, xs, ys, labels, draws.shape[1], norms.sum())
             return explained[0], labels[0]
@@ -46,9 +45,10 @@ class CpuBackend:
                 labels[rows], _ = self._kmeans(rows, draws[group], np.float64)
 
         starts, k = draws.shape[1:3]
-        sizes = groups.sizes
-        columns = self._features.shape[1] + 2 * starts * k + np.where(sizes > GRAM_ROWS, 0, sizes)
-        in_parallel(one_group, groups.largest_first().tolist(), _threads_for(4 * sizes * columns))
+        largest = int(groups.sizes.max())
+        sampled = min(largest, 2 * sample_size(largest, k))
+        values = largest * (self._features.shape[1] + k) + sampled * (sampled + starts * k)
+        in_parallel(one_group, groups.largest_first().tolist(), _threads_for(4 * values))
         return labels
 
     def sample(self, groups: Groups, firsts: Ints, depths: Ints) -> tuple[Ints, Floats]:
@@ -69,8 +69,8 @@ class CpuBackend:
         if len(groups) == 1:
             one_group(0)  # BLAS then has all the cores
         else:
-            sizes = np.minimum(groups.sizes, MATRIX_ROWS)
-            most = _threads_for(8 * sizes * (sizes + features.shape[1]))
+            size = min(int(groups.sizes.max()), MATRIX_ROWS)
+            most = _threads_for(8 * size * (size + features.shape[1]))
             in_parallel(one_group, groups.largest_first().tolist(), most)
         return picks, means
 
@@ -78,22 +78,21 @@ class CpuBackend:
         """The best start's labels, and whether `dtype` was precise enough to find them."""
         k = draws.shape[1]
         points = centred(self._features, rows, mean_of(self._features, rows), dtype)
-        if len(rows) <= GRAM_ROWS and dtype is np.float32:
-            gram = points @ points.T  # NumPy computes only half of a symmetric product
-            norms = gram.diagonal().copy()
-            total = float(norms.sum(dtype=np.float64))
-            labels = seed_labels(lambda at: (gram, at), norms, draws)
-            explained = lloyd_on_gram(gram, labels, k)
-        else:
-            norms = np.vecdot(points, points)
-            total = float(norms.sum(dtype=np.float64))
-            labels = seed_labels(
-                lambda at: (points[at] @ points.T, np.arange(len(at))), norms, draws
-            )
-            explained = lloyd_on_points(points, labels, k, total)
-        resolved = len(rows) <= k or total - explained.max() >= FLOAT32_RESOLUTION * total
-        return labels[explained.argmax()], resolved
+        norms = np.vecdot(points, points)
+        chosen, weights = starts_sample(norms, draws)
+        sample = points if len(chosen) == len(rows) else points[chosen]
+        gram = sample @ sample.T  # NumPy computes only half of a symmetric product
+        starts = seed_labels(lambda at: (gram, at), gram.diagonal().copy(), weights, draws)
+        each = lloyd_on_gram(gram, weights, starts, k)
+        labels, explained = starts[each.argmax()], each.max()
+        if sample is not points:
+            members = (labels == np.arange(k)[:, None]) * weights.astype(dtype)
+            sizes = members.sum(axis=1, keepdims=True)
+            centres, labels = members @ sample / sizes.clip(1), np.empty(len(rows), np.int32)
+            explained = finish_on_points(points, centres, sizes[:, 0] > 0, labels)
+        total = float(norms.sum(dtype=np.float64))
+        return labels, len(rows) <= k or total - explained >= FLOAT32_RESOLUTION * total
 
 
-def _threads_for(job_bytes: Ints) -> int:
-    return max(1, _WORKING_BYTES // int(job_bytes.max()))
+def _threads_for(job_bytes: int) -> int:
+    return max(1, _WORKING_BYTES // job_bytes)

@@ -1,14 +1,14 @@
 """Lloyd's rounds on the CPU, by three routes.
 
-Each improves `labels` (starts, n) in place, and gives each start's explained variance, the sum
-over clusters of size × squared norm of the centre. On centred points, inertia is the total
-variance minus that. A cluster that empties stays empty.
+Each improves `labels` in place, and gives the explained variance, the sum over clusters of size ×
+squared norm of the centre. On centred points, inertia is the total variance minus that. A cluster
+that empties stays empty. A point counts as many times as its weight says.
 """
 
 import numpy as np
 
 from napari_ttis.core.arrays import Array, Floats, Ints
-from napari_ttis.core.backend import MAX_ROUNDS, SETTLED_SHIFT
+from napari_ttis.core.backend import MAX_ROUNDS, OVERSHOOTS, SETTLED_SHIFT
 from napari_ttis.core.cpu.kernels import kernel, summing_kernel
 from napari_ttis.core.progress import report
 
@@ -30,19 +30,21 @@ def _assign(dots: Floats, scales: Floats, offsets: Floats, lowest: Floats, choic
 
 
 @kernel
-def _sums_by_label(rows: Floats, labels: Ints, sums: Floats, counts: Ints) -> None:
+def _sums_by_label(rows: Floats, weights: Ints, labels: Ints, sums: Floats, counts: Ints) -> None:
     # The starts are the inner loop, so that each row is read from memory once.
     for i in range(len(rows)):
-        row = rows[i]
+        row, weight = rows[i], rows.dtype.type(weights[i])
         for start in range(len(labels)):
-            counts[start, labels[start, i]] += 1
+            counts[start, labels[start, i]] += weights[i]
             target = sums[start, labels[start, i]]
             for j in range(len(row)):
-                target[j] += row[j]
+                target[j] += weight * row[j]
 
 
 @kernel
-def _move(rows: Floats, choice: Ints, labels: Ints, sums: Floats, counts: Ints) -> int:
+def _move(
+    rows: Floats, weights: Ints, choice: Ints, labels: Ints, sums: Floats, counts: Ints
+) -> int:
     """Adopt `choice`, and update the sums for the points that moved."""
     moved = 0
     for i in range(len(labels)):
@@ -50,22 +52,23 @@ def _move(rows: Floats, choice: Ints, labels: Ints, sums: Floats, counts: Ints) 
         if old != new:
             moved += 1
             labels[i] = new
-            counts[old] -= 1
-            counts[new] += 1
+            counts[old] -= weights[i]
+            counts[new] += weights[i]
             row, source, target = rows[i], sums[old], sums[new]
+            weight = rows.dtype.type(weights[i])
             for j in range(len(row)):
-                source[j] -= row[j]
+                source[j] -= weight * row[j]
             for j in range(len(row)):
-                target[j] += row[j]
+                target[j] += weight * row[j]
     return moved
 
 
 @kernel
-def lloyd_on_gram(gram: Floats, labels: Ints, k: int) -> Floats:
-    """For modest groups: a cluster is the sum of its members' rows of the Gram matrix."""
+def lloyd_on_gram(gram: Floats, weights: Ints, labels: Ints, k: int) -> Floats:
+    """For all starts, (starts, n): a cluster is the sum of its members' rows of the Gram matrix."""
     starts, count = labels.shape
     sums, counts = np.zeros((starts, k, count), gram.dtype), np.zeros((starts, k), np.int64)
-    _sums_by_label(gram, labels, sums, counts)
+    _sums_by_label(gram, weights, labels, sums, counts)
     scales, offsets = np.zeros(k, gram.dtype), np.zeros(k, gram.dtype)
     lowest, choice = np.zeros(count, gram.dtype), np.zeros(count, np.int32)
     explained = np.zeros(starts)
@@ -74,7 +77,7 @@ def lloyd_on_gram(gram: Floats, labels: Ints, k: int) -> Floats:
         for rounds in range(MAX_ROUNDS + 1):
             within = np.zeros(k)
             for i in range(count):
-                within[own[i]] += sums[start, own[i], i]
+                within[own[i]] += weights[i] * sums[start, own[i], i]
             explained[start] = 0.0
             for c in range(k):
                 scales[c], offsets[c] = 0.0, np.inf
@@ -82,38 +85,29 @@ def lloyd_on_gram(gram: Floats, labels: Ints, k: int) -> Floats:
                     scales[c], offsets[c] = -2 / sizes[c], within[c] / (sizes[c] * sizes[c])
                     explained[start] += within[c] / sizes[c]
             _assign(sums[start], scales, offsets, lowest, choice)
-            if rounds == MAX_ROUNDS or not _move(gram, choice, own, sums[start], sizes):
+            if rounds == MAX_ROUNDS or not _move(gram, weights, choice, own, sums[start], sizes):
                 break
     return explained
 
 
-def lloyd_on_points(points: Floats, labels: Ints, k: int, total: float) -> Floats:
-    """For large groups: one product a round, with only the centres that moved, of all starts."""
-    starts, count = labels.shape
-    sums, counts = np.zeros((starts, k, points.shape[1])), np.zeros((starts, k), np.int64)
-    _sums_by_label(points, labels, sums, counts)
-    dots = np.zeros((starts, k, count), points.dtype)
-    scales = np.full(k, -2, points.dtype)
+def finish_on_points(points: Floats, centres: Floats, is_used: Array, labels: Ints) -> float:
+    """For one start of a large group, from its sample's centres: one product a round."""
+    k, count = len(centres), len(points)
+    sums, counts = np.zeros((1, k, points.shape[1])), np.zeros((1, k), np.int64)
+    scales, ones = np.full(k, -2, points.dtype), np.ones(count, np.int64)
     lowest, choice = np.zeros(count, points.dtype), np.zeros(count, np.int32)
-    centres = np.full(sums.shape, np.inf)
-    tolerance = SETTLED_SHIFT * total / points.size
-    for rounds in range(MAX_ROUNDS + 1):
+    for rounds, overshoot in enumerate(OVERSHOOTS):
         report(0.0)
-        previous, centres = centres, sums / np.maximum(counts, 1)[..., None]
-        shifts, norms = (
-            np.vecdot(centres - previous, centres - previous),
-            np.vecdot(centres, centres),
-        )
-        active = shifts.sum(axis=1) > tolerance
-        if rounds == MAX_ROUNDS or not active.any():
-            break
-        moved: Array = (shifts > 0) & active[:, None]
-        dots[moved] = centres[moved].astype(points.dtype) @ points.T
-        offsets = np.where(counts > 0, norms, np.inf).astype(points.dtype)
-        for start in np.flatnonzero(active):
-            _assign(dots[start], scales, offsets[start], lowest, choice)
-            _move(points, choice, labels[start], sums[start], counts[start])
-    return np.vecdot(counts, norms)
+        offsets = np.where(is_used, np.vecdot(centres, centres), np.inf).astype(points.dtype)
+        _assign(centres.astype(points.dtype) @ points.T, scales, offsets, lowest, choice)
+        if rounds:
+            _move(points, ones, choice, labels, sums[0], counts[0])
+        else:
+            labels[:] = choice
+            _sums_by_label(points, ones, labels[None], sums, counts)
+        means, is_used = sums[0] / np.maximum(counts.T, 1), counts[0] > 0
+        centres = means + overshoot * (means - centres)
+    return float(counts[0] @ np.vecdot(means, means))
 
 
 @summing_kernel
@@ -136,7 +130,8 @@ def lloyd_in_plane(
     """For positions, where a distance costs less than looking one up."""
     starts, count = labels.shape
     sums, counts = np.zeros((starts, k, 2)), np.zeros((starts, k), np.int64)
-    _sums_by_label(points, labels, sums, counts)
+    ones = np.ones(count, np.int64)
+    _sums_by_label(points, ones, labels, sums, counts)
     lowest, choice = np.zeros(_CACHED_POINTS, np.float32), np.zeros(count, np.int32)
     explained = np.zeros(starts)
     for start in range(starts):
@@ -155,5 +150,5 @@ def lloyd_in_plane(
             for low in range(0, count, _CACHED_POINTS):
                 high = low + _CACHED_POINTS
                 _assign_in_plane(xs[low:high], ys[low:high], centres, lowest, choice[low:high])
-            _move(points, choice, labels[start], sums[start], sizes)
+            _move(points, ones, choice, labels[start], sums[start], sizes)
     return explained

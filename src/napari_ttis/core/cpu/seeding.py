@@ -11,7 +11,7 @@ from napari_ttis.core.progress import report
 
 
 def seed_labels(
-    dots_with: Callable[[Ints], tuple[Floats, Ints]], norms: Floats, draws: Floats
+    dots_with: Callable[[Ints], tuple[Floats, Ints]], norms: Floats, weights: Ints, draws: Floats
 ) -> Ints:
     """Label each point by its nearest seed, for each start: (starts, n).
 
@@ -22,18 +22,19 @@ def seed_labels(
     nearest = np.full((starts, len(norms)), np.inf, norms.dtype)
     labels = np.zeros(nearest.shape, np.int32)
     floor = norms.dtype.type(SAME_POINT[norms.itemsize])
+    counted = weights.astype(norms.dtype)
     candidates = (draws[:, 0, :1] * len(norms)).astype(np.int64)
     for label in range(k):
         report(0.0)
         if label:
-            candidates = _draw(nearest, np.ascontiguousarray(draws[:, label]))
+            candidates = _draw(nearest, counted, np.ascontiguousarray(draws[:, label]))
         dots, dot_rows = dots_with(candidates.ravel())
-        _adopt_best(dots, dot_rows, norms, candidates, floor, label, nearest, labels)
+        _adopt_best(dots, dot_rows, norms, counted, candidates, floor, label, nearest, labels)
     return labels
 
 
 @kernel
-def _draw(nearest: Floats, draws: Floats) -> Ints:
+def _draw(nearest: Floats, weights: Floats, draws: Floats) -> Ints:
     """Draw points in proportion to their squared distance from the seeds so far."""
     count = nearest.shape[1]
     candidates = np.empty(draws.shape, np.int64)
@@ -41,7 +42,7 @@ def _draw(nearest: Floats, draws: Floats) -> Ints:
     for start in range(len(draws)):
         total = 0.0
         for i in range(count):
-            total += nearest[start, i]
+            total += weights[i] * nearest[start, i]
             running[i] = total
         for trial in range(draws.shape[1]):
             low, high = 0, count - 1
@@ -60,6 +61,7 @@ def _adopt_best(
     dots: Floats,
     dot_rows: Ints,
     norms: Floats,
+    weights: Floats,
     candidates: Ints,
     floor: float,
     label: int,
@@ -76,7 +78,7 @@ def _adopt_best(
             potential = 0.0
             for i in range(len(norms)):
                 distance = norms[i] + norm - (row[i] + row[i])
-                potential += distance if distance < near[i] else near[i]
+                potential += weights[i] * (distance if distance < near[i] else near[i])
             if potential < lowest:
                 best, lowest = trial, potential
         row, norm = dots[dot_rows[start * trials + best]], norms[candidates[start, best]]
