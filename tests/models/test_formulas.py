@@ -66,7 +66,8 @@ def test_transmil_scores_each_real_patch_whatever_the_padding(tmp_path, device):
 
 
 def test_wikg_finds_neighbours_in_other_blocks(tmp_path, device, monkeypatch):
-    monkeypatch.setattr(wikg, "_BLOCK_NUMBERS", 1100)
+    for name, size in (("_BLOCK_ROWS", 40), ("_TILE_TAILS", 48), ("_RUN", 4)):
+        monkeypatch.setattr(wikg, name, size)
     assert_agrees(LAYOUTS["wikg"], tmp_path, device, (150,), {})
 
 

@@ -64,12 +64,18 @@ def uniform_parameter(*shape: int, bound: float = 1.0) -> nn.Parameter:
 def weighted_means(hidden: Tensor, attention: Tensor) -> Tensor:
     """Pool (N, H) vectors under each column of (N, rows) attention logits, giving (rows, H)."""
     weights = attention.T.softmax(dim=1)
-    # In blocks, since one long, thin product runs at a third of the CPU's memory speed.
-    whole = len(hidden) - len(hidden) % _POOLING_BLOCK
-    blocks = whole // _POOLING_BLOCK, _POOLING_BLOCK
-    by_block = weights[:, :whole].unflatten(1, blocks).transpose(0, 1).contiguous()
-    parts = torch.bmm(by_block, hidden[:whole].unflatten(0, blocks))
-    return parts.sum(dim=0) + weights[:, whole:] @ hidden[whole:]
+    if torch.is_grad_enabled() or not hidden.is_cpu:
+        return weights @ hidden
+    # The CPU is bound by memory here, and this reads only the rows of a subset, in parallel blocks.
+    means = []
+    for own in weights:
+        rows = own.nonzero()[:, 0]
+        blocks = torch.arange(0, len(rows), _POOLING_BLOCK)
+        sums = functional.embedding_bag(
+            rows, hidden, blocks, mode="sum", per_sample_weights=own[rows]
+        )
+        means.append(sums.sum(dim=0))
+    return torch.stack(means)
 
 
 def attended(hidden: Tensor, attention: Tensor, classifier: Callable[[Tensor], Tensor]) -> Pooled:
@@ -86,7 +92,7 @@ def predicted_column(per_class: Tensor, logits: Tensor) -> Tensor:
     """
     if len(logits) == 1:
         return torch.where(logits > 0, per_class[:, 0], -per_class[:, 0])
-    return per_class[:, logits.argmax()]
+    return per_class.index_select(1, logits.argmax()[None])[:, 0]
 
 
 def square_side(count: int) -> int:

@@ -9,8 +9,10 @@ from napari_ttis.models.base import MilModel
 from napari_ttis.models.blocks import Span
 from napari_ttis.models.layers import predicted_column, weighted_means
 
+_BLOCK_ROWS, _TILE_TAILS, _RUN = 1024, 4096, 32
+"""Similarities are formed in tiles that stay in the cache, and searched by runs of tails."""
 _BLOCK_NUMBERS = 2**24
-"""The most similarities, or numbers of neighbours' vectors, that are held at once."""
+"""The most numbers of neighbours' vectors that are held at once."""
 _SCORE_NAMES = {
     "attn": "Attention",
     "mean": "Contribution to the predicted class",
@@ -98,7 +100,7 @@ class WiKG(MilModel):
         hidden = leaky_relu(embedding_span.map_rows(self.embed, features))
         hidden = (hidden + hidden.mean(dim=0)) / 2
         tails = tail_span.map_rows(self.tail, hidden)
-        block_rows = max(1, _BLOCK_NUMBERS // max(count, self.topk * width))
+        block_rows = min(_BLOCK_ROWS, max(1, _BLOCK_NUMBERS // (self.topk * width)))
         return graph_span.map_rows(
             lambda block: self._updated(self.head(block), tails), hidden, block_rows
         )
@@ -113,10 +115,9 @@ class WiKG(MilModel):
         return nodes + leaky_relu(self.join_product(heads * messages))
 
     def _messages(self, heads: Tensor, tails: Tensor) -> Tensor:
-        similarity = (heads * heads.shape[1] ** -0.5) @ tails.T
-        nearest = similarity.topk(min(self.topk, len(tails)), dim=1)
-        neighbours, own = tails[nearest.indices], heads[:, None]
-        relations = torch.lerp(own, neighbours, nearest.values.softmax(dim=1)[:, :, None])
+        neighbours, own = tails[_nearest(heads, tails, min(self.topk, len(tails)))], heads[:, None]
+        similarity = torch.linalg.vecdot(own * heads.shape[1] ** -0.5, neighbours)
+        relations = torch.lerp(own, neighbours, similarity.softmax(dim=1)[:, :, None])
         # A product of two sums, where a dot product might be expected: checkpoints learn with it.
         affinity = neighbours.sum(dim=2) * (own + relations).tanh().sum(dim=2)
         return (affinity.softmax(dim=1)[:, None] @ neighbours)[:, 0]
@@ -129,3 +130,23 @@ class WiKG(MilModel):
 
     def _bias(self) -> Tensor:
         return self.classify(self.norm.bias)
+
+
+@torch.no_grad()
+def _nearest(heads: Tensor, tails: Tensor, k: int) -> Tensor:
+    """The (heads, k) tails of highest dot product.
+
+    They lie in the k runs of highest maximum, and a maximum costs far less than a search.
+    """
+    values, indices = [], []
+    for start in range(0, len(tails), _TILE_TAILS):
+        similarity = heads @ tails[start : start + _TILE_TAILS].T
+        columns = torch.arange(similarity.shape[1], device=heads.device).expand_as(similarity)
+        if similarity.shape[1] == _TILE_TAILS > k * _RUN:
+            runs = similarity.unflatten(1, (_RUN, -1)).amax(dim=1).topk(k, sorted=False).indices
+            columns = (runs[:, None] + columns[:1, :: _TILE_TAILS // _RUN, None]).flatten(1)
+            similarity = similarity.gather(1, columns)
+        best = similarity.topk(min(k, similarity.shape[1]), sorted=False)
+        values.append(best.values)
+        indices.append(start + columns.gather(1, best.indices))
+    return torch.cat(indices, dim=1).gather(1, torch.cat(values, dim=1).topk(k).indices)
