@@ -2,9 +2,11 @@
 
 import shutil
 import statistics
+import subprocess
 import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import napari
@@ -18,6 +20,7 @@ import napari_ttis as ttis
 from benchmarks.bags import synthetic_bag
 from benchmarks.measuring import Table, in_new_process, timed
 from benchmarks.runs import abmil
+from benchmarks.start_up import COMMAND
 from benchmarks.viewer import write_slide
 from napari_ttis.gui.review.dock import review_dock_in
 
@@ -45,25 +48,35 @@ def measure_overview() -> Iterator[Table]:
             bag = synthetic_bag(200)
             bag = ttis.Bag(bag.features + random.normal(size=1024), bag.coords, 256)
             ttis.save_result(ttis.run(bag, model), f"{folder}/{number:04}.ttis")
-        for number in range(_DIFFERENT, COHORT):
-            shutil.copy(f"{folder}/{number % _DIFFERENT:04}.ttis", f"{folder}/{number:04}.ttis")
-        yield in_new_process(_open_overview, Path(folder))
+        table = []
+        for count in (COHORT // 10, COHORT):
+            for number in range(_DIFFERENT, count):
+                shutil.copy(f"{folder}/{number % _DIFFERENT:04}.ttis", f"{folder}/{number:04}.ttis")
+            first, overview = (in_new_process(_open, Path(folder), o) for o in (False, True))
+            command = [COMMAND, "summary", folder, "--out", f"{folder}/reviews/summary.xlsx"]
+            summary = timed(partial(subprocess.run, command, check=True, capture_output=True))[0]
+            times = (f"{seconds:.2f} s" for seconds in (first, overview, summary))
+            headings = ("Results", "To the first slide", "With the overview", "summary")
+            table.append(dict(zip(headings, (f"{count:,}", *times), strict=True)))
+        yield table
 
 
-def _open_overview(folder: Path) -> Table:
+def _open(folder: Path, overview: bool) -> float:
     viewer = napari.Viewer()
     dock = review_dock_in(viewer)
 
     def show() -> None:
-        dock.open(folder, "Benchmark", overview=True)
+        dock.open(folder, "Benchmark", overview=overview)
         while dock.is_busy:
             QApplication.processEvents(QEventLoop.ProcessEventsFlag.WaitForMoreEvents)
         dock.window().grab()
 
     seconds = timed(show)[0]
-    assert dock.page.overview.table.model().rowCount() == COHORT
+    assert dock.page.review.slide_review is not None
+    assert (dock.page.overview is not None) == overview
+    dock.page.answer.diagnose(None)  # for the summary
     viewer.close()
-    return [{"Results": f"{COHORT:,}", "To the overview and the first slide": f"{seconds:.1f} s"}]
+    return seconds
 
 
 def _review(folder: Path) -> list[Table]:

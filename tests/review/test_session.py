@@ -50,6 +50,28 @@ def test_the_next_slide_is_ready_and_a_distant_one_takes_no_keys_until_it_is(fol
     )
 
 
+def test_a_long_list_opens_before_it_is_read_and_still_resumes(folder, monkeypatch):
+    first = Driven(folder)
+    first.go_to("007")
+    first.settle()
+    first.slide_review.diagnose("Normal")
+    first.close()
+    (folder / "tumor_002.ttis").write_bytes(b"damaged")
+    monkeypatch.setattr("napari_ttis.review.worklist._READ_AT_ONCE", 1)
+    posted = queue.Queue()
+    review = Review(open_review(folder, "Reviewer A", None), None, posted.put)
+    assert [bool(item.digest) for item in review.worklist.items] == [True, *[False] * 3, True]
+    assert (review.is_whole, review.progress(), review.current) == (False, (1, 5), "007")
+    while not review.is_idle:
+        posted.get(timeout=60)()
+    assert review.is_whole
+    assert review.worklist == open_worklist(folder)
+    assert review.line("tumor_002").status == "cannot be opened"
+    review.arrange("baseline-differs", None)
+    assert review.order == ["tumor_001"]
+    assert open_review(folder, "Reviewer A", None).worklist.is_whole  # its filter needs them all
+
+
 def test_a_result_recomputed_meanwhile_gets_the_entries_made_on_it(folder):
     review = Driven(folder)
     ttis.save_result(make_result("007", seed=1), folder / "007.ttis")

@@ -1,6 +1,7 @@
 """A worklist: the slides to review, from a folder of results or from a table."""
 
 from collections import defaultdict
+from collections.abc import Container
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -22,6 +23,7 @@ from napari_ttis.io.tables import Row, read_table
 from napari_ttis.review.portable import RESULTS_FOLDER
 
 MAX_SLIDES = 5_000
+_READ_AT_ONCE = 100
 OWN_TABLES = ("worklist.csv", "worklist.xlsx")
 """A folder that holds one of these stands for it."""
 SLIDES_FOLDER, REVIEWS_FOLDER = "slides", "reviews"
@@ -63,6 +65,11 @@ class Worklist:
     """The folder, or the table."""
     items: tuple[Item, ...]
     _indexes: dict[Path, SlideIndex] = field(default_factory=dict, compare=False, repr=False)
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether every result has been read, or has failed to be."""
+        return all(item.digest or item.problem for item in self.items)
 
     @property
     def home(self) -> Path:
@@ -113,8 +120,11 @@ def results_of_study(path: Path) -> Path | None:
     return next(iter(folders), None)
 
 
-def open_worklist(path: PathLike) -> Worklist:
-    """List the slides with their results' digests. A result that is lost or broken is marked."""
+def open_worklist(path: PathLike, needed: Container[str] | None = None) -> Worklist:
+    """List the slides with their results' digests. A result that is lost or broken is marked.
+
+    With `needed`, only the results of those slides and of the first hundred are read.
+    """
     found = existing_path(path, "the worklist")
     found = results_of_study(found) or found
     tables = [found / name for name in OWN_TABLES if (found / name).is_file()]
@@ -142,8 +152,9 @@ def open_worklist(path: PathLike) -> Worklist:
     scanned = []
     for done, item in enumerate(items):
         report(done / len(items))
+        is_due = needed is None or done < _READ_AT_ONCE or item.slide_id in needed
         try:
-            scanned.append(replace(item, digest=load_digest(_file_of(item))))
+            scanned.append(replace(item, digest=load_digest(_file_of(item))) if is_due else item)
         except InputError as error:
             scanned.append(replace(item, problem=str(error)))
     # Only the results can tell whether a lone dash, or NA, is one of the classes.

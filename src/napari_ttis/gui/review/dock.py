@@ -6,6 +6,7 @@ from typing import Any
 from qtpy.QtCore import QEvent, QObject, Qt, QTimer
 from qtpy.QtWidgets import QMessageBox, QWidget
 
+from napari_ttis.core.progress import Progress
 from napari_ttis.demo.worklist import demo_worklist
 from napari_ttis.gui.kit.dock import BaseDock, open_dock, scrolling
 from napari_ttis.gui.kit.jobs import JobProgress, close_with
@@ -64,6 +65,12 @@ class ReviewDock(BaseDock):
             self.start.show_review(self.page and self.page.review)
             return
 
+        def wants_overview() -> bool:
+            return overview or results_of_study(path.expanduser()) is not None
+
+        def read(_: Progress) -> Opened:
+            return open_review(path, name, blind, whole=wants_overview())
+
         def show(opened: Opened) -> None:
             review = Review(opened, slides, self._post)
             self.page = ReviewPage(self._viewer, self.scroller.widget(), review)
@@ -72,14 +79,12 @@ class ReviewDock(BaseDock):
             self.hint.hide()
             self.window().installEventFilter(self)
             self._sync_timer.start()
-            self.page.show_overview(overview or results_of_study(path.expanduser()) is not None)
+            self.page.show_overview(wants_overview())
 
         self._close_page()
         self.error.hide()
         self.jobs.cancel("open")
-        self.jobs.submit(
-            "open", "Reading the results", lambda _: open_review(path, name, blind), show
-        )
+        self.jobs.submit("open", "Reading the results", read, show)
 
     def open_demo(self) -> None:
         self.jobs.submit("demo", "Preparing the demo", demo_worklist, self.start.request_open)

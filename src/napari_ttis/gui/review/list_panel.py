@@ -59,11 +59,14 @@ class ListPanel(QWidget):
         done, total = review.progress()
         self.bar.setRange(0, total)
         self.bar.setValue(done)
-        self.progress.setText(f"{done} of {total} reviewed")
+        reading = "" if review.is_whole else "; reading the rest…"
+        self.progress.setText(f"{done} of {total} reviewed{reading}")
         self.only.offer({None: "All slides", **review.criteria}, review.only)
         firsts = {name: f"First: {title}" for name, title in review.criteria.items()}
         usual = "Shuffled order" if review.blind else "Worklist’s order"
         self.first.offer({None: usual, **firsts}, review.first)
+        for part in (self._menus, self.overview):
+            part.setEnabled(review.is_whole)
         self.find.setVisible(review.lacks_slides)
         for part in (self._menus, self.slides):  # the overview's table takes their place
             part.setVisible(not self.overview.isChecked())

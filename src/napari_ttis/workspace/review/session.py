@@ -17,7 +17,7 @@ from napari_ttis.review.portable import is_blinded_pack
 from napari_ttis.review.record import answer_of
 from napari_ttis.review.worklist import REVIEWS_FOLDER, Worklist, home_of, open_worklist
 from napari_ttis.workspace.display import Display
-from napari_ttis.workspace.jobs import Post
+from napari_ttis.workspace.jobs import Jobs, Post
 from napari_ttis.workspace.review.journal import Journal
 from napari_ttis.workspace.review.loader import Loaded, Loader, Renamed
 from napari_ttis.workspace.review.slide_review import SlideReview
@@ -40,13 +40,18 @@ class ListedSlide(NamedTuple):
     problem: str | None
 
 
-def open_review(path: Path, reviewer: str, blind: bool | None) -> Opened:
-    """The slow part of starting. Without `blind`, a blinded review or pack stays so."""
+def open_review(path: Path, reviewer: str, blind: bool | None, *, whole: bool = False) -> Opened:
+    """The slow part of starting. Without `blind`, a blinded review or pack stays so.
+
+    Results that the first slide need not wait for are left for later, unless `whole` is asked for.
+    """
     home = home_of(existing_path(path, "the worklist"))
     journal, usual = Journal(home, reviewer), is_blinded_pack(home)
     is_blind = journal.record.settings.get("blind", usual) if blind is None else blind
+    sorting = {journal.record.settings.get(key) for key in ("only", "first")} - {None, UNREVIEWED}
+    needed = None if whole or sorting else journal.record.slides
     try:
-        return Opened(open_worklist(path), journal, is_blind)
+        return Opened(open_worklist(path, needed), journal, is_blind)
     except InputError:
         if is_blind:
             raise InputError(
@@ -78,6 +83,8 @@ class Review:
         self.display = Display()
         self._onward: list[str] | None = None  # where to go if the wanted slide fails
         self._is_quiet, self._shown = False, 0
+        self.is_whole, self._reading = self.worklist.is_whole, Jobs(post)
+        """Until all results are read, the list cannot be filtered and has no overview."""
 
         record, settings = self.journal.record, self.journal.record.settings
         if self.blind or settings.get("blind", is_blinded_pack(self.worklist.home)):
@@ -91,6 +98,9 @@ class Review:
         waiting = [s for s in self.order if meets(UNREVIEWED, self._items[s], record)]
         start = next(s for s in (record.last_opened, *waiting, *self.order) if s in self.order)
         self._start_from(self.order.index(start or ""))
+        if not self.is_whole:
+            path = self.worklist.path
+            self._reading.submit("read", "Reading", lambda _: open_worklist(path), self._take_whole)
 
     @property
     def is_loading(self) -> bool:
@@ -98,7 +108,7 @@ class Review:
 
     @property
     def is_idle(self) -> bool:
-        return not self.is_loading and self._loader.is_idle
+        return not self.is_loading and self._loader.is_idle and self._reading.idle
 
     @property
     def lacks_slides(self) -> bool:
@@ -237,6 +247,18 @@ class Review:
     def close(self) -> None:
         self._is_closed, self.slide_review, self._onward = True, None, None
         self._loader.close()
+        self._reading.close()
+
+    def _take_whole(self, worklist: Worklist) -> None:
+        # The folder may have changed meanwhile, but a review's list holds still.
+        read = {item.slide_id: item for item in worklist.items}
+        items = tuple(read.get(item.slide_id, item) for item in self.worklist.items)
+        self.worklist, self.is_whole = replace(self.worklist, items=items), True
+        for item in items:
+            known = self._items[item.slide_id]
+            is_newer = known.digest or known.problem
+            self._items[item.slide_id] = replace(known, label=item.label) if is_newer else item
+        self.changed.emit()
 
     def _arrange(self, only: str | None, first: str | None) -> None:
         self.only, self.first = (name if name in self.criteria else None for name in (only, first))
