@@ -15,7 +15,7 @@ OWN_SCREEN = $(if $(shell command -v xvfb-run),env -u WAYLAND_DISPLAY $(XVFB))
 # So they install with --no-compile, and Python must keep what it compiles on the way.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo quick test test-windows test-rest lint benchmark system-packages browser
+.PHONY: gpu demo quick test test-windows test-rest lint benchmark system-packages browser
 
 demo: .venv/.with-all
 ifeq ($(HEADLESS),yes)
@@ -50,6 +50,13 @@ lint: .venv/.with-test
 
 benchmark: .venv/.with-benchmark
 	$(OWN_SCREEN) $(BIN)/python -m benchmarks $(PARTS)
+
+# It installs nothing, and takes the Python at hand if there is no .venv. It needs no napari.
+GPU_PYTHON = PYTHONPATH=src $(or $(wildcard $(BIN)/python),$(PYTHON))
+gpu:
+	@$(GPU_PYTHON) -c "import sys, torch; sys.exit(0 if torch.cuda.is_available() else 'torch finds no CUDA GPU.')"
+	$(GPU_PYTHON) -m pytest -q tests/core tests/models -k cuda
+	$(GPU_PYTHON) -m benchmarks cuda models evidence
 
 system-packages:
 	@sh .ci/system-packages $(PYTHON)

@@ -12,6 +12,7 @@ from benchmarks.measuring import markdown
 # By name, so that the parts for a bare GPU server need neither napari nor faiss.
 PARTS = {
     "engine": "benchmarks.engine:measure",
+    "foci": "benchmarks.engine:measure_foci",
     "memory": "benchmarks.runs:measure_memory",
     "cuda": "benchmarks.runs:measure_cuda",
     "models": "benchmarks.models:measure",

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Iterator
+from unittest.mock import patch
 
 import faiss
 import numpy as np
@@ -12,42 +13,64 @@ from sklearn.cluster import KMeans
 import napari_ttis as ttis
 from benchmarks.bags import inertia, real_bag, synthetic_bag
 from benchmarks.measuring import Table, timed
+from napari_ttis.core import backend
 from napari_ttis.core.clustering import cluster
-from napari_ttis.core.cpu.backend import GRAM_ROWS, CpuBackend
+from napari_ttis.core.cpu.backend import CpuBackend
 from napari_ttis.core.groups import Groups
 from napari_ttis.core.sampling import order_views
 
 K = 16
 POSITION_SEEDS = 10
+FOCUS_SIZES, FOCI, FOCUS_SEEDS = (1, 3, 10), 100, 5
 SETTINGS = ttis.Settings(clusters=K)
 
 
 def measure() -> Iterator[Table]:
     faiss.omp_set_num_threads(torch.get_num_threads())
-    square = np.random.default_rng(0).random((4096, 4096), np.float32)
-    peak = 2 * len(square) ** 3 / timed(lambda: square @ square, 5)[0]
     bags = [
         ("real", real_bag()),
         *(("synthetic", synthetic_bag(n)) for n in (20_000, 50_000, 200_000)),
     ]
-    yield [_compare(kind, bag, peak) for kind, bag in bags if bag is not None]
-    yield [{"NumPy's float32 matrix product": f"{peak / 1e9:.0f} GFLOP/s"}]
+    yield [_compare(kind, bag) for kind, bag in bags if bag is not None]
 
 
-def _compare(kind: str, bag: ttis.Bag, peak: float) -> dict[str, str]:
+def measure_foci() -> Iterator[Table]:
+    """Are small foci kept as often as with ten starts on all rows?"""
+    bag, random, table = synthetic_bag(50_000), np.random.default_rng(0), []
+    sizes, spread = np.repeat(FOCUS_SIZES, FOCI), bag.features.std(axis=0)
+    for strength in (0.25, 0.5, 1.0):
+        kept: dict[int, list[list[bool]]] = {backend.SAMPLE_ROWS: [], len(bag): []}
+        for seed in range(FOCUS_SEEDS):
+            features, foci = bag.features.copy(), []
+            for size, centre in zip(sizes, random.choice(bag.coords, len(sizes)), strict=True):
+                foci.append(np.argpartition(np.abs(bag.coords - centre).sum(axis=1), size)[:size])
+                features[foci[-1]] += strength * random.normal(0, spread)
+            planted, settings = ttis.Bag(features, bag.coords, 256), ttis.Settings(seed=seed)
+            for rows, found in kept.items():
+                with patch.object(backend, "SAMPLE_ROWS", rows):
+                    votes = ttis.run(planted, None, settings, device="cpu").votes
+                found.append([votes[focus].any() for focus in foci])
+        shares = (np.reshape(k, (FOCUS_SEEDS, -1, FOCI)).mean(axis=(0, 2)) for k in kept.values())
+        cells = (f"{100 * a:.1f} ({100 * b:.1f})" for a, b in zip(*shares, strict=True))
+        titles = (f"{size} patches: % kept (with full starts)" for size in FOCUS_SIZES)
+        table.append({"Shift": str(strength), **dict(zip(titles, cells, strict=True))})
+    yield table
+
+
+def _compare(kind: str, bag: ttis.Bag) -> dict[str, str]:
     features, coords = bag.features, bag.coords.astype(np.float64)
     scores = np.random.default_rng(0).random((2, len(bag)))  # stand for attention and class scores
-    backend, moments = CpuBackend(features), {}
+    engine, moments = CpuBackend(features), {}
 
     def ours() -> tuple[np.ndarray, np.ndarray]:
         def progress(stage: str, _done: float) -> None:
             moments.setdefault(stage, []).append(time.perf_counter())
 
         moments.clear()
-        clusters, subclusters = cluster(backend, features, bag.coords, SETTINGS, progress)
+        clusters, subclusters = cluster(engine, features, bag.coords, SETTINGS, progress)
         groups = Groups(subclusters)
         starts = [None, *map(groups.best, scores)]
-        order_views(backend, groups, clusters, starts, SETTINGS.budget_for(len(bag)))
+        order_views(engine, groups, clusters, starts, SETTINGS.budget_for(len(bag)))
         return clusters, subclusters
 
     large = len(bag) > 20_000
@@ -85,9 +108,7 @@ def _compare(kind: str, bag: ttis.Bag, peak: float) -> dict[str, str]:
 
     reference_seconds, within = timed(reference, 1 if large else 3)
     faiss_seconds, _ = timed(with_faiss, 1 if large else 3)
-    stage_seconds = np.ptp(moments["Clustering embeddings"])
-    gram_flops = (groups.sizes.astype(float) ** 2).sum() * features.shape[1]
-    share = f"{gram_flops / peak / stage_seconds:.0%}" if groups.sizes.max() <= GRAM_ROWS else "–"
+    stages = [np.ptp(moments[f"Clustering {what}"]) for what in ("positions", "embeddings")]
     return {
         "Bag": f"{kind}, {len(bag):,}",
         "Ours": f"{seconds:.2f} s",
@@ -95,8 +116,9 @@ def _compare(kind: str, bag: ttis.Bag, peak: float) -> dict[str, str]:
         "faiss": f"{faiss_seconds:.1f} s ({faiss_seconds / seconds:.1f}×)",
         "Inertia, positions": _position_inertia(coords),
         "Inertia, embeddings": f"{inertia(features, subclusters) / within - 1:+.2%}",
-        "Largest stage": f"{stage_seconds:.2f} s",
-        "Of the product rate": share,
+        "Positions, embeddings, sampling": ", ".join(
+            f"{part:.2f}" for part in (*stages, seconds - sum(stages))
+        ),
     }
 
 

@@ -4,11 +4,14 @@ import multiprocessing
 import statistics
 import threading
 import time
+import weakref
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
 import psutil
+from torch import is_tensor
+from torch.utils._python_dispatch import TorchDispatchMode
 
 Table = list[dict[str, str]]
 
@@ -43,6 +46,29 @@ def host_peak_bytes(work: Callable[[], object]) -> int:
         finished.set()
         sampler.join()
     return max(samples) - samples[0]
+
+
+def tensor_peak_bytes(work: Callable[[], object]) -> int:
+    """The most that the work's tensors hold at once: a GPU's memory, counted without one."""
+    sizes: dict[int, int] = {}
+    peak = 0
+
+    class Counting(TorchDispatchMode):
+        def __torch_dispatch__(
+            self, function: Any, _: Any, args: Any = (), kwargs: Any = None
+        ) -> Any:
+            nonlocal peak
+            outcome = function(*args, **kwargs or {})
+            for leaf in outcome if isinstance(outcome, tuple | list) else [outcome]:
+                if is_tensor(leaf) and id(storage := leaf.untyped_storage()) not in sizes:
+                    sizes[id(storage)] = storage.nbytes()
+                    weakref.finalize(storage, sizes.pop, id(storage))
+                    peak = max(peak, sum(sizes.values()))
+            return outcome
+
+    with Counting():
+        work()
+    return peak
 
 
 def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:

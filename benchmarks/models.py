@@ -21,6 +21,11 @@ def measure() -> Iterator[Table]:
         yield [_measure_one(name, "cuda") for name in ARCHITECTURES]
     else:
         yield [in_new_process(_measure_one, name, "cpu") for name in ARCHITECTURES]
+        square = torch.randn(4096, 4096)
+        rate = 2 * len(square) ** 3 / timed(lambda: square @ square, 5)[0]
+        # Its search for neighbours, and its linear layers.
+        work = 2 * PATCHES * 512 * (PATCHES + FEATURES + 4.5 * 512)
+        yield [{"WiKG's products alone, at torch's best rate": f"{work / rate:.3g} s"}]
 
 
 def measure_evidence() -> Iterator[Table]:
@@ -31,14 +36,16 @@ def _measure_evidence(architecture: str) -> dict[str, str]:
     torch.manual_seed(0)
     model = ARCHITECTURES[architecture](FEATURES, 2)
     bag = ttis.Bag(torch.randn(PATCHES // 2, FEATURES).numpy())
-    analysis = Explainer(bag, model, device="cpu")
+    analysis = Explainer(bag, model, device="auto")
     # A tiny sample, since only the model's passes are measured here.
     result = analysis.run(ttis.Settings(clusters=0, ratio=0.001), stand_ins=False)
     seconds = timed(lambda: analysis.with_evidence(result))[0]
+    on_gpu = result.device != "cpu"
+    peak = torch.cuda.max_memory_allocated() if on_gpu else 1024 * getrusage(RUSAGE_SELF).ru_maxrss
     return {
-        f"Evidence for {len(bag):,} patches": architecture,
+        f"Evidence for {len(bag):,} patches on {result.device}": architecture,
         "Time": f"{seconds:.3g} s",
-        "Peak of the whole process": f"{getrusage(RUSAGE_SELF).ru_maxrss * 1024 / 1e9:.2f} GB",
+        f"Peak of the {'GPU' if on_gpu else 'whole process'}": f"{peak / 1e9:.2f} GB",
     }
 
 

@@ -1,13 +1,19 @@
 """Whole runs with ABMIL: their memory on the CPU, and their time on a GPU."""
 
 from collections.abc import Iterator
+from functools import partial
+from unittest.mock import patch
 
 import torch
+from torch.autograd.graph import saved_tensors_hooks
 
 import napari_ttis as ttis
 from benchmarks.bags import inertia, synthetic_bag
-from benchmarks.measuring import Table, host_peak_bytes, in_new_process, timed
+from benchmarks.measuring import Table, host_peak_bytes, in_new_process, tensor_peak_bytes, timed
+from napari_ttis.core import pipeline
+from napari_ttis.core.batched.backend import BatchedBackend
 from napari_ttis.core.pipeline import Analysis
+from napari_ttis.io.layouts import ARCHITECTURES
 from napari_ttis.models.abmil import ABMIL
 
 
@@ -19,6 +25,7 @@ def abmil(width: int = 1024) -> ABMIL:
 def measure_memory() -> Iterator[Table]:
     cases = [(200_000, ttis.Settings(clusters=16)), (50_000, ttis.Settings(clusters=0, ratio=0.01))]
     yield [in_new_process(_memory, *case) for case in cases]
+    yield in_new_process(_counted_memory)
 
 
 def measure_cuda() -> Iterator[Table]:
@@ -38,6 +45,31 @@ def _memory(count: int, settings: ttis.Settings) -> dict[str, str]:
         "Peak beyond the features": f"{peak / 1e9:.2f} GB",
         "Time": f"{seconds:.1f} s",
     }
+
+
+def _counted_memory() -> Table:
+    """What the accelerator's code would hold on a GPU for 200,000 patches, features included."""
+    bag = synthetic_bag(200_000)
+    with patch.object(pipeline, "backend_for", BatchedBackend):
+        peak = tensor_peak_bytes(lambda: ttis.run(bag, abmil(), device="cpu"))
+    peaks = {"A run with ABMIL": peak}
+    # Tensors without data stand for the GPU's, and activations that wait on the host are dropped.
+    on_host = saved_tensors_hooks(
+        lambda tensor: (tensor.shape, tensor.dtype),
+        lambda kept: torch.empty(kept[0], dtype=kept[1], device="meta"),
+    )
+
+    def one_gradient(model: torch.nn.Module) -> None:
+        features, places = torch.empty(bag.features.shape), torch.empty(len(bag), 1)
+        with on_host:
+            logits = model(torch.lerp(features[0], features, places.requires_grad_()))
+        torch.autograd.grad(logits[0], places)
+
+    with torch.device("meta"), patch.object(torch.Tensor, "is_cuda", True):
+        for name in ("TransMIL", "S4MIL", "ABMIL (TRIDENT)"):
+            model = ARCHITECTURES[name](1024, 2).eval()
+            peaks[f"Evidence with {name}"] = tensor_peak_bytes(partial(one_gradient, model))
+    return [{"200,000 patches": n, "Tensors": f"{p / 1e9:.1f} GB"} for n, p in peaks.items()]
 
 
 def _on_cuda(count: int) -> dict[str, str]:

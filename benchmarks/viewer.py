@@ -14,7 +14,7 @@ import napari
 import numpy as np
 import psutil
 import tifffile
-from qtpy.QtCore import QEventLoop
+from qtpy.QtCore import QEventLoop, QSignalBlocker
 from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QApplication, QOpenGLWidget
 from scipy.ndimage import gaussian_filter
@@ -25,6 +25,7 @@ from benchmarks.measuring import Table, in_new_process, timed
 from benchmarks.runs import abmil
 from napari_ttis.gui.dock.dock import dock_in
 from napari_ttis.io.checkpoints import save_model
+from napari_ttis.workspace.display import Step
 from napari_ttis.workspace.explore.opening import Request
 from napari_ttis.workspace.explore.warm_up import start_warm_up
 
@@ -72,6 +73,11 @@ class Window:
     def wait(self) -> None:
         while self.workspace.jobs.busy:
             QApplication.processEvents(QEventLoop.ProcessEventsFlag.WaitForMoreEvents)
+
+    def settle(self) -> None:
+        """Let the work end that a run leaves for later."""
+        while not self.workspace.jobs.idle:
+            QTest.qWait(20)
 
     def draw(self) -> None:
         self.wait()
@@ -164,6 +170,7 @@ def _after_a_run(slide: Path) -> Window:
     window = Window()
     window.workspace.set_device("cpu")
     window.workspace.files.open(Request(slide=slide, embeddings=embeddings, model=model, run=True))
+    window.settle()
     window.draw()
     return window
 
@@ -172,7 +179,10 @@ def _inspect(slide: Path) -> Table:
     window = _after_a_run(slide)
     dock, workspace, inspection = window.dock, window.workspace, window.dock.inspection
     background = workspace.jobs, dock.analyses.jobs, dock.pictures
-    table = []
+    table, curves = [], []
+    dock.analyses.changed.connect(
+        lambda: dock.analyses.deletion_curve() and curves.append(time.perf_counter())
+    )
     for name, action in {
         "Open the gallery": lambda: dock.turn_to("Patches"),
         "Inspect a patch": lambda: inspection.look_at(25_000),
@@ -200,8 +210,9 @@ def _inspect(slide: Path) -> Table:
                 "Longest freeze of the window": f"{np.diff(ticks).max():.2f} s",
             }
         )
+    first = ("Trust check, first curve", f"{curves[0] - ticks[0]:.2f} s", "–")
     window.viewer.close()
-    return table
+    return [*table, dict(zip(table[0], first, strict=True))]
 
 
 def _drag_slider(slide: Path) -> Table:
@@ -210,11 +221,15 @@ def _drag_slider(slide: Path) -> Table:
     # A priority below the dock's, which sets the numbers, and above the canvas's.
     window.workspace.changed.connect(lambda: shown.append(time.perf_counter()), priority=-1)
     table = []
-    for name, still in (("one step", True), ("in a drag, behind the last step's repaint", False)):
+    for step, (name, still) in itertools.product(
+        (Step.EVIDENCE, Step.SELECTION), (("one step", True), ("in a drag", False))
+    ):
+        window.workspace.show(window.workspace.display.with_step(step))
         predictions, frames = [], []
         for percent in range(11, 95, 5):
+            shown.clear()
             if still:
-                QTest.qWait(300)
+                QTest.qWait(250)
             start = time.perf_counter()
             window.dock.pages["Answer"].ratio.slider.setValue(percent)
             window.draw()
@@ -223,11 +238,30 @@ def _drag_slider(slide: Path) -> Table:
             assert window.workspace.result.settings.ratio == percent / 100
         table.append(
             {
-                "Ratio slider, 50,000 patches": name,
+                "50,000 patches": f"Ratio slider over the {step.lower()}, {name}",
                 "New prediction in the dock": _median_and_slowest(predictions),
                 "Overlay redrawn": _median_and_slowest(frames),
             }
         )
+    slider, frames = window.dock.pages["Answer"].ratio.slider, []
+    with QSignalBlocker(slider):
+        for percent in range(11, 95, 5):
+            slider.setValue(percent)
+            frames.append(timed(lambda: (QApplication.processEvents(), window.paint()))[0])
+    floor = ("The handle alone, connected to nothing", "–", _median_and_slowest(frames))
+    table.append(dict(zip(table[0], floor, strict=True)))
+    workspace, predictions, frames = window.workspace, [], []
+    workspace.show(workspace.display.with_step(Step.EVIDENCE))
+    workspace.set_ratio(0.3)
+    for cluster in range(7):
+        window.settle()
+        start = time.perf_counter()
+        workspace.exclude(np.flatnonzero(workspace.result.clusters == cluster))
+        window.draw()
+        frames.append(time.perf_counter() - start)
+        predictions.append(shown[-1] - start)
+    times = map(_median_and_slowest, (predictions, frames))
+    table.append(dict(zip(table[0], ("What-if without a spatial cluster", *times), strict=True)))
     window.viewer.close()
     return table
 

@@ -9,11 +9,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import typer
 from jupyter_client.manager import run_kernel
 from PIL import Image
 
 import napari_ttis as ttis
+from napari_ttis.analysis import device_check
 from napari_ttis.cli import main
+from napari_ttis.cli.check import check
 from napari_ttis.io.checkpoints import save_model
 from napari_ttis.overlay.palettes import FOR
 from tests.cases import make_model
@@ -59,6 +62,22 @@ def assert_shows_the_evidence(screenshot):
     pixels = np.asarray(Image.open(screenshot)).astype(int)
     canvas = pixels[120:-250, : pixels.shape[1] // 2]  # without the strip and the legend
     assert (abs(canvas - FOR).max(axis=2) < 45).sum() > 300
+
+
+def test_check_reports_the_machine_and_compares_every_model(monkeypatch, capsys):
+    monkeypatch.setattr(device_check, "PATCHES", 300)
+    check("cpu")
+    said = capsys.readouterr().out
+    assert f"numpy {np.__version__}" in said
+    assert re.search(r"OpenGL: \d.* textures of up to \d+ px", said)
+    assert tuple(re.findall(r"^(\S+) .*\d s .*\d s ", said, re.MULTILINE)) == device_check.MODELS
+    assert said.endswith("They agree.\n")
+    monkeypatch.setitem(device_check.LIMITS, "inertia", -1)
+    monkeypatch.setattr(device_check, "MODELS", ["ABMIL"])
+    monkeypatch.delenv("DISPLAY", raising=False)
+    with pytest.raises(typer.Exit):
+        check("cpu")
+    assert "They DIFFER: ABMIL (inertia)" in capsys.readouterr().out
 
 
 def test_run_saves_the_librarys_result_and_a_table(command, case, tmp_path):

@@ -33,10 +33,6 @@ class Cancelled(Exception):
     pass
 
 
-def files_of(case):
-    return case.slide, case.embeddings, case.model
-
-
 @pytest.fixture(scope="session")
 def cache(tmp_path_factory):
     return tmp_path_factory.mktemp("demo-cache")
@@ -160,13 +156,18 @@ def test_a_cache_hit_loads_nothing_heavy(case, cache):
 def test_a_damaged_cache_is_rebuilt_once(case, cache, tmp_path, monkeypatch, name, damage):
     builds = []
 
-    def copy_the_built_case(slide, embeddings, model, progress):
-        builds.append(slide)
-        for source, target in zip(files_of(case), (slide, embeddings, model), strict=True):
-            shutil.copy(source, target)
+    def copy_the_section(slide, embeddings, progress):
+        builds.append("section")
+        shutil.copy(case.slide, slide)
+        shutil.copy(case.embeddings, embeddings)
         return case.tumour_focus
 
-    monkeypatch.setattr(building, "build", copy_the_built_case)
+    def copy_the_model(model, progress):
+        builds.append("model")
+        shutil.copy(case.model, model)
+
+    monkeypatch.setattr(building, "write_section", copy_the_section)
+    monkeypatch.setattr(building, "write_model", copy_the_model)
     shutil.copytree(cache, tmp_path, dirs_exist_ok=True)
     intact = demo_case(folder=tmp_path)
     assert not builds
@@ -177,7 +178,7 @@ def test_a_damaged_cache_is_rebuilt_once(case, cache, tmp_path, monkeypatch, nam
     else:
         victim.write_bytes(victim.read_bytes()[:-10])
     assert demo_case(folder=tmp_path) == demo_case(folder=tmp_path) == intact
-    assert len(builds) == 1
+    assert builds == (["model"] if name == "*.safetensors" else ["section", "model"])
 
 
 def test_cancelling_in_mid_write_leaves_no_file_and_no_thread(tmp_path):

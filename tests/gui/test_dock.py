@@ -409,7 +409,7 @@ def test_files_dropped_on_the_canvas_open_together(window, case):
 
 def test_the_sample_opens_the_demo_with_ttis_run(window, case, monkeypatch):
     small = DemoCase(case.slide, case.embeddings, case.model, (0, 0, 0))
-    monkeypatch.setattr(dock_module, "demo_case", lambda progress: small)
+    monkeypatch.setattr(dock_module, "demo_case", lambda progress, with_model=True: small)
     window.viewer.open_sample("napari-ttis", "demo")
     window.settle()
     assert window.layers == LAYERS

@@ -64,11 +64,10 @@ def area_mm2(result: Result, rows: Ints) -> float | None:
         return None
     lefts, tops = result.coords[rows].T.astype(float)
     side, area = result.patch_size, 0.0
-    if all((np.diff(np.unique(edges)) >= side).all() for edges in (lefts, tops)):  # on a grid
-        cells = np.unique(lefts).searchsorted(lefts) * len(tops) + np.unique(tops).searchsorted(
-            tops
-        )
-        return len(np.unique(cells)) * (side * result.mpp / 1000) ** 2
+    gaps = np.diff(np.sort([lefts, tops]))
+    if len(rows) and not ((gaps > 0) & (gaps < side)).any():  # on a grid
+        cells = np.sort(lefts * (np.ptp(tops) / side + 2) + tops)
+        return (1 + np.count_nonzero(np.diff(cells))) * (side * result.mpp / 1000) ** 2
     # Between two edges in x, the same patches are present all the way down.
     order = np.argsort(lefts)
     lefts, tops, edges = lefts[order], tops[order], np.unique([lefts, lefts + side])

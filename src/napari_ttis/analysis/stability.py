@@ -1,5 +1,6 @@
 """How much a prediction depends on the ratio and on luck."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -24,8 +25,11 @@ class Stability:
     """(ratios, C) the blend's probabilities."""
     random: Floats
     """(ratios, draws, C) those of random subsets, each as large as one view's."""
+    is_complete: bool = True
 
     def in_words(self, class_names: tuple[str, ...]) -> str:
+        if not self.is_complete:
+            return f"Only ratios up to {100 * self.ratios[-1]:.3g}\xa0% have been tried so far."
         assert self.of.probabilities is not None
         ratio, winner = self.of.settings.ratio, self.of.probabilities.argmax()
         draws = np.count_nonzero(self.random[self.ratios == ratio].argmax(axis=2) == winner)
@@ -40,11 +44,26 @@ class Stability:
         )
 
 
-def stability(analysis: "Explainer", result: Result, progress: Progress | None = None) -> Stability:
+def stability(
+    analysis: "Explainer",
+    result: Result,
+    progress: Progress | None = None,
+    so_far: Callable[[Stability], None] = lambda _: None,
+) -> Stability:
     """Run `result` again at other ratios, with the `analysis` that made it."""
     settings, random = result.settings, np.random.default_rng(result.settings.seed)
     ratios = sorted({*RATIOS, settings.ratio})
-    blends, drawn = {}, []
+    blends, drawn = dict[float, Floats](), list[list[Floats]]()
+
+    def found(is_complete: bool) -> Stability:
+        return Stability(
+            of=result,
+            ratios=np.array(list(blends)),
+            ttis=np.array(list(blends.values())),
+            random=np.array(drawn),
+            is_complete=is_complete,
+        )
+
     for step, ratio in enumerate(ratios):
         steady = held_at(progress, "Trying other ratios", step / len(ratios))
         changed = replace(settings, ratio=ratio)
@@ -55,9 +74,6 @@ def stability(analysis: "Explainer", result: Result, progress: Progress | None =
         subsets = [random.choice(result.rows, size, replace=False) for _ in range(DRAWS)]
         with stage(steady, ""):
             drawn.append([analysis.predict(np.sort(subset)) for subset in subsets])
-    return Stability(
-        of=result,
-        ratios=np.array(list(blends)),
-        ttis=np.array(list(blends.values())),
-        random=np.array(drawn),
-    )
+        if 1 < len(blends) < len(ratios):
+            so_far(found(False))
+    return found(True)

@@ -10,6 +10,7 @@ from typing import Any
 import typer
 
 from napari_ttis.cli import (
+    check,
     demo,
     domain,
     embed,
@@ -66,6 +67,7 @@ for command in (
     train.train,
     domain.domain,
     evaluate.evaluate,
+    check.check,
 ):
     app.command(cls=figure.FigureCommand if command is figure.figure else None)(_exiting(command))
 

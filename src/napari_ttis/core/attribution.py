@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from napari_ttis.core.arrays import Floats
+from napari_ttis.core.devices import activations_within_memory
 from napari_ttis.core.progress import part
 from napari_ttis.core.result import Attribution
 
@@ -44,7 +45,8 @@ def integrated_gradients(logits_of: Callable[[Tensor], Tensor], features: Tensor
         with part(passes / _MOST_PASSES, (passes + 1) / _MOST_PASSES), torch.enable_grad():
             # A share is the gradient for how far one patch has come along its own path.
             places = features.new_full((len(features), 1), (start + end) / 2, requires_grad=True)
-            outputs = note((start + end) / 2, logits_of(torch.lerp(mean, features, places)))
+            with activations_within_memory(features):
+                outputs = note((start + end) / 2, logits_of(torch.lerp(mean, features, places)))
             slopes = [torch.zeros_like(places)]
             for index, output in enumerate(outputs[1:], start=2):
                 slopes += torch.autograd.grad(output, places, retain_graph=index < len(outputs))

@@ -66,6 +66,8 @@ def rows_id(bag: Bag) -> str:
 
 def evidence_scores(patch_logits: Floats) -> Floats:
     """Each patch's top logit minus the logsumexp of its others. Probabilities would saturate."""
+    if patch_logits.shape[1] == 2:  # the usual case, which the slider meets at every step
+        return np.abs(np.diff(patch_logits.astype(np.float64))[:, 0])
     logits = np.sort(patch_logits.astype(np.float64), axis=1)
     return logits[:, -1] - np.logaddexp.reduce(logits[:, :-1], axis=1)
 

@@ -1,6 +1,7 @@
 """Choosing a torch device, and telling the user which it is."""
 
 import warnings
+from contextlib import AbstractContextManager, nullcontext
 
 import torch
 from torch import Tensor
@@ -10,6 +11,8 @@ from napari_ttis.core.errors import InputError
 
 CPU = torch.device("cpu")
 _PINNED_BYTES = 1 << 26
+_ACTIVATION_BYTES = 100_000
+"""What a backward pass may need for each patch. TransMIL at its published width needs 70 kB."""
 
 
 def choose_device(name: str | torch.device) -> tuple[torch.device, str]:
@@ -60,6 +63,15 @@ def on_device(array: Array, device: torch.device) -> Tensor:
     for source, target in zip(host.split(rows), tensor.split(rows), strict=True):
         target.copy_(source.pin_memory())
     return tensor
+
+
+def activations_within_memory(features: Tensor) -> AbstractContextManager[object]:
+    """Around a forward pass: if a GPU lacks room, the activations wait on the host."""
+    if features.is_cuda:
+        free, _ = torch.cuda.mem_get_info(features.device)
+        if _ACTIVATION_BYTES * len(features) > free:
+            return torch.autograd.graph.save_on_cpu()
+    return nullcontext()
 
 
 def _why_no_cuda() -> str:

@@ -8,7 +8,7 @@ import numpy as np
 
 from napari_ttis.core.arrays import Floats
 from napari_ttis.core.notes import NoteKind
-from napari_ttis.core.removal import MOST_EVIDENCE, strongest_rows
+from napari_ttis.core.removal import main_rows
 from napari_ttis.core.result import Result
 
 
@@ -39,7 +39,7 @@ def digest_of(result: Result) -> Digest:
 
     blend, classes = result.probabilities, range(len(result.class_names))
     evidence = [result.evidence(index) for index in classes] if result.evidence_method else []
-    strongest = strongest_rows(result, result.class_index(), MOST_EVIDENCE) if evidence else None
+    strongest = main_rows(result) if evidence else None
     return Digest(
         fingerprint=fingerprint_of(result),
         class_names=result.class_names,

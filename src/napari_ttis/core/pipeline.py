@@ -238,8 +238,11 @@ class Analysis:
             if self._model is not None:
                 with stage(progress, "Scoring all patches"):
                     inference = Inference(self._model, features)
-            self._ready = features, backend_for(features), inference
+            self._ready = features, self._backend_for(features), inference
         return self._ready
+
+    def _backend_for(self, features: torch.Tensor) -> Backend:
+        return backend_for(features)
 
     def _view_scores(
         self, settings: Settings, inference: Inference | None

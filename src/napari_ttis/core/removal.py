@@ -120,12 +120,20 @@ def decisive_set(result: Result, blend_without: Callable[[Ints], Floats]) -> Dec
     return found
 
 
-def strongest_rows(result: Result, class_index: int, share: float = 1.0) -> Ints:
-    """The fewest rows that hold this share of the evidence for a class, strongest first."""
+def strongest_rows(result: Result, class_index: int) -> Ints:
+    """The rows with evidence for a class, strongest first."""
     values = result.evidence(class_index)
     rows = np.flatnonzero(values > 0)
-    rows = rows[descending(values[rows])]
-    if share < 1 and len(rows):
-        held = values[rows].cumsum()
-        rows = rows[: held.searchsorted(share * held[-1]) + 1]
-    return rows
+    return rows[descending(values[rows])]
+
+
+def main_rows(result: Result) -> Ints:
+    """The fewest rows, ascending, that hold `MOST_EVIDENCE` of that for the predicted class."""
+    values = result.evidence()
+    # Sorting values is ten times as fast as sorting rows, and the dock asks at every step.
+    if not len(ranked := np.sort(values[values > 0])[::-1]):
+        return np.zeros(0, np.int64)
+    held = ranked.cumsum()
+    last = held.searchsorted(MOST_EVIDENCE * held[-1])
+    above, tied = np.flatnonzero(values > ranked[last]), np.flatnonzero(values == ranked[last])
+    return np.sort(np.concatenate([above, tied[: last + 1 - len(above)]]))

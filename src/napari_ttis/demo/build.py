@@ -1,9 +1,7 @@
 """Make the demo's slide, embeddings and model."""
 
-from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from io import BytesIO
 from pathlib import Path
-from threading import Event
 from typing import BinaryIO
 
 import numpy as np
@@ -20,29 +18,8 @@ _DEMO_SEED, _TRAINING_SEED = 0, 100
 _PIXELS_PER_CM = 10_000
 
 
-def build(
-    slide: Path, embeddings: Path, model: Path, progress: Progress | None
-) -> tuple[int, int, int]:
-    """Write the three files, and give the x, y and radius of the slide's tumour."""
-    abandoned = Event()
-    with ThreadPoolExecutor(1) as pool:
-        try:
-            examples = pool.submit(_training_patches, abandoned)
-            focus = _write_section(slide, embeddings, progress)
-            with stage(progress, "Training the demo model"):
-                # Torch loads only now, while the other thread may still be drawing.
-                from napari_ttis.demo.training import train
-                from napari_ttis.io.checkpoints import save_model
-
-                while wait([examples], timeout=0.1).not_done:
-                    report(0.0)
-                save_model(train(*examples.result(), _TRAINING_SEED), model)
-        finally:
-            abandoned.set()
-    return round(focus.real), round(focus.imag), FOCUS_RADIUS
-
-
-def _write_section(slide: Path, embeddings: Path, progress: Progress | None) -> complex:
+def write_section(slide: Path, embeddings: Path, progress: Progress | None) -> tuple[int, int, int]:
+    """Write both files, and give the x, y and radius of the slide's tumour."""
     with stage(progress, "Drawing the demo slide"):
         pixels, anatomy = draw_section(_DEMO_SEED)
     with stage(progress, "Saving the demo slide"), written_atomically(slide) as scratch:
@@ -50,17 +27,21 @@ def _write_section(slide: Path, embeddings: Path, progress: Progress | None) -> 
     with stage(progress, "Embedding the demo slide"), written_atomically(embeddings) as scratch:
         coords = tissue_patches(anatomy)
         write_embeddings(embed(tifffile.imread(slide, out=pixels), coords), coords, scratch)
-    return complex(anatomy.foci[0])
+    return round(anatomy.foci[0].real), round(anatomy.foci[0].imag), FOCUS_RADIUS
 
 
-def _training_patches(abandoned: Event) -> tuple[Array, Array]:
+def write_model(model: Path, progress: Progress | None) -> None:
+    examples = _training_patches(progress)
+    with stage(progress, "Training the demo model"):
+        from napari_ttis.demo.training import train  # loads torch, which the slide does without
+        from napari_ttis.io.checkpoints import save_model
+
+        save_model(train(*examples, _TRAINING_SEED), model)
+
+
+def _training_patches(progress: Progress | None) -> tuple[Array, Array]:
     """The features of another section's normal patches, and of those in its tumours."""
-
-    def stop_if_abandoned(_name: str, _done: float) -> None:
-        if abandoned.is_set():
-            raise CancelledError
-
-    with stage(stop_if_abandoned, "Drawing training tissue"):
+    with stage(progress, "Drawing training tissue"):
         pixels, anatomy = draw_section(_TRAINING_SEED, tumours=4)
         # JPEG alters fine texture, so the model must learn from pixels that went through it.
         stored = BytesIO()

@@ -34,7 +34,9 @@ class DemoCase:
         return [folder / name for name in _NAMES]
 
 
-def demo_case(progress: Progress | None = None, *, folder: Path | None = None) -> DemoCase:
+def demo_case(
+    progress: Progress | None = None, *, folder: Path | None = None, with_model: bool = True
+) -> DemoCase:
     """Give the synthetic case, building it first unless the cache holds all of it, intact.
 
     Parameters
@@ -43,15 +45,21 @@ def demo_case(progress: Progress | None = None, *, folder: Path | None = None) -
         Hears of each stage of a build, and cancels it by raising.
     folder
         The cache, in which the case gets a sub-folder. By default, the user's.
+    with_model
+        False leaves the model for a later call, so that the tissue can be shown sooner.
     """
     cache = platformdirs.user_cache_path("napari-ttis") if folder is None else folder
     home = cache.absolute() / f"demo-v{_VERSION}"
     slide, embeddings, model = files = [home / name for name in _NAMES]
     manifest = home / "manifest.json"
-    focus = _cached_focus(manifest, files)
-    if focus is None:
+
+    def record(built: list[Path]) -> None:
+        with written_atomically(manifest) as scratch:
+            scratch.write_text(json.dumps({"focus": focus, "fingerprints": _fingerprints(built)}))
+
+    if (focus := _cached_focus(manifest, files[:2])) is None:
         # Slow to import, and a cache hit needs none of it.
-        from napari_ttis.demo.build import build
+        from napari_ttis.demo.build import write_section
 
         try:
             home.mkdir(parents=True, exist_ok=True)
@@ -59,9 +67,13 @@ def demo_case(progress: Progress | None = None, *, folder: Path | None = None) -
             raise InputError(
                 f"Cannot create {home} for the demo: {error.strerror}. Make that place writable."
             ) from error
-        focus = build(slide, embeddings, model, progress)
-        with written_atomically(manifest) as scratch:
-            scratch.write_text(json.dumps({"focus": focus, "fingerprints": _fingerprints(files)}))
+        focus = write_section(slide, embeddings, progress)
+        record(files[:2])
+    if with_model and _cached_focus(manifest, files) is None:
+        from napari_ttis.demo.build import write_model
+
+        write_model(model, progress)
+        record(files)
     return DemoCase(slide, embeddings, model, focus)
 
 
@@ -70,7 +82,8 @@ def _cached_focus(manifest: Path, files: list[Path]) -> tuple[int, int, int] | N
     try:
         recorded = json.loads(manifest.read_text())
         x, y, radius = recorded["focus"]
-        return (x, y, radius) if recorded["fingerprints"] == _fingerprints(files) else None
+        is_intact = recorded["fingerprints"][: len(files)] == _fingerprints(files)
+        return (x, y, radius) if is_intact else None
     except (OSError, ValueError, KeyError, TypeError):
         return None
 

@@ -62,8 +62,7 @@ def linear(
 def signed(result: Result, values: Floats, scale_of: Sequence[Floats]) -> PatchMap:
     """(N,) values for and against, which fade to nothing at 0. The scale suits all `scale_of`."""
     limit = max(map(scale_end, scale_of))
-    rows = _ascending(result, np.abs(values))
-    rows = rows[np.abs(values[rows]) >= _FAINTEST * limit]
+    rows = _ascending(result, np.where(abs(values) >= _FAINTEST * limit, abs(values), np.nan))
     strengths, is_for = (np.abs(values[rows]) / limit).clip(max=1), values[rows] > 0
     least_outlined = max(_OUTLINED * limit, np.nanquantile(abs(values), 1 - _MOST_OUTLINED))
     covers = [np.nanmean((abs(each) / limit).clip(max=1) ** _FADE) for each in scale_of]

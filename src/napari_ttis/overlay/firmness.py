@@ -4,7 +4,7 @@ import numpy as np
 
 from napari_ttis.analysis.evidence import area_mm2, importance, views_that_miss
 from napari_ttis.core.arrays import Ints
-from napari_ttis.core.removal import MOST_EVIDENCE, DeletionCurve, strongest_rows
+from napari_ttis.core.removal import MOST_EVIDENCE, DeletionCurve, main_rows
 from napari_ttis.core.result import OWN_LOGIT, Result
 from napari_ttis.overlay.captions import counted, listed, percent, with_share
 
@@ -15,7 +15,7 @@ def rests_on(result: Result) -> str | None:
         return None
     name = result.class_names[result.class_index()]
     line = f"No patch holds evidence for {name}"
-    if len(rows := strongest_rows(result, result.class_index(), MOST_EVIDENCE)):
+    if len(rows := main_rows(result)):
         verb = "holds" if len(rows) == 1 else "hold"
         line = (
             f"{len(rows):,} of {counted(result.patches, 'patch')}{_area(result, rows)} {verb} "

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from napari_ttis.core.arrays import Floats
-from napari_ttis.core.removal import MOST_EVIDENCE, strongest_rows
+from napari_ttis.core.removal import main_rows
 from napari_ttis.core.result import Result
 from napari_ttis.overlay.palettes import EXCLUDED, PREDICTION_COLOURS, Colour
 
@@ -87,7 +87,7 @@ def prediction_row(result: Result) -> dict[str, Any]:
         "notes": " ".join(result.notes),
     }
     if result.decisive is not None:
-        row["evidence_patches"] = len(strongest_rows(result, result.class_index(), MOST_EVIDENCE))
+        row["evidence_patches"] = len(main_rows(result))
         row["decisive_patches"] = len(result.decisive.rows) or "none"
     if result.seeds:
         own = [float(blend[result.class_index()]) for blend in result.seeds.values()]

@@ -50,7 +50,8 @@ def patch_boxes(coords: Array, patch_size: float, window: Window) -> tuple[Ints,
 
 def paint(canvas: Ints, boxes: Ints, words: Ints, *, inset: int = 0, outline: int = 0) -> None:
     """Fill boxes, or draw outlines this thick inside them. `words` has one colour, or one each."""
-    _paint(canvas, np.ascontiguousarray(boxes), np.resize(words, len(boxes)), inset, outline)
+    each = np.full(len(boxes), words, np.uint32)
+    _paint(canvas, np.ascontiguousarray(boxes), each, inset, outline)
 
 
 @kernel

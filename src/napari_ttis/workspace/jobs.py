@@ -17,6 +17,7 @@ from napari_ttis.core.progress import Progress, stage
 Post = Callable[[Callable[[], None]], None]
 """Has a function called on the thread that owns the state."""
 
+_PAUSE_SECONDS = 0.3
 _log = logging.getLogger(__name__)
 
 
@@ -38,6 +39,7 @@ class Jobs:
     late result cannot land on a newer one. A cancelled or failed job changes nothing.
 
     Work that nobody asked for `gives_way`: any other job stops it, and it starts again afterwards.
+    It then pauses first, so that a slider's next step finds the cores free.
     """
 
     progressed = Signal(str, float)
@@ -49,7 +51,7 @@ class Jobs:
         self._post = post
         self._waiting: deque[_Job] = deque()
         self._running: _Job | None = None
-        self._closed = False
+        self._closed = self._has_given_way = False
         self.busy = False
         """Whether work that was asked for is under way, or waiting."""
         self.idle = True
@@ -70,6 +72,7 @@ class Jobs:
         running = self._running
         if running and running.gives_way and not gives_way and not running.cancelled.is_set():
             running.cancelled.set()
+            self._has_given_way = True
             self._waiting.append(replace(running, cancelled=threading.Event()))
         self._waiting.append(_Job(kind, title, work, apply, on_error, gives_way))
         if running is None:
@@ -112,6 +115,8 @@ class Jobs:
                 raise CancelledError
             self._post(partial(self._show_progress, job, name, done))
 
+        if job.gives_way and self._has_given_way:
+            self._has_given_way = job.cancelled.wait(_PAUSE_SECONDS)
         value, fault = None, None
         try:
             with stage(progress, job.title):

@@ -32,7 +32,7 @@ class Scene:
         self._layers: dict[tuple[int, str], Any] = {}
         self.backdrop: Backdrop | None = None
         self._backdrop_key: Any = None
-        self._drawn: tuple[Result | Bag | None, Display] | None = None
+        self._display: Display | None = None
         self._panels = 0
         self.painters: dict[str, Painter | Footprints] = {}
         viewer.layers.events.removing.connect(self._make_context_current)
@@ -47,10 +47,8 @@ class Scene:
     def show(self, slide: Slide | None, patches: Result | Bag | None, display: Display) -> None:
         viewer, earlier = self._viewer, self.backdrop
         is_new = self._update_backdrop(slide, patches)
-        if not is_new and (patches, display) == self._drawn:
-            return
-        before = self._drawn and self._drawn[1], self.painters
-        self._drawn, self.painters = (patches, display), {}
+        before = self._display, self.painters
+        self._display, self.painters = display, {}
         if isinstance(patches, Result):
             self.painters |= display.painters(patches)
         elif patches is not None and patches.coords is not None and patches.patch_size:

@@ -61,8 +61,9 @@ class Sketch(QWidget):
         canvas.installEventFilter(self)
 
     def set_marks(self, group: str, marks: list[Mark]) -> None:
-        self._groups[group] = marks
-        self._show_if_needed()
+        if marks != self.marks(group):
+            self._groups[group] = marks
+            self._show_if_needed()
 
     def set_labels(self, labels: list[Label], coords: Array, patch_size: float) -> None:
         self._labels = [(one, coords[one.row] + np.array([[0], [patch_size]])) for one in labels]

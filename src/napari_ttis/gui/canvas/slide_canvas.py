@@ -52,6 +52,7 @@ class SlideCanvas(QObject):
         self.steps = Steps(self.widget)
         self._more_legends: tuple[Legend, ...] = ()
         self._legend_level: int | None = None
+        self._shown: tuple[object, ...] = ()
         self.keys = Keys(self, self._keys_are_ours)
         self.keys.listen_to(ancestors(self.widget))
         self.keys.listen_within(dock)
@@ -83,6 +84,9 @@ class SlideCanvas(QObject):
         display: Display,
         more_legends: tuple[Legend, ...] = (),
     ) -> None:
+        if (slide, patches, display, more_legends) == self._shown:
+            return  # a repaint of the canvas costs more than a step of the slider does
+        self._shown = slide, patches, display, more_legends
         self._patches, self._display, earlier = patches, display, self.scene.backdrop
         self.scene.show(slide, patches, display)
         if self.scene.backdrop is not earlier:

@@ -90,7 +90,8 @@ class Dock(BaseDock):
         workspace.jobs.busy_changed.connect(self._on_busy)
         close_with(self, workspace.jobs, analyses.jobs)
         self._refresh()
-        start_warm_up()
+        self._post(self._warm_up)
+        workspace.changed.connect(self._warm_up)
 
     @property
     def page(self) -> DockPage:
@@ -112,14 +113,20 @@ class Dock(BaseDock):
         self._refresh()
 
     def open_demo(self) -> None:
-        def open_and_run(case: DemoCase) -> None:
-            self.workspace.files.close("guidance")
-            self.workspace.files.open(
-                Request(slide=case.slide, embeddings=case.embeddings, model=case.model, run=True)
-            )
+        workspace = self.workspace
 
-        self.workspace.cancel_work_on_the_result()
-        self.workspace.jobs.submit("open", "Preparing the demo", demo_case, open_and_run)
+        def show_tissue(case: DemoCase) -> None:
+            workspace.files.close("guidance", "model")
+            workspace.files.open(Request(slide=case.slide, embeddings=case.embeddings, pair=False))
+            workspace.jobs.submit("open", "Preparing the demo model", demo_case, run)
+
+        def run(case: DemoCase) -> None:
+            # With its embeddings, in case the user has opened others meanwhile.
+            workspace.files.open(Request(embeddings=case.embeddings, model=case.model, run=True))
+
+        workspace.cancel_work_on_the_result()
+        tissue = partial(demo_case, with_model=False)
+        workspace.jobs.submit("open", "Preparing the demo", tissue, show_tissue)
 
     def event(self, event: QEvent) -> bool:
         # napari gives no signal for docking or closing, but reparents the widget for both.
@@ -188,6 +195,11 @@ class Dock(BaseDock):
     def _turn_to_the_cluster(self) -> None:
         if self.page not in (DockPage.GUIDE, DockPage.PATCHES):
             self.turn_to(DockPage.CLUSTERS)
+
+    def _warm_up(self) -> None:
+        """Not while a slide is on its way to the screen, which loading torch would hold up."""
+        if self.workspace.jobs.idle or self.workspace.inputs.bag:
+            start_warm_up()
 
     def _on_busy(self, busy: bool) -> None:
         if busy:

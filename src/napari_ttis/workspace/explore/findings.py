@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -31,7 +32,7 @@ class Analyses:
     changed = Signal()
 
     def __init__(self, workspace: Workspace, post: Post) -> None:
-        self._workspace = workspace
+        self._workspace, self._post = workspace, post
         self.jobs = Jobs(post)  # beside the workspace's, so that the slider need not wait
         self.jobs.failed.connect(workspace.jobs.failed.emit)
         self._answers: dict[str, tuple[tuple[Any, ...], Any]] = {}
@@ -81,7 +82,7 @@ class Analyses:
         return shown.class_name if shown and shown.kind.name == "score" else None
 
     def check(self) -> None:
-        """Work out the deletion curve, and then the stability."""
+        """Work out the deletion curve, and then the stability, which fills in ratio by ratio."""
         workspace, score = self._workspace, self.tested_score()
 
         def checkable() -> Result | None:
@@ -104,8 +105,10 @@ class Analyses:
             )
 
         def vary(progress: Progress) -> Stability | None:
-            result = checkable()
-            return stability(workspace.analysis_of(result), result, progress) if result else None
+            if (result := checkable()) is None:
+                return None
+            analysis = workspace.analysis_of(result)
+            return stability(analysis, result, progress, lambda s: self._post(partial(keep, s)))
 
         def keep_curve(found: _Deletion) -> None:
             self._deletion = found
@@ -116,7 +119,7 @@ class Analyses:
             self.changed.emit()
 
         workspace.jobs.cancel("check")
-        workspace.complete(kind="check")
+        workspace.weigh_evidence("check")
         workspace.jobs.submit("check", "Checking", delete, keep_curve)
         workspace.jobs.submit("check", "Checking", vary, keep)
 

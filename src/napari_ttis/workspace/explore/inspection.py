@@ -14,7 +14,7 @@ from napari_ttis.analysis.evidence import Hotspot, hotspots
 from napari_ttis.analysis.foci import rows_within
 from napari_ttis.analysis.selections import telling_subcluster
 from napari_ttis.core.arrays import Ints
-from napari_ttis.core.removal import MOST_EVIDENCE, descending, strongest_rows
+from napari_ttis.core.removal import descending, main_rows
 from napari_ttis.core.result import Result
 from napari_ttis.core.run_inputs import Aspect, same_run
 from napari_ttis.overlay.captions import counted, percent
@@ -123,8 +123,8 @@ class Inspection:
         if result.decisive and len(rows := result.decisive.rows):
             self.pick_rows("Patches that decide", rows[descending(result.evidence()[rows])])
         else:
-            rows = strongest_rows(result, result.class_index(), MOST_EVIDENCE)
-            self.pick_rows("Most of the evidence", rows)
+            rows = main_rows(result)
+            self.pick_rows("Most of the evidence", rows[descending(result.evidence()[rows])])
 
     def find_similar(self) -> None:
         workspace, row, bag = self._workspace, self.focus, self._workspace.inputs.bag

@@ -199,7 +199,7 @@ class Runs:
         self.jobs.cancel("check")
         self.jobs.submit("what if", "Undoing", work, apply)
 
-    def complete(self, then: Callable[[], object] = lambda: None, kind: str = "complete") -> None:
+    def complete(self, then: Callable[[], object] = lambda: None) -> None:
         """Finish what a saved result or a figure should hold, and call `then`."""
 
         def work(progress: Progress) -> tuple[Result | None, SecondModel | None]:
@@ -214,7 +214,18 @@ class Runs:
                 self._set_result(found[0])
             then()
 
-        self.jobs.submit(kind, "Finishing", work, apply)
+        self.jobs.submit("complete", "Finishing", work, apply)
+
+    def weigh_evidence(self, kind: str) -> None:
+        """Bring the evidence forward, for a job of this kind that needs it."""
+
+        def work(progress: Progress) -> Result | None:
+            result = self.result
+            if result and result.evidence_is_due and not self.why_no_rerun():
+                return self.analysis_of(result).with_evidence(result, progress)
+            return None
+
+        self.jobs.submit(kind, "Starting", work, self._take_if_any)
 
     def save_result(self, path: Path) -> None:
         def write(_: Progress) -> None:
@@ -392,10 +403,6 @@ class Runs:
             step = result and self._next_step(result)
             return step(self.analysis_of(result), result, progress) if result and step else None
 
-        def apply(result: Result | None) -> None:
-            if result is not None:
-                self._set_result(result)
-
         self.jobs.drop_waiting("follow-up")
         if self.second and self.result and self.second.is_behind(self.result):
             title = "Running the second model"
@@ -407,7 +414,11 @@ class Runs:
                 gives_way=True,
             )
         if self.result and self._next_step(self.result):
-            self.jobs.submit("follow-up", "Explaining", work, apply, gives_way=True)
+            self.jobs.submit("follow-up", "Explaining", work, self._take_if_any, gives_way=True)
+
+    def _take_if_any(self, result: Result | None) -> None:
+        if result is not None:
+            self._set_result(result)
 
     def _set_result(self, result: Result | None, path: Path | None = None) -> None:
         earlier = self.result
@@ -425,7 +436,8 @@ class Runs:
             self._runner.remember(result)
             if earlier and self.display.map:
                 name = renamed_map(self.display.map, earlier, result)
-                self.display = replace(self.display, map=name)
+                if name != self.display.map:  # the canvas redraws for a new display
+                    self.display = replace(self.display, map=name)
         path = self.result_path if result is earlier else path
         other = self.second.result if self.second and result and result.model else None
         if result is not None and result.other is not other:

@@ -1,0 +1,98 @@
+"""Does an accelerator give the CPU's answers? Each model is run on both, on a synthetic bag."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from napari_ttis.core.arrays import Floats
+from napari_ttis.core.backend import Backend
+from napari_ttis.core.bag import Bag
+from napari_ttis.core.batched.backend import BatchedBackend
+from napari_ttis.core.explainer import Explainer
+from napari_ttis.core.groups import Groups
+from napari_ttis.core.result import Result
+from napari_ttis.core.settings import Settings
+from napari_ttis.io.layouts import ARCHITECTURES
+
+MODELS = ("ABMIL", "CLAM-SB", "TransMIL", "WiKG", "S4MIL", "R²T-MIL")
+PATCHES, WIDTH = 3600, 128
+LIMITS = {"probabilities": 1e-3, "scores": 1e-3, "evidence": 0.05, "patches": 0.01, "inertia": 0.01}
+"""The differences that rounding explains. Integrated gradients may split their path elsewhere."""
+_SETTINGS = Settings(clusters=2)  # so that the spatial clusters are large enough to be sampled
+
+
+class Comparison(NamedTuple):
+    model: str
+    seconds: tuple[float, float]
+    """From the bag to the prediction: on the CPU, and on the device."""
+    differences: dict[str, float]
+    """By the names in `LIMITS`. All but the probabilities' are shares of the CPU's values."""
+    fell_back: bool
+
+    @property
+    def faults(self) -> list[str]:
+        # Written so that NaN fails.
+        beyond = [name for name, value in self.differences.items() if not value <= LIMITS[name]]
+        return ["out of memory"] if self.fell_back else beyond
+
+
+class _Accelerated(Explainer):
+    """It takes the accelerator's code even on the CPU, where there is then still a comparison."""
+
+    def _backend_for(self, features: torch.Tensor) -> Backend:
+        return BatchedBackend(features)
+
+
+def compare_models(device: torch.device) -> Iterator[Comparison]:
+    random = np.random.default_rng(0)
+    features = random.normal(size=(2, WIDTH))[random.integers(2, size=PATCHES)]
+    features += random.normal(size=features.shape)
+    bag = Bag(features.astype(np.float32), random.uniform(0, (9000, 4000), (PATCHES, 2)), 64)
+    for name in MODELS:
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(0)
+            model = ARCHITECTURES[name](WIDTH, 2, hidden_width=64)  # type: ignore[arg-type, call-arg]
+        yield _compare(name, bag, model, device)
+
+
+def _compare(name: str, bag: Bag, model: torch.nn.Module, device: torch.device) -> Comparison:
+    def timed(kind: type[Explainer], on: str) -> tuple[float, Explainer, Result]:
+        kind(bag, model, device=on).run(_SETTINGS, stand_ins=False)  # compiles and loads kernels
+        start, analysis = time.perf_counter(), kind(bag, model, device=on)
+        result = analysis.run(_SETTINGS, stand_ins=False)
+        return time.perf_counter() - start, analysis, result
+
+    cpu_seconds, on_cpu, expected = timed(Explainer, "cpu")
+    seconds, on_device, own = timed(_Accelerated, str(device))
+    # k-means amplifies rounding, so all that follows it is compared on the CPU's clusters.
+    found = on_device.run(_SETTINGS, reuse=replace(expected, views={}), stand_ins=False)
+    expected, found = on_cpu.with_evidence(expected), on_device.with_evidence(found)
+
+    def probabilities(of: Result) -> Floats:
+        assert of.baseline is not None
+        return np.array([of.probabilities, of.baseline.probabilities])
+
+    def relative(ours: Floats | None, theirs: Floats | None) -> float:
+        return float(np.abs(np.subtract(ours, theirs)).max() / np.abs(theirs).max())  # type: ignore[arg-type]
+
+    differences = {
+        "probabilities": float(np.abs(probabilities(found) - probabilities(expected)).max()),
+        "scores": relative(found.attention, expected.attention),
+        "evidence": relative(found.evidence(0), expected.evidence(0)),
+        "patches": max(
+            float(np.isin(view.indices, expected.views[key].indices, invert=True).mean())
+            for key, view in found.views.items()
+        ),
+        "inertia": abs(_inertia(bag, own) / _inertia(bag, expected) - 1),
+    }
+    return Comparison(name, (cpu_seconds, seconds), differences, on_device.fell_back)
+
+
+def _inertia(bag: Bag, result: Result) -> float:
+    groups = Groups(result.subclusters)
+    members = (bag.features[groups[group]] for group in range(len(groups)))
+    return sum(len(own) * float(own.var(axis=0, dtype=np.float64).sum()) for own in members)
