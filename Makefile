@@ -27,9 +27,7 @@ endif
 
 # What needs no window, browser, download, real slide or worker process, on all cores.
 quick: lint
-	env -u TTIS_TEST_DATA OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --dist loadfile -m "not slow" \
-		--ignore=tests/gui --ignore=tests/cli/test_commands.py --ignore=tests/cohort/test_workers.py \
-		--ignore=tests/figures/test_report.py --ignore=tests/encoding/test_real_weights.py
+	env -u TTIS_TEST_DATA OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --dist loadfile -m "not slow" @tests/quick.txt
 
 # Two halves at once, each on its own screen and with one thread, or they would starve each other.
 test: .venv/.with-test browser

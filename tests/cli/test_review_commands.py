@@ -1,7 +1,10 @@
 import os
+import re
 import shutil
 import subprocess
 import sys
+from functools import partial
+from importlib import metadata
 from pathlib import PureWindowsPath
 
 import numpy as np
@@ -109,6 +112,33 @@ def test_the_launchers_open_their_own_folder(command, folder, tmp_path):
         said = subprocess.check_output([pack / name], env=environment, text=True, cwd=tmp_path)
         assert said == f"{pack.resolve()}\nreview . --blind\n"
     assert b"\r\nnapari-ttis review . --blind " in (pack / "Review on Windows.bat").read_bytes()
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="runs the shell launchers")
+def test_a_launcher_asks_and_then_installs_the_packs_own_viewer(command, folder, tmp_path):
+    command("pack", folder, "--out", pack := tmp_path / "pack")
+    # Stand-ins: curl gives a script that writes uv, which writes napari-ttis.
+    (tools := tmp_path / ".local" / "bin").mkdir(parents=True)
+    for name, text in {
+        "napari-ttis": 'echo "$@"',
+        "uv": f'for last; do :; done; cp "$last" "$HOME/given.whl"; mv "$HOME/napari-ttis" {tools}',
+        ".local/bin/curl": f"echo mv {tmp_path / 'uv'} {tools}",
+    }.items():
+        (tmp_path / name).write_text(f"#!/bin/sh\n{text}\n")
+        (tmp_path / name).chmod(0o755)
+    environment = {"HOME": str(tmp_path), "PATH": f"{tools}:{os.defpath}"}
+    launch = partial(subprocess.run, [pack / "Review on Linux.sh"], env=environment, stdout=-1)
+    assert launch(input=b"").returncode == 1
+    assert not (tools / "uv").exists()
+    assert launch(input=b"\n").stdout.endswith(b"review .\n")
+
+    (wheel,) = metadata.distributions(path=[str(tmp_path / "given.whl")])
+    needs = {re.match(r"[\w\[\]-]+", need)[0] for need in wheel.requires}
+    assert {"napari[pyqt6]", "h5py"} <= needs
+    assert not needs & {"torch", "timm", "pytest"}
+    assert {point.group for point in wheel.entry_points} == {"console_scripts", "napari.manifest"}
+    assert wheel.read_text("licenses/LICENSE").startswith("BSD")
+    assert "napari_ttis/napari.yaml" in map(str, wheel.files)
 
 
 def test_a_slide_of_several_files_is_packed_whole(command, real_data, tmp_path):

@@ -12,6 +12,7 @@ from safetensors.torch import load_file, save_file
 
 import napari_ttis as ttis
 from napari_ttis.encoding.choice import Choice
+from napari_ttis.encoding.network import Preprocessing
 from napari_ttis.encoding.presets import PRESETS
 from tests.encoding.encoders import loaded, needs_extra, tissue, write_clip, write_timm, write_vit
 
@@ -43,6 +44,7 @@ H_OPTIMUS = (0.707223, 0.578729, 0.703617), (0.211883, 0.230117, 0.177517)
         ("virchow2", 631, (261, 1280)),
         ("hoptimus0", 1135, (1536,)),
         ("hoptimus1", 1135, (1536,)),
+        ("gigapath", 1135, (1536,)),
     ],
 )
 def test_the_gated_architectures_have_their_published_size(name, millions, shape):
@@ -80,6 +82,15 @@ def test_a_gated_preset_cut_to_one_block_reads_out_as_published(
     expected = torch.cat([tokens[0], tokens[5:].mean(0)]) if name == "virchow2" else tokens[0]
     assert len(expected) == preset.width
     np.testing.assert_allclose(features(loaded(name, tmp_path)), expected, atol=2e-5)
+
+
+def test_gigapath_enlarges_a_patch_to_256_and_keeps_the_middle():
+    from torchvision import transforms
+
+    pixels = np.random.default_rng(0).integers(256, size=(200, 200, 3), dtype=np.uint8)
+    resized = transforms.Resize(256, transforms.InterpolationMode.BICUBIC)(Image.fromarray(pixels))
+    expected = transforms.CenterCrop(224)(resized)
+    np.testing.assert_array_equal(Preprocessing.of(PRESETS["gigapath"]).resize(pixels), expected)
 
 
 def test_each_name_of_clams_resnet_is_torchvisions_third_stage_at_its_own_size(tmp_path):

@@ -1,5 +1,6 @@
 """One known geometry, written as each tool would write it."""
 
+import json
 import shutil
 from dataclasses import dataclass
 
@@ -186,6 +187,28 @@ def npy(folder, t):
     return folder / f"{ID}.npy"
 
 
+def slideflow(folder, t):
+    np.savez(folder / f"{ID}.index.npz", t.coords + t.stride // 2)
+    return pt(folder / f"{ID}.pt", torch.from_numpy(t.features))
+
+
+def slide2vec(folder, t):
+    file = pt(folder / "tile_embeddings" / "tumour" / f"{ID}.pt", torch.from_numpy(t.features))
+    file.with_suffix(".meta.json").write_text(json.dumps({"encoder_name": "virchow2"}))
+    (tiles := folder / "tiles" / "tumour").mkdir(parents=True)
+    np.savez_compressed(tiles / f"{ID}.coordinates.npz", x=t.coords[:, 0], y=t.coords[:, 1])
+    tiling = {"tile_size_lv0": t.size, "step_px_lv0": t.stride}
+    stated = {"tiling": tiling, "slide": {"dimensions": SLIDE_SIZE}}
+    (tiles / f"{ID}.coordinates.meta.json").write_text(json.dumps(stated))
+    return file
+
+
+def tiatoolbox(folder, t):
+    np.save(folder / f"{ID}.features.0.npy", t.features)
+    np.save(folder / f"{ID}.position.npy", np.hstack([t.coords, t.coords + t.size]))
+    return folder / f"{ID}.features.0.npy"
+
+
 def tensor_dict(folder, t):
     content = {"coords": t.coords, "features": torch.from_numpy(t.features.T.copy()).T}
     return pt(folder / f"{ID}.pt", content | {"patch_size": np.int64(t.size)})
@@ -203,8 +226,8 @@ def zarr_group_zipped(folder, t):
 
 
 STATE_THE_SLIDE = [clam, clam_tensor, trident, trident_pickled, mussel, mussel_tensor]
-STATE_THE_SLIDE += [lazyslide, lazyslide_zipped]
+STATE_THE_SLIDE += [lazyslide, lazyslide_zipped, slide2vec]
 IN_MICRONS = [stamp, stamp_2_0]
-STATE_NO_SIZE = [uni2, npy]
+STATE_NO_SIZE = [uni2, npy, slideflow]
 LAYOUTS = [*STATE_THE_SLIDE, *IN_MICRONS, *STATE_NO_SIZE]
-LAYOUTS += [clam_2020, titan, npz, tensor_dict, zarr_group, zarr_group_zipped]
+LAYOUTS += [tiatoolbox, clam_2020, titan, npz, tensor_dict, zarr_group, zarr_group_zipped]

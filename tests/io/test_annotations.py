@@ -16,6 +16,7 @@ from napari_ttis.io.kinds import kind_of
 from tests.files import write_geojson
 
 SQUARE = box(10, 20, 110, 70)
+APERIO = "<Annotations><Annotation {}><Regions>{}</Regions></Annotation></Annotations>"
 
 
 def feature(shape, **properties):
@@ -184,7 +185,8 @@ def test_normal_is_a_label_of_its_own_outside_camelyon17(tmp_path):
         ("a.json", json.dumps(feature(SQUARE, classification="{'name': 'Tu")), "a classification"),
         ("a.json", '{"type": "Circle"}', "not a GeoJSON geometry"),
         ("a.json", '{"type": "Polygon", "coordinates": [[[0, NaN]]]}', "non-finite"),
-        ("a.xml", "<Annotations><Annotation/></Annotations>", "Aperio"),
+        ("a.xml", APERIO.format('Name="a"', '<Region Type="Polygon"/>'), "HALO"),
+        ("a.xml", "<annotations/>", "<annotations> XML"),
         ("a.xml", "<ASAP_Annotations>", "cannot be read as annotations"),
         ("a.xml", '<!DOCTYPE a [<!ENTITY e "ee">]><ASAP_Annotations a="&e;"/>', "DOCTYPE"),
     ],
@@ -232,3 +234,25 @@ def test_compressed_annotations_are_found_and_read(tmp_path, packing):
             archive.write(plain, "a.1.geojson")
     assert (find_annotations(tmp_path / "a.1.svs"), kind_of(path)) == ([path], "annotations")
     assert read_annotations(path).regions == read_annotations(plain).regions
+
+
+def test_aperio_has_holes_islands_ellipses_and_rulers(tmp_path):
+    def region(points, kind=0, negative=0):
+        vertices = "".join(f'<Vertex X="{x}" Y="{y}"/>' for x, y in points)
+        own = f'Type="{kind}" NegativeROA="{negative}" Text="a remark"'
+        return f"<Region {own}><Vertices>{vertices}</Vertices></Region>"
+
+    hole, island = box(20, 30, 60, 60), box(30, 40, 40, 50)
+    regions = [region(SQUARE.exterior.coords), region(hole.exterior.coords, negative=1)]
+    regions += [region(island.exterior.coords, kind=1), region([("200,5", 0), (240.5, 20)], kind=2)]
+    regions += [region([(0, 0), (9, 9)], kind=4)]
+    (file := tmp_path / "a.xml").write_text(APERIO.format('Name="Tumor"', "".join(regions)))
+    read = read_annotations(file)
+    labels, (outer, inner, ellipse) = zip(*read.regions, strict=True)
+    assert labels == ("Tumor",) * 3
+    assert outer.equals(SQUARE - hole)
+    assert inner.equals(island)
+    assert ellipse.bounds == pytest.approx((200.5, 0, 240.5, 20))
+    assert ellipse.area == pytest.approx(math.pi * 20 * 10, rel=1e-3)
+    assert read.notes == ("Left out: points, lines or shapes without an area (1).",)
+    assert find_annotations(tmp_path / "a.svs") == [file]

@@ -7,6 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import napari_ttis as ttis
+from napari_ttis.case.bag_files import embedding_files
+from napari_ttis.case.pairing import embeddings_for, slides_for
 from napari_ttis.io.embeddings import embedding_files_in, read_embeddings
 from tests.files import write_marked_slide
 from tests.io import embedding_layouts as layouts
@@ -51,6 +53,7 @@ def test_a_known_geometry_comes_back(tmp_path_factory, write, seed, size, overla
         (layouts.trident, "uni_v1"),
         (layouts.stamp, "uni"),
         (layouts.lazyslide, "uni"),
+        (layouts.slide2vec, "virchow2"),
         (layouts.clam_tensor, None),
     ],
 )
@@ -199,3 +202,32 @@ def test_a_real_patch_file_gives_the_footprint(real_data, folder):
     path = h5(folder / "h5_files" / source.name, features=np.ones((26_714, 4)), coords=coords)
     bag = read_embeddings(path)
     assert (bag.patch_size, bag.tiled_size, bag.notes) == (512, (120_926, 91_757), ())
+
+
+def test_slideflows_centres_become_corners_by_the_true_size(folder):
+    tiling = make_tiling(size=512, stride=256)
+    file = pt(folder / "a.pt", torch.from_numpy(tiling.features))
+    np.savez(folder / "a.index.npz", tiling.coords + 256)
+    (folder / "bags_config.json").write_text('{"tile_px": 224, "tile_um": 128}')
+    write_marked_slide(folder / "a.tiff", (256, 256), np.zeros((1, 2), int), 64, 0.25, (1,))
+    for how in ({"slide": folder / "a.tiff"}, {"patch_size": 512}):
+        bag = read_embeddings(file, **how)
+        np.testing.assert_array_equal(bag.coords, tiling.coords)
+        assert (bag.patch_size, bag.stride) == (512, 256)
+    (folder / "a.tfrecords").touch()
+    assert read_embeddings(file).coords is None
+
+
+@pytest.mark.parametrize("write", [layouts.slideflow, layouts.tiatoolbox])
+def test_positions_beside_a_bag_are_not_listed_as_one(folder, write):
+    assert [write(folder, T)] == embedding_files_in(folder)
+
+
+def test_a_folder_names_the_slide_only_among_its_like(folder):
+    first = h5(folder / "features" / "a" / "features.h5", features=T.features, coords=T.coords)
+    assert read_embeddings(first).slide_id == "features"
+    second = h5(folder / "features" / "b" / "features.h5", features=T.features, coords=T.coords)
+    assert embedding_files([folder / "features"]) == {"a": first, "b": second}
+    assert read_embeddings(second).slide_id == "b"
+    (slide := folder / "b.svs").touch()
+    assert (embeddings_for(slide), slides_for(second)) == ([second], [slide])

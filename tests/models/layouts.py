@@ -81,7 +81,7 @@ def clam_mb(attention):
     return as_clam(Layout("", shapes, partial(reference.clam_mb, attention=attention)), "CLAM-MB")
 
 
-def trident(head_count, is_gated):
+def trident(head_count, is_gated, patho_bench=False):
     heads = [
         (
             f"image_pooler.attention_heads.{head}.0",
@@ -96,13 +96,17 @@ def trident(head_count, is_gated):
         encoder |= attention_layers(head, WIDTH)
     if head_count > 1:
         encoder |= layer("image_pooler.condensing_layer", WIDTH, head_count * WIDTH)
-    shapes = {f"feature_encoder.model.{key}": shape for key, shape in encoder.items()}
-    shapes |= layer("classifier.0", 7, WIDTH) | layer("classifier.2", 1, 7)
+    prefix, shapes = "feature", layer("classifier.0", 7, WIDTH) | layer("classifier.2", 1, 7)
+    if patho_bench:
+        prefix, shapes = "slide", layer("classification_head", 3, WIDTH)
+    shapes = {f"{prefix}_encoder.model.{key}": shape for key, shape in encoder.items()} | shapes
     return Layout("ABMIL (TRIDENT)", shapes, partial(reference.trident, heads=heads))
 
 
 def transmil(embed, layers, classifier, heads):
-    shapes = layer(embed, HIDDEN, WIDTH) | layer("norm", HIDDEN) | layer(classifier, 3, HIDDEN)
+    shapes = layer(embed[0], HIDDEN, WIDTH) | layer("norm", HIDDEN) | layer(classifier, 3, HIDDEN)
+    for name in embed[1:]:
+        shapes |= layer(name, HIDDEN, HIDDEN)
     shapes["cls_token"] = (1, 1, HIDDEN)
     for name, size in {"proj": 7, "proj1": 5, "proj2": 3}.items():
         shapes |= layer(f"pos_layer.{name}", HIDDEN, 1, size, size)
@@ -112,6 +116,28 @@ def transmil(embed, layers, classifier, heads):
         shapes |= layer(f"{attention}.res_conv", heads, 1, 33, 1, bias=False)
     names = {"embed": embed, "layers": layers, "classifier": classifier}
     return Layout("TransMIL", shapes, partial(reference.transmil, **names))
+
+
+def dsmil(classes, is_old):
+    shapes = layer("i_classifier.fc.0", classes, WIDTH)
+    shapes |= layer("b_classifier.fcc", classes, classes, WIDTH)
+    if is_old:
+        shapes |= layer("b_classifier.q", 7, WIDTH) | layer("b_classifier.v.1", WIDTH, WIDTH)
+    else:
+        shapes |= layer("b_classifier.q.0", 7, WIDTH) | layer("b_classifier.q.2", 7, 7)
+    return Layout("DSMIL", shapes, reference.dsmil)
+
+
+def vit():
+    shapes = layer("project_features.0", HIDDEN, WIDTH) | {"class_token": (HIDDEN,)}
+    for name in ("transformer.layers.0", "transformer.layers.1"):
+        shapes |= layer(f"{name}.0.norm", HIDDEN) | layer(f"{name}.0.mhsa.out_proj", HIDDEN, HIDDEN)
+        shapes[f"{name}.0.mhsa.in_proj_weight"] = (3 * HIDDEN, HIDDEN)
+        shapes[f"{name}.0.mhsa.in_proj_bias"] = (3 * HIDDEN,)
+        shapes |= layer(f"{name}.1.0", HIDDEN) | layer(f"{name}.1.1", 7, HIDDEN)
+        shapes |= layer(f"{name}.1.4", HIDDEN, 7)
+    shapes |= layer("transformer.norm", HIDDEN) | layer("mlp_head.0", 3, HIDDEN)
+    return Layout("ViT (STAMP)", shapes, reference.vit)
 
 
 def wikg(agg_type, pool, classes=3):
@@ -177,6 +203,8 @@ LAYOUTS = {
         layer("feature_extractor_part1.0", 2, 1, 5, 5),
     ),
     "ilse_gated": abmil(["feature_extractor_part2.0"], ILSE_GATED, "classifier.0", 1),
+    "bare": abmil([], PLAIN, "classifier.0", 1),
+    "bare_gated": abmil([], ILSE_GATED, "classifier"),
     "rrt_plain": abmil(["feature.0"], PLAIN, "classifier.0"),
     "rrt_gated": without(
         abmil(["feature.0"], gated(), "classifier.0", att_act="relu", width=128),
@@ -185,15 +213,23 @@ LAYOUTS = {
     "mhim_plain": abmil(["feature.0"], PLAIN, "classifier", act="gelu"),
     "mhim_gated": abmil(["feature.0"], gated(), "classifier.0", act="gelu"),
     "mhim_no_bias": abmil(["feature.0"], gated(), "classifier.0", bias=False, act="gelu"),
+    "mhim_plain_no_bias": without(
+        abmil(["feature.0"], PLAIN, "classifier", act="gelu"),
+        *("feature.0.bias", "attention.0.bias", "attention.2.bias"),
+    ),
     "mil_lab": MIL_LAB,
     "mil_lab_deep_plain": abmil(
         ["patch_embed.0", "patch_embed.3"], ungated("global_attn", 3), "classifier"
     ),
     "mil_lab_clam": as_clam(MIL_LAB),
-    "torchmil": TORCHMIL,
+    "torchmil": with_unused(TORCHMIL, {"criterion.pos_weight": (1,)}),
     "torchmil_clam": as_clam(TORCHMIL, instances="inst_classifiers"),
     "trident": trident(3, is_gated=True),
     "trident_one_plain_head": trident(1, is_gated=False),
+    "patho_bench": trident(2, is_gated=True, patho_bench=True),
+    "dsmil": dsmil(1, is_old=False),
+    "dsmil_old": dsmil(2, is_old=True),
+    "vit": vit(),
     "clam_sb": as_clam(abmil(["attention_net.0"], gated("attention_net.3."), "classifiers")),
     "clam_sb_2020": with_unused(
         abmil(["attention_net.module.0"], gated("attention_net.module.2."), "classifiers"),
@@ -206,10 +242,10 @@ LAYOUTS = {
     "clam_mb": clam_mb(gated("attention_net.3.")),
     "clam_mb_ungated": clam_mb(ungated("attention_net.2", 2)),
     "transmil": transmil(
-        "_fc1.0", [(f"layer{i}.norm", f"layer{i}.attn") for i in (1, 2)], "_fc2", 8
+        ["_fc1.0"], [(f"layer{i}.norm", f"layer{i}.attn") for i in (1, 2)], "_fc2", 8
     ),
     "transmil_mil_lab": transmil(
-        "patch_embed.0",
+        ["patch_embed.0", "patch_embed.3"],
         [(f"blocks.{i}.norm", f"blocks.{i}.attention") for i in range(3)],
         "classifier",
         4,
@@ -224,3 +260,4 @@ LAYOUTS = {
     "rrtmil_deep_mlp": rrtmil(2, two_layer_phi=True),
 }
 ONE_OF_EACH = ["mhim_gated", "trident", "clam_sb", "clam_mb", "transmil", "wikg", "s4mil", "rrtmil"]
+ONE_OF_EACH += ["dsmil", "vit"]

@@ -72,8 +72,40 @@ def clam_mb(w, x, *, attention, act="relu"):
     return logits, z, a[:, logits.argmax()], patch_logits
 
 
+def dsmil(w, x, *, value_relu=None):
+    is_deep = "b_classifier.q.0.weight" in w
+
+    def predict(bag):
+        q = linear(w, "b_classifier.q.0" if is_deep else "b_classifier.q", bag)
+        q = np.tanh(linear(w, "b_classifier.q.2", relu(q))) if is_deep else q
+        v = linear(w, "b_classifier.v.1", bag) if "b_classifier.v.1.weight" in w else bag
+        v = relu(v) if value_relu else v
+        critical = linear(w, "i_classifier.fc.0", bag).argmax(0)
+        a = np.array([q @ q[row] / math.sqrt(q.shape[1]) for row in critical])
+        z = softmax(a) @ v
+        logits = (w["b_classifier.fcc.weight"] * z).sum((1, 2)) + w["b_classifier.fcc.bias"]
+        return logits[:1], z, a[0]  # the first label is explained
+
+    return *predict(x), np.array([predict(patch[None])[0] for patch in x])
+
+
+def vit(w, x, *, n_heads=8):
+    t = np.vstack([w["class_token"], gelu(linear(w, "project_features.0", x))])
+    for name in ("transformer.layers.0", "transformer.layers.1"):
+        qkv = layer_norm(w, f"{name}.0.norm", t) @ w[f"{name}.0.mhsa.in_proj_weight"].T
+        parts = np.hsplit(qkv + w[f"{name}.0.mhsa.in_proj_bias"], 3)
+        q, k, v = (np.array(np.hsplit(part, n_heads)) for part in parts)
+        a = softmax(q @ k.mT / math.sqrt(q.shape[2]))
+        t = t + linear(w, f"{name}.0.mhsa.out_proj", np.hstack(a @ v))
+        inner = gelu(linear(w, f"{name}.1.1", layer_norm(w, f"{name}.1.0", t)))
+        t = t + linear(w, f"{name}.1.4", inner)
+    t = layer_norm(w, "transformer.norm", t)
+    logits = linear(w, "mlp_head.0", t)
+    return logits[0], t[0], a[:, 0, 1:].mean(0), logits[1:]
+
+
 def trident(w, x, *, heads):
-    w = {key.removeprefix("feature_encoder.model."): value for key, value in w.items()}
+    w = {key.rpartition("_encoder.model.")[2]: value for key, value in w.items()}
 
     def predict(bag):
         h = gelu(linear(w, "pre_attention_layers.0", bag))
@@ -83,6 +115,8 @@ def trident(w, x, *, heads):
             z = linear(w, "image_pooler.condensing_layer", z)
         z = gelu(linear(w, "post_attention_layers.0", z))
         scores = np.log(softmax(np.array(a)).mean(0)) if len(heads) > 1 else a[0]
+        if "classification_head.weight" in w:
+            return linear(w, "classification_head", z), z, scores
         return linear(w, "classifier.2", relu(linear(w, "classifier.0", z))), z, scores
 
     return *predict(x), np.array([predict(patch[None])[0] for patch in x])
@@ -117,7 +151,9 @@ def transmil(
     w, x, *, embed, layers, classifier, act="relu", crop="last", num_landmarks=8, pinv_iterations=6
 ):
     count, side = len(x), math.ceil(math.sqrt(len(x)))
-    h = ACTIVATIONS[act](linear(w, embed, x))
+    h = x
+    for name in embed:
+        h = ACTIVATIONS[act](linear(w, name, h))
     t = np.vstack([w["cls_token"][0], h, h[: side * side - count]])
     for index, (norm, attention) in enumerate(layers):
         update, row = nystrom(

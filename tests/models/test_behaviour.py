@@ -93,4 +93,6 @@ def test_a_new_model_learns(architecture, device):
     assert loss < 0.1
     untrained = [name for name, weight in model.named_parameters() if weight.grad is None]
     # That bias shifts all of a softmax's inputs alike.
-    assert untrained == (["layers.0.attention.position.bias"] if "R²T" in architecture else [])
+    expected = {"R²T-MIL": ["layers.0.attention.position.bias"]}
+    expected["DSMIL"] = ["instance.weight", "instance.bias"]  # they learn from a loss of their own
+    assert untrained == expected.get(architecture, [])

@@ -45,6 +45,8 @@ def test_layout(name, tmp_path, device):
         ("transmil", {"act": "gelu"}),
         ("transmil", {"crop": "first"}),
         ("transmil", {"num_landmarks": 5, "pinv_iterations": 3}),
+        ("dsmil_old", {"value_relu": True}),
+        ("vit", {"n_heads": 2}),
         ("wikg", {"topk": 2}),
         ("wikg_mean", {"pool": "max"}),
         ("wikg_gcn", {"pool": "max"}),

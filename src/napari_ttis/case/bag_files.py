@@ -7,12 +7,12 @@ from napari_ttis.core.errors import InputError
 from napari_ttis.io.embeddings import embedding_files_in
 from napari_ttis.io.embeddings.listing import hdf5_twins
 from napari_ttis.io.embeddings.neighbours import patch_folders
+from napari_ttis.io.embeddings.sidecars import sidecars_of
 from napari_ttis.io.ids import IdIndex
 from napari_ttis.io.kinds import kind_of
 from napari_ttis.io.suffixes import EMBEDDINGS, id_of
 
 _PATCH_FILES = (".h5", "_patches.h5", ".patch.h5")
-_COORDINATE_FILES = ("_coords.npy", ".coords.npy")
 
 
 def embedding_files(paths: list[Path]) -> dict[str, Path]:
@@ -63,7 +63,7 @@ class Neighbours:
         name = id_of(file)
         candidates = [
             *hdf5_twins(file),
-            *(file.with_name(name + end) for end in _COORDINATE_FILES),
+            *sidecars_of(file),
             *(top / (name + end) for top in self._folders[file.parent] for end in _PATCH_FILES),
         ]
         return [path for path in candidates if path != file and os.path.isfile(path)]  # noqa: PTH113

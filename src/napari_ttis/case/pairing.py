@@ -13,7 +13,12 @@ from heapq import heappop, heappush
 from pathlib import Path
 
 from napari_ttis.io import suffixes
-from napari_ttis.io.embeddings.listing import bags_in, may_be_a_bag, without_duplicates
+from napari_ttis.io.embeddings.listing import (
+    bags_in,
+    may_be_a_bag,
+    unnamed_bags,
+    without_duplicates,
+)
 from napari_ttis.io.ids import folded, id_key
 from napari_ttis.io.kinds import kind_of
 
@@ -59,12 +64,12 @@ def embeddings_for(slide_path: Path) -> list[Path]:
         namesakes = search.below(top, own, enter, _EMBEDDINGS_FOLDER)
         others = [route for path, route in namesakes if path != slide and _is_pyramid(path)]
         found += [
-            path
+            bag
             for path, route in namesakes
             if _related(own, route)
             # A bag that shares a branch with another slide of this name belongs to that slide.
             and not any(route and other[:1] == route[:1] for other in others)
-            and may_be_a_bag(path)
+            for bag in ([path] if may_be_a_bag(path) else unnamed_bags(path))
         ]
         # A store beside the slide must not hide the features beside the slides' folder.
         if found and own and not _SLIDE_FOLDER.search(top.name):
@@ -75,7 +80,7 @@ def embeddings_for(slide_path: Path) -> list[Path]:
 def slides_for(embeddings_path: Path) -> list[Path]:
     """Every slide nearby that has these embeddings' id. Plain pictures count if no pyramid does."""
     bag = suffixes.store_of(Path(os.path.abspath(embeddings_path)))  # noqa: PTH100
-    search, pictures = _Search({id_key(bag.name)}), list[Path]()
+    search, pictures = _Search({id_key(suffixes.id_of(bag))}), list[Path]()
     for top, own in _folders_above(bag, _EMBEDDINGS_DEPTH):
 
         def enter(route: _Route, own: _Route = own) -> bool:

@@ -83,6 +83,10 @@ def main() -> None:
         app(prog_name="napari-ttis")
     except InputError as error:
         sys.exit(f"Error: {error}")
+    except ModuleNotFoundError as error:
+        if error.name != "torch":
+            raise
+        sys.exit("Error: This needs torch, which a reviewer's install leaves out. See the README.")
     except OSError as error:
         sys.exit(
             f"Error: {error.filename}: {error.strerror}." if error.filename else f"Error: {error}"

@@ -33,7 +33,7 @@ def view(
     mpp: options.Mpp = None,
     fix_coords: options.FixCoords = None,
     annotations: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="QuPath GeoJSON or ASAP XML.")
+        Path | None, typer.Option(metavar="FILE", help="QuPath GeoJSON, or ASAP or Aperio XML.")
     ] = None,
     class_vectors: options.ClassVectorsFile = None,
     aligned: Annotated[

@@ -35,6 +35,10 @@ class NoteKind(Enum):
     POSITIONS_IN_PATCHES = (
         "The coordinates are 1 apart: they seem to count patches, not level-0 pixels."
     )
+    LEVEL_0_ASSUMED = (
+        "TIAToolbox counts pixels at the resolution of the extraction, which it does not store. "
+        "Level 0 is assumed: check that the patches lie on the tissue."
+    )
     STAMP_1 = (
         "STAMP 1 stores neither its tile size nor its axis order. Its default of 256 µm and the "
         "order x, y are assumed: check that the patches lie on the tissue."

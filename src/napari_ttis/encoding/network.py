@@ -28,11 +28,12 @@ class Preprocessing:
 
     @classmethod
     def of(cls, preset: Preset) -> "Preprocessing":
-        """A preset's resizing and normalisation. None of them crops a square patch."""
+        """A preset's resizing, cropping and normalisation."""
         how = Image.Resampling.BICUBIC if preset.bicubic else Image.Resampling.BILINEAR
-        size = preset.side, preset.side
+        side = preset.side + 2 * preset.margin
+        size, kept = (side, side), slice(preset.margin, side - preset.margin)
         return cls(
-            resize=lambda pixels: np.asarray(Image.fromarray(pixels).resize(size, how)),
+            resize=lambda pixels: np.asarray(Image.fromarray(pixels).resize(size, how))[kept, kept],
             normalise=partial(standardised, preset.normalisation),
         )
 

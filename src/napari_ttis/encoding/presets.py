@@ -32,6 +32,8 @@ class Preset:
     licence: str = "CC BY-NC-ND 4.0"
     has_text: bool = False
     side: int = 224
+    margin: int = 0
+    """Pixels that are cut from each edge, after resizing to `side` and two margins."""
     bicubic: bool = False
     normalisation: Normalisation = IMAGENET
     architecture: str = ""
@@ -109,6 +111,17 @@ _TABLE = (
         **_H_OPTIMUS,
     ),
     _timm("hoptimus1", "H-optimus-1", "bioptimus/H-optimus-1", 1536, **_H_OPTIMUS),
+    _timm(
+        "gigapath",
+        "Prov-GigaPath",
+        "prov-gigapath/prov-gigapath",
+        1536,
+        licence="Apache-2.0, for research",
+        margin=16,
+        bicubic=True,
+        architecture="vit_giant_patch14_dinov2",
+        arguments={"img_size": 224, "patch_size": 16},
+    ),
     _timm("resnet50", "CLAM's ResNet50", "timm/resnet50.tv_in1k", 1024, **_RESNET50),
     _timm(
         "resnet50_256",

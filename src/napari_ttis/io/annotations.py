@@ -1,4 +1,4 @@
-"""Regions that someone outlined on a slide, from QuPath GeoJSON or ASAP XML."""
+"""Regions that someone outlined on a slide, from QuPath GeoJSON, or ASAP or Aperio XML."""
 
 import ast
 import json
@@ -27,13 +27,14 @@ UNCLASSIFIED = "Unclassified"
 TUMOUR = "Tumor"
 
 _MAX_COORDINATE = 2**31
-_FORMATS = "Choose GeoJSON exported from QuPath, or XML saved by ASAP."
+_FORMATS = "Choose GeoJSON exported from QuPath, or XML saved by ASAP or Aperio ImageScope."
 _ONLY_ANNOTATIONS = "Export only the annotations, without detections or cells."
 _NO_AREA, _DETECTIONS = "points, lines or shapes without an area", "detections, cells or tiles"
 _DETECTED = ("detection", "cell", "tile")
 # What pandas and JSON make of a missing value, once it is text.
 _MISSING = ("None", "nan", "NaN", "null", "<NA>")
 _TUMOUR_GROUPS = {"_0", "_1", "tumor", "metastases"}
+_APERIO_OUTLINE, _APERIO_RECTANGLE, _APERIO_ELLIPSE = "0", "1", "2"
 _FOLDERS = ("annotations", "annotation", "lesion_annotations", "geojson", "xml", "qupath", "asap")
 
 
@@ -69,7 +70,9 @@ def read_annotations(path: PathLike, *, origin: tuple[int, int] = (0, 0)) -> Ann
         is_xml = unpacked_name(file).suffix.lower() == ".xml" or format_of(file) is Format.XML
         document = (_parsed_xml if is_xml else _parsed_json)(file, content)
     try:
-        if is_xml:
+        if is_xml and document.tag == "Annotations":
+            _read_aperio(found, document)
+        elif is_xml:
             _read_asap(found, document)
         else:
             _read_geojson(found, document, origin)
@@ -108,7 +111,7 @@ def _looks_annotated(file: Path) -> bool:
         start = unpacked_bytes(file, 1 << 16)
     except InputError as error:
         return isinstance(error.__cause__, PermissionError)  # so that it fails by name
-    return b"<ASAP_" in start or b'"Feature' in start
+    return any(sign in start for sign in (b"<ASAP_", b"<Annotations", b'"Feature'))
 
 
 class _RegionCollector:
@@ -252,12 +255,10 @@ def _parsed_xml(file: Path, content: bytes) -> Any:
 
 def _read_asap(found: _RegionCollector, root: ElementTree.Element) -> None:
     if root.tag != "ASAP_Annotations":
-        what = "Aperio ImageScope's XML" if root.tag == "Annotations" else f"<{root.tag}> XML"
-        raise InputError(f"{found.path} is {what}, not <ASAP_Annotations>. {_FORMATS}")
+        raise InputError(f"{found.path} is <{root.tag}> XML, which is not read. {_FORMATS}")
     for annotation in root.iterfind("Annotations/Annotation"):
         corners = sorted(annotation.iter("Coordinate"), key=lambda c: int(c.get("Order", 0)))
-        # ASAP writes numbers in the computer's locale.
-        ring = [[float(c.attrib[axis].replace(",", ".")) for axis in "XY"] for c in corners]
+        ring = list(map(_point, corners))
         is_area = annotation.get("Type", "Polygon").lower() in ("polygon", "spline", "rectangle")
         group = annotation.get("PartOfGroup") or "None"
         found.add(UNCLASSIFIED if group == "None" else group, [[ring]] if is_area else [])
@@ -281,3 +282,40 @@ def _subtract_exclusions(found: _RegionCollector) -> None:
     found.regions = [region for region in regions if region.geometry.area]
     if count := len(islands.geometries):
         found.notes.append(NoteKind.REGIONS_SUBTRACTED(count=count))
+
+
+def _read_aperio(found: _RegionCollector, root: ElementTree.Element) -> None:
+    """Each layer is a class, from which its regions of the negative pen are cut."""
+    for layer in root.iterfind("Annotation"):
+        first, holes = len(found.regions), _RegionCollector(found.path)
+        stated = (each.get("Value") for each in layer.iterfind("Attributes/Attribute"))
+        name = layer.get("Name") or next(filter(None, stated), None)
+        for region in layer.iterfind("Regions/Region"):
+            own = holes if region.get("NegativeROA") == "1" else found
+            own.add(
+                name or region.get("Text") or UNCLASSIFIED, _aperio_polygons(found.path, region)
+            )
+        cuts = shapely.STRtree([hole.geometry for hole in holes.regions])
+        for index, (label, shape) in enumerate(found.regions[first:], first):
+            # A region that lies within a hole is an island.
+            near = cuts.geometries[cuts.query(shape, "intersects")]
+            cut = shapely.union_all(near[~shapely.covers(near, shape)])
+            found.regions[index] = Region(label, shape - cut)
+    found.regions = [region for region in found.regions if region.geometry.area]
+
+
+def _aperio_polygons(file: Path, region: ElementTree.Element) -> list[Any]:
+    kind = region.get("Type", _APERIO_OUTLINE)
+    if not kind.isdigit():  # HALO's files have the same frame, but names for the shapes
+        raise InputError(f"{file} has regions of the type {kind}, as HALO saves them. {_FORMATS}")
+    ring = [_point(vertex) for vertex in region.iterfind("Vertices/Vertex")]
+    if kind == _APERIO_ELLIPSE and len(ring) == 2:  # by two corners of its box
+        turns = np.linspace(0, 2 * np.pi, 128, endpoint=False)
+        circle = np.stack([np.cos(turns), np.sin(turns)], axis=1)
+        return [[np.mean(ring, axis=0) + circle * np.ptp(ring, axis=0) / 2]]
+    return [[ring]] if kind in (_APERIO_OUTLINE, _APERIO_RECTANGLE) else []
+
+
+def _point(element: ElementTree.Element) -> list[float]:
+    # The numbers are in the computer's locale.
+    return [float(element.attrib[axis].replace(",", ".")) for axis in "XY"]

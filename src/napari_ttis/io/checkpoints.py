@@ -16,9 +16,9 @@ from napari_ttis.io.checkpoint_format import Description
 from napari_ttis.io.domains import load_domain, save_domain
 from napari_ttis.io.files import PathLike, as_path, existing_file, source_of, written_atomically
 from napari_ttis.io.layouts import ARCHITECTURES, recognise
-from napari_ttis.io.layouts.spec import ADVICE, ModelSpec, some_of
+from napari_ttis.io.layouts.spec import ADVICE, LayoutError, ModelSpec, some_of
 from napari_ttis.io.training_settings import MULTI_LABEL, Task, TrainingSettings
-from napari_ttis.io.weight_files import read_weights
+from napari_ttis.io.weight_files import loading_code, read_weights
 from napari_ttis.models.base import MilModel, check_option, option_text
 from napari_ttis.models.heads import NO_CLASSIFIERS, chosen_head, label_classes, label_of
 
@@ -34,7 +34,7 @@ def load_model(
     Parameters
     ----------
     path : str or Path
-        A torch or safetensors file of ABMIL, CLAM, TransMIL, WiKG, S4MIL or R²T-MIL.
+        A torch or safetensors file of a model that docs/models.md lists.
     class_names : iterable of str, optional
         The classes in the order of the logits; two for a single logit, the positive one last.
         For a multi-label model, its labels. By default those in the file, or else "Class 0",
@@ -69,7 +69,8 @@ def load_model(
     try:
         return _load(file, class_names, options or {})
     except InputError as error:
-        raise InputError(f"Cannot load the model {file}. {error}") from error
+        remedy = f"\n\n{_as_own_model(file)}" if isinstance(error, LayoutError) else ""
+        raise InputError(f"Cannot load the model {file}. {error}{remedy}") from error
 
 
 def save_model(model: MilModel, path: PathLike) -> None:
@@ -86,6 +87,21 @@ def save_model(model: MilModel, path: PathLike) -> None:
         scratch.write_bytes(safetensors.torch.save(tensors, Description.of(model).to_metadata()))
     if model.training_domain is not None:
         save_domain(model.training_domain, source_of(file))
+
+
+def _as_own_model(file: Path) -> str:
+    module, weights = loading_code(file)
+    return f"""\
+Any torch model works through its own code. Save these lines as my_model.py, with your class, and \
+give my_model.py:build as the model:
+
+import {module}
+from my_training_code import MyModel
+
+def build():
+    model = MyModel()  # with the sizes that it was trained with
+    model.load_state_dict({weights})
+    return model"""
 
 
 def _load(
@@ -153,7 +169,7 @@ def _assumed_head(task: Task | None, spec: ModelSpec) -> str | None:
     """The head to assume with a note, where there is a reason to doubt the usual one."""
     if spec.arguments["n_classes"] == 1:
         return None if task or spec.expects_one_logit else SIGMOID
-    return f"{SIGMOID}:0" if task and task.kind == MULTI_LABEL else None
+    return f"{SIGMOID}:0" if spec.is_multi_label or (task and task.kind == MULTI_LABEL) else None
 
 
 def _apply_head(
@@ -227,7 +243,7 @@ def _matching_tensors(
     if surplus := [key for key in tensors if key not in our_keys and not spec.ignores(key)]:
         faults.append(f"has tensors that this model does not: {some_of(surplus)}")
     if faults:
-        raise InputError(
+        raise LayoutError(
             f"It looks like {model.architecture}, but {', and '.join(faults)}. {ADVICE}"
         )
     if misshapen := [
@@ -235,7 +251,7 @@ def _matching_tensors(
         for key, ours in our_keys.items()
         if tensors[key].shape != expected[ours].shape
     ]:
-        raise InputError(f"Its tensors do not fit together: {some_of(misshapen)}. {ADVICE}")
+        raise LayoutError(f"Its tensors do not fit together: {some_of(misshapen)}. {ADVICE}")
     return {ours: _as_weight(key, tensors[key]) for key, ours in our_keys.items()}
 
 

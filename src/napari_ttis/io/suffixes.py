@@ -1,6 +1,9 @@
 """Which file is which, by name."""
 
+import os
 import re
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 FLAT_IMAGES = (".png", ".jpg", ".jpeg")
@@ -17,8 +20,15 @@ CLASS_VECTORS = (".vectors",)
 COMPRESSED = (".zip", ".gz", ".bz2", ".xz")
 
 _DOUBLE = (".ome.tif", ".ome.tiff", ".ome.zarr", ".zarr.zip", ".features.h5", ".features.pt")
+_DOUBLE_NPY = (".features.npy", ".features.0.npy")
+UNNAMED_BAGS = tuple(
+    stem + suffix
+    for stem in ("features", "feats", "embeddings")
+    for suffix in (*HDF5, ".pt", ".npz", ".npy")
+)
+_FOLDERS_LOOKED_AT = 20
 PACKED_ANNOTATIONS = tuple(suffix + packing for suffix in ANNOTATIONS for packing in COMPRESSED)
-_ALL = (*_DOUBLE, *PACKED_ANNOTATIONS, *SLIDES, *EMBEDDINGS, *RESULTS, *ANNOTATIONS)
+_ALL = (*_DOUBLE, *_DOUBLE_NPY, *PACKED_ANNOTATIONS, *SLIDES, *EMBEDDINGS, *RESULTS, *ANNOTATIONS)
 _KNOWN = re.compile(f"({'|'.join(map(re.escape, _ALL))})$", re.IGNORECASE)
 
 
@@ -30,7 +40,18 @@ def store_of(path: Path) -> Path:
 
 def id_of(path: Path) -> str:
     """The id of the slide that a file belongs to."""
+    if path.name in UNNAMED_BAGS and _has_a_folder_a_slide(path := path.absolute()):
+        return path.parent.name
     return without_suffix(store_of(path).name)
+
+
+def _has_a_folder_a_slide(file: Path) -> bool:
+    """Whether most folders beside this file's hold one of its name. Else it keeps that name."""
+    with suppress(OSError), os.scandir(file.parent.parent) as entries:
+        folders = islice((entry for entry in entries if entry.is_dir()), _FOLDERS_LOOKED_AT)
+        held = [os.path.isfile(Path(folder, file.name)) for folder in folders]  # noqa: PTH113
+        return sum(held) > max(1, len(held) / 2)
+    return False
 
 
 def without_suffix(name: str) -> str:

@@ -16,6 +16,7 @@ from napari_ttis.io.signatures import Format, format_of
 from napari_ttis.io.torch_files import BFLOAT16, StandIn, StoredTensor, open_torch_file
 
 _WRAPPER_KEYS = ("state_dict", "model_state_dict", "model", "model_state", "net", "module")
+_DEPTH = 3
 _NEAR_MISSES = {
     Format.EMPTY: "empty",
     Format.GZIP: "a gzip archive, which has to be unpacked first",
@@ -54,6 +55,16 @@ def read_weights(path: Path) -> tuple[dict[str, Tensor], dict[Any, Any]]:
     raise InputError(f"It is {what}. {_EXPECTED}")
 
 
+def loading_code(path: Path) -> tuple[str, str]:
+    """For a file that `read_weights` reads: a module, and the expression that gives its weights."""
+    name = repr(str(path.absolute()))
+    if format_of(path) is Format.SAFETENSORS:
+        return "safetensors.torch", f"safetensors.torch.load_file({name})"
+    with open_torch_file(path) as saved:
+        (route,) = _tensor_dicts(saved.content, _DEPTH)
+    return "torch", f"torch.load({name}, map_location='cpu'){''.join(f'[{k!r}]' for k in route)}"
+
+
 def _tensor(numbers: Array) -> Tensor:
     if numbers.dtype == BFLOAT16:
         return torch.from_numpy(numbers.view("int16")).view(torch.bfloat16)
@@ -79,7 +90,7 @@ def _state_dict(content: object) -> dict[str, StoredTensor]:
             f"It holds one tensor of shape {content.shape}, such as patch embeddings, "
             f"and no named weights. {_EXPECTED}"
         )
-    candidates = _tensor_dicts(content, depth=3)
+    candidates = _tensor_dicts(content, _DEPTH)
     if len(candidates) == 1:
         (state,) = candidates.values()
         if unreadable := [
@@ -91,7 +102,7 @@ def _state_dict(content: object) -> dict[str, StoredTensor]:
             )
         return state
     if candidates:
-        found = f"several sets of weights ({', '.join(name[:-1] for name in candidates)})"
+        found = f"several sets of weights ({', '.join(map('.'.join, candidates))})"
     elif isinstance(content, StandIn):
         found = f"a whole {type(content).__name__} object, which only its own code could load"
     else:
@@ -107,7 +118,7 @@ def _is_tensor(key: str, value: object) -> bool:
     return isinstance(value, StoredTensor) or (is_rare and "." in key)
 
 
-def _tensor_dicts(content: Any, depth: int) -> dict[str, dict[str, Any]]:
+def _tensor_dicts(content: Any, depth: int) -> dict[tuple[str, ...], dict[str, Any]]:
     """The dicts that could be the model's state, by the keys that lead to each."""
     if not isinstance(content, dict) or depth == 0:
         return {}
@@ -117,9 +128,9 @@ def _tensor_dicts(content: Any, depth: int) -> dict[str, dict[str, Any]]:
     usual = [key for key in _WRAPPER_KEYS if nested.get(key)]
     tensors = {key: value for key, value in items.items() if _is_tensor(key, value)}
     found = {
-        f"{key}.{rest}": state for key in usual[:1] or nested for rest, state in nested[key].items()
+        (key, *rest): state for key in usual[:1] or nested for rest, state in nested[key].items()
     }
     # Layers have dots in their names, which a metric or random state beside them has not.
     if tensors and (not found or (not usual and any("." in key for key in tensors))):
-        return {"": tensors}
+        return {(): tensors}
     return found

@@ -30,6 +30,8 @@ class ABMIL(PatchwiseModel, MilModel):
     bias, attention_bias, score_bias
         Which layers have biases: the embedding layers and classifier, the attention's content
         and gate branches, and the attention's last layer.
+    classifier_bias
+        Whether the classifier has one even without `bias`.
     """
 
     architecture = "ABMIL"
@@ -48,6 +50,7 @@ class ABMIL(PatchwiseModel, MilModel):
         bias: bool = True,
         attention_bias: bool = True,
         score_bias: bool = True,
+        classifier_bias: bool = False,
         dropout: float = 0.0,
     ) -> None:
         super().__init__(
@@ -65,7 +68,7 @@ class ABMIL(PatchwiseModel, MilModel):
             bias=attention_bias,
             score_bias=score_bias,
         )
-        self.classifier = nn.Linear(widths[-1], n_classes, bias=bias)
+        self.classifier = nn.Linear(widths[-1], n_classes, bias=bias or classifier_bias)
 
     def encode(self, features: Tensor) -> tuple[Tensor, Tensor]:
         hidden = self.embed(features)

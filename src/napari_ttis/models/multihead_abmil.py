@@ -1,4 +1,4 @@
-"""ABMIL with several attention heads and a two-layer classifier, as TRIDENT arranges it."""
+"""ABMIL with several attention heads, as TRIDENT and Patho-Bench arrange it."""
 
 import math
 
@@ -12,7 +12,10 @@ from napari_ttis.models.layers import Dense, PatchAttention, weighted_means
 
 
 class MultiHeadABMIL(PatchwiseModel, MilModel):
-    """Every head pools the whole patch vector, and a linear layer condenses the heads' means."""
+    """Every head pools the whole patch vector, and a linear layer condenses the heads' means.
+
+    A `classifier_width` of 0 makes the classifier linear.
+    """
 
     architecture = "ABMIL (TRIDENT)"
 
@@ -35,7 +38,8 @@ class MultiHeadABMIL(PatchwiseModel, MilModel):
         self.condense = nn.Linear(heads * input_width, input_width) if heads > 1 else None
         self.refine = Dense(input_width, input_width, "gelu", dropout)
         self.classifier = nn.Sequential(
-            Dense(input_width, classifier_width, "relu"), nn.Linear(classifier_width, n_classes)
+            Dense(input_width, classifier_width, "relu") if classifier_width else nn.Identity(),
+            nn.Linear(classifier_width or input_width, n_classes),
         )
 
     def encode(self, features: Tensor) -> tuple[Tensor, Tensor]:

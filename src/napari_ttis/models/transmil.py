@@ -47,6 +47,7 @@ class TransMIL(MilModel):
         n_classes: int,
         *,
         hidden_width: int = 512,
+        embedding_layers: int = 1,
         layers: int = 2,
         heads: int = 8,
         value_kernel: int = 33,
@@ -72,6 +73,9 @@ class TransMIL(MilModel):
         )
         check_heads(heads, hidden_width, "The number of heads")
         self.embed = Dense(input_width, hidden_width, act, dropout)
+        self.deeper = nn.Sequential(
+            *(Dense(hidden_width, hidden_width, act, dropout) for _ in range(embedding_layers - 1))
+        )
         self.class_token = uniform_parameter(1, 1, hidden_width)
         self.layers = nn.ModuleList(
             _NystromLayer(hidden_width, heads, value_kernel, num_landmarks, pinv_iterations, crop)
@@ -84,7 +88,7 @@ class TransMIL(MilModel):
     def pool(self, features: Tensor) -> Pooled:
         count = len(features)
         embedding_span, *layer_spans = Span().split(1, *[3] * len(self.layers))
-        tokens = embedding_span.map_rows(self.embed, features)
+        tokens = embedding_span.map_rows(lambda block: self.deeper(self.embed(block)), features)
         # Copies of the first patches fill the grid's last cells.
         tokens = torch.cat([self.class_token[0], tokens, tokens[: square_side(count) ** 2 - count]])
         for index, (layer, span) in enumerate(zip(self.layers, layer_spans, strict=True)):

@@ -4,22 +4,30 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
+from napari_ttis.review.wheel import WHEEL_NAME, write_wheel
+
 RESULTS_FOLDER = "results"
 
 _BLINDED_FILE, _LINUX_LAUNCHER = "BLINDED.txt", "Review on Linux.sh"
 _LONGEST = 80
 _DEVICES = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)
-_MISSING = "napari-ttis is not installed on this computer. See READ ME.txt."
+_SOFTWARE_FOLDER = "software"
+_INSTALL = f"uv tool install --python 3.12 {_SOFTWARE_FOLDER}/{WHEEL_NAME}"
+_MISSING = "napari-ttis is not on this computer yet. Installing it needs the internet, once."
 
 _SHELL = """\
 #!/bin/sh
 cd "$(dirname "$0")" || exit 1
 PATH="$PATH:$HOME/.local/bin"
-if command -v napari-ttis >/dev/null; then
-    napari-ttis review .{flags} && exit
-else
+has() {{ command -v "$1" >/dev/null; }}
+if ! has napari-ttis; then
     echo "{missing}"
+    echo "Press Enter to install it with uv, or close this window."
+    read -r _ || exit 1
+    has uv || curl -LsSf https://astral.sh/uv/install.sh | UV_NO_MODIFY_PATH=1 sh
+    {install}
 fi
+napari-ttis review .{flags} && exit
 echo "Press Enter to close."
 read -r _
 exit 1
@@ -29,19 +37,29 @@ _BATCH = """\
 @echo off
 pushd "%~dp0"
 set "PATH=%PATH%;%USERPROFILE%\\.local\\bin"
-where /q napari-ttis || (echo {missing} & pause & exit /b 1)
+where /q napari-ttis && goto review
+echo {missing}
+echo Go on to install it with uv, or close this window.
+pause
+set "UV_NO_MODIFY_PATH=1"
+where /q uv || powershell -ExecutionPolicy Bypass -c "irm https://astral.sh/uv/install.ps1 | iex"
+{install}
+:review
 napari-ttis review .{flags} || pause
 """
-_READ_ME = """\
+_READ_ME = f"""\
 Slides to review with napari-ttis. For research, not diagnosis.
 
 1. Copy this whole folder to a place where you can save files. If it came zipped, unzip it.
 2. Double-click the Review file for your computer. If macOS refuses, open Terminal, type sh and a
-   space, drag the file into the window, and press Enter.
+   space, drag the file into the window, and press Enter. The first time, it offers to install
+   the viewer, which needs the internet but no administrator. No slide leaves your computer.
 3. Check your name at the top of the panel. Everything that you enter is saved at once.
 4. When you have finished, close the window and send back the folder named "reviews".
 
-napari-ttis must be installed first. Ask whoever sent you this folder.
+To install the viewer by hand, or to replace an older one, run this in this folder:
+
+    {_INSTALL}
 """
 _BLINDED = """
 This review is blinded. The other files and folders here give the answers away: do not open them.
@@ -65,7 +83,7 @@ def portable_names(names: Iterable[str]) -> dict[str, str]:
 
 
 def write_launchers(folder: Path, *, blind: bool) -> None:
-    words = {"flags": " --blind" if blind else "", "missing": _MISSING}
+    words = {"flags": " --blind" if blind else "", "missing": _MISSING, "install": _INSTALL}
     for name, text, newline in (
         ("Review on Windows.bat", _BATCH.format(**words), "\r\n"),
         ("Review on macOS.command", _SHELL.format(**words), "\n"),
@@ -74,6 +92,8 @@ def write_launchers(folder: Path, *, blind: bool) -> None:
         (folder / name).write_text(text, newline=newline)
         (folder / name).chmod(0o755)
     (folder / "READ ME.txt").write_text(_READ_ME + (_BLINDED if blind else ""), newline="\r\n")
+    (folder / _SOFTWARE_FOLDER).mkdir()
+    write_wheel(folder / _SOFTWARE_FOLDER)
     if blind:
         (folder / _BLINDED_FILE).write_text(_BLINDED.lstrip(), newline="\r\n")
 

@@ -116,7 +116,9 @@ class OpenPanel(Form):
             "The class names in the order of the training labels, such as “LUAD, LSCC”. "
             "They are remembered for this checkpoint.",
         )
-        self.add_row("Outlines", self.annotations, "Optional: annotations from QuPath or ASAP.")
+        self.add_row(
+            "Outlines", self.annotations, "Optional: annotations from QuPath, ASAP or ImageScope."
+        )
         self.scores = OpenFileField(
             "scores", (*TABLES, ".h5"), workspace.add_scores, workspace.drop_scores
         )

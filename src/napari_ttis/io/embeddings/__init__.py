@@ -18,6 +18,7 @@ from napari_ttis.io.embeddings.listing import embedding_files_in
 from napari_ttis.io.embeddings.named import Contents
 from napari_ttis.io.embeddings.neighbours import complete_positions
 from napari_ttis.io.embeddings.numpy_files import read_npy, read_npz
+from napari_ttis.io.embeddings.sidecars import slide2vec_encoder
 from napari_ttis.io.embeddings.tensors import read_tensors
 from napari_ttis.io.faults import naming_faults
 from napari_ttis.io.files import PathLike, existing_path, source_of
@@ -58,12 +59,13 @@ def read_embeddings(
         # A size in pixels has to wait until positions in µm are converted.
         size = patch_size if found.unit == "px" else found.patch_size
         found = replace(found, patch_size=size, size_source="set by you", size_note=None)
+    found = found.as_corners()
     bag = Bag(
         contents.features,
         found.coords,
         found.patch_size,
         slide_id=suffixes.id_of(file),
-        encoder=contents.encoder or _encoder_in_path(file),
+        encoder=contents.encoder or _encoder_in_path(file) or slide2vec_encoder(file),
         notes=(*contents.notes, *found.notes, *filter(None, [found.size_note])),
         source=source,
         slide=slide.info if slide else None,

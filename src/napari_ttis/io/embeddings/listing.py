@@ -1,5 +1,6 @@
 """Telling bags from the other files that tools leave among them, by their headers alone."""
 
+import os
 import zipfile
 from pathlib import Path
 
@@ -7,32 +8,46 @@ import h5py
 
 from napari_ttis.core.errors import InputError
 from napari_ttis.io import suffixes
+from napari_ttis.io.embeddings import sidecars
 from napari_ttis.io.embeddings.arrays import is_slide_level, lone_name
 from napari_ttis.io.embeddings.lazyslide import feature_tables
 from napari_ttis.io.embeddings.numpy_files import npy_header, npz_headers
 from napari_ttis.io.files import existing_folder
 from napari_ttis.io.kinds import COORDINATE_NAMES, FEATURE_NAMES, kind_of, saved_tensor_shape
 
-_NOT_BAGS = (".index.npz", ".index.npy", ".coordinates.npz")
 _HDF5_BESIDE_TENSORS = {"pt_files": "h5_files", "pt": "h5"}
 
 
 def embedding_files_in(folder: Path) -> list[Path]:
-    """The bags in a folder, or in the `h5_files` and `pt_files` that CLAM makes in it."""
+    """The bags in a folder, in CLAM's or slide2vec's folders within it, or in one a slide."""
     if kind_of(existing_folder(folder, "embeddings")) == "embeddings":
         return [folder]
     inner = [folder / name for pair in _HDF5_BESIDE_TENSORS.items() for name in pair]
+    inner.append(folder / "tile_embeddings")
     try:
         paths = [path for f in (folder, *inner) if f.is_dir() for path in f.iterdir()]
     except OSError as error:
         raise InputError(f"Cannot list {folder}: {error.strerror}. Ask for access.") from error
-    return without_duplicates(sorted(filter(may_be_a_bag, paths)))
+    bags = list(filter(may_be_a_bag, paths)) or [
+        bag for path in paths for bag in unnamed_bags(path)
+    ]
+    return without_duplicates(sorted(bags))
+
+
+def unnamed_bags(folder: Path) -> list[Path]:
+    """Such as features.h5, if the folder is one of several that are named after their slides."""
+    files = (folder / name for name in suffixes.UNNAMED_BAGS)
+    return [f for f in files if os.path.isfile(f) and suffixes.id_of(f) == folder.name]  # noqa: PTH113
 
 
 def may_be_a_bag(path: Path) -> bool:
     """Whether a path may hold a bag. A damaged one passes, so that it fails by name."""
     name = path.name.lower()
-    if name.startswith(".") or name.endswith(_NOT_BAGS) or not name.endswith(suffixes.EMBEDDINGS):
+    if (
+        name.startswith(".")
+        or name.endswith(sidecars.ENDINGS)
+        or not name.endswith(suffixes.EMBEDDINGS)
+    ):
         return False
     try:
         if path.is_dir():

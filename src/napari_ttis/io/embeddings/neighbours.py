@@ -25,10 +25,9 @@ from napari_ttis.io.embeddings.positions import (
     pixel_positions,
     positions_of,
 )
-from napari_ttis.io.faults import naming_faults
+from napari_ttis.io.embeddings.sidecars import ENDINGS, sidecar_positions
 from napari_ttis.io.hdf5 import reading
 from napari_ttis.io.kinds import FEATURE_NAMES
-from napari_ttis.io.signatures import Format
 from napari_ttis.io.slides.base import Slide
 from napari_ttis.io.suffixes import id_of
 
@@ -42,7 +41,8 @@ def complete_positions(file: Path, contents: Contents, slide: Slide | None) -> P
     positions = contents.positions
     if positions.coords is None:
         positions = _positions_nearby(file, contents.features, slide)
-    if positions.coords is None or positions.patch_size is not None or positions.unit != "px":
+    is_settled = positions.patch_size is not None or positions.are_centres
+    if positions.coords is None or is_settled or positions.unit != "px":
         return positions
     # A patch file counts only if it lists these very patches.
     matching = {
@@ -77,11 +77,8 @@ def _positions_nearby(file: Path, features: Array, slide: Slide | None) -> Posit
                 if len(coords) == count and np.array_equal(ends, features[[0, -1]]):
                     return found
         return _matched_by_count({twin: found}, count)
-    names = (f"{id_of(file)}{joint}coords.npy" for joint in "_.")
-    for beside in filter(Path.is_file, map(file.with_name, names)):
-        with naming_faults(beside, f"the positions for {file.name}", [Format.NUMPY]):
-            coords = read_coords(beside, np.load(beside, mmap_mode="r"))
-        return _matched_by_count({beside: Positions(coords)}, count)
+    if beside := sidecar_positions(file, slide):
+        return _matched_by_count(beside, count)
     return _matched_by_count({path: found for path, _, found in _patch_files(file, slide)}, count)
 
 
@@ -98,6 +95,8 @@ def _matched_by_count(candidates: dict[Path, Positions], count: int) -> Position
         and candidates[path].patch_size == first.patch_size
         for path in fitting
     ):
+        if fitting[0].name.endswith(ENDINGS):  # a tool wrote it with these very features
+            return first
         return first.noting(NoteKind.POSITIONS_NEARBY(file=str(fitting[0])))
     names = " and ".join(map(str, fitting))
     return Positions().noting(NoteKind.POSITIONS_DIFFER(files=names))

@@ -32,11 +32,9 @@ def read_npy(file: Path, slide: Slide | None) -> Contents:
 
 
 def read_npz(file: Path, slide: Slide | None) -> Contents:
-    with zipfile.ZipFile(file) as archive:
-        headers = npz_headers(archive)
-    arrays = {name: _Member(file, name, *header) for name, header in headers.items()}
+    arrays = npz_arrays(file)
     if list(arrays) == ["arr_0"]:  # np.savez(path, features)
-        arrays = {lone_name(*headers["arr_0"]): arrays["arr_0"]}
+        arrays = {lone_name(lone.shape, lone.dtype): lone for lone in arrays.values()}
     check_features(file, features_among(file, arrays))
     attrs = {
         name: member[...]
@@ -46,6 +44,11 @@ def read_npz(file: Path, slide: Slide | None) -> Contents:
         and not member.dtype.hasobject
     }
     return read_named(file, arrays, attrs, slide)
+
+
+def npz_arrays(file: Path) -> dict[str, "_Member"]:
+    with zipfile.ZipFile(file) as archive:
+        return {name: _Member(file, name, *own) for name, own in npz_headers(archive).items()}
 
 
 def npy_header(file: IO[bytes]) -> Header:

@@ -9,6 +9,7 @@ import numpy as np
 
 from napari_ttis.core.arrays import Array
 from napari_ttis.core.errors import InputError
+from napari_ttis.core.geometry import grid_step
 from napari_ttis.core.notes import NoteKind
 from napari_ttis.io.slides.base import Slide
 
@@ -33,6 +34,16 @@ class Positions:
     notes: tuple[str, ...] = ()
     size_note: str | None = None
     """A note that no longer applies once the user gives the size."""
+    are_centres: bool = False
+    """Whether `coords` are still the patches' middles, until their size is settled."""
+
+    def as_corners(self) -> Self:
+        if not self.are_centres or self.coords is None:
+            return self
+        size = self.patch_size or grid_step(self.coords) or 0
+        return replace(
+            self, coords=self.coords.astype(np.int64) - int(size // 2), are_centres=False
+        )
 
     def noting(self, *notes: str) -> Self:
         return replace(self, notes=(*self.notes, *notes))

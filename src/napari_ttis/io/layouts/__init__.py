@@ -6,7 +6,7 @@ from torch import Tensor
 
 from napari_ttis.core.errors import InputError
 from napari_ttis.io.layouts import attention_pooling, patch_mixing
-from napari_ttis.io.layouts.spec import ModelSpec, WeightKeys, some_of
+from napari_ttis.io.layouts.spec import LayoutError, ModelSpec, WeightKeys, some_of
 from napari_ttis.models.base import MilModel
 from napari_ttis.models.heads import NO_CLASSIFIERS, SURVIVAL
 
@@ -15,10 +15,7 @@ ARCHITECTURES: dict[str, type[MilModel]] = {
 }
 
 _SURVIVAL = NO_CLASSIFIERS[SURVIVAL]
-_SUPPORTED = (
-    "ABMIL, CLAM, TransMIL, WiKG, S4MIL and R²T-MIL load as their authors' code saves them. "
-    'For another model, see "Bring your own model" in docs/models.md.'
-)
+_SUPPORTED = 'For the models that load as they were saved, see "What loads" in docs/models.md.'
 
 # By the layers that identify them. They go first, as some share layers with a layout that loads.
 _REFUSED: dict[tuple[str, ...], str] = {
@@ -30,7 +27,9 @@ _REFUSED: dict[tuple[str, ...], str] = {
         "CLAM's attention under another head, as in PORPOISE's survival model, which is not "
         "supported"
     ),
-    ("i_classifier", "b_classifier"): "a DSMIL model, which is not supported",
+    ("transformer.layers.0.0.mhsa.attentions",): (
+        "STAMP's ViT with ALiBi, which needs the patches' positions and is not supported"
+    ),
     ("patch_embed", "W_head"): "MIL-Lab's WiKG, whose maths differs from the original's",
     ("patch_embed", "encoder.layer1"): "MIL-Lab's RRT, which is another architecture than R²T-MIL",
     ("pos_layer", "layers.0.att_module"): (
@@ -51,8 +50,9 @@ def recognise(tensors: dict[str, Tensor]) -> ModelSpec:
         keys.prefix = f"{path}." if path else ""
         for layers, found in _REFUSED.items():
             if all(layer in keys for layer in layers):
-                raise InputError(f"It holds {found}. {_SUPPORTED}")
+                kind = InputError if found.startswith(_SURVIVAL) else LayoutError
+                raise kind(f"It holds {found}. {_SUPPORTED}")
         for layers, layout in _LAYOUTS.items():
             if all(layer in keys for layer in layers):
                 return replace(layout(keys), prefix=keys.prefix)
-    raise InputError(f"Its tensors ({some_of(tensors)}) match no known model. {_SUPPORTED}")
+    raise LayoutError(f"Its tensors ({some_of(tensors)}) match no known model. {_SUPPORTED}")

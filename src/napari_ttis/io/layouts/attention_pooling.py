@@ -1,4 +1,4 @@
-"""The key names of ABMIL and CLAM in the code bases that train them."""
+"""The key names of ABMIL, CLAM and DSMIL in the code bases that train them."""
 
 from dataclasses import replace
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 from napari_ttis.io.layouts.spec import Layouts, ModelSpec, WeightKeys
 from napari_ttis.models.abmil import ABMIL
 from napari_ttis.models.clam import MultiBranchCLAM, SingleBranchCLAM
+from napari_ttis.models.dsmil import DSMIL
 from napari_ttis.models.multihead_abmil import MultiHeadABMIL
 
 _CLAM_TRAINING_LAYERS = ("instance_classifiers", "instance_loss_fn")
@@ -17,9 +18,16 @@ def ilse(keys: WeightKeys) -> ModelSpec:
         attention = _attention("attention_V.0", "attention_w", gate="attention_U.0")
     else:
         attention = _attention("attention.0", "attention.2")
-    spec = _abmil(keys, ["feature_extractor_part2.0"], attention, "classifier.0")
-    # The convolutions read MNIST digits. Patch embeddings enter after them.
-    return replace(spec, unused=("feature_extractor_part1",), expects_one_logit=True)
+    is_bare = "feature_extractor_part2" not in keys
+    embedding = [] if is_bare else ["feature_extractor_part2.0"]
+    return replace(
+        _abmil(keys, embedding, attention, keys.first("classifier.0", "classifier")),
+        # Countless scripts write the bare head, and not all with Ilse's tanh.
+        options=("att_act",) if is_bare else (),
+        # The convolutions read MNIST digits. Patch embeddings enter after them.
+        unused=("feature_extractor_part1",),
+        expects_one_logit=True,
+    )
 
 
 def rrt_or_mhim(keys: WeightKeys) -> ModelSpec:
@@ -27,8 +35,11 @@ def rrt_or_mhim(keys: WeightKeys) -> ModelSpec:
     attention = _gated("") if gated else _attention("attention.0", "attention.2")
     classifier = "classifier.0" if gated or "classifier.0" in keys else "classifier"
     attention_bias = any(f"{layer}.bias" in keys for layer in attention.values())
-    bias = attention_bias or "feature.0.bias" in keys or f"{classifier}.bias" in keys
+    # Without biases, MHIM's plain model keeps its classifier's.
+    is_plain_mhim, classifier_bias = classifier == "classifier", f"{classifier}.bias" in keys
+    bias = attention_bias or "feature.0.bias" in keys or (classifier_bias and not is_plain_mhim)
     biases = {"bias": bias, "attention_bias": attention_bias, "score_bias": attention_bias}
+    biases["classifier_bias"] = classifier_bias
     spec = _abmil(keys, ["feature.0"], attention, classifier, **biases)
     narrow = spec.arguments["attention_width"] == _RRT_ATTENTION_WIDTH
     if gated and narrow and bias and not attention_bias:
@@ -36,7 +47,7 @@ def rrt_or_mhim(keys: WeightKeys) -> ModelSpec:
         arguments = spec.arguments | {"att_act": "relu"}
         return replace(spec, arguments=arguments, options=("att_act",))
     # Both configurations that MHIM-MIL trains with set GELU. RRT-MIL's plain model keeps ReLU.
-    act = "gelu" if gated or classifier == "classifier" else "relu"
+    act = "gelu" if gated or is_plain_mhim else "relu"
     return replace(spec, arguments=spec.arguments | {"act": act}, options=("act",))
 
 
@@ -56,7 +67,7 @@ def torchmil(keys: WeightKeys) -> ModelSpec:
         _abmil(keys, [], attention, "classifier.module", score_bias=False),
         model_class=SingleBranchCLAM if "inst_classifiers" in keys else ABMIL,
         options=("att_act",),
-        unused=("inst_classifiers",),
+        unused=("inst_classifiers", "criterion"),  # a weighted loss is saved with the model
         expects_one_logit=True,
     )
 
@@ -84,14 +95,44 @@ def clam(keys: WeightKeys) -> ModelSpec:
 
 
 def trident(keys: WeightKeys) -> ModelSpec:
-    encoder = "feature_encoder.model"
+    spec = _multi_head(keys, "feature_encoder.model", "classifier.2", keys.outputs("classifier.0"))
+    return replace(spec, expects_one_logit=True)
+
+
+def patho_bench(keys: WeightKeys) -> ModelSpec:
+    return _multi_head(keys, "slide_encoder.model", "classification_head", 0)
+
+
+def dsmil(keys: WeightKeys) -> ModelSpec:
+    deep_query, has_value = "b_classifier.q.0" in keys, "b_classifier.v" in keys
+    names = {
+        "instance": keys.first("i_classifier.fc.0", "i_classifier.fc"),
+        "query.0": "b_classifier.q.0" if deep_query else "b_classifier.q",
+        "query.2": "b_classifier.q.2",
+        "value.1": "b_classifier.v.1",
+        "classifier": "b_classifier.fcc",
+    }
+    arguments = {
+        "input_width": keys.inputs(names["instance"]),
+        "n_classes": keys.outputs(names["instance"]),
+        "hidden_width": keys.outputs(names["query.0"]),
+        "deep_query": deep_query,
+        "has_value": has_value,
+        # The authors added both in September 2022.
+        "value_relu": deep_query,
+    }
+    options = ("value_relu",) if has_value else ()
+    return ModelSpec(DSMIL, arguments, options, names, expects_one_logit=True, is_multi_label=True)
+
+
+def _multi_head(keys: WeightKeys, encoder: str, last: str, classifier_width: int) -> ModelSpec:
     pooler = f"{encoder}.image_pooler"
     heads = keys.count(pooler + ".attention_heads.{}")
     names = {
         "embed": f"{encoder}.pre_attention_layers.0",
         "condense": f"{pooler}.condensing_layer",
         "refine": f"{encoder}.post_attention_layers.0",
-        "classifier.1": "classifier.2",
+        "classifier.1": last,
     }
     for head in range(heads):
         names[f"heads.{head}.content"] = f"{pooler}.attention_heads.{head}.0"
@@ -99,13 +140,13 @@ def trident(keys: WeightKeys) -> ModelSpec:
         names[f"heads.{head}.score"] = f"{pooler}.branching_layers.{head}"
     arguments = {
         "input_width": keys.inputs(names["embed"]),
-        "n_classes": keys.outputs("classifier.2"),
+        "n_classes": keys.outputs(last),
         "heads": heads,
         "attention_width": keys.outputs(f"{pooler}.attention_heads.0.0"),
-        "classifier_width": keys.outputs("classifier.0"),
+        "classifier_width": classifier_width,
         "gated": f"{pooler}.gating_layers" in keys,
     }
-    return ModelSpec(MultiHeadABMIL, arguments, names=names, expects_one_logit=True)
+    return ModelSpec(MultiHeadABMIL, arguments, names=names)
 
 
 def _abmil(
@@ -147,7 +188,7 @@ def _clam_attention(keys: WeightKeys, layer: str) -> dict[str, str]:
     return _attention(f"{layer}.module.0", keys.first(f"{layer}.module.3", f"{layer}.module.2"))
 
 
-MODELS = (ABMIL, MultiHeadABMIL, SingleBranchCLAM, MultiBranchCLAM)
+MODELS = (ABMIL, MultiHeadABMIL, SingleBranchCLAM, MultiBranchCLAM, DSMIL)
 LAYOUTS: Layouts = {
     ("attention_net",): clam,
     ("feature_extractor_part2",): ilse,
@@ -155,5 +196,11 @@ LAYOUTS: Layouts = {
     ("attention_c", "classifier"): rrt_or_mhim,
     ("patch_embed", "global_attn"): mil_lab,
     ("feature_encoder.model.image_pooler",): trident,
+    ("slide_encoder.model.image_pooler",): patho_bench,
     ("pool.fc1",): torchmil,
+    ("i_classifier", "b_classifier"): dsmil,
+    ("attention.0.bias", "classifier"): ilse,
+    ("attention.2.bias", "classifier"): ilse,
+    ("attention.0", "classifier"): rrt_or_mhim,
+    ("attention_V", "classifier"): ilse,
 }

@@ -1,20 +1,35 @@
 """The key names of the models in which patches affect one another."""
 
-from napari_ttis.core.errors import InputError
-from napari_ttis.io.layouts.spec import ADVICE, Layouts, ModelSpec, WeightKeys
+from napari_ttis.io.layouts.spec import ADVICE, LayoutError, Layouts, ModelSpec, WeightKeys
 from napari_ttis.models.rrtmil import RRTMIL
 from napari_ttis.models.s4mil import S4MIL
 from napari_ttis.models.transmil import TransMIL
+from napari_ttis.models.vit import ViT
 from napari_ttis.models.wikg import WiKG
 
 
 def transmil(keys: WeightKeys) -> ModelSpec:
-    return _transmil(keys, "_fc1.0", ["layer1", "layer2"], "attn", "_fc2")
+    return _transmil(keys, ["_fc1.0"], ["layer1", "layer2"], "attn", "_fc2")
 
 
 def mil_lab_transmil(keys: WeightKeys) -> ModelSpec:
     layers = [f"blocks.{index}" for index in range(max(1, keys.count("blocks.{}")))]
-    return _transmil(keys, "patch_embed.0", layers, "attention", "classifier")
+    embedding = [f"patch_embed.{3 * i}" for i in range(max(1, keys.count("patch_embed.{}", 3)))]
+    return _transmil(keys, embedding, layers, "attention", "classifier")
+
+
+def stamp_vit(keys: WeightKeys) -> ModelSpec:
+    names = {"embed": "project_features.0", "norm": "transformer.norm", "classifier": "mlp_head.0"}
+    layers = max(1, keys.count("transformer.layers.{}"))
+    for index in range(layers):
+        ours, theirs = f"layers.{index}", f"transformer.layers.{index}"
+        names[f"{ours}.norm"] = f"{theirs}.0.norm"
+        names[f"{ours}.out"] = f"{theirs}.0.mhsa.out_proj"
+        names |= {f"{ours}.qkv.{t}": f"{theirs}.0.mhsa.in_proj_{t}" for t in ("weight", "bias")}
+        names |= {f"{ours}.feed_forward.{i}": f"{theirs}.1.{j}" for i, j in enumerate((0, 1, 4))}
+    width = keys.outputs(names["layers.0.feed_forward.1"])
+    arguments = _sizes(keys, names) | {"layers": layers, "feed_forward_width": width}
+    return ModelSpec(ViT, arguments, ("n_heads",), names)
 
 
 def wikg(keys: WeightKeys) -> ModelSpec:
@@ -85,7 +100,7 @@ def rrtmil(keys: WeightKeys) -> ModelSpec:
     position = names["layers.0.attention.position"] + ".weight"
     heads, _, epeg_k, _ = keys.shape(position, 4)
     if heads == sizes["hidden_width"]:
-        raise InputError(
+        raise LayoutError(
             f"Its {position} convolves the values, a variant of R²T-MIL that is not supported. "
             + ADVICE
         )
@@ -107,10 +122,11 @@ def rrtmil(keys: WeightKeys) -> ModelSpec:
 
 
 def _transmil(
-    keys: WeightKeys, embed: str, layers: list[str], attention: str, classifier: str
+    keys: WeightKeys, embedding: list[str], layers: list[str], attention: str, classifier: str
 ) -> ModelSpec:
     scales = ["pos_layer.proj", "pos_layer.proj1", "pos_layer.proj2"]
-    names = {"embed": embed, "class_token": "cls_token", "classifier": classifier}
+    names = {"embed": embedding[0], "class_token": "cls_token", "classifier": classifier}
+    names |= {f"deeper.{index}": layer for index, layer in enumerate(embedding[1:])}
     names |= {f"position.scales.{index}": scale for index, scale in enumerate(scales)}
     for index, layer in enumerate(layers):
         names[f"layers.{index}.norm"] = f"{layer}.norm"
@@ -120,6 +136,7 @@ def _transmil(
     heads, _, value_kernel, _ = keys.shape(names["layers.0.local"] + ".weight", 4)
     arguments = {
         **_sizes(keys, names),
+        "embedding_layers": len(embedding),
         "layers": len(layers),
         "heads": heads,
         "value_kernel": value_kernel,
@@ -137,11 +154,12 @@ def _sizes(keys: WeightKeys, names: dict[str, str]) -> dict[str, int]:
     }
 
 
-MODELS = (TransMIL, WiKG, S4MIL, RRTMIL)
+MODELS = (TransMIL, WiKG, S4MIL, RRTMIL, ViT)
 LAYOUTS: Layouts = {
     ("pos_layer", "layer1"): transmil,
     ("pos_layer", "blocks"): mil_lab_transmil,
     ("W_head",): wikg,
     ("s4_block",): s4mil,
     ("patch_to_emb", "online_encoder"): rrtmil,
+    ("project_features", "transformer"): stamp_vit,
 }

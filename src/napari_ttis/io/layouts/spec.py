@@ -13,6 +13,10 @@ from napari_ttis.models.base import MilModel
 ADVICE = 'This layout is not supported: see "What loads" in docs/models.md.'
 
 
+class LayoutError(InputError):
+    """The weights are readable, but of a model that only the user's own code can build."""
+
+
 @dataclass(frozen=True)
 class ModelSpec:
     """The model to build, and where its tensors are."""
@@ -29,6 +33,8 @@ class ModelSpec:
     """What wrappers, such as Lightning's or DataParallel, put before the file's names."""
     expects_one_logit: bool = False
     """Whether the code base trains classifiers with a single output. Most need one a class."""
+    is_multi_label: bool = False
+    """Whether the code base gives each of several outputs a sigmoid of its own."""
 
     def key_in_file(self, our_key: str) -> str:
         layer, dot, tensor = our_key.rpartition(".")
@@ -63,10 +69,10 @@ class WeightKeys:
     def shape(self, name: str, dimensions: int) -> tuple[int, ...]:
         key = self.prefix + name
         if key not in self._tensors:
-            raise InputError(f"It lacks the tensor {key}. {ADVICE}")
+            raise LayoutError(f"It lacks the tensor {key}. {ADVICE}")
         shape = tuple(self._tensors[key].shape)
         if len(shape) != dimensions or 0 in shape:
-            raise InputError(
+            raise LayoutError(
                 f"The tensor {key} has shape {shape}, where {dimensions} non-empty axes were "
                 f"expected. {ADVICE}"
             )
