@@ -15,7 +15,7 @@ OWN_SCREEN = $(if $(shell command -v xvfb-run),env -u WAYLAND_DISPLAY $(XVFB))
 # So they install with --no-compile, and Python must keep what it compiles on the way.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: gpu demo quick test test-windows test-rest lint benchmark system-packages browser
+.PHONY: demo quick test lowest gpu test-windows test-rest lint benchmark system-packages browser
 
 demo: .venv/.with-all
 ifeq ($(HEADLESS),yes)
@@ -31,12 +31,22 @@ quick: lint
 
 # Two halves at once, each on its own screen and with one thread, or they would starve each other.
 test: .venv/.with-test browser
-	OMP_NUM_THREADS=1 $(MAKE) --jobs=2 --keep-going test-windows test-rest
+	OMP_NUM_THREADS=1 $(MAKE) --jobs=2 --keep-going test-windows lint test-rest
 
-test-windows: .venv/.with-test
+# The same tests on the oldest versions that pyproject.toml allows, in an environment of their own.
+LOWEST := .venv/lowest
+lowest: browser | $(BIN)/pip
+	$(BIN)/pip install uv
+	$(BIN)/uv venv --clear --seed --python $(BIN)/python $(LOWEST)
+	$(BIN)/uv pip install --python $(LOWEST) --resolution lowest-direct -r pyproject.toml \
+		--extra all --extra cluster --extra encoders
+	$(BIN)/uv pip install --python $(LOWEST) -e ".[test]"
+	OMP_NUM_THREADS=1 $(MAKE) --jobs=2 --keep-going BIN=$(LOWEST)/bin test-windows test-rest
+
+test-windows:
 	$(OWN_SCREEN) $(BIN)/pytest tests/gui tests/cli/test_commands.py
 
-test-rest: lint
+test-rest:
 	$(OWN_SCREEN) $(BIN)/pytest --ignore=tests/gui --ignore=tests/cli/test_commands.py
 
 lint: .venv/.with-test

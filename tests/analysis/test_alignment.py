@@ -53,7 +53,7 @@ def test_patches_on_the_tissue_pass_in_silence_if_some_was_left_out(slide, share
     ],
 )
 def test_each_mix_up_is_named_and_mended_only_on_request(slide, coords, size, cause):
-    info = replace(slide.info, origin=(1200, 300))
+    info = replace(slide.info, mpp=0.37, origin=(1200, 300))  # a TIFF rounds its scale
     text = complaint(coords, size, info)
     assert cause in text
     flag = text.split("--fix-coords ")[1].split(")")[0]

@@ -73,9 +73,14 @@ def write_clip(folder, side=32):
     return folder
 
 
+def need_timm_folders():
+    pytest.importorskip("timm", minversion="1.0.16")
+
+
 def write_timm(folder, seed=0, **changes):
     import timm
 
+    need_timm_folders()
     arguments = {"img_size": 32, "depth": 1, "embed_dim": 24}
     torch.manual_seed(seed)
     model = timm.create_model("vit_tiny_patch16_224", num_classes=0, **arguments)

@@ -14,7 +14,15 @@ import napari_ttis as ttis
 from napari_ttis.encoding.choice import Choice
 from napari_ttis.encoding.network import Preprocessing
 from napari_ttis.encoding.presets import PRESETS
-from tests.encoding.encoders import loaded, needs_extra, tissue, write_clip, write_timm, write_vit
+from tests.encoding.encoders import (
+    loaded,
+    need_timm_folders,
+    needs_extra,
+    tissue,
+    write_clip,
+    write_timm,
+    write_vit,
+)
 
 pytestmark = needs_extra
 PATCH = tissue(2, 2)
@@ -102,7 +110,9 @@ def test_each_name_of_clams_resnet_is_torchvisions_third_stage_at_its_own_size(t
     config = {"architecture": "resnet50", "pretrained_cfg": {"tag": "tv_in1k", "classifier": "fc"}}
     (tmp_path / "config.json").write_text(json.dumps(config))
     stages = torch.nn.Sequential(*list(model.children())[:7])
-    for side, *choice in [(224, "resnet50", file), (224, tmp_path), (256, "resnet50_256", file)]:
+    for side, *choice in [(224, "resnet50", file), (256, "resnet50_256", file), (224, tmp_path)]:
+        if choice == [tmp_path]:
+            need_timm_folders()
         expected = stages(prepared(*IMAGENET, side=side)).mean((2, 3))[0]
         np.testing.assert_allclose(features(loaded(*choice)), expected, rtol=1e-3, atol=1e-3)
 
@@ -140,6 +150,8 @@ def test_a_timm_model_gets_its_own_transform(tmp_path, config):
 def test_a_transformers_model_gets_its_own_processor(tmp_path, kind, options):
     import transformers
 
+    if "max_height" in str(options):
+        pytest.importorskip("transformers", minversion="5")  # whose ViT processor first takes it
     processor = getattr(transformers, f"{kind}ImageProcessor")(**options)
     model = transformers.AutoModel.from_pretrained(write_vit(tmp_path, processor))
     output = model(**processor(Image.fromarray(PATCH), return_tensors="pt"))
@@ -266,3 +278,9 @@ def test_another_fault_is_not_blamed_on_remote_code(tmp_path, clip):
     with pytest.raises(ttis.InputError, match="cannot be loaded") as caught:
         loaded(config.parent)
     assert "--trust-remote-code" not in str(caught.value)
+
+
+def test_an_old_timm_says_that_it_opens_no_folder(tiny, monkeypatch):
+    monkeypatch.setattr("napari_ttis.encoding.load_timm.OPENS_FOLDERS", False)
+    with pytest.raises(ttis.InputError, match="cannot open a model's folder"):
+        loaded(tiny)

@@ -43,7 +43,7 @@ def test_few_new_slides_of_its_kind_are_far_and_distances_are_to_the_nearest_cen
     domain = domain_of(list(map(str, range(300))), slide)
     assert (
         0
-        < np.mean([domain.is_far(domain.unfamiliarity(slide(1000 + n))) for n in range(400)])
+        < np.mean([domain.is_far(domain.unfamiliarity(slide(1000 + n))) for n in range(1200)])
         < 0.06
     )
     expected = cdist(slide(7), domain.centres).min(axis=1) / domain.patch_limit

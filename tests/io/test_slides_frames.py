@@ -64,10 +64,11 @@ JPEG_2000S = {
 FRAMES = {
     **{f"JPEG, {name}": (uid.JPEGBaseline8Bit, frame) for name, frame in JPEGS.items()},
     **{f"JPEG 2000, {name}": (uid.JPEG2000, frame) for name, frame in JPEG_2000S.items()},
-    "HTJ2K": (uid.HTJ2K, bytes(imagecodecs.htj2k_encode(TISSUE))),
     "raw RGB": (uid.ExplicitVRLittleEndian, TISSUE.tobytes()),
     "raw YCbCr": (uid.ImplicitVRLittleEndian, ycbcr(WITH_GLASS).tobytes()),
 }
+if hasattr(imagecodecs, "htj2k_encode"):  # older versions only read it
+    FRAMES["HTJ2K"] = uid.HTJ2K, bytes(imagecodecs.htj2k_encode(TISSUE))
 
 
 def level_0(folder, pixels):

@@ -5,6 +5,7 @@ import logging
 import sys
 from collections.abc import Callable
 from functools import wraps
+from inspect import signature
 from typing import Any
 
 import typer
@@ -42,6 +43,7 @@ def _exiting(command: Callable[..., Any]) -> Callable[..., None]:
 
     # typer would resolve the outcome's type, which is imported late.
     from_the_shell.__annotations__ = command.__annotations__ | {"return": None}
+    vars(from_the_shell)["__signature__"] = signature(command).replace(return_annotation=None)
     return from_the_shell
 
 

@@ -1,5 +1,6 @@
 """Encoders from timm: the presets' architectures, and any model by its name, hub id or folder."""
 
+import re
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ import timm
 import torch
 from PIL import Image
 from torch import Tensor
+from torch.overrides import TorchFunctionMode
 
 from napari_ttis.core.arrays import Pixels
 from napari_ttis.core.errors import InputError
@@ -21,6 +23,7 @@ from napari_ttis.encoding.network import (
 )
 from napari_ttis.encoding.presets import PRESETS, Preset
 
+OPENS_FOLDERS = [int(n) for n in re.findall(r"\d+", timm.__version__)] >= [1, 0, 16]
 _FILES = ("model.safetensors", "pytorch_model.bin")
 
 
@@ -42,12 +45,26 @@ def architecture_of(preset: Preset) -> Any:
     arguments = dict(preset.arguments)
     if layer := arguments.get("mlp_layer"):
         arguments["mlp_layer"] = getattr(timm.layers, layer)
-    return timm.create_model(preset.architecture, num_classes=0, **arguments)
+    with _RatesOnHost():
+        return timm.create_model(preset.architecture, num_classes=0, **arguments)
+
+
+class _RatesOnHost(TorchFunctionMode):
+    """timm 0.9, which TRIDENT pins, reads its drop rates from a tensor, which must hold data."""
+
+    def __torch_function__(self, function: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
+        on_host = {"device": "cpu"} if function is torch.linspace else {}
+        return function(*args, **(kwargs or {}) | on_host)
 
 
 def _any_model(choice: Choice) -> Network:
     weights, name = choice.weights, choice.model
     if weights is not None and weights.is_dir():
+        if not OPENS_FOLDERS:
+            raise InputError(
+                f"timm {timm.__version__} cannot open a model's folder. Give the architecture's "
+                "name with its weights file (--weights), or upgrade timm."
+            )
         model = timm.create_model(f"local-dir:{weights}", pretrained=True, num_classes=0)
     elif "/" not in name and not timm.is_model(name):
         raise InputError(f"There is no encoder called '{name}'. {HOW_TO_NAME}")
@@ -90,8 +107,9 @@ def _pooled(model: Any, images: Tensor) -> Tensor:
 
 
 def _third_stage(model: Any, images: Tensor) -> Tensor:
-    (stage,) = model.forward_intermediates(images, [3], stop_early=True, intermediates_only=True)
-    return stage.float().mean(dim=(2, 3))
+    # By hand, since the timm that TRIDENT pins has no forward_intermediates.
+    stem = model.maxpool(model.act1(model.bn1(model.conv1(images))))
+    return model.layer3(model.layer2(model.layer1(stem))).float().mean(dim=(2, 3))
 
 
 def _class_and_mean(model: Any, images: Tensor) -> Tensor:

@@ -123,6 +123,7 @@ def _texts(model: Any, choice: Choice, texts: Sequence[str], device: torch.devic
         check_length(text, len(tokenizer(text).input_ids), limit)
     # SigLIP reads its last position, so the padding must reach it.
     tokens = tokenizer(list(texts), padding="max_length", max_length=limit, return_tensors="pt")
+    tokens.pop("token_type_ids", None)  # which transformers 4 gives, and its CLIP does not take
     return _vectors(model.get_text_features(**tokens.to(device)))
 
 

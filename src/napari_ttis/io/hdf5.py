@@ -24,9 +24,11 @@ def reading(path: Path, kind: str) -> Iterator[h5py.File]:
 
 def check_filters(dataset: h5py.Dataset) -> None:
     """Raise NotImplementedError for a plugin's compression, which HDF5 reports as a failed read."""
-    for number, name in zip(dataset.filter_ids, dataset.filter_names, strict=True):
+    creation = dataset.id.get_create_plist()
+    for number, *_, name in map(creation.get_filter, range(creation.get_nfilters())):
         if not h5py.h5z.filter_avail(number):
-            raise NotImplementedError(f"it needs the HDF5 filter {name or number}")
+            wanted = name.decode(errors="replace") or number
+            raise NotImplementedError(f"it needs the HDF5 filter {wanted}")
 
 
 def check_text(file: h5py.File, attributes: list[h5py.AttributeManager]) -> None:

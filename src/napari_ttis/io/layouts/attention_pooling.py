@@ -39,7 +39,7 @@ def rrt_or_mhim(keys: WeightKeys) -> ModelSpec:
     is_plain_mhim, classifier_bias = classifier == "classifier", f"{classifier}.bias" in keys
     bias = attention_bias or "feature.0.bias" in keys or (classifier_bias and not is_plain_mhim)
     biases = {"bias": bias, "attention_bias": attention_bias, "score_bias": attention_bias}
-    biases["classifier_bias"] = classifier_bias
+    biases["classifier_bias"] = classifier_bias or is_plain_mhim
     spec = _abmil(keys, ["feature.0"], attention, classifier, **biases)
     narrow = spec.arguments["attention_width"] == _RRT_ATTENTION_WIDTH
     if gated and narrow and bias and not attention_bias:
