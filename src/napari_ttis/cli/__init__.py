@@ -88,7 +88,7 @@ def main() -> None:
     except ModuleNotFoundError as error:
         if error.name != "torch":
             raise
-        sys.exit("Error: This needs torch, which a reviewer's install leaves out. See the README.")
+        sys.exit("Error: A reviewer's install has no torch, which this needs. See docs/install.md.")
     except OSError as error:
         sys.exit(
             f"Error: {error.filename}: {error.strerror}." if error.filename else f"Error: {error}"

@@ -114,7 +114,16 @@ def _run(viewer: Any, jobs: Jobs, is_busy: Callable[[], bool], screenshot: Path 
     errors: list[str] = []
     jobs.failed.connect(lambda message: errors.append(message))
     loop, settle = QEventLoop(), QTimer(interval=_SETTLE_MS)
-    settle.timeout.connect(lambda: is_busy() or loop.quit())
+    was_busy = True
+
+    def quit_once_settled() -> None:
+        nonlocal was_busy
+        # Qt takes several turns to lay out what the last job showed.
+        if not was_busy and not is_busy():
+            loop.quit()
+        was_busy = is_busy()
+
+    settle.timeout.connect(quit_once_settled)
     jobs.idle_changed.connect(lambda: settle.start())
     settle.start()
     loop.exec()

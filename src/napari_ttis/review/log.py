@@ -1,4 +1,4 @@
-"""A reviewer's file: an SQLite log that only grows. docs/handover.md describes the layout."""
+"""A reviewer's file: an SQLite log that only grows. docs/results.md describes the layout."""
 
 import json
 import re
