@@ -68,6 +68,22 @@ def test_the_wrong_slides_are_a_worklist_from_the_most_confident_down(study):
     assert len(open_worklist(study.folder).items) == len(study.rows) == 32
 
 
+def test_a_patient_with_many_of_the_mistakes_is_named(study, cohort, tmp_path):
+    assert "of one patient" not in (study.folder / "summary.md").read_text(encoding="utf-8")
+    # One patient gets eight slides that look like the other class.
+    odd = [row["slide_id"] for row in cohort.rows if row["label"] == CLASSES[1]][:8]
+    change = {"case_id": "Odd", "label": CLASSES[0]}
+    write_csv(tmp_path / "l.csv", [r | change if r["slide_id"] in odd else r for r in cohort.rows])
+    flags = "--embeddings", cohort.bags, "--labels", tmp_path / "l.csv", "--no-evidence"
+    with one_thread():
+        done = command("evaluate", *flags, *QUICK, "--folds", 2, "--out", out := tmp_path / "s")
+    assert done.status == 0, done.err
+    rows = rows_of(out / "predictions.csv")
+    wrong = sum(r["slide_id"] in odd and r["prediction"] != r["label"] for r in rows)
+    words = f"{wrong} of those are of one patient, Odd."
+    assert words in (out / "summary.md").read_text(encoding="utf-8")
+
+
 def test_other_columns_are_carried_as_text_and_displace_none_of_ours(study, cohort):
     assert [row["Site"] for row in study.rows] == [row["Site"] for row in cohort.rows]
     assert {(r["model"], r["model (label table)"]) for r in study.rows} == {("ABMIL", "'=1+1")}
@@ -216,6 +232,8 @@ def test_the_report_has_the_overview_of_a_study(study, tmp_path, monkeypatch):
     page = (tmp_path / "a.html").read_text(encoding="utf-8")
     assert "Overview of 32 slides" in page
     assert (page.count("<article"), page.count('class="map"')) == (2, 6)
+    worst = max((r for r in study.rows if r["prediction"] != r["label"]), key=confidence)
+    assert f"Its label is {worst['label']}." in page.split("<article")[1]
     table = page.partition('class="confusion"')[2].partition("</table>")[0]
     pairs = Counter((row["label"], row["prediction"]) for row in study.rows)
     assert re.findall(r">(\d+)</td>", table) == [str(pairs[a, b]) for a in CLASSES for b in CLASSES]

@@ -20,7 +20,7 @@ from napari_ttis.figures.rendering import as_matplotlib, matplotlib_context
 from napari_ttis.figures.report import write_report
 from napari_ttis.figures.subjects import Subject
 from napari_ttis.overlay import colourings
-from napari_ttis.overlay.maps import MAP_KINDS, MapKind, map_titles
+from napari_ttis.overlay.maps import MAP_KINDS, MapKind, maps_of
 from tests.cases import make_bag, make_model
 from tests.figures.figure_cases import FIVE_CLASSES, LONG_NAME, make_subject, texts
 
@@ -130,7 +130,7 @@ def test_the_overview_and_its_caption(tmp_path):
         "K = 3, ratio 0.25, temperature 1, seed 7",
         "Model: ABMIL",
         "0 = A, 1 = B",
-        "The class view starts from the model's own evidence.",
+        "The class view starts from the patches' own logits.",
         "patches of 64 px (32 µm)",
         "(g) Patches kept by the attention view, with the others dimmed.",
     ):
@@ -237,7 +237,7 @@ def test_one_entry_in_the_registry_is_a_map_everywhere(shaped, monkeypatch, tmp_
         columns=lambda _: {"row_order": values},
     )
     monkeypatch.setitem(MAP_KINDS, kind.name, kind)
-    assert map_titles(subject.result)["order"] == panel_titles(subject.result)["order"]
+    assert maps_of(subject.result)["order"].title == panel_titles(subject.result)["order"]
     assert "order" in panel_help()
     figure = lay_out([subject], FigureOptions(panels=("views+order",)))
     assert "(a) Row order, with patches kept by" in figure.caption

@@ -87,6 +87,9 @@ def test_the_gallery_and_the_hotspots_are_stepped_through(window, case):
         assert mark.text.endswith(", ".join(spot.kept_by) or "dropped")
     window.press(Key.Key_Space, SHIFT)
     assert window.inspection.focus == hotspots(result, winner)[1].row
+    near = count(window.picture(window.canvas.sketch), INK)
+    window.canvas.fly_to(centre(window), 2)
+    assert count(window.picture(window.canvas.sketch), INK) < near - 2000  # the text has gone
 
 
 def test_the_table_sorts_and_isolates_and_the_map_lassoes(window, case):

@@ -5,12 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from napari.settings import get_settings
 from npe2 import PluginManifest
 from qtpy.QtCore import QPoint, Qt
 from qtpy.QtGui import QAction
 from qtpy.QtWidgets import (
     QApplication,
     QComboBox,
+    QDialog,
     QDockWidget,
     QFileDialog,
     QInputDialog,
@@ -375,6 +377,17 @@ def test_text_survives_a_folder_that_cannot_be_written(user, folder, tmp_path, m
     user.qtbot.waitUntil(user.page.save_error.isHidden, timeout=20_000)
     assert table(folder, "Answers")[0]["Note"] == "hi"
     assert not list((tmp_path / "data").rglob("*.sqlite"))
+
+
+def test_closing_the_window_asks_nothing_once_all_is_saved(user, folder, monkeypatch):
+    get_settings().application.confirm_close_window = True
+    monkeypatch.setattr(QDialog, "exec", lambda _: QDialog.DialogCode.Rejected)
+    user.open(folder)
+    user.press("1", "n", "x")
+    user.window.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose, False)  # the fixture does that
+    user.window.windowHandle().close()  # as the window's own button does
+    assert not user.window.isVisible()
+    assert table(folder, "Answers")[0]["Note"] == "x"
 
 
 def test_results_without_a_model_or_positions_can_still_be_diagnosed(user, folder):

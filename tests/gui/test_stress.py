@@ -11,7 +11,7 @@ from qtpy.QtCore import Qt
 import napari_ttis as ttis
 from napari_ttis.gui.kit.widgets import as_tip
 from napari_ttis.overlay.captions import headline
-from napari_ttis.overlay.maps import map_titles
+from napari_ttis.overlay.maps import maps_of
 from napari_ttis.workspace.explore.opening import Request
 from napari_ttis.workspace.explore.runs import SEEDS
 from napari_ttis.workspace.explore.warm_up import start_warm_up
@@ -60,7 +60,7 @@ def actions(window, cases, rng, saved):
         lambda: dock.turn_to(rng.choice(list(dock.pages))),
         lambda: window.qtbot.keyClick(window.canvas.widget, rng.choice(KEYS)),
         lambda: window.qtbot.keyClick(window.canvas.widget, rng.choice(KEYS)),
-        with_result(lambda result: workspace.show_map(rng.choice(list(map_titles(result))))),
+        with_result(lambda result: workspace.show_map(rng.choice(list(maps_of(result))))),
         with_result(lambda _: inspection.visit(rng.randrange(400))),
         with_result(lambda _: inspection.pick_rows("Picked", rows())),
         with_result(lambda _: inspection.pick_clusters("clusters", [0])),

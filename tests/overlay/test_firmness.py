@@ -69,7 +69,7 @@ def test_the_seeds_range_and_a_class_that_depends_on_them(result):
     seeds = {seed: np.array([1 - p, p]) for seed, p in enumerate([0.9, 0.71, 0.4])}
     varied = replace(with_evidence(result, np.ones(400)), seeds=seeds)
     assert plain(seed_range(varied)) == "Over 3 seeds: Class 1 at 40 % to 90 %."
-    assert "The class depends on the seed: 1 of 3 give another." in cautions(varied)
+    assert "The class depends on the seed: 1 of 3 seeds change it." in cautions(varied)
     assert seed_range(result) is None
 
 

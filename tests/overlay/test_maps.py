@@ -7,7 +7,7 @@ import napari_ttis as ttis
 from napari_ttis.core.class_vectors import ClassVectors
 from napari_ttis.overlay.captions import percent
 from napari_ttis.overlay.legends import scale_bar
-from napari_ttis.overlay.maps import map_titles, maps_of, patch_map, renamed_map
+from napari_ttis.overlay.maps import maps_of, patch_map, renamed_map
 from tests.cases import make_bag, make_model
 
 
@@ -23,7 +23,7 @@ def result():
 
 
 def test_maps_are_named_by_kind_and_class_as_typed(result):
-    assert map_titles(result) == {
+    assert {name: each.title for name, each in maps_of(result).items()} == {
         "clusters": "Spatial clusters",
         "subclusters": "Sub-clusters",
         "attention": "Attention, percentile",

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 import napari_ttis as ttis
 from napari_ttis.analysis.evidence import percentiles
 from napari_ttis.overlay import captions, palettes
-from napari_ttis.overlay.maps import map_titles, patch_map
+from napari_ttis.overlay.maps import maps_of, patch_map
 from napari_ttis.overlay.painter import Painter
 from napari_ttis.overlay.patch_facts import patch_at
 from napari_ttis.overlay.raster import Window
@@ -55,7 +55,7 @@ def test_a_pixel_is_filled_or_dimmed_by_the_patch_in_which_its_centre_lies(seed,
     np.testing.assert_array_equal(dimmed[..., 3] > 0, dropped)
 
 
-@pytest.mark.parametrize("name", [None, *map_titles(RESULT)])
+@pytest.mark.parametrize("name", [None, *maps_of(RESULT)])
 @pytest.mark.parametrize("downsample", [1, 8])
 def test_a_window_equals_its_part_of_the_whole(name, downsample):
     painter = Painter(RESULT, name and patch_map(RESULT, name), VIEWS)

@@ -52,7 +52,7 @@ def run(
         "auto" takes CUDA if there is one. If the device runs out of memory the run finishes on
         the CPU, and the result's notes say so.
     guidance : (C, D) array, or class vectors from `load_class_vectors`, optional
-        Class vectors at which the class view starts, in place of the model's own evidence.
+        Class vectors at which the class view starts, in place of the patches' own logits.
     keep : array of row numbers or (N,) booleans, optional
         Run on these rows alone. The result keeps the bag's row numbers.
     reuse : Result, optional

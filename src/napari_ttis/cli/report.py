@@ -54,7 +54,7 @@ def report(
         raise InputError(
             "--overview takes one worklist or study, and --slides in place of --slide."
         )
-    cohort = None
+    cohort: dict[str, Any] = {}
     if overview:
         files, cohort = _overview(results[0], slides, has_pictures=not no_slides)
     else:
@@ -81,7 +81,7 @@ def report(
         cases(),
         target,
         hide_names=hide_names,
-        cohort=cohort,
+        **cohort,
         **(_summary(review) if review else {}),
     )
     typer.echo(f"Wrote {out}")
@@ -93,18 +93,21 @@ def report(
         )
 
 
-def _overview(path: Path, slides: Path | None, *, has_pictures: bool) -> tuple[list[Path], Any]:
-    """The results to show in full, and the `cohort` for `write_report`."""
+def _overview(
+    path: Path, slides: Path | None, *, has_pictures: bool
+) -> tuple[list[Path], dict[str, Any]]:
+    """The results to show in full, and keyword arguments for `write_report`."""
     from napari_ttis.figures.report.cohort import most_telling, overview_values
     from napari_ttis.review.overview import Overview
     from napari_ttis.review.worklist import open_worklist
 
     whole = Overview(open_worklist(path))
     items = (whole.items[number] for number in most_telling(whole))
-    files = [item.result_path for item in items if item.result_path and item.digest]
-    return files[:_IN_FULL], partial(
-        overview_values, whole, slides=slides, has_pictures=has_pictures
-    )
+    shown = [item for item in items if item.result_path and item.digest][:_IN_FULL]
+    return [item.result_path for item in shown if item.result_path], {
+        "cohort": partial(overview_values, whole, slides=slides, has_pictures=has_pictures),
+        "labels": [item.label for item in shown],
+    }
 
 
 def _summary(path: Path) -> dict[str, Any]:

@@ -264,7 +264,7 @@ class Analysis:
                     class_source += ", matched with aligned embeddings"
             elif logits is not None:
                 possible["class"] = evidence_scores(logits)
-                class_source = "the model's own evidence"
+                class_source = "the patches' own logits"
         needs = {
             "attention": "a model that gives per-patch scores",
             "class": "class vectors, or a model that gives per-patch logits",

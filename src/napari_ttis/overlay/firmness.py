@@ -48,7 +48,7 @@ def cautions(result: Result) -> list[str]:
         found.append(f"One patch decides: without patch {row}, the prediction is {other}.")
     winners = [blend.argmax() for blend in (result.seeds or {}).values()]
     if others := sum(winner != result.class_index() for winner in winners):
-        found.append(f"The class depends on the seed: {others} of {len(winners)} give another.")
+        found.append(f"The class depends on the seed: {others} of {len(winners)} seeds change it.")
     if (missed := views_that_miss(result)) and (weighed := importance(result)):
         views = f"{listed(list(missed))} view{'s' if len(missed) > 1 else ''}"
         shares = listed([percent(share) for share in missed.values()])

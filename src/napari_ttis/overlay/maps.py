@@ -323,11 +323,6 @@ def answer_map(result: Result) -> Map:
     return [*MAP_KINDS["attention"].maps(result), *MAP_KINDS["subclusters"].maps(result)][0]
 
 
-def map_titles(result: Result) -> dict[str, str]:
-    """The same maps' titles, for a menu."""
-    return {name: each.title for name, each in maps_of(result).items()}
-
-
 def patch_map(result: Result, name: str) -> PatchMap:
     return maps_of(result)[name].coloured()
 

@@ -158,7 +158,7 @@ def write_findings(
 def _settings_of(scorer: Scorer) -> str:
     settings = scorer.design.settings
     clusters = "by the bag's size" if settings.clusters is None else f"= {settings.clusters}"
-    source = scorer.guidance.source if scorer.guidance else "the model's own evidence"
+    source = scorer.guidance.source if scorer.guidance else "the patches' own logits"
     if scorer.aligned:
         source += ", matched with aligned embeddings"
     return (

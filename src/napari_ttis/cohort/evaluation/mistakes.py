@@ -1,6 +1,6 @@
 """Where a model is wrong: by class, by its confidence, and by group. Folds are pooled."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from typing import NamedTuple
 
 import numpy as np
@@ -32,6 +32,13 @@ def confusion(outcome: Outcome, classes: int) -> Ints:
     counts = np.zeros((classes, classes), np.int64)
     np.add.at(counts, (outcome.labels, outcome.calls(outcome.design.ttis)[:, 0]), 1)
     return counts
+
+
+def most_mistaken_patient(outcome: Outcome) -> tuple[str, int]:
+    """With the number of that patient's slides that TTIS gets wrong."""
+    wrong = np.flatnonzero(outcome.calls(outcome.design.ttis)[:, 0] != outcome.labels)
+    counts = Counter(outcome.tested[row].case.patient for row in wrong)
+    return counts.most_common(1)[0] if counts else ("", 0)
 
 
 def reliability(outcome: Outcome, condition: Condition) -> list[Bin]:

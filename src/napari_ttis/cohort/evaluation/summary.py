@@ -10,14 +10,19 @@ from scipy.stats import binomtest
 from napari_ttis.cohort.evaluation.conditions import BASELINE, label_of
 from napari_ttis.cohort.evaluation.faithfulness import LEAST_PATCHES, MAPS
 from napari_ttis.cohort.evaluation.metrics import METRICS, RESAMPLES, Estimate, doubt_about_classes
-from napari_ttis.cohort.evaluation.mistakes import by_group, confusion, whole_methods
+from napari_ttis.cohort.evaluation.mistakes import (
+    by_group,
+    confusion,
+    most_mistaken_patient,
+    whole_methods,
+)
 from napari_ttis.cohort.evaluation.outcomes import Outcome, Tested
 from napari_ttis.cohort.evaluation.trials import folder_name
 from napari_ttis.cohort.shortcuts import SlideGroups
 from napari_ttis.review.portable import RESULTS_FOLDER
 
 _ABLATIONS = {"views": "Each view alone", "clusters": "Clusters", "ratio": "Ratio"}
-_NOTES_SHOWN, _GROUPS_SHOWN = 5, 20
+_NOTES_SHOWN, _GROUPS_SHOWN, _LEAST_OF_ONE_PATIENT = 5, 20, 5
 
 
 def warnings(
@@ -53,7 +58,7 @@ def headline(outcome: Outcome, class_names: Sequence[str]) -> str:
     )
     return (
         f"{outcome.model}: of {total.slides:,} slides, TTIS fixed {total.fixed:.0f} ({fixed}) and "
-        f"broke {total.broken:.0f} ({broken}). Accuracy "
+        f"broke {total.broken:.0f} ({broken}). Accuracy, as a mean over the folds: "
         f"{_percent(outcome.scores(BASELINE)[0])} % with all patches, "
         f"{_percent(outcome.scores(ttis)[0])} % with TTIS: {_gain(gain)} points, {verdict}."
         f"{calibrated}"
@@ -101,6 +106,9 @@ def _mistakes(outcomes: Sequence[Outcome], class_names: Sequence[str]) -> Iterat
         counts = confusion(outcome, len(class_names))
         wrong = counts.sum() - counts.trace()
         words = f"{_escaped(outcome.model)} with TTIS: {wrong:,} of {counts.sum():,} wrong."
+        patient, most = most_mistaken_patient(outcome)
+        if most >= max(_LEAST_OF_ONE_PATIENT, wrong / 4):
+            words += f" {most:,} of those are of one patient, {_escaped(patient)}."
         worklist = f"{RESULTS_FOLDER}/{folder_name(outcome.model)}/mistakes.csv"
         yield f"{words} `napari-ttis review {worklist}` opens them." if wrong else words
     yield "![Confusion matrices and reliability diagrams](mistakes.png)"

@@ -49,6 +49,7 @@ def write_report(
     review_tables: Mapping[str, review.Sheet] | None = None,
     review_notes: Sequence[str] = (),
     cohort: Callable[[Names], dict[str, Any]] | None = None,
+    labels: Sequence[str | None] = (),
 ) -> None:
     """Write one or many slides into one file, which appears only once it is whole.
 
@@ -62,6 +63,8 @@ def write_report(
         A review summary's tables by title, and its caveats. They come before the slides.
     cohort
         Gives the `overview_values` of a worklist, which come before the slides too.
+    labels
+        The worklist's, in the order of `cases`.
     """
     file = report_path(path)
     names, entries = Names(hide_names), list[facts.SlideLine]()
@@ -69,7 +72,8 @@ def write_report(
     with written_atomically(file) as scratch, tempfile.TemporaryFile(dir=file.parent) as sections:
         for number, (result, slide) in enumerate(cases, 1):
             check_count(number)
-            entries.append(facts.entry(result, number, names.add(result)))
+            label = labels[number - 1] if labels else None
+            entries.append(facts.entry(result, number, names.add(result), label))
             sections.write(_section(result, slide, entries[-1], names))
         if not entries:
             raise InputError(f"There is no result to put in {file}. Give at least one.")

@@ -20,6 +20,7 @@ class SlideLine:
 
     number: int
     title: str
+    label: str | None
     model: str | None
     prediction: PredictionSummary | None
     disagreement: str | None
@@ -27,10 +28,11 @@ class SlideLine:
     excluded: int
 
 
-def entry(result: Result, number: int, title: str) -> SlideLine:
+def entry(result: Result, number: int, title: str, label: str | None) -> SlideLine:
     return SlideLine(
         number=number,
         title=title,
+        label=label,
         model=result.model.name if result.model else None,
         prediction=summarise(result),
         disagreement=captions.disagreement(result),

@@ -23,6 +23,8 @@ class Mark(NamedTuple):
     """A shapely geometry in level-0 pixels, of which the outline is drawn."""
     colour: Colour = WHITE
     text: str = ""
+    least_width: float = 0
+    """While it is narrower than this on screen, its text is left out so as to hide no tissue."""
 
 
 def length_text(pixels: float, mpp: float | None) -> str:
@@ -178,7 +180,7 @@ def _draw(painter: QPainter, points: Floats, mark: Mark) -> None:
     for colour, width in ((INK, 4), (mark.colour, 2)):
         painter.setPen(QPen(QColor(*colour), width))
         painter.drawPolyline(line)
-    if mark.text and len(points):
+    if mark.text and len(points) and np.ptp(points[:, 0]) >= mark.least_width:
         label = QRectF(painter.fontMetrics().boundingRect(mark.text)).adjusted(-5, -2, 5, 2)
         label.moveCenter(line.boundingRect().center())
         if mark.geometry.area or np.ptp(points, axis=0).max() < 2 * label.width():

@@ -21,6 +21,8 @@ from napari_ttis.workspace.explore.state import Workspace
 _LEVELS: dict[Step | None, str] = {Step.CLUSTERS: "clusters", Step.SUBCLUSTERS: "subclusters"}
 """What a click picks at these steps."""
 
+_LABELLED_WIDTH = 24
+
 
 class CanvasLink(QObject):
     inspected = Signal()
@@ -91,7 +93,9 @@ class CanvasLink(QObject):
             marks += [Mark(region.geometry, ANNOTATION) for region in annotations.regions]
         if result and row is not None and result.coords is not None and result.patch_size:
             box = shapely.box(*result.coords[row], *result.coords[row] + result.patch_size)
-            marks.append(Mark(box, text=self._inspection.hotspot_label()))
+            marks.append(
+                Mark(box, text=self._inspection.hotspot_label(), least_width=_LABELLED_WIDTH)
+            )
         self.canvas.sketch.set_marks("inspection", [] if workspace.display.hidden else marks)
 
     def _take_focus_from_button(self) -> None:

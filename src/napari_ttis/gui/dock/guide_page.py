@@ -101,7 +101,7 @@ class GuidePage(QWidget):
         self.similarity.setVisible(bool(maps))
         self.save.setEnabled(bool(rows) or workspace.inputs.guidance is not None)
         has_model = workspace.inputs.model is not None
-        self.stop.setText("Go back to the model's own evidence" if has_model else "Stop guiding")
+        self.stop.setText("Go back to the patches' own logits" if has_model else "Stop guiding")
         self.stop.setVisible(workspace.inputs.guidance is not None and can_run)
         source = result and result.class_source
         self.source.setText(f"It starts from {source}." if source else "This result has none.")

@@ -97,9 +97,14 @@ class ReviewDock(BaseDock):
         return super().event(event)
 
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:
-        if event.type() == QEvent.Type.Close and watched.isWidgetType() and not self._may_leave():
-            event.ignore()
-            return True
+        if event.type() == QEvent.Type.Close and watched.isWidgetType():
+            if not self._may_leave():
+                event.ignore()
+                return True
+            # While any layer is open, napari warns as though work would be lost.
+            page, layers = self.page, self._viewer.layers
+            if event.spontaneous() and page and all(map(page.canvas.scene.owns, layers)):
+                self._close_page()
         return super().eventFilter(watched, event)
 
     def _may_leave(self) -> bool:

@@ -121,7 +121,7 @@ class Runs:
         self.jobs.submit("run", "Starting", work, apply)
 
     def guide_by(self, guidance: ClassVectors | None) -> None:
-        """Run with these class vectors, or with None, from the model's own evidence."""
+        """Run with these class vectors, or with None, from the patches' own logits."""
 
         def take(_: Progress) -> tuple[Inputs, Result | None]:
             return load_case(self.inputs.without("guidance"), guidance=guidance), self.result
