@@ -30,8 +30,9 @@ quick: lint
 	env -u TTIS_TEST_DATA OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --dist loadfile -m "not slow" @tests/quick.txt
 
 # Two halves at once, each on its own screen and with one thread, or they would starve each other.
-test: .venv/.with-test browser
-	OMP_NUM_THREADS=1 $(MAKE) --jobs=2 --keep-going test-windows lint test-rest
+test:
+	$(MAKE) --jobs=2 .venv/.with-test browser
+	OMP_NUM_THREADS=1 $(MAKE) --jobs=2 --keep-going test-windows test-rest lint
 
 # The same tests on the oldest versions that pyproject.toml allows, in an environment of their own.
 LOWEST := .venv/lowest
@@ -70,7 +71,7 @@ system-packages:
 	@sh .ci/system-packages $(PYTHON)
 
 # The report's tests drive Chromium. Ubuntu has it only as a snap, so there it is left to you.
-browser:
+browser: system-packages
 	@if grep -qsx ID=debian /etc/os-release; then sh .ci/system-packages $(PYTHON) "chromium poppler-utils"; fi
 
 $(BIN)/pip: | system-packages

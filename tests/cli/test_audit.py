@@ -68,18 +68,19 @@ def test_the_wrong_slides_are_a_worklist_from_the_most_confident_down(study):
     assert len(open_worklist(study.folder).items) == len(study.rows) == 32
 
 
-def test_a_patient_with_many_of_the_mistakes_is_named(study, cohort, tmp_path):
+def test_a_patient_with_many_of_the_mistakes_is_named(study, tmp_path):
     assert "of one patient" not in (study.folder / "summary.md").read_text(encoding="utf-8")
-    # One patient gets eight slides that look like the other class.
-    odd = [row["slide_id"] for row in cohort.rows if row["label"] == CLASSES[1]][:8]
+    cohort = write_cohort(tmp_path, patients=36)
+    # One patient gets six slides that look like the other class.
+    odd = [row["slide_id"] for row in cohort.rows if row["label"] == CLASSES[1]][:6]
     change = {"case_id": "Odd", "label": CLASSES[0]}
     write_csv(tmp_path / "l.csv", [r | change if r["slide_id"] in odd else r for r in cohort.rows])
     flags = "--embeddings", cohort.bags, "--labels", tmp_path / "l.csv", "--no-evidence"
     with one_thread():
-        done = command("evaluate", *flags, *QUICK, "--folds", 2, "--out", out := tmp_path / "s")
+        done = command("evaluate", *flags, *QUICK, "--epochs", 12, "--out", out := tmp_path / "s")
     assert done.status == 0, done.err
     rows = rows_of(out / "predictions.csv")
-    wrong = sum(r["slide_id"] in odd and r["prediction"] != r["label"] for r in rows)
+    wrong = sum(r["case_id"] == "Odd" and r["prediction"] != r["label"] for r in rows)
     words = f"{wrong} of those are of one patient, Odd."
     assert words in (out / "summary.md").read_text(encoding="utf-8")
 

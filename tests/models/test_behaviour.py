@@ -69,8 +69,8 @@ class LargestTensor(TorchFunctionMode):
 
 @torch.inference_mode()
 def test_no_tensor_grows_faster_than_the_bag(model):
-    sizes = []
-    for bag in features(5000), features(20_000):
+    sizes, count = [], 1500 if model.architecture.startswith("ViT") else 5000  # its time is square
+    for bag in features(count), features(4 * count):
         with LargestTensor() as largest:
             model.pool(bag)
         sizes.append(largest.size)
