@@ -229,7 +229,14 @@ def test_presets_are_known_however_they_are_spelled(typed, name):
         ("conch", r"pip install git\+https://github.com/mahmoodlab/CONCH"),
     ],
 )
-def test_a_model_that_cannot_be_had_says_what_to_do(tmp_path, monkeypatch, name, advice):
+def test_a_model_that_cannot_be_had_says_what_to_do(tmp_path, monkeypatch, request, name, advice):
+    # Old versions would stay offline: transformers if first imported so, and the hub's sessions.
+    import transformers  # noqa: F401
+    from huggingface_hub import utils
+
+    reset_sessions = getattr(utils, "reset_sessions", lambda: None)
+    reset_sessions()
+    request.addfinalizer(reset_sessions)
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
     with pytest.raises(ttis.InputError, match=advice):

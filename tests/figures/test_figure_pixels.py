@@ -63,6 +63,7 @@ def test_kept_patches_lie_on_their_own_tissue(marked_where_kept, drawn, dpi):
     subject, square = marked_where_kept, np.ones((3, 3))
     _, (slide, view) = drawn(subject, panels=("slide", "class-view"), dpi=dpi)
     tissue, dimmed = near(slide, MARK, 127), (slide - view).max(axis=2) > 55
+    dimmed &= (view - slide)[..., 1] < 50  # unlike the veil, a starting patch's dot adds green
     assert not (dimmed & ndimage.binary_erosion(tissue, square)).any()
     assert (tissue & ~dimmed).sum() > 0.88 * tissue.sum()
     assert dimmed.sum() / tissue.sum() == pytest.approx(7 / 3, rel=0.05)

@@ -99,16 +99,16 @@ class MapPanels:
             legend = self._colours(layers.map).legend
             keys += filter(None, [legend.ramp, *legend.swatches])
         colour = VIEW_COLOURS[views[0]] if len(views) == 1 else INK
-        is_coloured = len(views) > 1 or layers.map or self._is_outlined(layers, crop)
         if len(views) == 1:
             kept = len(result.views[views[0]].indices)
+            is_coloured = layers.map or self._is_outlined(layers, crop)
             words = f"{kept:,} of {result.patches:,} kept"
             keys.append(Swatch(words, colour if is_coloured else None))
             keys += [] if layers.map else [Swatch("dropped", DROPPED)]
         else:
             keys += view_swatches(views, with_overlap=not self._is_outlined(layers, crop))
         if views and self._shows_starts(crop):
-            keys.append(Swatch("starting patch", colour if is_coloured else RULE, "dot"))
+            keys.append(Swatch("starting patch", colour, "dot"))
         if (layers.map or views) and len(result.excluded):
             keys.append(Swatch("excluded", EXCLUDED, "hatch"))
         return (*keys, *(self._outlines.keys(crop) if layers.annotations else ()))

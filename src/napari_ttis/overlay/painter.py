@@ -197,9 +197,11 @@ class Painter:
     ) -> None:
         """A white dot; when zoomed in, one per view, rimmed in its colour, clear of the middle."""
         if not line:
-            paint(
-                canvas, boxes, packed(WHITE), inset=max(1, int(span / 3 + 0.5)) if span >= 3 else 0
-            )
+            inset = max(1, int(span / 3 + 0.5)) if span >= 3 else 0
+            if self.dims_dropped and inset > 1:  # on bare tissue, a white dot could be a lumen
+                paint(canvas, boxes, packed(VIEW_COLOURS[self._views[0]]), inset=inset)
+                inset += max(1, inset // 4)
+            paint(canvas, boxes, packed(WHITE), inset=inset)
             return
         side = 3 * line
         for bit, name in enumerate(self._views):
