@@ -1,8 +1,11 @@
+from dataclasses import replace
+
 import pytest
 import torch
 
 from napari_ttis.analysis import device_check
 from napari_ttis.core.batched.backend import BatchedBackend
+from napari_ttis.core.explainer import Explainer
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA GPU")
@@ -27,3 +30,18 @@ def test_a_device_that_keeps_other_patches_is_found_out(monkeypatch):
     (found,) = device_check.compare_models(torch.device("cpu"))
     assert "patches" in found.faults
     assert "scores" not in found.faults
+
+
+@pytest.mark.parametrize(
+    ("model", "patches", "is_fault"), [("WiKG", 3, False), ("WiKG", 30, True), ("ABMIL", 1, True)]
+)
+def test_only_a_few_swapped_neighbours_are_forgiven(monkeypatch, model, patches, is_fault):
+    def with_planted_scores(analysis, result):
+        attention = result.attention.copy()
+        attention[:patches] += 1
+        return replace(Explainer.with_evidence(analysis, result), attention=attention)
+
+    monkeypatch.setattr(device_check, "MODELS", [model])
+    monkeypatch.setattr(device_check._Accelerated, "with_evidence", with_planted_scores)
+    (found,) = device_check.compare_models(torch.device("cpu"))
+    assert found.faults == (["scores"] if is_fault else [])
