@@ -10,11 +10,12 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 
 import napari_ttis as ttis
 from napari_ttis.core.result import Prediction
+from napari_ttis.figures import bars, lettering
 from napari_ttis.figures.exports.measurements import measurements
 from napari_ttis.figures.figure import lay_out
 from napari_ttis.figures.framing import Box
 from napari_ttis.figures.options import FigureOptions, panel_help
-from napari_ttis.figures.page import Picture, Text
+from napari_ttis.figures.page import Page, Picture, Text
 from napari_ttis.figures.panels import Layers, layers_of, panel_for, panel_titles, why_not
 from napari_ttis.figures.rendering import as_matplotlib, matplotlib_context
 from napari_ttis.figures.report import write_report
@@ -38,6 +39,21 @@ LAYOUTS = {
 def shaped(tmp_path_factory):
     folder = tmp_path_factory.mktemp("shapes")
     return cache(lambda s: make_subject(folder, SHAPES[s], name=LONG_NAME, classes=FIVE_CLASSES))
+
+
+@pytest.fixture(params=["the machine's fonts", "matplotlib's own font"])
+def any_font(request, monkeypatch):
+    """DejaVu Sans is all that a bare machine has, and is an eighth wider than Arial."""
+    if request.param == "matplotlib's own font":
+        monkeypatch.setattr(lettering, "_installed", lambda: ("DejaVu Sans",))
+    forget_measures()
+    yield
+    forget_measures()
+
+
+def forget_measures():
+    lettering.width_of.cache_clear()
+    lettering.wrapped.cache_clear()
 
 
 def inked_boxes(page):
@@ -90,6 +106,20 @@ def test_rows_of_unlike_results(shaped, tmp_path, width):
     assert list(figure.page.descriptions) == list("abcde")
     assert " ".join(texts(figure.page)).count("Not shown: it was run without a model.") == 3
     assert "(e) case. One view of 30\xa0% of the patches; no model" in figure.caption
+
+
+@pytest.mark.usefixtures("any_font")
+def test_rows_fit_one_column_in_any_font(shaped, tmp_path):
+    test_rows_of_unlike_results(shaped, tmp_path, 85)
+
+
+@pytest.mark.usefixtures("any_font")
+@pytest.mark.parametrize(("width", "is_beside"), [(26, True), (20, False)])
+def test_a_label_goes_above_its_bar_only_for_lack_of_room(shaped, width, is_beside):
+    bars.predictions(shaped("square").result, width, is_brief=True).draw(page := Page(width), 0, 0)
+    label, share = [mark for mark in page.marks if isinstance(mark, Text)][-2:]
+    assert label.text == "All patches"
+    assert (label.baseline == share.baseline) == is_beside
 
 
 def test_a_tall_region_has_its_locator_beside_it(shaped):

@@ -18,8 +18,9 @@ from napari_ttis.overlay.palettes import PREDICTION_COLOURS, Colour
 from napari_ttis.overlay.predictions import summarise
 
 _TRACK: Colour = (238, 238, 238)
-_PITCH, _BAR, _PAD, _BETWEEN = 3.0, 2.1, 1.0, 3.5
+_PITCH, _BAR, _PAD, _BETWEEN = 3.0, 2.5, 1.0, 3.5
 _LEAST_COLUMN, _WIDEST_COLUMN = 14.0, 70.0
+_SHORTEST_TRACK = 5.0
 _MOST_CLASSES = 12
 
 
@@ -71,6 +72,11 @@ def _label_width(rows: list[_Row]) -> float:
     return max(width_of(row.label) for row in rows) + _PAD
 
 
+def _track_width(column: float) -> float:
+    """Give the length of a full bar, which shares its column with the percentage."""
+    return column - width_of(">99 %") - 0.6
+
+
 def _columns(width: float, rows: list[_Row], headers: Iterable[str]) -> int:
     """How many columns leave each a bar, and room for the longest word above it."""
     words = [word for header in headers for word in printable(header).split()]
@@ -85,7 +91,7 @@ def _draw_table(
     bands = math.ceil(len(headers) / _columns(width, rows, headers.values()))
     columns = math.ceil(len(headers) / bands)
     # Where a label beside its bar would leave no room for the bar, it goes above.
-    is_stacked = width - _label_width(rows) < _LEAST_COLUMN
+    is_stacked = _track_width(width - _label_width(rows)) < _SHORTEST_TRACK
     indent = 0 if is_stacked else _label_width(rows)
     pitch = min(_WIDEST_COLUMN, (width - indent + _BETWEEN) / columns)
     indices = list(headers)
@@ -109,7 +115,7 @@ def _draw_table(
 
 def _draw_bar(page: Page, left: float, top: float, width: float, row: _Row, index: int) -> None:
     share = float(row.shares[index])
-    track = Box(left, top + (SMALL.line - _BAR) / 2, width - width_of(">99 %") - 0.6, _BAR)
+    track = Box(left, top + (SMALL.line - _BAR) / 2, _track_width(width), _BAR)
     page.add(Block(track, _TRACK), Block(track._replace(width=share * track.width), row.colour))
     is_weight = len(row.shares) == 1
     style = SMALL_BOLD if not is_weight and index == row.shares.argmax() else SMALL
