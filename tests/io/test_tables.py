@@ -1,6 +1,8 @@
 import csv
 import datetime
 import gzip
+import zipfile
+from functools import partial
 
 import openpyxl
 import pandas as pd
@@ -10,6 +12,7 @@ from hypothesis import strategies as st
 
 from napari_ttis.core.errors import InputError
 from napari_ttis.io import tables
+from napari_ttis.io.scores import read_scores
 from napari_ttis.io.tables import read_table, write_csv
 
 COLUMNS = {"slide_id": ("slide_id", "slide"), "label": ("label", "diagnosis")}
@@ -119,6 +122,31 @@ def test_a_table_that_pandas_compressed_reads_alike(tmp_path, packing):
 def test_a_table_that_unpacks_past_the_limit_is_refused(tmp_path):
     (path := tmp_path / "list.csv.gz").write_bytes(gzip.compress(bytes(1_000_000), 1) * 101)
     with pytest.raises(InputError, match="unpacks to more than 100 MB"):
+        read(path)
+
+
+@pytest.mark.parametrize("reader", [partial(read_table, columns=COLUMNS), read_scores])
+@pytest.mark.parametrize("megabytes", [[101], [60, 60]])
+def test_a_workbook_that_unpacks_past_the_limit_is_refused_unread(
+    tmp_path, monkeypatch, megabytes, reader
+):
+    workbook(path := tmp_path / "list.xlsx", [["slide", "patch", "score"], ["a", 0, 1]])
+    with zipfile.ZipFile(path, "a", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        for number, size in enumerate(megabytes, start=2):
+            archive.writestr(f"xl/worksheets/sheet{number}.xml", bytes(size * 1_000_000))
+    monkeypatch.delattr(openpyxl, "load_workbook")
+    with pytest.raises(InputError, match=r"^\S+ unpacks to more than 100 MB"):
+        reader(path)
+
+
+@pytest.mark.parametrize("name", ["list.csv.zip", "list.tsv.gz", "list.txt.bz2", "list.csv.xz"])
+def test_the_limits_hold_for_every_compression(tmp_path, monkeypatch, name):
+    pd.DataFrame({"slide": range(1000)}).to_csv(path := tmp_path / name, index=False)
+    monkeypatch.setattr(tables, "MAX_ROWS", 999)
+    with pytest.raises(InputError, match="more than 999 rows"):
+        read(path)
+    monkeypatch.setattr(tables, "MAX_UNPACKED_BYTES", 3000)
+    with pytest.raises(InputError, match="unpacks to more than"):
         read(path)
 
 

@@ -4,6 +4,7 @@ import csv
 import io
 import re
 import warnings
+import zipfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import date, time, timedelta
@@ -121,13 +122,17 @@ def _too_long(file: Path) -> InputError:
     return InputError(f"{file} has more than {MAX_ROWS:,} rows, the limit. Split it.")
 
 
-def _text_lines(file: Path, columns: Columns) -> _Lines:
-    content = unpacked_bytes(file, MAX_UNPACKED_BYTES + 1)
-    if len(content) > MAX_UNPACKED_BYTES:
+def _check_unpacked_size(file: Path, size: int) -> None:
+    if size > MAX_UNPACKED_BYTES:
         raise InputError(
             f"{file} unpacks to more than {MAX_UNPACKED_BYTES / 1e6:.0f} MB, the limit. "
             f"{_KEEP_LESS}"
         )
+
+
+def _text_lines(file: Path, columns: Columns) -> _Lines:
+    content = unpacked_bytes(file, MAX_UNPACKED_BYTES + 1)
+    _check_unpacked_size(file, len(content))
     try:
         text = io.TextIOWrapper(io.BytesIO(content), "utf-8-sig").read()
     except UnicodeDecodeError as error:
@@ -201,7 +206,12 @@ def _workbook(file: Path, *, read_only: bool) -> Iterator[Any]:
 
     try:
         with warnings.catch_warnings(action="ignore"), file.open("rb") as opened:
+            # The stated sizes can be trusted, since zipfile unpacks no more than they say.
+            with zipfile.ZipFile(opened) as archive:
+                _check_unpacked_size(file, sum(part.file_size for part in archive.infolist()))
             yield openpyxl.load_workbook(opened, read_only=read_only, data_only=True)
+    except InputError:
+        raise
     except PermissionError as error:
         raise InputError(f"Cannot read {file}: {error.strerror}.") from error
     except Exception as error:  # the zip and XML readers raise errors of every kind
