@@ -1,6 +1,7 @@
 """The user's own values for patches: a table, or a CLAM block map."""
 
 import re
+from decimal import Decimal
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,7 +12,15 @@ from napari_ttis.core.errors import InputError
 from napari_ttis.io.faults import check_memory
 from napari_ttis.io.files import PathLike, existing_file
 from napari_ttis.io.hdf5 import reading
-from napari_ttis.io.tables import Columns, MissingColumnError, Row, Table, is_table, plain_heading
+from napari_ttis.io.tables import (
+    WORKBOOKS,
+    Columns,
+    MissingColumnError,
+    Row,
+    Table,
+    is_table,
+    plain_heading,
+)
 
 _POSITIONS = {"x": ("x", "coord_x", "x_coord", "left"), "y": ("y", "coord_y", "y_coord", "top")}
 _ROWS = {"patch": ("patch", "row", "index")}
@@ -19,6 +28,18 @@ _NO_SCORES = {
     plain_heading(name) for names in (*_POSITIONS.values(), *_ROWS.values()) for name in names
 } | {"", "slideid", "size", "unit", "unnamed0"}
 _BLANKS = {"", "na", "n/a", "#n/a", "nan", "none", "null", "-"}
+_PERCENT_SIGNS = ("%", "\N{FULLWIDTH PERCENT SIGN}")
+_NUMBER = re.compile(r"[-+]?(\d+|\d{1,3}([\s'’]\d{3})+|(?=[.,]\d))([.,]\d*)?(e[-+]?\d{1,3})?", re.I)
+_AMBIGUOUS_COMMA = re.compile(r"[-−+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?\D*")
+_QUANTITY = re.compile(
+    r"""
+    [-−–+<>=≤≥~≈(%$€£\s]*
+    \d+ ([.,'’\s]\d{3})* ([.,]\d+)?
+    # One letter straight after a number makes a name, such as 20x or 1a.
+    (\s*[%‰°$€£)] | \s*±.+ | \s*/\D+ | \s+[^\W\d]\S* | [^\W\d_]{2}\D*)?
+    """,
+    re.VERBOSE,
+)
 
 
 class ScoreFile(NamedTuple):
@@ -62,8 +83,8 @@ def _read_table(file: Path) -> ScoreFile:
     columns = {
         name: _numbers(file, lines, name)
         for name, _ in lines[0].others
-        if plain_heading(name) not in _NO_SCORES
-        and any(_number(line.cells[name]) is not None for line in lines)
+        if (plain_heading(name) not in _NO_SCORES or "%" in name)
+        and _is_meant_as_numbers([line.cells[name] for line in lines])
     }
     if not columns:
         raise InputError(f"{file} has no column of numbers beside {' and '.join(keys)}. Add one.")
@@ -72,35 +93,62 @@ def _read_table(file: Path) -> ScoreFile:
     )
 
 
+def _is_meant_as_numbers(cells: list[str]) -> bool:
+    """Tell scores from text. Cells such as "<0.01" or "3 mm" count, lest their column vanish."""
+    filled = [cell for cell in cells if cell.lower() not in _BLANKS]
+    if any(_number(cell) is not None for cell in filled):
+        return True
+    return sum(bool(_QUANTITY.fullmatch(cell)) for cell in filled) > len(filled) / 2
+
+
 def _numbers(file: Path, lines: list[Row], column: str) -> Floats:
-    cells = [line.cells[column] for line in lines]
+    cells = {
+        line.line: line.cells[column] for line in lines if line.cells[column].lower() not in _BLANKS
+    }
+
+    def refusal(line: int, reason: str) -> InputError:
+        return InputError(f"Line {line} of {file} has “{cells[line]}” under {column}, {reason}")
+
     # 1,024 is a thousand or about one, unless another cell shows what the comma is for.
-    with_commas = [cell for cell in cells if "," in cell]
-    if with_commas and all(
-        re.fullmatch(r"[-−+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?", c) for c in with_commas
-    ):
-        raise InputError(
-            f"In {file}, the comma of {with_commas[0]} may mark decimals or thousands. Save the "
-            "numbers without separators of thousands, and with a decimal point."
+    with_commas = [line for line, cell in cells.items() if "," in cell]
+    if with_commas and all(_AMBIGUOUS_COMMA.fullmatch(cells[line]) for line in with_commas):
+        raise refusal(
+            with_commas[0],
+            "whose comma may mark decimals or thousands. Save the numbers without separators of "
+            "thousands, and with a decimal point.",
         )
-    if with_commas and (with_point := next((cell for cell in cells if "." in cell), None)):
-        raise InputError(
-            f"In {file}, {column} has both {with_commas[0]} and {with_point}, so one mark may be "
-            "of thousands. Save the numbers without separators of thousands."
-        )
-    values = [np.nan if cell.lower() in _BLANKS else _number(cell) for cell in cells]
-    for line, cell, value in zip(lines, cells, values, strict=True):
-        if value is None:
-            raise InputError(
-                f"Line {line.line} of {file} has “{cell}” under {column}, where "
-                "a number is expected. Mend it, or leave the cell blank."
+    values = {}
+    for line, cell in cells.items():
+        if (value := _number(cell)) is None:
+            raise refusal(
+                line,
+                "where a number is expected. Write it without a unit or separators of thousands, "
+                "leave the cell blank, or remove the column.",
             )
-    return np.array(values, float)
+        values[line] = value
+    with_points = [line for line, cell in cells.items() if "." in cell]
+    if with_commas and with_points:
+        raise refusal(
+            with_points[0],
+            f"which has both {cells[with_commas[0]]} and {cells[with_points[0]]}, so one mark may "
+            "be of thousands. Save the numbers without separators of thousands.",
+        )
+    bare = [line for line, cell in cells.items() if not cell.endswith(_PERCENT_SIGNS)]
+    # A workbook's own percentages arrive as bare fractions. In text, only 0 is the same either way.
+    largest = 1 if file.suffix.lower() in WORKBOOKS else 0
+    unclear = [line for line in bare if abs(values[line]) > largest]
+    if unclear and len(bare) < len(cells):
+        raise refusal(unclear[0], "among percentages. Give every cell a % sign, or none.")
+    return np.array([values.get(line.line, np.nan) for line in lines], float)
 
 
 def _number(cell: str) -> float | None:
-    try:
-        value = float(cell.replace(",", ".").replace("−", "-"))
-    except ValueError:
+    """Read a number as people write it: "12,5 %" is 0.125."""
+    is_percent = cell.endswith(_PERCENT_SIGNS)
+    text = (cell[:-1] if is_percent else cell).strip().replace("−", "-")
+    if not _NUMBER.fullmatch(text):
         return None
+    # Decimal, since 12.3 / 100 in floats is not the 0.123 that a workbook holds.
+    number = Decimal(re.sub(r"[\s'’]", "", text).replace(",", "."))
+    value = float(number / 100 if is_percent else number)
     return value if np.isfinite(value) else None

@@ -26,6 +26,7 @@ MAX_ROWS = 100_000
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 30
 _FORMULA_STARTS = ("=", "+", "-", "@")
+_LITERAL_PERCENT = re.compile(r'"\s*%\s*"|\\%')
 _KEEP_LESS = "Keep only the rows and columns that are needed."
 
 Columns = Mapping[str, Sequence[str]]
@@ -223,6 +224,9 @@ def _workbook(file: Path, *, read_only: bool) -> Iterator[Any]:
 
 def _shown(cell: Any) -> Any:
     """A number as Excel shows it: 7 in the format 000 is "007"."""
+    # Unlike a true percentage, which holds 0.12 for 12%, this holds the number that it shows.
+    if type(cell.value) in (int, float) and _LITERAL_PERCENT.search(cell.number_format or ""):
+        return f"{cell.value}%"
     if type(cell.value) in (int, float) and cell.value == int(cell.value):
         padded = re.fullmatch("0+", cell.number_format or "")
         return str(int(cell.value)).zfill(len(padded[0]) if padded else 0)
