@@ -3,6 +3,8 @@ import json
 import math
 import shutil
 import warnings
+from dataclasses import replace
+from itertools import permutations
 
 import numpy as np
 import openpyxl
@@ -15,6 +17,7 @@ from sklearn.metrics import cohen_kappa_score
 import napari_ttis as ttis
 from napari_ttis.review.agreement import agreement
 from napari_ttis.review.findings import patches_mark, region_mark, ruler
+from napari_ttis.review.log import Entry, Log
 from napari_ttis.review.summary import summarise
 from napari_ttis.review.summary_files import write_summary
 from napari_ttis.review.worklist import open_worklist
@@ -157,3 +160,90 @@ def test_a_review_file_without_answers_is_named(folder):
     notes = summarise(worklist).notes
     assert notes[0].startswith("review-c.sqlite is empty")
     assert notes[1:] == ("review-reviewer-b.sqlite holds no answers.",)
+
+
+def returned(folder, *entries, start=None):
+    """The file of someone called admin, who began with `start` and sent back `folder`."""
+    log = Log(folder / "reviews", "admin")
+    log.path.parent.mkdir(parents=True)
+    if start:
+        shutil.copy(start, log.path)
+    log.append(entries)
+    return log.path
+
+
+def said(worklist, slide, value=None, *, kind="diagnosis", blinded=False):
+    digest = next(item.digest for item in worklist.items if item.slide_id == slide)
+    about = {"slide_id": slide, "fingerprint": digest.fingerprint, "blinded": blinded}
+    return Entry(kind=kind, data={"value": value}, **about)
+
+
+def diagnoses(summary):
+    rows = rows_of(summary, "Answers")
+    return sorted((row["Reviewer"], row["slide_id"], row["Diagnosis"]) for row in rows)
+
+
+@pytest.mark.parametrize("second_slide", ["007", "tumor_001"])
+def test_files_of_one_name_that_share_no_entry_are_two_reviewers(folder, tmp_path, second_slide):
+    worklist = open_worklist(folder)
+    files = [
+        returned(tmp_path / "from-a", said(worklist, "007", "Normal")),
+        returned(tmp_path / "from-b", said(worklist, second_slide, "Tumour")),
+    ]
+    assert diagnoses(summarise(worklist, files)) == [
+        ("admin (from-a)", "007", "Normal"),
+        ("admin (from-b)", second_slide, "Tumour"),
+    ]
+
+
+def test_two_who_began_from_one_file_stay_apart_in_any_order(folder, tmp_path):
+    worklist = open_worklist(folder)
+    start = returned(tmp_path / "sent", Entry(kind="settings", data={"blind": True}))
+    answers = [said(worklist, slide, "Normal") for slide in ("007", "normal_001", "normal_002")]
+    first = returned(tmp_path / "from-a", *answers, start=start)
+    early = returned(tmp_path / "early", said(worklist, "tumor_001", "Tumour"), start=start)
+    second = returned(tmp_path / "from-b", said(worklist, "007", "Tumour"), start=early)
+    for files in permutations([start, first, early, second]):
+        summary = summarise(worklist, files)
+        assert diagnoses(summary) == [
+            ("admin (from-a)", "007", "Normal"),
+            ("admin (from-a)", "normal_001", "Normal"),
+            ("admin (from-a)", "normal_002", "Normal"),
+            ("admin (from-b)", "007", "Tumour"),
+            ("admin (from-b)", "tumor_001", "Tumour"),
+        ]
+        assert agreements(summary)["admin (from-a)", "admin (from-b)", "final"][:2] == [1, 0]
+
+
+def test_copies_that_went_on_with_other_slides_are_one_reviewer(folder, tmp_path):
+    worklist = open_worklist(folder)
+    start = returned(tmp_path / "start", said(worklist, "007", "Normal"))
+    files = [
+        returned(tmp_path / slide, said(worklist, slide, "Tumour"), start=start)
+        for slide in ("tumor_001", "tumor_002")
+    ]
+    summary = summarise(worklist, files)
+    assert (summary.reviewers, len(diagnoses(summary))) == (("admin",), 3)
+
+
+def test_a_look_in_one_copy_does_not_unblind_the_answer_in_another(folder, tmp_path):
+    worklist = open_worklist(folder)
+    start = returned(tmp_path / "sent", Entry(kind="settings", data={"blind": True}))
+    look = replace(said(worklist, "007", kind="open"), time="2020-01-01T00:00:00.000+00:00")
+    answer = said(worklist, "007", "Normal", blinded=True)
+    files = [
+        returned(tmp_path / "organiser", look, start=start),
+        returned(tmp_path / "from-a", answer, start=start),
+    ]
+    (row,) = rows_of(summarise(worklist, files), "Answers")
+    assert (row["Reviewer"], row["Blinded diagnosis"]) == ("admin", "Normal")
+
+
+def test_namesakes_in_one_folder_go_by_their_files_or_by_number(folder, tmp_path):
+    worklist = open_worklist(folder)
+    a, b, c = (returned(tmp_path / n, said(worklist, "007", "Normal")) for n in "abc")
+    b = b.rename(a.with_name("second.sqlite"))
+    assert summarise(worklist, [a, b]).reviewers == ("admin (review-admin)", "admin (second)")
+    enter(worklist, "admin (2)", "007", "diagnosis", value="Tumour")
+    summary = summarise(worklist, [a, b, c])
+    assert summary.reviewers == ("admin (1)", "admin (2)", "admin (2)′", "admin (3)")

@@ -14,11 +14,22 @@ from napari_ttis.io.files import PathLike, existing_path
 from napari_ttis.review.agreement import agreement
 from napari_ttis.review.findings import NO_VIEW
 from napari_ttis.review.log import SUFFIX, Entry, read_log, same_reviewer
-from napari_ttis.review.record import Record, SlideRecord, answer_of
+from napari_ttis.review.record import FINDINGS, Record, SlideRecord, answer_of
 from napari_ttis.review.worklist import REVIEWS_FOLDER, Item, Worklist, open_worklist
 
 Table = tuple[list[str], list[list[Any]]]
 """Headings and rows. A cell is text, a number, or None."""
+
+_ANSWER_KINDS = ("diagnosis", "confidence", "note", "missed", "remove", *FINDINGS)
+
+
+class _Copies(NamedTuple):
+    """One review file, merged with its copies."""
+
+    name: str
+    file: Path
+    entries: dict[str, Entry]
+    """By their uid, oldest first."""
 
 
 class ReviewedSlide(NamedTuple):
@@ -71,10 +82,7 @@ def summarise(worklist: Worklist | PathLike, reviews: Iterable[PathLike] = ()) -
 def _records(
     worklist: Worklist, reviews: Iterable[PathLike]
 ) -> tuple[dict[str, Record], list[str]]:
-    """Each reviewer's work, and notes on the files and folders that hold none.
-
-    Copies of one reviewer's file are merged, so that no entry counts twice.
-    """
+    """Each reviewer's work, and notes on the files and folders that hold none."""
     places = [existing_path(path, "a review") for path in reviews]
     files: list[Path] = []
     notes = []
@@ -84,21 +92,85 @@ def _records(
         if not found and place in places:
             notes.append(f"The folder {place.name} holds no {SUFFIX} file.")
         files += found
-    logs: dict[str, list[list[Entry]]] = defaultdict(list)
+    logs = []
     for file in files:
         name, entries = read_log(file)
         if not name:
             notes.append(f"{file.name} is empty, as after a copy that failed. Ask for it again.")
             continue
-        if all(
-            work.is_empty for works in Record(entries).slides.values() for work in works.values()
-        ):
+        if not _holds_answers(entries):
             notes.append(f"{file.name} holds no answers.")
-        logs[next((known for known in logs if same_reviewer(known, name)), name)].append(entries)
-    return {
-        name: Record({e.uid: e for e in heapq.merge(*logs[name], key=lambda e: e.time)}.values())
-        for name in sorted(logs)
-    }, notes
+        logs.append(_Copies(name, file, {entry.uid: entry for entry in entries}))
+    reviewers = [each for each in _merge_copies(logs) if _holds_answers(each.entries.values())]
+    records = {}
+    for reviewer in reviewers:
+        namesakes = [each for each in reviewers if same_reviewer(each.name, reviewer.name)]
+        title = reviewer.name
+        if len(namesakes) > 1:
+            origins = _origins([each.file for each in namesakes])
+            title += f" ({origins[namesakes.index(reviewer)]})"
+        # Someone else may have typed this very title as their name.
+        while title in records:
+            title += "′"
+        records[title] = Record(reviewer.entries.values())
+    return dict(sorted(records.items())), notes
+
+
+def _holds_answers(entries: Iterable[Entry]) -> bool:
+    slides = Record(entries).slides.values()
+    return any(not work.is_empty for works in slides for work in works.values())
+
+
+def _merge_copies(logs: list[_Copies]) -> list[_Copies]:
+    """Give one log for each person. A name proves nothing, since many log in as "admin"."""
+    people: list[_Copies] = []
+    # Longest first, or the file from which two people both began would join them.
+    for log in sorted(logs, key=lambda log: -len(log.entries)):
+        shared = {
+            index: len(person.entries.keys() & log.entries.keys())
+            for index, person in enumerate(people)
+            if _are_copies(person, log)
+        }
+        if not shared:
+            people.append(log)
+            continue
+        index = max(shared, key=shared.__getitem__)
+        both = people[index].entries.values(), log.entries.values()
+        entries = heapq.merge(*both, key=lambda entry: entry.time)
+        people[index] = people[index]._replace(entries={entry.uid: entry for entry in entries})
+    return people
+
+
+def _are_copies(one: _Copies, other: _Copies) -> bool:
+    """Tell whether both began as one file, and can be merged without losing an answer."""
+    if not same_reviewer(one.name, other.name) or one.entries.keys().isdisjoint(other.entries):
+        return False
+    first = [entry for uid, entry in one.entries.items() if uid not in other.entries]
+    second = [entry for uid, entry in other.entries.items() if uid not in one.entries]
+    return not (_overrules(first, second) or _overrules(second, first))
+
+
+def _overrules(own: list[Entry], theirs: list[Entry]) -> bool:
+    """Tell whether these entries would replace one of their answers, or end its blinding."""
+    answered = {entry.slide_id for entry in own if entry.kind in _ANSWER_KINDS}
+    seen = {entry.slide_id for entry in own if not entry.blinded}
+    return any(
+        entry.slide_id in answered or (entry.blinded and entry.slide_id in seen)
+        for entry in theirs
+        if entry.kind in _ANSWER_KINDS
+    )
+
+
+def _origins(files: list[Path]) -> list[str]:
+    """Tell files apart by the nearest folders that differ, or else by name, or else by number."""
+    folders = [
+        [folder.name for folder in file.resolve().parents if folder.name != REVIEWS_FOLDER]
+        for file in files
+    ]
+    for names in (*zip(*folders, strict=False), [file.stem for file in files]):
+        if all(names) and len(set(names)) == len(files):
+            return list(names)
+    return [str(number) for number in range(1, len(files) + 1)]
 
 
 def _answers(works: list[ReviewedSlide]) -> Table:
