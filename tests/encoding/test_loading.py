@@ -215,6 +215,11 @@ def test_presets_are_known_however_they_are_spelled(typed, name):
     assert Choice.of(typed).model == name
 
 
+def test_an_encoders_folder_gives_only_its_name_even_with_weights(tmp_path):
+    (folder := tmp_path / "jdoe" / "my-vit").mkdir(parents=True)
+    assert Choice.of(str(folder), folder) == Choice.of(str(folder)) == Choice("my-vit", folder)
+
+
 @pytest.mark.parametrize(
     ("name", "advice"),
     [

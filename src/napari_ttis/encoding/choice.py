@@ -41,10 +41,12 @@ class Choice:
                 f"{typed} is a file, which does not say what model it is for. Name the encoder, "
                 "and give the file as its weights (--weights)."
             )
-        if weights is None and (local.is_absolute() or local.is_dir()):
-            if not local.is_dir():
+        # With weights beside it, a relative folder may be a copy that is named after its hub id.
+        is_path = local.is_absolute() or typed.startswith(".")
+        if is_path or (weights is None and local.is_dir()):
+            if weights is None and not local.is_dir():
                 raise InputError(f"{local} does not exist. {HOW_TO_NAME}")
-            return cls(local.resolve().name, local.resolve(), remote_code)
+            return cls(local.resolve().name, weights or local.resolve(), remote_code)
         return cls(typed, weights, remote_code)
 
     @property
