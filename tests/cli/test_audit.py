@@ -229,7 +229,8 @@ def test_a_calibration_of_version_1_opens_and_a_later_one_is_refused(tmp_path):
 
 def test_the_report_has_the_overview_of_a_study(study, tmp_path, monkeypatch):
     monkeypatch.setattr("napari_ttis.cli.report._IN_FULL", 2)
-    assert command("report", study.folder, "--overview", "--out", tmp_path / "a.html").status == 0
+    flags = "--overview", "--column", "case_id", "--column", "site", "--column", "scanner"
+    assert command("report", study.folder, *flags, "--out", tmp_path / "a.html").status == 0
     page = (tmp_path / "a.html").read_text(encoding="utf-8")
     assert "Overview of 32 slides" in page
     assert (page.count("<article"), page.count('class="map"')) == (2, 6)

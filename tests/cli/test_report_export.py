@@ -91,8 +91,9 @@ def test_the_review_summary_comes_first(command, tmp_path):
     assert command(*report) == (0, "")
     page = out.read_text(encoding="utf-8")
     front = page.split("<article")[0]
-    assert re.search(r"Cohen’s κ.*>Reviewer A</td><td[^>]*>Reviewer B<", front, re.DOTALL)
-    assert re.search(r">(Slide \d+)</td>.*&lt;b&gt;like \1&lt;/b&gt;", front)
+    assert re.search(r"Cohen’s κ.*>Reviewer 1</td><td[^>]*>Reviewer 2<", front, re.DOTALL)
+    assert re.search(r">Slide 4</td><td[^>]*>Reviewer 1</td><td[^>]*>Tumour<", front)
+    assert "like " not in front
     assert "tumor_001" not in page
 
 
@@ -133,6 +134,11 @@ def test_export_says_when_it_needs_the_slide(command, saved, result, case, tmp_p
         ("report empty --out a.html", "holds no .ttis result"),
         ("report a.ttis --out a.html --slides empty --no-slides", "contradict"),
         ("report a.ttis --out a.html --review .", "Nobody has reviewed"),
+        ("report --out a.html", "Give results, or --review"),
+        ("report a.ttis --out a.html --reviews empty", "--review WORKLIST"),
+        ("report a.ttis --out a.html --column site", "Add --overview"),
+        ("report . --out a.html --overview --column site", "none of your own"),
+        ("report . --out a.html --overview --column site --hide-names", "Give one of them"),
     ],
 )
 def test_a_refusal_changes_no_file(command, saved, result, tmp_path, arguments, expected):

@@ -3,7 +3,7 @@ from string import Formatter
 
 import pytest
 
-from napari_ttis.core.notes import NoteKind, nameless, recognised
+from napari_ttis.core.notes import NoteKind, recognised
 
 NAMES = {
     "slide": "B7: x",
@@ -13,13 +13,11 @@ NAMES = {
 
 
 @pytest.mark.parametrize("kind", NoteKind)
-def test_a_note_is_known_by_its_words_alone_and_can_lose_its_names(kind):
+def test_a_note_is_known_by_its_words_alone(kind):
     fields = [name for _, name, *_ in Formatter().parse(kind.value) if name]
     note = kind(**{name: NAMES.get(name, 1234) for name in fields})
     for same in (recognised(str(note)), pickle.loads(pickle.dumps(note))):
         assert (same, same.kind) == (note, kind)
-        assert not any(word in nameless(same) for word in ("B7", "Roe"))
-        assert nameless(same).count("234") == note.count("234")
 
 
 def test_other_text_stays_text():

@@ -14,6 +14,7 @@ import shapely
 from PIL import Image
 
 import napari_ttis as ttis
+from napari_ttis.core.notes import NoteKind
 from napari_ttis.core.progress import stage
 from napari_ttis.figures.figure import lay_out
 from napari_ttis.figures.options import FigureOptions
@@ -29,8 +30,8 @@ needs_poppler = pytest.mark.skipif(not shutil.which("pdftotext"), reason="popple
 @pytest.fixture(scope="module")
 def subject(tmp_path_factory):
     subject = make_subject(tmp_path_factory.mktemp("files"), name=NAME, classes=FIVE_CLASSES)
-    note = f"The patches may be misplaced on {subject.slide.path.name}, the slide of {NAME}."
-    return replace(subject, result=replace(subject.result, notes=(note,)))
+    note = NoteKind.MISPLACED(slide=subject.slide.path.name, finding="None fits.", cause="a swap.")
+    return replace(subject, result=replace(subject.result, notes=(note, f"Of {NAME}.")))
 
 
 def poppler(*words):

@@ -9,6 +9,7 @@ import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 
 import napari_ttis as ttis
+from napari_ttis.core.notes import NoteKind
 from napari_ttis.core.result import Prediction
 from napari_ttis.figures import bars, lettering
 from napari_ttis.figures.exports.measurements import measurements
@@ -196,16 +197,18 @@ def test_a_budget_below_the_number_of_subclusters(tmp_path):
 
 
 def test_hiding_a_short_name_spares_the_numbers_in_notes(shaped):
-    result = replace(shaped("tiny").result, slide_id="64", notes=("Patch size 64 px is inferred.",))
+    note = NoteKind.SIZE_INFERRED(size=64, unit="px")
+    result = replace(shaped("tiny").result, slide_id="64", notes=(note,))
     figure = lay_out([Subject(result)], FigureOptions(hide_names=True))
     assert figure.caption.startswith("Test-Time Instance Selection (TTIS) on one slide.")
-    assert figure.caption.endswith("Patch size 64 px is inferred.")
+    assert figure.caption.endswith(note)
 
 
 def test_a_hidden_name_is_not_in_the_class_views_source(shaped):
     result = replace(shaped("tiny").result, slide_id="B7", class_source="examples in B7")
     figure = lay_out([Subject(result)], FigureOptions(hide_names=True))
-    assert "The class view starts from examples in this slide." in figure.caption
+    assert "The class view starts from class vectors." in figure.caption
+    assert "B7" not in figure.caption
 
 
 def test_results_that_lack_something_show_the_rest(tmp_path):

@@ -14,6 +14,7 @@ from playwright.sync_api import sync_playwright
 import napari_ttis as ttis
 from napari_ttis.analysis.evidence import hotspots
 from napari_ttis.figures import report
+from napari_ttis.figures.names import HIDDEN_NOTE
 from napari_ttis.figures.report import write_report
 from tests.cases import OrderedModel, make_bag, make_model, seeded
 from tests.files import MARK, write_embeddings, write_marked_slide
@@ -215,18 +216,18 @@ def test_hidden_names_are_nowhere_in_the_file(visit, sample, tmp_path):
     headings = ["slide_id", "Diagnosis", "Note", "Blinded name"]
     tables = {
         "Findings": (["slide_id", "Comment"], [["tumor_001", "as on Normal_7, not normal_70"]]),
-        "Answers": (headings, [["normal_7", "1", None, "Slide 9"], ["1", "1", "TUMOR_001?", None]]),
+        "Answers": (headings, [["normal_7", "1", None, "Slide 9"], ["1", "Benign", "Roe?", None]]),
     }
     path = tmp_path / "a.html"
     write_report([(result, sample[1]), (result, None)], path, hide_names=True, review_tables=tables)
     assert "tumor_001" not in path.read_text(encoding="utf-8").lower()
     page = visit(path)
     assert page.locator("article h2").all_text_contents() == ["Slide 1"] * 2
-    assert page.locator("article li").first.text_content() == "Misplaced on Slide 1."
+    assert page.locator("article li").first.text_content() == HIDDEN_NOTE
     assert page.locator("#review td").all_inner_texts() == [
-        *("Slide 1", "as on Slide 2, not normal_70"),
-        *("Slide 2", "1", ""),
-        *("Slide 3", "1", "Slide 1?"),
+        "Slide 1",
+        *("Slide 2", "Label 1"),
+        *("Slide 3", "benign"),
     ]
 
 

@@ -246,4 +246,4 @@ def test_namesakes_in_one_folder_go_by_their_files_or_by_number(folder, tmp_path
     assert summarise(worklist, [a, b]).reviewers == ("admin (review-admin)", "admin (second)")
     enter(worklist, "admin (2)", "007", "diagnosis", value="Tumour")
     summary = summarise(worklist, [a, b, c])
-    assert summary.reviewers == ("admin (1)", "admin (2)", "admin (2)′", "admin (3)")
+    assert summary.reviewers == ("admin (1)", "admin (2)", "admin (2)*", "admin (3)")

@@ -1,4 +1,5 @@
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -12,27 +13,43 @@ from napari_ttis.io import suffixes
 
 if TYPE_CHECKING:
     from napari_ttis.core.result import Result
+    from napari_ttis.figures.names import Names
     from napari_ttis.io.slides.base import Slide
+    from napari_ttis.review.worklist import Item, Worklist
 
 _IN_FULL = 20
 
 
 def report(
-    results: Annotated[
-        list[Path], typer.Argument(metavar="RESULT...", help="Saved results, or folders of them.")
-    ],
     out: Annotated[Path, typer.Option(metavar="FILE", help="The .html file to write.")],
+    results: Annotated[
+        list[Path] | None,
+        typer.Argument(
+            metavar="[RESULT]...",
+            help="Saved results, or folders of them. With --review, by default that worklist's.",
+        ),
+    ] = None,
     slides: options.SlideFolder = None,
     slide: options.RenamedSlides = None,
     no_slides: Annotated[
         bool, typer.Option("--no-slides", help="Open no slide: use the results' thumbnails.")
     ] = False,
     hide_names: Annotated[
-        bool, typer.Option("--hide-names", help="Call the slides Slide 1, Slide 2 and so on.")
+        bool,
+        typer.Option(
+            "--hide-names",
+            help="Number the slides, models and reviewers, and leave out all typed text.",
+        ),
     ] = False,
     review: Annotated[
         Path | None,
         typer.Option(metavar="WORKLIST", help="Put the summary of this worklist's reviews first."),
+    ] = None,
+    reviews: Annotated[
+        list[Path] | None,
+        typer.Option(
+            metavar="PATH", help="A review file or folder outside the worklist; may be repeated."
+        ),
     ] = None,
     overview: Annotated[
         bool,
@@ -41,37 +58,70 @@ def report(
             help=f"Of a worklist or study: all slides at a glance, and {_IN_FULL} in full.",
         ),
     ] = False,
+    column: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME", help="Add this column of your table to the overview; may be repeated."
+        ),
+    ] = None,
 ) -> None:
     """Write one HTML file that shows results to someone without Python."""
-    from napari_ttis.case.loading import with_its_slide
-    from napari_ttis.figures.report import check_count, report_path, write_report
+    from napari_ttis.case.loading import MissingSlideError, with_its_slide
+    from napari_ttis.figures.report import MAX_SLIDES, check_count, report_path, write_report
+    from napari_ttis.review.worklist import open_worklist
 
     if no_slides and (slides or slide):
         flag = "--slides" if slides else "--slide"
         raise InputError(f"{flag} and --no-slides contradict each other. Give one of them.")
+    if column and hide_names:
+        raise InputError("--column prints typed text, which --hide-names hides. Give one of them.")
+    if column and not overview:
+        raise InputError("--column adds a column to the overview. Add --overview.")
+    if reviews and not review:
+        raise InputError("--reviews adds to the reviews of a worklist. Name it: --review WORKLIST.")
+    if not (results or review):
+        raise InputError("There is nothing to report. Give results, or --review WORKLIST.")
     target = report_path(out)
-    if overview and (len(results) > 1 or slide):
+    if overview and (len(results or ()) > 1 or slide):
         raise InputError(
             "--overview takes one worklist or study, and --slides in place of --slide."
         )
-    cohort: dict[str, Any] = {}
-    if overview:
-        files, cohort = _overview(results[0], slides, has_pictures=not no_slides)
+
+    reviewed = open_worklist(review) if review else None
+    front = _summary(reviewed, reviews or []) if reviewed else {}
+    # The worklist whose slides are shown, unless the results were given one by one.
+    listed = None if results else reviewed
+    if results and overview:
+        listed = open_worklist(results[0])
+    items: list[Item] = []
+    if listed is None:
+        files = list(dict.fromkeys(f for given in results or () for f in _result_files(given)))
     else:
-        files = list(dict.fromkeys(file for given in results for file in _result_files(given)))
+        items = [item for item in listed.items if item.digest]
+        if overview or len(items) > MAX_SLIDES:
+            items, front["cohort"] = _overview(listed, column or [], slides, not no_slides)
+        files = [item.result_path for item in items if item.result_path]
     check_count(len(files))
     slide_files = options.one_each(slide, "--slide", len(files))
     index = options.slide_index(slides)
 
+    def with_slide(number: int, result: "Result") -> tuple["Result", "Slide | None"]:
+        if no_slides or not result.can_be_overlaid:
+            return result, None
+        path = slide_files[number]
+        if listed and not path:
+            with suppress(MissingSlideError):
+                return listed.slide_of(items[number], result, slides)
+        if not (result.slide or slides or path):
+            return result, None
+        return with_its_slide(result, slides=index, path=path)
+
     def cases() -> Iterator[tuple["Result", "Slide | None"]]:
-        for file, path in zip(files, slide_files, strict=True):
+        for number, file in enumerate(files):
             result = ttis.load_result(file)
             if target.exists() and target.samefile(file):
                 raise InputError(f"{out} is one of the results. Write the report elsewhere.")
-            if no_slides or not result.can_be_overlaid or not (result.slide or slides or path):
-                yield result, None
-            else:
-                yield with_its_slide(result, slides=index, path=path)
+            yield with_slide(number, result)
 
     # A missing slide should stop the command now, not after minutes of drawing.
     unknown = [
@@ -81,10 +131,13 @@ def report(
         cases(),
         target,
         hide_names=hide_names,
-        **cohort,
-        **(_summary(review) if review else {}),
+        labels=[item.label for item in items],
+        class_names=_class_names(reviewed) + _class_names(listed),
+        **front,
     )
     typer.echo(f"Wrote {out}")
+    if listed and (lost := [item.slide_id for item in listed.items if item.problem]):
+        typer.echo(f"Warning: No result can be shown for {', '.join(lost)}.", err=True)
     if unknown and not no_slides:
         typer.echo(
             f"Warning: No tissue is shown for {', '.join(unknown)}. Give the slides' folder "
@@ -94,31 +147,32 @@ def report(
 
 
 def _overview(
-    path: Path, slides: Path | None, *, has_pictures: bool
-) -> tuple[list[Path], dict[str, Any]]:
-    """The results to show in full, and keyword arguments for `write_report`."""
+    worklist: "Worklist", columns: list[str], slides: Path | None, has_pictures: bool
+) -> tuple[list["Item"], Callable[["Names"], dict[str, Any]]]:
+    """Choose the slides to show in full, and give the `cohort` of `write_report`."""
     from napari_ttis.figures.report.cohort import most_telling, overview_values
     from napari_ttis.review.overview import Overview
-    from napari_ttis.review.worklist import open_worklist
 
-    whole = Overview(open_worklist(path))
+    whole = Overview(worklist)
+    given = list(dict.fromkeys(map(whole.given_title, columns)))
     items = (whole.items[number] for number in most_telling(whole))
-    shown = [item for item in items if item.result_path and item.digest][:_IN_FULL]
-    return [item.result_path for item in shown if item.result_path], {
-        "cohort": partial(overview_values, whole, slides=slides, has_pictures=has_pictures),
-        "labels": [item.label for item in shown],
-    }
+    shown = [item for item in items if item.digest][:_IN_FULL]
+    values = partial(overview_values, whole, given=given, slides=slides, has_pictures=has_pictures)
+    return shown, values
 
 
-def _summary(path: Path) -> dict[str, Any]:
-    """Keyword arguments for `write_report`."""
+def _summary(worklist: "Worklist", reviews: list[Path]) -> dict[str, Any]:
+    """Sum up the reviews, as keyword arguments for `write_report`."""
     from napari_ttis.review.summary import require_reviews, summarise
-    from napari_ttis.review.worklist import open_worklist
 
-    worklist = open_worklist(path)
-    summary = summarise(worklist)
+    summary = summarise(worklist, reviews)
     require_reviews(summary, worklist)
     return {"review_tables": summary.tables, "review_notes": summary.notes}
+
+
+def _class_names(worklist: "Worklist | None") -> list[str]:
+    items = worklist.items if worklist else ()
+    return [name for item in items if item.digest for name in item.digest.class_names]
 
 
 def _result_files(given: Path) -> list[Path]:

@@ -23,13 +23,14 @@ def caption_of(
             f"The region of {width:,.0f} × {height:,.0f} {placed[0].unit} at x {x:,.0f}, "
             f"y {y:,.0f}; the inset shows where it lies."
         )
+    allowed = Names(options.hide_names)
+    abouts = [_about(subject, allowed) for subject in subjects]
     if len(subjects) == 1:
         sentences += [f"({letter}) {words}." for letter, words in page.descriptions.items()]
-        sentences += _about(subjects[0], options.hide_names)
+        sentences += abouts[0]
     else:
         shown = [words[:1].lower() + words[1:] for words in page.shared_descriptions]
         sentences.append(f"The panels show: {'; '.join(shown)}.")
-        abouts = [_about(subject, options.hide_names) for subject in subjects]
         shared = [words for words in abouts[0] if all(words in about for about in abouts)]
         for (letter, name), about in zip(page.descriptions.items(), abouts, strict=True):
             sentences += [f"({letter}) {name}.", *(w for w in about if w not in shared)]
@@ -38,15 +39,14 @@ def caption_of(
     return printable(" ".join(sentences))
 
 
-def _about(subject: Subject, hide_names: bool) -> list[str]:
-    result, names = subject.result, Names(hide_names)
-    names.add(result, "this slide")
+def _about(subject: Subject, names: Names) -> list[str]:
+    result = names.shown(subject.result)
     sentences = [f"{headline(result)}.", disagreement(result), rests_on(result), seed_range(result)]
     sentences += [*cautions(result), _patches(result), _settings(result)]
     if len(result.excluded):
         sentences.append("Excluded patches are hatched.")
     if (model := result.model) is not None:
-        details = [model.source.path.name] if model.source else []
+        details = [model.name] if model.source else []
         details += [f"{name} = {value}" for name, value in model.options.items()]
         named = f" ({', '.join(details)})" if details else ""
         sentences.append(
@@ -55,12 +55,11 @@ def _about(subject: Subject, hide_names: bool) -> list[str]:
     if result.encoder:
         sentences.append(f"Encoder: {result.encoder}.")
     if result.class_source and "class" in result.views:
-        source = names.masked(result.class_source, but_numbers=True)
-        sentences.append(f"The class view starts from {source}.")
+        sentences.append(f"The class view starts from {result.class_source}.")
     if result.can_be_overlaid and result.mpp is None:
         sentences.append("The slide's µm/px is unknown, so there is no scale bar.")
     sentences.append(f"Run with napari-ttis {result.version}.")
-    sentences += [names.masked(note, but_numbers=True) for note in subject.notes]
+    sentences += names.notes(subject.notes)
     return list(filter(None, sentences))
 
 

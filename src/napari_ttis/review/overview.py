@@ -4,6 +4,7 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from copy import copy
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
@@ -84,10 +85,32 @@ class Overview:
             RESTS_ON: _ranged(own(lambda d: d.evidence_patches), [2, 10, 100], "{:,}".format),
             "Unfamiliar": _named(own(lambda d: "unfamiliar" if d.is_unfamiliar else None)),
         }
+        self._own_titles = list(columns)
         taken, others = set(map(plain_heading, columns)), [dict(i.others) for i in self.items]
         self.given_titles = [title for title in others[0] if plain_heading(title) not in taken]
         columns |= {t: _as_typed([each.get(t, "") for each in others]) for t in self.given_titles}
         self.columns = {t: column for t, column in columns.items() if set(column.texts) != {BLANK}}
+
+    def given_title(self, typed: str) -> str:
+        """Find one of the user's columns, whatever its case and punctuation."""
+        alike = [t for t in self.given_titles if plain_heading(t) == plain_heading(typed)]
+        if typed in self.given_titles:
+            return typed
+        if len(alike) == 1:
+            return alike[0]
+        advice = "It has none of your own"
+        if self.given_titles:
+            advice = f"Choose among {', '.join(self.given_titles)}"
+        raise InputError(f"{self.worklist.path} has no column '{typed}' to add. {advice}.")
+
+    def narrowed(self, given: Sequence[str], label_of: Callable[[str], str]) -> "Overview":
+        """Give a copy with our own columns and only these of the user's, and the labels renamed."""
+        narrow, titles = copy(self), (*self._own_titles, *given)
+        narrow.columns = {title: self.columns[title] for title in titles if title in self.columns}
+        if LABEL in self.columns:
+            labels = (item.label_class or item.label for item in self.items)
+            narrow.columns[LABEL] = _named([label and label_of(label) for label in labels])
+        return narrow
 
     def matching(self, filters: Mapping[str, str]) -> list[int]:
         """The slides that are of the given kind in each of these columns."""

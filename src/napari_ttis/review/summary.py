@@ -5,12 +5,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import combinations
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any, NamedTuple
 
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.settings import VIEWS
 from napari_ttis.io.files import PathLike, existing_path
+from napari_ttis.io.suffixes import without_suffix
 from napari_ttis.review.agreement import agreement
 from napari_ttis.review.findings import NO_VIEW
 from napari_ttis.review.log import SUFFIX, Entry, read_log, same_reviewer
@@ -20,7 +21,34 @@ from napari_ttis.review.worklist import REVIEWS_FOLDER, Item, Worklist, open_wor
 Table = tuple[list[str], list[list[Any]]]
 """Headings and rows. A cell is text, a number, or None."""
 
+COMPARED_WITH = _TTIS, _ALL_PATCHES, _LABELS = "TTIS", "all patches", "labels"
+"""What a reviewer's answers are compared with, besides the other reviewers'."""
+
 _ANSWER_KINDS = ("diagnosis", "confidence", "note", "missed", "remove", *FINDINGS)
+
+_NO_FILES = "The folder {folder} holds no " + SUFFIX + " file."
+_EMPTY_FILE = "{file} is empty, as after a copy that failed. Ask for it again."
+_NO_ANSWERS = "{file} holds no answers."
+_RECOMPUTED = (
+    "Rows of Answers whose result has since been recomputed or lost: {count}. Their "
+    "diagnoses are compared with the prediction of that time, and their tags counted apart."
+)
+_WITHOUT_SLIDE = "Diagnoses that were given without the slide, on its thumbnail at most: {count}."
+_ODD_LABELS = "Labels that are not among the model's classes are left out: {labels}."
+_UNLISTED = "Reviewed slides that are not on this worklist are left out: {count}."
+
+
+class Caveat(str):
+    """A summary's note. It keeps its wording and values, so that a report can hide the values."""
+
+    wording: str
+    values: dict[str, Any]
+
+    @classmethod
+    def of(cls, wording: str, **values: Any) -> "Caveat":
+        caveat = cls(wording.format(**values))
+        caveat.wording, caveat.values = wording, values
+        return caveat
 
 
 class _Copies(NamedTuple):
@@ -79,27 +107,38 @@ def summarise(worklist: Worklist | PathLike, reviews: Iterable[PathLike] = ()) -
     )
 
 
+def slide_name(slide_id: str) -> str:
+    """Drop the folders and suffix of an id that is a path, as a worklist's table may give it.
+
+    A slash alone makes no path, since accession numbers such as H123/24 have one.
+    """
+    path = PureWindowsPath(slide_id)
+    is_rooted = path.root or slide_id.startswith(("~", "."))
+    is_path = len(path.parts) > 1 and (is_rooted or without_suffix(slide_id) != slide_id)
+    return without_suffix(path.name) if is_path else slide_id
+
+
 def _records(
     worklist: Worklist, reviews: Iterable[PathLike]
 ) -> tuple[dict[str, Record], list[str]]:
     """Each reviewer's work, and notes on the files and folders that hold none."""
     places = [existing_path(path, "a review") for path in reviews]
     files: list[Path] = []
-    notes = []
+    notes: list[str] = []
     own = worklist.home / REVIEWS_FOLDER
     for place in (*([existing_path(own, "reviews")] if own.exists() else []), *places):
         found = [place] if place.is_file() else sorted(place.glob(f"[!.]*{SUFFIX}"))
         if not found and place in places:
-            notes.append(f"The folder {place.name} holds no {SUFFIX} file.")
+            notes.append(Caveat.of(_NO_FILES, folder=place.name))
         files += found
     logs = []
     for file in files:
         name, entries = read_log(file)
         if not name:
-            notes.append(f"{file.name} is empty, as after a copy that failed. Ask for it again.")
+            notes.append(Caveat.of(_EMPTY_FILE, file=file.name))
             continue
         if not _holds_answers(entries):
-            notes.append(f"{file.name} holds no answers.")
+            notes.append(Caveat.of(_NO_ANSWERS, file=file.name))
         logs.append(_Copies(name, file, {entry.uid: entry for entry in entries}))
     reviewers = [each for each in _merge_copies(logs) if _holds_answers(each.entries.values())]
     records = {}
@@ -111,7 +150,7 @@ def _records(
             title += f" ({origins[namesakes.index(reviewer)]})"
         # Someone else may have typed this very title as their name.
         while title in records:
-            title += "′"
+            title += "*"
         records[title] = Record(reviewer.entries.values())
     return dict(sorted(records.items())), notes
 
@@ -184,7 +223,7 @@ def _answers(works: list[ReviewedSlide]) -> Table:
         shown = given.data if given else {}
         rows.append(
             [
-                *(item.slide_id, reviewer, answer_of(given), record.confidence),
+                *(slide_name(item.slide_id), reviewer, answer_of(given), record.confidence),
                 *(answer_of(blinded), record.blinded_confidence, item.label),
                 *(shown.get("prediction"), shown.get("all_patches")),
                 *("yes" if record.missed else None, record.note or None),
@@ -211,10 +250,10 @@ def _agreements(works: list[ReviewedSlide]) -> Table:
         }
         pairs = []
         for reviewer, own in answers.items():
-            for title, key in (("TTIS", "prediction"), ("all patches", "all_patches")):
+            for title, key in ((_TTIS, "prediction"), (_ALL_PATCHES, "all_patches")):
                 model = {s: e.data[key] for s, e in given[reviewer].items() if e.data.get(key)}
                 pairs.append((reviewer, title, agreement(own, model)))
-            pairs.append((reviewer, "labels", agreement(own, labels)))
+            pairs.append((reviewer, _LABELS, agreement(own, labels)))
         pairs += [(a, b, agreement(answers[a], answers[b])) for a, b in combinations(answers, 2)]
         rows += [[a, b, stage, *found] for a, b, found in pairs if found.slides or found.unsure]
     columns = ["Reviewer", "Compared with", "Answers", "Slides", "Agreed", "Agreement"]
@@ -241,7 +280,7 @@ def _findings(findings: list[tuple[ReviewedSlide, Entry]]) -> Table:
     columns += ["Patches", "Left", "Top", "Right", "Bottom", "Time (UTC)", "Result", "Fingerprint"]
     rows = [
         [
-            *(entry.slide_id, work.reviewer, entry.data.get("target", entry.kind)),
+            *(slide_name(entry.slide_id), work.reviewer, entry.data.get("target", entry.kind)),
             *map(entry.data.get, ("number", "tag", "comment", "length", "unit", "patches")),
             *(value for corner in entry.data["box"] for value in corner),
             *(_clock(entry), work.result, entry.fingerprint),
@@ -255,15 +294,12 @@ def _notes(
     worklist: Worklist, records: dict[str, Record], works: list[ReviewedSlide]
 ) -> Iterator[str]:
     if count := sum(work.result != "current" for work in works):
-        yield (
-            f"Rows of Answers whose result has since been recomputed or lost: {count}. Their "
-            "diagnoses are compared with the prediction of that time, and their tags counted apart."
-        )
+        yield Caveat.of(_RECOMPUTED, count=count)
     answered = (w for r in records.values() for s in r.slides.values() for w in s.values())
     if count := sum(bool(w.diagnosis and w.diagnosis.data.get("without_slide")) for w in answered):
-        yield f"Diagnoses that were given without the slide, on its thumbnail at most: {count}."
+        yield Caveat.of(_WITHOUT_SLIDE, count=count)
     if odd := sorted({i.label for i in worklist.items if i.label and not i.label_class}):
-        yield f"Labels that are not among the model's classes are left out: {', '.join(odd)}."
+        yield Caveat.of(_ODD_LABELS, labels=", ".join(odd))
     listed = {item.slide_id for item in worklist.items}
     unlisted = {
         slide
@@ -272,7 +308,7 @@ def _notes(
         if slide not in listed and not all(work.is_empty for work in results.values())
     }
     if unlisted:
-        yield f"Reviewed slides that are not on this worklist are left out: {len(unlisted)}."
+        yield Caveat.of(_UNLISTED, count=len(unlisted))
 
 
 def _clock(entry: Entry) -> str:

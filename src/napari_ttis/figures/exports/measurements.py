@@ -9,6 +9,7 @@ import numpy as np
 from napari_ttis.core.arrays import Array
 from napari_ttis.core.progress import report
 from napari_ttis.core.result import Result
+from napari_ttis.figures.names import Names
 from napari_ttis.io.tables import Sheet
 from napari_ttis.overlay.maps import maps_of
 
@@ -36,9 +37,10 @@ def measurements(result: Result) -> Iterator[Measurements]:
 
 def patch_table(result: Result) -> Sheet:
     """The measurements, with each patch's slide and position."""
+    slide_id = Names(are_hidden=False).title_of(result.slide_id)
     rows = []
     for patch, values in enumerate(measurements(result)):
-        row: dict[str, object] = {"slide_id": result.slide_id, "patch": patch}
+        row: dict[str, object] = {"slide_id": slide_id, "patch": patch}
         if result.coords is not None:
             x, y = result.coords[patch].tolist()
             row |= {"x": x, "y": y, "size": result.patch_size, "unit": result.unit}

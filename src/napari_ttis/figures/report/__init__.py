@@ -50,6 +50,7 @@ def write_report(
     review_notes: Sequence[str] = (),
     cohort: Callable[[Names], dict[str, Any]] | None = None,
     labels: Sequence[str | None] = (),
+    class_names: Iterable[str] = (),
 ) -> None:
     """Write one or many slides into one file, which appears only once it is whole.
 
@@ -58,35 +59,35 @@ def write_report(
     cases
         Taken one at a time. A result without its slide is shown on its thumbnail, if it has one.
     hide_names
-        Call the slides "Slide 1", "Slide 2" and so on, in warnings and review tables too.
+        Number the slides, models and reviewers, and leave out all that a person typed.
     review_tables, review_notes
         A review summary's tables by title, and its caveats. They come before the slides.
     cohort
         Gives the `overview_values` of a worklist, which come before the slides too.
     labels
         The worklist's, in the order of `cases`.
+    class_names
+        Those of the worklist's results, some of which `cases` may lack.
     """
     file = report_path(path)
     names, entries = Names(hide_names), list[facts.SlideLine]()
+    names.allow_classes(class_names)
     # The list of slides comes first but is known last, so their sections wait on disk.
     with written_atomically(file) as scratch, tempfile.TemporaryFile(dir=file.parent) as sections:
         for number, (result, slide) in enumerate(cases, 1):
             check_count(number)
             label = labels[number - 1] if labels else None
-            entries.append(facts.entry(result, number, names.add(result), label))
+            entries.append(facts.entry(result, number, label, names))
             sections.write(_section(result, slide, entries[-1], names))
         if not entries:
             raise InputError(f"There is no result to put in {file}. Give at least one.")
         sheets = review_tables or {}
-        for sheet in sheets.values():
-            review.learn_names(sheet, names)
         head = _render(
             "head.html",
             entries=entries,
             tables={title: review.columns_of(sheet, names) for title, sheet in sheets.items()},
-            review_notes=review_notes,
+            review_notes=names.notes(review_notes),
             cohort=cohort and cohort(names),
-            mask=names.masked,
         )
         with scratch.open("wb") as page:
             page.write(head)
@@ -115,11 +116,11 @@ def _section(result: Result, slide: Slide | None, entry: facts.SlideLine, names:
         result, slide = with_its_slide(result, path=slide.path)
     if not result.can_be_overlaid:
         slide = None
+    result = names.shown(result)
     spots = pictures.hotspot_groups(result, slide)
     return _render(
         "slide.html",
         entry=entry,
-        mask=names.masked,
         result=result,
         has_slide=slide is not None,
         headline=headline(result),

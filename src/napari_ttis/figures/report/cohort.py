@@ -1,5 +1,6 @@
 """The report's overview of a worklist, as the viewer shows it."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -26,13 +27,11 @@ def most_telling(overview: Overview) -> list[int]:
 
 
 def overview_values(
-    overview: Overview, names: Names, slides: Path | None, has_pictures: bool
+    whole: Overview, names: Names, given: Sequence[str], slides: Path | None, has_pictures: bool
 ) -> dict[str, Any]:
-    """For cohort.html. Where names are hidden, so are the user's columns, which may hold them."""
-    order, given = most_telling(overview), [] if names.are_hidden else overview.given_titles
-    columns = {
-        t: c for t, c in overview.columns.items() if t in given or t not in overview.given_titles
-    }
+    """Give the values of cohort.html. Of the user's columns, only the `given` ones go into it."""
+    overview = whole.narrowed(given, names.label)
+    order, columns = most_telling(overview), overview.columns
     coloured = [t for t in (LABEL, PREDICTION, OUTCOME, *given, CONFIDENCE) if t in columns]
     coloured = [t for t in coloured if len(columns[t].choices) <= min(_MOST_KINDS, len(order) / 2)]
     placed = int(np.isfinite(overview.points[:, 0]).sum())

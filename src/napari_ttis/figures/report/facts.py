@@ -1,6 +1,6 @@
 """What the report says of a result in words and numbers."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -28,12 +28,13 @@ class SlideLine:
     excluded: int
 
 
-def entry(result: Result, number: int, title: str, label: str | None) -> SlideLine:
+def entry(result: Result, number: int, label: str | None, names: Names) -> SlideLine:
+    shown = names.shown(result)
     return SlideLine(
         number=number,
-        title=title,
-        label=label,
-        model=result.model.name if result.model else None,
+        title=names.title_of(result.slide_id),
+        label=label and names.label(label),
+        model=shown.model.name if shown.model else None,
         prediction=summarise(result),
         disagreement=captions.disagreement(result),
         warnings=len(result.warnings),
@@ -59,26 +60,26 @@ def leading_classes(result: Result) -> list[int]:
 
 
 def provenance(result: Result, names: Names) -> dict[str, list[str]]:
-    """The inputs and settings. Folders are left out: they may tell of patients or of a server."""
+    """List the inputs and settings of a result that has been through `names.shown`."""
     settings, slide, model = result.settings, result.slide, result.model
     facts = {}
     if slide is not None:
         scale = f"{slide.mpp:.4g} µm/px" if slide.mpp else "µm/px unknown"
         facts["Slide"] = [
-            *_file(slide.source, names.are_hidden),
+            *_file(slide.source, names),
             f"{slide.size[0]:,} × {slide.size[1]:,} px",
             f"{scale}, given by the user" if slide.mpp_is_given else scale,
         ]
     size = f" of {result.patch_size:g} {result.unit}" if result.patch_size else ""
     facts["Embeddings"] = [
-        *_file(result.embeddings, names.are_hidden),
+        *_file(result.embeddings, names),
         counted(len(result.clusters), "patch") + size,
         f"encoder {result.encoder or 'not stated'}",
     ]
     facts["Model"] = ["none"]
     if model is not None:
         facts["Model"] = [
-            *map(names.masked, _file(model.source, False)),
+            *([model.name, _fingerprint(model.source)] if model.source else []),
             model.architecture,
             *(
                 f"{name} = {value}{' (assumed)' if name in model.assumed else ''}"
@@ -92,14 +93,16 @@ def provenance(result: Result, names: Names) -> dict[str, list[str]]:
         f"k-means starts {settings.n_init}",
         f"temperature {settings.temperature:g}",
     ]
-    source = result.class_source and names.masked(result.class_source)
-    method = captions.method_summary(replace(result, class_source=source))
+    method = captions.method_summary(result)
     facts["Run"] = [" ".join([*method.splitlines(), f"Made by napari-ttis {result.version}."])]
     return facts
 
 
-def _file(source: Source | None, hide_name: bool) -> list[str]:
+def _file(source: Source | None, names: Names) -> list[str]:
     if source is None:
         return []
-    fingerprint = f"fingerprint {source.fingerprint[:12]}"
-    return [fingerprint] if hide_name else [source.path.name, fingerprint]
+    return list(filter(None, [names.file(source.path), _fingerprint(source)]))
+
+
+def _fingerprint(source: Source) -> str:
+    return f"fingerprint {source.fingerprint[:12]}"

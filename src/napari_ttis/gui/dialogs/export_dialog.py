@@ -17,6 +17,7 @@ from napari_ttis.core.result import Result
 from napari_ttis.figures import exporting
 from napari_ttis.figures.commands import UNSAVED, SavedSubject, command_line
 from napari_ttis.figures.figure import Figure
+from napari_ttis.figures.names import Names
 from napari_ttis.figures.options import FORMATS, FigureOptions, Region
 from napari_ttis.figures.panels import Layers
 from napari_ttis.figures.subjects import Subject
@@ -183,17 +184,19 @@ class ExportDialog(JobDialog):
 
     def _show_command(self, options: FigureOptions) -> None:
         origin = self.form.value("origin")
-        self.command.show_text(command_line(self._entries, self._suggested_path(), options, origin))
+        line = command_line(self._entries, self._suggested_path(), options, origin)
+        self.command.show_text(line)
         hint = f"To run it, first save the result, and put its name in place of {UNSAVED}."
-        show_text(self.hint, None if self._entries[0].file else hint)
+        show_text(self.hint, hint if UNSAVED in line else None)
 
     def _suggested_path(self) -> Path:
         """What was just saved, or else a name that does not give away a hidden one."""
-        suffix, hides = self.form.suffix, self.form.value("hide_names")
         if self._out:
             return self._out
-        name = re.sub(r'[\\/:*?"<>|\x00-\x1f]', "_", self._entries[0].subject.result.slide_id)
-        return self._folder / f"{'' if hides else name + '-'}ttis{suffix}"
+        names = Names(self.form.value("hide_names"))
+        (title,) = names.row_titles([self._entries[0].subject.result])
+        prefix = re.sub(r'[\\/:*?"<>|\x00-\x1f]', "_", f"{title}-") if title else ""
+        return self._folder / f"{prefix}ttis{self.form.suffix}"
 
     def _show_busy(self, busy: bool) -> None:
         super()._show_busy(busy and bool(self._entries))
