@@ -18,6 +18,7 @@ from napari_ttis.figures.report import write_report
 from napari_ttis.figures.subjects import Subject
 from napari_ttis.review.summary import Caveat
 from tests.cases import make_bag, make_model
+from tests.figures.figure_cases import texts
 
 PRIVATE = {
     "slide": "B7: x",
@@ -133,6 +134,16 @@ def test_two_compared_models_are_numbered_in_a_report(result, tmp_path):
     page = path.read_text("utf-8")
     assert "jroe-" not in page
     assert all(words in page for words in ("only Model 1", "only Model 2", "<td>Model 2</td>"))
+
+
+def test_two_compared_models_are_numbered_in_a_figure(result):
+    other = ttis.run(make_bag(60), make_model(classes=2, seed=1))
+    results = with_model_file(result, "jroe-a.pt"), with_model_file(other, "jroe-b.pt")
+    figure = lay_out([Subject(each) for each in results], FigureOptions(hide_names=True))
+    drawn = " ".join(texts(figure.page))
+    assert "jroe-" not in drawn + figure.caption
+    assert all(words in drawn for words in ("Model 1:", "Model 2:", "only Model 1"))
+    assert "(Model 2" in figure.caption
 
 
 @pytest.mark.parametrize(

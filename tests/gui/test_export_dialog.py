@@ -16,6 +16,8 @@ import napari_ttis as ttis
 from napari_ttis.core.class_vectors import ClassVectors
 from napari_ttis.gui.dialogs.export_dialog import ExportDialog
 from napari_ttis.overlay.palettes import VIEW_COLOURS
+from napari_ttis.workspace.display import Step
+from tests.cases import make_model
 from tests.figures.figure_cases import FIVE_CLASSES, LONG_NAME, make_subject
 from tests.files import MARK
 
@@ -38,6 +40,17 @@ def export(qtbot):
             self.dialog.show()
             self.settle()
             return self.dialog
+
+        def open_from(self, dock):
+            dock._export()
+            self.parent, self.dialog = dock, dock.findChild(ExportDialog)
+            self.settle()
+            return self.dialog
+
+        def ticked(self):
+            panels = self.dialog.form.panels
+            items = map(panels.item, range(panels.count()))
+            return [item.text() for item in items if item.checkState() == Qt.CheckState.Checked]
 
         def settle(self):
             qtbot.waitUntil(lambda: not self.dialog.busy, timeout=60_000)
@@ -182,6 +195,40 @@ def test_the_report_and_the_data_exports(export, saved):
     export.pick(dialog.go, out := path.with_suffix(".geojson"))
     assert dialog.command.text.toPlainText().endswith("--origin canvas")
     export.assert_command_remakes(out)
+
+
+def test_two_open_models_export_in_every_format(window, export, case, tmp_path):
+    ttis.save_model(make_model(seed=1), second := tmp_path / "second.safetensors")
+    ttis.view(case.slide, case.embeddings, [case.model, second], viewer=window.viewer)
+    window.settle()
+    window.step(Step.MODELS, "Where they agree")
+    result = ttis.current_result(window.viewer)
+    assert len(result.to_dataframe()) == result.patches
+
+    dialog = export.open_from(window.dock)
+    assert "Two models' evidence for the predicted class" in export.ticked()
+    dialog.form.controls["hide_names"].click()
+    kinds = {"svg": "Figure, SVG", "html": "HTML report"}
+    kinds |= {"geojson": "GeoJSON for QuPath", "csv": "CSV of the patches"}
+    for suffix, kind in kinds.items():
+        export.choose(dialog.form.controls["kind"], kind)
+        export.pick(dialog.go, out := tmp_path / f"out.{suffix}")
+        assert dialog.status.text() == f"Saved {out}"
+        assert "safetensors" not in out.read_text("utf-8")
+    for name in ("out.svg", "out.html"):
+        assert "only Model 2" in (tmp_path / name).read_text("utf-8")
+
+
+def test_an_added_result_brings_its_own_panels(export, saved):
+    subject, path = saved
+    model = replace(subject.result.model, weights_digest="another")
+    scores = {"Ki-67": np.arange(subject.result.patches, dtype=np.float32)}
+    other = replace(subject.result, model=model, scores=scores)
+    ttis.save_result(other, second := path.with_name("second.ttis"))
+    dialog = export.open(subject.result, subject.slide, result_path=path)
+    export.pick(dialog.form.add_results, second)
+    assert {"Ki-67", "Two models' evidence for the predicted class"} < set(export.ticked())
+    assert "two models' evidence" in dialog.caption.text.toPlainText()
 
 
 def test_a_file_that_holds_another_result_is_not_offered_to_the_command(export, saved):
