@@ -2,6 +2,7 @@
 
 import shutil
 from functools import partial
+from itertools import product
 
 import imagecodecs
 import numpy as np
@@ -164,6 +165,79 @@ def test_sparse_frames_lie_where_they_say(tmp_path, syntax):
     rewrite(path, frames, syntax, PerFrameFunctionalGroupsSequence=[at(60, 32), at(32, 0)])
     with pytest.raises(ttis.InputError, match=r"cannot decode.*grid"):
         ttis.open_slide(path).read(0, 0, 90, 60)
+
+
+def item(**fields):
+    dataset = pydicom.Dataset()
+    dataset.update(fields)
+    return dataset
+
+
+def grey(z, path="1"):
+    return 100 + round(10 * z) + 60 * (path != "1")
+
+
+def grid(level):
+    return [(x, y) for y, x in product(range(0, 128 >> level, 32), repeat=2)]
+
+
+def stack(level, heights, paths="1"):
+    """List each frame's corner, height and optical path, in the order of TILED_FULL."""
+    return [(corner, z, path) for path in paths for z in heights for corner in grid(level)]
+
+
+def stacked(folder, levels, paths="1", is_sparse=True, **options):
+    """Write two levels whose frames show their height and optical path as a grey."""
+    path = files.dicom(folder, [np.zeros((side, side, 3), np.uint8) for side in (128, 64)])
+    options["OpticalPathSequence"] = [item(OpticalPathIdentifier=name) for name in paths]
+    for level, places in enumerate(levels):
+        if is_sparse:
+            places = [places[i] for i in np.random.default_rng(level).permutation(len(places))]
+            groups = [at(*corner) for corner, _, _ in places]
+            for group, (_, z, name) in zip(groups, places, strict=True):
+                group.PlanePositionSlideSequence[0].ZOffsetInSlideCoordinateSystem = z
+                group.OpticalPathIdentificationSequence = [item(OpticalPathIdentifier=name)]
+            options["PerFrameFunctionalGroupsSequence"] = groups
+            options["DimensionOrganizationType"] = "TILED_SPARSE"
+        frames = [np.full_like(TISSUE, grey(z, name)).tobytes() for _, z, name in places]
+        rewrite(path / f"1.2.3.VOLUME{level}.dcm", frames, **options)
+    return ttis.open_slide(path)
+
+
+def greys(slide):
+    return [np.unique(slide.read(0, 0, 128, 128, step)).tolist() for step in (1, 2)]
+
+
+@pytest.mark.parametrize("syntax", [uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian])
+@pytest.mark.parametrize(("is_sparse", "is_stated"), [(True, False), (True, True), (False, True)])
+@pytest.mark.parametrize(
+    ("heights", "paths"), [([-1.5, 0.5, 2], "1"), ([0.5], "21"), ([-2, 0.5], "12")]
+)
+def test_the_middle_plane_of_the_first_optical_path_is_shown(
+    tmp_path, heights, paths, is_sparse, is_stated, syntax
+):
+    stated = {"TotalPixelMatrixFocalPlanes": len(heights)} if is_stated else {}
+    levels = [stack(level, heights, paths) for level in (0, 1)]
+    slide = stacked(tmp_path, levels, paths, is_sparse, syntax=syntax, **stated)
+    assert greys(slide) == [[grey(0.5, paths[0])]] * 2
+
+
+@pytest.mark.parametrize(("coarse", "shown"), [([0], 0), ([2, 3], 3), ([-1, 0, 1], 1)])
+def test_the_plane_is_one_that_every_level_has(tmp_path, coarse, shown):
+    slide = stacked(tmp_path, [stack(0, range(5)), stack(1, coarse)])
+    assert greys(slide) == [[grey(shown)]] * 2
+
+
+def test_a_gap_in_a_plane_is_not_filled_from_another(tmp_path):
+    fine = stack(0, range(3))
+    fine.remove(((32, 0), 1, "1"))
+    assert greys(stacked(tmp_path, [fine, stack(1, range(3))])) == [[grey(1), 255], [grey(1)]]
+
+
+@pytest.mark.parametrize("heights", [[0], [-3, 0, 3]])
+def test_a_plane_that_follows_the_tissue_is_shown_whole(tmp_path, heights):
+    fine = [((x, y), z + x / 320, path) for (x, y), z, path in stack(0, heights)]
+    assert greys(stacked(tmp_path, [fine, stack(1, heights)])) == [[100, 101, 102, 103], [100]]
 
 
 def test_a_level_in_several_files_is_joined_and_a_copy_is_ignored(tmp_path):

@@ -4,7 +4,8 @@ import math
 import mmap
 import re
 from collections import defaultdict
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 from io import BytesIO
 from itertools import pairwise
 from pathlib import Path
@@ -20,6 +21,7 @@ from napari_ttis.io.kinds import is_named_as_dicom
 from napari_ttis.io.signatures import Format, format_of
 from napari_ttis.io.slides.base import Slide
 from napari_ttis.io.slides.colours import Codec, FrameDecoder
+from napari_ttis.io.slides.dicom_planes import Corner, Place, frames_of_one_plane
 from napari_ttis.io.slides.levels import levels_of
 from napari_ttis.io.slides.scale import microns, stated_mpp
 from napari_ttis.io.slides.tiled import TiledSlide
@@ -38,6 +40,8 @@ _COLUMN_AND_ROW = re.compile(
     rb"\x48\0\x1e\x02(?:SL\x04\0|\x04\0\0\0)(.{4})\x48\0\x1f\x02(?:SL\x04\0|\x04\0\0\0)(.{4})",
     re.DOTALL,
 )
+_Z_OFFSET = re.compile(rb"\x40\0\x4a\x07(?:DS(.)\0|(.)\0\0\0)", re.DOTALL)
+_OPTICAL_PATH = re.compile(rb"\x48\0\x06\x01(?:SH(.)\0|(.)\0\0\0)", re.DOTALL)
 _PIXEL_DATA = {
     "explicit": re.compile(rb"\xe0\x7f\x10\0O[BW]\0\0(.{4})", re.DOTALL),
     "implicit": re.compile(rb"\xe0\x7f\x10\0(.{4})", re.DOTALL),
@@ -63,8 +67,7 @@ def read_dicom(path: Path) -> Slide:
             f"{path} holds no scan, only label, overview or thumbnail images. "
             "Copy all of the slide's files into one folder."
         )
-    # Padded levels can have the same size.
-    stored = sorted(map(_DicomLevel, parts.values()), key=lambda s: (-math.prod(s.size), s.spacing))
+    stored = _Pyramid(list(parts.values())).levels()
     for finer, level in pairwise(stored):
         if finer.size == level.size and not finer.spacing[0] < level.spacing[0]:
             raise InputError(
@@ -133,22 +136,52 @@ class _Frame(NamedTuple):
     end: int
 
 
+class _Pyramid:
+    """The levels show the same plane: the middle focal plane of the first optical path."""
+
+    def __init__(self, levels: list[list[_Instance]]) -> None:
+        self._levels = [sorted(parts, key=_part_number) for parts in sorted(levels, key=_rank)]
+        self._path = next(iter(_optical_paths(self._levels[0][0].header)), None)
+
+    def levels(self) -> list["_DicomLevel"]:
+        return [
+            _DicomLevel(parts, partial(self._shown, index))
+            for index, parts in enumerate(self._levels)
+        ]
+
+    def _shown(self, index: int) -> dict[Corner, int]:
+        return self._sparse[index] or _full_plane(self._levels[index], self._path)
+
+    @cached_property
+    def _sparse(self) -> list[dict[Corner, int]]:
+        places = [[place for part in parts for place in _places(part)] for parts in self._levels]
+        return frames_of_one_plane(places, self._path)
+
+
 class _DicomLevel:
     dtype = np.dtype(np.uint8)
 
-    def __init__(self, parts: list[_Instance]) -> None:
-        self._parts = sorted(parts, key=lambda part: part.header.get("InConcatenationNumber", 1))
-        self.file, header, _ = self._parts[0]
-        self.size = header.TotalPixelMatrixColumns, header.TotalPixelMatrixRows
+    def __init__(self, parts: list[_Instance], shown: Callable[[], dict[Corner, int]]) -> None:
+        """`shown` gives the index of the frame at each corner."""
+        self._parts, self._shown = parts, shown
+        self.file, header, _ = parts[0]
+        self.size = _size(header)
         self.tile = header.Columns, header.Rows
         self.spacing = _spacing(header)
         self._codec = _codec(self.file, header)
-        numbers = [part.header.get("InConcatenationNumber", 1) for part in self._parts]
+        numbers = list(map(_part_number, parts))
         count = header.get("InConcatenationTotalNumber") or len(parts)
         if numbers != list(range(1, count + 1)):
             raise InputError(
                 f"{self.file} is one of several files of a level, and some are missing. "
                 "Copy all of the slide's files into one folder."
+            )
+        frames, planes = sum(map(_frame_count, parts)), _focal_planes(header)
+        is_full = header.get("DimensionOrganizationType") == "TILED_FULL"
+        if is_full and planes > 1 and frames < planes * math.prod(_grid(header)):
+            raise InputError(
+                f"{self.file} states {planes} focal planes, but has too few frames for them. "
+                f"{_CONVERT}"
             )
         is_ycbcr = header.PhotometricInterpretation != "RGB"
         self._decode = FrameDecoder(self._codec, is_ycbcr, self.size, self.tile, self._read)
@@ -169,30 +202,21 @@ class _DicomLevel:
         return data if self._codec == "none" else b"".join(encaps.generate_fragments(BytesIO(data)))
 
     @cached_property
-    def _frames(self) -> dict[tuple[int, int], _Frame]:
+    def _frames(self) -> dict[Corner, _Frame]:
         """The frames by their corners, listed on the first read so that opening stays quick."""
         frames: list[_Frame] = []
-        corners: list[tuple[int, int]] = []
         for part in self._parts:
             with part.file.open("rb") as opened:
-                own_corners, length = _skip_to_pixels(part, opened)
+                length = _skip_to_pixels(part, opened)
                 frames += self._frames_in(part, opened, length)
-            corners += own_corners
-        (width, height), (wide, tall) = self.size, self.tile
-        if any(x % wide or y % tall for x, y in corners):
+        shown, (wide, tall) = self._shown(), self.tile
+        if any(x % wide or y % tall for x, y in shown):
             raise NotImplementedError("its frames overlap, or do not lie on a grid")
-        if not corners:
-            across = math.ceil(width / wide)
-            if len(frames) < (count := across * math.ceil(height / tall)):
-                raise ValueError(f"it has {len(frames):,} of its {count:,} frames")
-            # Further frames are those of other optical paths.
-            frames = frames[:count]
-            corners = [(i % across * wide, i // across * tall) for i in range(count)]
-        return dict(zip(corners, frames, strict=True))
+        return {corner: frames[index] for corner, index in shown.items()}
 
     def _frames_in(self, part: _Instance, opened: BinaryIO, length: int) -> list[_Frame]:
         """Locate a file's frames. `opened` stands at the pixel data, of this `length`."""
-        count, end = int(part.header.get("NumberOfFrames") or 1), part.file.stat().st_size
+        count, end = _frame_count(part), part.file.stat().st_size
         if self._codec == "none":
             size = 3 * math.prod(self.tile)
             if length < count * size:
@@ -210,6 +234,52 @@ class _DicomLevel:
         return [_Frame(part.file, *span) for span in pairwise([*starts, end])]
 
 
+def _rank(parts: list[_Instance]) -> tuple[int, tuple[float, float]]:
+    """Order levels from the finest. Padded levels can have the same size."""
+    header = parts[0].header
+    return -math.prod(_size(header)), _spacing(header)
+
+
+def _part_number(part: _Instance) -> int:
+    return part.header.get("InConcatenationNumber", 1)
+
+
+def _frame_count(part: _Instance) -> int:
+    return int(part.header.get("NumberOfFrames") or 1)
+
+
+def _size(header: Any) -> tuple[int, int]:
+    return header.TotalPixelMatrixColumns, header.TotalPixelMatrixRows
+
+
+def _grid(header: Any) -> tuple[int, int]:
+    """Count the tiles across a level, and down it."""
+    width, height = _size(header)
+    return math.ceil(width / header.Columns), math.ceil(height / header.Rows)
+
+
+def _focal_planes(header: Any) -> int:
+    return header.get("TotalPixelMatrixFocalPlanes") or 1
+
+
+def _optical_paths(header: Any) -> list[str]:
+    return [path.get("OpticalPathIdentifier") for path in header.get("OpticalPathSequence") or ()]
+
+
+def _full_plane(parts: list[_Instance], path: str | None) -> dict[Corner, int]:
+    """Index frames that state no places. They run by row, by focal plane, then by optical path."""
+    header, frames = parts[0].header, sum(map(_frame_count, parts))
+    (across, down), planes, paths = _grid(header), _focal_planes(header), _optical_paths(header)
+    earlier_paths = paths.index(path) if path in paths else 0
+    first = (earlier_paths * planes + planes // 2) * across * down
+    if frames < (count := first + across * down):
+        raise ValueError(f"it has {frames:,} of its {count:,} frames")
+    return {
+        (i % across * header.Columns, i // across * header.Rows): first + i
+        for i in range(across * down)
+    }
+
+
 def _spacing(header: Any) -> tuple[float, float]:
     """A pixel's width and height in µm, or NaN. DICOM lists the height first."""
     try:
@@ -221,19 +291,45 @@ def _spacing(header: Any) -> tuple[float, float]:
     return microns(across, "mm"), microns(down, "mm")
 
 
-def _skip_to_pixels(part: _Instance, opened: BinaryIO) -> tuple[list[tuple[int, int]], int]:
-    """Gives the frames' corners, unless they fill the level row by row, and the pixels' length."""
-    is_implicit = part.header.file_meta.TransferSyntaxUID.is_implicit_VR
+def _skip_to_pixels(part: _Instance, opened: BinaryIO) -> int:
+    """Move to the pixel data, and give their length."""
     with mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        pixels = _PIXEL_DATA["implicit" if is_implicit else "explicit"].search(
-            data, part.header_end
-        )
-        if pixels is None:
+        if (pixels := _find_pixels(part, data)) is None:
             raise ValueError("it has no pixel data")
         opened.seek(pixels.end())
-        stated = _COLUMN_AND_ROW.findall(data, part.header_end, pixels.start())
-        corners = [(_integer(column) - 1, _integer(row) - 1) for column, row in stated]
-        return corners, int.from_bytes(pixels[1], "little")
+        return int.from_bytes(pixels[1], "little")
+
+
+def _find_pixels(part: _Instance, data: mmap.mmap) -> re.Match[bytes] | None:
+    is_implicit = part.header.file_meta.TransferSyntaxUID.is_implicit_VR
+    return _PIXEL_DATA["implicit" if is_implicit else "explicit"].search(data, part.header_end)
+
+
+def _places(part: _Instance) -> list[Place]:
+    """Read where each frame lies. Frames that fill their level in order need not say."""
+    with (
+        part.file.open("rb") as opened,
+        mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_READ) as data,
+    ):
+        # A cut file fails the reads of its own level, and no others.
+        if (pixels := _find_pixels(part, data)) is None:
+            return []
+        groups = data[part.header_end : pixels.start()]
+    stated = _COLUMN_AND_ROW.findall(groups)
+    corners = [(_integer(column) - 1, _integer(row) - 1) for column, row in stated]
+    if corners and len(corners) != _frame_count(part):
+        raise ValueError(f"it places {len(corners):,} of its {_frame_count(part):,} frames")
+    heights = [float(z or 0) for z in _frame_texts(_Z_OFFSET, groups, len(corners))]
+    return list(map(Place, corners, heights, _frame_texts(_OPTICAL_PATH, groups, len(corners))))
+
+
+def _frame_texts(element: re.Pattern[bytes], groups: bytes, count: int) -> list[str]:
+    """Read an element of each of `count` frames. The texts are empty unless all frames have it."""
+    texts = []
+    for found in element.finditer(groups):
+        length = ord(found[1] or found[2])
+        texts.append(groups[found.end() : found.end() + length].decode("latin-1").strip(" \0"))
+    return texts if len(texts) == count else [""] * count
 
 
 def _integer(stored: bytes) -> int:
@@ -254,6 +350,4 @@ def _codec(file: Path, header: Any) -> Codec:
             f"{file} holds {'planar ' if is_planar else ''}{header.BitsAllocated}-bit {colours} "
             f"pixels, but only interleaved 8-bit colour is supported in DICOM. {_CONVERT}"
         )
-    if (planes := header.get("TotalPixelMatrixFocalPlanes") or 1) > 1:
-        raise InputError(f"{file} holds {planes} focal planes, but one is expected. {_CONVERT}")
     return _CODECS[syntax]
