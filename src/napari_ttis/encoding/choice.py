@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from napari_ttis.core.errors import InputError, OutputError
+from napari_ttis.encoding.hub_faults import HubFault, hub_fault
 from napari_ttis.encoding.presets import PRESETS, Preset, preset_for
 from napari_ttis.io.files import checksum_of, existing_path
 
@@ -16,6 +17,23 @@ HOW_TO_NAME = (
     "model's folder."
 )
 _DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_ACCESS = "request access at {page}, and then log in with `hf auth login`"
+_HUB_ADVICE = {
+    HubFault.OFFLINE: "Offline mode is on, and it is not in the cache. Unset HF_HUB_OFFLINE",
+    HubFault.UNREACHABLE: (
+        "Hugging Face cannot be reached. Check the connection and any proxy, and try again"
+    ),
+    HubFault.BUSY: "Hugging Face is busy or down. Try again later",
+    HubFault.GATED: f"It is gated: {_ACCESS}",
+    HubFault.NO_ACCESS: (
+        "Access was refused. Check that you may open {page}, and log in with `hf auth login` "
+        "and a token that may read it"
+    ),
+    HubFault.NO_MODEL: (
+        "It was not found at {page}. Check the name. If it is private, log in with `hf auth login`"
+    ),
+    HubFault.NO_FILE: "A file that it needs was not found at {page}. Check the name",
+}
 
 
 @dataclass(frozen=True)
@@ -82,13 +100,15 @@ class Choice:
             raise InputError(f"{folder} has no {' or '.join(names)}, which {self.title} needs.")
         from huggingface_hub import hf_hub_download
 
+        errors = []
         with self.explaining_faults():
-            for name in names[:-1]:
+            for name in names:
                 try:
                     return Path(hf_hub_download(self.repo, name))
-                except OSError:
-                    continue
-            return Path(hf_hub_download(self.repo, names[-1]))
+                except OSError as error:  # the cache may hold the next, even if the hub is down
+                    errors.append(error)
+            # A model has only one of the files, so another's absence explains nothing.
+            raise min(errors, key=lambda error: hub_fault(error) is HubFault.NO_FILE)
 
     def weights_file(self, *names: str) -> Path:
         return self.weights if self.weights and self.weights.is_file() else self.file(*names)
@@ -106,27 +126,31 @@ class Choice:
                     f"{self.title} cannot be downloaded: {error.strerror}. Make room for Hugging "
                     "Face's cache, or move it (HF_HOME)."
                 ) from error
+            if self.weights is None and (fault := hub_fault(error)):
+                raise self._not_downloaded(fault) from error
             reason = " ".join(str(error).split())[:200]
-            if self.weights is not None or not isinstance(error, OSError):
-                where = f" from {self.weights}" if self.weights else ""
-                raise InputError(
-                    f"{self.title} cannot be loaded{where} ({reason}). {HOW_TO_NAME}"
-                ) from error
-            raise InputError(self._unreachable()) from error
+            where = f" from {self.weights}" if self.weights else ""
+            raise InputError(
+                f"{self.title} cannot be loaded{where} ({reason}). {HOW_TO_NAME}"
+            ) from error
 
-    def _unreachable(self) -> str:
+    def _not_downloaded(self, fault: HubFault) -> InputError:
+        advice = _HUB_ADVICE[fault]
+        if fault is HubFault.OFFLINE:
+            advice += f". {self._first_download()}"
         page = f"https://huggingface.co/{self.repo}"
-        access = f"request access at {page}, and then log in with `hf auth login`"
-        if self.preset is None:
-            advice = f"Check the name and the connection. If the model is gated, {access}"
-        elif self.preset.gated:
-            advice = f"It is gated: {access}"
-        else:
-            advice = f"Check that {page} can be reached"
-        return (
-            f"{self.title} cannot be downloaded. {advice}. Or copy its files to a local folder, "
-            "and give that as the weights (--weights)."
+        return InputError(
+            f"{self.title} cannot be downloaded. {advice.format(page=page)}. Or copy its files to "
+            "a local folder, and give that as the weights (--weights)."
         )
+
+    def _first_download(self) -> str:
+        """Say what else a download may need, where the hub has not been asked."""
+        if self.preset is None:
+            return f"Check the name, and if the model needs an account, {_ACCESS}"
+        if self.preset.gated:
+            return f"Before the first download, {_ACCESS}"
+        return "Check that {page} can be reached"
 
 
 def no_text_side(choice: Choice) -> InputError:

@@ -22,6 +22,16 @@ _SETTINGS_FILES = (
     "processor_config.json",
     "tokenizer_config.json",
 )
+_FILES_OF_PARTS = {
+    "AutoModel": (
+        "model.safetensors",
+        "model.safetensors.index.json",
+        "pytorch_model.bin",
+        "pytorch_model.bin.index.json",
+    ),
+    "AutoImageProcessor": ("preprocessor_config.json", "processor_config.json"),
+    "AutoTokenizer": ("tokenizer_config.json",),
+}
 
 
 def load(choice: Choice) -> Network:
@@ -80,6 +90,11 @@ def _fetch(kind: str, choice: Choice, **options: Any) -> Any:
                 "If you trust its authors, allow that (--trust-remote-code, or the box in the "
                 "window)."
             ) from error
+        raise
+    except OSError:
+        if choice.weights is None:
+            # The library calls a file absent whatever the hub answered, so ask for the cause.
+            choice.file(*_FILES_OF_PARTS[kind])
         raise
 
 
