@@ -70,11 +70,13 @@ class Figure:
 def lay_out(subjects: list[Subject], options: FigureOptions) -> Figure:
     """Arrange the figure and write its caption. This is quick, for it reads no pixels."""
     check_count(len(subjects))
-    subjects = _paired(subjects)
+    subjects = paired(subjects)
     panels = chosen_panels(subjects, options)
-    names = Names(options.hide_names).row_titles([subject.result for subject in subjects])
+    allowed = Names(options.hide_names)
+    names = allowed.row_titles([subject.result for subject in subjects])
+    drawn = [replace(subject, result=allowed.shown(subject.result)) for subject in subjects]
     with matplotlib_context():
-        page = Layout(subjects, names, panels, options).page()
+        page = Layout(drawn, names, panels, options).page()
         missing = missing_letters("".join(m.text for m in page.marks if isinstance(m, Text)))
     notes = [note for subject in subjects for note in _notes(subject, options, len(subjects) > 1)]
     if missing:
@@ -84,7 +86,7 @@ def lay_out(subjects: list[Subject], options: FigureOptions) -> Figure:
     return Figure(page, _dpi(page, options), caption, notes, inputs)
 
 
-def _paired(subjects: list[Subject]) -> list[Subject]:
+def paired(subjects: list[Subject]) -> list[Subject]:
     """Two results of one slide, by different models, are compared in the first one's row."""
     results = [subject.result for subject in subjects]
     if len(results) != 2 or not same_id(results[0].slide_id, results[1].slide_id):

@@ -85,6 +85,9 @@ def panel_titles(result: Result) -> dict[str, str]:
         if not own and NEEDS_MODEL in kind.needs:
             maps[kind.name] = Map(result, kind, class_name="a class").title
         maps |= {each.name: each.title for each in own}
+    if MAP_KINDS["comparison"].maps(result):
+        maps["comparison"] = "Two models' evidence for the predicted class"
+        maps[COMPARED] = "Patches by the two models' evidence"
     return {
         **dict.fromkeys(_SLIDE_OVERVIEW, ""),  # so that these come first
         "slide": "Slide",

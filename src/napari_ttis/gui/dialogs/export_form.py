@@ -6,6 +6,7 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QAbstractItemView, QListWidget, QListWidgetItem, QPushButton
 
 from napari_ttis.core.errors import InputError
+from napari_ttis.figures.figure import paired
 from napari_ttis.figures.options import (
     BOUNDS,
     FORMATS,
@@ -50,8 +51,8 @@ _OPTIONS = dict(
         ),
         _option(
             "hide_names",
-            "Hide slide names",
-            "Leave them out of the picture, the caption and the metadata.",
+            "Hide names",
+            "Leave out the names of slides and files, and all typed text.",
         ),
     ]
 )
@@ -96,7 +97,7 @@ class ExportForm(Form):
 
     def offer(self, subjects: list[Subject]) -> None:
         """List the panels that these can fill."""
-        self._subjects = subjects
+        self._subjects = paired(subjects)
         self.remove.setEnabled(len(subjects) > 1)
         self.changed.emit("layout")
 
@@ -125,10 +126,13 @@ class ExportForm(Form):
             return
         layout, result = self._layout(), self._subjects[0].result
         shown = panel_for(result, self._layers)
-        titles = {shown: "As on screen"} | panel_titles(result)
+        offered: dict[str, str] = {}
+        for subject in self._subjects:
+            offered |= panel_titles(subject.result)
+        titles = {shown: "As on screen"} | offered
         ticked = (shown,) if layout.region else usual_panels(self._subjects, layout)
         self.panels.clear()
-        for name in dict.fromkeys([*ticked, *panel_titles(result), shown]):
+        for name in dict.fromkeys([*ticked, *offered, shown]):
             if name == PATCHES and layout.sheet:
                 continue
             item = QListWidgetItem(titles[name])
