@@ -19,7 +19,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 demo: .venv/.with-all
 ifeq ($(HEADLESS),yes)
-	$(XVFB) $(BIN)/napari-ttis demo --screenshot demo.png
+	$(XVFB) $(BIN)/napari-ttis demo --screenshot demo.png --overwrite
 	@echo "There is no display, so the demo was saved as $(CURDIR)/demo.png"
 else
 	$(BIN)/napari-ttis demo

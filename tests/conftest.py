@@ -18,8 +18,9 @@ def real_data():
 
 
 @pytest.fixture(autouse=True)
-def config_folder(tmp_path, monkeypatch):
-    """Keep remembered class names out of the user's own settings, and apart between tests."""
+def config_folder(tmp_path, tmp_path_factory, monkeypatch):
+    """Keep remembered answers and written files out of the user's folders, and tests apart."""
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
 
 

@@ -221,9 +221,9 @@ def test_a_calibration_of_version_1_opens_and_a_later_one_is_refused(tmp_path):
     assert calibration.applied_to(np.array([0.5, 0.5])) == pytest.approx([0.7311, 0.2689], abs=1e-4)
     assert calibration.settings == ttis.Settings().sampling
     (tmp_path / "c.json").write_text(
-        json.dumps(json.loads(stored.read_text()) | {"format_version": 2})
+        json.dumps(json.loads(stored.read_text()) | {"format_version": 3})
     )
-    with pytest.raises(ttis.InputError, match="version 2"):
+    with pytest.raises(ttis.InputError, match="version 3"):
         load_calibrations(tmp_path / "c.json")
 
 

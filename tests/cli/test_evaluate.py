@@ -306,14 +306,15 @@ def test_slides_give_the_scale_and_one_that_fails_is_named(cohort, study, tmp_pa
 
 
 def test_clams_splits_overlap_and_leak_and_its_checkpoints_have_no_names(cohort, study, tmp_path):
-    model = model_of(study, {"fold": 0, "model": "ABMIL"})
-    model.info = replace(model.info, class_names=None)
     for fold, lines in enumerate(
         (
             ["0,000.0,003.0,000.1", "1,,,003.1", "2,,,001.0", "3,,,002.0"],
             ["0,004.0,,001.0", "1,,,x"],
         )
     ):
+        model = model_of(study, {"fold": fold, "model": "ABMIL"})
+        # As CLAM's, which say nothing of their training.
+        model.info, model.training_slides = replace(model.info, class_names=None), None
         save_model(model, tmp_path / f"s_{fold}_checkpoint.safetensors")
         (tmp_path / f"splits_{fold}.csv").write_text("\n".join([",train,val,test", *lines]))
     # 000.0 has no embeddings here, and still tells that its patient was trained on.
@@ -326,7 +327,7 @@ def test_clams_splits_overlap_and_leak_and_its_checkpoints_have_no_names(cohort,
     done = evaluated(tmp_path / "out", *flags, "--class", "Normal", "--class", "Tumour")
     tested = [(row["slide_id"], row["fold"]) for row in rows_of(tmp_path / "out/predictions.csv")]
     assert tested == [("001.0", "0"), ("001.0", "1"), ("002.0", "0")]
-    assert "also under train or val, left out (2): 000.1, 003.1." in done.err
+    assert "knows from its training, left out (2): 000.1, 003.1." in done.err
     assert "several folds test, counted in each (1): 001.0." in done.err
     assert "without a label or embeddings (1): x." in done.err
 

@@ -126,9 +126,9 @@ def test_export_says_when_it_needs_the_slide(command, saved, result, case, tmp_p
 @pytest.mark.parametrize(
     ("arguments", "expected"),
     [
-        ("export a.csv --out ./a.csv", "is the result itself"),
-        ("report a.html --out a.html", "is one of the results"),
-        ("export a.ttis --out a.ttis", "is the result itself"),
+        ("export a.csv --out ./a.csv", "is an input"),
+        ("report a.html --out a.html", "is an input"),
+        ("export a.ttis --out a.ttis", "is an input"),
         ("report a.ttis --out a.ttis", "End it in .html"),
         ("report a.ttis missing.ttis --out a.html", "does not exist"),
         ("report empty --out a.html", "holds no .ttis result"),

@@ -65,9 +65,7 @@ def test_from_server_to_laptop_and_back(command, folder, tmp_path):
     assert "Reviewer A and TTIS, final answers: 2 of 2 agree, κ 1.00" in said
     answers = list(openpyxl.load_workbook(tmp_path / "s.xlsx")["Answers"].values)
     assert [row[-2] for row in answers] == ["Result", "current", "current"]
-    assert (
-        "worklist itself" in command("summary", folder, "--out", folder / "worklist.csv", *back)[1]
-    )
+    assert "is an input" in command("summary", folder, "--out", folder / "worklist.csv", *back)[1]
     assert "should end in" in command("summary", folder, "--out", tmp_path / "s.doc", *back)[1]
 
 

@@ -173,12 +173,12 @@ def test_a_stopped_run_leaves_whole_files_and_resumes(command, tmp_path, stop, m
     assert not list(out.glob(".*.partial"))
 
 
-def test_a_folder_that_holds_two_models_results_says_so(command, folds, tmp_path):
+def test_a_folder_does_not_take_a_second_models_results(command, folds, tmp_path):
     for fold, name in enumerate(["7", "new"]):
         model = tmp_path / f"s_{fold}_checkpoint.safetensors"
         run = ("run", tmp_path / "features" / f"{name}.h5", "--model", model, *folds[-2:])
-        assert ("also hold 1 slide of s_0_checkpoint" in command(*run)[1]) == (fold == 1)
-    assert len({row["model_id"] for row in table(tmp_path / "out").values()}) == 2
+        assert ("another model or options (s_0_checkpoint" in command(*run)[1]) == (fold == 1)
+    assert list(table(tmp_path / "out")) == ["7"]
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="limits the size of files")
@@ -197,4 +197,4 @@ def test_a_full_disk_stops_the_run_with_one_message_in_any_code_page(command, tm
     )
     message = f"Error: Cannot write {tmp_path}/κ−µ/a.ttis: File too large. Choose another place.\n"
     assert (done.returncode, done.stderr.decode()) == (1, message)
-    assert not list((tmp_path / "κ−µ").iterdir())
+    assert not (tmp_path / "κ−µ").exists()

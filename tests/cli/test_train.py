@@ -49,7 +49,7 @@ def test_a_file_is_replaced_only_when_asked_and_an_input_never(cohort, tmp_path)
     assert command("train", *cohort.flags, *QUICK, "--out", model, "--overwrite").status == 0
     assert ttis.load_model(model).architecture == "ABMIL"
     done = command("train", *cohort.flags, *QUICK, "--out", cohort.labels, "--overwrite")
-    assert "would replace an input" in done.err
+    assert "is an input" in done.err
     assert rows_of(cohort.labels) == cohort.rows
 
 

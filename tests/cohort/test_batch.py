@@ -9,7 +9,8 @@ import pytest
 import torch
 
 import napari_ttis as ttis
-from napari_ttis.cohort.batch import Batch, Recipe, embedding_files, folder, recipe
+from napari_ttis.case.bag_files import embedding_files
+from napari_ttis.cohort.batch import Batch, Recipe, folder, recipe
 from napari_ttis.cohort.workers import Workers
 from napari_ttis.core.class_vectors import ClassVectors
 from napari_ttis.core.correction import Correction
@@ -223,13 +224,14 @@ def test_an_out_of_date_mark_stays_with_its_result_until_that_is_redone(cohort, 
     assert not any("Out of date" in note for note in ttis.load_result(cohort.out / "a.ttis").notes)
 
 
-def test_a_run_is_refused_while_another_writes_other_results_of_its_slides(cohort):
+def test_a_run_is_refused_while_another_writes_into_its_folder(cohort):
     def meanwhile(slide_id, _):
         if slide_id == "a":
             other = copy.copy(cohort)
-            with pytest.raises(ttis.InputError, match="Another run is writing these slides"):
+            with pytest.raises(ttis.InputError, match="Another command is writing into"):
                 other.run(models=cohort.model(options={"act": "gelu"}), overwrite=True)
-            assert other.run() == {"b", "c"}
+            with pytest.raises(ttis.InputError, match="Another command is writing into"):
+                other.run()
 
     cohort.run(tell=meanwhile)
     assert len({row["model_id"] for row in cohort.table.values()}) == 1
@@ -251,6 +253,6 @@ def test_a_change_between_a_large_checkpoints_samples_is_noticed(cohort, monkeyp
         min(model.parameters(), key=torch.numel)[0] += 1
     save_model(model, path)
     assert files.source_of(path).fingerprint == earlier.model.source.fingerprint
-    assert cohort.run() == set()
-    assert "another model" in str(cohort.outcomes["a"])
+    with pytest.raises(ttis.InputError, match="another model"):
+        cohort.run()
     assert cohort.run(overwrite=True) == ALL

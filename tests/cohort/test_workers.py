@@ -12,7 +12,8 @@ import pytest
 import torch
 
 import napari_ttis as ttis
-from napari_ttis.cohort.batch import Batch, Recipe, embedding_files
+from napari_ttis.case.bag_files import embedding_files
+from napari_ttis.cohort.batch import Batch, Recipe
 from napari_ttis.cohort.dask_cluster import gpus_for
 from napari_ttis.cohort.workers import Workers
 from tests.cases import make_bag

@@ -11,8 +11,9 @@ import napari_ttis as ttis
 from napari_ttis.case.aligned import with_aligned
 from napari_ttis.core.class_scores import class_similarity
 from napari_ttis.core.class_vectors import ClassVectors
-from napari_ttis.core.encoder_names import are_different, training_warning
-from napari_ttis.core.provenance import Source
+from napari_ttis.core.encoder_names import are_different
+from napari_ttis.core.mismatch import model_mismatches
+from napari_ttis.core.provenance import ModelInfo, Source
 from napari_ttis.io.class_vectors import save_class_vectors
 from napari_ttis.overlay import palettes
 from napari_ttis.overlay.maps import patch_map
@@ -137,10 +138,14 @@ def test_a_saved_result_runs_again_without_the_aligned_file(tmp_path, case):
         ("uni_v1", None, False),
     ],
 )
-def test_a_model_of_another_encoder_is_warned_of(trained_on, encoder, is_warned):
+def test_a_model_of_another_encoder_is_refused_or_marked(trained_on, encoder, is_warned):
     model = make_model()
     model.info = replace(model.info, encoder=trained_on)
-    notes = ttis.run(make_bag(40, encoder=encoder), model).notes
+    bag = make_bag(40, encoder=encoder)
+    if is_warned:
+        with pytest.raises(ttis.InputError, match="allow_mismatch=True"):
+            ttis.run(bag, model)
+    notes = ttis.run(bag, model, allow_mismatch=is_warned).notes
     assert any(f"trained on {trained_on} features" in note for note in notes) == is_warned
 
 
@@ -175,5 +180,6 @@ def test_encoders_are_told_apart_however_each_tool_spells_them():
 
 
 def test_a_name_that_is_not_known_is_not_said_to_be_another_encoder():
-    assert "Unless both names mean one encoder" in training_warning("uni_v1", "our_uni")
-    assert "Unless" not in training_warning("uni_v1", "uni2")
+    model = ModelInfo(architecture="ABMIL", encoder="uni_v1")
+    assert "Unless both names mean one encoder" in model_mismatches(model, "our_uni", None)[0]
+    assert "Unless" not in model_mismatches(model, "uni2", None)[0]

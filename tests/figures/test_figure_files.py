@@ -137,4 +137,4 @@ def test_a_failed_save_leaves_the_earlier_file(subject, tmp_path, monkeypatch):
 
 def test_the_slide_is_never_overwritten(subject):
     with pytest.raises(ttis.InputError, match="is an input"):
-        lay_out([subject], SMALL).save(subject.slide.path)
+        lay_out([subject], SMALL).as_matplotlib().savefig(subject.slide.path, overwrite=True)

@@ -76,6 +76,8 @@ def test_the_dock_shows_the_librarys_numbers_and_fits_a_laptop(window, case):
     window.choose(window.page.result_panel.bars.shown_class, "p(Class 1)")
     assert_bars_show(window, direct(case))
     assert "64 px is inferred" in window.page.result_panel.verdict.warnings.text()
+    unchecked = window.page.result_panel.verdict.unchecked
+    assert (unchecked.isVisible(), "could not be checked" in unchecked.text()) == (True, True)
     assert "K = 6: 6 spatial clusters, 36 sub-clusters" in window.page.result_panel.summary.text()
     assert window.layers == LAYERS
     assert window.fits()
@@ -311,13 +313,12 @@ def test_model_options_are_set_in_the_dock(window, case, tmp_path):
     torch.save(weights, path := tmp_path / "abmil.pt")
     own.model = path
     window.run(own)
-    assert "assumed" in window.page.result_panel.verdict.warnings.text()
+    assert window.workspace.result.model.options == {"act": "relu"}
     window.choose(window.page.run_panel.options.form.controls["act"], "gelu")
     assert window.says == ("", "")
     window.click(window.page.run_panel.run)
     assert_bars_show(window, ttis.run(case.bag, ttis.load_model(path, options={"act": "gelu"})))
     assert window.workspace.result.model.options == {"act": "gelu"}
-    assert "assumed" not in window.page.result_panel.verdict.warnings.text()
 
 
 def test_a_saved_result_reopens_without_its_inputs(window, tmp_path):

@@ -38,7 +38,7 @@ def test_the_model_is_ready_and_described(tmp_path):
     assert model.info.input_width == WIDTH
     assert model.class_names == model.info.class_names == ("Class 0", "Class 1", "Class 2")
     assert model.info.source == source_of(path)
-    assert (model.info.assumed, model.info.notes) == (("act",), ())
+    assert (model.info.options, model.info.notes) == ({"act": "relu"}, ())
     with pytest.raises(AttributeError):
         model.class_names = ("a", "b", "c")
 
@@ -46,7 +46,7 @@ def test_the_model_is_ready_and_described(tmp_path):
 @pytest.mark.parametrize("name", ONE_OF_EACH)
 def test_loading_draws_no_random_numbers(name, tmp_path):
     before = torch.get_rng_state()
-    load_model(LAYOUTS[name].save(tmp_path))
+    LAYOUTS[name].load(tmp_path)
     assert torch.equal(torch.get_rng_state(), before)
 
 
@@ -62,7 +62,7 @@ def test_loading_draws_no_random_numbers(name, tmp_path):
     ],
 )
 def test_a_score_is_named_for_what_it_is(name, options, score_name, tmp_path):
-    assert load_model(LAYOUTS[name].save(tmp_path), options=options).info.score_name == score_name
+    assert LAYOUTS[name].load(tmp_path, **options).info.score_name == score_name
 
 
 @pytest.mark.parametrize("name", LAYOUTS)
@@ -187,8 +187,8 @@ def test_wrong_class_names(names, refusal):
     assert "has 3 classes" in refusal(LAYOUTS["clam_sb"].state_dict(), class_names=names)
 
 
-def test_options_are_converted_from_text_and_the_rest_assumed(tmp_path):
-    stated = {"da_act": "Tanh", "all_shortcut": "TRUE", "region_num": " 16"}
+def test_options_are_converted_from_text(tmp_path):
+    stated = {"da_act": "Tanh", "all_shortcut": "TRUE", "crmsa_heads": "8", "region_num": " 16"}
     info = load_model(LAYOUTS["rrtmil"].save(tmp_path), options=stated).info
     assert info.options == {
         "act": "relu",
@@ -203,8 +203,7 @@ def test_options_are_converted_from_text_and_the_rest_assumed(tmp_path):
         "da_act": ("relu", "gelu", "tanh"),
         "all_shortcut": (False, True),
     }
-    assert info.assumed == ("act", "crmsa_heads")
-    assert info.notes == ("Model options assumed: act=relu, crmsa_heads=8.",)
+    assert (info.assumed, info.notes) == ((), ())
 
 
 def test_stating_a_default_ends_the_warning(tmp_path):

@@ -84,7 +84,7 @@ WRAPPERS = {
     "parameters": {key: torch.nn.Parameter(tensor) for key, tensor in STATE.items()},
     "subclass": {key: tensor.as_subclass(Tagged) for key, tensor in STATE.items()},
     "views": {key: torch.stack([-value, value], -1)[..., 1] for key, value in STATE.items()},
-    "teacher": {"teacher": ZEROS, "model": STATE, "best.auc": torch.tensor(0.9)},
+    "teacher": {"teacher": ZEROS, "act": "relu", "model": STATE, "best.auc": torch.tensor(0.9)},
     "unusual key": {"weights": STATE, "loss": torch.tensor(0.1), "epoch": 3},
     "config object": Config(model=Config(state_dict=STATE)),
     "resume": {

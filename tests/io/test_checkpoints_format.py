@@ -24,7 +24,7 @@ def path(tmp_path):
 
 @pytest.mark.parametrize("name", LAYOUTS)
 def test_every_layout_survives_saving(name, tmp_path, path):
-    model = load_model(LAYOUTS[name].save(tmp_path))
+    model = LAYOUTS[name].load(tmp_path)
     save_model(model, path)
     again = load_model(path)
     assert replace(again.info, source=None) == replace(model.info, source=None)
@@ -43,7 +43,7 @@ def test_a_new_model_keeps_its_names_options_and_encoder(path):
 
 def test_arguments_override_what_was_saved(tmp_path, path):
     save_model(load_model(LAYOUTS["wikg_mean"].save(tmp_path), options={"topk": 3}), path)
-    assert load_model(path).info.assumed == ("pool",)
+    assert load_model(path).info.options == {"topk": 3, "pool": "mean"}
     info = load_model(path, class_names=list("abc"), options={"pool": "max"}).info
     assert (info.class_names, info.assumed) == (("a", "b", "c"), ())
     assert info.options == {"topk": 3, "pool": "max"}
@@ -75,7 +75,7 @@ def test_version_1_still_loads():
 @pytest.mark.parametrize(
     ("change", "found"),
     [
-        ({"version": 2}, "format version 2.*Upgrade"),
+        ({"version": 3}, "format version 3.*Upgrade"),
         ({"version": "one"}, "damaged"),
         ({"architecture": "FutureMIL"}, "FutureMIL, is none of ABMIL"),
         ({"arguments": None}, "damaged"),

@@ -46,7 +46,7 @@ def test_a_label_has_its_own_logit_and_evidence(name, tmp_path):
     layout, bag = LAYOUTS[name], features(40)
     logits, _, _, patch_logits = layout.reference(weights_of(layout), bag.double().numpy())
     for label in range(3):
-        model = load_model(layout.save(tmp_path), options={"head": f"sigmoid:{label}"})
+        model = layout.load(tmp_path, head=f"sigmoid:{label}")
         pooled = model.pool(bag)
         np.testing.assert_allclose(model(bag), logits[[label]], atol=1e-4)
         np.testing.assert_allclose(pooled.patch_logits, patch_logits[:, [label]], atol=1e-4)
@@ -87,7 +87,7 @@ def test_a_head_survives_saving(saved, tmp_path):
 @pytest.mark.parametrize("layout", [CLAM_MB, abmil(["feature.0"], gated(), "classifier.0", 2)])
 def test_a_stored_result_gives_its_model_back(layout, saved, tmp_path):
     path = saved(layout)
-    names = GENES[: len(load_model(path).class_names)]
+    names = GENES[: len(load_model(path, options={"act": "relu"}).class_names)]
     model = load_model(path, class_names=names, options={"head": "sigmoid:0"})
     ttis.save_result(ttis.run(ttis.Bag(features(30).numpy()), model), tmp_path / "a.ttis")
     result = ttis.load_result(tmp_path / "a.ttis")
@@ -108,7 +108,7 @@ def test_another_label_does_not_inherit_the_name(saved):
 @pytest.mark.parametrize("layout", [CLAM_MB, ONE_LOGIT_CLAM])
 def test_the_usual_head_is_the_model_of_a_result_without_one(layout, saved):
     path = saved(layout)
-    earlier = replace(load_model(path).info, options={"act": "relu"})
+    earlier = replace(load_model(path, options={"head": "softmax"}).info, options={"act": "relu"})
     assert load_model(path).info.is_same_model(earlier)
     assert load_model(path, options={"head": "softmax"}).info.is_same_model(earlier)
 
@@ -192,11 +192,12 @@ def test_a_multi_label_checkpoint_explains_its_first_label_and_says_so(settings,
     assert not load_model(path, options={"act": "relu", "head": "sigmoid:KRAS"}).info.notes
 
 
-def test_only_a_doubtful_single_output_has_a_note(saved):
+def test_only_a_doubtful_single_output_is_asked_about(saved):
     def notes(layout, options, **settings):
         return load_model(saved(layout, **settings), options={"act": "relu"} | options).info.notes
 
-    assert "survival risk or a regression" in notes(ONE_LOGIT_CLAM, {})[0]
+    with pytest.raises(ttis.InputError, match=r"a classifier\? It has one output"):
+        notes(ONE_LOGIT_CLAM, {})
     assert not notes(ONE_LOGIT_CLAM, {"head": "sigmoid"})
     assert not notes(ONE_LOGIT_CLAM, {}, task="classification")
     assert not notes(LAYOUTS["ilse"], {})
@@ -235,7 +236,7 @@ def test_doubtful_class_names_are_not_used(settings, saved):
 
 
 def test_recorded_options_replace_the_defaults(saved):
-    args = Namespace(da_act="tanh", all_shortcut=True, region_num=0)
+    args = Namespace(da_act="tanh", all_shortcut=True, crmsa_heads=8, region_num=0)
     args.itself = args
     path = saved(LAYOUTS["rrtmil"], args=args)
     options = load_model(path).info.options
@@ -247,4 +248,5 @@ def test_our_own_file_keeps_the_activation_that_was_assumed_for_it(saved, tmp_pa
     model = load_model(saved(LAYOUTS["mhim_plain"]), options={"act": "relu"})
     model.info = replace(model.info, assumed=("act",))
     save_model(model, tmp_path / "ours.safetensors")
-    assert load_model(tmp_path / "ours.safetensors").info.options == {"act": "relu"}
+    info = load_model(tmp_path / "ours.safetensors").info
+    assert (info.options, info.notes) == ({"act": "relu"}, ("ReLU activation assumed.",))

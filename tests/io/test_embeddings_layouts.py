@@ -148,7 +148,7 @@ def test_bare_arrays_are_bags_without_positions(folder):
 @pytest.mark.parametrize(
     ("features", "coords", "note"),
     [
-        (T.features * (np.arange(24) < 21)[:, None], T.coords, "3 of 24 embeddings are all zero"),
+        (T.features * (np.arange(24) < 21)[:, None], T.coords, "left out (3)"),
         (T.features, T.coords[np.arange(24) // 2], "12 of 24 patches have the same position"),
         (T.features, T.coords.astype(np.float16), "float16"),
         (T.features, np.argwhere(np.ones((6, 4))), "count patches"),

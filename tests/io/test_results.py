@@ -69,7 +69,7 @@ def test_a_failed_save_destroys_nothing(tmp_path, case, monkeypatch):
     path.write_text("earlier")
     monkeypatch.setattr(h5py.Group, "create_dataset", full_disk)
     with pytest.raises(ttis.InputError, match="No space left"):
-        ttis.save_result(result, path)
+        ttis.save_result(result, path, overwrite=True)
     assert [file.read_text() for file in tmp_path.iterdir()] == ["earlier"]
 
 
@@ -77,7 +77,7 @@ def test_bad_files_are_named(tmp_path, case):
     ttis.save_result(result_of(case), newer := tmp_path / "newer.ttis")
     cut = truncated(newer, tmp_path)
     with h5py.File(newer, "a") as file:
-        file.attrs["format_version"] = 3
+        file.attrs["format_version"] = 4
     for path, message in [(cut, "truncated"), (newer, "Upgrade"), (case.embeddings, "not a TTIS")]:
         with pytest.raises(ttis.InputError, match=f"{path.name}.*{message}"):
             ttis.load_result(path)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import torch
 
+from napari_ttis.io.checkpoints import load_model
 from tests.models import reference
 
 WIDTH, HIDDEN, ATTENTION = 10, 16, 6
@@ -17,6 +18,8 @@ class Layout(NamedTuple):
     shapes: dict
     reference: Callable
     unused: tuple = ()
+    answers: tuple = ()
+    """The options that loading asks for, as pairs, with the values that the reference has."""
 
     def state_dict(self):
         generator = torch.Generator().manual_seed(0)
@@ -30,6 +33,9 @@ class Layout(NamedTuple):
     def save(self, folder):
         torch.save(self.state_dict(), folder / "model.pt")
         return folder / "model.pt"
+
+    def load(self, folder, **options):
+        return load_model(self.save(folder), options=dict(self.answers) | options)
 
 
 def features(count):
@@ -233,7 +239,7 @@ LAYOUTS = {
     "clam_sb": as_clam(abmil(["attention_net.0"], gated("attention_net.3."), "classifiers")),
     "clam_sb_2020": with_unused(
         abmil(["attention_net.module.0"], gated("attention_net.module.2."), "classifiers"),
-        {"instance_loss_fn.labels": (2,)},
+        {"instance_loss_fn.labels": (2,)} | layer("instance_classifiers.0", 2, HIDDEN),
         "CLAM-SB",
     ),
     "clam_sb_ungated": as_clam(
@@ -259,5 +265,17 @@ LAYOUTS = {
     "rrtmil": rrtmil(1, two_layer_phi=False),
     "rrtmil_deep_mlp": rrtmil(2, two_layer_phi=True),
 }
+RRT_DEFAULTS = {"da_act": "relu", "all_shortcut": False, "crmsa_heads": 8}
+ANSWERS = {
+    "bare": {"att_act": "tanh"},
+    "bare_gated": {"att_act": "tanh"},
+    **{name: {"act": "gelu"} for name in LAYOUTS if name.startswith("mhim")},
+    "patho_bench": {"head": "softmax"},
+    "wikg_gcn": {"head": "sigmoid"},
+    "s4mil_one_logit": {"head": "sigmoid"},
+    **dict.fromkeys(["rrtmil", "rrtmil_deep_mlp"], RRT_DEFAULTS),
+    "transmil": {"crop": "last"},
+}
+LAYOUTS |= {n: LAYOUTS[n]._replace(answers=tuple(own.items())) for n, own in ANSWERS.items()}
 ONE_OF_EACH = ["mhim_gated", "trident", "clam_sb", "clam_mb", "transmil", "wikg", "s4mil", "rrtmil"]
 ONE_OF_EACH += ["dsmil", "vit"]

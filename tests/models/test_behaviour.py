@@ -5,14 +5,13 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from napari_ttis.core.progress import stage
-from napari_ttis.io.checkpoints import load_model
 from napari_ttis.io.layouts import ARCHITECTURES
 from tests.models.layouts import LAYOUTS, ONE_OF_EACH, WIDTH, features
 
 
 @pytest.fixture(params=ONE_OF_EACH)
 def model(request, tmp_path):
-    return load_model(LAYOUTS[request.param].save(tmp_path))
+    return LAYOUTS[request.param].load(tmp_path)
 
 
 @torch.inference_mode()
@@ -32,7 +31,7 @@ def test_identical_patches_give_finite_answers(model, device):
 @pytest.mark.parametrize("name", ["mhim_gated", "trident", "clam_sb", "clam_mb"])
 @torch.inference_mode()
 def test_masked_attention_equals_a_pass_over_the_subset(name, tmp_path, device):
-    model, bag = load_model(LAYOUTS[name].save(tmp_path)).to(device), features(50).to(device)
+    model, bag = LAYOUTS[name].load(tmp_path).to(device), features(50).to(device)
     kept = torch.arange(50, device=device) % 3 == 1
     hidden, attention = model.encode_in_blocks(bag)
     masked = model.aggregate(hidden, attention.masked_fill(~kept[:, None], -torch.inf))
@@ -42,7 +41,7 @@ def test_masked_attention_equals_a_pass_over_the_subset(name, tmp_path, device):
 @pytest.mark.parametrize("name", ["transmil", "wikg", "s4mil", "rrtmil"])
 @torch.inference_mode()
 def test_a_long_pass_reports_steadily_and_can_be_cancelled(name, tmp_path):
-    model, bag = load_model(LAYOUTS[name].save(tmp_path)), features(9000)
+    model, bag = LAYOUTS[name].load(tmp_path), features(9000)
     shares = []
     with stage(lambda _, done: shares.append(done), "Pooling"):
         model.pool(bag)

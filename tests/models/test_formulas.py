@@ -4,14 +4,13 @@ import numpy as np
 import pytest
 import torch
 
-from napari_ttis.io.checkpoints import load_model
 from napari_ttis.models import rrtmil, wikg
 from tests.models.layouts import LAYOUTS, features
 
 
 @torch.inference_mode()
 def assert_agrees(layout, folder, device, sizes, options):
-    model = load_model(layout.save(folder), options=options).to(device)
+    model = layout.load(folder, **options).to(device)
     assert model.info.architecture == layout.architecture
     weights = {key: tensor.double().numpy() for key, tensor in layout.state_dict().items()}
     for size in sizes:
@@ -86,7 +85,7 @@ def test_a_bag_of_several_blocks(name, tmp_path, device):
 
 @torch.inference_mode()
 def test_wikg_contributions_add_up_to_the_logit(tmp_path):
-    model = load_model(LAYOUTS["wikg_mean"].save(tmp_path))
+    model = LAYOUTS["wikg_mean"].load(tmp_path)
     logits = model(features(40))
     constant = model.classify(model.norm.bias)
     total = model.pool(features(40)).scores.sum()
@@ -96,7 +95,7 @@ def test_wikg_contributions_add_up_to_the_logit(tmp_path):
 @pytest.mark.parametrize("bias", [-100.0, 100.0])
 @torch.inference_mode()
 def test_a_single_logit_scores_for_the_class_that_wins(bias, tmp_path):
-    model = load_model(LAYOUTS["s4mil_one_logit"].save(tmp_path))
+    model = LAYOUTS["s4mil_one_logit"].load(tmp_path)
     model.classifier.bias.fill_(bias)
     pooled = model.pool(features(9))
     assert torch.equal(pooled.scores, pooled.patch_logits[:, 0].abs())

@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from napari_ttis.io.checkpoints import load_model
+from tests.models.layouts import RRT_DEFAULTS
 
 CASES = {
     "abmil_ilse": ("ABMIL", {}),
@@ -18,14 +19,17 @@ CASES = {
     "clam_sb_ungated": ("CLAM-SB", {}),
     "clam_sb_2020": ("CLAM-SB", {}),
     "clam_mb": ("CLAM-MB", {}),
-    "transmil": ("TransMIL", {}),
+    "transmil": ("TransMIL", {"crop": "last"}),
     "transmil.nystrom009": ("TransMIL", {"crop": "first"}),
     "wikg": ("WiKG", {}),
     "wikg_mean": ("WiKG", {}),
     "s4mil": ("S4MIL", {}),
-    "rrtmil": ("R²T-MIL", {}),
-    "rrtmil.tanh_shortcut": ("R²T-MIL", {"da_act": "tanh", "all_shortcut": True}),
-    "rrtmil.region16": ("R²T-MIL", {"da_act": "tanh", "region_num": 16, "crmsa_heads": 1}),
+    "rrtmil": ("R²T-MIL", RRT_DEFAULTS),
+    "rrtmil.tanh_shortcut": ("R²T-MIL", RRT_DEFAULTS | {"da_act": "tanh", "all_shortcut": True}),
+    "rrtmil.region16": (
+        "R²T-MIL",
+        RRT_DEFAULTS | {"da_act": "tanh", "region_num": 16, "crmsa_heads": 1},
+    ),
     "rrtmil_mlp": ("R²T-MIL", {"da_act": "tanh", "all_shortcut": True, "crmsa_heads": 1}),
 }
 

@@ -30,11 +30,10 @@ class Stability:
     def in_words(self, class_names: tuple[str, ...]) -> str:
         if not self.is_complete:
             return f"Only ratios up to {100 * self.ratios[-1]:.3g}\xa0% have been tried so far."
-        assert self.of.probabilities is not None
-        ratio, winner = self.of.settings.ratio, self.of.probabilities.argmax()
-        draws = np.count_nonzero(self.random[self.ratios == ratio].argmax(axis=2) == winner)
+        ratio, winner = self.of.settings.ratio, self.of.class_index()
+        draws = np.count_nonzero(self.of.predicted(self.random[self.ratios == ratio]) == winner)
         others = ", ".join(
-            f"{100 * r:.3g}" for r in self.ratios[self.ttis.argmax(axis=1) != winner]
+            f"{100 * r:.3g}" for r in self.ratios[self.of.predicted(self.ttis) != winner]
         )
         return (
             f"At {100 * ratio:.3g}\xa0%, {class_names[winner]} wins in {draws} of {DRAWS} random "

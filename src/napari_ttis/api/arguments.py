@@ -34,13 +34,13 @@ def as_bag(given: Any) -> Bag:
     return bag if isinstance(bag, Bag) else ttis.read_bag(bag)
 
 
-def as_model(given: Any) -> Any:
-    """A module is checked where it is run."""
+def as_model(given: Any, bag: Bag | None = None) -> Any:
+    """A module is checked where it is run. A question about a checkpoint is shown on `bag`."""
     if not is_path(given):
         return given
     from napari_ttis.io.model_code import named_model, open_model
 
-    return open_model(named_model(given))
+    return open_model(named_model(given), example=None if bag is None else lambda: bag)
 
 
 def as_result(given: Any, what: str = "result") -> Result:

@@ -12,7 +12,7 @@ from napari_ttis.core.bag import Bag, as_numbers
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.explainer import Explainer
 from napari_ttis.core.own_model import describe
-from napari_ttis.core.pipeline import as_mask
+from napari_ttis.core.pipeline import as_class_vectors, as_mask
 from napari_ttis.core.progress import Progress
 from napari_ttis.core.removal import DeletionCurve
 from napari_ttis.core.result import Result
@@ -33,6 +33,7 @@ def run(
     evidence: bool = True,
     seeds: int = 1,
     calibration: PathLike | None = None,
+    allow_mismatch: bool = False,
     progress: Progress | None = None,
 ) -> Result:
     """Run Test-Time Instance Selection on a bag.
@@ -64,6 +65,9 @@ def run(
         With more than one, TTIS is repeated with the next seeds, and `Result.seeds` has each blend.
     calibration : path, optional
         The calibration.json of an evaluation of this model, whose shift is applied to the blend.
+    allow_mismatch : bool
+        Accept features of another encoder or magnification than the model or the class vectors
+        were made for. The result's notes then say so.
     progress : callable, optional
         Called with a stage's name and its finished share. Raising from it cancels the run.
 
@@ -89,13 +93,18 @@ def run(
     guidance = ttis.load_class_vectors(guidance) if is_path(guidance) else guidance
     settings = as_settings(settings)
     reuse = None if reuse is None else as_result(reuse, "argument 'reuse'")
-    bag, model = as_bag(bag), as_model(model)
+    bag = as_bag(bag)
+    model = as_model(model, bag)
     if calibration is not None:
         from napari_ttis.io.calibrations import calibrated, load_calibrations
 
         info = None if model is None else describe(model)
-        settings = calibrated(settings, load_calibrations(calibration), info)
-    analysis = Explainer(bag, model, device=device, guidance=guidance, keep=keep)
+        settings = calibrated(
+            settings, load_calibrations(calibration), info, as_class_vectors(guidance)
+        )
+    analysis = Explainer(
+        bag, model, device=device, guidance=guidance, keep=keep, allow_mismatch=allow_mismatch
+    )
     return analysis.explained_run(
         settings, reuse=reuse, evidence=evidence, seeds=seeds, progress=progress
     )
@@ -152,7 +161,9 @@ def what_if(
     bag, model, result = as_bag(bag), as_model(model), as_result(result)
     if bag.fingerprint() != result.bag_fingerprint:
         raise InputError(f"The result was not run on {bag.name}. Give the bag that made it.")
-    analysis = Explainer(bag, model, device=device, keep=result.sampled_from)
+    analysis = Explainer(
+        bag, model, device=device, keep=result.sampled_from, allow_mismatch=result.notes
+    )
     if keep is None:
         keep = ~as_mask(exclude, len(bag), "exclude")
     after = analysis.what_if(result, as_mask(keep, len(bag), "keep"), progress)
@@ -169,6 +180,7 @@ def deletion_curve(
     keep: Any = None,
     seed: int = 0,
     device: str | torch.device = "auto",
+    allow_mismatch: bool = False,
     progress: Progress | None = None,
 ) -> DeletionCurve:
     """Test a map: remove patches from its highest score down, and predict from the rest.
@@ -185,7 +197,7 @@ def deletion_curve(
         The class whose fall is measured. By default, the one that all patches predict.
     seed : int
         Of the random orders.
-    keep, device, progress
+    keep, device, allow_mismatch, progress
         As for `run`.
 
     Returns
@@ -203,7 +215,8 @@ def deletion_curve(
     """
     if model is None:
         raise InputError("A deletion curve needs a model.")
-    bag, model = as_bag(bag), as_model(model)
+    bag = as_bag(bag)
+    model = as_model(model, bag)
     if is_path(scores):
         from napari_ttis.case.scores import scores_for
 
@@ -218,6 +231,6 @@ def deletion_curve(
             f"The scores have shape {values.shape}, but {bag.name} has {len(bag):,} patches. "
             "Give one score for each."
         )
-    analysis = Explainer(bag, model, device=device, keep=keep)
+    analysis = Explainer(bag, model, device=device, keep=keep, allow_mismatch=allow_mismatch)
     seed = Settings(seed=seed).seed
     return analysis.deletion_curve(values, for_class=for_class, seed=seed, progress=progress)

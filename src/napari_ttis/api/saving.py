@@ -5,30 +5,36 @@ from typing import Any
 from napari_ttis.api.arguments import as_model, as_result
 from napari_ttis.core.result import Result
 from napari_ttis.io import results
-from napari_ttis.io.files import PathLike
+from napari_ttis.io.files import PathLike, as_path
+from napari_ttis.io.overwriting import replacing
 
 
-def save_result(result: Result | PathLike, path: PathLike) -> None:
+def save_result(result: Result | PathLike, path: PathLike, *, overwrite: bool = False) -> None:
     """Save a result as a .ttis file, which replaces an earlier one only once it is whole.
 
     Parameters
     ----------
     result : Result or path
     path : str or Path
+    overwrite : bool
+        Also replace a file that is no result, or one with exclusions or scores that this lacks.
 
     Raises
     ------
     InputError
-        If the file cannot be written, or is one of the result's inputs.
+        If the file cannot be written, may not be replaced, or is one of the result's inputs.
 
     Examples
     --------
     >>> ttis.save_result(ttis.run(ttis.read_bag("a.h5")), "a.ttis")
     """
-    results.save_result(as_result(result), path)
+    result = as_result(result)
+    if not overwrite:
+        results.check_replaceable(as_path(path), result)
+    results.save_result(result, path)
 
 
-def save_model(model: Any, path: PathLike) -> None:
+def save_model(model: Any, path: PathLike, *, overwrite: bool = False) -> None:
     """Save a built-in model as one safetensors file, with its class names and options.
 
     Parameters
@@ -36,11 +42,13 @@ def save_model(model: Any, path: PathLike) -> None:
     model : torch module or path
         From `load_model` or `train`. A checkpoint's path converts it.
     path : str or Path
+    overwrite : bool
+        Also replace a file that this function did not write. The model's own is never replaced.
 
     Raises
     ------
     InputError
-        If it is a model of your own, or the file cannot be written.
+        If it is a model of your own, or the file cannot be written or may not be replaced.
 
     Examples
     --------
@@ -51,4 +59,8 @@ def save_model(model: Any, path: PathLike) -> None:
     """
     from napari_ttis.io import checkpoints  # loads torch
 
-    checkpoints.save_model(as_model(model), path)
+    model = as_model(model)
+    source = getattr(getattr(model, "info", None), "source", None)
+    inputs = [source.path] if source else []
+    with replacing(as_path(path), by="save_model", inputs=inputs, overwrite=overwrite):
+        checkpoints.save_model(model, path)

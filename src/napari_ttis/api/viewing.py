@@ -24,6 +24,8 @@ def view(
     result: Any = None,
     scores: Any = None,
     viewer: "Viewer | None" = None,
+    *,
+    allow_mismatch: bool = False,
 ) -> "Viewer":
     """Open a slide in napari, with the TTIS dock. Any argument may be left out.
 
@@ -43,6 +45,8 @@ def view(
         Your own values for the patches, which become maps.
     viewer : napari.Viewer
         By default, a new one.
+    allow_mismatch : bool
+        As for `run`.
 
     Returns
     -------
@@ -76,6 +80,7 @@ def view(
         second_model=models[1],
         second_embeddings=bags[1],
         scores=() if scores is None else (scores,),
+        allow_mismatch=allow_mismatch,
         pair=all(each is None or is_path(each) for each in (slide, bags[0], result)),
         run=result is None and (bags[0] is not None or models[0] is not None),
     )

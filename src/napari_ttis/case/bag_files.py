@@ -3,8 +3,9 @@
 import os
 from pathlib import Path
 
+from napari_ttis.core.bag import Bag
 from napari_ttis.core.errors import InputError
-from napari_ttis.io.embeddings import embedding_files_in
+from napari_ttis.io.embeddings import embedding_files_in, read_embeddings
 from napari_ttis.io.embeddings.listing import hdf5_twins
 from napari_ttis.io.embeddings.neighbours import patch_folders
 from napari_ttis.io.embeddings.sidecars import sidecars_of
@@ -33,6 +34,11 @@ def embedding_files(paths: list[Path]) -> dict[str, Path]:
                     f"as {id_of(file)}.ttis. Keep one, or run them into different folders."
                 )
     return files
+
+
+def first_bag(paths: list[Path]) -> Bag:
+    """Read the first slide of these files or folders, as an example of them."""
+    return read_embeddings(next(iter(embedding_files(paths).values())))
 
 
 class AlignedFiles:

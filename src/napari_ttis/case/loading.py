@@ -6,6 +6,7 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
+from napari_ttis.analysis.same_scan import look_alike
 from napari_ttis.case.aligned import with_aligned
 from napari_ttis.case.placement import MisfitError, placed, read_bag
 from napari_ttis.case.slide_index import SlideIndex
@@ -103,12 +104,25 @@ def with_its_slide(
     assert slide is not None
     if known is not None and same_content(known.source, slide.info.source):
         return replace(result, slide=slide.info), slide
-    if known is not None and known.size != slide.size:
-        raise MisfitError(
-            f"{slide.path} is {slide.size[0]:,} × {slide.size[1]:,} px, but {result.slide_id} was "
-            f"run on a slide of {known.size[0]:,} × {known.size[1]:,} px. Choose that slide."
-        )
+    check_scan(result, slide.info)
     return placed(result, slide.info), slide
+
+
+def check_scan(result: Result, slide: SlideInfo) -> None:
+    """Refuse a slide that is not the one which the result was run on, if it had one."""
+    if (known := result.slide) is None:
+        return
+    if known.size != slide.size:
+        raise MisfitError(
+            f"{slide.source.path} is {slide.size[0]:,} × {slide.size[1]:,} px, but "
+            f"{result.slide_id} was run on a slide of {known.size[0]:,} × {known.size[1]:,} px. "
+            "Choose that slide."
+        )
+    if not look_alike(known.thumbnail, slide.thumbnail):
+        raise MisfitError(
+            f"{slide.source.path} is another scan than the one that {result.slide_id} was run on: "
+            "its pixels are unlike the result's thumbnail. Choose that slide."
+        )
 
 
 def given_mpp(slide: Slide | SlideInfo | None) -> float | None:
@@ -117,9 +131,15 @@ def given_mpp(slide: Slide | SlideInfo | None) -> float | None:
 
 
 def is_same_scan(one: SlideInfo, other: SlideInfo) -> bool:
-    """The same file, or a copy in another format, which keeps its name and size."""
-    same_name = same_id(one.source.path.name, other.source.path.name)
-    return same_content(one.source, other.source) or (same_name and one.size == other.size)
+    """Tell the same file, or a copy in another format, which keeps its name, size and looks."""
+    if same_content(one.source, other.source):
+        return True
+    return could_be_mistaken(one, other) and look_alike(one.thumbnail, other.thumbnail)
+
+
+def could_be_mistaken(one: SlideInfo, other: SlideInfo) -> bool:
+    """Tell whether two slides have the same name and size."""
+    return same_id(one.source.path.name, other.source.path.name) and one.size == other.size
 
 
 def _with_slide(

@@ -18,6 +18,7 @@ from napari_ttis.cli import (
     evaluate,
     export,
     figure,
+    options,
     pack,
     prompts,
     report,
@@ -84,7 +85,7 @@ def main() -> None:
     try:
         app(prog_name="napari-ttis")
     except InputError as error:
-        sys.exit(f"Error: {error}")
+        sys.exit(f"Error: {options.in_words(error)}")
     except ModuleNotFoundError as error:
         if error.name != "torch":
             raise

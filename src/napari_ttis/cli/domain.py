@@ -3,6 +3,7 @@ from typing import Annotated
 
 import typer
 
+from napari_ttis.cli import options
 from napari_ttis.core.errors import InputError
 
 
@@ -12,25 +13,39 @@ def domain(
         typer.Argument(metavar="EMBEDDINGS...", help="Those that the model was trained on."),
     ],
     model: Annotated[Path, typer.Option(metavar="FILE", help="Its checkpoint.")],
+    option: options.ModelOptions = None,
+    overwrite: options.Overwrite = False,
+    allow_mismatch: options.AllowMismatch = False,
 ) -> None:
     """Summarise a model's training embeddings, so that an unfamiliar slide gets a warning."""
-    from napari_ttis.case.bag_files import embedding_files
-    from napari_ttis.core.arrays import Floats
+    from napari_ttis.case.bag_files import embedding_files, first_bag
+    from napari_ttis.cohort.features import Features
+    from napari_ttis.cohort.labels import LabelledSlide
     from napari_ttis.core.domain import LEAST_PATIENTS, domain_of
-    from napari_ttis.io.checkpoints import load_model
-    from napari_ttis.io.domains import save_domain
-    from napari_ttis.io.embeddings import read_embeddings
+    from napari_ttis.core.mismatch import model_mismatches, refuse_mismatches
+    from napari_ttis.io.domains import domain_file_of, save_domain
     from napari_ttis.io.ids import patient_in
+    from napari_ttis.io.model_code import open_model
+    from napari_ttis.io.overwriting import OverwriteError, replacing
 
-    info, slides = load_model(model).info, list(embedding_files(embeddings).items())
-
-    def features_of(index: int) -> Floats:
-        bag = read_embeddings(slides[index][1])
-        info.check_width(bag.features.shape[1], bag.name)
-        return bag.features
-
-    found = domain_of([patient_in(name) or name for name, _ in slides], features_of)
+    choices = options.model_choices(model, None, option)
+    info = open_model(model, example=lambda: first_bag(embeddings), **choices).info
+    slides = [
+        LabelledSlide(name, patient_in(name) or name, 0, file)
+        for name, file in embedding_files(embeddings).items()
+    ]
+    features = Features(slides, allow_mismatch=allow_mismatch)
+    info.check_width(features.width, slides[0].file.name)
+    mismatches = model_mismatches(info, features.encoder, features.patch_microns)
+    refuse_mismatches(mismatches, allow_mismatch)
+    found = domain_of([slide.patient for slide in slides], lambda index: features.of(slides[index]))
     if found is None:
         raise InputError(f"Give the slides of at least {LEAST_PATIENTS} patients.")
+    if info.domain_digest not in (None, found.digest) and not overwrite:
+        raise OverwriteError(f"{model} has a training domain already, from other slides.")
     assert info.source is not None
-    typer.echo(f"Wrote {save_domain(found, info.source)}. Keep it beside the checkpoint.")
+    # A file with this very domain may be written again, whoever wrote it.
+    may_replace = overwrite or info.domain_digest == found.digest
+    with replacing(file := domain_file_of(info.source), by="domain", overwrite=may_replace):
+        save_domain(found, info.source)
+    typer.echo(f"Wrote {file}. Keep it beside the checkpoint.")

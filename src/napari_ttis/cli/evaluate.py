@@ -84,6 +84,7 @@ def evaluate(
     device: options.Device = "auto",
     workers: options.WorkerCount = None,
     scheduler: options.Scheduler = None,
+    allow_mismatch: options.AllowMismatch = False,
 ) -> "Evaluation":
     """Compare all patches, random sampling and TTIS on labelled slides. A second run resumes.
     \f
@@ -133,12 +134,10 @@ def evaluate(
     pool = Workers(workers, scheduler, device)
 
     from napari_ttis.cohort.evaluation.conditions import Design
-    from napari_ttis.cohort.evaluation.journal import check_folder
     from napari_ttis.cohort.evaluation.study import Study
     from napari_ttis.io.labels import LabelTable
     from napari_ttis.io.model_code import named_model
 
-    check_folder(out)
     study = Study(
         embeddings=embeddings,
         labels=LabelTable(
@@ -151,6 +150,7 @@ def evaluate(
         class_names=class_names or (),
         design=Design(settings, draws, ablate, evidence=not no_evidence, calibrate=calibrate),
         group_column=group_column,
+        allow_mismatch=allow_mismatch,
         recipes=list({recipe.architecture: recipe for recipe in recipes}.values()),
         folds=folds or _FOLDS,
         models=list(map(named_model, model or ())),

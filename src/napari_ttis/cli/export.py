@@ -5,7 +5,6 @@ import typer
 
 import napari_ttis as ttis
 from napari_ttis.cli import options
-from napari_ttis.core.errors import InputError
 
 
 def export(
@@ -23,21 +22,23 @@ def export(
         ),
     ] = "bounds",
     scores: options.ScoreFiles = None,
+    overwrite: options.Overwrite = False,
 ) -> None:
     """Export a result's patches as GeoJSON for QuPath, or as a table."""
     from napari_ttis.case.loading import with_its_slide
     from napari_ttis.case.scores import with_scores
     from napari_ttis.figures.exports import export_notes, export_result
+    from napari_ttis.io.overwriting import replacing
 
     result = ttis.load_result(file)
-    if out.exists() and out.samefile(file.expanduser()):
-        raise InputError(f"{out} is the result itself. Export it under another name.")
     # A result that was run with its slide holds all that an export needs.
     if slides is not None:
         result, _ = with_its_slide(result, slides=options.slide_index(slides))
     for table in scores or ():
         result = with_scores(result, table)
-    export_result(result, out, origin=origin)
+    inputs = [file, *result.input_files, *(scores or ())]
+    with replacing(out, by="export", inputs=inputs, overwrite=overwrite):
+        export_result(result, out, origin=origin)
 
     typer.echo(f"Wrote {out}")
     for note in export_notes(result, out.suffix, origin):

@@ -48,7 +48,8 @@ def figure(
     ] = _USUAL.max_height,
     dpi: Annotated[int, typer.Option(metavar="N", help="Of the pictures.")] = _USUAL.dpi,
     hide_names: Annotated[
-        bool, typer.Option("--hide-names", help="Leave slide names out, of the metadata too.")
+        bool,
+        typer.Option("--hide-names", help="Leave out names and typed text, of the metadata too."),
     ] = False,
     slides: options.SlideFolder = None,
     slide: options.RenamedSlides = None,
@@ -60,6 +61,7 @@ def figure(
         ),
     ] = None,
     scores: options.ScoreFiles = None,
+    overwrite: options.Overwrite = False,
 ) -> None:
     """Draw a figure for a paper, and print a caption for it."""
     asked.format_of(out)
@@ -84,6 +86,7 @@ def figure(
     from napari_ttis.case.scores import with_scores
     from napari_ttis.figures.figure import check_count, lay_out
     from napari_ttis.figures.subjects import Subject
+    from napari_ttis.io.overwriting import replacing
 
     check_count(len(results))
     subjects, index = [], options.slide_index(slides if wanted.needs_slide else None)
@@ -95,7 +98,9 @@ def figure(
             subject = replace(subject, result=with_scores(subject.result, table))
         subjects.append(subject.annotated(regions) if wanted.needs_annotations else subject)
     drawn = lay_out(subjects, wanted)
-    drawn.save(out.expanduser())
+    inputs = [*results, *slide_files, *(scores or ()), *drawn.inputs]
+    with replacing(out, by="figure", inputs=inputs, overwrite=overwrite):
+        drawn.save(out.expanduser())
     for note in drawn.notes:
         typer.echo(f"Note: {note}", err=True)
     if wanted.needs_slide and any(subject.lacks_slide for subject in subjects):

@@ -3,13 +3,14 @@
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from napari_ttis.core.errors import InputError
+from napari_ttis.core.errors import InputError, QuestionError
+from napari_ttis.io.shell import quoted
 
 if TYPE_CHECKING:
     from napari_ttis.case.slide_index import SlideIndex
@@ -93,6 +94,15 @@ NoEvidence = Annotated[
         "--no-evidence", help="Leave out the evidence and its tests, which take further passes."
     ),
 ]
+Overwrite = Annotated[
+    bool, typer.Option("--overwrite", help="Replace a file that may hold somebody's work.")
+]
+AllowMismatch = Annotated[
+    bool,
+    typer.Option(
+        "--allow-mismatch", help="Accept another encoder or magnification, and mark the results."
+    ),
+]
 Device = Annotated[str, typer.Option(metavar="D", help="auto, or any torch device.")]
 
 
@@ -110,6 +120,33 @@ def model_choices(
         parsed[name.strip()] = value
     given = {"class_names": class_names, "options": parsed}
     return {name: value for name, value in given.items() if value}
+
+
+def in_words(error: InputError) -> str:
+    """Word an error for the shell. A question gives this command's line for each answer."""
+    if not isinstance(error, QuestionError):
+        return str(error)
+    return error.worded(lambda given: quoted(["napari-ttis", *sys.argv[1:], *_flags_of(given)]))
+
+
+def _flags_of(keywords: dict[str, Any]) -> Iterator[str]:
+    for name, value in keywords.items():
+        if name == "options":
+            for option, setting in value.items():
+                yield from ("--option", f"{option}={str(setting).lower()}")
+        else:
+            yield f"--{name.replace('_', '-')}"
+            if value is not True:
+                yield str(value)
+
+
+def saving_screenshot(
+    path: Path | None, overwrite: bool, *inputs: Path | None
+) -> AbstractContextManager[None]:
+    """Guard the file that a command with a window saves, if it saves one."""
+    from napari_ttis.io.overwriting import replacing
+
+    return replacing(*filter(None, [path]), by="--screenshot", inputs=inputs, overwrite=overwrite)
 
 
 def one_each(files: list[Path] | None, flag: str, results: int) -> list[Path | None]:

@@ -26,6 +26,7 @@ def prompts(
     weights: options.Weights = None,
     trust_remote_code: options.RemoteCode = False,
     device: options.Device = "auto",
+    overwrite: options.Overwrite = False,
 ) -> None:
     """Encode descriptions of each class as class vectors, for --class-vectors."""
     if out.suffix.lower() not in CLASS_VECTORS:
@@ -36,11 +37,13 @@ def prompts(
     from napari_ttis.encoding.prompts import as_text, prompts_in, text_vectors
     from napari_ttis.io.class_vectors import save_class_vectors
     from napari_ttis.io.files import check_writable
+    from napari_ttis.io.overwriting import replacing
 
     embedder = Embedder(Choice.of(encoder, weights, trust_remote_code), device)
     descriptions = prompts_in(source)
-    check_writable(out.parent)
-    vectors = text_vectors(descriptions, embedder)
-    save_class_vectors(vectors, out)
+    with replacing(out, by="prompts", inputs=[Path(source)], overwrite=overwrite):
+        check_writable(out.parent)
+        vectors = text_vectors(descriptions, embedder)
+        save_class_vectors(vectors, out)
     typer.echo(as_text(vectors), nl=False)
     typer.echo(f"Wrote {out}", err=True)

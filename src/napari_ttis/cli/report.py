@@ -64,10 +64,12 @@ def report(
             metavar="NAME", help="Add this column of your table to the overview; may be repeated."
         ),
     ] = None,
+    overwrite: options.Overwrite = False,
 ) -> None:
     """Write one HTML file that shows results to someone without Python."""
     from napari_ttis.case.loading import MissingSlideError, with_its_slide
     from napari_ttis.figures.report import MAX_SLIDES, check_count, report_path, write_report
+    from napari_ttis.io.overwriting import replacing
     from napari_ttis.review.worklist import open_worklist
 
     if no_slides and (slides or slide):
@@ -118,23 +120,21 @@ def report(
 
     def cases() -> Iterator[tuple["Result", "Slide | None"]]:
         for number, file in enumerate(files):
-            result = ttis.load_result(file)
-            if target.exists() and target.samefile(file):
-                raise InputError(f"{out} is one of the results. Write the report elsewhere.")
-            yield with_slide(number, result)
+            yield with_slide(number, ttis.load_result(file))
 
     # A missing slide should stop the command now, not after minutes of drawing.
     unknown = [
         result.slide_id for result, _ in cases() if result.coords is not None and not result.slide
     ]
-    write_report(
-        cases(),
-        target,
-        hide_names=hide_names,
-        labels=[item.label for item in items],
-        class_names=_class_names(reviewed) + _class_names(listed),
-        **front,
-    )
+    with replacing(target, by="report", inputs=files, overwrite=overwrite):
+        write_report(
+            cases(),
+            target,
+            hide_names=hide_names,
+            labels=[item.label for item in items],
+            class_names=_class_names(reviewed) + _class_names(listed),
+            **front,
+        )
     typer.echo(f"Wrote {out}")
     if listed and (lost := [item.slide_id for item in listed.items if item.problem]):
         typer.echo(f"Warning: No result can be shown for {', '.join(lost)}.", err=True)

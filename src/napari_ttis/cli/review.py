@@ -30,6 +30,7 @@ def review(
     ] = False,
     slides: options.SlideFolder = None,
     screenshot: options.Screenshot = None,
+    overwrite: options.Overwrite = False,
 ) -> None:
     """Work through a list of slides, and save each answer at once."""
     from napari_ttis.io.files import existing_folder, existing_path
@@ -40,4 +41,7 @@ def review(
     options.require_display()
     from napari_ttis.gui.launch import launch_review
 
-    launch_review(lambda dock: dock.open(worklist, reviewer, blind, slides, overview), screenshot)
+    with options.saving_screenshot(screenshot, overwrite, worklist):
+        launch_review(
+            lambda dock: dock.open(worklist, reviewer, blind, slides, overview), screenshot
+        )

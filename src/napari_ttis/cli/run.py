@@ -1,3 +1,4 @@
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -61,9 +62,8 @@ def run(
         Path | None,
         typer.Option(metavar="FILE", help="The calibration.json of 'evaluate --calibrate'."),
     ] = None,
-    overwrite: Annotated[
-        bool, typer.Option("--overwrite", help="Replace results that another model made.")
-    ] = False,
+    overwrite: options.Overwrite = False,
+    allow_mismatch: options.AllowMismatch = False,
     workers: options.WorkerCount = None,
     scheduler: options.Scheduler = None,
 ) -> None:
@@ -91,20 +91,26 @@ def run(
 
     pool = Workers(workers, scheduler, device)
 
+    from napari_ttis.case.bag_files import embedding_files, first_bag
     from napari_ttis.case.placement import parse_correction
     from napari_ttis.cli.run_log import RunLog
-    from napari_ttis.cohort.batch import Batch, Recipe, embedding_files, models_of
-    from napari_ttis.cohort.folds import read_folds
+    from napari_ttis.cohort.batch import Batch, Recipe
+    from napari_ttis.cohort.folds import open_folds, read_folds
     from napari_ttis.core.devices import choose_device
     from napari_ttis.io.calibrations import load_calibrations
-    from napari_ttis.io.model_code import named_model
+    from napari_ttis.io.model_code import named_model, open_model
 
     if not pool.is_remote:
         description = choose_device(device)[1]
-    named = named_model(model) if model else None
-    folds = read_folds(named, splits) if named and splits else None
+    folds, example = None, partial(first_bag, embeddings)
+    models: dict[int | None, Any] = {}
+    if model and splits:
+        opened = open_folds(read_folds(named_model(model), splits), choices, example)
+        folds, models = [fold for fold, _ in opened], {fold.number: own for fold, own in opened}
+    elif model:
+        models[None] = open_model(named_model(model), example=example, **choices)
     recipe = Recipe(
-        models=models_of(folds or named, choices),
+        models=models,
         settings=settings,
         device=device,
         patch_size=patch_size,
@@ -112,6 +118,7 @@ def run(
         correction=parse_correction(fix_coords),
         guidance=ttis.load_class_vectors(class_vectors) if class_vectors else None,
         overwrite=overwrite,
+        allow_mismatch=allow_mismatch,
         evidence=not no_evidence,
         seeds=seeds,
         calibrations=load_calibrations(calibration) if calibration else None,
@@ -120,6 +127,8 @@ def run(
     batch = Batch(files, out, recipe, slides=slides, aligned=aligned, folds=folds)
     if batch.unfinished and not pool.is_remote:
         typer.echo(f"Device: {description}.")
+    for line in filter(None, {own.info.options_in_words for own in models.values()}):
+        typer.echo(line)
     log = RunLog(len(files), batch)
     try:
         with log.progress:

@@ -8,8 +8,9 @@ import typer
 from rich import progress
 from rich.console import Console
 
+from napari_ttis.cli.options import in_words
 from napari_ttis.cohort.batch import Batch, Done
-from napari_ttis.core.errors import InputError
+from napari_ttis.core.errors import InputError, QuestionError
 from napari_ttis.core.result import HELD_OUT, TRAINED_ON, UNKNOWN
 from napari_ttis.io.shell import quoted
 
@@ -22,6 +23,7 @@ class RunLog:
         self._slides, self._batch, self._to_do = slides, batch, len(batch.unfinished)
         self._told = self._ran = 0
         self._notes: Counter[str] = Counter()
+        self._asked: set[str] = set()
         self.progress = progress.Progress(
             progress.BarColumn(),
             progress.MofNCompleteColumn(),
@@ -44,7 +46,11 @@ class RunLog:
         self.progress.advance(self._bar)
         # Through print, whose streams the bar redirects so as to stay below the text.
         if isinstance(outcome, InputError):
-            print(f"Error: {slide_id}: {outcome}", file=sys.stderr, flush=True)
+            words = in_words(outcome)
+            if isinstance(outcome, QuestionError) and words in self._asked:
+                words = outcome.question
+            self._asked.add(words)
+            print(f"Error: {slide_id}: {words}", file=sys.stderr, flush=True)
         elif outcome.was_run:
             self._ran += 1
             new = [note for note in outcome.notes if note not in self._notes]
@@ -69,9 +75,6 @@ class RunLog:
             lines.append(f"By the split files: {', '.join(counts)}.")
         if statuses[UNKNOWN] == self._slides:
             lines.append("The split files list none of these slides, nor their patients.")
-        if others := self._batch.other_models():
-            listed = ", ".join(f"{_counted(n)} of {name}" for name, n in others.items())
-            lines.append(f"Warning: the folder and its table mix models. They also hold {listed}.")
         if len(failed) < self._slides:
             lines.append(
                 f"To go through the results: {quoted(['napari-ttis', 'review', str(out)])}"

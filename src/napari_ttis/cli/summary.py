@@ -3,6 +3,7 @@ from typing import Annotated
 
 import typer
 
+from napari_ttis.cli import options
 from napari_ttis.cli.review import WorklistPath
 
 
@@ -17,6 +18,7 @@ def summary(
             metavar="PATH", help="A review file or folder outside the worklist; may be repeated."
         ),
     ] = None,
+    overwrite: options.Overwrite = False,
 ) -> None:
     """Gather the reviewers' answers, and their agreement with the model, labels and each other."""
     from napari_ttis.review.summary import require_reviews, summarise
@@ -26,7 +28,7 @@ def summary(
     opened = open_worklist(worklist)
     found = summarise(opened, reviews or ())
     require_reviews(found, opened)
-    files = write_summary(found, out, worklist=opened.path)
+    files = write_summary(found, out, worklist=opened.path, overwrite=overwrite)
     for one, other, stage, slides, agreed, _, kappa, unsure in found.tables["Agreement"][1]:
         line = f"{one} and {other}, {stage} answers: {agreed} of {slides} agree"
         line += ", κ undefined" if kappa is None else f", κ {kappa:.2f}"

@@ -27,7 +27,8 @@ def train(
     width: shared.Width = None,
     seed: shared.Seed = 0,
     device: options.Device = "auto",
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace --out.")] = False,
+    overwrite: options.Overwrite = False,
+    allow_mismatch: options.AllowMismatch = False,
 ) -> "MilModel":
     """Train a MIL model on slide labels.
     \f
@@ -59,9 +60,14 @@ def train(
     split_file = out.with_suffix(".split.csv") if out.name else out
     if out.is_dir():
         raise InputError(f"{out} is a folder. Give a file, such as {out / 'model.safetensors'}.")
+
+    from napari_ttis.io.overwriting import OverwriteError, holds_work, refuse_input
+
+    # Even this command's own checkpoint is somebody's work: its training may have taken days.
     for file in (out, split_file):
-        if file.exists() and not overwrite:
-            raise InputError(f"{file} exists. Choose another --out, or add --overwrite.")
+        refuse_input(file, [labels, slide_table])
+        if holds_work(file) and not overwrite:
+            raise OverwriteError(f"{file} exists.")
 
     from napari_ttis.cohort import training
     from napari_ttis.cohort.labels import read_cohort
@@ -79,9 +85,8 @@ def train(
         label_column=label_column,
     )
     cohort = read_cohort(embeddings, table, class_names or ())
-    inputs = [labels, slide_table or labels, *(case.file for case in cohort.cases)]
-    if {out.resolve(), split_file.resolve()} & {path.expanduser().resolve() for path in inputs}:
-        raise InputError(f"Writing {out} would replace an input. Choose another --out.")
+    for file in (out, split_file):
+        refuse_input(file, (case.file for case in cohort.cases))
     for line in (cohort.describe(), *cohort.notes):
         shared.say(line)
     split = with_validation(cohort.cases, cohort.class_names, seed)
@@ -97,6 +102,7 @@ def train(
         cohort.class_names,
         seed=seed,
         device=device,
+        allow_mismatch=allow_mismatch,
         on_start=lambda size: check_writable(out.parent, size),
         on_epoch=lambda epoch: shared.say(epoch.describe()),
     )

@@ -21,7 +21,7 @@ SlideColumn = Annotated[
     str | None, typer.Option(metavar="NAME", help="By default slide_id or FILENAME.")
 ]
 PatientColumn = Annotated[
-    str | None, typer.Option(metavar="NAME", help="By default case_id or PATIENT.")
+    str | None, typer.Option(metavar="NAME", help="By default case_id, PATIENT, MRN or the like.")
 ]
 LabelColumn = Annotated[str | None, typer.Option(metavar="NAME", help="By default label.")]
 Classes = Annotated[

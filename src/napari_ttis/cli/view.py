@@ -42,7 +42,9 @@ def view(
     ] = None,
     slides: options.SlideFolder = None,
     run: Annotated[bool, typer.Option("--run", help="Run TTIS at once.")] = False,
+    allow_mismatch: options.AllowMismatch = False,
     screenshot: options.Screenshot = None,
+    overwrite: options.Overwrite = False,
 ) -> None:
     """Open a slide or a saved result in the viewer. Matching files nearby are found."""
     from napari_ttis.case.placement import parse_correction
@@ -95,10 +97,12 @@ def view(
         patch_size=patch_size,
         correction=parse_correction(fix_coords),
         choices=options.model_choices(first, class_names, option),
+        allow_mismatch=allow_mismatch,
         run=run or (bool(scores or second) and not result),
     )
     options.require_display()
 
     from napari_ttis.gui.launch import launch
 
-    launch(lambda dock: dock.workspace.files.open(request), screenshot)
+    with options.saving_screenshot(screenshot, overwrite, file, slide, *bags, *(model or ())):
+        launch(lambda dock: dock.workspace.files.open(request), screenshot)

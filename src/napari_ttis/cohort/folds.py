@@ -4,24 +4,29 @@ import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.notes import NoteKind
+from napari_ttis.core.own_model import OwnModel, weights_digest
 from napari_ttis.core.result import HELD_OUT, TRAINED_ON, UNKNOWN, SplitStatus
 from napari_ttis.io.files import existing_path
-from napari_ttis.io.ids import IdIndex, id_key, patient_in, patient_key
-from napari_ttis.io.model_code import ModelCode
+from napari_ttis.io.ids import IdIndex, beginnings_of, patient_in, patient_key
+from napari_ttis.io.model_code import Example, ModelCode, open_model
 from napari_ttis.io.splits import Split, folds_in, has_parts, numbered_splits, read_split
 from napari_ttis.io.suffixes import MODELS
+from napari_ttis.io.training_slides import HashedSlides
+from napari_ttis.models.base import MilModel
 
-Part = Literal["test", "unlisted", "patient", "val", "train"]
-"""With "patient", another slide of the same patient is under train or val."""
+Part = Literal["test", "unlisted", "recorded", "patient", "val", "train"]
+"""With "patient", another slide of the same patient is under train or val. With "recorded", the
+checkpoint itself knows the slide or its patient, whatever the split says."""
 
 # From the fairest to the least fair. Validation slides chose the checkpoint, so it has seen them.
 _STATUS: dict[Part, str] = {
     "test": HELD_OUT,
     "unlisted": UNKNOWN,
+    "recorded": TRAINED_ON,
     "patient": TRAINED_ON,
     "val": TRAINED_ON,
     "train": TRAINED_ON,
@@ -29,12 +34,12 @@ _STATUS: dict[Part, str] = {
 _NOTES: dict[Part, NoteKind] = {
     "test": NoteKind.HELD_OUT,
     "unlisted": NoteKind.UNLISTED,
+    "recorded": NoteKind.IN_CHECKPOINT,
     "patient": NoteKind.PATIENT_SEEN,
     "val": NoteKind.VALIDATED_ON,
     "train": NoteKind.TRAINED_ON,
 }
 _CHECKPOINT = re.compile(r"s_(\d+)_checkpoint|fold_?(\d+)(?:_.*)?", re.IGNORECASE)
-_SEPARATOR = re.compile(r"[-_. ]")
 
 
 class Matched(NamedTuple):
@@ -49,6 +54,8 @@ class Fold:
     number: int
     checkpoint: Path | ModelCode
     split: Split
+    training_slides: HashedSlides | None = None
+    """What the checkpoint records, once `open_folds` has read it."""
 
     @property
     def file(self) -> Path:
@@ -85,7 +92,7 @@ class Fold:
         unnamed = set(slide_ids).difference(*slides_named.values())
         groups: dict[str, list[str]] = {}
         for slide_id in unnamed:
-            for key in owners[slide_id] | _beginnings(slide_id):
+            for key in owners[slide_id] | beginnings_of(slide_id):
                 groups.setdefault(key, []).append(slide_id)
 
         parts: dict[str, set[Part]] = {slide_id: set() for slide_id in slide_ids}
@@ -108,6 +115,9 @@ class Fold:
         for slide_id, own_parts in parts.items():
             if owners[slide_id] & seen:
                 own_parts.add("patient")
+            patient = patient_of(slide_id) if patient_of else stated.get(slide_id)
+            if self.training_slides and self.training_slides.lists(slide_id, patient):
+                own_parts.add("recorded")
         return Matched(parts, absent)
 
 
@@ -167,6 +177,34 @@ def read_folds(model: Path | ModelCode, splits: Path) -> list[Fold]:
     return [_fold(n, files, tables.get(n, []), splits) for n, files in sorted(checkpoints.items())]
 
 
+def open_folds(
+    folds: Sequence[Fold], choices: dict[str, Any], example: Example | None = None
+) -> list[tuple[Fold, MilModel | OwnModel]]:
+    """Open each fold's model, and add to the fold what its checkpoint records of its training."""
+    opened: list[tuple[Fold, MilModel | OwnModel]] = []
+    by_weights: dict[tuple[str, str | None], Fold] = {}
+    for fold in folds:
+        model = open_model(fold.checkpoint, example=example, **choices)
+        module = model.module if isinstance(model, OwnModel) else model
+        # By the tensors, since torch.save writes a file's name into it.
+        twin = by_weights.setdefault((weights_digest(module), model.info.code_digest), fold)
+        if twin.split != fold.split:
+            raise InputError(
+                f"Folds {twin.number} and {fold.number} of {fold.checkpoint.name} have the very "
+                "same weights, so they cannot have been trained on different splits. Give each "
+                "fold its own model, or give the one split file that this model was trained on."
+            )
+        if opened and (first := opened[0][1]).class_names != model.class_names:
+            raise InputError(
+                f"{first.info.name} has the classes {', '.join(first.class_names)}, but "
+                f"{model.info.name} has {', '.join(model.class_names)}. Keep the folds of one "
+                "training in a folder of their own."
+            )
+        recorded = getattr(module, "training_slides", None)
+        opened.append((replace(fold, training_slides=recorded), model))
+    return opened
+
+
 def _fold(
     number: int, checkpoints: Sequence[Path | ModelCode], tables: list[Path], splits: Path
 ) -> Fold:
@@ -195,9 +233,3 @@ def _numbered_checkpoints(path: Path) -> dict[int, list[Path]]:
         if file.suffix.lower() in MODELS and (match := _CHECKPOINT.fullmatch(file.stem)):
             found.setdefault(int(match[1] or match[2]), []).append(file)
     return found
-
-
-def _beginnings(slide_id: str) -> set[str]:
-    """What its patient or block could be called: P7 and P7-A, for P7-A-1."""
-    key = id_key(slide_id)
-    return {key[: separator.start()] for separator in _SEPARATOR.finditer(key)}

@@ -2,15 +2,17 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
 from napari_ttis.case.bag_files import embedding_files
-from napari_ttis.core.errors import InputError
-from napari_ttis.io.files import existing_folder
+from napari_ttis.cohort.patient_columns import SlideRow, likely_patient_columns
+from napari_ttis.core.errors import Answer, InputError, QuestionError
+from napari_ttis.io.files import as_path, existing_folder, source_of
 from napari_ttis.io.ids import IdIndex, folded, id_key, patient_in, patient_key, same_id, site_in
 from napari_ttis.io.labels import LabelRow, LabelTable, counted, label_key
+from napari_ttis.io.remembered import recall, remember
 from napari_ttis.io.tables import plain_heading
 
 MAX_CLASSES = 100
@@ -47,9 +49,59 @@ class Cohort:
         return f"{len(self.cases):,} slides of {patients:,} patients: {', '.join(classes)}."
 
 
-def read_cohort(folder: Path, table: LabelTable, class_names: Sequence[str] = ()) -> Cohort:
-    """Join embeddings and labels. Without `class_names`, every label is a class, in order."""
+def read_cohort(
+    folder: Path,
+    table: LabelTable,
+    class_names: Sequence[str] = (),
+    group_column: str | None = None,
+) -> Cohort:
+    """Join embeddings and labels. Without `class_names`, every label is a class, in order.
+
+    While a column other than `group_column` may be that of the patients, the user is asked once.
+    """
     files = embedding_files([existing_folder(folder.expanduser().absolute(), "embeddings")])
+    cohort = _joined(files, folder, table, class_names)
+    source = source_of(as_path(table.slide_table or table.path))
+    if table.patient_column is not None:
+        remember("tables", source, patient_column=table.patient_column)
+        return cohort
+    if (question := _question_about_patients(cohort, table, group_column)) is None:
+        return cohort
+    answer = recall("tables", source).get("patient_column")
+    if {"patient_column": answer} not in (each.keywords for each in question.answers):
+        raise question
+    cohort = _joined(files, folder, replace(table, patient_column=answer), class_names)
+    note = f"The patients are those under {answer}, as you said of this table before."
+    return replace(cohort, notes=(note, *cohort.notes))
+
+
+def _question_about_patients(
+    cohort: Cohort, table: LabelTable, group_column: str | None
+) -> QuestionError | None:
+    cases = cohort.cases
+    rows = [SlideRow(case.patient, str(case.label), dict(case.others)) for case in cases]
+    are_known = any(not same_id(case.patient, case.slide_id) for case in cases)
+    titles = [
+        title
+        for title in likely_patient_columns(rows, are_known)
+        if plain_heading(title) != plain_heading(group_column or "")
+    ]
+    if not titles:
+        return None
+    answers = [Answer(f"{title} names the patients", {"patient_column": title}) for title in titles]
+    in_use = table.title_of("patient") or table.title_of("slide")
+    words = f"{in_use} names them" if are_known else "Each slide is of another patient"
+    return QuestionError(
+        f"Which column of {(table.slide_table or table.path).name} names the patients? Several "
+        f"slides share a value under {' and '.join(titles)}. If a patient's slides are both "
+        "trained and tested on, the scores are too high.",
+        [*answers, Answer(words, {"patient_column": in_use})],
+    )
+
+
+def _joined(
+    files: dict[str, Path], folder: Path, table: LabelTable, class_names: Sequence[str]
+) -> Cohort:
     entries, notes = table.read(class_names)
     source = table.slide_table or table.path
     index = IdIndex(files)

@@ -1,25 +1,33 @@
 """Groups of slides, such as hospitals, that a model could learn in place of the disease."""
 
-import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.cluster.hierarchy import DisjointSet
 
 from napari_ttis.cohort.labels import Cohort, LabelledSlide
+from napari_ttis.cohort.patient_columns import OF_THE_DISEASE
 from napari_ttis.core.arrays import Floats, Ints
 from napari_ttis.core.errors import InputError
 from napari_ttis.io.labels import counted, read_labels
 from napari_ttis.io.tables import plain_heading
 
 _LEAST_PATIENTS, _ERRORS_SAVED = 12, 0.8
-_OF_THE_DISEASE = re.compile("label|class|diagnos|grade|stage|subtype|histolog|oncotree|target")
-"""Such a column is expected to tell the label."""
 
 
 class SlideGroups(NamedTuple):
     column: str
     by_slide: dict[str, str]
+
+    def blocks(self, cases: Sequence[LabelledSlide]) -> list[int]:
+        """Number each slide's independent unit: its group, with any that share a patient."""
+        joined = DisjointSet([case.patient for case in cases])
+        for case in cases:
+            joined.add(group := (self.by_slide[case.slide_id],))
+            joined.merge(case.patient, group)
+        numbers: dict[object, int] = {}
+        return [numbers.setdefault(joined[case.patient], len(numbers)) for case in cases]
 
 
 def groups_in(cohort: Cohort, column: str) -> SlideGroups:
@@ -51,7 +59,7 @@ def giveaways(cohort: Cohort) -> dict[str, float]:
     votes, sizes = np.eye(len(cohort.class_names))[labels], np.bincount(labels)
     commonest = sizes.argmax()
     for title, _ in cases[0].others if len(names) >= _LEAST_PATIENTS else ():
-        if _OF_THE_DISEASE.search(plain_heading(title)):
+        if OF_THE_DISEASE.search(plain_heading(title)):
             continue
         groups = np.unique([value or "" for value in _values(cases, title)], return_inverse=True)[1]
         others = _sums(votes, groups) - _sums(votes, groups * len(names) + patients)

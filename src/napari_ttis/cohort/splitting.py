@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from scipy.cluster.hierarchy import DisjointSet
 from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 
 from napari_ttis.cohort.labels import Cohort, LabelledSlide
@@ -66,16 +65,16 @@ def write_split(split: Partition, path: Path) -> None:
 
 def _blocks(cohort: Cohort, strata: dict[str, int], groups: SlideGroups, folds: int) -> list[int]:
     """For each patient, what is held out as a whole: a group, with any that share a patient."""
-    joined = DisjointSet([*strata, *((name,) for name in groups.by_slide.values())])
-    for case in cohort.cases:
-        joined.merge(case.patient, (groups.by_slide[case.slide_id],))
-    if joined.n_subsets < folds:
+    by_slide = groups.blocks(cohort.cases)
+    if (count := len(set(by_slide))) < folds:
         raise InputError(
             f"{folds} folds need as many groups that share no patient, but {groups.column} has "
-            f"{joined.n_subsets}. Lower --folds, or choose another --group-column."
+            f"{count}. Lower --folds, or choose another --group-column."
         )
-    numbers: dict[object, int] = {}
-    return [numbers.setdefault(joined[patient], len(numbers)) for patient in strata]
+    by_patient = {case.patient: block for case, block in zip(cohort.cases, by_slide, strict=True)}
+    # Numbered in the patients' order, on which the splitter's choice depends.
+    numbers: dict[int, int] = {}
+    return [numbers.setdefault(by_patient[patient], len(numbers)) for patient in strata]
 
 
 def _strata(cases: Sequence[LabelledSlide]) -> dict[str, int]:

@@ -20,6 +20,7 @@ from napari_ttis.core.domain import domain_of
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.protocol import PatchwiseModel
 from napari_ttis.io.layouts import ARCHITECTURES
+from napari_ttis.io.training_slides import HashedSlides
 from napari_ttis.models.base import MilModel
 
 _INSTANCES = 8
@@ -57,6 +58,7 @@ def train(
     *,
     seed: int = 0,
     device: str = "auto",
+    allow_mismatch: bool = False,
     on_start: Callable[[int], object] = lambda size: None,
     on_epoch: Callable[[Epoch], None] = lambda epoch: None,
 ) -> Trained:
@@ -65,11 +67,17 @@ def train(
     `on_start` is told how many bytes the weights take, so that it can check for room.
     """
     place, description = choose_device(device)
-    features = Features([*training, *validation])
+    seen = [*training, *validation]
+    features = Features(seen, allow_mismatch=allow_mismatch)
     with _seeded(seed, place):
         architecture: Callable[..., MilModel] = ARCHITECTURES[recipe.architecture]
         model = architecture(features.width, len(class_names), **recipe.model_arguments)
-        model.info = replace(model.info, class_names=class_names, encoder=features.encoder)
+        model.info = replace(
+            model.info,
+            class_names=class_names,
+            encoder=features.encoder,
+            patch_microns=features.patch_microns,
+        )
         on_start(sum(weight.nbytes for weight in model.state_dict().values()))
         learner = _Learner(model, recipe, features, place)
         shuffler = np.random.default_rng(seed)
@@ -98,8 +106,9 @@ def train(
                 break
     model.load_state_dict(weights)
     model.to(CPU).eval()
-    seen = [*training, *validation]
-    model.training_domain = domain_of([s.patient for s in seen], lambda i: features.of(seen[i]))
+    patients, slide_ids = [case.patient for case in seen], [case.slide_id for case in seen]
+    model.training_domain = domain_of(patients, lambda index: features.of(seen[index]))
+    model.training_slides = HashedSlides.of(patients, slide_ids, features.checksums)
     return trained
 
 

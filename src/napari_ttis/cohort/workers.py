@@ -3,11 +3,12 @@
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from copy import copy
 from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import Any, Self, TypeVar
 
-from napari_ttis.core.errors import InputError, OutputError
+from napari_ttis.core.errors import InputError, OutputError, QuestionError
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
@@ -35,7 +36,8 @@ class Work:
         except OutputError:
             raise
         except InputError as error:
-            return InputError(str(error))  # without the traceback, which holds the item's arrays
+            # A copy has no traceback, which holds the item's arrays.
+            return copy(error) if isinstance(error, QuestionError) else InputError(str(error))
 
 
 class Workers:

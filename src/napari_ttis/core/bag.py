@@ -23,6 +23,8 @@ MAX_FEATURES = 16_384
 # Clustering sums up to MAX_PATCHES products of embeddings in float32.
 _MAX_SQUARED_NORM = 1e30
 _MAX_COORDINATE = 2**31
+_NARROWEST_EMBEDDING = 4
+"""With fewer features, a row of zeros can be a true value."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -33,6 +35,7 @@ class Bag:
     ----------
     features : (N, D) array
         Kept as float32; an array that is float32 already is not copied, and never changed.
+        All-zero rows, which are padding or failed patches, are left out, and `notes` says so.
     coords : (N, 2) array, optional
         Level-0 (x, y) of each patch's top-left corner.
     patch_size : number, optional
@@ -67,17 +70,22 @@ class Bag:
     """The step between neighbouring patches, which is below their size if they overlap."""
     tiled_size: tuple[int, int] | None = None
     """The level-0 width and height of the slide that was tiled, if the file states them."""
+    stated_microns: float | None = None
+    """The side of a patch in µm, if the file states or implies it."""
     correction: Correction | None = None
     """What was done to the file's coordinates, at the user's request."""
 
     def __post_init__(self) -> None:
         features = _checked_features(self.features, self.name)
-        coords = _checked_coords(self.coords, len(features), self.name)
+        is_patch, left_out = _patches_among(features)
+        coords = _checked_coords(self.coords, is_patch, self.name)
+        if not is_patch.all():
+            features = features[is_patch]
         patch_size, inferred = _footprint(coords, self.patch_size, self.unit, self.name)
         if self.patch_size is None and patch_size is not None:
             vars(self).update(size_source="inferred from the spacing", stride=patch_size)
         in_microns = [NoteKind.IN_MICRONS()] if self.unit == "µm" else []
-        notes = tuple(dict.fromkeys((*self.notes, *inferred, *in_microns)))
+        notes = tuple(dict.fromkeys((*self.notes, *left_out, *inferred, *in_microns)))
         vars(self).update(features=features, coords=coords, patch_size=patch_size, notes=notes)
 
     def __len__(self) -> int:
@@ -91,14 +99,28 @@ class Bag:
         """What messages call this bag."""
         return self.source.path.name if self.source else "the bag"
 
+    @property
+    def patch_microns(self) -> float | None:
+        """Give the side of a patch in µm, from the file or else from the slide's scale."""
+        mpp = 1.0 if self.unit == "µm" else self.slide and self.slide.mpp
+        if self.stated_microns is None and self.patch_size and mpp:
+            return self.patch_size * mpp
+        return self.stated_microns
+
     def fingerprint(self) -> str:
         """Identify the features and positions, alike on every machine."""
-        positions = b"" if self.coords is None else self.coords.tobytes()
-        return hashlib.sha256(self._folded_rows() + positions).hexdigest()[:32]
+        return self.fingerprint_and_checksum()[0]
 
     def checksum(self) -> str:
         """Identify the features alone."""
-        return hashlib.sha256(self._folded_rows()).hexdigest()[:32]
+        return self.fingerprint_and_checksum()[1]
+
+    def fingerprint_and_checksum(self) -> tuple[str, str]:
+        """Give both for one pass over the features."""
+        digest = hashlib.sha256(self._folded_rows())
+        checksum = digest.hexdigest()[:32]
+        digest.update(b"" if self.coords is None else self.coords.tobytes())
+        return digest.hexdigest()[:32], checksum
 
     def _folded_rows(self) -> bytes:
         # Hashing every byte would take as long as a whole run on a GPU, so each row is first
@@ -166,11 +188,34 @@ def _checked_features(values: Any, name: str) -> Floats:
     return features
 
 
-def _checked_coords(values: Any, count: int, name: str) -> Array | None:
+def _patches_among(features: Floats) -> tuple[Array, list[str]]:
+    """Tell which rows are embeddings of patches, with a note if some are not."""
+    count, width = features.shape
+    is_patch = np.ones(count, bool)
+    if width < _NARROWEST_EMBEDDING:
+        return is_patch, []
+    # A few columns rule out nearly every row, which spares a pass over all the features.
+    suspects = np.flatnonzero(~features[:, :16].any(axis=1))
+    blank = suspects[~features[suspects].any(axis=1)]
+    if not len(blank):
+        return is_patch, []
+    if len(blank) == count:
+        return is_patch, [NoteKind.ZERO_ROWS(blank=count, count=count)]
+    is_patch[blank] = False
+    if blank[0] == count - len(blank):
+        return is_patch, [NoteKind.PADDING_LEFT_OUT(count=len(blank))]
+    return is_patch, [NoteKind.ZERO_ROWS_LEFT_OUT(count=len(blank), first=int(blank[0]))]
+
+
+def _checked_coords(values: Any, is_patch: Array, name: str) -> Array | None:
     if values is None:
         return None
+    count = len(is_patch)
     coords = as_numbers(values, f"coordinates in {name}").astype(np.float64)
-    if coords.shape != (count, 2):
+    if coords.shape == (count, 2):
+        coords = coords[is_patch]
+    # Padding may have been added to the features alone.
+    elif coords.shape != (is_patch.sum(), 2) or not is_patch[: len(coords)].all():
         raise InputError(
             f"The coordinates in {name} have shape {coords.shape}, but its {count:,} patches need "
             f"({count}, 2): one x, y pair each. Take both arrays from the same extraction."

@@ -10,6 +10,13 @@ def softmax(logits: Floats) -> Floats:
     return exponentials / exponentials.sum()
 
 
+def decision_scores(probabilities: Floats, threshold: float | None) -> Floats:
+    """Give (..., C) values of which the highest is that of the predicted class."""
+    if threshold is None:
+        return probabilities
+    return probabilities - np.array([1 - threshold, threshold])
+
+
 def entropy(probabilities: Floats) -> float:
     """In nats, with 0 · log 0 = 0."""
     positive = probabilities[probabilities > 0]

@@ -35,7 +35,9 @@ def digest_of(result: Result) -> Digest:
     """Of a result as it was saved, before it is laid on a slide."""
 
     def class_of(probabilities: Floats | None) -> str | None:
-        return None if probabilities is None else result.class_names[probabilities.argmax()]
+        return (
+            None if probabilities is None else result.class_names[result.predicted(probabilities)]
+        )
 
     blend, classes = result.probabilities, range(len(result.class_names))
     evidence = [result.evidence(index) for index in classes] if result.evidence_method else []
@@ -44,7 +46,7 @@ def digest_of(result: Result) -> Digest:
         fingerprint=fingerprint_of(result),
         class_names=result.class_names,
         prediction=class_of(blend),
-        probability=None if blend is None else float(blend.max()),
+        probability=None if blend is None else float(blend[result.class_index()]),
         all_patches=class_of(result.baseline.probabilities if result.baseline else None),
         views=tuple(class_of(view.probabilities) for view in result.views.values()),
         evidence_patches=None if strongest is None else len(strongest),

@@ -12,6 +12,7 @@ from napari_ttis.core.arrays import Floats
 from napari_ttis.core.progress import report
 
 LEAST_PATIENTS = 20
+LIMITS = ("patch_limit", "slide_limit")
 _CENTRES, _BLOCK_ROWS = 512, 4096
 _MOST_SLIDES, _SAMPLED_PATCHES = 1000, 48_000
 _USUAL_PATCHES, _USUAL_SLIDES = 0.99, 0.97
@@ -26,6 +27,10 @@ class Domain:
     patch_limit: float = 1.0
     slide_limit: float = 1.0
     """Of the median of a slide's `unfamiliarity`."""
+
+    @property
+    def limits(self) -> dict[str, float]:
+        return {name: getattr(self, name) for name in LIMITS}
 
     @property
     def digest(self) -> str:

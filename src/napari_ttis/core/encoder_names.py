@@ -2,8 +2,6 @@
 
 import re
 
-from napari_ttis.core.notes import NoteKind
-
 # The names in TRIDENT, STAMP, LazySlide, CLAM, Mussel, slide2vec and on the hub. Case,
 # punctuation and the "v" of a version do not count, so `phikon_v2` stands for `Phikon2` too.
 _SPELLINGS = (
@@ -78,9 +76,6 @@ def are_different(one: str | None, other: str | None) -> bool:
     return len(keys) == 2 and keys not in _AMBIGUOUS
 
 
-def training_warning(trained_on: str | None, encoder: str | None) -> str | None:
-    if not are_different(trained_on, encoder):
-        return None
-    are_known = all(encoder_key(str(name)) in _KEYS for name in (trained_on, encoder))
-    kind = NoteKind.OTHER_ENCODER if are_known else NoteKind.OTHER_ENCODER_NAME
-    return kind(trained_on=trained_on, encoder=encoder)
+def is_known(name: str) -> bool:
+    """Tell whether we know this encoder's spellings, so that another name is another encoder."""
+    return encoder_key(name) in _KEYS

@@ -1,5 +1,8 @@
 """The errors that users see."""
 
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
 
 class InputError(ValueError):
     """A file, array or setting cannot be used. The message says why, and what to do.
@@ -20,3 +23,32 @@ class OutputError(InputError):
 
 class NoViewLeftError(InputError):
     """A what-if would leave only patches that no view kept."""
+
+
+class Answer(NamedTuple):
+    """One way to settle a question."""
+
+    words: str
+    keywords: dict[str, Any]
+    """The arguments that give this answer in Python. A command's flags are named after them."""
+
+
+class QuestionError(InputError):
+    """A guess would change a number, so the user must choose.
+
+    A dock shows a button for each answer, a command the line to run, and Python the arguments.
+    """
+
+    def __init__(self, question: str, answers: Sequence[Answer]) -> None:
+        super().__init__(question, answers)  # so that it survives the way back from a worker
+        self.question, self.answers = question, tuple(answers)
+
+    def __str__(self) -> str:
+        return self.worded(lambda given: ", ".join(f"{k}={v!r}" for k, v in given.items()))
+
+    def worded(self, line_for: Callable[[dict[str, Any]], str]) -> str:
+        """Give the question, and under each answer what `line_for` makes of its keywords."""
+        lines = [self.question]
+        for words, keywords in self.answers:
+            lines += [f"  {': '.join(words.splitlines())}", f"    {line_for(keywords)}"]
+        return "\n".join(lines)

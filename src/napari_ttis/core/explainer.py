@@ -119,6 +119,7 @@ class Explainer(Analysis):
         emptied = (NoteKind.VIEW_EMPTIED(view=name) for name in result.views if name not in views)
         after = replace(
             result,
+            other=None,  # a second model's result is of the patches as they were
             clusters=np.where(keep, result.clusters, -1),
             subclusters=np.where(keep, result.subclusters, -1),
             views=views,
@@ -164,7 +165,7 @@ class Explainer(Analysis):
 
         def trace(inference: Inference) -> DeletionCurve:
             reading, names = inference.read(own), inference.info.class_names or ()
-            index = class_index(names, reading.probabilities, for_class)
+            index = class_index(names, inference.decision_scores(reading), for_class)
             maps = [m for m in (scores[rows], reading.scores) if m is not None]
             orders = [own[descending(each)] for each in maps] + shuffles
             removed, curves = curves_of(inference.predict, orders, (0, *fractions))

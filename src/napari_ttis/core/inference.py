@@ -13,10 +13,11 @@ from torch import Tensor
 
 from napari_ttis.core.arrays import Floats, Ints
 from napari_ttis.core.attribution import integrated_gradients
-from napari_ttis.core.blending import entropy, softmax, view_weights
+from napari_ttis.core.blending import decision_scores, entropy, softmax, view_weights
 from napari_ttis.core.devices import is_out_of_memory
 from napari_ttis.core.errors import InputError
-from napari_ttis.core.own_model import ForwardOnly, OwnModel, describe
+from napari_ttis.core.forward_only import ForwardOnly, checked_route
+from napari_ttis.core.own_model import OwnModel, describe
 from napari_ttis.core.progress import is_cancellation, report
 from napari_ttis.core.protocol import PatchwiseModel, Pooled
 from napari_ttis.core.provenance import numbered_classes
@@ -49,17 +50,13 @@ class Inference:
         self._model = _placed(
             model.module if isinstance(model, OwnModel) else model, features.device
         )
-        self.notes: tuple[str, ...] = ()
-        self.has_only_forward = not (
-            hasattr(self._model, "pool") and hasattr(self._model, "classify")
-        )
         self._features = features
         self._dtype = next((p.dtype for p in self._model.parameters()), features.dtype)
         self._encoded: tuple[Tensor, Tensor] | None = None
         with self._evaluating(), self._checking_width():
-            if self.has_only_forward:
-                self._model = ForwardOnly(self._model, features[:64].to(self._dtype), self.info)
-                self.notes = tuple(self._model.notes)
+            self._model = checked_route(self._model, features.to(self._dtype), self.info)
+            self.has_only_forward = isinstance(self._model, ForwardOnly)
+            self.notes = tuple(self._model.notes) if self.has_only_forward else ()
             if isinstance(self._model, PatchwiseModel):
                 self._encoded = self._model.encode_in_blocks(features.to(self._dtype))
                 pooled = self._model.explain(*self._encoded)
@@ -79,6 +76,10 @@ class Inference:
             embedding, *per_patch = self._model.explain(*self._masked(index))
         own = (None if values is None else values[index] for values in per_patch)
         return self._reading(Pooled(embedding, *own), len(rows))
+
+    def decision_scores(self, reading: Reading) -> Floats:
+        """Give (C,) values of which the highest is that of the class that a pass predicts."""
+        return decision_scores(reading.probabilities, self.info.threshold)
 
     def predict(self, rows: Ints) -> Floats:
         """Class probabilities from these rows alone."""

@@ -5,10 +5,6 @@ from enum import Enum, auto
 from string import Formatter
 from typing import Any
 
-_NAMES = ("slide", "file", "files")
-"""The values that can tell whose slide it is. A name or path goes under no other."""
-_HIDDEN = "(name hidden)"
-
 
 class Severity(Enum):
     INFO = auto()
@@ -57,6 +53,15 @@ class NoteKind(Enum):
     )
     AUGMENTED_ROWS = "{count:,} rows of augmented copies are left out."
     ZERO_ROWS = "{blank:,} of {count:,} embeddings are all zero: padding, or failed patches."
+    PADDING_LEFT_OUT = "Rows of zero padding are left out ({count:,})."
+    ZERO_ROWS_LEFT_OUT = (
+        "All-zero rows are left out ({count:,}), from row {first:,} on. The later patches are "
+        "numbered without them."
+    )
+    PATCHES_ENLARGED = (
+        "The slide was scanned at {scanned:g}×, so its patches are enlarged to {magnification:g}×, "
+        "and lack the detail that the encoder expects."
+    )
     SYNTHETIC = (
         "Synthetic demo: the tissue is drawn by code, and the model has seen only such tissue."
     )
@@ -71,6 +76,7 @@ class NoteKind(Enum):
     SCALE_TYPED = "The scale, {mpp:g} µm/px, was typed in, not read from the slide."
     THUMBNAIL_SHOWN = "Showing a thumbnail: choose {slide} for detail."
 
+    # Only stored results and checkpoints hold these three, since a model is now asked about.
     RELU_ASSUMED = "ReLU activation assumed."
     OPTIONS_ASSUMED = "Model options assumed: {options}."
     LOGIT_ASSUMED = (
@@ -81,10 +87,17 @@ class NoteKind(Enum):
         "The model has a sigmoid for each label, and the first is explained (head={head}). "
         "The option head chooses another."
     )
+    THRESHOLD = (
+        "The second class is predicted from a probability of {threshold:.3g} on, the threshold "
+        "that the model's training chose."
+    )
     FORWARD_ONLY = (
         "The model has only a forward. It is given {shape} features, and its {output} is read as "
         "{reading}. The views' logits are blended, which equals the paper's blend if its "
         "classifier is linear. Its evidence starts the attention and class views."
+    )
+    POOL_NOT_USED = (
+        "The model's pool and classify do not give what its forward does, so they are not used."
     )
     RANDOM_MODEL = (
         "The model draws random numbers when it predicts. They are fixed here, and other draws "
@@ -107,6 +120,14 @@ class NoteKind(Enum):
     OTHER_ENCODER_NAME = (
         "The model was trained on {trained_on} features, but these are from {encoder}. Unless "
         "both names mean one encoder, its prediction may mean nothing."
+    )
+    OTHER_PATCH_SIZE = (
+        "The model was trained on patches of {trained_size:.0f} µm, but these are {size:.0f} µm "
+        "wide, so its prediction may mean nothing."
+    )
+    MIXED_PATCH_SIZES = (
+        "The slides were tiled at different magnifications: the patches of {file} are "
+        "{size:.0f} µm wide, but those of {slide} {other_size:.0f} µm."
     )
 
     NO_VIEW = "No {view} view: it needs {needs}."
@@ -137,6 +158,10 @@ class NoteKind(Enum):
     UNLISTED = (
         "It is unknown whether the model has seen this slide: the split of its fold ({fold}) does "
         "not list it."
+    )
+    IN_CHECKPOINT = (
+        "Trained on: the checkpoint knows this slide or its patient from its training, so the "
+        "prediction is no fair test."
     )
     PATIENT_SEEN = (
         "Trained on: another slide of this patient is in the training or validation set of the "
@@ -186,6 +211,10 @@ _PLAIN_FACTS = {
     NoteKind.NO_VIEW,
     NoteKind.FORWARD_ONLY,
     NoteKind.CALIBRATED,
+    NoteKind.PADDING_LEFT_OUT,
+    NoteKind.THRESHOLD,
+    NoteKind.FIRST_LABEL,
+    NoteKind.POOL_NOT_USED,
 }
 
 
@@ -212,11 +241,6 @@ def is_warning(note: str) -> bool:
 
 def without(notes: tuple[str, ...], kind: NoteKind) -> tuple[str, ...]:
     return tuple(note for note in notes if kind_of_note(note) is not kind)
-
-
-def nameless(note: Note) -> Note:
-    """The note, worded again without its names and paths."""
-    return note.kind(**note.values | dict.fromkeys(note.values.keys() & _NAMES, _HIDDEN))
 
 
 def recognised(text: str) -> str:

@@ -18,14 +18,22 @@ from napari_ttis.core.clustering import appearance_of, cluster
 from napari_ttis.core.cpu.backend import CpuBackend
 from napari_ttis.core.devices import CPU, choose_device, is_out_of_memory, on_device
 from napari_ttis.core.domain import Domain
-from napari_ttis.core.encoder_names import training_warning
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.groups import Groups
 from napari_ttis.core.inference import Inference, Reading
+from napari_ttis.core.mismatch import Allowed, model_mismatches, refuse_mismatches
 from napari_ttis.core.notes import NoteKind
 from napari_ttis.core.own_model import OwnModel, describe
 from napari_ttis.core.progress import Progress, stage
-from napari_ttis.core.result import Attribution, Prediction, Result, View, margins
+from napari_ttis.core.result import (
+    TRAINED_ON,
+    Attribution,
+    Prediction,
+    Result,
+    SplitStatus,
+    View,
+    margins,
+)
 from napari_ttis.core.run_inputs import Aspect, PlannedRun, same_run
 from napari_ttis.core.sampling import order_views
 from napari_ttis.core.settings import Settings
@@ -49,9 +57,13 @@ class Analysis:
         device: str | torch.device = "auto",
         guidance: Any = None,
         keep: Any = None,
+        allow_mismatch: Allowed = False,
     ) -> None:
+        self._mismatches: list[str] = []
         if model is not None:
-            describe(model).check_width(bag.features.shape[1], bag.name)
+            info = describe(model)
+            info.check_width(bag.features.shape[1], bag.name)
+            self._mismatches = model_mismatches(info, bag.encoder, bag.patch_microns)
         self._bag, self._model = bag, model
         self._device, self._device_description = choose_device(device)
         self._rows = np.arange(len(bag))
@@ -63,20 +75,24 @@ class Analysis:
         if len(self._rows) < len(bag):
             coords = None if bag.coords is None else bag.coords[self._rows]
             self._kept = replace(bag, features=bag.features[self._rows], coords=coords)
-        if guidance is not None and not isinstance(guidance, ClassVectors):
-            guidance = ClassVectors(vectors=as_numbers(guidance, "class vectors").astype(float))
-        self._guidance: ClassVectors | None = guidance
+        self._guidance = guidance = as_class_vectors(guidance)
         self._similarity: Floats | None = None
         self._doubts: tuple[str, ...] = ()
         if guidance is not None:
             self._similarity, self._doubts = class_similarity(bag, guidance)
-        self._fingerprint = bag.fingerprint()
+        refuse_mismatches([*self._mismatches, *self._doubts], allow_mismatch)
+        self._fingerprint, checksum = bag.fingerprint_and_checksum()
         self.fell_back = False
         self._ready: tuple[torch.Tensor, Backend, Inference | None] | None = None
         self._attribution: Attribution | None = None
         """Of all the kept rows."""
         own = model.module if isinstance(model, OwnModel) else model
         self._domain: Domain | None = getattr(own, "training_domain", None)
+        seen = getattr(own, "training_slides", None)
+        self._split_status: SplitStatus | None = None
+        if seen is not None and seen.includes(bag.slide_id, checksum):
+            note = NoteKind.IN_CHECKPOINT()
+            self._split_status = SplitStatus(status=TRAINED_ON, fold=None, note=note)
 
     @cached_property
     def _unfamiliarity(self) -> Any:
@@ -159,13 +175,12 @@ class Analysis:
             views, appearance = self._select(backend, groups, clusters, scores, budget, reuse)
         if "class" in views:
             notes += self._doubts
-        if inference and (warning := training_warning(inference.info.encoder, self._bag.encoder)):
-            notes.append(warning)
+        notes += self._mismatches
         if budget < len(groups):
             notes.append(NoteKind.FEW_PATCHES_KEPT(kept=budget, subclusters=len(groups)))
 
         if info and settings.calibration:
-            own = settings.calibration_for(info)
+            own = settings.calibration_for(info, self._guidance)
             notes.append(
                 NoteKind.CALIBRATED(slides=own.slides) if own else NoteKind.NOT_CALIBRATED()
             )
@@ -200,7 +215,7 @@ class Analysis:
                     *notes,
                 )
             ),
-        )
+        ).with_split_status(self._split_status)
 
     def _fields_of(
         self, reading: Reading | None, rows: Ints, attribution: Attribution | None
@@ -253,7 +268,7 @@ class Analysis:
         scores, logits = inference.whole[1:3] if inference else (None, None)
         if inference and inference.has_only_forward and self._attribution is not None:
             logits = self._attribution.shares[self._rows]
-            scores = margins(logits, int(inference.whole.probabilities.argmax()))
+            scores = margins(logits, int(inference.decision_scores(inference.whole).argmax()))
         if scores is not None:
             possible["attention"] = scores
         if "class" in settings.views:
@@ -323,7 +338,7 @@ class Analysis:
         subsets = [self._among_kept(view.indices) for view in views.values()]
         blend = inference.blend(subsets, settings.temperature)
         is_sampled = any(len(rows) < len(self._rows) for rows in subsets)
-        if is_sampled and (calibration := settings.calibration_for(inference.info)):
+        if is_sampled and (calibration := settings.calibration_for(inference.info, self._guidance)):
             blend = blend._replace(probabilities=calibration.applied_to(blend.probabilities))
         own = zip(views.items(), blend.each, blend.entropies, blend.weights, strict=True)
         return {
@@ -342,6 +357,12 @@ class Analysis:
         spread = np.full((len(self._bag), *values.shape[1:]), fill, values.dtype)
         spread[self._rows if rows is None else rows] = values
         return spread
+
+
+def as_class_vectors(guidance: Any) -> ClassVectors | None:
+    if guidance is None or isinstance(guidance, ClassVectors):
+        return guidance
+    return ClassVectors(vectors=as_numbers(guidance, "class vectors").astype(float))
 
 
 def as_mask(rows: Any, count: int, name: str) -> Array:

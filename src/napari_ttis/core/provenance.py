@@ -1,5 +1,6 @@
 """Where a result came from."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -25,6 +26,16 @@ class Source:
     """Of all of a large checkpoint, or of all of a large file's features. Older results lack it."""
 
 
+def options_text(options: Mapping[str, OptionValue]) -> str:
+    """List options as one types them on the command line."""
+    return ", ".join(f"{name}={str(value).lower()}" for name, value in options.items())
+
+
+def is_installed(code_file: str) -> bool:
+    """Tell a library's file from the user's own."""
+    return not {"site-packages", "dist-packages"}.isdisjoint(Path(code_file).parts)
+
+
 def same_content(one: Source | None, other: Source | None) -> bool:
     if one is None or other is None or one.fingerprint != other.fingerprint:
         return False
@@ -47,13 +58,19 @@ class ModelInfo:
     option_choices: dict[str, tuple[OptionValue, ...]] = field(default_factory=dict)
     """The allowed values of each option that has a fixed few. Others are positive integers."""
     assumed: tuple[str, ...] = ()
-    """The options that nobody stated, so that their default is in use."""
+    """The options that were guessed, as a stored result or checkpoint may say."""
     encoder: str | None = None
+    patch_microns: float | None = None
+    """The side of the patches that it was trained on."""
+    threshold: float | None = None
+    """The probability from which the second of two classes is predicted, if not one half."""
     notes: tuple[str, ...] = ()
     """Warnings to keep beside every result."""
     source: Source | None = None
     weights_digest: str | None = None
     """Identifies a model that came from no checkpoint."""
+    code_digest: str | None = None
+    """Identifies the code of a user's own model. Results of format versions 1 and 2 lack it."""
     domain_digest: str | None = None
     """Identifies the summary of its training embeddings, if it has one."""
 
@@ -70,7 +87,14 @@ class ModelInfo:
     def stated_options(self) -> dict[str, OptionValue]:
         return {name: value for name, value in self.options.items() if name not in self.assumed}
 
+    @property
+    def options_in_words(self) -> str:
+        """Give a sentence with the options in use, some of which may have been remembered."""
+        return f"Model options: {options_text(self.options)}." if self.options else ""
+
     def has_weights_of(self, other: "ModelInfo") -> bool:
+        if len({self.code_digest, other.code_digest} - {None}) > 1:
+            return False
         is_same_module = self.weights_digest and self.weights_digest == other.weights_digest
         return bool(is_same_module) or same_content(self.source, other.source)
 
@@ -80,6 +104,7 @@ class ModelInfo:
             other is not None
             and self.has_weights_of(other)
             and self.deciding_options == other.deciding_options
+            and self.threshold == other.threshold
         )
 
     @property
@@ -88,9 +113,14 @@ class ModelInfo:
 
     @property
     def identity(self) -> str:
-        """Equal for models that give the same numbers, on any machine."""
+        """Name the weights and options, alike on any machine. `checksum` tells the rest."""
         weights = self.weights_digest or (self.source.fingerprint if self.source else "")
         return " ".join([weights, *sorted(f"{n}={v}" for n, v in self.deciding_options)])
+
+    @property
+    def checksum(self) -> str | None:
+        """Identify what `identity` leaves out: a model's own code, or all of a large file."""
+        return self.code_digest or (self.source.checksum if self.source else None)
 
     def check_width(self, width: int, bag_name: str) -> None:
         if self.input_width not in (None, width):

@@ -89,7 +89,8 @@ def decisive_set(result: Result, blend_without: Callable[[Ints], Floats]) -> Dec
     The number doubles until it does, and is then bisected. The strongest are also tried alone.
     """
     assert result.probabilities is not None
-    winner, rival = descending(result.probabilities)[:2].tolist()
+    winner = result.class_index()
+    rival = next(index for index in descending(result.probabilities).tolist() if index != winner)
     order = descending(result.evidence(winner) - result.evidence(rival))[: result.patches]
     # Only the removal of a patch that some view kept changes the blend, and one must stay.
     ends = np.flatnonzero(result.votes[order] > 0)[:-1] + 1
@@ -102,7 +103,9 @@ def decisive_set(result: Result, blend_without: Callable[[Ints], Floats]) -> Dec
         rows, tried = np.sort(order[start:end]), tried + 1
         with part((tried - 1) / most_tries, tried / most_tries):
             after = blend_without(rows)
-        return DecisiveSet(rows=rows, probabilities=after) if after.argmax() != winner else None
+        if result.predicted(after) == winner:
+            return None
+        return DecisiveSet(rows=rows, probabilities=after)
 
     for end in ends[:_TRIED_ALONE].tolist():
         if found := without(end - 1, end):

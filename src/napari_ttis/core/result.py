@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass, field, replace
 from numbers import Integral
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from napari_ttis.core.arrays import Array, Floats, Ints
+from napari_ttis.core.blending import decision_scores
 from napari_ttis.core.errors import InputError
-from napari_ttis.core.notes import NoteKind, is_warning
+from napari_ttis.core.notes import NoteKind, is_warning, without
 from napari_ttis.core.run_inputs import Aspect, RunInputs, same_run
 
 if TYPE_CHECKING:
@@ -27,11 +28,12 @@ class Prediction:
 
 @dataclass(frozen=True, kw_only=True)
 class SplitStatus:
-    """What a fold's split file says of a slide."""
+    """What a fold's split file, or the checkpoint itself, says of a slide."""
 
     status: str
     """HELD_OUT, TRAINED_ON or UNKNOWN."""
-    fold: int
+    fold: int | None
+    """None if no split was given."""
     note: str
 
 
@@ -154,7 +156,7 @@ class Predictions:
     seeds: dict[int, Floats] | None = None
     """The blend's probabilities by seed, its own first, if others were tried."""
     standing: SplitStatus | None = None
-    """Whether the model has seen this slide, if its split was given. `notes` says so too."""
+    """Whether the model has seen this slide, if that is known. `notes` says so too."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -293,12 +295,24 @@ class Result(Explanation, Predictions, Selection, RunInputs):
         """The number of a class; by default, of the predicted one."""
         if self.probabilities is None:
             raise InputError("This result was run without a model, so it has no classes.")
-        return class_index(self.class_names, self.probabilities, of)
+        return class_index(self.class_names, self._decision_scores(self.probabilities), of)
+
+    def predicted(self, probabilities: Floats) -> Any:
+        """Give the number of the class that its model predicts at (..., C) probabilities."""
+        return self._decision_scores(probabilities).argmax(axis=-1)
+
+    def _decision_scores(self, probabilities: Floats) -> Floats:
+        return decision_scores(probabilities, self.model.threshold if self.model else None)
 
     def with_split_status(self, status: SplitStatus | None) -> "Result":
-        if status is None or self.standing is not None:
+        """Add what a split says, unless the checkpoint knows the slide from its training."""
+        own = self.standing
+        if status is None or (own is not None and own.fold is not None):
             return self
-        return replace(self, standing=status, notes=(status.note, *self.notes))
+        if own is not None and status.status != TRAINED_ON:
+            status = replace(own, fold=status.fold)
+        others = without(self.notes, NoteKind.IN_CHECKPOINT)
+        return replace(self, standing=status, notes=(status.note, *others))
 
     def with_split_status_of(self, earlier: "Result | None") -> "Result":
         """A split status holds for any run of the same checkpoint on the same embeddings."""
@@ -331,10 +345,10 @@ def margins(values: Floats, index: int) -> Floats:
     return values[:, index] - np.delete(values, index, axis=1).mean(axis=1, dtype=np.float64)
 
 
-def class_index(names: tuple[str, ...], probabilities: Floats, of: str | int | None) -> int:
-    """The number of a class that is given by its name or number; for None, the most probable."""
+def class_index(names: tuple[str, ...], scores: Floats, of: str | int | None) -> int:
+    """The number of a class that is given by its name or number; for None, the highest scoring."""
     if of is None:
-        return int(probabilities.argmax())
+        return int(scores.argmax())
     if isinstance(of, str) and of in names:
         return names.index(of)
     if isinstance(of, Integral) and not isinstance(of, bool) and 0 <= int(of) < len(names):

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from enum import Flag, auto
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -54,6 +55,12 @@ class RunInputs:
     @property
     def can_be_overlaid(self) -> bool:
         return self.coords is not None and self.patch_size is not None
+
+    @property
+    def input_files(self) -> list[Path]:
+        """List the embeddings, the model and the slide, as far as they came from files."""
+        sources = [self.embeddings, *(part.source for part in (self.model, self.slide) if part)]
+        return [source.path for source in sources if source]
 
     def input_fields(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(RunInputs)}
@@ -151,7 +158,7 @@ _VALUES: dict[Aspect, Callable[[RunInputs], Any]] = {
     Aspect.BAG: lambda run: run.bag_fingerprint,
     Aspect.PLACEMENT: lambda run: (run.patch_size, run.coords),
     Aspect.ROWS: lambda run: run.rows,
-    Aspect.OPTIONS: lambda run: run.model and run.model.deciding_options,
+    Aspect.OPTIONS: lambda run: run.model and (run.model.deciding_options, run.model.threshold),
     Aspect.CLASS_VECTORS: _class_vectors,
     Aspect.CLUSTERING: lambda run: (
         run.settings.clusters_for(len(run.rows)),

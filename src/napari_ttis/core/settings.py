@@ -10,6 +10,7 @@ from napari_ttis.core.errors import InputError
 
 if TYPE_CHECKING:  # they load NumPy, which the command line's help does without
     from napari_ttis.core.calibration import Calibration
+    from napari_ttis.core.class_vectors import ClassVectors
     from napari_ttis.core.provenance import ModelInfo
 
 VIEWS = ("centroid", "attention", "class")
@@ -93,9 +94,14 @@ class Settings:
             f"ratio {self.ratio:g}, K {clusters}, temperature {self.temperature:g}, views {views}"
         )
 
-    def calibration_for(self, model: "ModelInfo") -> "Calibration | None":
+    def calibration_for(
+        self, model: "ModelInfo", guidance: "ClassVectors | None"
+    ) -> "Calibration | None":
+        """Give the calibration, if it was learnt with this model, these vectors and settings."""
         own = self.calibration
-        return own if own and (own.model, own.settings) == (model.identity, self.sampling) else None
+        if own is None or own.settings != self.sampling:
+            return None
+        return own if own.is_of_model(model) and own.is_of_vectors(guidance) else None
 
     def clusters_for(self, patches: int) -> int:
         """The K in use on a bag of this many patches."""

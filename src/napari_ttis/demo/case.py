@@ -10,6 +10,7 @@ import platformdirs
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.progress import Progress
 from napari_ttis.io.files import check_writable, source_of, written_atomically
+from napari_ttis.io.overwriting import replacing
 
 # Raise this whenever the drawing, the features or the training change.
 _VERSION = 2
@@ -26,12 +27,14 @@ class DemoCase:
     tumour_focus: tuple[int, int, int]
     """The level-0 centre x, y and the radius of a circle around the tumour."""
 
-    def copied_to(self, folder: Path) -> list[Path]:
-        check_writable(folder)
-        for file in (self.slide, self.embeddings, self.model):
-            with written_atomically(folder / file.name) as scratch:
-                shutil.copyfile(file, scratch)
-        return [folder / name for name in _NAMES]
+    def copied_to(self, folder: Path, *, overwrite: bool = False) -> list[Path]:
+        files = {folder / file.name: file for file in (self.slide, self.embeddings, self.model)}
+        with replacing(*files, by="demo", inputs=files.values(), overwrite=overwrite):
+            check_writable(folder)
+            for copy, file in files.items():
+                with written_atomically(copy) as scratch:
+                    shutil.copyfile(file, scratch)
+        return list(files)
 
 
 def demo_case(

@@ -18,6 +18,7 @@ from napari_ttis.io.embeddings import embedding_files_in
 from napari_ttis.io.files import check_writable, existing_path, written_atomically
 from napari_ttis.io.ids import IdIndex
 from napari_ttis.io.kinds import kind_of
+from napari_ttis.io.overwriting import replacing
 from napari_ttis.io.slides import open_slide
 from napari_ttis.io.slides.base import Slide
 from napari_ttis.io.suffixes import id_of
@@ -75,7 +76,8 @@ class EmbeddingBatch:
         slide, file = open_slide(path, mpp=self.mpp), self.out / "previews" / f"{id_of(path)}.jpg"
         tissue = find_tissue(slide)
         patches = patches_on(slide, tissue, self.tiling)
-        with written_atomically(file) as scratch:
+        guard = replacing(file, by="embed --preview", inputs=[path], overwrite=self.overwrite)
+        with guard, written_atomically(file) as scratch:
             Image.fromarray(preview(tissue, patches)).save(scratch, "JPEG", quality=90)
         return _lines(f"{patches.in_words()}; see {file}", patches)
 

@@ -10,6 +10,7 @@ from napari_ttis.analysis.tissue import tissue_mask
 from napari_ttis.core.arrays import Array, Pixels
 from napari_ttis.core.bag import MAX_PATCHES, Bag
 from napari_ttis.core.errors import InputError
+from napari_ttis.core.notes import NoteKind
 from napari_ttis.io.slides.base import Slide
 
 MAGNIFICATIONS, SIZES = (0.5, 100), (32, 2048)
@@ -64,10 +65,7 @@ class Patches:
     def warning(self) -> str | None:
         if self.footprint >= self.size or not self.scanned:
             return None
-        return (
-            f"The slide was scanned at {self.scanned:g}×, so its patches are enlarged to "
-            f"{self.magnification:g}×, and lack the detail that the encoder expects."
-        )
+        return NoteKind.PATCHES_ENLARGED(scanned=self.scanned, magnification=self.magnification)
 
     def in_words(self) -> str:
         count = f"{len(self):,} {'patch' if len(self) == 1 else 'patches'} of {self.size} px"

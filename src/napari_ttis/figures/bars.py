@@ -28,6 +28,8 @@ class _Row(NamedTuple):
     label: str
     colour: Colour
     shares: Floats
+    predicted: int | None = None
+    """The class whose number is bold."""
 
 
 def weights(result: Result, width: float) -> Cell:
@@ -47,11 +49,13 @@ def predictions(result: Result, width: float, *, is_brief: bool = False) -> Cell
     summary = summarise(result)
     assert summary is not None
     rows = [
-        _Row(each.label, each.colour, each.probabilities)
+        _Row(each.label, each.colour, each.probabilities, each.class_index)
         for each in (*summary.views.values(), *summary.overall)
     ]
     most = _columns(width, rows, result.class_names) if is_brief else _MOST_CLASSES
-    shown = np.sort(np.argsort(-summary.blend.probabilities, kind="stable")[:most])
+    ranked = np.argsort(-summary.blend.probabilities, kind="stable").tolist()
+    # With a threshold, the predicted class need not be the likeliest.
+    shown = sorted(list(dict.fromkeys([summary.blend.class_index, *ranked]))[:most])
     headers = {int(index): result.class_names[index] for index in shown}
     keys: tuple[Key, ...] = ()
     if len(result.class_names) > max(2, len(shown)):
@@ -118,5 +122,5 @@ def _draw_bar(page: Page, left: float, top: float, width: float, row: _Row, inde
     track = Box(left, top + (SMALL.line - _BAR) / 2, _track_width(width), _BAR)
     page.add(Block(track, _TRACK), Block(track._replace(width=share * track.width), row.colour))
     is_weight = len(row.shares) == 1
-    style = SMALL_BOLD if not is_weight and index == row.shares.argmax() else SMALL
+    style = SMALL_BOLD if index == row.predicted else SMALL
     page.write(left + width, top, percent(share, is_exact=is_weight), style, align="right")

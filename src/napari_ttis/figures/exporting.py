@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from napari_ttis.case.loading import MissingSlideError
@@ -10,10 +11,11 @@ from napari_ttis.core.notes import NoteKind
 from napari_ttis.core.result import Result
 from napari_ttis.figures import exports, report
 from napari_ttis.figures.commands import SavedSubject
-from napari_ttis.figures.figure import Figure, check_count, lay_out, refuse_input
+from napari_ttis.figures.figure import Figure, check_count, lay_out
 from napari_ttis.figures.framing import Box
 from napari_ttis.figures.options import FigureOptions, Region, format_of
 from napari_ttis.figures.subjects import Subject
+from napari_ttis.io.overwriting import replacing
 from napari_ttis.io.results import load_result
 
 
@@ -77,14 +79,22 @@ def notes_on(entry: SavedSubject, suffix: str, origin: str) -> list[str]:
 
 
 def write(entries: list[SavedSubject], path: Path, options: FigureOptions, origin: str) -> None:
-    """Write a figure, a report or an export, as the suffix says."""
-    subjects = [entry.subject for entry in entries]
-    refuse_input(path, [file for subject in subjects for file in subject.files])
-    if path.suffix.lower() in report.SUFFIXES:
-        cases = [(subject.result, subject.slide) for subject in subjects]
-        report.write_report(cases, path, hide_names=options.hide_names)
-    elif path.suffix.lower() in exports.SUFFIXES:
-        exports.export_result(subjects[0].result, path, origin=origin)
+    """Write a figure, a report or an export, as the suffix says.
+
+    The file dialog has asked before a file is replaced.
+    """
+    subjects, suffix = [entry.subject for entry in entries], path.suffix.lower()
+    inputs = [file for entry in entries for file in (entry.file, *entry.subject.files)]
+    # Under the command's name, which may then write the same file again.
+    guard = partial(replacing, path, inputs=inputs, overwrite=True)
+    if suffix in report.SUFFIXES:
+        with guard(by="report"):
+            cases = [(subject.result, subject.slide) for subject in subjects]
+            report.write_report(cases, path, hide_names=options.hide_names)
+    elif suffix in exports.SUFFIXES:
+        with guard(by="export"):
+            exports.export_result(subjects[0].result, path, origin=origin)
     else:
         format_of(path)
-        figure_of(entries, options).save(path)
+        with guard(by="figure"):
+            figure_of(entries, options).save(path)

@@ -56,12 +56,11 @@ class Figure:
     def as_matplotlib(self) -> PageFigure:
         inches = self.page.width / MM_PER_INCH, self.page.height / MM_PER_INCH
         drawn = as_matplotlib(self.page, self.dpi, inches)
-        drawn.caption = self.caption
+        drawn.caption, drawn.inputs = self.caption, self.inputs
         return drawn
 
     def save(self, path: Path) -> None:
         kind = format_of(path)
-        refuse_input(path, self.inputs)
         with written_atomically(path) as scratch:
             scratch.touch()  # a place that cannot be written is refused before the drawing
             save_page(self.page, scratch, kind, self.dpi, self.caption)
@@ -103,12 +102,6 @@ def check_count(results: int) -> None:
             f"There are {results:,} results, but a figure takes at most {MAX_RESULTS}. Make "
             "several figures, or a report."
         )
-
-
-def refuse_input(path: Path, inputs: list[Path]) -> None:
-    """Refuse to write over a file from which the output is made."""
-    if path.exists() and any(file.exists() and path.samefile(file) for file in inputs):
-        raise InputError(f"{path} is an input of this result. Save under another name.")
 
 
 def _notes(subject: Subject, options: FigureOptions, is_one_of_many: bool) -> list[str]:

@@ -12,7 +12,7 @@ from numbers import Real
 from pathlib import Path, PureWindowsPath
 from string import Formatter
 
-from napari_ttis.core.encoder_names import _KEYS, encoder_key
+from napari_ttis.core.encoder_names import is_known
 from napari_ttis.core.notes import Note
 from napari_ttis.core.provenance import ModelInfo
 from napari_ttis.core.result import Result
@@ -134,7 +134,7 @@ class Names:
         name = _last_part(encoder)
         if not self.are_hidden:
             return name
-        return name.partition("@")[0] if encoder_key(name) in _KEYS else HIDDEN
+        return name.partition("@")[0] if is_known(name) else HIDDEN
 
     def _model(self, model: ModelInfo) -> ModelInfo:
         if model.source is None:

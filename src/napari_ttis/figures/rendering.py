@@ -1,9 +1,10 @@
 """Turning a page into a file, with matplotlib."""
 
 import math
+import os
 import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from io import BytesIO
 from pathlib import Path
@@ -25,6 +26,7 @@ from napari_ttis.core.arrays import Pixels
 from napari_ttis.core.progress import report
 from napari_ttis.figures.lettering import MM_PER_INCH, MM_PER_POINT
 from napari_ttis.figures.page import Block, Outline, Page, Picture, Text
+from napari_ttis.io.overwriting import replacing
 from napari_ttis.overlay.palettes import Colour, as_hex
 
 _MAKER = f"napari-ttis {__version__}"
@@ -84,18 +86,25 @@ def save_page(page: Page, path: Path, kind: str, dpi: int, caption: str) -> None
         about, date = ("Subject", "CreationDate") if kind == "pdf" else ("Description", "Date")
         metadata = {"Creator": _MAKER, about: caption, date: None}
         figure = as_matplotlib(page, dpi, (page.width / MM_PER_INCH, page.height / MM_PER_INCH))
-        figure.savefig(path, format=kind, dpi=dpi, metadata=metadata)
+        with path.open("wb") as file:
+            figure.savefig(file, format=kind, dpi=dpi, metadata=metadata)
 
 
 class PageFigure(Figure):
     """It saves with our settings, and shows in a notebook without pyplot."""
 
     caption = ""
+    inputs: Sequence[Path] = ()
 
-    def savefig(self, *arguments: Any, **options: Any) -> None:
+    def savefig(self, fname: Any, *, overwrite: bool = False, **options: Any) -> None:
+        """Save as matplotlib does, but replace only an earlier figure unless `overwrite` is set."""
+        files = [Path(fname)] if isinstance(fname, str | os.PathLike) else []
         with matplotlib_context():
-            options.setdefault("dpi", "figure")
-            super().savefig(*arguments, **options)
+            if files and not files[0].suffix and options.get("format") is None:
+                files = [Path(f"{fname}.{matplotlib.rcParams['savefig.format']}")]  # as it will do
+            with replacing(*files, by="figure", inputs=self.inputs, overwrite=overwrite):
+                options.setdefault("dpi", "figure")
+                super().savefig(fname, **options)
 
     def _repr_png_(self) -> bytes:
         self.savefig(picture := BytesIO(), format="png", dpi=_NOTEBOOK_DPI)

@@ -70,12 +70,6 @@ class Subject(Case):
 
     @property
     def files(self) -> list[Path]:
-        """Those that it was made from. Their names may tell whose slide it is."""
-        slide, embeddings = self.result.slide, self.result.embeddings
-        paths = [
-            self.slide and self.slide.path,
-            slide and slide.source.path,
-            embeddings and embeddings.path,
-            self.annotations.path if self.annotations else None,
-        ]
-        return [path for path in paths if isinstance(path, Path)]
+        """List the files that it was made from."""
+        opened = [part.path for part in (self.slide, self.annotations) if part is not None]
+        return [*self.result.input_files, *opened]

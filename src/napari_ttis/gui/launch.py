@@ -1,6 +1,7 @@
 """Opening a viewer from the command line, or from Python."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ from PIL import Image
 from qtpy.QtCore import QEventLoop, QSize, QTimer
 from qtpy.QtWidgets import QDockWidget, QWidget
 
-from napari_ttis.core.errors import InputError
+from napari_ttis.core.errors import InputError, QuestionError
 from napari_ttis.core.result import Result
 from napari_ttis.gui.dock.dock import Dock, dock_in
 from napari_ttis.gui.review.dock import ReviewDock, review_dock_in
@@ -71,25 +72,36 @@ def finished_result(viewer: Any) -> Result | None:
 
 def _wait_for(jobs: Jobs, start: Callable[[], object]) -> None:
     """Keep the window alive until the work is done, and raise what the dock would show."""
-    errors: list[str] = []
+    with _raising_failures(jobs):
+        try:
+            start()
+            # A short turn at a time, so that Ctrl-C and a closed window are noticed.
+            while jobs.busy:
+                QTimer.singleShot(_TURN_MS, (loop := QEventLoop()).quit)
+                loop.exec()
+        except KeyboardInterrupt:
+            jobs.cancel()
+            raise
+
+
+@contextmanager
+def _raising_failures(jobs: Jobs) -> Iterator[None]:
+    """Raise the first failure at the end. A question that was asked again counts as last asked."""
+    errors: list[InputError] = []
 
     def keep(message: str) -> None:
-        errors.append(message)
+        error = jobs.fault if jobs.fault and str(jobs.fault) == message else InputError(message)
+        if errors and isinstance(errors[0], QuestionError):
+            errors.clear()
+        errors.append(error)
 
     jobs.failed.connect(keep)
     try:
-        start()
-        # A short turn at a time, so that Ctrl-C and a closed window are noticed.
-        while jobs.busy:
-            QTimer.singleShot(_TURN_MS, (loop := QEventLoop()).quit)
-            loop.exec()
-    except KeyboardInterrupt:
-        jobs.cancel()
-        raise
+        yield
     finally:
         jobs.failed.disconnect(keep)
     if errors:
-        raise InputError(errors[0])
+        raise errors[0]
 
 
 def _show_alone(viewer: Any, dock: QWidget) -> None:
@@ -111,8 +123,6 @@ def _run(viewer: Any, jobs: Jobs, is_busy: Callable[[], bool], screenshot: Path 
         napari.run()
         return
 
-    errors: list[str] = []
-    jobs.failed.connect(lambda message: errors.append(message))
     loop, settle = QEventLoop(), QTimer(interval=_SETTLE_MS)
     was_busy = True
 
@@ -126,11 +136,10 @@ def _run(viewer: Any, jobs: Jobs, is_busy: Callable[[], bool], screenshot: Path 
     settle.timeout.connect(quit_once_settled)
     jobs.idle_changed.connect(lambda: settle.start())
     settle.start()
-    loop.exec()
-    settle.stop()
     try:
-        if errors:
-            raise InputError(errors[0])
+        with _raising_failures(jobs):
+            loop.exec()
+            settle.stop()
         viewer.screenshot(flash=False)  # this draw makes napari load the level that is due
         pixels = viewer.screenshot(canvas_only=False, flash=False)
         with written_atomically(screenshot) as scratch:

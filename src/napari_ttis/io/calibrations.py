@@ -6,13 +6,14 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from napari_ttis.core.calibration import Calibration
+from napari_ttis.core.class_vectors import ClassVectors
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.provenance import ModelInfo
 from napari_ttis.core.settings import Settings
 from napari_ttis.io.files import PathLike, existing_file, written_atomically
 
 FORMAT = "napari-ttis calibration"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def save_calibrations(calibrations: Iterable[Calibration], file: Path) -> None:
@@ -37,12 +38,15 @@ def load_calibrations(path: PathLike) -> tuple[Calibration, ...]:
 
 
 def calibrated(
-    settings: Settings, calibrations: Sequence[Calibration], model: ModelInfo | None
+    settings: Settings,
+    calibrations: Sequence[Calibration],
+    model: ModelInfo | None,
+    guidance: ClassVectors | None,
 ) -> Settings:
     """The settings with this model's calibration, which must have been learnt with them."""
     if model is None:
         raise InputError("A calibration belongs to a model. Give that too.")
-    if (own := next((c for c in calibrations if c.model == model.identity), None)) is None:
+    if (own := next((c for c in calibrations if c.is_of_model(model)), None)) is None:
         raise InputError(
             f"The calibration was not learnt for {model.name} with these options. Give the "
             "checkpoint that was evaluated."
@@ -51,5 +55,11 @@ def calibrated(
         raise InputError(
             f"The calibration was learnt with {own.settings}, but this run has "
             f"{settings.sampling}. Use the same settings."
+        )
+    if not own.is_of_vectors(guidance):
+        vectors = "other class vectors" if own.class_vectors else "no class vectors"
+        raise InputError(
+            f"The calibration was learnt with {vectors}, and they change the class view. Use the "
+            "same as the evaluation did."
         )
     return replace(settings, calibration=own)

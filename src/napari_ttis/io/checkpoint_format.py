@@ -6,15 +6,19 @@ from typing import Any, Self
 
 from torch import Tensor
 
+from napari_ttis.core.domain import LIMITS, Domain
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.provenance import HEAD, OptionValue
 from napari_ttis.io.layouts import ARCHITECTURES
 from napari_ttis.io.layouts.spec import ModelSpec
+from napari_ttis.io.training_slides import HashedSlides
 from napari_ttis.models.base import LARGEST_OPTION, MilModel
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 # One entry, because safetensors writes several in a random order, which changes the fingerprint.
 METADATA_KEY = "napari-ttis"
+CENTRES_KEY = "napari-ttis.domain_centres"
+"""The tensor of the training domain, beside those of the state dict."""
 
 _UPGRADE = "Upgrade napari-ttis to open it."
 
@@ -29,10 +33,14 @@ class Description:
     assumed: list[str]
     class_names: list[str]
     encoder: str | None
+    patch_microns: float | None
+    thresholds: tuple[float, ...]
+    training_slides: HashedSlides | None
+    domain_limits: dict[str, float] | None
 
     @classmethod
     def of(cls, model: MilModel) -> Self:
-        info = model.info
+        info, domain = model.info, model.training_domain
         return cls(
             architecture=model.architecture,
             arguments={
@@ -42,6 +50,10 @@ class Description:
             assumed=list(info.assumed),
             class_names=list(model.output_names),
             encoder=info.encoder,
+            patch_microns=info.patch_microns,
+            thresholds=model.thresholds,
+            training_slides=model.training_slides,
+            domain_limits=domain.limits if domain else None,
         )
 
     @classmethod
@@ -56,6 +68,11 @@ class Description:
                     f"It has format version {version}, and this napari-ttis reads up to version "
                     f"{FORMAT_VERSION}. {_UPGRADE}"
                 )
+            # Version 1 has none of these four.
+            microns, thresholds = fields.get("patch_microns"), fields.get("thresholds", ())
+            slides, limits = fields.get("training_slides"), fields.get("domain_limits")
+            if slides is not None:
+                slides = HashedSlides(**slides | {"hashes": frozenset(slides["hashes"])})
             return cls(
                 architecture=str(fields["architecture"]),
                 arguments=dict(fields["arguments"]),
@@ -63,6 +80,10 @@ class Description:
                 assumed=list(fields["assumed"]),
                 class_names=list(fields["class_names"]),
                 encoder=None if fields["encoder"] is None else str(fields["encoder"]),
+                patch_microns=None if microns is None else float(microns),
+                thresholds=tuple(map(float, thresholds)),
+                training_slides=slides,
+                domain_limits=limits and {name: float(limits[name]) for name in LIMITS},
             )
         except InputError:
             raise
@@ -71,8 +92,20 @@ class Description:
 
     def to_metadata(self) -> dict[str, str]:
         fields = {"version": FORMAT_VERSION, **asdict(self)}
+        if self.training_slides is not None:
+            # Sorted, so that their order tells nothing either.
+            fields["training_slides"]["hashes"] = sorted(self.training_slides.hashes)
         # Sizes that were counted from data are often NumPy scalars.
         return {METADATA_KEY: json.dumps(fields, default=lambda scalar: scalar.item())}
+
+    def take_domain(self, tensors: dict[str, Tensor]) -> Domain | None:
+        """Give the training domain, and remove its tensor from the file's others."""
+        if self.domain_limits is None:
+            return None
+        centres = tensors.pop(CENTRES_KEY, None)
+        if centres is None or centres.shape[1:] != (self.arguments.get("input_width"),):
+            raise _damaged("its training domain does not fit")
+        return Domain(centres=centres.float().numpy().copy(), **self.domain_limits)
 
     def spec(self, tensors: dict[str, Tensor]) -> ModelSpec:
         if self.architecture not in ARCHITECTURES:

@@ -9,17 +9,23 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from napari_ttis.core.errors import InputError
+from napari_ttis.core.errors import InputError, QuestionError
 from napari_ttis.core.notes import NoteKind
-from napari_ttis.core.provenance import HEAD, SIGMOID, OptionValue
-from napari_ttis.io.checkpoint_format import Description
-from napari_ttis.io.domains import load_domain, save_domain
+from napari_ttis.core.provenance import HEAD, SIGMOID, OptionValue, Source, options_text
+from napari_ttis.io.checkpoint_format import CENTRES_KEY, Description
+from napari_ttis.io.domains import load_domain
 from napari_ttis.io.files import PathLike, as_path, existing_file, source_of, written_atomically
 from napari_ttis.io.layouts import ARCHITECTURES, recognise
+from napari_ttis.io.layouts.attention_pooling import MHIM_RECIPES
 from napari_ttis.io.layouts.spec import ADVICE, LayoutError, ModelSpec, some_of
+from napari_ttis.io.model_questions import ask_about, options_in_doubt
+from napari_ttis.io.remembered import recall, remember
 from napari_ttis.io.training_settings import MULTI_LABEL, Task, TrainingSettings
+from napari_ttis.io.training_slides import HashedSlides
 from napari_ttis.io.weight_files import loading_code, read_weights
 from napari_ttis.models.base import MilModel, check_option, option_text
+from napari_ttis.models.clam import MultiBranchCLAM, SingleBranchCLAM
+from napari_ttis.models.dsmil import DSMIL
 from napari_ttis.models.heads import NO_CLASSIFIERS, chosen_head, label_classes, label_of
 
 
@@ -41,18 +47,20 @@ def load_model(
         "Class 1", …
     options : mapping, optional
         Settings of the training run that the weights cannot reveal, such as
-        ``{"da_act": "tanh"}``, or ``{"head": "sigmoid:2"}`` to explain output 2 of a multi-label
-        model. Values may be text. See docs/models.md.
+        ``{"crop": "first"}``, or ``{"head": "sigmoid:2"}`` to explain output 2 of a multi-label
+        model. Values may be text. Those that would be asked for are remembered for this
+        checkpoint. See docs/models.md.
 
     Returns
     -------
     MilModel
-        In eval mode, on the CPU, in float32. Its `info` tells which options were assumed.
+        In eval mode, on the CPU, in float32. Its `info` tells the options in use.
 
     Raises
     ------
     InputError
         If the file is not wholly a supported classifier, or the names or options do not fit it.
+        Also if an option must be stated, and then the message lists the answers.
 
     Examples
     --------
@@ -60,6 +68,17 @@ def load_model(
     >>> model.class_names
     ('CCRCC', 'PRCC', 'CHRCC')
     """
+    return read_model(path, class_names=class_names, options=options, remembers=True)
+
+
+def read_model(
+    path: PathLike,
+    *,
+    class_names: Iterable[str] | None = None,
+    options: Mapping[str, OptionValue] | None = None,
+    remembers: bool,
+) -> MilModel:
+    """Do as `load_model`. Unless it `remembers`, the options are not taken as the user's answer."""
     if str(path).lower().rpartition(".")[2].partition(":")[0] == "py":
         raise InputError(
             f"{path} is Python code, which load_model never runs. To build a model with it, type "
@@ -67,14 +86,16 @@ def load_model(
         )
     file = existing_file(path, "a trained model")
     try:
-        return _load(file, class_names, options or {})
+        return _load(file, class_names, options or {}, remembers)
+    except QuestionError:
+        raise
     except InputError as error:
         remedy = f"\n\n{_as_own_model(file)}" if isinstance(error, LayoutError) else ""
         raise InputError(f"Cannot load the model {file}. {error}{remedy}") from error
 
 
 def save_model(model: MilModel, path: PathLike) -> None:
-    """Save a built-in model as one safetensors file, with the names and options in its `info`."""
+    """Save a built-in model as one safetensors file, with all that is known of its training."""
     file = as_path(path)
     if type(model) not in ARCHITECTURES.values():
         raise InputError(
@@ -83,10 +104,10 @@ def save_model(model: MilModel, path: PathLike) -> None:
         )
     _checked_names(_as_names(model.output_names), model)
     tensors = {key: tensor.cpu().contiguous() for key, tensor in model.state_dict().items()}
+    if model.training_domain is not None:
+        tensors[CENTRES_KEY] = torch.tensor(model.training_domain.centres, dtype=torch.float32)
     with written_atomically(file) as scratch:
         scratch.write_bytes(safetensors.torch.save(tensors, Description.of(model).to_metadata()))
-    if model.training_domain is not None:
-        save_domain(model.training_domain, source_of(file))
 
 
 def _as_own_model(file: Path) -> str:
@@ -105,43 +126,101 @@ def build():
 
 
 def _load(
-    file: Path, class_names: Iterable[str] | None, stated: Mapping[str, OptionValue]
+    file: Path,
+    class_names: Iterable[str] | None,
+    stated: Mapping[str, OptionValue],
+    remembers: bool,
 ) -> MilModel:
     tensors, metadata = read_weights(file)
-    if (saved := Description.from_metadata(metadata)) is not None:
-        spec, task = saved.spec(tensors), None
-        own_names: Iterable[str] | None = saved.class_names
-        known = {name: value for name, value in saved.options.items() if name not in saved.assumed}
-    else:
+    source = source_of(file, whole=True)
+    if (saved := Description.from_metadata(metadata)) is None:
         settings = TrainingSettings(metadata, file)
-        task = _classification_task(settings.task(), is_head_stated=HEAD in stated)
-        spec = _with_recorded_options(recognise(tensors), settings)
-        own_names, known = settings.class_names(spec.arguments["n_classes"]), {}
-    chosen = _converted_options(stated, spec)
-    model = _without_weights(spec, chosen)
-    model.load_state_dict(_matching_tensors(model, spec, tensors), assign=True)
+        model, in_doubt = _foreign_model(tensors, settings, source, class_names, stated)
+        if remembers and (answers := {n: model.info.options[n] for n in in_doubt & {*stated}}):
+            remember("models", source, options=_recalled_options(source) | answers)
+    else:
+        model = _our_model(tensors, saved, class_names, stated)
+    model.training_domain = domain = load_domain(source) or model.training_domain
+    model.info = replace(model.info, source=source, domain_digest=domain.digest if domain else None)
+    return model.eval()
 
-    in_use = {name: model.arguments[name] for name in spec.options}
-    head = stated.get(HEAD, saved.options.get(HEAD) if saved else _assumed_head(task, spec))
-    own_names = model.class_names if own_names is None else own_names
-    if (head := _apply_head(model, head, class_names, own_names)) is not None:
-        in_use[HEAD] = head
-    assumed = {name: value for name, value in in_use.items() if name not in {*stated, *known}}
-    choices, source = model.info.option_choices, source_of(file, whole=True)
-    model.training_domain = domain = load_domain(source)
+
+def _our_model(
+    tensors: dict[str, Tensor],
+    saved: Description,
+    class_names: Iterable[str] | None,
+    stated: Mapping[str, OptionValue],
+) -> MilModel:
+    domain = saved.take_domain(tensors)
+    model = _with_weights(saved.spec(tensors), tensors, stated)
+    head = stated.get(HEAD, saved.options.get(HEAD))
+    _apply_head(model, head, class_names, saved.class_names)
+    model.training_domain, model.training_slides = domain, saved.training_slides
+    assumed = {n: v for n, v in model.info.options.items() if n in {*saved.assumed} - {*stated}}
+    noted = {name: value for name, value in assumed.items() if name not in model.fixed_upstream}
     model.info = replace(
         model.info,
-        options=in_use,
-        option_choices={name: choices[name] for name in in_use if name in choices},
         assumed=tuple(assumed),
-        encoder=None if saved is None else saved.encoder,
-        notes=tuple(
-            _assumption_notes({n: v for n, v in assumed.items() if n not in model.fixed_upstream})
-        ),
-        source=source,
-        domain_digest=domain.digest if domain else None,
+        notes=tuple(_assumption_notes(noted)),
+        encoder=saved.encoder,
+        patch_microns=saved.patch_microns,
     )
-    return model.eval()
+    _apply_thresholds(model, saved.thresholds)
+    return model
+
+
+def _foreign_model(
+    tensors: dict[str, Tensor],
+    settings: TrainingSettings,
+    source: Source,
+    class_names: Iterable[str] | None,
+    stated: Mapping[str, OptionValue],
+) -> tuple[MilModel, set[str]]:
+    """Build other software's model. Also name the options that only the user could settle."""
+    task = _classification_task(settings.task(), is_head_stated=HEAD in stated)
+    spec = recognise(tensors)
+    # MHIM-MIL saves a teacher beside every model, and gives CLAM its own activation too.
+    if settings.has("teacher") and issubclass(spec.model_class, SingleBranchCLAM | MultiBranchCLAM):
+        spec = replace(spec, recipes=MHIM_RECIPES if "act" in spec.options else ())
+    recorded = _recorded_options(spec, settings)
+    in_doubt = options_in_doubt(spec, task) - {*recorded}
+    recalled = {n: v for n, v in _recalled_options(source).items() if n in in_doubt}
+    options = recorded | recalled | dict(stated)
+
+    # A checkpoint that cannot load is refused before anything is asked about it.
+    model, outputs = _with_weights(spec, tensors, options), spec.arguments["n_classes"]
+    is_multi_label = spec.is_multi_label or (task is not None and task.kind == MULTI_LABEL)
+    head = options.get(HEAD)
+    if head is None and is_multi_label and outputs > 1:
+        head = f"{SIGMOID}:0"
+        model.info = replace(model.info, assumed=(HEAD,), notes=(NoteKind.FIRST_LABEL(head=head),))
+    _apply_head(model, head, class_names, settings.class_names(outputs) or model.class_names)
+    ask_about(source.path, spec, in_doubt - {*options})
+
+    if patients := settings.training_patients():
+        model.training_slides = HashedSlides.of(patients)
+    if spec.model_class is DSMIL:
+        _apply_thresholds(model, settings.thresholds(outputs))
+    return model, in_doubt
+
+
+def _with_weights(
+    spec: ModelSpec, tensors: dict[str, Tensor], options: Mapping[str, OptionValue]
+) -> MilModel:
+    model = _without_weights(spec, _converted_options(options, spec))
+    model.load_state_dict(_matching_tensors(model, spec, tensors), assign=True)
+    choices = model.info.option_choices
+    model.info = replace(
+        model.info,
+        options={name: model.arguments[name] for name in spec.options},
+        option_choices={name: choices[name] for name in spec.options if name in choices},
+    )
+    return model
+
+
+def _recalled_options(checkpoint: Source) -> dict[str, OptionValue]:
+    options = recall("models", checkpoint).get("options")
+    return options if isinstance(options, dict) else {}
 
 
 def _classification_task(task: Task | None, *, is_head_stated: bool) -> Task | None:
@@ -155,40 +234,43 @@ def _classification_task(task: Task | None, *, is_head_stated: bool) -> Task | N
     return task
 
 
-def _with_recorded_options(spec: ModelSpec, settings: TrainingSettings) -> ModelSpec:
-    """Apply recorded options. They stay assumed, as a script need not pass them to its model."""
+def _recorded_options(spec: ModelSpec, settings: TrainingSettings) -> dict[str, OptionValue]:
+    recorded: dict[str, OptionValue] = {}
+    if settings.has("stamp_version") and "crop" in spec.options:
+        recorded["crop"] = "last"  # as STAMP's own copy of the attention does
     for name in spec.options:
         if (value := settings.value(name)) is not None:
             with suppress(InputError):
-                recorded = _converted_options({name: value}, spec)
-                spec = replace(spec, arguments=spec.arguments | recorded)
-    return spec
+                recorded |= _converted_options({name: value}, spec)
+    return recorded
 
 
-def _assumed_head(task: Task | None, spec: ModelSpec) -> str | None:
-    """The head to assume with a note, where there is a reason to doubt the usual one."""
-    if spec.arguments["n_classes"] == 1:
-        return None if task or spec.expects_one_logit else SIGMOID
-    return f"{SIGMOID}:0" if spec.is_multi_label or (task and task.kind == MULTI_LABEL) else None
+def _apply_thresholds(model: MilModel, thresholds: tuple[float, ...]) -> None:
+    """Keep every output's threshold, and use that of the one output which is explained."""
+    model.thresholds, own = thresholds, thresholds[model.outputs]
+    if len(own) == 1:
+        notes = (*model.info.notes, NoteKind.THRESHOLD(threshold=own[0]))
+        model.info = replace(model.info, threshold=own[0], notes=notes)
 
 
 def _apply_head(
     model: MilModel, typed: OptionValue | None, given: Iterable[str] | None, own: Iterable[str]
-) -> str | None:
-    """Name the classes, and narrow a multi-label model to one label. Give the head in use."""
+) -> None:
+    """Name the classes, and narrow a multi-label model to one label."""
     own = _as_names(own)
     names = own if given is None else _as_names(given)
     # A result of one label hands back its two classes in place of all the labels.
     is_one_label = bool(names) and names == label_classes(names[-1])
     labels = own if is_one_label else names
     head = None if typed is None else chosen_head(str(typed), labels, model.arguments["n_classes"])
+    if head is not None:
+        model.info = replace(model.info, options=model.info.options | {HEAD: head})
     if head is None or (index := label_of(head)) is None:
         model.info = replace(model.info, class_names=_checked_names(names, model))
-        return head
+        return
     if is_one_label and names[-1] not in own:
         labels = (*own[:index], names[-1], *own[index + 1 :])
     model.explain_label(_checked_names(labels, model), index)
-    return head
 
 
 def _without_weights(spec: ModelSpec, options: Mapping[str, OptionValue]) -> MilModel:
@@ -287,12 +369,12 @@ def _checked_names(names: tuple[str, ...], model: MilModel) -> tuple[str, ...]:
 
 
 def _assumption_notes(assumed: dict[str, OptionValue]) -> Iterator[str]:
+    """Word the guesses that one of our checkpoints was saved with."""
     others = {name: value for name, value in assumed.items() if name != HEAD}
     if others == {"act": "relu"}:
         yield NoteKind.RELU_ASSUMED()
     elif others:
-        listed = ", ".join(f"{name}={option_text(value)}" for name, value in others.items())
-        yield NoteKind.OPTIONS_ASSUMED(options=listed)
+        yield NoteKind.OPTIONS_ASSUMED(options=options_text(others))
     if assumed.get(HEAD) == SIGMOID:
         yield NoteKind.LOGIT_ASSUMED()
     elif HEAD in assumed:

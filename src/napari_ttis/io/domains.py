@@ -16,7 +16,6 @@ from napari_ttis.io.signatures import Format
 FORMAT = "napari-ttis training domain"
 FORMAT_VERSION = 1
 
-_LIMITS = ("patch_limit", "slide_limit")
 _ADVICE = "Delete it, or make it again with 'napari-ttis domain'."
 
 
@@ -25,16 +24,16 @@ def save_domain(domain: Domain, checkpoint: Source) -> Path:
         "format": FORMAT,
         "format_version": str(FORMAT_VERSION),
         "checkpoint": checkpoint.fingerprint,
-        "limits": json.dumps({name: getattr(domain, name) for name in _LIMITS}),
+        "limits": json.dumps(domain.limits),
     }
-    with written_atomically(file := _file_of(checkpoint)) as scratch:
+    with written_atomically(file := domain_file_of(checkpoint)) as scratch:
         scratch.write_bytes(save({"centres": domain.centres}, metadata))
     return file
 
 
 def load_domain(checkpoint: Source) -> Domain | None:
     """None if there is none, or if it is that of an earlier checkpoint of this name."""
-    if not (file := _file_of(checkpoint)).is_file():
+    if not (file := domain_file_of(checkpoint)).is_file():
         return None
     with (
         naming_faults(file, "a training domain", [Format.SAFETENSORS], _ADVICE),
@@ -48,5 +47,5 @@ def load_domain(checkpoint: Source) -> Domain | None:
         return Domain(centres=opened.get_tensor("centres"), **json.loads(metadata["limits"]))
 
 
-def _file_of(checkpoint: Source) -> Path:
+def domain_file_of(checkpoint: Source) -> Path:
     return checkpoint.path.with_name(f"{checkpoint.path.name}.domain")

@@ -69,6 +69,12 @@ def patient_in(slide_id: str) -> str | None:
     return found[0] if found else None
 
 
+def beginnings_of(slide_id: str) -> set[str]:
+    """Give what its patient or block could be called: P7 and P7-A, for P7-A-1."""
+    key = id_key(slide_id)
+    return {key[: separator.start()] for separator in re.finditer(r"[-_. ]", key)}
+
+
 def site_in(slide_id: str) -> str | None:
     """The tissue source site, if the id is a TCGA barcode."""
     patient = (patient_in(slide_id) or "").upper()

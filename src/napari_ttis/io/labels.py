@@ -8,11 +8,16 @@ from typing import NamedTuple
 
 from napari_ttis.core.errors import InputError
 from napari_ttis.io.ids import folded, patient_key, without_decimals
-from napari_ttis.io.tables import MissingColumnError, Row, read_table
+from napari_ttis.io.tables import MissingColumnError, Row, Table, plain_heading, read_table
 
 HEADINGS = {
     "slide": ("slide_id", "filename", "slide", "slide name", "slides", "file", "image", "id"),
-    "patient": ("case_id", "patient", "patient_id", "case", "pat_id"),
+    "patient": (
+        *("case_id", "patient", "patient_id", "case", "pat_id", "subject_id", "subject", "mrn"),
+        *("participant_id", "participant", "donor_id", "donor", "person_id", "pid", "pt_id"),
+        *("patient no", "patient number", "patient code", "patient name", "patient barcode"),
+        *("bcr_patient_barcode", "case_submitter_id", "usubjid", "medical record number"),
+    ),
     "label": ("label", "labels", "ground truth", "diagnosis", "class"),
 }
 NEGATIVE = "-"
@@ -54,6 +59,17 @@ class LabelTable:
             for row, label in zip(rows, labels, strict=True)
         ], notes
 
+    def title_of(self, column: str) -> str | None:
+        """Give the heading of the slides' or the patients' column as it is written, if any."""
+        table = Table(self.slide_table or self.path, {"slide": self._headings("slide")})
+        found = (plain_heading(name) for name in self._headings(column))
+        places = (table.headings.index(name) for name in found if name in table.headings)
+        return next((table.titles[place] for place in places), None)
+
+    def _headings(self, column: str) -> tuple[str, ...]:
+        name = getattr(self, f"{column}_column")
+        return (name,) if name else HEADINGS[column]
+
     def _read_by_patient(
         self, slide_table: Path, classes: Iterable[str]
     ) -> tuple[list[LabelRow], list[str]]:
@@ -85,7 +101,7 @@ class LabelTable:
 
     def _rows(self, path: Path, *columns: str, needs_patient: bool = False) -> list[Row]:
         named = {c: getattr(self, f"{c}_column") for c in columns}
-        headings = {c: (name,) if name else HEADINGS[c] for c, name in named.items()}
+        headings = {column: self._headings(column) for column in columns}
         try:
             rows = read_table(path, headings)
         except MissingColumnError as error:
@@ -106,7 +122,7 @@ class LabelTable:
         if column == "slide" and self.slide_table is None:
             remedy += ". If the table labels patients, list their slides with --slide-table"
         return InputError(
-            f"{path} has no {column}s in a column headed {' or '.join(headings)}. {remedy}."
+            f"{path} has no {column}s in a column headed {' or '.join(headings[:8])}. {remedy}."
         )
 
 

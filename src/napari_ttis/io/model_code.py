@@ -4,21 +4,31 @@ Only `named_model` makes a `ModelCode`, and only from what the user has just typ
 result, a worklist, a drop or a remembered choice stays a path, which `load_model` never runs.
 """
 
+import importlib
 import inspect
+import pkgutil
 import re
 import runpy
 import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from napari_ttis.core.errors import InputError
-from napari_ttis.core.provenance import Source
+from napari_ttis.core.bag import Bag
+from napari_ttis.core.errors import Answer, InputError, QuestionError
+from napari_ttis.core.provenance import Source, is_installed
 from napari_ttis.io.files import PathLike, existing_file
 
 if TYPE_CHECKING:
     from napari_ttis.core.own_model import OwnModel
     from napari_ttis.models.base import MilModel
+
+Example = Callable[[], Bag]
+"""Reads a slide, if a question comes up for which its predictions help."""
+
+_CLASSES_SHOWN = 4
 
 
 @dataclass(frozen=True)
@@ -40,29 +50,115 @@ def named_model(typed: PathLike) -> Path | ModelCode:
     return Path(typed)
 
 
-def open_model(given: Any, **choices: Any) -> "MilModel | OwnModel":
-    """From a checkpoint's path, code, or a module. `choices` are those of `load_model`."""
+def open_model(
+    given: Any, *, example: Example | None = None, remembers: bool = True, **choices: Any
+) -> "MilModel | OwnModel":
+    """Open a checkpoint's path, code, or a module. `choices` are those of `load_model`.
+
+    A question about the checkpoint's training shows the `example` slide's prediction under each
+    answer.
+    """
     # Late, since they load torch.
-    from napari_ttis.core.own_model import OwnModel, weights_digest
-    from napari_ttis.io.checkpoints import load_model
+    from napari_ttis.core.own_model import OwnModel, code_digest, weights_digest
+    from napari_ttis.io.checkpoints import read_model
+    from napari_ttis.io.model_questions import RecipeQuestionError
     from napari_ttis.models.base import MilModel
 
     if isinstance(given, Path):
-        return load_model(given, **choices)
+        try:
+            return read_model(given, remembers=remembers, **choices)
+        except RecipeQuestionError as question:
+            raise _with_predictions(question, given, choices, example) from None
     if isinstance(given, MilModel) and given.info.source and not choices:
         return given
     if choices.get("options"):
         raise InputError("Model options describe a checkpoint. Set your own model's in its code.")
     if not isinstance(given, ModelCode):
         return OwnModel(given, choices.get("class_names"))
-    module = OwnModel(_built(given)).module
+    with _own_imports(given.file.parent) as imported:
+        module = OwnModel(_built(given)).module
     # Of the weights too, which the code may read from any file. So no file has this fingerprint.
     fingerprint = weights_digest(module, given.file.read_bytes(), given.function.encode())
-    return OwnModel(module, choices.get("class_names"), Source(given.file, fingerprint))
+    return OwnModel(
+        module,
+        choices.get("class_names"),
+        source=Source(given.file, fingerprint),
+        code_digest=code_digest(module, *(file.read_bytes() for file in imported)),
+    )
+
+
+def _with_predictions(
+    question: QuestionError, checkpoint: Path, choices: dict[str, Any], example: Example | None
+) -> QuestionError:
+    """Add what all patches give under each answer, which users can match with their own output."""
+    from napari_ttis.core.devices import choose_device, on_device
+    from napari_ttis.core.inference import Inference
+
+    if example is None:
+        return question
+    try:
+        bag, answers = example(), []
+        features = on_device(bag.features, choose_device("auto")[0])
+        for words, keywords in question.answers:
+            options = choices.get("options", {}) | keywords["options"]
+            model = open_model(checkpoint, remembers=False, **choices | {"options": options})
+            model.info.check_width(features.shape[1], bag.name)
+            pairs = zip(
+                model.class_names, Inference(model, features).whole.probabilities, strict=True
+            )
+            shown = [f"p({name}) = {probability:.4f}" for name, probability in pairs]
+            answers.append(Answer(f"{words}\n{', '.join(shown[:_CLASSES_SHOWN])}", keywords))
+    except (InputError, RuntimeError):  # the question stands without them
+        return question
+    hint = f"The probabilities are from all patches of {bag.slide_id}: compare them with your own."
+    return QuestionError(f"{question.question} {hint}", answers)
+
+
+@contextmanager
+def _own_imports(folder: Path) -> Iterator[list[Path]]:
+    """Let code import the modules beside it, and forget them afterwards. Yields their files.
+
+    Python keeps one module for each name, so the next model's `net.py` would be this one's.
+    """
+    beside = {module.name for module in pkgutil.iter_modules([str(folder)])}
+    beside |= {path.name for path in folder.iterdir() if path.is_dir()}
+    namesakes = {
+        name: sys.modules.pop(name)
+        for name, module in list(sys.modules.items())
+        if name.partition(".")[0] in beside and _place_of(module) is not None
+    }
+    known, path, skips_bytecode = set(sys.modules), list(sys.path), sys.dont_write_bytecode
+    sys.path.insert(0, str(folder))
+    # Bytecode would hide an edit that is made within a second and keeps the file's length.
+    sys.dont_write_bytecode = True
+    importlib.invalidate_caches()
+    files: list[Path] = []
+    try:
+        yield files
+    finally:
+        # The code may have added folders of its own.
+        added = [Path(entry).resolve() for entry in sys.path if entry not in path]
+        for name in sorted(sys.modules.keys() - known):
+            place = _place_of(sys.modules[name])
+            if place and any(map(place.is_relative_to, [folder.resolve(), *added])):
+                del sys.modules[name]
+                files += [place] if place.is_file() else []
+        sys.modules.update(namesakes)
+        sys.path[:], sys.dont_write_bytecode = path, skips_bytecode
+
+
+def _place_of(module: Any) -> Path | None:
+    """Give a module's Python file or folder, unless it is part of Python, a library, or us."""
+    spec = getattr(module, "__dict__", {}).get("__spec__")
+    if spec is None or spec.name.partition(".")[0] in (*sys.stdlib_module_names, "napari_ttis"):
+        return None
+    if spec.has_location and not spec.origin.endswith(".py"):
+        return None
+    places = [spec.origin] if spec.has_location else spec.submodule_search_locations or ()
+    return next((Path(place).resolve() for place in places if not is_installed(place)), None)
 
 
 def _built(code: ModelCode) -> Any:
-    sys.path.insert(0, folder := str(code.file.parent))  # for the modules beside it
     try:
         function = runpy.run_path(str(code.file)).get(code.function)
         if not callable(function):
@@ -79,5 +175,3 @@ def _built(code: ModelCode) -> Any:
         raise
     except (Exception, SystemExit) as error:  # the user's code may raise anything
         raise InputError(f"{code.name} failed: {type(error).__name__}: {error}") from error
-    finally:
-        sys.path.remove(folder)

@@ -32,9 +32,10 @@ from napari_ttis.core.settings import Settings
 from napari_ttis.io.faults import check_memory
 from napari_ttis.io.files import PathLike, as_path, existing_file, writing, written_atomically
 from napari_ttis.io.hdf5 import check_text, reading
+from napari_ttis.io.overwriting import OverwriteError, holds_work, refuse_input
 
 FORMAT = "napari-ttis result"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 _MOST = 1_000_000
 """Values of a digest, so that a damaged size cannot exhaust the memory."""
@@ -79,8 +80,7 @@ def save_result(result: Result, path: PathLike) -> None:
         "model": model and model.source,
         "slide": slide and slide.source,
     }
-    if any(source and source.path.resolve() == file.resolve() for source in sources.values()):
-        raise InputError(f"{file} is an input of this result. Save it under another name.")
+    refuse_input(file, result.input_files)
     record = {
         **{name: getattr(result, name) for name in _PLAIN},
         "class_names": result.class_names,
@@ -128,6 +128,22 @@ def save_result(result: Result, path: PathLike) -> None:
     with written_atomically(file) as scratch:
         scratch.write_bytes(content.getbuffer())
     mark_out_of_date(file, False)
+
+
+def check_replaceable(file: Path, by: Result) -> None:
+    """Refuse to replace anything but a result whose exclusions and scores the new one keeps."""
+    refuse_input(file, by.input_files)
+    if not holds_work(file):
+        return
+    try:
+        earlier = load_result(file)
+    except InputError:
+        raise OverwriteError(f"{file} exists, and is no result that this version reads.") from None
+    is_same_bag = earlier.bag_fingerprint == by.bag_fingerprint
+    if len(earlier.excluded) and not (is_same_bag and np.array_equal(earlier.rows, by.rows)):
+        raise OverwriteError(f"{file} holds a what-if, with patches that were excluded.")
+    if earlier.scores and not (is_same_bag and earlier.scores.keys() <= by.scores.keys()):
+        raise OverwriteError(f"{file} holds your own scores.")
 
 
 def mark_out_of_date(file: Path, is_out_of_date: bool = True) -> None:

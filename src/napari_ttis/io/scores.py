@@ -24,9 +24,11 @@ from napari_ttis.io.tables import (
 
 _POSITIONS = {"x": ("x", "coord_x", "x_coord", "left"), "y": ("y", "coord_y", "y_coord", "top")}
 _ROWS = {"patch": ("patch", "row", "index")}
+_SLIDE_HEADINGS = ("slideid", "slide", "slidename", "wsi")
 _NO_SCORES = {
     plain_heading(name) for names in (*_POSITIONS.values(), *_ROWS.values()) for name in names
-} | {"", "slideid", "size", "unit", "unnamed0"}
+} | {"", "size", "unit", "unnamed0", *_SLIDE_HEADINGS}
+_BLOCK_MAP = "_blockmap.h5"
 _BLANKS = {"", "na", "n/a", "#n/a", "nan", "none", "null", "-"}
 _PERCENT_SIGNS = ("%", "\N{FULLWIDTH PERCENT SIGN}")
 _NUMBER = re.compile(r"[-+]?(\d+|\d{1,3}([\s'’]\d{3})+|(?=[.,]\d))([.,]\d*)?(e[-+]?\d{1,3})?", re.I)
@@ -49,6 +51,8 @@ class ScoreFile(NamedTuple):
     """(lines, 2) x and y."""
     rows: Floats | None = None
     """In place of positions, the rows of the embeddings."""
+    slides: tuple[str, ...] = ()
+    """Each line's slide, if the file names them."""
 
 
 def read_scores(path: PathLike) -> ScoreFile:
@@ -61,7 +65,8 @@ def read_scores(path: PathLike) -> ScoreFile:
         check_memory(file, h5["attention_scores"].nbytes + h5["coords"].nbytes)
         positions = np.asarray(h5["coords"], float).reshape(-1, 2)
         values = np.asarray(h5["attention_scores"], float).reshape(len(positions))
-    return ScoreFile({"CLAM attention": values}, positions)
+    slides = (file.name.removesuffix(_BLOCK_MAP),) if file.name.endswith(_BLOCK_MAP) else ()
+    return ScoreFile({"CLAM attention": values}, positions, slides=slides * len(positions))
 
 
 def _read_table(file: Path) -> ScoreFile:
@@ -88,9 +93,12 @@ def _read_table(file: Path) -> ScoreFile:
     }
     if not columns:
         raise InputError(f"{file} has no column of numbers beside {' and '.join(keys)}. Add one.")
-    return (
-        ScoreFile(columns, places) if keys is _POSITIONS else ScoreFile(columns, rows=places[:, 0])
-    )
+    named = (name for name, _ in lines[0].others if plain_heading(name) in _SLIDE_HEADINGS)
+    title = next(named, None)
+    slides = tuple(line.cells[title] for line in lines) if title else ()
+    if keys is _POSITIONS:
+        return ScoreFile(columns, places, slides=slides)
+    return ScoreFile(columns, rows=places[:, 0], slides=slides)
 
 
 def _is_meant_as_numbers(cells: list[str]) -> bool:

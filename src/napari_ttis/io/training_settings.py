@@ -1,4 +1,4 @@
-"""What other software's checkpoints say of their training: task, class names and options."""
+"""What other software's checkpoints say of their training: task, classes, options and patients."""
 
 import ast
 import json
@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from napari_ttis.core.errors import InputError
 from napari_ttis.io.torch_files import StandIn, plain_value
 from napari_ttis.models.heads import REGRESSION, SURVIVAL
 
@@ -36,6 +37,7 @@ _CLASS_KEYS = (
 _NAMING_KEYS = ("name", "type", "target", "classpath")
 _HUGGING_FACE_STEMS = ("model", "pytorch_model")
 _CLAM_STEM = re.compile(r"s_\d+_.*checkpoint")
+_DSMIL_STEM = re.compile(r"fold_\d+_\d+|mil_threshold_fold_\d+")
 _LARGEST_FILE_BYTES = 1 << 20
 
 
@@ -57,6 +59,7 @@ class TrainingSettings:
     """The settings in a checkpoint, outermost first, then those in the files written beside it."""
 
     def __init__(self, content: object, checkpoint: Path) -> None:
+        self._checkpoint = checkpoint
         self._own = list(_settings(content, "the checkpoint"))
         self._all = self._own + list(_settings_beside(checkpoint))
 
@@ -85,6 +88,30 @@ class TrainingSettings:
         wanted = _bare(name)
         values = {s.value for s in self._all if s.key == wanted and isinstance(s.value, str | int)}
         return values.pop() if len(values) == 1 else None
+
+    def has(self, name: str) -> bool:
+        """Tell whether the checkpoint itself holds anything under this name."""
+        return any(setting.key == _bare(name) for setting in self._own)
+
+    def training_patients(self) -> tuple[str, ...]:
+        """Give those that STAMP lists. Its `valid_patients` are a cross-validation's test fold."""
+        return next((_in_order(v) for key, v, _ in self._own if key == "trainpatients"), ())
+
+    def thresholds(self, outputs: int) -> tuple[float, ...]:
+        """Give the thresholds that DSMIL's training writes beside its weights, if it has."""
+        name = self._checkpoint.stem.replace("mil_weights_fold", "mil_threshold_fold")
+        file = self._checkpoint.with_name(f"{name}.json")
+        if not (_DSMIL_STEM.fullmatch(name) and file.is_file()):
+            return ()
+        with suppress(OSError, ValueError, TypeError):
+            found = list(map(float, json.loads(file.read_bytes())))
+            if len(found) == outputs and all(value >= 0 for value in found):
+                # A ROC curve's first threshold lies above every probability.
+                return tuple(min(value, 1.0) for value in found)
+        raise InputError(
+            f"{file.name} should list a threshold for each of its {outputs} outputs. Put back the "
+            "file that its training wrote."
+        )
 
     def _tasks(self, keys: tuple[str, ...], patterns: dict[str, str]) -> Iterator[Task]:
         for index, (key, value, place) in enumerate(self._all):
@@ -126,6 +153,11 @@ def _settings_beside(checkpoint: Path) -> Iterator[Setting]:
     for setting in _settings_in(checkpoint.with_name("config.json"), json.loads):
         if checkpoint.stem in _HUGGING_FACE_STEMS or setting.key in _TASK_KEYS + _LOSS_KEYS:
             yield setting
+    # Patho-Bench's checkpoints lie in RUN/checkpoints/fold_K, and its settings in RUN.
+    if checkpoint.parent.parent.name == "checkpoints":
+        for setting in _settings_in(checkpoint.parents[2] / "config.json", json.loads):
+            if setting.key == "tasktype":
+                yield setting
     # CLAM and the code bases that grew from it print a dict there.
     if _CLAM_STEM.fullmatch(checkpoint.stem):
         for file in sorted(checkpoint.parent.glob("experiment_*.txt")):

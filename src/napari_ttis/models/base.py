@@ -35,7 +35,7 @@ class MilModel(nn.Module, ABC):
 
     architecture: ClassVar[str]
     fixed_upstream: ClassVar[tuple[str, ...]] = ()
-    """The options that only a fork changes, so that assuming them needs no note."""
+    """The options that only a fork changes, so that a stored guess of them needs no note."""
 
     def __init__(
         self,
@@ -52,6 +52,10 @@ class MilModel(nn.Module, ABC):
         self.outputs = slice(None)
         """The outputs that are explained: all, or one label's."""
         self.training_domain: Domain | None = None
+        self.training_slides: Any = None
+        """The `HashedSlides` that it was trained on, if its checkpoint records them."""
+        self.thresholds: tuple[float, ...] = ()
+        """For each output, the probability from which its label is predicted, if not one half."""
         self._labels: tuple[str, ...] = ()
         class_count = max(2, arguments["n_classes"])
         self._default_names = numbered_classes(class_count)

@@ -84,7 +84,7 @@ def before_and_after(result: Result) -> str:
         more = " more" if taken < count else ""
         lines = [f"Excluded: {taken:,}{more}, with the selections held."]
     if (summary := summarise(result)) and (before := summary.before_excluding):
-        index = before.probabilities.argmax()
+        index = before.class_index
         pairs = {"blend": (before.probabilities, summary.blend)}
         if result.original_baseline:
             pairs["all patches"] = result.original_baseline.probabilities, summary.all_patches
@@ -105,7 +105,7 @@ def disagreement(result: Result) -> str | None:
     dissent = [
         f"{who} {other.class_name}"
         for who, other in others.items()
-        if other.probabilities.argmax() != summary.blend.probabilities.argmax()
+        if other.class_index != summary.blend.class_index
     ]
     return f"Disagreement: {'; '.join(dissent)}." if dissent else None
 

@@ -25,7 +25,7 @@ def rests_on(result: Result) -> str | None:
         return f"{line}."
     if not len(decisive.rows):
         return f"{line}; no removal that was tried changes the class."
-    other = result.class_names[decisive.probabilities.argmax()]
+    other = result.class_names[result.predicted(decisive.probabilities)]
     return f"{line}; removing {counted(len(decisive.rows), 'patch')} turns it to {other}."
 
 
@@ -43,10 +43,10 @@ def cautions(result: Result) -> list[str]:
     """Reasons to doubt this prediction, beyond its notes."""
     found = []
     if result.decisive and len(result.decisive.rows) == 1:
-        other = result.class_names[result.decisive.probabilities.argmax()]
+        other = result.class_names[result.predicted(result.decisive.probabilities)]
         row = result.decisive.rows[0]
         found.append(f"One patch decides: without patch {row}, the prediction is {other}.")
-    winners = [blend.argmax() for blend in (result.seeds or {}).values()]
+    winners = [result.predicted(blend) for blend in (result.seeds or {}).values()]
     if others := sum(winner != result.class_index() for winner in winners):
         found.append(f"The class depends on the seed: {others} of {len(winners)} seeds change it.")
     if (missed := views_that_miss(result)) and (weighed := importance(result)):

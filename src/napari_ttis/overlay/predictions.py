@@ -17,15 +17,16 @@ class Predictor(NamedTuple):
     """Above a table's column."""
     colour: Colour
     probabilities: Floats
+    class_index: int
     class_name: str
-    """Of the most probable class."""
+    """Of the predicted class."""
     weight: float | None = None
     """A view's share of the blend."""
 
     @property
     def probability(self) -> float:
         """Of `class_name`."""
-        return float(self.probabilities.max())
+        return float(self.probabilities[self.class_index])
 
 
 class PredictionSummary(NamedTuple):
@@ -48,8 +49,9 @@ def summarise(result: Result) -> PredictionSummary | None:
     def predictor(
         label: str, title: str, colour: Colour, probabilities: Floats, weight: float | None = None
     ) -> Predictor:
-        class_name = result.class_names[probabilities.argmax()]
-        return Predictor(label, title, colour, probabilities, class_name, weight)
+        index = int(result.predicted(probabilities))
+        name = result.class_names[index]
+        return Predictor(label, title, colour, probabilities, index, name, weight)
 
     colours, before, views = PREDICTION_COLOURS, None, {}
     label, title = "All patches", "All patches"

@@ -2,6 +2,8 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import openpyxl
@@ -11,34 +13,48 @@ from openpyxl.styles import Alignment, Font
 from napari_ttis.core.errors import InputError
 from napari_ttis.io.files import written_atomically
 from napari_ttis.io.geojson import Feature, classification, feature, write_features
+from napari_ttis.io.overwriting import replacing
 from napari_ttis.io.tables import write_sheet
 from napari_ttis.overlay.palettes import distinct_colours
 from napari_ttis.review.portable import portable_names
-from napari_ttis.review.summary import Summary, Table
+from napari_ttis.review.summary import Summary, Table, slide_name
 
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _WIDEST_COLUMN = 50
 _LONGEST_CELL = 32_000
+_Writers = dict[Path, Callable[[Path], None]]
 
 
-def write_summary(summary: Summary, path: Path, *, worklist: Path) -> list[Path]:
+def write_summary(
+    summary: Summary, path: Path, *, worklist: Path, overwrite: bool = False
+) -> list[Path]:
     """Write the format that the suffix names, and give the files written."""
+    path = path.expanduser()
+    writers = _writers(summary, path)
+    inputs = [worklist, *(worklist / f"worklist{suffix}" for suffix in (".csv", ".xlsx"))]
+    with replacing(*writers, by="summary", inputs=inputs, overwrite=overwrite):
+        for file, write in writers.items():
+            write(file)
+    return list(writers)
+
+
+def _writers(summary: Summary, path: Path) -> _Writers:
+    """Give each file that the summary takes, with what writes it."""
     suffix = path.suffix.lower()
-    parts = {title: _beside(path, title.lower().replace(" ", "-")) for title in summary.tables}
-    parts["Answers"] = path
-    if worklist.resolve() in (part.resolve() for part in parts.values()):
-        raise InputError(f"{worklist} is the worklist itself. Save the summary under another name.")
     if suffix == ".xlsx":
         notes: Table = (["Note"], [[note] for note in summary.notes])
-        _write_workbook(path, summary.tables | ({"Notes": notes} if summary.notes else {}))
-        return [path]
+        tables = summary.tables | ({"Notes": notes} if summary.notes else {})
+        return {path: partial(_write_workbook, tables=tables)}
     if suffix == ".csv":
-        for title, table in summary.tables.items():
-            # Without the byte-order mark, Excel garbles all but English letters.
-            write_sheet(parts[title], table, "utf-8-sig")
-        return list(parts.values())
+        parts = {title: _beside(path, title.lower().replace(" ", "-")) for title in summary.tables}
+        parts["Answers"] = path
+        # Without the byte-order mark, Excel garbles all but English letters.
+        return {
+            parts[title]: partial(write_sheet, sheet=table, encoding="utf-8-sig")
+            for title, table in summary.tables.items()
+        }
     if suffix == ".geojson":
-        return _write_regions(summary, path)
+        return _region_writers(summary, path)
     raise InputError(f"{path} should end in .xlsx, .csv or .geojson, which sets the format.")
 
 
@@ -77,7 +93,7 @@ def _for_excel(text: str) -> str:
     return _NOT_IN_XML.sub("\ufffd", text)
 
 
-def _write_regions(summary: Summary, path: Path) -> list[Path]:
+def _region_writers(summary: Summary, path: Path) -> _Writers:
     """All regions, and for several slides a file each: QuPath lays a whole file on one slide."""
     tags = sorted({tag for _, entry in summary.regions if (tag := entry.data.get("tag"))})
     colours = dict(zip(tags, distinct_colours(len(tags)).tolist(), strict=True))
@@ -91,20 +107,22 @@ def _write_regions(summary: Summary, path: Path) -> list[Path]:
             objectType="annotation",
             name=data.get("comment") or tag or "Region",
             **({"classification": classification(tag, colours[tag])} if tag else {}),
-            slide_id=entry.slide_id,
+            slide_id=slide_name(entry.slide_id),
             reviewer=work.reviewer,
             comment=data.get("comment"),
             time=entry.time,
             result=work.result,
             fingerprint=entry.fingerprint,
         )
-        by_slide[entry.slide_id].append((region, (left, top)))
+        by_slide[slide_name(entry.slide_id)].append((region, (left, top)))
     files = {path: [region for regions in by_slide.values() for region in regions]}
     if len(by_slide) > 1:
         names = portable_names(by_slide)
         files |= {_beside(path, names[slide]): regions for slide, regions in by_slide.items()}
+    writers: _Writers = {}
     for file, regions in files.items():
         origins = {origin for _, origin in regions}
         shared = origins.pop() if len(origins) == 1 else None
-        write_features(file, (region for region, _ in regions), shared)
-    return list(files)
+        features = [region for region, _ in regions]
+        writers[file] = partial(write_features, features=features, origin=shared)
+    return writers

@@ -56,6 +56,8 @@ class Jobs:
         """Whether work that was asked for is under way, or waiting."""
         self.idle = True
         """Whether there is no work at all."""
+        self.fault: InputError | None = None
+        """The error whose words `failed` gave last."""
 
     def submit(
         self,
@@ -146,6 +148,7 @@ class Jobs:
             else:
                 if not job.gives_way:  # the others were asked for on top of this one
                     self._waiting = deque(other for other in self._waiting if other.gives_way)
+                self.fault = fault
                 self.failed.emit(str(fault))
                 if job.on_error is not None:
                     job.on_error(fault)

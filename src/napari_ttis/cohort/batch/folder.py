@@ -1,31 +1,41 @@
 """The folder of results: what is up to date in it, and its table."""
 
+import csv
 import json
 import os
-import time
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from napari_ttis import __version__
 from napari_ttis.cohort.batch.changes import stamp
-from napari_ttis.cohort.batch.recipe import Done, row_of, without_mark
+from napari_ttis.cohort.batch.recipe import Done, Recipe, row_of, without_mark
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.notes import NoteKind
-from napari_ttis.io.files import check_writable, is_owner_running, own_file, written_atomically
+from napari_ttis.io.files import (
+    checksum_of,
+    written_atomically,
+)
+from napari_ttis.io.overwriting import OverwriteError, holds_work
 from napari_ttis.io.results import is_marked, load_result, mark_out_of_date
 from napari_ttis.io.tables import write_csv
 
 TABLE, INDEX = "predictions.csv", ".napari-ttis-index"
 
-_CLAIM = ".running"
-_CLAIM_SILENT_SECONDS = 600
+
+class Key(NamedTuple):
+    """The digests of all that a result was made from."""
+
+    embeddings: str
+    rest: str
 
 
 class _Entry(NamedTuple):
-    key: str | None
-    """The digest of all that the result was made from, if a run has vouched for it."""
+    key: Key | None
+    """None unless a run has vouched for the result."""
+    recipe: str | None
+    """That run's `Recipe.identity`."""
     stamp: str
     """Of the result's own file."""
     row: dict[str, Any]
@@ -34,45 +44,51 @@ class _Entry(NamedTuple):
 class ResultFolder:
     """Its index spares reading results and inputs again. Without it, a run only takes longer."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = check_writable(path)
-        self._entries = self._read_index()
-        self._claim = own_file(path, _CLAIM)
+    def __init__(self, path: Path, recipe: Recipe) -> None:
+        self.path, self._recipe = path, recipe
+        self._entries: dict[str, _Entry] = {}
+        self._table_checksum: str | None = None
+        self._read_index()
 
     def target(self, slide_id: str) -> Path:
         return self.path / f"{slide_id}.ttis"
 
-    def is_current(self, slide_id: str, key: str) -> bool:
+    def key_of(self, slide_id: str) -> Key | None:
         entry = self._valid_entry(slide_id)
-        return entry is not None and entry.key == key
+        return entry.key if entry else None
 
-    @contextmanager
-    def claimed(self, recipe: str, slide_ids: Collection[str]) -> Iterator[None]:
-        """Runs may share the folder, unless they would write different results of one slide."""
-        try:
-            with written_atomically(self._claim) as scratch:
-                scratch.write_text(json.dumps([recipe, list(slide_ids)]))
-            for other_recipe, other_ids in self._other_claims():
-                if other_recipe != recipe and not set(slide_ids).isdisjoint(other_ids):
-                    raise InputError(
-                        f"Another run is writing these slides into {self.path}, with another model "
-                        "or other settings. Wait for it, or choose another --out."
-                    )
-            yield
-        finally:
-            with suppress(OSError):
-                self._claim.unlink()
+    def check(self, redone: Collection[str]) -> None:
+        """Refuse a run that would replace the user's work, or leave two recipes in the folder."""
+        for slide_id, file in self._results():
+            entry = self._valid_entry(slide_id)
+            if entry is not None and entry.recipe == self._recipe.identity:
+                continue
+            try:
+                result = without_mark(load_result(file))
+            except InputError:
+                if slide_id in redone and holds_work(file) and not self._recipe.overwrite:
+                    raise OverwriteError(
+                        f"{file} exists, and this version cannot read it."
+                    ) from None
+                continue
+            if slide_id in redone:
+                self._recipe.check_replacing(result, file)
+            else:
+                self._recipe.check_joining(result, file)
+            self._entries[slide_id] = entry or _Entry(None, None, stamp([file]), row_of(result))
+        table = self.path / TABLE
+        if holds_work(table) and not self._recipe.overwrite and not self._is_as_written(table):
+            raise OverwriteError(f"{table} exists, and is not as 'run' left it.")
 
     def mark(self, slide_id: str, *, is_out_of_date: bool) -> None:
         if os.path.exists(target := self.target(slide_id)):  # noqa: PTH110, which never raises
             mark_out_of_date(target, is_out_of_date)
 
-    def add(self, slide_id: str, key: str, done: Done) -> None:
-        entry = self._entries[slide_id] = _Entry(key, done.stamp, done.row)
+    def add(self, slide_id: str, key: Key, done: Done) -> None:
+        entry = self._entries[slide_id] = _Entry(key, self._recipe.identity, done.stamp, done.row)
         self.mark(slide_id, is_out_of_date=False)
         with suppress(OSError), (self.path / INDEX).open("a", encoding="utf-8") as index:
-            index.write(_line(slide_id, entry))
-            self._claim.touch()
+            index.write(_line(slide_id, *entry))
         if done.was_run:
             # After a kill, no table is better than one that contradicts the results.
             with suppress(OSError):
@@ -81,52 +97,54 @@ class ResultFolder:
     def write_table(self) -> None:
         """List every result in the folder, reading only those that the index does not know."""
         entries = {}
-        for file in sorted(self.path.glob("*.ttis")):
-            slide_id = file.name.removesuffix(".ttis")
+        for slide_id, file in self._results():
             with suppress(InputError):
                 entries[slide_id] = self._valid_entry(slide_id) or _Entry(
-                    None, stamp([file]), row_of(without_mark(load_result(file)))
+                    None, None, stamp([file]), row_of(without_mark(load_result(file)))
                 )
         self._entries = entries
         if not entries:
             return
-        with written_atomically(self.path / INDEX) as scratch:
-            scratch.write_text("".join(_line(*pair) for pair in entries.items()), encoding="utf-8")
         rows = [dict(entry.row) for entry in entries.values()]
         for slide_id, row in zip(entries, rows, strict=True):
             if is_marked(self.target(slide_id)):
                 row["notes"] = f"{NoteKind.OUT_OF_DATE()} {row['notes']}".strip()
+        lines = [_line(slide_id, *entry) for slide_id, entry in entries.items()]
+        # First without the table's checksum, so that a kill cannot leave that of an earlier table.
+        with written_atomically(self.path / INDEX) as scratch:
+            scratch.write_text("".join(lines), encoding="utf-8")
         write_csv(self.path / TABLE, rows)
+        with suppress(OSError), (self.path / INDEX).open("a", encoding="utf-8") as index:
+            index.write(_line(checksum_of(self.path / TABLE)))
 
-    def models(self) -> list[tuple[str, str]]:
-        """For each result in the table, its model's name and `model_id`."""
-        return [(entry.row["model"], entry.row["model_id"]) for entry in self._entries.values()]
+    def _results(self) -> list[tuple[str, Path]]:
+        files = sorted(self.path.glob("*.ttis"))
+        return [(file.name.removesuffix(".ttis"), file) for file in files]
 
-    def _other_claims(self) -> Iterator[tuple[str, list[str]]]:
-        for claim in set(self.path.glob(f".{'[0-9a-f]' * 32}{_CLAIM}")) - {self._claim}:
-            with suppress(OSError, ValueError):
-                if (is_running := is_owner_running(claim)) is None:
-                    is_running = time.time() < claim.stat().st_mtime + _CLAIM_SILENT_SECONDS
-                if is_running:
-                    yield json.loads(claim.read_bytes())
-                else:
-                    claim.unlink()
+    def _is_as_written(self, table: Path) -> bool:
+        """Go by the index's checksum, or without one, by whether all its columns are ours."""
+        if self._table_checksum is not None:
+            return checksum_of(table) == self._table_checksum
+        with table.open(encoding="utf-8", errors="replace", newline="") as file:
+            headings = set(next(csv.reader([file.readline(csv.field_size_limit())])))
+        ours = {column for entry in self._entries.values() for column in entry.row}
+        return "kept_per_view" in headings and headings <= ours
 
     def _valid_entry(self, slide_id: str) -> _Entry | None:
         entry = self._entries.get(slide_id)
         return entry if entry and entry.stamp == stamp([self.target(slide_id)]) else None
 
-    def _read_index(self) -> dict[str, _Entry]:
-        entries = {}
+    def _read_index(self) -> None:
         with suppress(OSError):
             for line in (self.path / INDEX).read_bytes().splitlines():
-                with suppress(ValueError, TypeError, IndexError):  # a kill can cut a line short
-                    version, slide_id, *entry = json.loads(line)
-                    if version == __version__ and "model_id" in entry[-1]:
-                        entries[slide_id] = _Entry(*entry)
-        return entries
+                with suppress(ValueError, TypeError):  # a kill can cut a line short
+                    match json.loads(line):
+                        case [version, checksum] if version == __version__:
+                            self._table_checksum = checksum
+                        case [version, slide_id, key, recipe, own, row] if version == __version__:
+                            self._entries[slide_id] = _Entry(key and Key(*key), recipe, own, row)
 
 
-def _line(slide_id: str, entry: _Entry) -> str:
+def _line(*values: Any) -> str:
     # The break comes first, so that a line cut short does not spoil the next.
-    return "\n" + json.dumps([__version__, slide_id, *entry])
+    return "\n" + json.dumps([__version__, *values])

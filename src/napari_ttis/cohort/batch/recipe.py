@@ -1,15 +1,16 @@
 """What is done to each slide of a batch. This is the part that runs on the workers."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from napari_ttis.case.loading import Case, load_case
 from napari_ttis.cohort.batch.changes import digest, stamp
 from napari_ttis.core.bag import Bag
-from napari_ttis.core.calibration import Calibration
+from napari_ttis.core.calibration import Calibration, vectors_digest
 from napari_ttis.core.class_vectors import ClassVectors
 from napari_ttis.core.correction import Correction
 from napari_ttis.core.errors import InputError
@@ -20,8 +21,10 @@ from napari_ttis.core.provenance import ModelInfo
 from napari_ttis.core.result import Result, SplitStatus
 from napari_ttis.core.run_inputs import PlannedRun, same_run
 from napari_ttis.core.settings import Settings
+from napari_ttis.figures.names import Names
 from napari_ttis.io.calibrations import calibrated
-from napari_ttis.io.results import load_result, save_result
+from napari_ttis.io.overwriting import OverwriteError
+from napari_ttis.io.results import check_replaceable, load_result, save_result
 from napari_ttis.models.base import MilModel
 from napari_ttis.overlay.captions import headline
 from napari_ttis.overlay.firmness import cautions, rests_on, seed_range
@@ -39,6 +42,7 @@ class Recipe:
     correction: Correction | str | None = None
     guidance: ClassVectors | None = None
     overwrite: bool = False
+    allow_mismatch: bool = False
     evidence: bool = True
     seeds: int = 1
     calibrations: tuple[Calibration, ...] | None = None
@@ -47,7 +51,7 @@ class Recipe:
         if self.calibrations is None or (self.models and fold not in self.models):
             return self.settings
         info = self.models[fold].info if self.models else None
-        return calibrated(self.settings, self.calibrations, info)
+        return calibrated(self.settings, self.calibrations, info, self.guidance)
 
     def digest(self, fold: int | None) -> str:
         """Of all that decides a result, but for the slide's own files."""
@@ -56,6 +60,48 @@ class Recipe:
         place = info and info.source and info.source.path
         settings = self.settings_for(fold)
         return digest(settings, info, place, self.guidance, reading, self.evidence, self.seeds)
+
+    @cached_property
+    def identity(self) -> str:
+        """Identify what all results in a folder share: the models, settings and class vectors."""
+        infos = [model.info for model in self.models.values()]
+        models = [(model_id(info), info.class_names) for info in infos]
+        return digest(models, list(map(self.settings_for, self.models or [None])), self.guidance)
+
+    def check_replacing(self, earlier: Result, file: Path) -> None:
+        """Refuse to redo a result that another model made, or that holds the user's exclusions."""
+        if self.overwrite:
+            return
+        if len(earlier.excluded):
+            raise OverwriteError(f"{file} holds a what-if, with patches that were excluded.")
+        if earlier.model is not None and not self._folds_that_made(earlier):
+            name = earlier.model.name
+            raise OverwriteError(f"{file} was made with another model or options ({name}).")
+
+    def check_joining(self, other: Result, file: Path) -> None:
+        """Refuse to add results to one that was made in another way, and that stays."""
+        folds = self._folds_that_made(other)
+        vectors = self.guidance if "class" in self.settings.views else None
+        if not folds:
+            difference = f"another model or options ({other.model.name if other.model else 'none'})"
+        elif self.models and self.models[folds[0]].class_names not in ((), other.class_names):
+            difference = "other class names"
+        elif other.settings not in map(self.settings_for, folds):
+            difference = "other settings"
+        elif vectors_digest(other.class_vectors) != vectors_digest(vectors):
+            difference = "other class vectors"
+        else:
+            return
+        raise InputError(
+            f"{file} was made with {difference}, and this run would not redo it. A folder of "
+            "results holds one model with one set of settings. Choose another --out, or move that "
+            "result away."
+        )
+
+    def _folds_that_made(self, result: Result) -> list[int | None]:
+        if not self.models:
+            return [None] if result.model is None else []
+        return [n for n, model in self.models.items() if model.info.is_same_model(result.model)]
 
 
 class Job(NamedTuple):
@@ -91,7 +137,7 @@ class SlideInputs(NamedTuple):
 
 def read(job: Job, recipe: Recipe) -> SlideInputs:
     with _failing_alone():
-        earlier = _earlier(job, recipe)
+        earlier = _earlier(job)
         case = load_case(
             Case(),
             slide=job.slide,
@@ -121,17 +167,28 @@ def compute(loaded: SlideInputs, recipe: Recipe) -> Done:
             if _paths(result) != _paths(earlier):  # the inputs have moved
                 save_result(result, job.target)
             return _done(result, job, was_run=False)
-        analysis = Explainer(bag, model, device=recipe.device, guidance=guidance)
+        analysis = Explainer(
+            bag,
+            model,
+            device=recipe.device,
+            guidance=guidance,
+            allow_mismatch=recipe.allow_mismatch,
+        )
         result = analysis.explained_run(settings, evidence=recipe.evidence, seeds=recipe.seeds)
         if job.lacks_slide:
             result = replace(result, notes=(*result.notes, NoteKind.NO_SLIDE(slide=job.slide_id)))
         result = result.with_split_status(job.split_status)
+        if earlier is not None and earlier.bag_fingerprint == result.bag_fingerprint:
+            result = replace(result, scores=earlier.scores)
+        if earlier and (earlier.scores or len(earlier.excluded)) and not recipe.overwrite:
+            check_replaceable(job.target, result)
         save_result(result, job.target)
         return _done(result, job, was_run=True)
 
 
 def row_of(result: Result) -> dict[str, Any]:
     row = prediction_row(result) | {"model_id": model_id(result.model)}
+    row["notes"] = " ".join(Names(are_hidden=False).notes(result.notes))
     if result.standing is not None:
         row |= {"split_status": result.standing.status, "fold": result.standing.fold}
     return row
@@ -139,7 +196,10 @@ def row_of(result: Result) -> dict[str, Any]:
 
 def model_id(info: ModelInfo | None) -> str:
     """Tells checkpoints of one name apart, and one checkpoint under different options."""
-    return digest(info.source, sorted(info.deciding_options))[:8] if info else ""
+    if info is None:
+        return ""
+    rest = [value for value in (info.code_digest, info.threshold) if value is not None]
+    return digest(info.source, sorted(info.deciding_options), *rest)[:8]
 
 
 def without_mark(result: Result) -> Result:
@@ -149,39 +209,27 @@ def without_mark(result: Result) -> Result:
 def _done(result: Result, job: Job, *, was_run: bool) -> Done:
     sentence, notes = headline(result), result.notes
     if split := result.standing:
-        sentence += f" ({split.status}, fold {split.fold})"
+        fold = "" if split.fold is None else f", fold {split.fold}"
+        sentence += f" ({split.status}{fold})"
         notes = tuple(note for note in notes if note != split.note)
     lines = [sentence, rests_on(result), seed_range(result), *cautions(result)]
     sentence = "\n  ".join(filter(None, lines)).replace("\xa0", " ")
     return Done(row_of(result), stamp([job.target]), was_run, sentence, notes)
 
 
-def _earlier(job: Job, recipe: Recipe) -> Result | None:
-    """The result that is there already, provided that it may be replaced."""
-    if not job.target.exists():
-        return None
-    remedy = "Choose another --out, or add --overwrite."
-    try:
-        earlier = without_mark(load_result(job.target))
-    except InputError as error:
-        if recipe.overwrite:
-            return None
-        raise InputError(
-            f"{job.target} exists, and this version cannot read it. {remedy}"
-        ) from error
-    model = recipe.models.get(job.fold)
-    is_same_model = model is not None and model.info.is_same_model(earlier.model)
-    if earlier.model is not None and not is_same_model and not recipe.overwrite:
-        raise InputError(
-            f"{job.target} was made with another model or options ({earlier.model.name}). {remedy}"
-        )
-    return earlier
+def _earlier(job: Job) -> Result | None:
+    with suppress(InputError):
+        return without_mark(load_result(job.target))
+    return None
 
 
 def _is_current(earlier: Result, job: Job, bag: Bag, planned: PlannedRun) -> bool:
+    status = earlier.standing
+    # What the checkpoint knows of a slide outweighs any split.
+    is_recorded = NoteKind.IN_CHECKPOINT() in earlier.notes and status and status.fold == job.fold
     return (
         same_run(earlier, planned)
-        and earlier.standing == job.split_status
+        and bool(is_recorded or status == job.split_status)
         and (NoteKind.NO_SLIDE(slide=job.slide_id) in earlier.notes) == job.lacks_slide
         and set(bag.notes) <= set(earlier.notes)
     )
@@ -197,8 +245,7 @@ def _is_explained(result: Result, recipe: Recipe) -> bool:
 
 
 def _paths(result: Result) -> list[Path]:
-    sources = [result.embeddings, *(part.source for part in (result.model, result.slide) if part)]
-    return [source.path.resolve() for source in sources if source]
+    return [path.resolve() for path in result.input_files]
 
 
 @contextmanager

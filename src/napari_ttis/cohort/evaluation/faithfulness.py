@@ -31,7 +31,7 @@ def map_tests(analysis: Explainer, result: Result, outlined: Array | None) -> Ma
         return None
     falls, attention_auc, evidence_aucs = {}, None, []
     if result.patches >= LEAST_PATCHES:
-        evidence = result.evidence(int(result.baseline.probabilities.argmax()))
+        evidence = result.evidence(int(result.predicted(result.baseline.probabilities)))
         seed = result.settings.seed
         falls = analysis.deletion_curve(evidence, seed=seed, fractions=SCORED_FRACTIONS).fall
         falls["evidence"] = falls.pop("scores")

@@ -17,12 +17,12 @@ from napari_ttis.cohort.folds import Assignment
 from napari_ttis.cohort.labels import LabelledSlide
 from napari_ttis.cohort.shortcuts import SlideGroups
 from napari_ttis.cohort.workers import Workers
-from napari_ttis.core.calibration import Calibration, offsets_from
+from napari_ttis.core.calibration import Calibration, offsets_from, vectors_digest
 from napari_ttis.core.errors import InputError
 from napari_ttis.io.calibrations import save_calibrations
 from napari_ttis.io.files import written_atomically
 from napari_ttis.io.labels import counted
-from napari_ttis.io.model_code import ModelCode, open_model
+from napari_ttis.io.model_code import ModelCode
 from napari_ttis.review.portable import RESULTS_FOLDER
 
 
@@ -47,15 +47,17 @@ def learn_calibrations(
             raise InputError(f"{task.slide_id}: {found}")
         for model, pair in zip(task.models, found, strict=True):
             pairs[model.checkpoint].append(pair)
-    calibrations = {
-        checkpoint: Calibration(
+    calibrations = {}
+    for checkpoint in (trial.fold.checkpoint for trial in trials):
+        info = scorer.opened(checkpoint).info
+        calibrations[checkpoint] = Calibration(
             offsets=offsets_from(pairs[checkpoint]),
             slides=len(pairs[checkpoint]),
-            model=open_model(checkpoint, **scorer.model_choices).info.identity,
+            model=info.identity,
             settings=scorer.design.settings.sampling,
+            checksum=info.checksum,
+            class_vectors=vectors_digest(scorer.guidance),
         )
-        for checkpoint in (trial.fold.checkpoint for trial in trials)
-    }
     save_calibrations(calibrations.values(), out / "calibration.json")
     return calibrations
 
@@ -67,6 +69,7 @@ def run_trials(
     out: Path,
     pool: Workers,
     say: Callable[[str], None],
+    groups: SlideGroups | None,
 ) -> StudyResults:
     """Each slide is read and clustered once, however many models test it."""
     calibrations = {}
@@ -92,7 +95,7 @@ def run_trials(
             tested[trial.model].append(Tested(case, trial.fold.number, score))
     if not all(tested.values()):
         raise InputError("No slide could be tested. Mend the faults named above.")
-    outcomes = [Outcome(model, rows, scorer.design) for model, rows in tested.items()]
+    outcomes = [Outcome(model, rows, scorer.design, groups) for model, rows in tested.items()]
     return StudyResults(outcomes, sorted(failed))
 
 

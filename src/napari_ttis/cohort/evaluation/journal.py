@@ -58,7 +58,13 @@ class ScoreJournal:
 
 
 def _score(
-    probabilities: Any, patches: int, kept: int, foci: Any, notes: list[str], maps: Any
+    probabilities: Any,
+    patches: int,
+    kept: int,
+    foci: Any,
+    notes: list[str],
+    maps: Any,
+    threshold: float | None = None,
 ) -> Score:
     focus_outcomes = (FocusOutcome(*focus) for focus in foci)
     return Score(
@@ -68,4 +74,5 @@ def _score(
         [focus._replace(kept_by=tuple(focus.kept_by)) for focus in focus_outcomes],
         tuple(notes),
         maps and MapTests(*maps),
+        threshold,
     )

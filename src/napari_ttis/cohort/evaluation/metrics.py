@@ -35,8 +35,11 @@ def estimate(values: Floats) -> Estimate:
     return Estimate(*(round(float(number), 12) + 0.0 for number in (values[0], low, high)))
 
 
-def patient_weights(patients: Sequence[str], seed: int) -> Floats:
-    """(1 + resamples, slides): how often each slide counts. The first row is the cohort itself."""
+def patient_weights(patients: Sequence[str] | Sequence[int], seed: int) -> Floats:
+    """(1 + resamples, slides): how often each slide counts. The first row is the cohort itself.
+
+    A patient's slides are drawn together. Larger groups can be given in the patients' place.
+    """
     names, owners = np.unique(patients, return_inverse=True)
     count = len(names)
     drawn = np.random.default_rng(seed).multinomial(count, np.full(count, 1 / count), RESAMPLES)

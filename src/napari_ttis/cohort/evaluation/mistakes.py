@@ -43,7 +43,7 @@ def most_mistaken_patient(outcome: Outcome) -> tuple[str, int]:
 
 def reliability(outcome: Outcome, condition: Condition) -> list[Bin]:
     """Bins of equal size, since most predictions crowd near certainty."""
-    confidence = np.array([one.score.probabilities[condition][0].max() for one in outcome.tested])
+    confidence = np.array([one.score.confidence(condition) for one in outcome.tested])
     is_right = outcome.calls(condition)[:, 0] == outcome.labels
     count = np.clip(len(confidence) // _LEAST_A_BIN, 1, _MOST_BINS)
     return [

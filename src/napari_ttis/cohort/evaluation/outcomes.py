@@ -11,7 +11,9 @@ from napari_ttis.cohort.evaluation.conditions import BASELINE, Condition, Design
 from napari_ttis.cohort.evaluation.metrics import Estimate
 from napari_ttis.cohort.evaluation.scoring import Score
 from napari_ttis.cohort.labels import LabelledSlide
+from napari_ttis.cohort.shortcuts import SlideGroups
 from napari_ttis.core.arrays import Ints
+from napari_ttis.core.blending import decision_scores
 
 
 class Tested(NamedTuple):
@@ -64,26 +66,40 @@ class MapScores(NamedTuple):
 
 
 class Outcome:
-    def __init__(self, model: str, tested: Sequence[Tested], design: Design) -> None:
+    def __init__(
+        self,
+        model: str,
+        tested: Sequence[Tested],
+        design: Design,
+        groups: SlideGroups | None = None,
+    ) -> None:
         self.model, self.design = model, design
         self.tested = sorted(tested, key=lambda one: (one.case.slide_id, one.fold))
         self.labels = np.array([one.case.label for one in self.tested])
         self.folds = np.array([one.fold for one in self.tested])
-        self._probabilities = {
-            condition: np.stack([one.score.probabilities[condition] for one in self.tested])
+        self._scores = {
+            condition: np.stack(
+                [
+                    decision_scores(t.score.probabilities[condition], t.score.threshold)
+                    for t in self.tested
+                ]
+            )
             for condition in design.conditions
         }
+        cases = [one.case for one in self.tested]
+        units = groups.blocks(cases) if groups else [case.patient for case in cases]
+        self.units = len(set(units))
+        """How many patients, or else groups, are resampled."""
         # The same resamples for every condition, which is what pairs the differences.
-        patients = [one.case.patient for one in self.tested]
-        self._weights = weights = metrics.patient_weights(patients, design.settings.seed)
+        self._weights = weights = metrics.patient_weights(units, design.settings.seed)
         self._metrics = {
-            condition: metrics.mean_over_folds(self.labels, probabilities, self.folds, weights)
-            for condition, probabilities in self._probabilities.items()
+            condition: metrics.mean_over_folds(self.labels, scores, self.folds, weights)
+            for condition, scores in self._scores.items()
         }
 
     def calls(self, condition: Condition) -> Ints:
         """(slides, draws) predicted classes."""
-        return self._probabilities[condition].argmax(axis=2)
+        return self._scores[condition].argmax(axis=2)
 
     def scores(self, condition: Condition) -> list[Estimate]:
         """In the order of `METRICS`."""
@@ -105,7 +121,7 @@ class Outcome:
 
     @property
     def has_learnt(self) -> bool:
-        return metrics.has_learnt(self.labels, self._probabilities[BASELINE][:, 0], self.folds)
+        return metrics.has_learnt(self.labels, self._scores[BASELINE][:, 0], self.folds)
 
     @property
     def changed(self) -> list[Tested]:

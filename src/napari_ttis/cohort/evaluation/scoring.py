@@ -13,15 +13,18 @@ from napari_ttis.case.slide_index import SlideIndex
 from napari_ttis.cohort.evaluation.annotated import Annotated, FocusOutcome
 from napari_ttis.cohort.evaluation.conditions import ALL, RANDOM, TTIS, Condition, Design
 from napari_ttis.cohort.evaluation.faithfulness import MapTests, map_tests
-from napari_ttis.core.arrays import Floats
+from napari_ttis.core.arrays import Floats, Ints
 from napari_ttis.core.bag import Bag
+from napari_ttis.core.blending import decision_scores
 from napari_ttis.core.calibration import Calibration
 from napari_ttis.core.class_vectors import ClassVectors
 from napari_ttis.core.devices import choose_device
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.explainer import Explainer
 from napari_ttis.core.own_model import OwnModel
+from napari_ttis.core.provenance import OptionValue
 from napari_ttis.core.result import Result, SplitStatus
+from napari_ttis.figures.names import Names
 from napari_ttis.io.files import check_writable
 from napari_ttis.io.model_code import ModelCode, open_model
 from napari_ttis.io.results import save_result
@@ -51,6 +54,16 @@ class Score(NamedTuple):
     foci: list[FocusOutcome]
     notes: tuple[str, ...]
     maps: MapTests | None = None
+    threshold: float | None = None
+    """The model's, if it has one."""
+
+    def calls(self, condition: Condition) -> Ints:
+        """Give the class that is predicted in each draw."""
+        return decision_scores(self.probabilities[condition], self.threshold).argmax(axis=1)
+
+    def confidence(self, condition: Condition) -> float:
+        """Give the probability of the predicted class, in the first draw."""
+        return float(self.probabilities[condition][0, self.calls(condition)[0]])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,6 +71,9 @@ class Scorer:
     design: Design
     classes: int
     model_choices: dict[str, Any] = field(default_factory=dict)
+    options: dict[Path, dict[str, OptionValue]] = field(default_factory=dict)
+    """Each checkpoint's in full, since a worker's computer remembers no answers."""
+    allow_mismatch: bool = False
     device: str = "auto"
     guidance: ClassVectors | None = None
     aligned: AlignedFiles | None = None
@@ -86,11 +102,24 @@ class Scorer:
         assert case.bag is not None
         return case.bag, case.guidance
 
-    def model(self, checkpoint: Path | ModelCode) -> MilModel | OwnModel:
+    def opened(self, checkpoint: Path | ModelCode) -> MilModel | OwnModel:
+        choices = dict(self.model_choices)
+        if isinstance(checkpoint, Path):
+            choices["options"] = self.options.get(checkpoint)
+        return open_model(checkpoint, remembers=False, **choices)
+
+    def explainer(
+        self, checkpoint: Path | ModelCode, bag: Bag, guidance: ClassVectors | None
+    ) -> Explainer:
         if checkpoint not in self._models:
-            model = open_model(checkpoint, **self.model_choices)
-            self._models[checkpoint] = model.to(choose_device(self.device)[0])
-        return self._models[checkpoint]
+            self._models[checkpoint] = self.opened(checkpoint).to(choose_device(self.device)[0])
+        return Explainer(
+            bag,
+            self._models[checkpoint],
+            device=self.device,
+            guidance=guidance,
+            allow_mismatch=self.allow_mismatch,
+        )
 
 
 def read(task: SlideTask, scorer: Scorer) -> tuple[SlideTask, Bag, ClassVectors | None]:
@@ -105,8 +134,7 @@ def score(loaded: tuple[SlideTask, Bag, ClassVectors | None], scorer: Scorer) ->
     latest: dict[int, Result] = {}  # by K: later models and ratios take over its clusters
     scores, saved = [], set[Path]()
     for checkpoint, split_status, results_folder, changed_folder, calibration in task.models:
-        model = scorer.model(checkpoint)
-        analysis = Explainer(bag, model, device=scorer.device, guidance=guidance)
+        analysis = scorer.explainer(checkpoint, bag, guidance)
         results: dict[Condition, Result] = {}
         for condition in design.conditions:
             if condition.method == TTIS:
@@ -118,6 +146,11 @@ def score(loaded: tuple[SlideTask, Bag, ClassVectors | None], scorer: Scorer) ->
                     settings, reuse=latest.get(k), stand_ins=False
                 )
         main, maps = results[design.ttis], None
+        if main.standing is not None:
+            raise InputError(
+                f"Fold {split_status.fold} was trained on this slide or its patient, under another "
+                "name. Keep one copy of each slide, and one name for each patient."
+            )
         if len(main.class_names) != scorer.classes:
             raise InputError(
                 f"The model predicts {len(main.class_names)} classes, but the labels have "
@@ -142,7 +175,7 @@ def score(loaded: tuple[SlideTask, Bag, ClassVectors | None], scorer: Scorer) ->
                 source = results.get(condition) or main.views[condition.method]
                 probabilities[condition] = np.array([source.probabilities])
 
-        calls = {probabilities[c].argmax() for c in (Condition(ALL), design.ttis)}
+        calls = {main.predicted(probabilities[c][0]) for c in (Condition(ALL), design.ttis)}
         # Of several folds that test a slide, the first one's result stands.
         if (
             folders := {results_folder, changed_folder if len(calls) > 1 else results_folder}
@@ -155,7 +188,9 @@ def score(loaded: tuple[SlideTask, Bag, ClassVectors | None], scorer: Scorer) ->
                 save_result(whole, check_writable(folder) / f"{task.slide_id}.ttis")
         foci = scorer.annotated.focus_outcomes(main) if scorer.annotated else []
         kept = int(np.count_nonzero(main.votes))
-        scores.append(Score(probabilities, len(bag), kept, foci, main.notes, maps))
+        notes = Names(are_hidden=False).notes(main.notes)
+        threshold = main.model.threshold if main.model else None
+        scores.append(Score(probabilities, len(bag), kept, foci, notes, maps, threshold))
     return scores
 
 
@@ -165,8 +200,7 @@ def blends_and_baselines(
     """For each of the task's models, the probabilities of the blend and of all patches."""
     (task, bag, guidance), found, result = loaded, [], None
     for each in task.models:
-        model = scorer.model(each.checkpoint)
-        analysis = Explainer(bag, model, device=scorer.device, guidance=guidance)
+        analysis = scorer.explainer(each.checkpoint, bag, guidance)
         result = analysis.run(scorer.design.settings, reuse=result, stand_ins=False)
         assert result.baseline is not None
         assert result.probabilities is not None

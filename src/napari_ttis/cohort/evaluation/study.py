@@ -1,19 +1,20 @@
 """An evaluation from end to end. Whatever can be refused is refused before the long work."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from napari_ttis import __version__
-from napari_ttis.case.bag_files import AlignedFiles, Neighbours
+from napari_ttis.case.bag_files import AlignedFiles, Neighbours, first_bag
 from napari_ttis.case.slide_index import SlideIndex
 from napari_ttis.cohort.batch.changes import digest, stamp
 from napari_ttis.cohort.evaluation.annotated import find_annotated
 from napari_ttis.cohort.evaluation.conditions import Design
 from napari_ttis.cohort.evaluation.findings import run_trials, write_findings
-from napari_ttis.cohort.evaluation.journal import ScoreJournal
+from napari_ttis.cohort.evaluation.journal import ScoreJournal, check_folder
 from napari_ttis.cohort.evaluation.scoring import Scorer
 from napari_ttis.cohort.evaluation.trials import ReadyModels, Trial, train_folds
 from napari_ttis.cohort.features import Features
@@ -23,12 +24,16 @@ from napari_ttis.cohort.recipes import TrainingRecipe
 from napari_ttis.cohort.shortcuts import SlideGroups, groups_in, shortcut_warnings
 from napari_ttis.cohort.splitting import cross_validation
 from napari_ttis.cohort.workers import Workers
+from napari_ttis.core.class_scores import class_similarity
 from napari_ttis.core.devices import choose_device
 from napari_ttis.core.errors import InputError
+from napari_ttis.core.mismatch import mismatches_among, model_mismatches, refuse_mismatches
+from napari_ttis.core.provenance import ModelInfo
 from napari_ttis.io.class_vectors import load_class_vectors
 from napari_ttis.io.files import existing_file
 from napari_ttis.io.labels import LabelTable, counted
 from napari_ttis.io.model_code import ModelCode
+from napari_ttis.io.overwriting import sole_writer
 from napari_ttis.io.suffixes import store_of
 
 if TYPE_CHECKING:
@@ -89,8 +94,15 @@ class Study:
     mpp: float | None
     device: str
     group_column: str | None = None
+    allow_mismatch: bool = False
 
     def run(self, out: Path, pool: Workers, say: Callable[[str], None]) -> Evaluation:
+        check_folder(out)
+        with sole_writer(out):
+            check_folder(out)  # another evaluation may just have finished there
+            return self._run(out, pool, say)
+
+    def _run(self, out: Path, pool: Workers, say: Callable[[str], None]) -> Evaluation:
         facts: list[str] = []
 
         def state(*lines: str) -> None:
@@ -98,13 +110,15 @@ class Study:
             say("\n".join(lines))
 
         ready = self.splits and ReadyModels(
-            [read_folds(model, self.splits) for model in self.models], self.model_choices
+            [read_folds(model, self.splits) for model in self.models],
+            self.model_choices,
+            partial(first_bag, [self.embeddings]),
         )
         names = ready.class_names if ready else self.class_names
-        cohort = read_cohort(self.embeddings, self.labels, names)
+        cohort = read_cohort(self.embeddings, self.labels, names, self.group_column)
         groups = groups_in(cohort, self.group_column) if self.group_column else None
         shortcuts = shortcut_warnings(cohort, groups)
-        scorer = self._scorer(cohort)
+        scorer = self._scorer(cohort, ready.infos if ready else {})
         state(
             cohort.describe(), *cohort.notes, *(scorer.annotated.notes if scorer.annotated else ())
         )
@@ -118,9 +132,8 @@ class Study:
             trials, notes = ready.trials(cohort)
             state(*ready.describe(), *notes)
             shortcuts += _shared_groups(trials, cohort, groups) if groups else []
-            width = self._checked_width(scorer, sorted({case for t in trials for case in t.test}))
-            for info in ready.infos.values():
-                info.check_width(width, f"each slide in {self.embeddings}")
+            tested = sorted({case for trial in trials for case in trial.test})
+            shortcuts += self._check_slides(scorer, tested, ready.infos.values())
             key = self._key(cohort, scorer, [trial.fold for trial in trials])
             journal = ScoreJournal(out, digest(key, list(ready.infos.values())))
         else:
@@ -131,7 +144,7 @@ class Study:
                 f"{self.folds} folds, stratified by class, with each {whole} in one.",
                 *(f"{recipe.describe()}." for recipe in self.recipes),
             )
-            self._checked_width(scorer, cohort.cases)
+            shortcuts += self._check_slides(scorer, cohort.cases, ())
             journal = ScoreJournal(out, self._key(cohort, scorer, []))
             trials = train_folds(
                 self.recipes,
@@ -143,7 +156,7 @@ class Study:
                 device=self.device,
                 say=say,
             )
-        findings = run_trials(trials, scorer, journal, out, pool, say)
+        findings = run_trials(trials, scorer, journal, out, pool, say, groups)
         lines = write_findings(
             findings,
             scorer,
@@ -172,11 +185,14 @@ class Study:
         settings = replace(self, device="")
         return digest(__version__, settings, cohort, splits, scorer.guidance, stamp(files))
 
-    def _scorer(self, cohort: Cohort) -> Scorer:
+    def _scorer(self, cohort: Cohort, models: dict[Path | ModelCode, ModelInfo]) -> Scorer:
+        options = {p: info.stated_options for p, info in models.items() if isinstance(p, Path)}
         return Scorer(
             design=self.design,
             classes=len(cohort.class_names),
             model_choices=self.model_choices,
+            options=options,
+            allow_mismatch=self.allow_mismatch,
             device=self.device,
             guidance=load_class_vectors(self.class_vectors) if self.class_vectors else None,
             aligned=AlignedFiles(self.aligned) if self.aligned else None,
@@ -188,16 +204,29 @@ class Study:
             mpp=self.mpp,
         )
 
-    def _checked_width(self, scorer: Scorer, cases: Sequence[LabelledSlide]) -> int:
-        """Read every slide in use: a score that lacks some is not the cohort's."""
-        width = Features(cases, keep=False).width
+    def _check_slides(
+        self, scorer: Scorer, cases: Sequence[LabelledSlide], models: Iterable[ModelInfo]
+    ) -> list[str]:
+        """Read every slide in use, since a score that lacks some is not the cohort's.
+
+        Gives a warning for each mismatch that was allowed.
+        """
+        features = Features(cases, keep=False, allow_mismatch=self.allow_mismatch)
+        mismatches = list(features.mismatches)
+        for info in models:
+            info.check_width(features.width, f"each slide in {self.embeddings}")
+            mismatches += model_mismatches(info, features.encoder, features.patch_microns)
         for case in cases:
             if scorer.annotated and case.slide_id in scorer.annotated.files:
                 scorer.annotated.scale_of(scorer.read(case.slide_id, case.file)[0])
         # Aligned files are matched slide by slide. Otherwise one slide stands for all.
         for case in cases if scorer.aligned else cases[:1]:
-            scorer.read(case.slide_id, case.file)
-        return width
+            bag, guidance = scorer.read(case.slide_id, case.file)
+            if guidance is not None:
+                mismatches += mismatches_among(class_similarity(bag, guidance)[1])
+        mismatches = list(dict.fromkeys(mismatches))
+        refuse_mismatches(mismatches, self.allow_mismatch)
+        return [f"Warning: {note}" for note in mismatches]
 
 
 def _shared_groups(trials: Sequence[Trial], cohort: Cohort, groups: SlideGroups) -> list[str]:

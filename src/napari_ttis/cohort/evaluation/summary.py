@@ -90,7 +90,7 @@ def markdown(
         *_mistakes(outcomes, class_names),
         *(_groups(outcomes, class_names, groups) if groups else ()),
         *_changes(outcomes, class_names),
-        *_comparison(outcomes),
+        *_comparison(outcomes, groups),
         *_maps(outcomes),
         *_foci(outcomes),
         *_ablations(outcomes),
@@ -147,11 +147,14 @@ def _changes(outcomes: Sequence[Outcome], class_names: Sequence[str]) -> Iterato
     yield _table(headings.split("|"), rows)
 
 
-def _comparison(outcomes: Sequence[Outcome]) -> Iterator[str]:
+def _comparison(outcomes: Sequence[Outcome], groups: SlideGroups | None) -> Iterator[str]:
     yield "## All patches, random sampling and TTIS"
+    units = "patients"
+    if groups is not None:
+        units = f"{outcomes[0].units:,} groups of {_escaped(groups.column)}"
     yield (
         "Means over the folds, in per cent. F1 and AUC are means over the classes. Differences are "
-        f"in points, with 95 % intervals from {RESAMPLES:,} paired resamples of the patients. They "
+        f"in points, with 95 % intervals from {RESAMPLES:,} paired resamples of the {units}. They "
         "do not cover another seed's training, and are not corrected for multiple comparisons."
     )
     design = outcomes[0].design

@@ -57,7 +57,7 @@ def _write_worklists(folder: Path, outcome: Outcome, class_names: Names) -> None
     for _, tested in sorted({t.case.slide_id: t for t in reversed(outcome.tested)}.items()):
         whole = _prediction(outcome, tested, class_names)
         row = {name: whole[name] for name in _OF_A_WORKLIST}
-        row["confidence"] = float(tested.score.probabilities[outcome.design.ttis].max())
+        row["confidence"] = tested.score.confidence(outcome.design.ttis)
         rows.append(_with_others(row, tested))
     write_csv(folder / "worklist.csv", rows)
     if wrong := [row for row in rows if row["prediction"] != row["label"]]:
@@ -86,18 +86,19 @@ def _slide(outcome: Outcome, tested: Tested, class_names: Names) -> Row:
 
 def _prediction(outcome: Outcome, tested: Tested, class_names: Names) -> Row:
     design, label, score = outcome.design, tested.case.label, tested.score
-    after, before = (score.probabilities[c][0] for c in (design.ttis, BASELINE))
-    effect = {before.argmax(): "broken", after.argmax(): "fixed"}.get(label, "wrong to wrong")
+    after, before = (score.calls(c)[0] for c in (design.ttis, BASELINE))
+    effect = {before: "broken", after: "fixed"}.get(label, "wrong to wrong")
     row = _slide(outcome, tested, class_names)
-    row["effect"] = effect if before.argmax() != after.argmax() else ""
-    for suffix, probabilities in (("", after), ("_all_patches", before)):
-        row[f"prediction{suffix}"] = class_names[probabilities.argmax()]
+    row["effect"] = effect if before != after else ""
+    for suffix, condition in (("", design.ttis), ("_all_patches", BASELINE)):
+        row[f"prediction{suffix}"] = class_names[score.calls(condition)[0]]
+        probabilities = score.probabilities[condition][0]
         row |= {
             f"p{suffix}({n})": float(p) for n, p in zip(class_names, probabilities, strict=True)
         }
-    draws = score.probabilities[design.random].argmax(axis=1)
+    draws = score.calls(design.random)
     for calibrated in design.blends[1:]:
-        row["prediction_calibrated"] = class_names[int(score.probabilities[calibrated].argmax())]
+        row["prediction_calibrated"] = class_names[score.calls(calibrated)[0]]
     row |= {
         "random_draws_right": float((draws == label).mean()),
         "patches": score.patches,

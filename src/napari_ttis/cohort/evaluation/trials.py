@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from napari_ttis.cohort.folds import Fold
+from napari_ttis.cohort.folds import Fold, open_folds
 from napari_ttis.cohort.labels import Cohort, LabelledSlide
 from napari_ttis.cohort.recipes import TrainingRecipe
 from napari_ttis.cohort.splitting import Partition, write_split
@@ -22,7 +22,7 @@ from napari_ttis.core.provenance import ModelInfo, are_unnamed
 from napari_ttis.io.checkpoints import save_model
 from napari_ttis.io.files import check_writable
 from napari_ttis.io.labels import counted
-from napari_ttis.io.model_code import ModelCode, open_model
+from napari_ttis.io.model_code import Example, ModelCode
 from napari_ttis.io.splits import read_split
 from napari_ttis.io.tables import write_csv
 
@@ -120,6 +120,7 @@ def _train(
             class_names,
             seed=seed,
             device=device,
+            allow_mismatch=True,  # the whole cohort has been checked
             on_start=lambda size: check_writable(job.history.parent, size),
             on_epoch=on_epoch,
         )
@@ -134,12 +135,14 @@ def _train(
 class ReadyModels:
     """Checkpoints that were trained elsewhere: for each model, its folds."""
 
-    def __init__(self, models: Sequence[list[Fold]], choices: dict[str, Any]) -> None:
+    def __init__(
+        self, models: Sequence[list[Fold]], choices: dict[str, Any], example: Example
+    ) -> None:
+        opened = [open_folds(folds, choices, example) for folds in models]
         self.infos: dict[Path | ModelCode, ModelInfo] = {
-            fold.checkpoint: open_model(fold.checkpoint, **choices).info
-            for folds in models
-            for fold in folds
+            fold.checkpoint: model.info for pairs in opened for fold, model in pairs
         }
+        models = [[fold for fold, _ in pairs] for pairs in opened]
         kinds = [self.infos[folds[0].checkpoint].architecture for folds in models]
         self._models = {
             kind if kinds.count(kind) == 1 else f"{kind} {kinds[: i + 1].count(kind)}": folds
@@ -157,7 +160,13 @@ class ReadyModels:
         return () if are_unnamed(self._names) else self._names
 
     def describe(self) -> list[str]:
-        return [f"{name}: from {folds[0].file.parent}" for name, folds in self._models.items()]
+        """Name each model's first checkpoint and options, but no folder: summaries are shared."""
+        lines = []
+        for name, (first, *others) in self._models.items():
+            more = f" and {len(others)} more" if others else ""
+            options = self.infos[first.checkpoint].options_in_words
+            lines.append(f"{name}: from {first.checkpoint.name}{more}. {options}".strip())
+        return lines
 
     def trials(self, cohort: Cohort) -> tuple[list[Trial], list[str]]:
         """The trials, and notes on the slides that none of them tests."""
@@ -193,14 +202,19 @@ def _unseen(fold: Fold, cohort: Cohort, notes: list[str]) -> tuple[_Slides, _Sli
     listed = [case for case in cohort.cases if "test" in parts[case.slide_id]]
     if leaked := [case.slide_id for case in listed if parts[case.slide_id] != {"test"}]:
         notes.append(
-            f"Test slides of {file.name} whose patient is also under train or val, left out "
+            f"Test slides of {file.name} whose patient is also under train or val, or whom the "
+            f"checkpoint knows from its training, left out "
             f"{counted(leaked)}."
         )
     if not (test := tuple(case for case in listed if case.slide_id not in leaked)):
-        reason = "every patient is also under train or val" if listed else "none is in the cohort"
+        reason = "none is in the cohort"
+        if listed:
+            reason = "every patient is also under train or val, or was in the checkpoint's training"
         raise InputError(
             f"{file} leaves nothing to test: it has {len(fold.split.test):,} slides under test, "
             f"and {reason}. Give the split files, embeddings and labels of one cohort."
         )
-    is_validation = (parts[case.slide_id] - {"patient"} == {"val"} for case in cohort.cases)
+    is_validation = (
+        parts[case.slide_id] - {"patient", "recorded"} == {"val"} for case in cohort.cases
+    )
     return test, tuple(compress(cohort.cases, is_validation))

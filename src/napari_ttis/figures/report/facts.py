@@ -53,7 +53,7 @@ def leading_classes(result: Result) -> list[int]:
     if result.probabilities is None:
         return []
     ranked = np.argsort(-result.probabilities, kind="stable").tolist()
-    predicted = {np.argmax(each.probabilities) for each in predictors(result)}
+    predicted = {each.class_index for each in predictors(result)}
     return [
         index for rank, index in enumerate(ranked) if rank < _MOST_CLASSES or index in predicted
     ]

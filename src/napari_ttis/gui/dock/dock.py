@@ -9,6 +9,7 @@ from napari.utils.notifications import show_info
 from qtpy.QtCore import QEvent, QSignalBlocker, Qt
 from qtpy.QtWidgets import QStackedWidget, QTabBar
 
+from napari_ttis.core.errors import QuestionError
 from napari_ttis.demo.case import DemoCase, demo_case
 from napari_ttis.gui.dock.answer_page import AnswerPage
 from napari_ttis.gui.dock.canvas_link import CanvasLink
@@ -172,6 +173,9 @@ class Dock(BaseDock):
             self.headline, headline(result) if result and self.page != DockPage.ANSWER else None
         )
         self.pictures.follow(self.workspace.inputs.slide, result)
+        question, fault = self.workspace.question, self.workspace.jobs.fault
+        if question and isinstance(fault, QuestionError) and question.text == fault.question:
+            self._show_error(None)  # the question says the same, with a button for each answer
         for part in (self.pages[self.page], self.question, self.what_if):
             part.refresh()
 

@@ -1,5 +1,6 @@
 """Opening files in the dock: the slide, embeddings and model, and questions about them."""
 
+import textwrap
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -28,6 +29,8 @@ from napari_ttis.overlay.captions import class_order, counted
 from napari_ttis.workspace.explore.opening import Request
 from napari_ttis.workspace.explore.runs import Question
 from napari_ttis.workspace.explore.state import Workspace
+
+_LETTERS_A_LINE = 50
 
 
 def file_field(
@@ -184,6 +187,8 @@ class QuestionBox(QWidget):
         show_text(self.text, question.text)
         for words in question.answers:
             answer = partial(self._workspace.answer, words)
-            made = self.buttons[words] = button(words.replace("&", "&&"), words, answer)
+            # A button does not wrap its text by itself.
+            text = "\n".join(textwrap.fill(line, _LETTERS_A_LINE) for line in words.splitlines())
+            made = self.buttons[words] = button(text.replace("&", "&&"), words, answer)
             ignore_text_width(made)
             self.layout().addWidget(made)

@@ -24,7 +24,7 @@ from napari_ttis.overlay.palettes import AGAINST, FOR
 from napari_ttis.workspace.explore.inspection import HOTSPOT_POWER, Inspection
 from napari_ttis.workspace.explore.state import Workspace, notes_on
 
-_PICTURES, _SIDE = 4, 80
+_PICTURES, _SIDE = 4, 70
 
 
 class ResultPanel(QWidget):

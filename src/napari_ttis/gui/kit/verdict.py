@@ -11,6 +11,7 @@ from napari_ttis.gui.kit.widgets import (
     WARNING,
     callout,
     column_in,
+    hint,
     row,
     set_tip,
     show_text,
@@ -19,6 +20,11 @@ from napari_ttis.gui.kit.widgets import (
 from napari_ttis.overlay.captions import disagreement, headline, percent
 from napari_ttis.overlay.firmness import cautions, rests_on, seed_range
 from napari_ttis.overlay.predictions import summarise
+
+_UNCHECKED_TIP = (
+    "A model answers confidently even for tissue that it has never seen, and this one has no "
+    "summary of its training slides. The command 'napari-ttis domain' makes one."
+)
 
 
 class Verdict(QWidget):
@@ -33,7 +39,10 @@ class Verdict(QWidget):
         set_tip(self.seeds, "The clustering starts at random, so another seed keeps other patches.")
         self._class = row(self.name, self.probability, stretch=[0])
         self._basis = row(self.basis, *beside_basis, stretch=[0])
-        column_in(self, self._class, self.seeds, self._basis, self.warnings, gap=2)
+        self.unchecked = hint("This slide's familiarity could not be checked.")
+        set_tip(self.unchecked, _UNCHECKED_TIP)
+        parts = self._class, self.seeds, self._basis, self.unchecked, self.warnings
+        column_in(self, *parts, gap=2)
 
     def show_result(self, result: Result | None, notes: Sequence[str]) -> None:
         """Of `notes`, only the warnings show."""
@@ -47,5 +56,6 @@ class Verdict(QWidget):
         show_text(self.seeds, seed_range(result) if result else None)
         self.basis.setText(basis or "")
         self._basis.setVisible(basis is not None)
+        self.unchecked.setVisible(bool(result and result.model and result.unfamiliarity is None))
         doubts = [disagreement(result), *cautions(result)] if result else []
         show_text(self.warnings, "\n".join(filter(None, [*doubts, *filter(is_warning, notes)])))

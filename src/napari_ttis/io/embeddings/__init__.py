@@ -1,5 +1,6 @@
 """Patch embeddings, read with the reader that suits the file's content."""
 
+import re
 import zipfile
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -18,6 +19,7 @@ from napari_ttis.io.embeddings.listing import embedding_files_in
 from napari_ttis.io.embeddings.named import Contents
 from napari_ttis.io.embeddings.neighbours import complete_positions
 from napari_ttis.io.embeddings.numpy_files import read_npy, read_npz
+from napari_ttis.io.embeddings.positions import microns_at
 from napari_ttis.io.embeddings.sidecars import slide2vec_encoder
 from napari_ttis.io.embeddings.tensors import read_tensors
 from napari_ttis.io.faults import naming_faults
@@ -73,6 +75,7 @@ def read_embeddings(
         size_source=found.size_source,
         stride=found.stride,
         tiled_size=found.tiled_size,
+        stated_microns=found.microns or _microns_in_path(file),
     )
     notes = list(_quality_notes(bag, is_rounded=getattr(found.coords, "dtype", None) == np.float16))
     stride = bag.stride or (None if bag.coords is None else grid_step(bag.coords))
@@ -129,11 +132,14 @@ def _encoder_in_path(file: Path) -> str | None:
     return None
 
 
+def _microns_in_path(file: Path) -> float | None:
+    """Give the patches' side that the name of TRIDENT's folder implies."""
+    found = re.fullmatch(r"([1-9][\d.]*)x_([1-9]\d*)px_\d+px_overlap", file.parent.parent.name)
+    return microns_at(int(found[2]), float(found[1])) if found else None
+
+
 def _quality_notes(bag: Bag, *, is_rounded: bool) -> Iterator[str]:
     """Notes on data that can be read, but would mislead without a warning."""
-    suspects = np.flatnonzero(~bag.features[:, :16].any(axis=1))
-    if blank := sum(not bag.features[row].any() for row in suspects):
-        yield NoteKind.ZERO_ROWS(blank=blank, count=len(bag))
     if bag.coords is None:
         return
     if repeats := len(bag) - len(np.unique(bag.coords @ [1, 1j])):

@@ -76,6 +76,7 @@ def read_lazyslide(path: Path, root: Any, store: Folder, name: str) -> Contents:
         stride=int(step * scale) if step and scale else None,
         tiled_size=(round(shape[1]), round(shape[0])) if len(shape) == 2 else None,
         size_note=oblong if abs(width - height) > 1 else None,
+        microns=side * mpp if side and (mpp := number(spec, "mpp")) else None,
     )
     return Contents(read_features(path, table["X"]), positions, name.removesuffix(f"_{tiles}"))
 

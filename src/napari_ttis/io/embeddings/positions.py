@@ -17,6 +17,8 @@ Attributes = Mapping[str, Any]
 
 _MICRONS = ("um", "µm", "μm", "micron", "microns")  # the micro sign, and Greek mu
 _PIXELS = ("px", "pixel", "pixels")
+_MPP_AT_1X = 10
+"""Magnifications are nominal: 20× stands for 0.5 µm/px."""
 _STAMP_1 = "STAMP-extract-"
 _STAMP_1_MICRONS, _STAMP_1_PIXELS = 256, 224
 
@@ -34,6 +36,8 @@ class Positions:
     notes: tuple[str, ...] = ()
     size_note: str | None = None
     """A note that no longer applies once the user gives the size."""
+    microns: float | None = None
+    """The side of a patch in µm, if the file states or implies it."""
     are_centres: bool = False
     """Whether `coords` are still the patches' middles, until their size is settled."""
 
@@ -71,7 +75,7 @@ def positions_of(
     if unit in _MICRONS or (not unit and "tile_size_um" in attrs):
         size = number(attrs, "tile_size_um") or number(attrs, "tile_size")
         source = f"stated in the file, as {size:g} µm" if size else None
-        return Positions(coords, size, source, unit="µm")
+        return Positions(coords, size, source, unit="µm", microns=size)
     if not unit and (marks_augmented or (text(attrs, "extractor") or "").startswith(_STAMP_1)):
         return Positions(
             coords.astype(float) * _STAMP_1_MICRONS / _STAMP_1_PIXELS,
@@ -121,7 +125,24 @@ def pixel_positions(coords: Array, attrs: Attributes, slide: Slide | None, where
         stride if stride and stride > 0 else None,
         tiled_size=_tiled_size(attrs, downsample, slide),
         size_note=note,
+        microns=_microns(attrs, footprint),
     )
+
+
+def microns_at(pixels: float, magnification: float) -> float:
+    return pixels * _MPP_AT_1X / magnification
+
+
+def _microns(attrs: Attributes, footprint: float | None) -> float | None:
+    """Give a patch's side in µm, from TRIDENT's magnifications or from Mussel's scale."""
+    size, target = number(attrs, "patch_size"), number(attrs, "target_magnification")
+    if size and target:
+        return microns_at(size, target)
+    if footprint and (scanned := number(attrs, "level0_magnification")):
+        return microns_at(footprint, scanned)
+    if footprint and (mpp := number(attrs, "native_mpp")):
+        return footprint * mpp
+    return None
 
 
 def number(attrs: Attributes, name: str) -> float | None:

@@ -67,7 +67,9 @@ def _slideflow(path: Path, slide: Slide | None) -> Positions | None:
     microns = number(_settings(path.with_name("bags_config.json")), "tile_um")
     size = int(microns / slide.mpp) if microns and slide and slide.mpp else None
     source = f"stated in bags_config.json, as {microns:g} µm" if size else None
-    return Positions(read_coords(path, arrays["arr_0"]), size, source, are_centres=True)
+    return Positions(
+        read_coords(path, arrays["arr_0"]), size, source, microns=microns, are_centres=True
+    )
 
 
 def _tiatoolbox(path: Path, _: Slide | None) -> Positions:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from napari_ttis.io.layouts.spec import Layouts, ModelSpec, WeightKeys
+from napari_ttis.io.layouts.spec import Layouts, ModelSpec, Recipe, WeightKeys
 from napari_ttis.models.abmil import ABMIL
 from napari_ttis.models.clam import MultiBranchCLAM, SingleBranchCLAM
 from napari_ttis.models.dsmil import DSMIL
@@ -11,6 +11,16 @@ from napari_ttis.models.multihead_abmil import MultiHeadABMIL
 
 _CLAM_TRAINING_LAYERS = ("instance_classifiers", "instance_loss_fn")
 _RRT_ATTENTION_WIDTH = 128
+MHIM_RECIPES = (
+    Recipe("MHIM-MIL with one of its configuration files", {"act": "gelu"}),
+    Recipe("MHIM-MIL without one", {"act": "relu"}),
+)
+# Countless scripts write the bare head, and not all with Ilse's tanh.
+_BARE_HEAD_RECIPES = (
+    Recipe("Tanh in the attention, as by Ilse et al.", {"att_act": "tanh"}),
+    Recipe("ReLU in the attention", {"att_act": "relu"}),
+    Recipe("GELU in the attention", {"att_act": "gelu"}),
+)
 
 
 def ilse(keys: WeightKeys) -> ModelSpec:
@@ -22,8 +32,8 @@ def ilse(keys: WeightKeys) -> ModelSpec:
     embedding = [] if is_bare else ["feature_extractor_part2.0"]
     return replace(
         _abmil(keys, embedding, attention, keys.first("classifier.0", "classifier")),
-        # Countless scripts write the bare head, and not all with Ilse's tanh.
         options=("att_act",) if is_bare else (),
+        recipes=_BARE_HEAD_RECIPES if is_bare else (),
         # The convolutions read MNIST digits. Patch embeddings enter after them.
         unused=("feature_extractor_part1",),
         expects_one_logit=True,
@@ -46,9 +56,8 @@ def rrt_or_mhim(keys: WeightKeys) -> ModelSpec:
         # RRT's gated model has MHIM's keys, but by default ReLU where MHIM has tanh.
         arguments = spec.arguments | {"att_act": "relu"}
         return replace(spec, arguments=arguments, options=("att_act",))
-    # Both configurations that MHIM-MIL trains with set GELU. RRT-MIL's plain model keeps ReLU.
-    act = "gelu" if gated or is_plain_mhim else "relu"
-    return replace(spec, arguments=spec.arguments | {"act": act}, options=("act",))
+    # RRT-MIL's plain model has ReLU in all of its published runs.
+    return replace(spec, options=("act",), recipes=MHIM_RECIPES if gated or is_plain_mhim else ())
 
 
 def mil_lab(keys: WeightKeys) -> ModelSpec:
@@ -76,6 +85,9 @@ def clam(keys: WeightKeys) -> ModelSpec:
     # Until 2021, training on several GPUs wrapped this part alone in DataParallel.
     net = keys.first("attention_net.module", "attention_net")
     attention = _clam_attention(keys, keys.first(f"{net}.3", f"{net}.2"))
+    doubt = None
+    if "instance_classifiers" not in keys:
+        doubt = "It has CLAM's layers without its instance classifiers, as CHIEF's Cox model has."
     if "classifiers.0" not in keys:
         spec = _abmil(keys, [f"{net}.0"], attention, "classifiers")
         return replace(
@@ -83,6 +95,7 @@ def clam(keys: WeightKeys) -> ModelSpec:
             model_class=SingleBranchCLAM,
             options=("act",),
             unused=_CLAM_TRAINING_LAYERS,
+            doubt_about_head=doubt,
         )
     n_classes = keys.outputs(attention["attention.score"])
     return ModelSpec(
@@ -91,6 +104,7 @@ def clam(keys: WeightKeys) -> ModelSpec:
         options=("act",),
         names={"embed.0": f"{net}.0", **attention},
         unused=_CLAM_TRAINING_LAYERS,
+        doubt_about_head=doubt,
     )
 
 
@@ -100,7 +114,11 @@ def trident(keys: WeightKeys) -> ModelSpec:
 
 
 def patho_bench(keys: WeightKeys) -> ModelSpec:
-    return _multi_head(keys, "slide_encoder.model", "classification_head", 0)
+    return replace(
+        _multi_head(keys, "slide_encoder.model", "classification_head", 0),
+        doubt_about_head="Patho-Bench's classifiers and survival models have the same layers, and "
+        "the run's config.json is not two folders up.",
+    )
 
 
 def dsmil(keys: WeightKeys) -> ModelSpec:

@@ -1,15 +1,33 @@
 """The key names of the models in which patches affect one another."""
 
-from napari_ttis.io.layouts.spec import ADVICE, LayoutError, Layouts, ModelSpec, WeightKeys
+from dataclasses import replace
+
+from napari_ttis.io.layouts.spec import ADVICE, LayoutError, Layouts, ModelSpec, Recipe, WeightKeys
 from napari_ttis.models.rrtmil import RRTMIL
 from napari_ttis.models.s4mil import S4MIL
 from napari_ttis.models.transmil import TransMIL
 from napari_ttis.models.vit import ViT
 from napari_ttis.models.wikg import WiKG
 
+_TRANSMIL_RECIPES = (
+    Recipe("nystrom-attention 0.0.10 or later, or a copy", {"crop": "last"}),
+    Recipe("nystrom-attention 0.0.9, which TransMIL pins", {"crop": "first"}),
+)
+_RRT_RECIPES = tuple(
+    Recipe(origin, {"da_act": activation, "all_shortcut": shortcut, "crmsa_heads": heads})
+    for origin, activation, shortcut, heads in (
+        ("As for CAMELYON16, or for BRCA with PLIP", "tanh", True, 8),
+        ("As for BRCA with ResNet-50", "tanh", False, 1),
+        ("As for NSCLC with ResNet-50", "tanh", False, 8),
+        ("As for NSCLC with PLIP", "tanh", True, 1),
+        ("With the defaults of RRT-MIL's code", "relu", False, 8),
+    )
+)
+
 
 def transmil(keys: WeightKeys) -> ModelSpec:
-    return _transmil(keys, ["_fc1.0"], ["layer1", "layer2"], "attn", "_fc2")
+    spec = _transmil(keys, ["_fc1.0"], ["layer1", "layer2"], "attn", "_fc2")
+    return replace(spec, recipes=_TRANSMIL_RECIPES)
 
 
 def mil_lab_transmil(keys: WeightKeys) -> ModelSpec:
@@ -118,7 +136,7 @@ def rrtmil(keys: WeightKeys) -> ModelSpec:
         "crmsa_mlp": two_layers,
     }
     options = ("act", "da_act", "all_shortcut", "crmsa_heads", "region_num")
-    return ModelSpec(RRTMIL, arguments, options, names)
+    return ModelSpec(RRTMIL, arguments, options, names, recipes=_RRT_RECIPES)
 
 
 def _transmil(

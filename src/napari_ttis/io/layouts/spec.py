@@ -3,11 +3,12 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from itertools import count
-from typing import Any
+from typing import Any, NamedTuple
 
 from torch import Tensor
 
 from napari_ttis.core.errors import InputError
+from napari_ttis.core.provenance import OptionValue
 from napari_ttis.models.base import MilModel
 
 ADVICE = 'This layout is not supported: see "What loads" in docs/models.md.'
@@ -15,6 +16,13 @@ ADVICE = 'This layout is not supported: see "What loads" in docs/models.md.'
 
 class LayoutError(InputError):
     """The weights are readable, but of a model that only the user's own code can build."""
+
+
+class Recipe(NamedTuple):
+    """One of several published ways to train a model, which its weights do not tell apart."""
+
+    origin: str
+    options: dict[str, OptionValue]
 
 
 @dataclass(frozen=True)
@@ -35,6 +43,10 @@ class ModelSpec:
     """Whether the code base trains classifiers with a single output. Most need one a class."""
     is_multi_label: bool = False
     """Whether the code base gives each of several outputs a sigmoid of its own."""
+    recipes: tuple[Recipe, ...] = ()
+    """What the user chooses from. An option that none of them names has upstream's one value."""
+    doubt_about_head: str | None = None
+    """Why the layout need not be a classifier's."""
 
     def key_in_file(self, our_key: str) -> str:
         layer, dot, tensor = our_key.rpartition(".")

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from napari_ttis.case.loading import given_mpp
 from napari_ttis.core.bag import Bag
-from napari_ttis.core.encoder_names import training_warning
+from napari_ttis.core.mismatch import model_mismatches
 from napari_ttis.encoding.choice import Choice
 from napari_ttis.encoding.feature_files import width_in
 from napari_ttis.encoding.tiling import Tiling
@@ -40,7 +40,7 @@ def model_warning(inputs: Inputs, choice: Choice) -> str | None:
         )
     if info.encoder is None:
         return f"{info.name} does not name its encoder. Choose the one that it was trained on."
-    return training_warning(info.encoder, choice.model)
+    return " ".join(model_mismatches(info, choice.model, None)) or None
 
 
 def open_embedded(workspace: Workspace, slide: Slide, file: Path) -> None:

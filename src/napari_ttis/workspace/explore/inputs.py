@@ -1,23 +1,23 @@
 """What is open in the workspace: a case and a model, and whether a result is theirs."""
 
-import json
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import platformdirs
-
 from napari_ttis.case.loading import Case, is_same_scan, load_case
 from napari_ttis.case.placement import MisfitError, placed
 from napari_ttis.core.correction import Correction
 from napari_ttis.core.errors import InputError
-from napari_ttis.core.provenance import Source, same_content
+from napari_ttis.core.mismatch import Allowed
+from napari_ttis.core.provenance import same_content
 from napari_ttis.core.result import Result
 from napari_ttis.core.run_inputs import Aspect, PlannedRun, same_run
-from napari_ttis.io.files import source_of, unchanged_path, written_atomically
+from napari_ttis.io.files import source_of, unchanged_path
 from napari_ttis.io.ids import same_id
 from napari_ttis.io.model_code import open_model
+from napari_ttis.io.remembered import recall, remember
 
 if TYPE_CHECKING:
     from napari_ttis.core.own_model import OwnModel
@@ -27,11 +27,25 @@ if TYPE_CHECKING:
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Inputs(Case):
     model: "MilModel | OwnModel | None" = None
+    allowed: Allowed = False
+    """The mismatches between these inputs that the user has accepted."""
 
-    def with_model(self, given: Any, choices: dict[str, Any] | None = None) -> "Inputs":
-        """What `open_model` takes. A checkpoint's `choices` are by default those last used."""
-        recalled = _recalled_choices(given) if isinstance(given, Path) else {}
-        model = open_model(given, **recalled | (choices or {}))
+    def allowing(self, notes: Iterable[str]) -> "Inputs":
+        if self.allowed is True:
+            return self
+        return replace(self, allowed=frozenset([*(self.allowed or ()), *notes]))
+
+    def with_model(
+        self, given: Any, choices: dict[str, Any] | None = None, *, remembers: bool = True
+    ) -> "Inputs":
+        """Open what `open_model` takes. A checkpoint's `choices` are by default those last used."""
+        recalled, bag = _recalled_choices(given) if isinstance(given, Path) else {}, self.bag
+        model = open_model(
+            given,
+            example=None if bag is None else lambda: bag,
+            remembers=remembers,
+            **recalled | (choices or {}),
+        )
         return replace(self, model=model).checked("close the embeddings first")
 
     def with_sources_of(self, result: Result) -> "Inputs":
@@ -51,9 +65,10 @@ class Inputs(Case):
         if info and inputs.bag and (path := unchanged_path(info.source, whole=True)):
             choices = {"class_names": result.class_names, "options": info.stated_options}
             with suppress(InputError):
-                inputs = inputs.with_model(path, choices)
+                inputs = inputs.with_model(path, choices, remembers=False)
                 if not inputs.made(result):  # a default has been corrected since
-                    inputs = inputs.with_model(path, choices | {"options": info.options})
+                    guessed = choices | {"options": info.options}
+                    inputs = inputs.with_model(path, guessed, remembers=False)
         return inputs if inputs.made(result) else self
 
     def fitted(self, result: Result, correction: Correction | str | None = None) -> Result | None:
@@ -100,7 +115,9 @@ class Inputs(Case):
                 (Aspect.BAG, None) if self.is_bag_given else (Aspect.EMBEDDINGS, "")
             )
             planned = PlannedRun.of(self.bag, None, result.settings, fingerprint=fingerprint)
-            if not same_run(planned, result, known | Aspect.PLACEMENT):
+            # A result may count rows of padding that the same file is now read without.
+            is_as_long = len(self.bag) == len(result.clusters)
+            if not (is_as_long and same_run(planned, result, known | Aspect.PLACEMENT)):
                 return False
         return self.model is None or self.model.info.is_same_model(result.model)
 
@@ -125,20 +142,13 @@ class Inputs(Case):
 def remember_choices(model: "MilModel | OwnModel") -> None:
     """Keep the class names and options that the user gave a checkpoint, under its content."""
     assert model.info.source is not None
-    choices = {"class_names": model.output_names, "options": model.info.stated_options}
-    with written_atomically(_choices_file(model.info.source)) as scratch:
-        scratch.parent.mkdir(parents=True, exist_ok=True)
-        scratch.write_text(json.dumps(choices))
+    choices = {"class_names": list(model.output_names), "options": model.info.stated_options}
+    remember("models", model.info.source, **choices)
 
 
 def _recalled_choices(checkpoint: Path) -> dict[str, Any]:
     try:
-        stored = json.loads(_choices_file(source_of(checkpoint)).read_bytes())
-        return {"class_names": stored["class_names"], "options": stored["options"]}
-    except (OSError, ValueError, LookupError, TypeError):
+        stored = recall("models", source_of(checkpoint))
+    except OSError:  # opening it will name the fault
         return {}
-
-
-def _choices_file(checkpoint: Source) -> Path:
-    folder = platformdirs.user_config_path("napari-ttis") / "models"
-    return folder / f"{checkpoint.fingerprint}.json"
+    return {name: stored[name] for name in ("class_names", "options") if name in stored}

@@ -9,13 +9,21 @@ from pathlib import Path
 from typing import Any
 
 import napari_ttis as ttis
-from napari_ttis.case.loading import given_mpp, load_case
+from napari_ttis.case.loading import (
+    check_scan,
+    could_be_mistaken,
+    given_mpp,
+    is_same_scan,
+    load_case,
+)
 from napari_ttis.case.pairing import embeddings_for, slides_for
 from napari_ttis.case.placement import AUTO, MisfitError, misfit_of
 from napari_ttis.core.bag import Bag
 from napari_ttis.core.correction import Correction
-from napari_ttis.core.errors import InputError
+from napari_ttis.core.errors import InputError, QuestionError
+from napari_ttis.core.mismatch import mismatches_among
 from napari_ttis.core.progress import Progress
+from napari_ttis.core.provenance import SlideInfo, options_text
 from napari_ttis.core.result import Result
 from napari_ttis.io.annotations import find_annotations
 from napari_ttis.io.files import unchanged_path
@@ -52,6 +60,7 @@ class Request:
     pair: bool = True
     """Whether to look for the files that belong with these. Objects have none."""
     run: bool = False
+    allow_mismatch: bool = False
 
     @property
     def changes_the_pair(self) -> bool:
@@ -141,6 +150,8 @@ class Files:
     def __init__(self, workspace: Runs) -> None:
         self._workspace = workspace
         self._latest_case: Request | None = None
+        self._unanswered: Request | None = None
+        """The model that was asked about. The next case brings the question back."""
 
     def open_paths(self, *paths: Path) -> None:
         kinds: dict[str, Any] = {kind_of(path) or "slide": path for path in paths}
@@ -151,8 +162,12 @@ class Files:
         self._workspace.ask(None)
         if request.changes_the_pair:
             self._latest_case = request
+        if request.model is not None or request.result is not None:
+            self._unanswered = None
         if request.result:
             self._open_result(request.result)
+        if request.allow_mismatch:
+            self._step(request, "Starting", lambda inputs: replace(inputs, allowed=True))
         for title, read in request.steps():
             self._step(request, title, read)
         if request.pair and request.changes_the_pair:
@@ -169,6 +184,7 @@ class Files:
 
     def close_all(self) -> None:
         self._workspace.jobs.cancel()
+        self._unanswered = None
         self._workspace.jobs.submit(
             "open", "Closing", lambda _: (Inputs(), None), self._workspace.take_inputs
         )
@@ -223,20 +239,76 @@ class Files:
             result = workspace.result
             if result and request.displaces(result, workspace.inputs):
                 return inputs, None
+            is_meant_for_it = request.result is not None or not request.embeddings
+            if result and inputs.slide and is_meant_for_it:
+                _refuse_namesake(result, inputs.slide.info)
             return inputs, result and inputs.fitted(result, correction)
 
-        def offer_correction(error: InputError) -> None:
+        def offer_a_way_on(error: InputError) -> None:
             if isinstance(error, MisfitError) and error.correction is not None:
                 self._workspace.ask(self._offer(error.correction, request))
+            elif isinstance(error, QuestionError):
+                self._ask_about_model(error, request)
 
-        workspace.jobs.submit("open", title, work, workspace.take_inputs, offer_correction)
+        workspace.jobs.submit("open", title, work, workspace.take_inputs, offer_a_way_on)
+
+    def _ask_about_model(self, error: QuestionError, request: Request) -> None:
+        self._unanswered = waiting = replace(
+            request,
+            result=None,
+            slide=None,
+            embeddings=None,
+            vectors=None,
+            aligned=None,
+            pair=False,
+        )
+        if request.changes_the_pair:
+            # The slide opens meanwhile, and the question comes back with its predictions.
+            later: dict[str, Any] = {
+                "model": None,
+                "second_model": None,
+                "scores": (),
+                "run": False,
+            }
+            self.open(replace(request, choices=None, **later))
+            self._unanswered = waiting
+            return
+
+        def take(keywords: dict[str, Any]) -> None:
+            self.open(replace(waiting, choices=_with_answer(waiting.choices, keywords)))
+
+        self._workspace.ask(self._model_question(error, take))
+
+    def _model_question(
+        self, error: QuestionError, take: Callable[[dict[str, Any]], None]
+    ) -> Question:
+        def give_up() -> None:
+            self._unanswered = None
+
+        answers = {}
+        for words, keywords in error.answers:
+            about, *predictions = words.splitlines()
+            lines = [about, options_text(keywords["options"]), *predictions]
+            answers["\n".join(lines)] = partial(take, keywords)
+        return Question(error.question, {**answers, "Do not open it": give_up})
+
+    def _compare(self, request: Request) -> None:
+        def take(keywords: dict[str, Any]) -> None:
+            choices = _with_answer(request.second_choices, keywords)
+            self._compare(replace(request, second_choices=choices))
+
+        def ask(error: QuestionError) -> None:
+            self._workspace.ask(self._model_question(error, take))
+
+        self._workspace.compare_with(request.with_second_model, ask)
 
     def _open_result(self, given: Path | Result) -> None:
         workspace = self._workspace
 
         def read(_: Progress) -> tuple[Inputs, Result | None]:
             result = given if isinstance(given, Result) else ttis.load_result(given)
-            inputs, info = Inputs(guidance=result.class_vectors), result.slide
+            inputs = Inputs(guidance=result.class_vectors).allowing(mismatches_among(result.notes))
+            info = result.slide
             if info is not None and (slide := unchanged_path(info.source)):
                 inputs = load_case(inputs, slide=slide, mpp=given_mpp(info))
             return inputs, inputs.fitted(result)
@@ -287,12 +359,18 @@ class Files:
         if request.run:
             workspace.run()
         if request.second_model is not None:
-            workspace.compare_with(request.with_second_model)
+            self._compare(request)
         for scores in request.scores:
             workspace.add_scores(scores)
         if not request.annotations and request.changes_the_pair:
             # Last, so that a bad file that nobody asked for holds nothing up.
             self._step(request, "Looking for annotations", _with_own_annotations)
+        if request.changes_the_pair:
+            workspace.jobs.submit("open", "Starting", lambda _: None, self._ask_again)
+
+    def _ask_again(self, _: None) -> None:
+        if self._unanswered is not None and self._workspace.question is None:
+            self.open(self._unanswered)
 
     def _doubts(self, _: Progress) -> Question | None:
         workspace = self._workspace
@@ -315,6 +393,18 @@ class Files:
             self.open(replace(request, run=request.run or bool(has_run)))
 
         return Question(text, {words: partial(take, one) for words, one in answers.items()})
+
+
+def _with_answer(choices: dict[str, Any] | None, keywords: dict[str, Any]) -> dict[str, Any]:
+    earlier = choices or {}
+    return earlier | {"options": earlier.get("options", {}) | keywords["options"]}
+
+
+def _refuse_namesake(result: Result, slide: SlideInfo) -> None:
+    """Refuse a scan that has the name and size of the result's own, but other pixels."""
+    known = result.slide
+    if known and could_be_mistaken(known, slide) and not is_same_scan(known, slide):
+        check_scan(result, slide)
 
 
 def _reopened(model: Any) -> Any:

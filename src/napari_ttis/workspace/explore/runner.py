@@ -82,7 +82,11 @@ class Runner:
         slot, key = rows is None, (inputs.bag, inputs.model, inputs.guidance, rows)
         if slot not in self._ready or self._ready[slot][0] != key:
             self._ready.pop(slot, None)  # frees the device first
-            options: dict[str, Any] = {"guidance": inputs.guidance, "keep": keep}
+            options: dict[str, Any] = {
+                "guidance": inputs.guidance,
+                "keep": keep,
+                "allow_mismatch": inputs.allowed,
+            }
             self._ready[slot] = (
                 key,
                 Explainer(inputs.bag, inputs.model, device=self.device, **options),

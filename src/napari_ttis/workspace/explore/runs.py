@@ -1,6 +1,6 @@
 """The results in a workspace, and the runs and what-ifs that make them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -13,7 +13,8 @@ from napari_ttis.case.loading import load_case
 from napari_ttis.case.scores import with_scores
 from napari_ttis.core.arrays import Array, Ints
 from napari_ttis.core.class_vectors import ClassVectors
-from napari_ttis.core.errors import InputError, NoViewLeftError
+from napari_ttis.core.errors import InputError, NoViewLeftError, QuestionError
+from napari_ttis.core.mismatch import MismatchError
 from napari_ttis.core.progress import Progress
 from napari_ttis.core.result import Result
 from napari_ttis.core.run_inputs import Aspect, same_run
@@ -39,7 +40,7 @@ _Step = Callable[["Explainer", Result, Progress], Result]
 
 class Question(NamedTuple):
     text: str
-    answers: dict[str, Callable[[], object]]
+    answers: Mapping[str, Callable[[], object]]
 
 
 class Runs:
@@ -118,7 +119,8 @@ class Runs:
                 self._set_result(result)
 
         self.jobs.cancel("run", "ratio", "check")
-        self.jobs.submit("run", "Starting", work, apply)
+        again = partial(self.run, without_model=without_model)
+        self.jobs.submit("run", "Starting", work, apply, self._offering_mismatch(again))
 
     def guide_by(self, guidance: ClassVectors | None) -> None:
         """Run with these class vectors, or with None, from the patches' own logits."""
@@ -162,7 +164,7 @@ class Runs:
         def offer_a_fresh_run(error: InputError) -> None:
             if isinstance(error, NoViewLeftError):
                 answers = {"Run TTIS afresh": partial(self.run_afresh, keep)}
-                self.ask(Question("TTIS can cluster and sample them anew.", {**answers}))
+                self.ask(Question("TTIS can cluster and sample them anew.", answers))
 
         self._what_if(take_out, offer_a_fresh_run)
 
@@ -310,8 +312,18 @@ class Runs:
     def close_second(self) -> None:
         self.jobs.submit("open", "Closing", lambda _: None, self.take_second)
 
-    def compare_with(self, read: Callable[[Inputs], Inputs]) -> None:
+    def compare_with(
+        self,
+        read: Callable[[Inputs], Inputs],
+        on_question: Callable[[QuestionError], None] | None = None,
+    ) -> None:
         """Run a second model, which `read` puts into the open case in place of the first."""
+
+        def on_error(error: InputError) -> None:
+            if isinstance(error, MismatchError):
+                self._offering_mismatch(partial(self.compare_with, read, on_question))(error)
+            elif isinstance(error, QuestionError) and on_question is not None:
+                on_question(error)
 
         def work(progress: Progress) -> SecondModel:
             second = SecondModel(
@@ -325,7 +337,7 @@ class Runs:
             self.display = self.display.with_step(Step.MODELS)
             self.take_second(second)
 
-        self.jobs.submit("open", "Running the second model", work, apply)
+        self.jobs.submit("open", "Running the second model", work, apply, on_error)
 
     def swap_models(self) -> None:
         """The second model becomes the one that the dock explains and questions."""
@@ -370,6 +382,24 @@ class Runs:
         self.ask(None)
         self.jobs.submit("what if", "Starting", work, apply, on_error)
 
+    def _offering_mismatch(self, again: Callable[[], object]) -> Callable[[InputError], None]:
+        """Give the handler that offers to accept a job's mismatch, and then to do it `again`."""
+
+        def accept(notes: tuple[str, ...]) -> None:
+            self.inputs = self.inputs.allowing(notes)
+            if self.second is not None:
+                self.second = replace(self.second, inputs=self.second.inputs.allowing(notes))
+            again()
+
+        def offer(error: InputError) -> None:
+            if isinstance(error, MismatchError):
+                # As a job, since the inputs must hold still while another one works.
+                job = "open", "Starting", lambda _: error.notes, accept
+                answers = {error.answers[0].words: lambda: self.jobs.submit(*job)}
+                self.ask(Question(error.question, answers))
+
+        return offer
+
     def _inputs_of(self, result: Result) -> Inputs:
         """With its own class vectors, whatever the dock now shows."""
         if reason := self.why_no_rerun():
@@ -411,6 +441,7 @@ class Runs:
                 title,
                 lambda progress: self._second_beside(self.result, progress),
                 self.take_second,
+                self._offering_mismatch(self._follow_up),
                 gives_way=True,
             )
         if self.result and self._next_step(self.result):
