@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import torch
 
-from napari_ttis.io.checkpoints import load_model
+from napari_ttis.io.checkpoints import read_model
 from tests.models import reference
 
 WIDTH, HIDDEN, ATTENTION = 10, 16, 6
@@ -35,7 +35,7 @@ class Layout(NamedTuple):
         return folder / "model.pt"
 
     def load(self, folder, **options):
-        return load_model(self.save(folder), options=dict(self.answers) | options)
+        return read_model(self.save(folder), options=dict(self.answers) | options, remembers=False)
 
 
 def features(count):

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import torch
 
-from napari_ttis.io.checkpoints import load_model
+from napari_ttis.io.checkpoints import load_model, read_model
 from tests.models.layouts import RRT_DEFAULTS
 
 CASES = {
@@ -43,7 +43,7 @@ def assert_close(actual, expected, tolerance=1e-4):
 def test_golden_case(real_data, case, device):
     architecture, options = CASES[case]
     weights = real_data / "golden" / f"{case.partition('.')[0]}.pt"
-    model = load_model(weights, options=options).to(device)
+    model = read_model(weights, options=options, remembers=False).to(device)
     assert model.info.architecture == architecture
     with np.load(real_data / "golden" / f"{case}.expected.npz") as arrays:
         golden = {name: torch.from_numpy(arrays[name]) for name in arrays}

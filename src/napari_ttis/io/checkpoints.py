@@ -184,8 +184,9 @@ def _foreign_model(
         spec = replace(spec, recipes=MHIM_RECIPES if "act" in spec.options else ())
     recorded = _recorded_options(spec, settings)
     in_doubt = options_in_doubt(spec, task) - {*recorded}
-    recalled = {n: v for n, v in _recalled_options(source).items() if n in in_doubt}
-    options = recorded | recalled | dict(stated)
+    options = recorded | dict(stated)
+    if unstated := in_doubt - {*stated}:
+        options |= {n: v for n, v in _recalled_options(source).items() if n in unstated}
 
     # A checkpoint that cannot load is refused before anything is asked about it.
     model, outputs = _with_weights(spec, tensors, options), spec.arguments["n_classes"]

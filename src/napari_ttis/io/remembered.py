@@ -5,8 +5,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 
-import platformdirs
-
 from napari_ttis.core.errors import OutputError
 from napari_ttis.core.provenance import Source
 from napari_ttis.io.files import written_atomically
@@ -32,4 +30,6 @@ def remember(subject: Subject, source: Source, **answers: Any) -> None:
 
 
 def _file_of(subject: Subject, source: Source) -> Path:
+    import platformdirs  # a bare GPU server loads checkpoints without it
+
     return platformdirs.user_config_path("napari-ttis") / subject / f"{source.fingerprint}.json"
