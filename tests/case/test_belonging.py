@@ -74,6 +74,8 @@ def test_a_table_of_another_slide_on_the_same_grid_is_refused(tmp_path):
     assert scores_for(BAG, table(tmp_path / "t.csv", BAG, Slide="A.svs"))["v"].tolist() == [
         *range(60)
     ]
+    with pytest.raises(ttis.InputError, match=r"holds the scores of b\.svs"):
+        scores_for(BAG, table(tmp_path / "t.csv", BAG, Image="b.svs"))
     with h5py.File(tmp_path / "b_blockmap.h5", "w") as h5:
         h5["attention_scores"], h5["coords"] = np.ones(60), BAG.coords
     with pytest.raises(ttis.InputError, match="holds the scores of b"):
@@ -113,3 +115,21 @@ def test_zero_rows_change_nothing(tmp_path, place, position):
 def test_padding_of_the_features_alone_is_left_out():
     padded = ttis.Bag(np.vstack([BAG.features, np.zeros((4, 16))]), BAG.coords, 32)
     assert padded.fingerprint() == BAG.fingerprint()
+
+
+@pytest.mark.parametrize("is_filler", [True, False])
+def test_other_paddings_are_left_out_too(is_filler):
+    row, place = (np.full(16, -1), (0, 0)) if is_filler else (BAG.features[-1], BAG.coords[-1])
+    features = np.vstack([BAG.features, np.tile(row, (30, 1))])
+    coords = np.vstack([BAG.coords, np.tile(place, (30, 1))])
+    assert ttis.Bag(features, coords, 32).fingerprint() == BAG.fingerprint()
+
+
+def test_scores_by_row_are_refused_once_a_failed_patch_has_shifted_the_rows(tmp_path):
+    features = BAG.features.copy()
+    features[5:15] = 0
+    bag = ttis.Bag(features, BAG.coords, 32)
+    write_csv(tmp_path / "t.csv", [{"patch": 20, "v": 1}])
+    with pytest.raises(ttis.InputError, match="not clear how"):
+        scores_for(bag, tmp_path / "t.csv")
+    assert scores_for(bag, table(tmp_path / "t.csv", BAG))["v"][4:6].tolist() == [4, 15]

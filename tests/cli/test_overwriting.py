@@ -175,3 +175,20 @@ def test_domain_keeps_another_domain(command):
     assert [command(*domain, "one/bags")[0] for _ in range(2)] == [0, 0]
     assert "has a training domain already" in refused(command, *domain, "other/bags")
     assert command(*domain, "other/bags", "--overwrite")[0] == 0
+
+
+def test_an_edited_table_is_known_without_the_index(command):
+    command(*RUN)
+    Path("r/.napari-ttis-index").unlink()
+    table = Path("r/predictions.csv")
+    table.write_bytes(table.read_bytes().replace(b"overlap.", b"overlap. Ask for a recut.", 1))
+    assert "not as 'run' left it" in refused(command, *RUN)
+
+
+def test_python_keeps_another_slides_result_unless_it_saved_that(command):
+    command(*RUN)
+    with pytest.raises(ttis.InputError, match="another slide or model"):
+        ttis.save_result("r/a.ttis", "r/b.ttis")
+    for name in "ab":
+        ttis.save_result(f"r/{name}.ttis", "mine.ttis")
+    assert ttis.load_result("mine.ttis").slide_id == "b"

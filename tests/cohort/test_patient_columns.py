@@ -52,6 +52,8 @@ def test_a_usual_heading_needs_no_flag(patients, heading):
     [
         ({"Fall": PATIENTS}, PATIENTS % 2),
         ({"who": [f"K{p:03}" for p in PATIENTS]}, SLIDES % 2),
+        ({"Hospital Number": PATIENTS}, PATIENTS % 2),
+        ({"Fall": PATIENTS, "case_id": [f"C{i}" for i in SLIDES]}, PATIENTS % 2),
         ({"Studien-Nr": PATIENTS}, SLIDES % 2),
         ({"MRN": PATIENTS, "case_id": [f"S{i}" for i in SLIDES]}, PATIENTS % 2),
         ({"patient_id": PATIENTS, "case_id": [f"C{i}" for i in SLIDES * 2 // 3]}, PATIENTS % 2),
@@ -71,6 +73,7 @@ def test_a_column_that_looks_like_patients_is_asked_about_once(patients, columns
     [
         {},
         {"age": 40 + PATIENTS, "sex": PATIENTS % 2, "grade": PATIENTS % 8},
+        {"TNM": [f"T{p % 4}N{p % 3}" for p in PATIENTS]},
         {"site": [f"H{p % 8}" for p in PATIENTS]},
         {"size_mm": RANDOM.integers(5, 30, 60), "ki67": RANDOM.random(60).round(1)},
         {"path": [f"scans/S{i}.svs" for i in SLIDES], "remark": [""] * 60},

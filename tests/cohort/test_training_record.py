@@ -1,6 +1,7 @@
 """A checkpoint carries what it was trained on, and input that contradicts it is refused."""
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -12,9 +13,12 @@ import torch
 import napari_ttis as ttis
 from napari_ttis.core.class_vectors import ClassVectors
 from napari_ttis.io.calibrations import load_calibrations
+from napari_ttis.io.checkpoints import save_model
 from napari_ttis.io.splits import read_split
+from napari_ttis.io.training_slides import HashedSlides
+from tests.cases import make_bag, make_model
 from tests.cohort.labelled import WIDTH, command, one_thread, rows_of, write_cohort
-from tests.files import write_embeddings
+from tests.files import write_embeddings, write_marked_slide
 from tests.models.layouts import LAYOUTS, features
 
 QUICK = "--width", 8, "--epochs", 1, "--no-evidence"
@@ -208,3 +212,56 @@ def test_the_stored_versions_with_a_training_record_still_open():
     assert (result.standing.status, result.standing.fold) == ("trained on", None)
     assert (result.model.patch_microns, result.settings.calibration) == (128, calibration)
     assert result.probabilities == pytest.approx([0.6446765, 0.3553235], abs=1e-6)
+
+
+def test_a_run_holds_its_slides_to_the_first_where_the_model_records_nothing(tmp_path):
+    (bags := tmp_path / "bags").mkdir()
+    for name, how in {
+        "a": {},
+        "b": {"magnification": 40},
+        "c": {"encoder": "conch"},
+        "d": {},
+    }.items():
+        new_slide(bags / f"{name}.h5", **how)
+    save_model(make_model(WIDTH), tmp_path / "m.safetensors")
+    run = "run", bags, "--model", tmp_path / "m.safetensors", "--out", tmp_path / "r"
+    assert "Failed: b, c" in command(*run).out
+    assert command(*run, "--allow-mismatch").status == 0
+    notes = [row["notes"] for row in rows_of(tmp_path / "r/predictions.csv")]
+    assert ["different" in note for note in notes] == [False, True, True, False]
+
+
+def test_the_slides_tell_a_cohorts_magnifications_where_the_files_do_not(tmp_path):
+    cohort = write_cohort(tmp_path)
+    (slides := tmp_path / "slides").mkdir()
+
+    def evaluated(finest):
+        for row in cohort.rows:
+            mpp = finest if row["case_id"] == "P1" else 0.5
+            write_marked_slide(
+                slides / f"{row['slide_id']}.tiff", (800, 800), [(0, 0)], 800, mpp, [1]
+            )
+        return command(
+            "evaluate", *cohort.flags, *QUICK, "--slides", slides, "--out", tmp_path / "s"
+        )
+
+    assert "the patches of 001.0 are 25 µm wide" in evaluated(0.25).err
+    assert evaluated(0.5).status == 0
+    assert (
+        ttis.load_model(tmp_path / "s/models/abmil/s_0_checkpoint.safetensors").info.patch_microns
+        == 50
+    )
+
+
+def test_a_patients_other_slide_is_known_where_ids_start_with_the_patient():
+    told = HashedSlides.of_slides({"P1_1": "P1", "P2_1": "P2"}, [])
+    untold = HashedSlides.of_slides({"1_1": "2", "3_1": "1"}, [])
+    assert (told.lists("P1_2"), told.lists("P3_1"), untold.lists("1_2")) == (True, False, False)
+
+
+def test_a_checkpoint_names_no_folder(tmp_path):
+    model = make_model()
+    model.info = replace(model.info, encoder="/home/jdoe/encoders/mine.bin")
+    save_model(model, tmp_path / "m.safetensors")
+    assert b"jdoe" not in (tmp_path / "m.safetensors").read_bytes()
+    assert ttis.run(make_bag(encoder=model.info.encoder), tmp_path / "m.safetensors").warnings == ()

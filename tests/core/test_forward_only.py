@@ -1,5 +1,7 @@
 """What a module's forward returns is the truth, however it is computed and whatever else it has."""
 
+from argparse import Namespace
+
 import numpy as np
 import pytest
 import torch
@@ -151,7 +153,67 @@ def test_code_and_settings_are_part_of_a_modules_identity():
     first(X)
     assert info.is_same_model(describe(first))
     assert info.is_same_model(describe(seeded(Net)))
-    for change in ({"activation": torch.tanh}, {"scale": 2}, {"last": nn.Tanh}):
+    scales = [2, torch.ones(2), {"by": 1}, Namespace(by=2)]
+    for change in ({"activation": torch.tanh}, {"last": nn.Tanh}, *({"scale": s} for s in scales)):
         other = describe(seeded(lambda change=change: Net(**change)))
         assert other.weights_digest == info.weights_digest
         assert not other.is_same_model(info)
+
+
+class WithExtras(nn.Module):
+    def __init__(self, extra):
+        super().__init__()
+        self.head, self.encode, self.other = nn.Linear(8, 3), nn.Linear(16, 8), nn.Linear(8, 2)
+        self.attention, self.extra = nn.Linear(8, 1), extra
+
+    def forward(self, features):
+        embedding = self.encode(features.reshape(-1, 16)).mean(0)
+        return self.head(embedding), self.extra(self, embedding)
+
+
+@pytest.mark.parametrize("extra", [lambda _, embedding: embedding, lambda *_: torch.tensor(0.0)])
+def test_an_embedding_or_an_unused_loss_is_not_taken_for_the_logits(extra):
+    model = seeded(lambda: WithExtras(extra))
+    found = ttis.run(BAG, model, device="cpu").baseline.probabilities
+    np.testing.assert_allclose(found, model(X)[0].detach().softmax(0), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("model", "found"),
+    [
+        (lambda: WithExtras(lambda own, embedding: own.other(embedding)), "could each be"),
+        (lambda: Head(lambda z, _: 100 * z.mean(0).softmax(0)), "percentages"),
+        (lambda: Head(lambda z, _: z.topk(50, dim=0).values.mean(0)), "fails on 24 patches"),
+    ],
+)
+def test_what_cannot_be_read_for_sure_is_refused(model, found):
+    with pytest.raises(ttis.InputError, match=found):
+        ttis.run(BAG, seeded(model))
+
+
+def test_a_module_may_hold_an_open_file(tmp_path):
+    model = seeded(lambda: Head(PROBABILITIES["max"]))
+    with (tmp_path / "log").open("w") as model.log:
+        found = ttis.run(BAG, model, device="cpu").baseline.probabilities[1]
+    assert found == pytest.approx(model(X).item(), abs=1e-5)
+
+
+@pytest.mark.parametrize("is_probability", [True, False])
+def test_a_deep_model_is_read_rightly_too(is_probability):
+    class Deep(nn.Module):
+        def __init__(self):
+            super().__init__()
+            blocks = [[nn.Linear(16, 16), nn.GELU()] for _ in range(30)]
+            self.body = nn.Sequential(
+                *(layer for block in blocks for layer in block), nn.LayerNorm(16)
+            )
+            self.head = nn.Linear(16, 1)
+
+        def forward(self, features):
+            logit = self.head(self.body(features.reshape(-1, 16))).max() / 100 + 0.3
+            return logit.sigmoid() if is_probability else logit
+
+    model = seeded(Deep)
+    own = model(X) if is_probability else model(X).sigmoid()
+    found = ttis.run(BAG, model, device="cpu").baseline.probabilities[1]
+    assert found == pytest.approx(own.item(), abs=1e-5)

@@ -153,3 +153,10 @@ def test_each_label_has_its_own_threshold_and_a_wrong_list_is_refused(tmp_path):
         path.with_suffix(".json").write_text(content)
         with pytest.raises(ttis.InputError, match=r"fold_2_1\.json should list a threshold"):
             ttis.load_model(path)
+
+
+def test_calling_a_model_a_survival_model_undoes_an_earlier_answer(tmp_path):
+    ttis.load_model(path := WITHOUT_INSTANCES.save(tmp_path), options={"head": "softmax"})
+    for options in ({"head": "survival"}, None):
+        with pytest.raises(ttis.InputError, match="It is a survival model"):
+            ttis.load_model(path, options=options)

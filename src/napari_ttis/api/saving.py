@@ -17,7 +17,7 @@ def save_result(result: Result | PathLike, path: PathLike, *, overwrite: bool = 
     result : Result or path
     path : str or Path
     overwrite : bool
-        Also replace a file that is no result, or one with exclusions or scores that this lacks.
+        Also replace a file that may hold somebody's work, as docs/results.md describes.
 
     Raises
     ------
@@ -31,7 +31,8 @@ def save_result(result: Result | PathLike, path: PathLike, *, overwrite: bool = 
     result = as_result(result)
     if not overwrite:
         results.check_replaceable(as_path(path), result)
-    results.save_result(result, path)
+    with replacing(as_path(path), by=results.SAVE_RESULT, overwrite=True):
+        results.save_result(result, path)
 
 
 def save_model(model: Any, path: PathLike, *, overwrite: bool = False) -> None:

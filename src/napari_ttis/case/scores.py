@@ -10,6 +10,7 @@ import numpy as np
 from napari_ttis.core.arrays import Floats, Ints
 from napari_ttis.core.bag import Bag, as_numbers
 from napari_ttis.core.errors import InputError
+from napari_ttis.core.notes import Note, NoteKind
 from napari_ttis.core.result import Result
 from napari_ttis.io.ids import IdIndex
 from napari_ttis.io.scores import ScoreFile, read_scores
@@ -86,12 +87,24 @@ def _own_lines(read: ScoreFile, patches: Bag | Result, file: str) -> ScoreFile:
     )
 
 
+def _left_out(patches: Bag | Result, *kinds: NoteKind) -> int:
+    """Count the file's rows that are no patches, for these reasons."""
+    notes = (note for note in patches.notes if isinstance(note, Note) and note.kind in kinds)
+    return sum(note.values["count"] for note in notes)
+
+
 def _rows_of(read: ScoreFile, patches: Bag | Result, count: int, file: str) -> Ints:
     """Each line's patch, or -1 for a line that is of none."""
     if read.rows is not None:
-        if not np.isin(read.rows, np.arange(count)).all():
+        if _left_out(patches, NoteKind.ZERO_ROWS_LEFT_OUT):
+            raise InputError(
+                f"{patches.slide_id} has all-zero rows, which are left out, so it is not clear how "
+                f"{file} numbers the patches. Give their x and y, or an array in the bag's order."
+            )
+        padded = count + _left_out(patches, NoteKind.PADDING_LEFT_OUT)
+        if not np.isin(read.rows, np.arange(padded)).all():
             raise InputError(f"The patches in {file} must be numbered from 0 to {count - 1}.")
-        rows: Ints = read.rows.astype(np.int64)
+        rows: Ints = np.where(read.rows < count, read.rows, -1).astype(np.int64)
         if _MANY_LINES <= len(rows) == rows.max() + 1 < count and not read.slides:
             raise InputError(
                 f"{file} lists the patches 0 to {rows.max()}, but {patches.slide_id} has "
@@ -122,7 +135,12 @@ def _rows_at(positions: Floats, patches: Bag | Result, file: str, *, is_named: b
     matched = np.count_nonzero(gaps <= _REACH)
     # Another slide that was tiled alike has many of the same positions, and a larger one has all.
     is_covered = matched >= len(patches.coords)
-    if matched < 0.95 * len(positions) and not (is_covered and is_named):
+    expected = len(positions) - _left_out(
+        patches, NoteKind.ZERO_ROWS_LEFT_OUT, NoteKind.PADDING_LEFT_OUT
+    )
+    if matched < 0.95 * (expected if is_covered else len(positions)) and not (
+        is_covered and is_named
+    ):
         remedy = f"Give level-0 positions in {patches.unit}, from the same slide and tiling."
         raise InputError(
             f"Only {matched:,} of the {len(positions):,} positions in {file} are corners or "

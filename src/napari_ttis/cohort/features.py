@@ -1,17 +1,17 @@
 """The embeddings of the slides that a model trains on."""
 
 import statistics
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import psutil
 
 from napari_ttis.cohort.labels import LabelledSlide
 from napari_ttis.core.arrays import Floats
+from napari_ttis.core.bag import Bag
 from napari_ttis.core.encoder_names import are_different
 from napari_ttis.core.errors import InputError
-from napari_ttis.core.mismatch import refuse_mismatches, sizes_differ
-from napari_ttis.core.notes import NoteKind
+from napari_ttis.core.mismatch import Extraction, cohort_mismatches, refuse_mismatches
 from napari_ttis.core.progress import report
 from napari_ttis.io.embeddings import read_embeddings
 
@@ -23,14 +23,19 @@ class Features:
     """Reads every file once, to name all the bad ones, and keeps as many as memory allows."""
 
     def __init__(
-        self, cases: Sequence[LabelledSlide], *, keep: bool = True, allow_mismatch: bool = False
+        self,
+        cases: Sequence[LabelledSlide],
+        *,
+        keep: bool = True,
+        allow_mismatch: bool = False,
+        microns_of: Callable[[Bag], float | None] = lambda bag: bag.patch_microns,
     ) -> None:
         self._kept: dict[Path, Floats] = {}
         # Asked anew for each file, since other workers on this machine are filling it too.
         reserve = psutil.virtual_memory().available * (1 - _SHARE_OF_MEMORY)
         widths: dict[int, Path] = {}
         encoders: dict[str, Path] = {}
-        sides: list[tuple[float, LabelledSlide]] = []
+        sides: list[tuple[float, str]] = []
         self.checksums: list[str] = []
         """Of the slides' features, if these are kept for training."""
         faults = []
@@ -44,8 +49,8 @@ class Features:
             widths.setdefault(bag.features.shape[1], case.file)
             if bag.encoder and all(are_different(bag.encoder, known) for known in encoders):
                 encoders[bag.encoder] = case.file
-            if bag.patch_microns is not None:
-                sides.append((bag.patch_microns, case))
+            if (microns := microns_of(bag)) is not None:
+                sides.append((microns, case.slide_id))
             if keep:
                 self.checksums.append(bag.checksum())
             if keep and psutil.virtual_memory().available > reserve:
@@ -63,7 +68,10 @@ class Features:
                 raise InputError(f"{kinds[0]}, but {kinds[1]}. Use one encoder for all slides.")
         self.width = next(iter(widths))
         self.encoder = next(iter(encoders), None)
-        self.mismatches = _mixed_sizes(sorted(sides))
+        self.mismatches: list[str] = []
+        if sides:
+            ends = (Extraction(name, None, side) for side, name in (min(sides), max(sides)))
+            self.mismatches = cohort_mismatches(*ends)
         refuse_mismatches(self.mismatches, allow_mismatch)
         self.patch_microns: float | None = None
         if sides and not self.mismatches:
@@ -72,14 +80,3 @@ class Features:
     def of(self, case: LabelledSlide) -> Floats:
         kept = self._kept.get(case.file)
         return read_embeddings(case.file).features if kept is None else kept
-
-
-def _mixed_sizes(sides: list[tuple[float, LabelledSlide]]) -> list[str]:
-    """Give a note if the patches' sides in µm, which ascend, are of several magnifications."""
-    if not sides:
-        return []
-    (size, finest), (other_size, coarsest) = sides[0], sides[-1]
-    if not sizes_differ(size, other_size):
-        return []
-    names = {"file": finest.slide_id, "slide": coarsest.slide_id}
-    return [NoteKind.MIXED_PATCH_SIZES(size=size, other_size=other_size, **names)]

@@ -182,12 +182,12 @@ def open_folds(
 ) -> list[tuple[Fold, MilModel | OwnModel]]:
     """Open each fold's model, and add to the fold what its checkpoint records of its training."""
     opened: list[tuple[Fold, MilModel | OwnModel]] = []
-    by_weights: dict[tuple[str, str | None], Fold] = {}
+    by_weights: dict[str, Fold] = {}
     for fold in folds:
         model = open_model(fold.checkpoint, example=example, **choices)
         module = model.module if isinstance(model, OwnModel) else model
         # By the tensors, since torch.save writes a file's name into it.
-        twin = by_weights.setdefault((weights_digest(module), model.info.code_digest), fold)
+        twin = by_weights.setdefault(weights_digest(module), fold)
         if twin.split != fold.split:
             raise InputError(
                 f"Folds {twin.number} and {fold.number} of {fold.checkpoint.name} have the very "

@@ -83,7 +83,7 @@ def _question_about_patients(
     are_known = any(not same_id(case.patient, case.slide_id) for case in cases)
     titles = [
         title
-        for title in likely_patient_columns(rows, are_known)
+        for title in likely_patient_columns(rows)
         if plain_heading(title) != plain_heading(group_column or "")
     ]
     if not titles:

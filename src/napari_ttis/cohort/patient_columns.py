@@ -11,10 +11,12 @@ from napari_ttis.io.ids import patient_key
 from napari_ttis.io.labels import HEADINGS, read_labels
 from napari_ttis.io.tables import plain_heading
 
-OF_THE_DISEASE = re.compile("label|class|diagnos|grade|stage|subtype|histolog|oncotree|target")
+OF_THE_DISEASE = re.compile("label|class|diagnos|grade|stage|subtype|histolog|oncotree|target|tnm")
 """Such a column is expected to tell the label."""
 
-_OF_PEOPLE = re.compile("patient|subject|participant|donor|person|individual|mrn|^case|accession")
+_OF_PEOPLE = re.compile(
+    "patient|subject|participant|donor|person|individual|mrn|nhs|^case|accession"
+)
 _OF_IDS = re.compile("(id|no|nr|num|number|code|key|name|barcode)$")
 _NO_PATIENTS = re.compile(
     "site|hospital|cent(er|re)|institut|scanner|stain|cohort|dataset|fold|split|sex|gender"
@@ -31,27 +33,33 @@ class SlideRow(NamedTuple):
     others: dict[str, str]
 
 
-def likely_patient_columns(rows: Sequence[SlideRow], are_patients_known: bool) -> Iterator[str]:
-    """Yield the titles of columns that join slides which now count as different patients'.
-
-    Where the table names patients, only the heading can tell that it does so too finely, as a
-    column of cases does beside one of people.
-    """
-    usual = set(map(plain_heading, HEADINGS["patient"]))
+def likely_patient_columns(rows: Sequence[SlideRow]) -> Iterator[str]:
+    """Yield the titles of columns that join slides which now count as different patients'."""
+    are_grouped = len({row.patient for row in rows}) < len(rows)
     for title in rows[0].others:
-        heading, groups = plain_heading(title), _groups(rows, title)
-        if all(len({row.patient for row in group}) == 1 for group in groups.values()):
-            continue
-        if heading in usual or (_OF_PEOPLE.search(heading) and _OF_IDS.search(heading)):
+        groups = _groups(rows, title)
+        joins_patients = any(len({row.patient for row in own}) > 1 for own in groups.values())
+        if joins_patients and _looks_like_patients(plain_heading(title), groups, are_grouped):
             yield title
-        elif are_patients_known or OF_THE_DISEASE.search(heading) or _NO_PATIENTS.search(heading):
-            continue
-        elif len(groups) >= max(_LEAST_VALUES, len(rows) / _MOST_SLIDES_EACH) and (
-            _OF_IDS.search(heading)
-            or all(map(_LIKE_AN_ID.fullmatch, groups))
-            or _share_labels(groups)
-        ):
-            yield title
+
+
+def _looks_like_patients(
+    heading: str, groups: dict[str, list[SlideRow]], are_grouped: bool
+) -> bool:
+    if heading in map(plain_heading, HEADINGS["patient"]):
+        return True
+    slides = sum(map(len, groups.values()))
+    if len(groups) < max(min(_LEAST_VALUES, slides / 4), slides / _MOST_SLIDES_EACH):
+        return False
+    # Where slides are grouped already, only the heading can tell that the groups are too fine,
+    # as cases are beside people.
+    if are_grouped:
+        return bool(_OF_PEOPLE.search(heading) and _OF_IDS.search(heading))
+    if _OF_IDS.search(heading):
+        return True
+    if OF_THE_DISEASE.search(heading) or _NO_PATIENTS.search(heading):
+        return False
+    return all(map(_LIKE_AN_ID.fullmatch, groups)) or _share_labels(groups)
 
 
 def _groups(rows: Sequence[SlideRow], title: str) -> dict[str, list[SlideRow]]:

@@ -59,12 +59,14 @@ def train(
     seed: int = 0,
     device: str = "auto",
     allow_mismatch: bool = False,
+    patch_microns: float | None = None,
     on_start: Callable[[int], object] = lambda size: None,
     on_epoch: Callable[[Epoch], None] = lambda epoch: None,
 ) -> Trained:
     """The same slides, seed and machine give the same weights.
 
     `on_start` is told how many bytes the weights take, so that it can check for room.
+    `patch_microns` is the patches' side, where the slides tell it and the embeddings do not.
     """
     place, description = choose_device(device)
     seen = [*training, *validation]
@@ -76,7 +78,7 @@ def train(
             model.info,
             class_names=class_names,
             encoder=features.encoder,
-            patch_microns=features.patch_microns,
+            patch_microns=patch_microns or features.patch_microns,
         )
         on_start(sum(weight.nbytes for weight in model.state_dict().values()))
         learner = _Learner(model, recipe, features, place)
@@ -106,9 +108,9 @@ def train(
                 break
     model.load_state_dict(weights)
     model.to(CPU).eval()
-    patients, slide_ids = [case.patient for case in seen], [case.slide_id for case in seen]
-    model.training_domain = domain_of(patients, lambda index: features.of(seen[index]))
-    model.training_slides = HashedSlides.of(patients, slide_ids, features.checksums)
+    patients = {case.slide_id: case.patient for case in seen}
+    model.training_domain = domain_of([*patients.values()], lambda index: features.of(seen[index]))
+    model.training_slides = HashedSlides.of_slides(patients, features.checksums)
     return trained
 
 

@@ -35,7 +35,7 @@ class Bag:
     ----------
     features : (N, D) array
         Kept as float32; an array that is float32 already is not copied, and never changed.
-        All-zero rows, which are padding or failed patches, are left out, and `notes` says so.
+        Padding and all-zero rows, which are failed patches, are left out, and `notes` says so.
     coords : (N, 2) array, optional
         Level-0 (x, y) of each patch's top-left corner.
     patch_size : number, optional
@@ -77,7 +77,7 @@ class Bag:
 
     def __post_init__(self) -> None:
         features = _checked_features(self.features, self.name)
-        is_patch, left_out = _patches_among(features)
+        is_patch, left_out = _patches_among(features, self.coords)
         coords = _checked_coords(self.coords, is_patch, self.name)
         if not is_patch.all():
             features = features[is_patch]
@@ -188,7 +188,7 @@ def _checked_features(values: Any, name: str) -> Floats:
     return features
 
 
-def _patches_among(features: Floats) -> tuple[Array, list[str]]:
+def _patches_among(features: Floats, coords: Any) -> tuple[Array, list[str]]:
     """Tell which rows are embeddings of patches, with a note if some are not."""
     count, width = features.shape
     is_patch = np.ones(count, bool)
@@ -196,15 +196,33 @@ def _patches_among(features: Floats) -> tuple[Array, list[str]]:
         return is_patch, []
     # A few columns rule out nearly every row, which spares a pass over all the features.
     suspects = np.flatnonzero(~features[:, :16].any(axis=1))
-    blank = suspects[~features[suspects].any(axis=1)]
-    if not len(blank):
+    is_patch[suspects] = features[suspects].any(axis=1)
+    if not is_patch.any():
+        return ~is_patch, [NoteKind.ZERO_ROWS(blank=count, count=count)]
+    is_patch[count - _repeated_padding(features, coords) :] = False
+    if not len(left_out := np.flatnonzero(~is_patch)):
         return is_patch, []
-    if len(blank) == count:
-        return is_patch, [NoteKind.ZERO_ROWS(blank=count, count=count)]
-    is_patch[blank] = False
-    if blank[0] == count - len(blank):
-        return is_patch, [NoteKind.PADDING_LEFT_OUT(count=len(blank))]
-    return is_patch, [NoteKind.ZERO_ROWS_LEFT_OUT(count=len(blank), first=int(blank[0]))]
+    if left_out[0] == count - len(left_out):
+        return is_patch, [NoteKind.PADDING_LEFT_OUT(count=len(left_out))]
+    return is_patch, [NoteKind.ZERO_ROWS_LEFT_OUT(count=len(left_out), first=int(left_out[0]))]
+
+
+def _repeated_padding(features: Floats, coords: Any) -> int:
+    """Count the last rows, if they repeat one filler value, or one patch at its own position."""
+    last, is_filler = features[-1], np.ptp(features[-1]) == 0
+    if len(features) < 3 or not np.array_equal(last, features[-2]):
+        return 0
+    repeats = (features == last).all(axis=1)
+    places = None if coords is None else as_numbers(coords, "coordinates")
+    if places is not None and places.shape == (len(features), 2):
+        repeats &= np.isclose(places, places[-1], rtol=0, equal_nan=True).all(axis=1)
+    elif not is_filler:
+        return 0
+    # It is 0 if every row repeats.
+    run = int(repeats[::-1].argmin())
+    if run < 2:
+        return 0
+    return run if is_filler else run - 1
 
 
 def _checked_coords(values: Any, is_patch: Array, name: str) -> Array | None:

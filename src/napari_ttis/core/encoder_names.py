@@ -52,7 +52,7 @@ _AMBIGUOUS = ({"ctranspath", "xiyuewangctranspath"}, {"ctranspath", "chiefctrans
 # A hub's owner, though Microsoft's ResNet-50 is not CLAM's; STAMP's prefixes; a hub's revision;
 # STAMP's hashes of the weights and of its code.
 _DECORATION = re.compile(
-    r"^.*/(?!resnet-50$)|^(stamp-extract-[^_]*_)?(mahmood-)?|@.*|(-[0-9a-f]{8})+$"
+    r"^.*[/\\](?!resnet-50$)|^(stamp-extract-[^_]*_)?(mahmood-)?|@.*|(-[0-9a-f]{8})+$"
 )
 
 

@@ -18,7 +18,11 @@ from napari_ttis.core.provenance import ModelInfo
 
 _WRAP_IT = "Wrap it in a module whose forward takes (N, D) features and returns only the logits."
 _SHAPES = {False: "(N, D)", True: "(1, N, D)"}
-_RANGE_TRIALS, _FACTORS = 20, (-100, -1, 1, 100)
+_GROWTH = 1000
+_SHARES_GROWN = (0.5, 0.1, 0) * 8
+"""Of the weights, in each trial of an output's range. A deep model overflows if many grow."""
+_MOST_SHARES = 4
+_SMALLEST_PROBE, _LARGEST_PROBE = 37, 1021
 _ROUNDING = 0.02
 """How far a sum of probabilities in half precision may leave their range."""
 _LEAST_LOG = -7
@@ -73,14 +77,15 @@ class _Output(NamedTuple):
 class ForwardOnly(nn.Module):
     """Gives a module with only `forward` the methods of a model. Its logits are its embedding.
 
-    Two small bags tell which shape it takes, and which of its outputs does not grow with the bag.
+    Two bags tell which shape it takes, and which of its outputs does not grow with the bag.
     """
 
     def __init__(self, module: nn.Module, features: Tensor, info: ModelInfo) -> None:
         super().__init__()
         self.module, self._info, self.training = module, info, False
-        # Of sizes that no axis of the features or of the classes is likely to have.
-        bags = [features[torch.arange(size) % len(features)] for size in (37, 43)]
+        # As large as a model that picks its top patches may need, but quick to try.
+        size = min(max(len(features), _SMALLEST_PROBE), _LARGEST_PROBE)
+        bags = [features[torch.arange(count) % len(features)] for count in (size, size + 6)]
         found, faults = dict[bool, list[_Output]](), []
         for is_batched in _SHAPES:
             try:
@@ -90,6 +95,11 @@ class ForwardOnly(nn.Module):
             except Exception as error:  # the user's code may raise anything for a wrong shape
                 if is_out_of_memory(error):
                     raise
+                if isinstance(error, ImportError):
+                    raise InputError(
+                        f"{info.name} fails to import {error.name} while it predicts. Import it at "
+                        "the top of the model's file."
+                    ) from error
                 reason = str(error).partition("\n")[0]
                 faults.append(f"With {_SHAPES[is_batched]}: {type(error).__name__}: {reason}.")
         if not found:
@@ -112,7 +122,15 @@ class ForwardOnly(nn.Module):
             self.notes.append(NoteKind.RANDOM_MODEL())
 
     def pool(self, features: Tensor) -> Tensor:
-        return self._as_logits(self._output_of(self.module, features))
+        try:
+            return self._as_logits(self._output_of(self.module, features))
+        except RuntimeError as error:
+            if is_out_of_memory(error) or is_cancellation(error) or torch.is_grad_enabled():
+                raise
+            raise InputError(
+                f"{self._info.name} fails on {len(features):,} patches: {error}. TTIS gives it "
+                "bags of any size, down to one patch."
+            ) from error
 
     def classify(self, embedding: Tensor) -> Tensor:
         return embedding
@@ -141,11 +159,18 @@ class ForwardOnly(nn.Module):
         if not candidates:
             raise ValueError("it returned no vector with one value for each class")
         linears = [layer for layer in self.module.modules() if isinstance(layer, nn.Linear)]
-        classes = len(self._info.class_names or ())
+        classes, shortest = (
+            len(self._info.class_names or ()),
+            min(len(c.values) for c in candidates),
+        )
+        embedding_widths = {layer.in_features for layer in linears} - {shortest}
         signs: list[Callable[[_Output], bool]] = [
             lambda one: one.place.lower().rstrip("']s").endswith("['logit"),
             lambda one: max(2, len(one.values)) == classes,
-            lambda one: bool(linears) and len(one.values) == linears[-1].out_features,
+            lambda one: len(one.values) not in embedding_widths,
+            lambda one: len(one.values) in {layer.out_features for layer in linears},
+            # Such as a loss that is left at zero.
+            lambda one: not torch.equal(one.values, second[one.place].values),
         ]
         for sign in signs:
             candidates = list(filter(sign, candidates)) or candidates
@@ -170,6 +195,8 @@ class ForwardOnly(nn.Module):
                     "the logit of the one label to explain."
                 )
             return _logit_of, "the probability of the second class"
+        if values.max() > 1 and self._is_confined(values, bag, 0, 100):
+            raise InputError(f"{self._info.name} seems to give percentages. {_WRAP_IT}")
         if count > 1:
             return lambda z: z, "logits"
         if self._is_confined(values, bag, -torch.inf, 0):
@@ -188,19 +215,35 @@ class ForwardOnly(nn.Module):
 
         if is_outside(values):
             return False
-        trial, draws, has_moved = copy.deepcopy(self.module), random.Random(0), False
-        for _ in range(_RANGE_TRIALS):
+        trial, draws, has_moved = _copy_of(self.module), random.Random(0), False
+
+        def factor(share_grown: float) -> int:
+            return draws.choice((-1, 1)) * (_GROWTH if draws.random() < share_grown else 1)
+
+        for share in _SHARES_GROWN:
             pairs = zip(trial.named_parameters(), self.module.parameters(), strict=True)
             for (name, weight), own in pairs:
-                # A loose scalar may be the share in a mix of probabilities.
-                if weight.numel() > 1 or name.endswith((".weight", "bias")):
-                    weight.copy_(own * draws.choice(_FACTORS))
-            output = self._output_of(trial, bag * draws.choice(_FACTORS))
+                # A few loose numbers may be the shares in a mix of probabilities.
+                if weight.numel() > _MOST_SHARES or name.endswith((".weight", "bias")):
+                    weight.copy_(own * factor(share))
+            output = self._output_of(trial, bag * factor(share))
             if is_outside(output):
                 return False
             has_moved |= bool(((output - values[0]).abs() > 0).any())  # NaN is no movement
         # An output that nothing moves tells nothing, unless it is a saturated probability.
         return has_moved or bool((values == 1).all())
+
+
+def _copy_of(module: nn.Module) -> nn.Module:
+    """Copy the layers and weights, but share whatever else they hold, such as an open file."""
+    shared = {
+        id(value): value
+        for layer in module.modules()
+        for value in vars(layer).values()
+        if not (callable(value) or isinstance(value, dict | list | tuple | set))
+        and not type(value).__module__.startswith("torch")
+    }
+    return copy.deepcopy(module, shared)
 
 
 def _logit_of(probability: Tensor) -> Tensor:
@@ -246,4 +289,6 @@ def _follows(one: _Output, other: _Output) -> bool:
 
 
 def _are_close(one: Tensor, other: Tensor) -> bool:
-    return one.shape == other.shape and torch.allclose(one.float(), other.float(), 1e-3, 1e-4)
+    return one.shape == other.shape and torch.allclose(
+        one.float(), other.float(), 1e-3, 1e-4, equal_nan=True
+    )

@@ -1,6 +1,7 @@
 """Input that contradicts what a model was trained on. It is refused, or else marks the result."""
 
 from collections.abc import Collection, Iterable, Sequence
+from typing import NamedTuple
 
 from napari_ttis.core.encoder_names import are_different, is_known
 from napari_ttis.core.errors import Answer, QuestionError
@@ -17,6 +18,7 @@ _KINDS = {
     NoteKind.OTHER_ENCODER_NAME,
     NoteKind.OTHER_PATCH_SIZE,
     NoteKind.MIXED_PATCH_SIZES,
+    NoteKind.MIXED_ENCODERS,
     NoteKind.VECTORS_OF_OTHER_ENCODER,
     NoteKind.ALIGNED_RENAMED,
 }
@@ -32,7 +34,7 @@ class MismatchError(QuestionError):
         self.args = (self.notes,)
 
 
-def sizes_differ(one: float | None, other: float | None) -> bool:
+def _sizes_differ(one: float | None, other: float | None) -> bool:
     """Tell whether patches of these sides in µm are of different magnifications."""
     if one is None or other is None:
         return False
@@ -46,8 +48,31 @@ def model_mismatches(model: ModelInfo, encoder: str | None, microns: float | Non
         are_known = is_known(str(model.encoder)) and is_known(str(encoder))
         kind = NoteKind.OTHER_ENCODER if are_known else NoteKind.OTHER_ENCODER_NAME
         notes.append(kind(trained_on=model.encoder, encoder=encoder))
-    if sizes_differ(model.patch_microns, microns):
+    if _sizes_differ(model.patch_microns, microns):
         notes.append(NoteKind.OTHER_PATCH_SIZE(trained_size=model.patch_microns, size=microns))
+    return notes
+
+
+class Extraction(NamedTuple):
+    """How one slide's features were made, as far as that is known."""
+
+    slide_id: str
+    encoder: str | None
+    microns: float | None
+
+
+def cohort_mismatches(one: Extraction, other: Extraction) -> list[str]:
+    """Say how two slides differ that one model is to be given."""
+    notes: list[str] = []
+    names = {"file": one.slide_id, "slide": other.slide_id}
+    if are_different(one.encoder, other.encoder):
+        notes.append(
+            NoteKind.MIXED_ENCODERS(trained_on=one.encoder, encoder=other.encoder, **names)
+        )
+    if _sizes_differ(one.microns, other.microns):
+        notes.append(
+            NoteKind.MIXED_PATCH_SIZES(size=one.microns, other_size=other.microns, **names)
+        )
     return notes
 
 

@@ -53,7 +53,7 @@ class NoteKind(Enum):
     )
     AUGMENTED_ROWS = "{count:,} rows of augmented copies are left out."
     ZERO_ROWS = "{blank:,} of {count:,} embeddings are all zero: padding, or failed patches."
-    PADDING_LEFT_OUT = "Rows of zero padding are left out ({count:,})."
+    PADDING_LEFT_OUT = "Rows of padding are left out ({count:,})."
     ZERO_ROWS_LEFT_OUT = (
         "All-zero rows are left out ({count:,}), from row {first:,} on. The later patches are "
         "numbered without them."
@@ -128,6 +128,10 @@ class NoteKind(Enum):
     MIXED_PATCH_SIZES = (
         "The slides were tiled at different magnifications: the patches of {file} are "
         "{size:.0f} µm wide, but those of {slide} {other_size:.0f} µm."
+    )
+    MIXED_ENCODERS = (
+        "The slides are from different encoders: {file} is from {trained_on}, but {slide} from "
+        "{encoder}."
     )
 
     NO_VIEW = "No {view} view: it needs {needs}."

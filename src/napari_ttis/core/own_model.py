@@ -3,10 +3,13 @@
 import dis
 import hashlib
 import inspect
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from argparse import Namespace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import is_dataclass, replace
+from types import SimpleNamespace
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -60,23 +63,37 @@ def code_digest(model: nn.Module, *files: bytes) -> str:
 def _settings_of(layer: nn.Module) -> list[Any]:
     """List a layer's attributes, less those in which its forward may keep what it has seen."""
     code = getattr(type(layer).forward, "__code__", None)
-    steps = dis.get_instructions(code) if code else ()
+    steps = list(dis.get_instructions(code)) if code else []
     skipped = {step.argval for step in steps if step.opname == "STORE_ATTR"} | _OF_EVERY_MODULE
-    return [v for k, v in vars(layer).items() if k not in skipped and not isinstance(v, list)]
+    settings = [value for name, value in vars(layer).items() if name not in skipped]
+    if any(step.opname == "STORE_SUBSCR" or step.argrepr.endswith("append") for step in steps):
+        return [value for value in settings if not isinstance(value, list | dict)]
+    return settings
 
 
 def _texts_of(value: Any, seen: set[object]) -> Iterator[str]:
     """Yield the plain values and the source code that can be reached from a value."""
     if isinstance(value, str | int | float):
         yield repr(value)
+    elif isinstance(value, Tensor | np.ndarray):
+        yield repr(value.tolist())
     elif isinstance(value, list | tuple):
         for item in value:
             yield from _texts_of(item, seen)
+    elif isinstance(value, Mapping | Namespace | SimpleNamespace) or _is_record(value):
+        if id(value) not in seen:  # a configuration can refer to itself
+            seen.add(id(value))
+            named = value if isinstance(value, Mapping) else vars(value)
+            yield from _texts_of(list(named.items()), seen)
     elif inspect.isroutine(value) or inspect.isclass(value):
         yield getattr(value, "__name__", "")
         if not _is_of_library(value) and value not in seen:
             seen.add(value)
             yield from _texts_of(_parts_of(value), seen)
+
+
+def _is_record(value: Any) -> bool:
+    return is_dataclass(value) and not inspect.isclass(value) and hasattr(value, "__dict__")
 
 
 def _is_of_library(code: Any) -> bool:
@@ -101,9 +118,9 @@ def _parts_of(code: Any) -> list[Any]:
         named = inspect.getclosurevars(function)
     except ValueError:  # it names a variable that is not set
         return [source]
-    # A list that it names may be one that it fills.
+    # A list or dict that it names may be one that it fills.
     values = [*named.nonlocals.values(), *(v for _, v in sorted(named.globals.items()))]
-    return [source, [value for value in values if not isinstance(value, list)]]
+    return [source, [value for value in values if not isinstance(value, list | dict)]]
 
 
 class OwnModel(nn.Module):

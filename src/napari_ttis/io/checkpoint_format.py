@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import asdict, dataclass
+from pathlib import PureWindowsPath
 from typing import Any, Self
 
 from torch import Tensor
@@ -49,7 +50,7 @@ class Description:
             options=info.options,
             assumed=list(info.assumed),
             class_names=list(model.output_names),
-            encoder=info.encoder,
+            encoder=info.encoder and _without_folder(info.encoder),
             patch_microns=info.patch_microns,
             thresholds=model.thresholds,
             training_slides=model.training_slides,
@@ -122,6 +123,12 @@ class Description:
                 raise _damaged(f"{name} is {value}")
         model_class = ARCHITECTURES[self.architecture]
         return ModelSpec(model_class, arguments, tuple(options), expects_one_logit=True)
+
+
+def _without_folder(encoder: str) -> str:
+    """Keep a hub's owner/name, but of a local file's path only its name: checkpoints are shared."""
+    path = PureWindowsPath(encoder)
+    return path.name if path.anchor or len(path.parts) > 2 or "\\" in encoder else encoder
 
 
 def _damaged(fault: str) -> InputError:

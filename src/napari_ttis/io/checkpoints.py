@@ -135,6 +135,9 @@ def _load(
     source = source_of(file, whole=True)
     if (saved := Description.from_metadata(metadata)) is None:
         settings = TrainingSettings(metadata, file)
+        if remembers and option_text(stated.get(HEAD)) in NO_CLASSIFIERS:
+            # It is refused below, and must not load by an earlier answer next time.
+            remember("models", source, options=_recalled_options(source) | {HEAD: stated[HEAD]})
         model, in_doubt = _foreign_model(tensors, settings, source, class_names, stated)
         if remembers and (answers := {n: model.info.options[n] for n in in_doubt & {*stated}}):
             remember("models", source, options=_recalled_options(source) | answers)
@@ -199,7 +202,7 @@ def _foreign_model(
     ask_about(source.path, spec, in_doubt - {*options})
 
     if patients := settings.training_patients():
-        model.training_slides = HashedSlides.of(patients)
+        model.training_slides = HashedSlides.of_patients(patients)
     if spec.model_class is DSMIL:
         _apply_thresholds(model, settings.thresholds(outputs))
     return model, in_doubt

@@ -11,7 +11,7 @@ import re
 import runpy
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import chdir, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -75,7 +75,8 @@ def open_model(
         raise InputError("Model options describe a checkpoint. Set your own model's in its code.")
     if not isinstance(given, ModelCode):
         return OwnModel(given, choices.get("class_names"))
-    with _own_imports(given.file.parent) as imported:
+    # The code may change the working folder, from which the user's other paths count.
+    with chdir(Path.cwd()), _own_imports(given.file.parent) as imported:
         module = OwnModel(_built(given)).module
     # Of the weights too, which the code may read from any file. So no file has this fingerprint.
     fingerprint = weights_digest(module, given.file.read_bytes(), given.function.encode())

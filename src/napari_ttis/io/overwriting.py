@@ -48,7 +48,7 @@ def replacing(
     files, inputs = list(map(as_path, paths)), list(inputs)
     for file in files:
         refuse_input(file, inputs)
-        if not overwrite and holds_work(file) and not _is_as_written(file, by):
+        if not overwrite and holds_work(file) and not is_as_written(file, by):
             raise OverwriteError(f"{file} exists, and is not as '{by}' left it.")
     yield
     for file in files:
@@ -86,7 +86,7 @@ def sole_writer(folder: Path) -> Iterator[None]:
                     folder.rmdir()  # which succeeds only if nothing was written
 
 
-def _is_as_written(file: Path, by: str) -> bool:
+def is_as_written(file: Path, by: str) -> bool:
     with suppress(OSError):
         return _record_of(file).read_text() == f"{by} {checksum_of(file)}"
     return False

@@ -32,10 +32,12 @@ from napari_ttis.core.settings import Settings
 from napari_ttis.io.faults import check_memory
 from napari_ttis.io.files import PathLike, as_path, existing_file, writing, written_atomically
 from napari_ttis.io.hdf5 import check_text, reading
-from napari_ttis.io.overwriting import OverwriteError, holds_work, refuse_input
+from napari_ttis.io.overwriting import OverwriteError, holds_work, is_as_written, refuse_input
 
 FORMAT = "napari-ttis result"
 FORMAT_VERSION = 3
+SAVE_RESULT = "save_result"
+"""The name under which the public call records what it has written."""
 
 _MOST = 1_000_000
 """Values of a digest, so that a damaged size cannot exhaust the memory."""
@@ -139,6 +141,10 @@ def check_replaceable(file: Path, by: Result) -> None:
         earlier = load_result(file)
     except InputError:
         raise OverwriteError(f"{file} exists, and is no result that this version reads.") from None
+    is_same_model = earlier.model is None or earlier.model.is_same_model(by.model)
+    is_rerun = earlier.slide_id == by.slide_id and is_same_model
+    if not (is_rerun or is_as_written(file, SAVE_RESULT)):
+        raise OverwriteError(f"{file} holds the result of another slide or model.")
     is_same_bag = earlier.bag_fingerprint == by.bag_fingerprint
     if len(earlier.excluded) and not (is_same_bag and np.array_equal(earlier.rows, by.rows)):
         raise OverwriteError(f"{file} holds a what-if, with patches that were excluded.")

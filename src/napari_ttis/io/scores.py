@@ -25,6 +25,7 @@ from napari_ttis.io.tables import (
 _POSITIONS = {"x": ("x", "coord_x", "x_coord", "left"), "y": ("y", "coord_y", "y_coord", "top")}
 _ROWS = {"patch": ("patch", "row", "index")}
 _SLIDE_HEADINGS = ("slideid", "slide", "slidename", "wsi")
+_FILE_HEADINGS = ("filename", "file", "image", "imagename")
 _NO_SCORES = {
     plain_heading(name) for names in (*_POSITIONS.values(), *_ROWS.values()) for name in names
 } | {"", "size", "unit", "unnamed0", *_SLIDE_HEADINGS}
@@ -93,12 +94,19 @@ def _read_table(file: Path) -> ScoreFile:
     }
     if not columns:
         raise InputError(f"{file} has no column of numbers beside {' and '.join(keys)}. Add one.")
-    named = (name for name, _ in lines[0].others if plain_heading(name) in _SLIDE_HEADINGS)
-    title = next(named, None)
-    slides = tuple(line.cells[title] for line in lines) if title else ()
+    slides = _slides_in(lines)
     if keys is _POSITIONS:
         return ScoreFile(columns, places, slides=slides)
     return ScoreFile(columns, rows=places[:, 0], slides=slides)
+
+
+def _slides_in(lines: list[Row]) -> tuple[str, ...]:
+    """Give each line's slide. A column of files may instead name each patch's own picture."""
+    for title, _ in lines[0].others:
+        cells, heading = tuple(line.cells[title] for line in lines), plain_heading(title)
+        if heading in _SLIDE_HEADINGS or (heading in _FILE_HEADINGS and len({*cells}) < len(cells)):
+            return cells
+    return ()
 
 
 def _is_meant_as_numbers(cells: list[str]) -> bool:

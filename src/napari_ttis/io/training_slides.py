@@ -1,7 +1,7 @@
 """The slides and patients that a model has seen, in a form that does not list them."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -14,24 +14,28 @@ class HashedSlides:
 
     salt: str = ""
     hashes: frozenset[str] = frozenset()
-    knows_slides: bool = True
-    """Whether slides are recorded beside their patients."""
+    ids_start_with_patient: bool = False
+    """Whether a slide's id tells its patient, as P7-A does, or may do so for all that is known."""
 
     @classmethod
-    def of(
-        cls,
-        patients: Iterable[str],
-        slide_ids: Iterable[str] = (),
-        checksums: Iterable[str] = (),
-    ) -> Self:
-        """Record patients, and if they are known, their slides with each `Bag.checksum`."""
+    def of_patients(cls, patients: Iterable[str]) -> Self:
+        """Record patients whose slides are not known."""
+        return cls(ids_start_with_patient=True)._with(f"patient {patient_key(p)}" for p in patients)
+
+    @classmethod
+    def of_slides(cls, patients: Mapping[str, str], checksums: Iterable[str]) -> Self:
+        """Record slides by their ids, their patients, and each one's `Bag.checksum`."""
         contents = [f"features {checksum}" for checksum in sorted(checksums)]
-        slides = [f"slide {id_key(slide_id)}" for slide_id in slide_ids]
-        names = [*contents, *slides, *(f"patient {patient_key(name)}" for name in patients)]
-        # From the features, so that the same training gives the same file.
-        salt = hashlib.sha256(" ".join(contents).encode()).hexdigest()[:32]
-        empty = cls(salt=salt, knows_slides=bool(slides))
-        return replace(empty, hashes=frozenset(map(empty._hash_of, names)))
+        names = [f"slide {id_key(slide_id)}" for slide_id in patients]
+        names += [f"patient {patient_key(patient)}" for patient in patients.values()]
+        empty = cls(
+            # From the features, so that the same training gives the same file.
+            salt=hashlib.sha256(" ".join(contents).encode()).hexdigest()[:32],
+            ids_start_with_patient=all(
+                patient_key(p) in beginnings_of(s) for s, p in patients.items()
+            ),
+        )
+        return empty._with([*contents, *names])
 
     def includes(self, slide_id: str, checksum: str) -> bool:
         """Tell whether the model has seen this slide under any name, or another of its patient."""
@@ -40,11 +44,14 @@ class HashedSlides:
     def lists(self, slide_id: str, patient: str | None = None) -> bool:
         """Tell the same from the ids alone. `patient` is given where a label table tells it."""
         patients = {patient, patient_in(slide_id)}
-        if not self.knows_slides:
+        if self.ids_start_with_patient:
             patients |= {id_key(slide_id), *beginnings_of(slide_id)}
         names = [f"patient {patient_key(name)}" for name in patients if name]
         names.append(f"slide {id_key(slide_id)}")
         return not self.hashes.isdisjoint(map(self._hash_of, names))
+
+    def _with(self, names: Iterable[str]) -> Self:
+        return replace(self, hashes=frozenset(map(self._hash_of, names)))
 
     def _hash_of(self, name: str) -> str:
         return hashlib.sha256(f"{self.salt} {name}".encode(errors="replace")).hexdigest()[:16]

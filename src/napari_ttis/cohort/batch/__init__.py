@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 from contextlib import closing, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from napari_ttis.case.bag_files import AlignedFiles, Neighbours
@@ -13,6 +14,8 @@ from napari_ttis.cohort.batch.recipe import Done, Job, Recipe, compute, read
 from napari_ttis.cohort.folds import Fold, assign
 from napari_ttis.cohort.workers import Workers
 from napari_ttis.core.errors import InputError, OutputError
+from napari_ttis.core.mismatch import Extraction
+from napari_ttis.io.embeddings import read_embeddings
 from napari_ttis.io.overwriting import sole_writer
 from napari_ttis.io.results import is_marked
 from napari_ttis.io.suffixes import store_of
@@ -42,7 +45,7 @@ class Batch:
         self.statuses: Counter[str] = Counter()
         """How many slides are held out, trained on and unknown."""
 
-        self._slide_ids = list(files)
+        self._files = files
         self._as_before: set[str] = set()
         """The slides whose results are in order but for this run's recipe."""
         recipes = {fold: recipe.digest(fold) for fold in (None, *recipe.models)}
@@ -75,7 +78,7 @@ class Batch:
             self._folder.check(redone=self.unfinished)
             to_do = len(self.unfinished)
             try:
-                for slide_id in self._slide_ids:
+                for slide_id in self._files:
                     self._folder.mark(slide_id, is_out_of_date=slide_id in self.unfinished)
                 self._compute(workers, tell)
             except BaseException:
@@ -88,12 +91,25 @@ class Batch:
                     self._folder.mark(slide_id, is_out_of_date=False)
             self._folder.write_table()
 
+    def _with_first(self) -> Recipe:
+        """Let the first slide stand for the training, as far as the model does not record that."""
+        if not (self._keys and self._recipe.models and len(self._files) > 1):
+            return self._recipe
+        info = next(iter(self._recipe.models.values())).info
+        try:
+            bag = read_embeddings(next(iter(self._files.values())))
+        except InputError:  # it will fail by name
+            return self._recipe
+        encoder = None if info.encoder else bag.encoder
+        microns = None if info.patch_microns else bag.stated_microns
+        return replace(self._recipe, first=Extraction(bag.slide_id, encoder, microns))
+
     def _compute(self, workers: Workers, tell: Callable[[str, Done | InputError], None]) -> None:
         for slide_id, fault in self._faults.items():
             tell(slide_id, fault)
         with (
             workers,
-            closing(workers.map(compute, self._keys, self._recipe, read=read)) as outcomes,
+            closing(workers.map(compute, self._keys, self._with_first(), read=read)) as outcomes,
         ):
             for job, outcome in outcomes:
                 if not isinstance(outcome, InputError):

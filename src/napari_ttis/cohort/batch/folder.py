@@ -105,15 +105,11 @@ class ResultFolder:
         self._entries = entries
         if not entries:
             return
-        rows = [dict(entry.row) for entry in entries.values()]
-        for slide_id, row in zip(entries, rows, strict=True):
-            if is_marked(self.target(slide_id)):
-                row["notes"] = f"{NoteKind.OUT_OF_DATE()} {row['notes']}".strip()
         lines = [_line(slide_id, *entry) for slide_id, entry in entries.items()]
         # First without the table's checksum, so that a kill cannot leave that of an earlier table.
         with written_atomically(self.path / INDEX) as scratch:
             scratch.write_text("".join(lines), encoding="utf-8")
-        write_csv(self.path / TABLE, rows)
+        write_csv(self.path / TABLE, list(map(self._row_of, entries)))
         with suppress(OSError), (self.path / INDEX).open("a", encoding="utf-8") as index:
             index.write(_line(checksum_of(self.path / TABLE)))
 
@@ -122,13 +118,27 @@ class ResultFolder:
         return [(file.name.removesuffix(".ttis"), file) for file in files]
 
     def _is_as_written(self, table: Path) -> bool:
-        """Go by the index's checksum, or without one, by whether all its columns are ours."""
+        """Go by the index's checksum, or without one, by whether the results give its cells."""
         if self._table_checksum is not None:
             return checksum_of(table) == self._table_checksum
-        with table.open(encoding="utf-8", errors="replace", newline="") as file:
-            headings = set(next(csv.reader([file.readline(csv.field_size_limit())])))
-        ours = {column for entry in self._entries.values() for column in entry.row}
-        return "kept_per_view" in headings and headings <= ours
+        with (
+            suppress(csv.Error),
+            table.open(encoding="utf-8", errors="replace", newline="") as file,
+        ):
+            rows = list(csv.DictReader(file))
+            known = [row for row in rows if row.get("slide_id") in self._entries]
+            return bool(known) and all(map(self._is_our_row, known))
+        return False
+
+    def _is_our_row(self, cells: dict[str, str]) -> bool:
+        row = self._row_of(cells["slide_id"])
+        return all(cell == ("" if row.get(c) is None else str(row[c])) for c, cell in cells.items())
+
+    def _row_of(self, slide_id: str) -> dict[str, Any]:
+        row = self._entries[slide_id].row
+        if is_marked(self.target(slide_id)):
+            return row | {"notes": f"{NoteKind.OUT_OF_DATE()} {row['notes']}".strip()}
+        return row
 
     def _valid_entry(self, slide_id: str) -> _Entry | None:
         entry = self._entries.get(slide_id)

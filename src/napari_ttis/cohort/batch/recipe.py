@@ -15,6 +15,7 @@ from napari_ttis.core.class_vectors import ClassVectors
 from napari_ttis.core.correction import Correction
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.explainer import Explainer
+from napari_ttis.core.mismatch import Extraction, cohort_mismatches, refuse_mismatches
 from napari_ttis.core.notes import NoteKind, without
 from napari_ttis.core.own_model import OwnModel
 from napari_ttis.core.provenance import ModelInfo
@@ -43,6 +44,8 @@ class Recipe:
     guidance: ClassVectors | None = None
     overwrite: bool = False
     allow_mismatch: bool = False
+    first: Extraction | None = None
+    """What the first slide's file states, which the others must not contradict."""
     evidence: bool = True
     seeds: int = 1
     calibrations: tuple[Calibration, ...] | None = None
@@ -167,6 +170,9 @@ def compute(loaded: SlideInputs, recipe: Recipe) -> Done:
             if _paths(result) != _paths(earlier):  # the inputs have moved
                 save_result(result, job.target)
             return _done(result, job, was_run=False)
+        own = Extraction(job.slide_id, bag.encoder, bag.stated_microns)
+        mismatches = cohort_mismatches(recipe.first, own) if recipe.first else []
+        refuse_mismatches(mismatches, recipe.allow_mismatch)
         analysis = Explainer(
             bag,
             model,
@@ -175,6 +181,7 @@ def compute(loaded: SlideInputs, recipe: Recipe) -> Done:
             allow_mismatch=recipe.allow_mismatch,
         )
         result = analysis.explained_run(settings, evidence=recipe.evidence, seeds=recipe.seeds)
+        result = replace(result, notes=(*result.notes, *mismatches))
         if job.lacks_slide:
             result = replace(result, notes=(*result.notes, NoteKind.NO_SLIDE(slide=job.slide_id)))
         result = result.with_split_status(job.split_status)

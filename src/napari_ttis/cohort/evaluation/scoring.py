@@ -1,6 +1,7 @@
 """One slide under every model and condition. Its label is not known here."""
 
 import hashlib
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -28,6 +29,7 @@ from napari_ttis.figures.names import Names
 from napari_ttis.io.files import check_writable
 from napari_ttis.io.model_code import ModelCode, open_model
 from napari_ttis.io.results import save_result
+from napari_ttis.io.slides import open_slide
 from napari_ttis.models.base import MilModel
 
 
@@ -101,6 +103,16 @@ class Scorer:
         )
         assert case.bag is not None
         return case.bag, case.guidance
+
+    def microns_of(self, bag: Bag) -> float | None:
+        """Give the side of a bag's patches in µm, with its slide's help, but read no pixels."""
+        size, mpp = self.patch_size or bag.patch_size, self.mpp
+        if bag.patch_microns is not None or size is None:
+            return bag.patch_microns
+        with suppress(InputError):  # the slide then fails by name
+            if mpp is None and (slide := self.partners(bag.slide_id)[0]):
+                mpp = open_slide(slide).mpp
+        return None if mpp is None else size * mpp
 
     def opened(self, checkpoint: Path | ModelCode) -> MilModel | OwnModel:
         choices = dict(self.model_choices)

@@ -133,7 +133,7 @@ class Study:
             state(*ready.describe(), *notes)
             shortcuts += _shared_groups(trials, cohort, groups) if groups else []
             tested = sorted({case for trial in trials for case in trial.test})
-            shortcuts += self._check_slides(scorer, tested, ready.infos.values())
+            shortcuts += self._check_slides(scorer, tested, ready.infos.values())[0]
             key = self._key(cohort, scorer, [trial.fold for trial in trials])
             journal = ScoreJournal(out, digest(key, list(ready.infos.values())))
         else:
@@ -144,7 +144,8 @@ class Study:
                 f"{self.folds} folds, stratified by class, with each {whole} in one.",
                 *(f"{recipe.describe()}." for recipe in self.recipes),
             )
-            shortcuts += self._check_slides(scorer, cohort.cases, ())
+            mismatches, microns = self._check_slides(scorer, cohort.cases, ())
+            shortcuts += mismatches
             journal = ScoreJournal(out, self._key(cohort, scorer, []))
             trials = train_folds(
                 self.recipes,
@@ -154,6 +155,7 @@ class Study:
                 pool,
                 seed=seed,
                 device=self.device,
+                patch_microns=microns,
                 say=say,
             )
         findings = run_trials(trials, scorer, journal, out, pool, say, groups)
@@ -206,12 +208,14 @@ class Study:
 
     def _check_slides(
         self, scorer: Scorer, cases: Sequence[LabelledSlide], models: Iterable[ModelInfo]
-    ) -> list[str]:
+    ) -> tuple[list[str], float | None]:
         """Read every slide in use, since a score that lacks some is not the cohort's.
 
-        Gives a warning for each mismatch that was allowed.
+        Gives a warning for each mismatch that was allowed, and the patches' side in µm.
         """
-        features = Features(cases, keep=False, allow_mismatch=self.allow_mismatch)
+        features = Features(
+            cases, keep=False, allow_mismatch=self.allow_mismatch, microns_of=scorer.microns_of
+        )
         mismatches = list(features.mismatches)
         for info in models:
             info.check_width(features.width, f"each slide in {self.embeddings}")
@@ -226,7 +230,7 @@ class Study:
                 mismatches += mismatches_among(class_similarity(bag, guidance)[1])
         mismatches = list(dict.fromkeys(mismatches))
         refuse_mismatches(mismatches, self.allow_mismatch)
-        return [f"Warning: {note}" for note in mismatches]
+        return [f"Warning: {note}" for note in mismatches], features.patch_microns
 
 
 def _shared_groups(trials: Sequence[Trial], cohort: Cohort, groups: SlideGroups) -> list[str]:

@@ -65,6 +65,7 @@ def train_folds(
     *,
     seed: int,
     device: str,
+    patch_microns: float | None,
     say: Callable[[str], None],
 ) -> list[Trial]:
     """Write the splits and checkpoints as CLAM names them, so that they can be used again."""
@@ -81,7 +82,9 @@ def train_folds(
     waiting = [job for job in jobs if not (job.fold.file.exists() and job.history.exists())]
     if done := len(jobs) - len(waiting):
         say(f"Resuming: {done} of {len(jobs)} models are trained.")
-    for job, outcome in pool.map(_train, waiting, class_names, seed, device, meanwhile):
+    for job, outcome in pool.map(
+        _train, waiting, class_names, seed, device, patch_microns, meanwhile
+    ):
         if isinstance(outcome, InputError):
             raise InputError(f"{job.name}: {outcome}")
         best, epochs = outcome
@@ -99,6 +102,7 @@ def _train(
     class_names: tuple[str, ...],
     seed: int,
     device: str,
+    patch_microns: float | None,
     say: Callable[[str], None] | None,
 ) -> tuple[Epoch, int]:
     last_word = time.monotonic()
@@ -121,6 +125,7 @@ def _train(
             seed=seed,
             device=device,
             allow_mismatch=True,  # the whole cohort has been checked
+            patch_microns=patch_microns,
             on_start=lambda size: check_writable(job.history.parent, size),
             on_epoch=on_epoch,
         )
@@ -212,7 +217,8 @@ def _unseen(fold: Fold, cohort: Cohort, notes: list[str]) -> tuple[_Slides, _Sli
             reason = "every patient is also under train or val, or was in the checkpoint's training"
         raise InputError(
             f"{file} leaves nothing to test: it has {len(fold.split.test):,} slides under test, "
-            f"and {reason}. Give the split files, embeddings and labels of one cohort."
+            f"and {reason}. Give the split files, embeddings and labels of one cohort. If other "
+            "patients merely have the ids of the training's, rename them."
         )
     is_validation = (
         parts[case.slide_id] - {"patient", "recorded"} == {"val"} for case in cohort.cases
