@@ -17,8 +17,8 @@ from torch.overrides import TorchFunctionMode
 import napari_ttis as ttis
 from benchmarks.measuring import markdown
 from napari_ttis.cohort.evaluation.faithfulness import LEAST_PATCHES
-from napari_ttis.core.explainer import Explainer
-from napari_ttis.core.removal import SCORED_FRACTIONS
+from napari_ttis.core.engine import Engine
+from napari_ttis.core.explaining.removal import SCORED_FRACTIONS, deletion_curve
 from napari_ttis.io.splits import read_split
 
 SLIDES, STEPS = 100, 16
@@ -59,7 +59,7 @@ def candidates(margin: Margin, features: Tensor) -> dict[str, Tensor]:
 
 
 def falls(bag: ttis.Bag, model: Any) -> dict[str, float]:
-    result, analysis = ttis.run(bag, model), Explainer(bag, model)
+    result, engine = ttis.run(bag, model), Engine(bag, model)
     own = int(result.baseline.probabilities.argmax())
     found = candidates(lambda x: model(x).diff()[0] * (2 * own - 1), torch.tensor(bag.features))
     maps = {
@@ -67,7 +67,7 @@ def falls(bag: ttis.Bag, model: Any) -> dict[str, float]:
         **{name: values.numpy() for name, values in found.items()},
         "Ours": result.evidence(own),
     }
-    curves = {n: analysis.deletion_curve(v, fractions=SCORED_FRACTIONS) for n, v in maps.items()}
+    curves = {n: deletion_curve(engine, v, fractions=SCORED_FRACTIONS) for n, v in maps.items()}
     return {name: curve.fall["scores"] for name, curve in curves.items()}
 
 

@@ -13,11 +13,11 @@ from sklearn.cluster import KMeans
 import napari_ttis as ttis
 from benchmarks.bags import inertia, real_bag, synthetic_bag
 from benchmarks.measuring import Table, timed
-from napari_ttis.core import backend
-from napari_ttis.core.clustering import cluster
-from napari_ttis.core.cpu.backend import CpuBackend
-from napari_ttis.core.groups import Groups
-from napari_ttis.core.sampling import order_views
+from napari_ttis.core.method import backend
+from napari_ttis.core.method.clustering import cluster
+from napari_ttis.core.method.cpu.backend import CpuBackend
+from napari_ttis.core.method.groups import Groups
+from napari_ttis.core.method.sampling import order_views
 
 K = 16
 POSITION_SEEDS = 10

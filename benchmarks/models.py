@@ -8,7 +8,8 @@ import torch
 
 import napari_ttis as ttis
 from benchmarks.measuring import Table, host_peak_bytes, in_new_process, timed
-from napari_ttis.core.explainer import Explainer
+from napari_ttis.core.engine import Engine
+from napari_ttis.core.explaining.completion import ONLY_EVIDENCE, complete
 from napari_ttis.io.layouts import ARCHITECTURES
 
 PATCHES = 100_000
@@ -36,10 +37,10 @@ def _measure_evidence(architecture: str) -> dict[str, str]:
     torch.manual_seed(0)
     model = ARCHITECTURES[architecture](FEATURES, 2)
     bag = ttis.Bag(torch.randn(PATCHES // 2, FEATURES).numpy())
-    analysis = Explainer(bag, model, device="auto")
+    engine = Engine(bag, model, device="auto")
     # A tiny sample, since only the model's passes are measured here.
-    result = analysis.run(ttis.Settings(clusters=0, ratio=0.001), stand_ins=False)
-    seconds = timed(lambda: analysis.with_evidence(result))[0]
+    result = engine.run(ttis.Settings(clusters=0, ratio=0.001))
+    seconds = timed(lambda: complete(engine, result, ONLY_EVIDENCE))[0]
     on_gpu = result.device != "cpu"
     peak = torch.cuda.max_memory_allocated() if on_gpu else 1024 * getrusage(RUSAGE_SELF).ru_maxrss
     return {

@@ -10,9 +10,8 @@ from torch.autograd.graph import saved_tensors_hooks
 import napari_ttis as ttis
 from benchmarks.bags import inertia, synthetic_bag
 from benchmarks.measuring import Table, host_peak_bytes, in_new_process, tensor_peak_bytes, timed
-from napari_ttis.core import pipeline
-from napari_ttis.core.batched.backend import BatchedBackend
-from napari_ttis.core.pipeline import Analysis
+from napari_ttis.core.engine import Engine
+from napari_ttis.core.method.batched.backend import BatchedBackend
 from napari_ttis.io.layouts import ARCHITECTURES
 from napari_ttis.models.abmil import ABMIL
 
@@ -50,7 +49,7 @@ def _memory(count: int, settings: ttis.Settings) -> dict[str, str]:
 def _counted_memory() -> Table:
     """What the accelerator's code would hold on a GPU for 200,000 patches, features included."""
     bag = synthetic_bag(200_000)
-    with patch.object(pipeline, "backend_for", BatchedBackend):
+    with patch.object(Engine, "backend_for", BatchedBackend):
         peak = tensor_peak_bytes(lambda: ttis.run(bag, abmil(), device="cpu"))
     peaks = {"A run with ABMIL": peak}
     # Tensors without data stand for the GPU's, and activations that wait on the host are dropped.
@@ -82,10 +81,8 @@ def _on_cuda(count: int) -> dict[str, str]:
     torch.cuda.reset_peak_memory_stats()
     seconds, result = timed(lambda: from_host_arrays("cuda"), 9)
     peak = torch.cuda.max_memory_allocated()
-    analysis = Analysis(bag, model, device="cuda")
-    slider, _ = timed(
-        lambda: analysis.run(ttis.Settings(ratio=0.5), reuse=result, stand_ins=False), 9
-    )
+    engine = Engine(bag, model, device="cuda")
+    slider, _ = timed(lambda: engine.run(ttis.Settings(ratio=0.5), reuse=result), 9)
     ttis.run(synthetic_bag(500), device="cpu")  # compiles the kernels
     cpu_seconds, on_cpu = timed(lambda: from_host_arrays("cpu"))
     ratio = inertia(bag.features, result.subclusters) / inertia(bag.features, on_cpu.subclusters)

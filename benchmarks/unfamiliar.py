@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.measuring import markdown
-from napari_ttis.core.domain import domain_of
+from napari_ttis.core.model.domain import domain_of
 from napari_ttis.io.ids import patient_in
 
 SPLITS = 5

@@ -26,7 +26,7 @@ from benchmarks.runs import abmil
 from napari_ttis.gui.dock.dock import dock_in
 from napari_ttis.io.checkpoints import save_model
 from napari_ttis.workspace.display import Step
-from napari_ttis.workspace.explore.opening import Request
+from napari_ttis.workspace.explore.request import Request
 from napari_ttis.workspace.explore.warm_up import start_warm_up
 
 WIDTH, HEIGHT, MPP = 100_000, 80_000, 0.25
@@ -178,10 +178,10 @@ def _after_a_run(slide: Path) -> Window:
 def _inspect(slide: Path) -> Table:
     window = _after_a_run(slide)
     dock, workspace, inspection = window.dock, window.workspace, window.dock.inspection
-    background = workspace.jobs, dock.analyses.jobs, dock.pictures
+    background = workspace.jobs, dock.findings.jobs, dock.pictures
     table, curves = [], []
-    dock.analyses.changed.connect(
-        lambda: dock.analyses.deletion_curve() and curves.append(time.perf_counter())
+    dock.findings.changed.connect(
+        lambda: dock.findings.deletion_curve() and curves.append(time.perf_counter())
     )
     for name, action in {
         "Open the gallery": lambda: dock.turn_to("Patches"),
@@ -193,7 +193,7 @@ def _inspect(slide: Path) -> Table:
         "Isolate a cluster": lambda: inspection.pick_clusters("clusters", [3]),
         "Exclude it": inspection.exclude,
         "Undo": workspace.undo_exclusion,
-        "Trust check": dock.analyses.check,
+        "Trust check": dock.findings.check,
     }.items():
         ticks = [time.perf_counter()]
         action()

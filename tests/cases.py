@@ -1,5 +1,7 @@
 """Small synthetic bags and models that many tests use."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 
@@ -62,6 +64,12 @@ class Planted(torch.nn.Module):
 
     def classify(self, embedding):
         return 2 * embedding - 5
+
+
+def planted(result, probabilities=None, **evidence):
+    """Give the result with another blend, or with other evidence from all patches."""
+    blend = result.blend if probabilities is None else replace(result.blend, output=probabilities)
+    return replace(result, blend=blend, baseline=replace(result.baseline, **evidence))
 
 
 def planted_bag(rows, **kwargs):

@@ -1,8 +1,9 @@
 import queue
 import threading
 
-from napari_ttis.workspace.explore.opening import Request
-from napari_ttis.workspace.explore.state import Workspace, notes_on
+from napari_ttis.workspace.explore.messages import notes_on
+from napari_ttis.workspace.explore.request import Request
+from napari_ttis.workspace.explore.state import Workspace
 
 
 class Driven(Workspace):

@@ -3,7 +3,6 @@
 import pickle
 import subprocess
 import sys
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -13,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 
 import napari_ttis as ttis
-from napari_ttis.overlay.captions import percent
+from napari_ttis.core.words import percent
 from tests.cases import make_model
 from tests.cohort.labelled import command, rows_of, write_cohort
 from tests.driven import Driven
@@ -84,7 +83,7 @@ def test_the_dataframe_is_the_csv_export(result, tmp_path):
 
 
 def test_the_line_and_the_card_give_the_prediction_as_text(result):
-    named = replace(result, class_names=("<b>A", "<b>B", "<b>C"))
+    named = result.with_class_names(("<b>A", "<b>B", "<b>C"))
     share = percent(result.probabilities.max())
     assert f"{named.class_names[result.class_index()]} {share}".replace("\xa0", " ") in repr(named)
     card = named._repr_html_()

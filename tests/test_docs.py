@@ -11,7 +11,7 @@ import typer
 
 import napari_ttis as ttis
 from napari_ttis.cli import app
-from napari_ttis.core.class_vectors import ClassVectors
+from napari_ttis.core.records.class_vectors import ClassVectors
 from napari_ttis.io.class_vectors import save_class_vectors
 from tests.cohort.labelled import write_cohort
 from tests.files import write_case

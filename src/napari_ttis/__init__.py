@@ -21,10 +21,10 @@ if TYPE_CHECKING:
     from napari_ttis.api.viewing import picked as picked
     from napari_ttis.api.viewing import view as view
     from napari_ttis.case.placement import read_bag as read_bag
-    from napari_ttis.core.bag import Bag as Bag
     from napari_ttis.core.errors import InputError as InputError
-    from napari_ttis.core.result import Result as Result
-    from napari_ttis.core.settings import Settings as Settings
+    from napari_ttis.core.records.bag import Bag as Bag
+    from napari_ttis.core.records.result import Result as Result
+    from napari_ttis.core.records.settings import Settings as Settings
     from napari_ttis.io.checkpoints import load_model as load_model
     from napari_ttis.io.class_vectors import load_class_vectors as load_class_vectors
     from napari_ttis.io.results import load_result as load_result
@@ -33,10 +33,10 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 _HOMES = {
-    "Bag": "core.bag",
+    "Bag": "core.records.bag",
     "InputError": "core.errors",
-    "Result": "core.result",
-    "Settings": "core.settings",
+    "Result": "core.records.result",
+    "Settings": "core.records.settings",
     "current_result": "api.viewing",
     "deletion_curve": "api.running",
     "embed": "api.commands",

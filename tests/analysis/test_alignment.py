@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import napari_ttis as ttis
 from napari_ttis.case.placement import MisfitError, misfit_of, placed
-from napari_ttis.core.correction import Correction
+from napari_ttis.core.records.correction import Correction
 from tests.files import write_embeddings, write_marked_slide
 
 SIDE = 64

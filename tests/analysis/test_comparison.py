@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import napari_ttis as ttis
-from napari_ttis.analysis.comparison import Concord, concords, other_evidence, why_no_comparison
-from tests.cases import make_model
+from napari_ttis.analysis.comparison import Agreement, agreements, other_evidence, why_no_comparison
+from tests.cases import make_model, planted
 
 
 def with_evidence(values, coords, size, names=("A", "B"), seed=0):
@@ -15,7 +15,7 @@ def with_evidence(values, coords, size, names=("A", "B"), seed=0):
     features = np.random.default_rng(seed).normal(size=(len(values), 16))
     result = ttis.run(ttis.Bag(features, coords, size), make_model(classes=2), evidence=False)
     shares = np.stack([np.zeros(len(values)), values], axis=1)
-    return replace(result, logit_shares=shares, class_names=names)
+    return planted(result, logit_shares=shares).with_class_names(names)
 
 
 def in_a_row(values, **named):
@@ -25,13 +25,13 @@ def in_a_row(values, **named):
 def test_each_strong_patch_is_of_one_kind_and_each_model_has_its_own_scale():
     first = in_a_row([1, -1, 1, 0, 1, 0.01, 0.9])
     second = in_a_row(100 * np.array([1, -1, 0, 1, -1, 0.01, 0.5]))
-    found = concords(replace(first, other=second), 1)
+    found = agreements(replace(first, other=second), 1)
     assert {kind: rows.tolist() for kind, rows in found.items()} == {
-        Concord.BOTH_FOR: [0, 6],
-        Concord.BOTH_AGAINST: [1],
-        Concord.ONLY_FIRST: [2],
-        Concord.ONLY_SECOND: [3],
-        Concord.OPPOSED: [4],
+        Agreement.BOTH_FOR: [0, 6],
+        Agreement.BOTH_AGAINST: [1],
+        Agreement.ONLY_FIRST: [2],
+        Agreement.ONLY_SECOND: [3],
+        Agreement.OPPOSED: [4],
     }
 
 

@@ -11,11 +11,12 @@ import napari_ttis as ttis
 from napari_ttis.analysis import galleries
 from napari_ttis.analysis.cluster_table import cluster_table
 from napari_ttis.analysis.embedding_space import nearest_rows, projection
-from napari_ttis.analysis.evidence import SEPARATION, attention_weights, hotspots
+from napari_ttis.analysis.evidence import SEPARATION, hotspots
 from napari_ttis.analysis.stability import DRAWS, stability
-from napari_ttis.core.explainer import Explainer
-from napari_ttis.overlay.patch_facts import step_of
-from tests.cases import OrderedModel, make_bag, make_model, seeded
+from napari_ttis.core.engine import Engine
+from napari_ttis.core.records.attention import attention_weights
+from napari_ttis.wording.patch_facts import step_of
+from tests.cases import OrderedModel, make_bag, make_model, planted, seeded
 
 BAG, MODEL = make_bag(), make_model(classes=2)
 KEEP = np.arange(400) % 7 > 0
@@ -39,7 +40,8 @@ def test_the_cluster_table(result, level):
     weights[KEEP] = torch.tensor(result.attention[KEEP]).softmax(0)
     for cluster in range(ids.max() + 1):
         rows = np.flatnonzero(ids == cluster)
-        margin = sum(result.logit_shares[row, 1] - result.logit_shares[row, 0] for row in rows)
+        shares = result.baseline.logit_shares
+        margin = sum(shares[row, 1] - shares[row, 0] for row in rows)
         assert table.sizes[cluster] == len(rows)
         assert table.kept[cluster] == sum(bool(result.kept_by(row)) for row in rows)
         assert table.attention[cluster] == pytest.approx(weights[rows].sum(), abs=1e-6)
@@ -55,7 +57,7 @@ def test_a_score_that_is_not_attention_gets_no_shares_and_is_not_called_so():
     np.testing.assert_allclose(
         table.strength[0], max(result.evidence(c)[result.clusters == 0].sum() for c in range(3))
     )
-    table = cluster_table(replace(result, attribution=None), "clusters")  # as an old file has it
+    table = cluster_table(planted(result, attribution=None), "clusters")  # as an old file has it
     logits = result.patch_logits[result.clusters == 0].mean(axis=0)
     assert table.leaning[0] == logits.argmax()
     assert table.strength[0] == pytest.approx(logits.max() - np.sort(logits)[:2].mean(), abs=1e-5)
@@ -126,7 +128,7 @@ def test_the_projection_is_scikit_learns_pca():
 
 
 def test_stability_equals_separate_runs(result):
-    found = stability(Explainer(BAG, MODEL, device="cpu", keep=KEEP), result)
+    found = stability(Engine(BAG, MODEL, device="cpu", keep=KEEP), result)
 
     def direct(**changes):
         settings = replace(result.settings, **changes)
@@ -140,12 +142,12 @@ def test_stability_equals_separate_runs(result):
 
 
 def test_a_prediction_that_does_not_hold_is_told(result):
-    found = stability(Explainer(BAG, MODEL, device="cpu", keep=KEEP), result)
+    found = stability(Engine(BAG, MODEL, device="cpu", keep=KEEP), result)
     steady, flipped = np.array([0.9, 0.1]), np.array([0.2, 0.8])
     shaky = replace(
         found,
         ttis=np.array([flipped] * 2 + [steady] * 6),
-        of=replace(result, probabilities=steady),
+        of=planted(result, steady),
         random=np.tile([steady, flipped, flipped, flipped], (8, DRAWS // 4, 1)),
     )
     words = shaky.in_words(("a", "b")).replace("\xa0", " ")

@@ -11,9 +11,9 @@ from scipy.special import expit, logit
 
 import napari_ttis as ttis
 from napari_ttis.cohort.labels import read_cohort
-from napari_ttis.cohort.shortcuts import giveaways, groups_in
+from napari_ttis.cohort.shortcuts import confounders, groups_in
 from napari_ttis.cohort.splitting import cross_validation
-from napari_ttis.core.calibration import offsets_from
+from napari_ttis.core.method.calibration import offsets_from
 from napari_ttis.io.calibrations import load_calibrations
 from napari_ttis.io.labels import LabelTable
 from napari_ttis.io.splits import read_split
@@ -108,7 +108,7 @@ def test_the_tables_count_the_predictions(study):
 
 def test_a_site_lies_in_one_fold_and_only_other_giveaways_are_warned_of(study, cohort):
     assert len({(row["Site"], row["fold"]) for row in study.rows}) == 6
-    assert giveaways(read(cohort)) == {"Site": 1, "scanner": 1}
+    assert confounders(read(cohort)) == {"Site": 1, "scanner": 1}
     assert "scanner alone tells the label of 100 %" in study.out
     assert "Site alone" not in study.out
 
@@ -138,7 +138,9 @@ def test_the_site_is_read_from_tcga_barcodes(cohort, tmp_path):
         (tmp_path / f"{name}.h5").touch()
         rows.append({"slide_id": name, "label": row["label"]})
     write_csv(tmp_path / "labels.csv", rows)
-    assert giveaways(read_cohort(tmp_path, LabelTable(path=tmp_path / "labels.csv"))) == {"site": 1}
+    assert confounders(read_cohort(tmp_path, LabelTable(path=tmp_path / "labels.csv"))) == {
+        "site": 1
+    }
 
 
 @pytest.mark.parametrize(

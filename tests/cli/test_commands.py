@@ -18,7 +18,7 @@ from napari_ttis.analysis import device_check
 from napari_ttis.cli import main
 from napari_ttis.cli.check import check
 from napari_ttis.io.checkpoints import save_model
-from napari_ttis.overlay.palettes import FOR
+from napari_ttis.palettes import FOR
 from tests.cases import make_model
 from tests.files import truncated, write_embeddings
 

@@ -11,9 +11,9 @@ from sklearn.metrics import roc_auc_score
 
 import napari_ttis as ttis
 from napari_ttis.cohort.evaluation import scoring, trials
-from napari_ttis.core import pipeline
-from napari_ttis.core.class_vectors import ClassVectors
-from napari_ttis.core.explainer import Explainer
+from napari_ttis.core import engine
+from napari_ttis.core.engine import Engine
+from napari_ttis.core.records.class_vectors import ClassVectors
 from napari_ttis.io.checkpoints import save_model
 from napari_ttis.io.class_vectors import save_class_vectors
 from napari_ttis.io.splits import read_split
@@ -109,8 +109,10 @@ def test_the_changed_slides_open_as_a_worklist(study):
     for item, row in zip(items, changed, strict=True):
         result = ttis.load_result(item.result_path)
         assert result.probabilities == pytest.approx(numbers(row))
-        assert result.has_stand_ins
-        assert (result.standing.status, result.standing.fold) == ("held out", int(row["fold"]))
+        assert (result.split_status.status, result.split_status.fold) == (
+            "held out",
+            int(row["fold"]),
+        )
 
 
 def test_no_test_patient_reaches_training(cohort, tmp_path, monkeypatch):
@@ -141,9 +143,9 @@ def test_ready_checkpoints_predict_the_same_whatever_the_labels(cohort, study, t
 
 
 def test_random_draws_differ_and_keep_as_many_patches_as_a_view(study, tmp_path, monkeypatch):
-    subsets, predict = [], Explainer.predict
+    subsets, predict = [], Engine.predict
     monkeypatch.setattr(
-        Explainer, "predict", lambda self, rows: subsets.append(rows) or predict(self, rows)
+        Engine, "predict", lambda self, rows: subsets.append(rows) or predict(self, rows)
     )
     evaluated(tmp_path, *study.ready, "--ratio", 0.25, "--draws", 3)
     drawn = [tuple(rows) for rows in subsets if len(rows) < 64]
@@ -155,8 +157,8 @@ def test_ablations_equal_fresh_runs_but_cluster_once_for_each_k(
     cohort, study, tmp_path, monkeypatch
 ):
     write_csv(tmp_path / "few.csv", cohort.rows[:9])
-    clustered, cluster = [], pipeline.cluster
-    monkeypatch.setattr(pipeline, "cluster", lambda *given: clustered.append(1) or cluster(*given))
+    clustered, cluster = [], engine.cluster
+    monkeypatch.setattr(engine, "cluster", lambda *given: clustered.append(1) or cluster(*given))
     wikg = ("--model", study.folder / "models/wikg")
     evaluated(tmp_path / "out", *study.ready, *wikg, "--labels", tmp_path / "few.csv", "--ablate")
     assert len(clustered) == 9 * 5  # the default K of these bags is 2

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 import napari_ttis as ttis
-from napari_ttis.core.correction import Correction
+from napari_ttis.core.records.correction import Correction
 from napari_ttis.review.worklist import open_worklist
 from tests.cases import make_bag
 from tests.cli.test_commands import command, in_new_process  # noqa: F401

@@ -13,7 +13,7 @@ import pytest
 from PIL import Image
 
 import napari_ttis as ttis
-from napari_ttis.overlay.palettes import FOR
+from napari_ttis.palettes import FOR
 from napari_ttis.review.log import Log
 from napari_ttis.review.worklist import open_worklist, result_of
 from tests.review.cases import SLIDES, copy_of_worklist, enter, make_result, write_worklist

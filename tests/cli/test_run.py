@@ -105,8 +105,8 @@ def test_a_standing_passes_only_to_runs_of_the_same_checkpoint_and_slide(command
         return ttis.run(bag, model, replace(saved.settings, ratio=0.5)).with_split_status_of(saved)
 
     same = again("7", 1).with_split_status_of(saved)
-    assert (same.standing, same.notes.count(saved.standing.note)) == (saved.standing, 1)
-    assert again("7", 0).standing is again("007", 1).standing is None
+    assert (same.split_status, same.notes.count(saved.split_status.note)) == (saved.split_status, 1)
+    assert again("7", 0).split_status is again("007", 1).split_status is None
 
 
 def test_the_log_counts_names_failures_and_gives_a_note_once(command, tmp_path):

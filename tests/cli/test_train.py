@@ -39,7 +39,7 @@ def test_a_trained_model_runs_with_its_classes_and_knows_its_slides(cohort, tmp_
     )
     calls = [row["prediction"] for row in rows_of(out / "predictions.csv")]
     assert calls == [row["label"] for row in cohort.rows]
-    assert ttis.load_result(out / "000.0.ttis").standing.status == "trained on"
+    assert ttis.load_result(out / "000.0.ttis").split_status.status == "trained on"
 
 
 def test_a_file_is_replaced_only_when_asked_and_an_input_never(cohort, tmp_path):

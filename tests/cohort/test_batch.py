@@ -12,9 +12,9 @@ import napari_ttis as ttis
 from napari_ttis.case.bag_files import embedding_files
 from napari_ttis.cohort.batch import Batch, Recipe, folder, recipe
 from napari_ttis.cohort.workers import Workers
-from napari_ttis.core.class_vectors import ClassVectors
-from napari_ttis.core.correction import Correction
-from napari_ttis.core.explainer import Explainer
+from napari_ttis.core.engine import Engine
+from napari_ttis.core.records.class_vectors import ClassVectors
+from napari_ttis.core.records.correction import Correction
 from napari_ttis.figures.report import write_report
 from napari_ttis.io import files
 from napari_ttis.io.checkpoints import save_model
@@ -162,10 +162,10 @@ def test_a_fault_of_any_kind_fails_one_slide_and_marks_its_earlier_row(cohort, m
     def explainer(bag, *arguments, **keywords):
         if bag.slide_id == "a":
             raise MemoryError("12 GB")
-        return Explainer(bag, *arguments, **keywords)
+        return Engine(bag, *arguments, **keywords)
 
     with monkeypatch.context() as patch:
-        patch.setattr(recipe, "Explainer", explainer)
+        patch.setattr(recipe, "Engine", explainer)
         assert cohort.run(settings=ttis.Settings(seed=1)) == {"b", "c"}
     assert "MemoryError: 12 GB" in str(cohort.outcomes["a"])
     assert [name for name, row in cohort.table.items() if "Out of date" in row["notes"]] == ["a"]

@@ -10,7 +10,7 @@ from napari_ttis.cohort.evaluation.scoring import Score
 from napari_ttis.cohort.labels import LabelledSlide, read_cohort
 from napari_ttis.cohort.shortcuts import SlideGroups
 from napari_ttis.core.errors import QuestionError
-from napari_ttis.core.settings import Settings
+from napari_ttis.core.records.settings import Settings
 from napari_ttis.io.labels import LabelTable
 from napari_ttis.io.tables import write_csv
 from tests.files import write_embeddings

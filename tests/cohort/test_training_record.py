@@ -11,7 +11,7 @@ import pytest
 import torch
 
 import napari_ttis as ttis
-from napari_ttis.core.class_vectors import ClassVectors
+from napari_ttis.core.records.class_vectors import ClassVectors
 from napari_ttis.io.calibrations import load_calibrations
 from napari_ttis.io.checkpoints import save_model
 from napari_ttis.io.splits import read_split
@@ -129,7 +129,7 @@ def test_a_cohort_at_two_magnifications_is_refused(study, tmp_path):
 
 def test_a_training_slide_is_known_without_a_split_and_under_another_name(study, tmp_path):
     def status(file):
-        standing = ttis.run(file, study.first, evidence=False).standing
+        standing = ttis.run(file, study.first, evidence=False).split_status
         return standing and standing.status
 
     for part, expected in (("train", "trained on"), ("val", "trained on"), ("test", None)):
@@ -178,7 +178,7 @@ def test_stamps_training_patients_are_read(tmp_path):
     for file in ("m.ckpt", "m.safetensors"):
         model = ttis.load_model(tmp_path / file)
         bags = (ttis.Bag(features(20).numpy(), slide_id=name) for name in names)
-        is_seen = [ttis.run(bag, model, evidence=False).standing is not None for bag in bags]
+        is_seen = [ttis.run(bag, model, evidence=False).split_status is not None for bag in bags]
         assert is_seen == [True, True, True, False, False]
 
 
@@ -209,7 +209,7 @@ def test_the_stored_versions_with_a_training_record_still_open():
     assert calibration.is_of_model(model.info)
 
     result = ttis.load_result(FIXTURES / "result-v3.ttis")
-    assert (result.standing.status, result.standing.fold) == ("trained on", None)
+    assert (result.split_status.status, result.split_status.fold) == ("trained on", None)
     assert (result.model.patch_microns, result.settings.calibration) == (128, calibration)
     assert result.probabilities == pytest.approx([0.6446765, 0.3553235], abs=1e-6)
 

@@ -4,8 +4,8 @@ import pytest
 import torch
 
 import napari_ttis as ttis
-from napari_ttis.core import pipeline
-from napari_ttis.core.batched.backend import BatchedBackend
+from napari_ttis.core.engine import Engine
+from napari_ttis.core.method.batched.backend import BatchedBackend
 
 
 @pytest.fixture(scope="module", params=["cpu", "batched", "cuda"])
@@ -16,7 +16,7 @@ def run(request):
 
     def on_cpu_tensors(*args, **kwargs):
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(pipeline, "backend_for", BatchedBackend)
+            patch.setattr(Engine, "backend_for", BatchedBackend)
             return ttis.run(*args, device="cpu", **kwargs)
 
     return on_cpu_tensors if request.param == "batched" else partial(ttis.run, device=request.param)

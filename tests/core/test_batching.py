@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch.overrides import TorchFunctionMode
 
-from napari_ttis.core.batched.backend import BatchedBackend
-from napari_ttis.core.batched.kmeans import ROUNDS_PER_CHECK
-from napari_ttis.core.groups import Groups
+from napari_ttis.core.method.batched.backend import BatchedBackend
+from napari_ttis.core.method.batched.kmeans import ROUNDS_PER_CHECK
+from napari_ttis.core.method.groups import Groups
 
 WAITS = {
     "cpu",

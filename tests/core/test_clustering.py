@@ -3,8 +3,8 @@ import pytest
 from sklearn.cluster import KMeans
 
 import napari_ttis as ttis
-from napari_ttis.core import backend
-from napari_ttis.core.batched import backend as batched
+from napari_ttis.core.method import backend
+from napari_ttis.core.method.batched import backend as batched
 from tests.cases import make_bag
 from tests.core import reference
 

@@ -4,8 +4,8 @@ import pytest
 import torch
 
 from napari_ttis.analysis import device_check
-from napari_ttis.core.batched.backend import BatchedBackend
-from napari_ttis.core.explainer import Explainer
+from napari_ttis.core.engine import Engine
+from napari_ttis.core.method.batched.backend import BatchedBackend
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA GPU")
@@ -36,12 +36,13 @@ def test_a_device_that_keeps_other_patches_is_found_out(monkeypatch):
     ("model", "patches", "is_fault"), [("WiKG", 3, False), ("WiKG", 30, True), ("ABMIL", 1, True)]
 )
 def test_only_a_few_swapped_neighbours_are_forgiven(monkeypatch, model, patches, is_fault):
-    def with_planted_scores(analysis, result):
+    def with_planted_scores(engine, *arguments, **options):
+        result = Engine.run(engine, *arguments, **options)
         attention = result.attention.copy()
         attention[:patches] += 1
-        return replace(Explainer.with_evidence(analysis, result), attention=attention)
+        return replace(result, attention=attention)
 
     monkeypatch.setattr(device_check, "MODELS", [model])
-    monkeypatch.setattr(device_check._Accelerated, "with_evidence", with_planted_scores)
+    monkeypatch.setattr(device_check._Accelerated, "run", with_planted_scores)
     (found,) = device_check.compare_models(torch.device("cpu"))
     assert found.faults == (["scores"] if is_fault else [])

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import napari_ttis as ttis
-from napari_ttis.core.notes import NoteKind
+from napari_ttis.core.records.notes import NoteKind
 from napari_ttis.models.s4mil import S4MIL
 from napari_ttis.models.transmil import TransMIL
 from tests.cases import OrderedModel, Planted, make_bag, make_model, planted_bag, seeded
@@ -85,7 +85,10 @@ def test_evidence_matches_a_fine_integral_and_adds_up_to_the_change(run, build, 
 def test_exact_shares_stay_and_add_up_to_the_margin(run):
     bag, model = make_bag(), make_model()
     result = run(bag, model)
-    assert (result.evidence_method, result.attribution) == ("exact share of the logit", None)
+    assert (result.evidence_method, result.baseline.attribution) == (
+        "exact share of the logit",
+        None,
+    )
     whole = margin(logits_of(model, bag.features), result.probabilities.argmax())
     assert result.evidence().sum() == pytest.approx(whole, abs=1e-4)
 
@@ -187,7 +190,6 @@ def test_a_what_if_equals_direct_computation_and_holds_the_rest(model, sampled_f
     np.testing.assert_allclose([view.weight for view in after.views.values()], weights, atol=1e-5)
     for view, rows in zip(after.views.values(), subsets, strict=True):
         np.testing.assert_array_equal(view.indices, rows)
-        assert set(view.stand_ins[left]) <= {-1, *rows}
     np.testing.assert_array_equal(after.rows, left)
     np.testing.assert_array_equal(after.subclusters[left], result.subclusters[left])
     np.testing.assert_array_equal(after.original.probabilities, result.probabilities)

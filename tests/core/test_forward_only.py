@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 import napari_ttis as ttis
-from napari_ttis.core.own_model import describe
+from napari_ttis.core.model.own_model import describe
 from tests.cases import OrderedModel, make_bag, seeded
 
 BAG = make_bag(80)

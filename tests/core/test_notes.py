@@ -3,7 +3,7 @@ from string import Formatter
 
 import pytest
 
-from napari_ttis.core.notes import NoteKind, recognised
+from napari_ttis.core.records.notes import NoteKind, recognised
 
 NAMES = {
     "slide": "B7: x",

@@ -6,8 +6,8 @@ import pytest
 import torch
 
 import napari_ttis as ttis
-from napari_ttis.core import pipeline
-from napari_ttis.core.batched.backend import BatchedBackend
+from napari_ttis.core.engine import Engine
+from napari_ttis.core.method.batched.backend import BatchedBackend
 from tests.cases import OrderedModel, make_bag, make_model, seeded
 from tests.core import reference
 
@@ -180,8 +180,8 @@ def test_running_out_of_memory_finishes_on_the_cpu(monkeypatch):
             raise torch.OutOfMemoryError("CUDA out of memory")
 
     expected = ttis.run(BAG, MODEL, device="cpu")
-    backends = iter([Full, pipeline.backend_for])
-    monkeypatch.setattr(pipeline, "backend_for", lambda features: next(backends)(features))
+    backends = iter([Full, Engine.backend_for])
+    monkeypatch.setattr(Engine, "backend_for", lambda _, features: next(backends)(features))
     result = ttis.run(BAG, MODEL)
     assert_identical(result, expected)
     assert result.device == "cpu"

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 import napari_ttis as ttis
-from napari_ttis.core.class_vectors import ClassVectors
-from napari_ttis.core.provenance import Source
-from napari_ttis.core.run_inputs import Aspect, PlannedRun, same_run
+from napari_ttis.core.records.class_vectors import ClassVectors
+from napari_ttis.core.records.provenance import Source
+from napari_ttis.core.records.run_inputs import Aspect, PlannedRun, same_run
 from tests.cases import make_bag, make_model
 
 

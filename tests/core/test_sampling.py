@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import napari_ttis as ttis
-from napari_ttis.core import sampling
-from napari_ttis.core.batched import backend as batched
-from napari_ttis.core.cpu import backend as cpu
-from napari_ttis.core.cpu import farthest
+from napari_ttis.core.method import sampling
+from napari_ttis.core.method.batched import backend as batched
+from napari_ttis.core.method.cpu import backend as cpu
+from napari_ttis.core.method.cpu import farthest
 from tests.cases import make_bag, make_model
 from tests.core import reference
 

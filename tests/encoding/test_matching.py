@@ -8,14 +8,14 @@ import numpy as np
 import pytest
 
 import napari_ttis as ttis
+from napari_ttis import palettes
 from napari_ttis.case.aligned import with_aligned
-from napari_ttis.core.class_scores import class_similarity
-from napari_ttis.core.class_vectors import ClassVectors
-from napari_ttis.core.encoder_names import are_different
-from napari_ttis.core.mismatch import model_mismatches
-from napari_ttis.core.provenance import ModelInfo, Source
+from napari_ttis.core.method.class_scores import class_similarity
+from napari_ttis.core.model.encoder_names import are_different
+from napari_ttis.core.model.mismatch import model_mismatches
+from napari_ttis.core.records.class_vectors import ClassVectors
+from napari_ttis.core.records.provenance import ModelInfo, Source
 from napari_ttis.io.class_vectors import save_class_vectors
-from napari_ttis.overlay import palettes
 from napari_ttis.overlay.maps import patch_map
 from tests.cases import make_bag, make_model
 from tests.driven import Driven

@@ -1,7 +1,5 @@
 """Synthetic slides of awkward shapes, with results on them."""
 
-from dataclasses import replace
-
 import numpy as np
 
 import napari_ttis as ttis
@@ -35,7 +33,9 @@ def make_subject(folder, cells=(24, 20), *, name="case", mpp=0.5, classes=("A", 
     bag = ttis.Bag(features, coords, SIDE, slide_id=name, slide=slide.info)
     model = make_model(classes=len(classes)) if classes else None
     result = ttis.run(bag, model, device="cpu", **run)
-    return Subject(replace(result, class_names=classes), slide=slide)
+    if classes:
+        result = result.with_class_names(classes)
+    return Subject(result, slide=slide)
 
 
 def texts(page):

@@ -93,7 +93,7 @@ def test_both_formats_hold_the_results_numbers(result, tmp_path):
         assert numbers == tile["properties"]["measurements"]
         if index % 7 == 0:
             continue
-        score, shares = result.attention[index], result.logit_shares[index].astype(float)
+        score, shares = result.attention[index], result.baseline.logit_shares[index].astype(float)
         assert np.float32(numbers["attention"]) == score
         assert numbers == pytest.approx(
             {

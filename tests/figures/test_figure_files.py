@@ -14,8 +14,8 @@ import shapely
 from PIL import Image
 
 import napari_ttis as ttis
-from napari_ttis.core.notes import NoteKind
 from napari_ttis.core.progress import stage
+from napari_ttis.core.records.notes import NoteKind
 from napari_ttis.figures.figure import lay_out
 from napari_ttis.figures.options import FigureOptions
 from napari_ttis.io.annotations import Annotations, Region
@@ -70,7 +70,7 @@ def test_an_svg_clips_outlines_to_their_panel_and_not_away(subject, tmp_path):
 
 
 def test_control_characters_do_not_spoil_an_svg(subject, tmp_path):
-    result = replace(subject.result, slide_id="a\x01b\nc", class_names=tuple("\x02ABCD"))
+    result = replace(subject.result.with_class_names(tuple("\x02ABCD")), slide_id="a\x01b\nc")
     lay_out([replace(subject, result=result)], SMALL).save(path := tmp_path / "a.svg")
     assert "a b c" in [text.text for text in svg_texts(path)]
 

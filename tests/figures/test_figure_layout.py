@@ -9,10 +9,9 @@ import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 
 import napari_ttis as ttis
-from napari_ttis.core.notes import NoteKind
-from napari_ttis.core.result import Prediction
+from napari_ttis.core.records.notes import NoteKind
+from napari_ttis.core.records.prediction import Prediction
 from napari_ttis.figures import bars, lettering
-from napari_ttis.figures.exports.measurements import measurements
 from napari_ttis.figures.figure import lay_out
 from napari_ttis.figures.framing import Box
 from napari_ttis.figures.options import FigureOptions, panel_help
@@ -170,7 +169,8 @@ def test_the_overview_and_its_caption(tmp_path):
 
 def test_exclusions_are_marked(tmp_path):
     subject = make_subject(tmp_path, keep=np.arange(100, 300))
-    result = replace(subject.result, original=Prediction(np.array([0.123, 0.877])))
+    original = Prediction(subject.result.task, np.array([0.123, 0.877]))
+    result = replace(subject.result, original=original)
     figure = lay_out([replace(subject, result=result)], FigureOptions())
     words = texts(figure.page)
     assert words.count("excluded") == 7
@@ -267,7 +267,6 @@ def test_one_entry_in_the_registry_is_a_map_everywhere(shaped, monkeypatch, tmp_
         name="order",
         title="Row order",
         colouring=lambda shown: colourings.linear(shown.result, values, [values]),
-        columns=lambda _: {"row_order": values},
     )
     monkeypatch.setitem(MAP_KINDS, kind.name, kind)
     assert maps_of(subject.result)["order"].title == panel_titles(subject.result)["order"]
@@ -276,4 +275,3 @@ def test_one_entry_in_the_registry_is_a_map_everywhere(shaped, monkeypatch, tmp_
     assert "(a) Row order, with patches kept by" in figure.caption
     write_report([(subject.result, None)], tmp_path / "a.html")
     assert "<b>Row order</b>" in (tmp_path / "a.html").read_text(encoding="utf-8")
-    assert [row["row_order"] for row in measurements(subject.result)] == values.tolist()

@@ -15,7 +15,7 @@ from napari_ttis.figures.options import FigureOptions
 from napari_ttis.figures.page import Picture
 from napari_ttis.figures.subjects import Subject
 from napari_ttis.io.annotations import Annotations, Region
-from napari_ttis.overlay.palettes import ANNOTATION, EXCLUDED, VIEW_COLOURS
+from napari_ttis.palettes import ANNOTATION, EXCLUDED, VIEW_COLOURS
 from tests.cases import make_bag
 from tests.figures.figure_cases import SIDE, make_subject, texts
 from tests.files import MARK, write_marked_slide

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 import napari_ttis as ttis
-from napari_ttis.core.class_vectors import ClassVectors
-from napari_ttis.core.notes import NoteKind, recognised
-from napari_ttis.core.provenance import Source
+from napari_ttis.core.records.class_vectors import ClassVectors
+from napari_ttis.core.records.notes import NoteKind, recognised
+from napari_ttis.core.records.provenance import Source
 from napari_ttis.figures.figure import lay_out
 from napari_ttis.figures.names import HIDDEN, HIDDEN_NOTE, Names
 from napari_ttis.figures.options import FigureOptions

@@ -62,7 +62,7 @@ def sample(tmp_path_factory):
     )
     file = write_embeddings(folder / "tumor_001.h5", bag.features, coords, patch_size_level0=SIDE)
     result = ttis.run(ttis.read_bag(file, slide=slide), make_model(), keep=np.arange(120) >= 5)
-    return replace(result, class_names=("benign", TEXT, "other")), slide
+    return result.with_class_names(("benign", TEXT, "other")), slide
 
 
 @pytest.fixture(scope="module")
@@ -248,7 +248,7 @@ def test_on_paper_the_chosen_overlay_is_large_and_none_is_lost(visit, single):
 
 def test_long_names_do_not_widen_the_page(visit, sample, tmp_path):
     long = "Unbroken_" * 12
-    result = replace(sample[0], slide_id=long, class_names=tuple(long + end for end in "abc"))
+    result = replace(sample[0].with_class_names(tuple(long + end for end in "abc")), slide_id=long)
     write_report([(result, None)] * 2, tmp_path / "a.html")
     page = visit(tmp_path / "a.html")
     page.emulate_media(media="print")

@@ -32,7 +32,7 @@ class Window:
     def settle(self):
         jobs, workers = (
             self.workspace.jobs,
-            (self.dock.analyses.jobs, self.dock.pictures),
+            (self.dock.findings.jobs, self.dock.pictures),
         )
         for _ in range(2):  # painting starts more work
             self.qtbot.waitUntil(

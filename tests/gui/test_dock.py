@@ -11,14 +11,14 @@ from qtpy.QtGui import QDragEnterEvent, QDropEvent
 from qtpy.QtWidgets import QApplication, QFileDialog, QLineEdit
 
 import napari_ttis as ttis
-from napari_ttis.core.cpu.backend import CpuBackend
+from napari_ttis.core.method.cpu.backend import CpuBackend
 from napari_ttis.core.progress import report
 from napari_ttis.demo.case import DemoCase
 from napari_ttis.gui.dock import dock as dock_module
 from napari_ttis.gui.dock.open_panel import QuestionBox
-from napari_ttis.overlay.captions import weights_in_words
-from napari_ttis.overlay.firmness import rests_on
-from napari_ttis.overlay.palettes import FOR, VIEW_COLOURS
+from napari_ttis.palettes import FOR, VIEW_COLOURS
+from napari_ttis.wording.captions import weights_in_words
+from napari_ttis.wording.robustness import rests_on
 from napari_ttis.workspace.explore.warm_up import start_warm_up
 from tests.files import MARK, truncated, write_case, write_marked_slide
 

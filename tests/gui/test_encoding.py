@@ -5,9 +5,9 @@ import numpy as np
 import openslide
 import pytest
 
+from napari_ttis import palettes
 from napari_ttis.case.pairing import embeddings_for
 from napari_ttis.encoding.preview import MASK_EDGE
-from napari_ttis.overlay import palettes
 from tests.encoding import encoders
 from tests.encoding.encoders import needs_extra, tissue, write_slide
 

@@ -13,9 +13,9 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QApplication, QFileDialog, QLineEdit, QWidget
 
 import napari_ttis as ttis
-from napari_ttis.core.class_vectors import ClassVectors
+from napari_ttis.core.records.class_vectors import ClassVectors
 from napari_ttis.gui.dialogs.export_dialog import ExportDialog
-from napari_ttis.overlay.palettes import VIEW_COLOURS
+from napari_ttis.palettes import VIEW_COLOURS
 from napari_ttis.workspace.display import Step
 from tests.cases import make_model
 from tests.figures.figure_cases import FIVE_CLASSES, LONG_NAME, make_subject
@@ -233,7 +233,7 @@ def test_an_added_result_brings_its_own_panels(export, saved):
 
 def test_a_file_that_holds_another_result_is_not_offered_to_the_command(export, saved):
     subject, path = saved
-    renamed = replace(subject.result, class_names=tuple("ABCDE"))
+    renamed = subject.result.with_class_names(tuple("ABCDE"))
     dialog = export.open(renamed, subject.slide, result_path=path)
     assert dialog.command.text.toPlainText().startswith("napari-ttis figure RESULT.ttis")
 

@@ -6,7 +6,7 @@ from qtpy.QtCore import Qt
 
 import napari_ttis as ttis
 from napari_ttis.analysis.evidence import hotspots
-from napari_ttis.overlay.palettes import ANNOTATION, FOR, INK, PREDICTION_COLOURS, VIEW_COLOURS
+from napari_ttis.palettes import ANNOTATION, FOR, INK, PREDICTION_COLOURS, VIEW_COLOURS
 from tests.files import MARK, write_embeddings, write_geojson
 
 Key, SHIFT = Qt.Key, Qt.KeyboardModifier.ShiftModifier
@@ -49,7 +49,11 @@ def test_a_click_inspects_a_patch_and_its_stand_in(window, case):
     np.testing.assert_array_equal(window.picture(card.picture)[:30], around[:30])
     np.testing.assert_array_equal(window.picture(card.picture)[72, 72], MARK)
 
-    stand_in = result.views["class"].stand_ins[row]
+    kept = result.views["class"].indices
+    kept = kept[result.subclusters[kept] == result.subclusters[row]]
+    stand_in = kept[
+        np.linalg.norm(case.bag.features[kept] - case.bag.features[row], axis=1).argmin()
+    ]
     window.drag(card.stand_ins["class"], (20, 20))
     assert card.title.text() == f"Patch {stand_in}"
     assert "Class view: dropped" not in card.facts.text()

@@ -8,7 +8,7 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QFileDialog, QLabel, QLineEdit, QWidget
 
 import napari_ttis as ttis
-from napari_ttis.core.settings import SETTINGS
+from napari_ttis.core.records.settings import SETTINGS
 from napari_ttis.gui.dock.run_panel import RatioSlider, RunPanel
 from napari_ttis.gui.kit.files import OpenFileField, PathField
 from napari_ttis.gui.kit.forms import MPP, Field, Form

@@ -1,6 +1,6 @@
 """Choosing a model's head and options in the dock."""
 
-from napari_ttis.workspace.explore.opening import Request
+from napari_ttis.workspace.explore.request import Request
 from tests.cases import make_bag
 from tests.files import write_case, write_embeddings
 from tests.models.layouts import LAYOUTS, WIDTH

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from napari_ttis.overlay.palettes import VIEW_COLOURS
+from napari_ttis.palettes import VIEW_COLOURS
 from tests.files import write_embeddings, write_marked_slide
 
 SIDE = 250

@@ -5,7 +5,7 @@ import pytest
 from qtpy.QtCore import Qt
 
 import napari_ttis as ttis
-from napari_ttis.overlay.captions import verdict
+from napari_ttis.core.records.headline import verdict
 from napari_ttis.workspace.display import Step
 from tests.cases import Planted, make_bag, make_model, planted_bag
 from tests.files import OWN_CODE, write_embeddings
@@ -39,7 +39,7 @@ def test_a_result_is_shown_as_it_is_and_only_with_its_own_model(window, case):
     ttis.view(case.slide, bag, model, result, viewer=window.viewer)
     window.settle()
     assert np.array_equal(ttis.current_result(window.viewer).probabilities, result.probabilities)
-    assert window.workspace.why_no_rerun() is None
+    assert window.workspace.first.why_no_rerun() is None
     with pytest.raises(ttis.InputError, match="was not run on that"):
         ttis.view(case.slide, bag, make_model(seed=1), result, viewer=window.viewer)
 
@@ -59,7 +59,7 @@ def test_scores_are_drawn_on_their_patches_and_tested(window, case):
     window.click(page.check)
     assert "Ki-67" in page.faithfulness.text()
     expected = ttis.deletion_curve(case.embeddings, case.model, values).probabilities
-    assert np.allclose(window.dock.analyses.deletion_curve().probabilities, expected)
+    assert np.allclose(window.dock.findings.deletion_curve().probabilities, expected)
     window.enter(window.page.open_panel.scores.text, case.embeddings)
     assert "no CLAM block map" in window.dock.error.text()
     assert list(window.workspace.result.scores) == ["Ki-67"]

@@ -25,7 +25,7 @@ from qtpy.QtWidgets import (
 import napari_ttis as ttis
 from napari_ttis.analysis.evidence import hotspots
 from napari_ttis.gui.review.dock import review_dock_in
-from napari_ttis.overlay.palettes import ANNOTATION, FOR, VIEW_COLOURS
+from napari_ttis.palettes import ANNOTATION, FOR, VIEW_COLOURS
 from napari_ttis.review.log import Log
 from napari_ttis.review.ordering import aliases
 from napari_ttis.review.summary import summarise
@@ -339,7 +339,7 @@ def test_disagreements_are_marked_and_the_review_ends_with_a_summary(user, folde
 def test_thirty_long_class_names_fit_their_buttons_and_have_keys(user, folder):
     names = [f"Invasive carcinoma of no special type, variant {n:02}" for n in range(30)]
     bag = ttis.Bag(make_bag().features, make_bag().coords, slide_id="007")
-    result = replace(ttis.run(bag, make_model(classes=30)), class_names=tuple(names))
+    result = ttis.run(bag, make_model(classes=30)).with_class_names(tuple(names))
     ttis.save_result(result, folder / "007.ttis")
     (folder / "worklist.csv").write_text("slide\n007\n")
     user.open(folder)

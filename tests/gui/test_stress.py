@@ -9,11 +9,11 @@ import pytest
 from qtpy.QtCore import Qt
 
 import napari_ttis as ttis
+from napari_ttis.core.records.headline import headline
 from napari_ttis.gui.kit.widgets import as_tip
-from napari_ttis.overlay.captions import headline
 from napari_ttis.overlay.maps import maps_of
-from napari_ttis.workspace.explore.opening import Request
-from napari_ttis.workspace.explore.runs import SEEDS
+from napari_ttis.workspace.explore.request import Request
+from napari_ttis.workspace.explore.state import SEEDS
 from napari_ttis.workspace.explore.warm_up import start_warm_up
 from tests.files import write_case, write_geojson
 
@@ -118,7 +118,9 @@ def test_random_actions_leave_nothing_stale_or_leaked(window, cases, tmp_path, l
     window.turn_to("Answer")
     window.run(cases["a"])
     assert alive(ttis.Bag) - bags <= 3  # the open one, and copies for exclusions
-    assert alive(ttis.Result) - results <= 8 + (SEEDS - 1) + len(window.workspace.before_exclusions)
+    assert alive(ttis.Result) - results <= 8 + (SEEDS - 1) + len(
+        window.workspace.first.before_exclusions
+    )
 
     window.workspace.configure(seed=1)
     window.workspace.run()

@@ -8,7 +8,7 @@ import pytest
 from scipy.spatial.distance import cdist
 
 import napari_ttis as ttis
-from napari_ttis.core.domain import domain_of
+from napari_ttis.core.model.domain import domain_of
 from napari_ttis.overlay.maps import maps_of
 from tests.cases import make_bag, make_model
 from tests.cohort.labelled import command, write_cohort

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 import napari_ttis as ttis
-from napari_ttis.core.explainer import Explainer
+from napari_ttis.core.engine import Engine
+from napari_ttis.core.explaining.completion import Wanted, complete
 from tests.cases import OrderedModel, make_bag, seeded
 from tests.files import garble_text, truncated, write_case
 
@@ -27,7 +28,7 @@ def what_if():
     bag, model = make_bag(60), seeded(OrderedModel)
     result = ttis.run(bag, model)
     after = ttis.what_if(bag, model, result, keep=result.subclusters < result.subclusters.max())
-    return Explainer(bag, model).with_seeds(after, 2)
+    return complete(Engine(bag, model), after, Wanted(seeds=2))
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import napari_ttis as ttis
-from napari_ttis.core.class_vectors import ClassVectors
-from napari_ttis.overlay.captions import percent
+from napari_ttis.core.records.class_vectors import ClassVectors
+from napari_ttis.core.words import percent
 from napari_ttis.overlay.legends import scale_bar
 from napari_ttis.overlay.maps import maps_of, patch_map, renamed_map
 from tests.cases import make_bag, make_model
@@ -15,8 +15,7 @@ from tests.cases import make_bag, make_model
 def result():
     run = ttis.run(make_bag(60), make_model(classes=2), device="cpu")
     return replace(
-        run,
-        class_names=("{score}", "HER2+: x"),
+        run.with_class_names(("{score}", "HER2+: x")),
         class_vectors=ClassVectors(vectors=np.eye(2), names=("fat", "fat")),
         class_similarity=np.stack([np.arange(60.0), -np.arange(60.0)], axis=1),
     )
@@ -44,7 +43,7 @@ def test_classes_of_one_name_keep_their_own_maps(result):
 
 
 def test_a_map_follows_its_class_through_a_renaming(result):
-    renamed = replace(result, class_names=("A", "B"))
+    renamed = result.with_class_names(("A", "B"))
     assert renamed_map("evidence:HER2+: x", result, renamed) == "evidence:B"
     assert renamed_map("attention", result, renamed) == "attention"
     assert renamed_map("similarity:fat", result, replace(result, class_vectors=None)) == (

@@ -6,12 +6,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import napari_ttis as ttis
-from napari_ttis.analysis.evidence import percentiles
-from napari_ttis.overlay import captions, palettes
+from napari_ttis import palettes
+from napari_ttis.core.records.attention import percentiles
+from napari_ttis.core.records.headline import headline
 from napari_ttis.overlay.maps import maps_of, patch_map
 from napari_ttis.overlay.painter import Painter
-from napari_ttis.overlay.patch_facts import patch_at
 from napari_ttis.overlay.raster import Window
+from napari_ttis.wording import captions
+from napari_ttis.wording.patch_facts import patch_at
 from tests.cases import make_bag, make_model
 
 RESULT = ttis.run(make_bag(), make_model(), device="cpu")
@@ -115,17 +117,17 @@ def test_a_point_finds_its_patch():
 
 def test_headline_and_disagreement():
     def saying(*probabilities):
-        return {"probabilities": np.array(probabilities)}
+        return replace(named.blend, output=np.array(probabilities))
 
+    named = RESULT.with_class_names(("LUAD", "LSCC"))
     result = replace(
-        RESULT,
-        class_names=("LUAD", "LSCC"),
-        baseline=replace(RESULT.baseline, **saying(0.9999, 0.0001)),
-        views={name: replace(view, **saying(0.2, 0.8)) for name, view in RESULT.views.items()},
-        **saying(0.22, 0.78),
+        named,
+        baseline=saying(0.9999, 0.0001),
+        views={name: replace(v, prediction=saying(0.2, 0.8)) for name, v in RESULT.views.items()},
+        blend=saying(0.22, 0.78),
     )
-    assert captions.headline(result).replace("\xa0", " ") == (
+    assert headline(result).replace("\xa0", " ") == (
         "LSCC 78 % from three views of 30 % of the patches; all patches: LUAD >99 %"
     )
     assert captions.disagreement(result) == "Disagreement: all patches say LUAD."
-    assert captions.disagreement(replace(result, baseline=result.views["class"])) is None
+    assert captions.disagreement(replace(result, baseline=result.views["class"].prediction)) is None

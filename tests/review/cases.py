@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 
 import napari_ttis as ttis
-from napari_ttis.core.result import Prediction
+from napari_ttis.core.records.prediction import Prediction
 from napari_ttis.review.log import Entry, Log
 from tests.cases import make_bag, make_model
 from tests.files import write_marked_slide
@@ -33,19 +33,18 @@ def _run(seed):
 
 def make_result(name, blend=0.9, baseline=0.9, class_view=0.9, seed=0, slide=None):
     def odds(p):
-        return np.array([1 - p, p], np.float32)
+        return Prediction(result.task, np.array([1 - p, p], np.float32))
 
-    result = _run(seed)
+    result = _run(seed).with_class_names(CLASSES)
     views = {
-        view: replace(chosen, probabilities=odds(class_view if view == "class" else blend))
+        view: replace(chosen, prediction=odds(class_view if view == "class" else blend))
         for view, chosen in result.views.items()
     }
     return replace(
         result,
         slide_id=name,
-        class_names=CLASSES,
-        probabilities=odds(blend),
-        baseline=Prediction(odds(baseline)),
+        blend=odds(blend),
+        baseline=replace(result.baseline, output=odds(baseline).output),
         views=views,
         slide=slide and ttis.open_slide(slide).info,
     )

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import napari_ttis as ttis
-from napari_ttis.core.digest import digest_of
+from napari_ttis.core.records.digest import digest_of
 from napari_ttis.io.results import load_digest
 from napari_ttis.review.overview import Overview
 from napari_ttis.review.worklist import open_worklist

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import napari_ttis as ttis
-from napari_ttis.core.digest import fingerprint_of
+from napari_ttis.core.records.digest import fingerprint_of
 from napari_ttis.review import worklist as worklists
 from napari_ttis.review.ordering import aliases, arranged
 from napari_ttis.review.record import Record
@@ -129,6 +129,6 @@ def test_the_fingerprint_of_a_stored_result_never_changes():
 )
 def test_labels_are_read_as_for_training(tmp_path, classes, cells, expected):
     for name in "abc":
-        ttis.save_result(replace(make_result(name), class_names=classes), tmp_path / f"{name}.ttis")
+        ttis.save_result(make_result(name).with_class_names(classes), tmp_path / f"{name}.ttis")
     (tmp_path / "worklist.csv").write_text("slide,label\na,{}\nb,{}\nc,{}".format(*cells), "utf-8")
     assert [item.label_class for item in open_worklist(tmp_path).items] == expected

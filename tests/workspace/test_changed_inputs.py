@@ -49,7 +49,8 @@ def test_a_result_without_checksums_finds_its_inputs(saved, tmp_path):
     assert inputs_found(older, tmp_path) == (True, True)
 
 
-def test_a_result_keeps_the_default_that_it_was_run_with(saved, tmp_path):
+def test_a_result_that_assumed_another_default_opens_without_its_model(saved, tmp_path):
     case, result = saved
     other = ttis.load_model(case.model, options={"act": "gelu"}).info
-    assert inputs_found(replace(result, model=replace(other, assumed=("act",))), tmp_path)[1]
+    older = replace(result, model=replace(other, assumed=("act",)))
+    assert inputs_found(older, tmp_path) == (True, False)

@@ -106,7 +106,7 @@ def test_patches_outside_the_slide_are_refused_until_the_offer_is_taken(case, tm
     assert workspace.settle().mpp == 0.3
     np.testing.assert_array_equal(workspace.inputs.bag.coords, case.bag.coords)
     later = opened(tmp_path / "a.ttis")
-    assert later.why_no_rerun() is None
+    assert later.first.why_no_rerun() is None
     assert "corrected on request" in " ".join(later.notes())
 
 

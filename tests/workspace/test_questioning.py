@@ -8,7 +8,7 @@ import napari_ttis as ttis
 from napari_ttis.io.checkpoints import save_model
 from napari_ttis.models.s4mil import S4MIL
 from napari_ttis.workspace.explore.examples import Examples
-from napari_ttis.workspace.explore.findings import Analyses
+from napari_ttis.workspace.explore.findings import Findings
 from napari_ttis.workspace.explore.inspection import Inspection
 from tests.cases import seeded
 from tests.driven import Driven, ran
@@ -76,18 +76,17 @@ def test_the_original_follows_the_settings_and_exclusions_survive_saving(
     workspace.set_ratio(0.6)
     workspace.save_result(tmp_path / "a.ttis")
     check(workspace.settle(), case, FOLD, ratio=0.6)
-    assert workspace.result_path == tmp_path / "a.ttis"
+    assert workspace.first.saved_as == tmp_path / "a.ttis"
 
     later = Driven()
     later.open(tmp_path / "a.ttis")
     check(later.settle(), case, FOLD, ratio=0.6)
-    assert later.result.has_stand_ins
     assert later.result.decisive is not None
-    assert later.result_path == tmp_path / "a.ttis"
+    assert later.first.saved_as == tmp_path / "a.ttis"
     later.configure(clusters=2)
     later.run()
     check(later.settle(), case, FOLD, ratio=0.6, clusters=2)
-    assert later.result_path is None
+    assert later.first.saved_as is None
 
 
 def test_patches_that_no_view_kept_can_be_run_afresh(workspace, case):
@@ -123,7 +122,7 @@ def test_excluding_everything_is_refused(workspace):
     workspace.exclude(np.arange(400))
     assert workspace.settle() is result
     assert "no patch" in workspace.errors.pop()
-    assert workspace.before_exclusions == []
+    assert workspace.first.before_exclusions == ()
 
 
 def test_a_region_picks_the_patches_whose_middle_it_holds_or_else_the_one_it_touches(
@@ -144,7 +143,7 @@ def test_picks_end_with_what_they_were_picked_from(workspace, case, tmp_path):
     workspace.settle()
     assert set(inspection.gallery()) == set(np.flatnonzero(workspace.result.clusters == 2))
     inspection.look_at(7)
-    assert workspace.settle().has_stand_ins
+    workspace.settle()
     workspace.configure(clusters=3)
     workspace.run()
     workspace.settle()
@@ -178,7 +177,7 @@ def test_examples_guide_the_class_view_here_and_from_a_file(workspace, case, tmp
 
 
 def test_a_stability_check_is_never_shown_for_another_result(workspace):
-    findings = Analyses(workspace, workspace.posted.put)
+    findings = Findings(workspace, workspace.posted.put)
     findings.check()
     workspace.settle()
     workspace.set_ratio(0.5)

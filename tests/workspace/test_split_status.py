@@ -1,5 +1,5 @@
 import napari_ttis as ttis
-from napari_ttis.core.result import SplitStatus
+from napari_ttis.core.records.result import SplitStatus
 from napari_ttis.io.checkpoints import save_model
 from tests.cases import make_model
 from tests.driven import Driven
@@ -21,7 +21,7 @@ def test_a_standing_outlives_reruns_but_not_its_checkpoint(case, tmp_path):
         workspace.undo_exclusion,
     ):
         step()
-        assert workspace.settle().standing == SEEN
+        assert workspace.settle().split_status == SEEN
         assert workspace.notes().count(SEEN.note) == 1
     assert (workspace.result.k, workspace.result.settings.ratio, workspace.errors) == (2, 0.5, [])
 
@@ -29,4 +29,4 @@ def test_a_standing_outlives_reruns_but_not_its_checkpoint(case, tmp_path):
     workspace.open(tmp_path / "other.safetensors")
     workspace.settle()
     workspace.run()
-    assert workspace.settle().standing is None
+    assert workspace.settle().split_status is None

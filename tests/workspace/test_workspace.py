@@ -27,7 +27,7 @@ def test_the_ratio_changes_without_clustering_or_scoring_again(workspace, case):
     np.testing.assert_array_equal(
         workspace.settle().probabilities, direct(case, ratio=0.6).probabilities
     )
-    afterwards = {"Explaining", "Finding stand-ins", "Seeking the patches that decide"}
+    afterwards = {"Explaining", "Seeking the patches that decide"}
     assert workspace.stages == {
         "Updating",
         "Sampling",
@@ -169,7 +169,7 @@ def test_a_saved_result_opens_with_whatever_is_left_of_its_inputs(tmp_path, case
     np.testing.assert_array_equal(workspace.settle().probabilities, first.result.probabilities)
     assert ("thumbnail" in " ".join(workspace.notes())) == (lost == "slide")
     if lost in ("embeddings", "model"):
-        assert lost in workspace.why_no_rerun()
+        assert lost in workspace.first.why_no_rerun()
         workspace.open(case.embeddings, case.model)
     workspace.set_ratio(0.5)
     np.testing.assert_array_equal(

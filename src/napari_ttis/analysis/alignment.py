@@ -10,9 +10,9 @@ import numpy as np
 
 from napari_ttis.analysis.tissue import tissue_mask
 from napari_ttis.core.arrays import Array, Floats
-from napari_ttis.core.correction import Correction
-from napari_ttis.core.geometry import bounding_box, off_slide
-from napari_ttis.core.provenance import SlideInfo
+from napari_ttis.core.records.correction import Correction
+from napari_ttis.core.records.geometry import bounding_box, off_slide
+from napari_ttis.core.records.provenance import SlideInfo
 
 _LEAST_TISSUE_IN_A_PATCH = 0.05
 _FACTORS = (2, 4, 8, 16, 32, 64)

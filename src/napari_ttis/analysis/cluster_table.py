@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_ttis.analysis.evidence import attention_weights
 from napari_ttis.core.arrays import Array, Floats, Ints
-from napari_ttis.core.result import OWN_LOGIT, Result
+from napari_ttis.core.records.attention import attention_weights
+from napari_ttis.core.records.prediction import OWN_LOGIT
+from napari_ttis.core.records.result import Result
 
 LEVELS = {"clusters": "Spatial cluster", "subclusters": "Sub-cluster"}
 

@@ -6,16 +6,16 @@ import numpy as np
 
 from napari_ttis.analysis.evidence import scale_end
 from napari_ttis.core.arrays import Floats, Ints
-from napari_ttis.core.provenance import are_unnamed
-from napari_ttis.core.removal import descending
-from napari_ttis.core.result import Result
-from napari_ttis.core.run_inputs import Aspect, same_run
+from napari_ttis.core.explaining.removal import descending
+from napari_ttis.core.records.provenance import are_unnamed
+from napari_ttis.core.records.result import Result
+from napari_ttis.core.records.run_inputs import Aspect, same_run
 
 _STRONG, _FAINT = 0.3, 0.1
 """Shares of the end of a model's own scale."""
 
 
-class Concord(Enum):
+class Agreement(Enum):
     BOTH_FOR = "both for"
     BOTH_AGAINST = "both against"
     ONLY_FIRST = "only {first}"
@@ -88,7 +88,7 @@ def other_evidence(result: Result, index: int) -> Floats:
     return np.where(counts > 0, sums / counts.clip(1), np.nan)
 
 
-def concords(result: Result, index: int) -> dict[Concord, Ints]:
+def agreements(result: Result, index: int) -> dict[Agreement, Ints]:
     """The rows of each kind, strongest first. Each model's evidence counts on its own scale.
 
     A patch is listed if it is strong in one model. The other is silent on it if it is faint there.
@@ -99,11 +99,11 @@ def concords(result: Result, index: int) -> dict[Concord, Ints]:
     strength = np.maximum(abs(first), abs(second))  # NaN unless both have seen the patch
     in_both = np.minimum(abs(first), abs(second)) >= _FAINT
     masks = {
-        Concord.BOTH_FOR: in_both & (first > 0) & (second > 0),
-        Concord.BOTH_AGAINST: in_both & (first < 0) & (second < 0),
-        Concord.ONLY_FIRST: abs(second) < _FAINT,
-        Concord.ONLY_SECOND: abs(first) < _FAINT,
-        Concord.OPPOSED: in_both & (first * second < 0),
+        Agreement.BOTH_FOR: in_both & (first > 0) & (second > 0),
+        Agreement.BOTH_AGAINST: in_both & (first < 0) & (second < 0),
+        Agreement.ONLY_FIRST: abs(second) < _FAINT,
+        Agreement.ONLY_SECOND: abs(first) < _FAINT,
+        Agreement.OPPOSED: in_both & (first * second < 0),
     }
     order = descending(strength)[: np.count_nonzero(strength >= _STRONG)]
     return {kind: order[mask[order]] for kind, mask in masks.items()}

@@ -9,13 +9,14 @@ import numpy as np
 import torch
 
 from napari_ttis.core.arrays import Floats
-from napari_ttis.core.backend import Backend
-from napari_ttis.core.bag import Bag
-from napari_ttis.core.batched.backend import BatchedBackend
-from napari_ttis.core.explainer import Explainer
-from napari_ttis.core.groups import Groups
-from napari_ttis.core.result import Result
-from napari_ttis.core.settings import Settings
+from napari_ttis.core.engine import Engine
+from napari_ttis.core.explaining.completion import ONLY_EVIDENCE, complete
+from napari_ttis.core.method.backend import Backend
+from napari_ttis.core.method.batched.backend import BatchedBackend
+from napari_ttis.core.method.groups import Groups
+from napari_ttis.core.records.bag import Bag
+from napari_ttis.core.records.result import Result
+from napari_ttis.core.records.settings import Settings
 from napari_ttis.io.layouts import ARCHITECTURES
 
 MODELS = ("ABMIL", "CLAM-SB", "TransMIL", "WiKG", "S4MIL", "R²T-MIL")
@@ -42,10 +43,11 @@ class Comparison(NamedTuple):
         return ["out of memory"] if self.fell_back else beyond
 
 
-class _Accelerated(Explainer):
+class _Accelerated(Engine):
     """It takes the accelerator's code even on the CPU, where there is then still a comparison."""
 
-    def _backend_for(self, features: torch.Tensor) -> Backend:
+    @staticmethod
+    def backend_for(features: torch.Tensor) -> Backend:
         return BatchedBackend(features)
 
 
@@ -62,17 +64,18 @@ def compare_models(device: torch.device) -> Iterator[Comparison]:
 
 
 def _compare(name: str, bag: Bag, model: torch.nn.Module, device: torch.device) -> Comparison:
-    def timed(kind: type[Explainer], on: str) -> tuple[float, Explainer, Result]:
-        kind(bag, model, device=on).run(_SETTINGS, stand_ins=False)  # compiles and loads kernels
-        start, analysis = time.perf_counter(), kind(bag, model, device=on)
-        result = analysis.run(_SETTINGS, stand_ins=False)
-        return time.perf_counter() - start, analysis, result
+    def timed(kind: type[Engine], on: str) -> tuple[float, Engine, Result]:
+        kind(bag, model, device=on).run(_SETTINGS)  # compiles and loads kernels
+        start, engine = time.perf_counter(), kind(bag, model, device=on)
+        result = engine.run(_SETTINGS)
+        return time.perf_counter() - start, engine, result
 
-    cpu_seconds, on_cpu, expected = timed(Explainer, "cpu")
+    cpu_seconds, on_cpu, expected = timed(Engine, "cpu")
     seconds, on_device, own = timed(_Accelerated, str(device))
     # k-means amplifies rounding, so all that follows it is compared on the CPU's clusters.
-    found = on_device.run(_SETTINGS, reuse=replace(expected, views={}), stand_ins=False)
-    expected, found = on_cpu.with_evidence(expected), on_device.with_evidence(found)
+    found = on_device.run(_SETTINGS, reuse=replace(expected, views={}))
+    expected = complete(on_cpu, expected, ONLY_EVIDENCE)
+    found = complete(on_device, found, ONLY_EVIDENCE)
 
     def probabilities(of: Result) -> Floats:
         assert of.baseline is not None

@@ -5,9 +5,10 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from napari_ttis.core.arrays import Floats, Ints
-from napari_ttis.core.bag import Bag
-from napari_ttis.core.class_vectors import ClassVectors
 from napari_ttis.core.progress import report
+from napari_ttis.core.records.bag import Bag
+from napari_ttis.core.records.class_vectors import ClassVectors
+from napari_ttis.core.records.result import Result
 
 _BLOCK_ROWS = 2048
 _ROWS_FOR_AXES = 10_000
@@ -51,3 +52,21 @@ def _offsets(features: Floats, origin: Floats) -> Iterator[Floats]:
     for start in range(0, len(features), _BLOCK_ROWS):
         report(start / len(features))
         yield features[start : start + _BLOCK_ROWS] - origin
+
+
+def stand_ins(result: Result, features: Floats, row: int) -> dict[str, int | None]:
+    """Find, for each view that dropped a patch, the nearest that it kept in the same sub-cluster.
+
+    A view that kept nothing there has None. An excluded patch has no stand-ins at all.
+    """
+    found: dict[str, int | None] = {}
+    if (subcluster := result.subclusters[row]) < 0:
+        return found
+    for name, view in result.views.items():
+        kept = view.indices[result.subclusters[view.indices] == subcluster]
+        if not len(kept):
+            found[name] = None
+        elif row not in kept:
+            offsets = features[kept] - features[row]
+            found[name] = int(kept[np.vecdot(offsets, offsets).argmin()])
+    return found

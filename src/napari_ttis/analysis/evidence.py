@@ -6,37 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from napari_ttis.core.arrays import Floats, Ints
-from napari_ttis.core.removal import descending
-from napari_ttis.core.result import Result
+from napari_ttis.core.explaining.removal import descending
+from napari_ttis.core.records.attention import attention_weights
+from napari_ttis.core.records.result import Result
 
 SEPARATION = 4
 """Between hotspots, in patches: about one field of view at 20×."""
 _LEAST_NOTABLE = 0.02
 """Of the largest spot, and of the strongest patch for or against the class."""
 _HEAVY_PATCH = 0.05
-
-
-def attention_weights(result: Result) -> Floats | None:
-    """(N,) shares that add up to 1, or None if the model's score is not attention."""
-    if result.attention is None or result.model is None or not result.model.has_attention:
-        return None
-    scores = result.attention.astype(np.float64)
-    # TransMIL's weights are approximate, and can be negative.
-    is_logit = result.model.score_kind == "logit"
-    weights = np.exp(scores - np.nanmax(scores)) if is_logit else scores.clip(1e-30)
-    return weights / np.nansum(weights)
-
-
-def percentiles(result: Result, rows: Ints) -> Floats:
-    """The rank of these rows' attention, from 0 to 100. Equal values share their mean rank."""
-    assert result.attention is not None
-    ranked, values = np.sort(result.attention[result.clusters >= 0]), result.attention[rows]
-    return 50 * (ranked.searchsorted(values) + ranked.searchsorted(values, "right")) / len(ranked)
-
-
-def score_word(result: Result) -> str:
-    """What galleries and exports call `result.attention`."""
-    return "attention" if result.model and result.model.has_attention else "score"
 
 
 def scale_end(evidence: Floats) -> float:
@@ -49,7 +27,7 @@ def scale_end(evidence: Floats) -> float:
     return float(max(np.quantile(sizes, 0.99), sizes.max() / 10)) or 1 if len(sizes) else 1
 
 
-def telling_rows(evidence: Floats, count: int) -> tuple[Ints, Floats]:
+def top_evidence_rows(evidence: Floats, count: int) -> tuple[Ints, Floats]:
     """The strongest rows that matter beside the strongest on either side, with their shares."""
     rows = np.flatnonzero(evidence > _LEAST_NOTABLE * np.nanmax(np.abs(evidence)))
     if len(rows) > count:  # spares sorting them all

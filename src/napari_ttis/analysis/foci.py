@@ -12,7 +12,7 @@ from scipy.sparse.csgraph import connected_components
 from napari_ttis.core.arrays import Ints
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.progress import report
-from napari_ttis.core.result import Result
+from napari_ttis.core.records.result import Result
 from napari_ttis.io.annotations import Annotations
 
 # Patches are shrunk by this many pixels, so that sharing an edge is no overlap.

@@ -5,10 +5,10 @@ from functools import partial
 
 import numpy as np
 
-from napari_ttis.analysis.evidence import score_word
 from napari_ttis.core.arrays import Floats, Ints, Pixels
-from napari_ttis.core.removal import descending, strongest_rows
-from napari_ttis.core.result import Result
+from napari_ttis.core.explaining.removal import descending, strongest_rows
+from napari_ttis.core.records.attention import score_word
+from napari_ttis.core.records.result import Result
 from napari_ttis.io.slides.base import Slide
 
 HIGH_ATTENTION = 0.1

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from napari_ttis.analysis.evidence import percentiles
 from napari_ttis.core.arrays import Ints
-from napari_ttis.core.groups import Groups
-from napari_ttis.core.result import Result
+from napari_ttis.core.method.groups import Groups
+from napari_ttis.core.records.attention import percentiles
+from napari_ttis.core.records.result import Result
 
 
 def picks_in(result: Result, subcluster: int) -> dict[str, Ints]:
@@ -17,7 +17,7 @@ def picks_in(result: Result, subcluster: int) -> dict[str, Ints]:
     return picks
 
 
-def telling_subcluster(result: Result) -> int:
+def example_subcluster(result: Result) -> int:
     """One to watch the sampling in: with different starts, several picks and much attention."""
     ids, count = result.subclusters[result.rows], len(result.appearance)
     starts = np.sort([view.starts for view in result.views.values()], axis=0)

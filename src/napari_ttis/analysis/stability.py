@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from napari_ttis.core.arrays import Floats
+from napari_ttis.core.explaining.what_if import blend_within
 from napari_ttis.core.progress import Progress, held_at, stage
-from napari_ttis.core.result import Result
+from napari_ttis.core.records.result import Result
 
 if TYPE_CHECKING:
-    from napari_ttis.core.explainer import Explainer
+    from napari_ttis.core.engine import Engine
 
 RATIOS = (0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 1.0)
 DRAWS = 20
@@ -31,9 +32,9 @@ class Stability:
         if not self.is_complete:
             return f"Only ratios up to {100 * self.ratios[-1]:.3g}\xa0% have been tried so far."
         ratio, winner = self.of.settings.ratio, self.of.class_index()
-        draws = np.count_nonzero(self.of.predicted(self.random[self.ratios == ratio]) == winner)
+        draws = np.count_nonzero(self.of.task.winner(self.random[self.ratios == ratio]) == winner)
         others = ", ".join(
-            f"{100 * r:.3g}" for r in self.ratios[self.of.predicted(self.ttis) != winner]
+            f"{100 * r:.3g}" for r in self.ratios[self.of.task.winner(self.ttis) != winner]
         )
         return (
             f"At {100 * ratio:.3g}\xa0%, {class_names[winner]} wins in {draws} of {DRAWS} random "
@@ -44,7 +45,7 @@ class Stability:
 
 
 def stability(
-    analysis: "Explainer",
+    engine: "Engine",
     result: Result,
     progress: Progress | None = None,
     so_far: Callable[[Stability], None] = lambda _: None,
@@ -66,13 +67,13 @@ def stability(
     for step, ratio in enumerate(ratios):
         steady = held_at(progress, "Trying other ratios", step / len(ratios))
         changed = replace(settings, ratio=ratio)
-        rerun = analysis.run(changed, reuse=result, progress=steady, stand_ins=False)
-        if (blend := analysis.blend_within(rerun, result, steady)) is None:
+        rerun = engine.run(changed, reuse=result, progress=steady)
+        if (blend := blend_within(engine, rerun, result, steady)) is None:
             continue
         blends[ratio], size = blend, changed.budget_for(result.patches)
         subsets = [random.choice(result.rows, size, replace=False) for _ in range(DRAWS)]
         with stage(steady, ""):
-            drawn.append([analysis.predict(np.sort(subset)) for subset in subsets])
+            drawn.append([engine.predict(np.sort(subset)) for subset in subsets])
         if 1 < len(blends) < len(ratios):
             so_far(found(False))
     return found(True)

@@ -4,11 +4,10 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import napari_ttis as ttis
-from napari_ttis.core.bag import Bag
 from napari_ttis.core.errors import InputError
-from napari_ttis.core.result import Result
-from napari_ttis.core.settings import Settings
+from napari_ttis.core.records.bag import Bag
+from napari_ttis.core.records.result import Result
+from napari_ttis.core.records.settings import Settings
 
 if TYPE_CHECKING:
     from napari_ttis.io.slides.base import Slide
@@ -31,7 +30,11 @@ def bag_or_path(given: Any) -> Bag | Path:
 
 def as_bag(given: Any) -> Bag:
     bag = bag_or_path(given)
-    return bag if isinstance(bag, Bag) else ttis.read_bag(bag)
+    if isinstance(bag, Bag):
+        return bag
+    from napari_ttis.case.placement import read_bag
+
+    return read_bag(bag)
 
 
 def as_model(given: Any, bag: Bag | None = None) -> Any:
@@ -46,7 +49,11 @@ def as_model(given: Any, bag: Bag | None = None) -> Any:
 def as_result(given: Any, what: str = "result") -> Result:
     if not (is_path(given) or isinstance(given, Result)):
         raise refusal(what, given, "what ttis.run returned, or the path of a .ttis file")
-    return given if isinstance(given, Result) else ttis.load_result(given)
+    if isinstance(given, Result):
+        return given
+    from napari_ttis.io.results import load_result
+
+    return load_result(given)
 
 
 def slide_or_path(given: Any) -> "Slide | Path":

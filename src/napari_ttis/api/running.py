@@ -6,17 +6,18 @@ from typing import Any
 
 import torch
 
-import napari_ttis as ttis
 from napari_ttis.api.arguments import as_bag, as_model, as_result, as_settings, is_path
-from napari_ttis.core.bag import Bag, as_numbers
+from napari_ttis.core.engine import Engine, as_class_vectors, as_mask
 from napari_ttis.core.errors import InputError
-from napari_ttis.core.explainer import Explainer
-from napari_ttis.core.own_model import describe
-from napari_ttis.core.pipeline import as_class_vectors, as_mask
+from napari_ttis.core.explaining import removal
+from napari_ttis.core.explaining.completion import Wanted, complete
+from napari_ttis.core.explaining.removal import DeletionCurve
+from napari_ttis.core.explaining.what_if import what_if as predict_without
+from napari_ttis.core.model.own_model import describe
 from napari_ttis.core.progress import Progress
-from napari_ttis.core.removal import DeletionCurve
-from napari_ttis.core.result import Result
-from napari_ttis.core.settings import MOST_SEEDS, Settings
+from napari_ttis.core.records.bag import Bag, as_numbers
+from napari_ttis.core.records.result import Result
+from napari_ttis.core.records.settings import MOST_SEEDS, Settings
 
 PathLike = str | os.PathLike[str]
 
@@ -90,7 +91,10 @@ def run(
     """
     if not isinstance(seeds, Integral) or not 1 <= seeds <= MOST_SEEDS:
         raise InputError(f"'seeds' is {seeds!r}. Give a whole number from 1 to {MOST_SEEDS}.")
-    guidance = ttis.load_class_vectors(guidance) if is_path(guidance) else guidance
+    if is_path(guidance):
+        from napari_ttis.io.class_vectors import load_class_vectors
+
+        guidance = load_class_vectors(guidance)
     settings = as_settings(settings)
     reuse = None if reuse is None else as_result(reuse, "argument 'reuse'")
     bag = as_bag(bag)
@@ -102,12 +106,11 @@ def run(
         settings = calibrated(
             settings, load_calibrations(calibration), info, as_class_vectors(guidance)
         )
-    analysis = Explainer(
+    engine = Engine(
         bag, model, device=device, guidance=guidance, keep=keep, allow_mismatch=allow_mismatch
     )
-    return analysis.explained_run(
-        settings, reuse=reuse, evidence=evidence, seeds=seeds, progress=progress
-    )
+    result = engine.run(settings, reuse=reuse, progress=progress)
+    return complete(engine, result, Wanted(evidence, seeds=int(seeds)), progress)
 
 
 def what_if(
@@ -161,14 +164,13 @@ def what_if(
     bag, model, result = as_bag(bag), as_model(model), as_result(result)
     if bag.fingerprint() != result.bag_fingerprint:
         raise InputError(f"The result was not run on {bag.name}. Give the bag that made it.")
-    analysis = Explainer(
+    engine = Engine(
         bag, model, device=device, keep=result.sampled_from, allow_mismatch=result.notes
     )
     if keep is None:
         keep = ~as_mask(exclude, len(bag), "exclude")
-    after = analysis.what_if(result, as_mask(keep, len(bag), "keep"), progress)
-    after = analysis.with_stand_ins(after, progress)
-    return analysis.explained(after, progress) if evidence else after
+    after = predict_without(engine, result, as_mask(keep, len(bag), "keep"), progress)
+    return complete(engine, after, Wanted(evidence), progress)
 
 
 def deletion_curve(
@@ -231,6 +233,6 @@ def deletion_curve(
             f"The scores have shape {values.shape}, but {bag.name} has {len(bag):,} patches. "
             "Give one score for each."
         )
-    analysis = Explainer(bag, model, device=device, keep=keep, allow_mismatch=allow_mismatch)
+    engine = Engine(bag, model, device=device, keep=keep, allow_mismatch=allow_mismatch)
     seed = Settings(seed=seed).seed
-    return analysis.deletion_curve(values, for_class=for_class, seed=seed, progress=progress)
+    return removal.deletion_curve(engine, values, for_class=for_class, seed=seed, progress=progress)

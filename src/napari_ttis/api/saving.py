@@ -3,7 +3,7 @@
 from typing import Any
 
 from napari_ttis.api.arguments import as_model, as_result
-from napari_ttis.core.result import Result
+from napari_ttis.core.records.result import Result
 from napari_ttis.io import results
 from napari_ttis.io.files import PathLike, as_path
 from napari_ttis.io.overwriting import replacing

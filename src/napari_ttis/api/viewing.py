@@ -9,9 +9,9 @@ from napari_ttis.api.arguments import as_result, bag_or_path, is_path, slide_or_
 from napari_ttis.cli.options import require_display
 from napari_ttis.core.arrays import Ints
 from napari_ttis.core.errors import InputError
-from napari_ttis.core.result import Result
+from napari_ttis.core.records.result import Result
 from napari_ttis.io.model_code import named_model
-from napari_ttis.workspace.explore.opening import Request
+from napari_ttis.workspace.explore.request import Request
 
 if TYPE_CHECKING:
     from napari import Viewer

@@ -6,11 +6,11 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from napari_ttis.core.arrays import Ints
-from napari_ttis.core.bag import Bag
-from napari_ttis.core.class_scores import class_similarity, rows_id
-from napari_ttis.core.class_vectors import Aligned, ClassVectors
 from napari_ttis.core.errors import InputError
-from napari_ttis.core.notes import NoteKind
+from napari_ttis.core.method.class_scores import class_similarity, rows_id
+from napari_ttis.core.records.bag import Bag
+from napari_ttis.core.records.class_vectors import Aligned, ClassVectors
+from napari_ttis.core.records.notes import NoteKind
 from napari_ttis.io.ids import id_key
 
 # As a share of a patch's side. Positions that went through µm are off by a pixel or two.

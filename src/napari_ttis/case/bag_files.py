@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
-from napari_ttis.core.bag import Bag
 from napari_ttis.core.errors import InputError
+from napari_ttis.core.records.bag import Bag
 from napari_ttis.io.embeddings import embedding_files_in, read_embeddings
 from napari_ttis.io.embeddings.listing import hdf5_twins
 from napari_ttis.io.embeddings.neighbours import patch_folders

@@ -10,14 +10,14 @@ from napari_ttis.analysis.same_scan import look_alike
 from napari_ttis.case.aligned import with_aligned
 from napari_ttis.case.placement import MisfitError, placed, read_bag
 from napari_ttis.case.slide_index import SlideIndex
-from napari_ttis.core.bag import Bag
-from napari_ttis.core.class_scores import check_fit, fits
-from napari_ttis.core.class_vectors import ClassVectors
-from napari_ttis.core.correction import Correction
 from napari_ttis.core.errors import InputError
-from napari_ttis.core.notes import NoteKind, without
-from napari_ttis.core.provenance import SlideInfo, same_content
-from napari_ttis.core.result import Result
+from napari_ttis.core.method.class_scores import check_fit, fits
+from napari_ttis.core.records.bag import Bag
+from napari_ttis.core.records.class_vectors import ClassVectors
+from napari_ttis.core.records.correction import Correction
+from napari_ttis.core.records.notes import NoteKind, without
+from napari_ttis.core.records.provenance import SlideInfo, same_content
+from napari_ttis.core.records.result import Result
 from napari_ttis.io.annotations import Annotations, read_annotations
 from napari_ttis.io.ids import same_id
 from napari_ttis.io.slides import open_slide
@@ -43,7 +43,7 @@ class Case:
 
     @property
     def notes(self) -> tuple[str, ...]:
-        """What reading the bag and the annotations found."""
+        """Give what reading the bag and the annotations found."""
         return tuple(note for part in (self.bag, self.annotations) if part for note in part.notes)
 
     def without(self, *names: str) -> Self:
@@ -70,8 +70,8 @@ def load_case(
 ) -> _Case:
     """Read files into a case, which may be an empty `Case()`. What does not fit is an InputError.
 
-    A new slide keeps only the bag and annotations that can be its own. `aligned` holds the bag's
-    patches, embedded by the encoder of the class vectors in `guidance`.
+    A bag that the case holds is placed on a new slide, so first close one that is not its own.
+    `aligned` holds the bag's patches, embedded by the encoder of the class vectors in `guidance`.
     """
     case = onto
     if slide is not None:
@@ -126,7 +126,7 @@ def check_scan(result: Result, slide: SlideInfo) -> None:
 
 
 def given_mpp(slide: Slide | SlideInfo | None) -> float | None:
-    """The scale that the user typed, which opening the slide again must repeat."""
+    """Give the scale that the user typed, which opening the slide again must repeat."""
     return slide.mpp if slide and slide.mpp_is_given else None
 
 
@@ -146,14 +146,7 @@ def _with_slide(
     case: _Case, given: Path | Slide, mpp: float | None, correction: Correction | str | None
 ) -> _Case:
     slide, bag = given if isinstance(given, Slide) else open_slide(given, mpp=mpp), case.bag
-    info = slide.info  # read here, off a window's main thread
-    if case.slide is not None and not is_same_scan(case.slide.info, info):
-        case = case.without("slide")
-        # The last slide's patches may well fit this one, and would be drawn on wrong tissue.
-        if bag is not None and not same_id(bag.slide_id, slide.path.name):
-            bag = None
-    elif bag is not None:
-        correction = correction or bag.correction
+    _ = slide.info  # read here, off a window's main thread
     case = replace(case, slide=slide, bag=None)
     if bag is None:
         return case

@@ -6,12 +6,12 @@ from typing import Any, TypeVar
 import numpy as np
 
 from napari_ttis.analysis.alignment import Misfit, find_misfit
-from napari_ttis.core.bag import Bag
-from napari_ttis.core.correction import Correction
 from napari_ttis.core.errors import InputError
-from napari_ttis.core.notes import NoteKind, without
-from napari_ttis.core.provenance import SlideInfo
-from napari_ttis.core.result import Result
+from napari_ttis.core.records.bag import Bag
+from napari_ttis.core.records.correction import Correction
+from napari_ttis.core.records.notes import NoteKind, without
+from napari_ttis.core.records.provenance import SlideInfo
+from napari_ttis.core.records.result import Result
 from napari_ttis.io import embeddings
 from napari_ttis.io.files import PathLike, is_fingerprinted_whole
 from napari_ttis.io.slides import open_slide

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from napari_ttis.core.arrays import Floats, Ints
-from napari_ttis.core.bag import Bag, as_numbers
 from napari_ttis.core.errors import InputError
-from napari_ttis.core.notes import Note, NoteKind
-from napari_ttis.core.result import Result
+from napari_ttis.core.records.bag import Bag, as_numbers
+from napari_ttis.core.records.notes import Note, NoteKind
+from napari_ttis.core.records.result import Result
 from napari_ttis.io.ids import IdIndex
 from napari_ttis.io.scores import ScoreFile, read_scores
 

@@ -21,8 +21,8 @@ def domain(
     from napari_ttis.case.bag_files import embedding_files, first_bag
     from napari_ttis.cohort.features import Features
     from napari_ttis.cohort.labels import LabelledSlide
-    from napari_ttis.core.domain import LEAST_PATIENTS, domain_of
-    from napari_ttis.core.mismatch import model_mismatches, refuse_mismatches
+    from napari_ttis.core.model.domain import LEAST_PATIENTS, domain_of
+    from napari_ttis.core.model.mismatch import model_mismatches, refuse_mismatches
     from napari_ttis.io.domains import domain_file_of, save_domain
     from napari_ttis.io.ids import patient_in
     from napari_ttis.io.model_code import open_model

@@ -7,7 +7,7 @@ import typer
 from napari_ttis.cli import options
 from napari_ttis.cli import training_options as shared
 from napari_ttis.core.errors import InputError
-from napari_ttis.core.settings import SETTINGS, Settings
+from napari_ttis.core.records.settings import SETTINGS, Settings
 
 if TYPE_CHECKING:
     from napari_ttis.cohort.evaluation.study import Evaluation

@@ -12,7 +12,7 @@ from napari_ttis.core.errors import InputError
 from napari_ttis.io import suffixes
 
 if TYPE_CHECKING:
-    from napari_ttis.core.result import Result
+    from napari_ttis.core.records.result import Result
     from napari_ttis.figures.names import Names
     from napari_ttis.io.slides.base import Slide
     from napari_ttis.review.worklist import Item, Worklist
@@ -150,12 +150,12 @@ def _overview(
     worklist: "Worklist", columns: list[str], slides: Path | None, has_pictures: bool
 ) -> tuple[list["Item"], Callable[["Names"], dict[str, Any]]]:
     """Choose the slides to show in full, and give the `cohort` of `write_report`."""
-    from napari_ttis.figures.report.cohort import most_telling, overview_values
+    from napari_ttis.figures.report.cohort import mistakes_first, overview_values
     from napari_ttis.review.overview import Overview
 
     whole = Overview(worklist)
     given = list(dict.fromkeys(map(whole.given_title, columns)))
-    items = (whole.items[number] for number in most_telling(whole))
+    items = (whole.items[number] for number in mistakes_first(whole))
     shown = [item for item in items if item.digest][:_IN_FULL]
     values = partial(overview_values, whole, given=given, slides=slides, has_pictures=has_pictures)
     return shown, values

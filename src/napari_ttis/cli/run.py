@@ -6,7 +6,7 @@ import typer
 
 import napari_ttis as ttis
 from napari_ttis.cli import options
-from napari_ttis.core.settings import MOST_SEEDS, SETTINGS, Settings
+from napari_ttis.core.records.settings import MOST_SEEDS, SETTINGS, Settings
 
 _DEFAULTS = Settings()
 

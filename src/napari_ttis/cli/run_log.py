@@ -11,7 +11,7 @@ from rich.console import Console
 from napari_ttis.cli.options import in_words
 from napari_ttis.cohort.batch import Batch, Done
 from napari_ttis.core.errors import InputError, QuestionError
-from napari_ttis.core.result import HELD_OUT, TRAINED_ON, UNKNOWN
+from napari_ttis.core.records.result import HELD_OUT, TRAINED_ON, UNKNOWN
 from napari_ttis.io.shell import quoted
 
 _MOST_NAMED = 10

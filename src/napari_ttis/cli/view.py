@@ -51,7 +51,7 @@ def view(
     from napari_ttis.case.slide_index import SlideIndex
     from napari_ttis.io.files import existing_path
     from napari_ttis.io.model_code import named_model
-    from napari_ttis.workspace.explore.opening import Request
+    from napari_ttis.workspace.explore.request import Request
 
     bags, models = embeddings or [], list(map(named_model, model or ()))
     if len(models) > 2 or len(bags) > max(1, len(models)):

@@ -8,11 +8,11 @@ import psutil
 
 from napari_ttis.cohort.labels import LabelledSlide
 from napari_ttis.core.arrays import Floats
-from napari_ttis.core.bag import Bag
-from napari_ttis.core.encoder_names import are_different
 from napari_ttis.core.errors import InputError
-from napari_ttis.core.mismatch import Extraction, cohort_mismatches, refuse_mismatches
+from napari_ttis.core.model.encoder_names import are_different
+from napari_ttis.core.model.mismatch import Extraction, cohort_mismatches, refuse_mismatches
 from napari_ttis.core.progress import report
+from napari_ttis.core.records.bag import Bag
 from napari_ttis.io.embeddings import read_embeddings
 
 _SHARE_OF_MEMORY = 0.5

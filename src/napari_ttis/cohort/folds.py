@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from napari_ttis.core.errors import InputError
-from napari_ttis.core.notes import NoteKind
-from napari_ttis.core.own_model import OwnModel, weights_digest
-from napari_ttis.core.result import HELD_OUT, TRAINED_ON, UNKNOWN, SplitStatus
+from napari_ttis.core.model.own_model import OwnModel, weights_digest
+from napari_ttis.core.records.notes import NoteKind
+from napari_ttis.core.records.result import HELD_OUT, TRAINED_ON, UNKNOWN, SplitStatus
 from napari_ttis.io.files import existing_path
 from napari_ttis.io.ids import IdIndex, beginnings_of, patient_in, patient_key
 from napari_ttis.io.model_code import Example, ModelCode, open_model

@@ -47,7 +47,7 @@ def groups_in(cohort: Cohort, column: str) -> SlideGroups:
     return SlideGroups(title, {slide_id: value or "" for slide_id, value in values.items()})
 
 
-def giveaways(cohort: Cohort) -> dict[str, float]:
+def confounders(cohort: Cohort) -> dict[str, float]:
     """The columns that all but give the label away, each with the share of labels that it tells.
 
     A slide is given the commonest label of other patients' slides with its value. So a column
@@ -70,9 +70,9 @@ def giveaways(cohort: Cohort) -> dict[str, float]:
 
 
 def shortcut_warnings(cohort: Cohort, groups: SlideGroups | None) -> list[str]:
-    """Of the giveaways that the folds do not keep apart."""
+    """Of the confounders that the folds do not keep apart."""
     warnings = []
-    for title, share in giveaways(cohort).items():
+    for title, share in confounders(cohort).items():
         pairs = zip(cohort.cases, _values(cohort.cases, title), strict=True)
         placed = (
             {(value, groups.by_slide[case.slide_id]) for case, value in pairs} if groups else ()

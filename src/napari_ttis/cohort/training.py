@@ -16,9 +16,9 @@ from napari_ttis.cohort.features import Features
 from napari_ttis.cohort.labels import LabelledSlide
 from napari_ttis.cohort.recipes import TrainingRecipe
 from napari_ttis.core.devices import CPU, choose_device, is_out_of_memory, on_device
-from napari_ttis.core.domain import domain_of
 from napari_ttis.core.errors import InputError
-from napari_ttis.core.protocol import PatchwiseModel
+from napari_ttis.core.model.domain import domain_of
+from napari_ttis.core.model.protocol import PatchwiseModel
 from napari_ttis.io.layouts import ARCHITECTURES
 from napari_ttis.io.training_slides import HashedSlides
 from napari_ttis.models.base import MilModel

@@ -5,8 +5,8 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from napari_ttis.core.notes import NoteKind
 from napari_ttis.core.progress import report
+from napari_ttis.core.records.notes import NoteKind
 from napari_ttis.demo.anatomy import Anatomy
 from napari_ttis.demo.geometry import CELL, Array
 

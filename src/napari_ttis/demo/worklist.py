@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 
 import napari_ttis as ttis
-from napari_ttis.core.bag import Bag
 from napari_ttis.core.errors import InputError
-from napari_ttis.core.notes import NoteKind
 from napari_ttis.core.progress import Progress, stage
+from napari_ttis.core.records.bag import Bag
+from napari_ttis.core.records.notes import NoteKind
 from napari_ttis.demo.case import DemoCase, demo_case
 from napari_ttis.io.files import written_atomically
 from napari_ttis.io.tables import write_csv

@@ -8,9 +8,9 @@ from typing import Any
 from PIL import Image
 
 from napari_ttis.case.placement import read_bag
-from napari_ttis.core.bag import Bag
 from napari_ttis.core.errors import InputError, OutputError
 from napari_ttis.core.progress import Progress
+from napari_ttis.core.records.bag import Bag
 from napari_ttis.encoding.embedding import Embedder
 from napari_ttis.encoding.preview import preview
 from napari_ttis.encoding.tiling import Patches, Tiling, find_tissue, patches_of, patches_on

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from importlib.util import find_spec
 from typing import Any, Literal
 
-from napari_ttis.core.encoder_names import encoder_key
+from napari_ttis.core.model.encoder_names import encoder_key
 
 Normalisation = tuple[tuple[float, ...], tuple[float, ...]]
 """Mean and standard deviation of RGB from 0 to 1."""

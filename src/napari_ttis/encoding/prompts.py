@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 import platformdirs
 
-from napari_ttis.core.class_vectors import ClassVectors
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.progress import Progress
+from napari_ttis.core.records.class_vectors import ClassVectors
 from napari_ttis.encoding.choice import no_text_side
 from napari_ttis.encoding.embedding import Embedder
 from napari_ttis.encoding.tasks import TASKS

@@ -8,9 +8,9 @@ from scipy import ndimage
 
 from napari_ttis.analysis.tissue import tissue_mask
 from napari_ttis.core.arrays import Array, Pixels
-from napari_ttis.core.bag import MAX_PATCHES, Bag
 from napari_ttis.core.errors import InputError
-from napari_ttis.core.notes import NoteKind
+from napari_ttis.core.records.bag import MAX_PATCHES, Bag
+from napari_ttis.core.records.notes import NoteKind
 from napari_ttis.io.slides.base import Slide
 
 MAGNIFICATIONS, SIZES = (0.5, 100), (32, 2048)

@@ -7,15 +7,15 @@ from typing import NamedTuple
 import numpy as np
 
 from napari_ttis.core.arrays import Floats
-from napari_ttis.core.result import Result
+from napari_ttis.core.records.result import Result
+from napari_ttis.core.words import percent
 from napari_ttis.figures.framing import Box
 from napari_ttis.figures.legends import Cell, Key
 from napari_ttis.figures.lettering import SMALL, SMALL_BOLD, printable, width_of
 from napari_ttis.figures.page import Block, Page
-from napari_ttis.overlay.captions import percent
 from napari_ttis.overlay.legends import Swatch
-from napari_ttis.overlay.palettes import PREDICTION_COLOURS, Colour
-from napari_ttis.overlay.predictions import summarise
+from napari_ttis.palettes import PREDICTION_COLOURS, Colour
+from napari_ttis.wording.predictions import summarise
 
 _TRACK: Colour = (238, 238, 238)
 _PITCH, _BAR, _PAD, _BETWEEN = 3.0, 2.5, 1.0, 3.5
@@ -49,13 +49,13 @@ def predictions(result: Result, width: float, *, is_brief: bool = False) -> Cell
     summary = summarise(result)
     assert summary is not None
     rows = [
-        _Row(each.label, each.colour, each.probabilities, each.class_index)
+        _Row(each.label, each.colour, each.probabilities, each.prediction.class_index)
         for each in (*summary.views.values(), *summary.overall)
     ]
     most = _columns(width, rows, result.class_names) if is_brief else _MOST_CLASSES
     ranked = np.argsort(-summary.blend.probabilities, kind="stable").tolist()
     # With a threshold, the predicted class need not be the likeliest.
-    shown = sorted(list(dict.fromkeys([summary.blend.class_index, *ranked]))[:most])
+    shown = sorted(list(dict.fromkeys([result.class_index(), *ranked]))[:most])
     headers = {int(index): result.class_names[index] for index in shown}
     keys: tuple[Key, ...] = ()
     if len(result.class_names) > max(2, len(shown)):

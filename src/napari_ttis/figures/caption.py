@@ -1,14 +1,16 @@
 """A suggested caption: what each panel shows, and how the result was made."""
 
-from napari_ttis.core.result import Result
+from napari_ttis.core.records.headline import headline
+from napari_ttis.core.records.result import Result
+from napari_ttis.core.words import counted, listed
 from napari_ttis.figures.framing import extent_of
 from napari_ttis.figures.lettering import printable
 from napari_ttis.figures.names import Names
 from napari_ttis.figures.options import FigureOptions
 from napari_ttis.figures.page import Page
 from napari_ttis.figures.subjects import Subject
-from napari_ttis.overlay.captions import class_order, counted, disagreement, headline, listed
-from napari_ttis.overlay.firmness import cautions, rests_on, seed_range
+from napari_ttis.wording.captions import class_order, disagreement
+from napari_ttis.wording.robustness import cautions, rests_on, seed_range
 
 
 def caption_of(

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from napari_ttis.core.errors import InputError
-from napari_ttis.core.result import Result
-from napari_ttis.core.run_inputs import Aspect, same_run
+from napari_ttis.core.records.result import Result
+from napari_ttis.core.records.run_inputs import Aspect, same_run
 from napari_ttis.figures.options import FORMATS, FigureOptions
 from napari_ttis.figures.subjects import Subject
 from napari_ttis.io.results import load_result

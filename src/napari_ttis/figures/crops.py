@@ -11,8 +11,8 @@ from napari_ttis.figures.framing import Box, Extent
 from napari_ttis.figures.lettering import MM_PER_INCH
 from napari_ttis.figures.subjects import Subject
 from napari_ttis.overlay.painter import OUTLINE_SPAN, Painter
-from napari_ttis.overlay.palettes import WHITE
 from napari_ttis.overlay.raster import Window, packed, paint, patch_boxes
+from napari_ttis.palettes import WHITE
 
 LEAST_WIDTH, LEAST_HEIGHT = 20.0, 14.0
 """Of a panel, in mm: room for its scale bar."""

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from napari_ttis.case.loading import MissingSlideError
 from napari_ttis.core.errors import InputError
-from napari_ttis.core.notes import NoteKind
-from napari_ttis.core.result import Result
+from napari_ttis.core.records.notes import NoteKind
+from napari_ttis.core.records.result import Result
 from napari_ttis.figures import exports, report
 from napari_ttis.figures.commands import SavedSubject
 from napari_ttis.figures.figure import Figure, check_count, lay_out

@@ -7,7 +7,7 @@ from pathlib import Path
 from PIL import Image
 
 from napari_ttis.core.errors import InputError
-from napari_ttis.core.notes import NoteKind
+from napari_ttis.core.records.notes import NoteKind
 from napari_ttis.figures.caption import caption_of
 from napari_ttis.figures.layout import Layout
 from napari_ttis.figures.lettering import MM_PER_INCH, missing_letters

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from napari_ttis.core.errors import InputError
-from napari_ttis.core.geometry import bounding_box
-from napari_ttis.core.result import Result
+from napari_ttis.core.records.geometry import bounding_box
+from napari_ttis.core.records.result import Result
 from napari_ttis.figures.options import Region
 
 _MARGIN = 0.025

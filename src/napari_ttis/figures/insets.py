@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from napari_ttis.core.arrays import Floats
-from napari_ttis.core.result import Result
+from napari_ttis.core.records.result import Result
 from napari_ttis.figures.crops import Crop, tissue_pixels
 from napari_ttis.figures.framing import Box, extent_of
 from napari_ttis.figures.legends import SCALE_BAR_HEIGHT, draw_bar, draw_bar_in_line
@@ -13,7 +13,7 @@ from napari_ttis.figures.lettering import SMALL_BOLD, width_of
 from napari_ttis.figures.page import BLACK, GAP, GREY, Block, Page, Picture
 from napari_ttis.figures.subjects import Subject
 from napari_ttis.overlay.legends import Label, ScaleBar, placed, scale_bar
-from napari_ttis.overlay.palettes import WHITE, ink_on
+from napari_ttis.palettes import WHITE, ink_on
 
 _PAD, _MARGIN = 0.6, 0.7
 _LONGEST_BAR = 25.0

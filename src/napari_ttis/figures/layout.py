@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 from napari_ttis.core.errors import InputError
+from napari_ttis.core.records.headline import headline
 from napari_ttis.figures import bars, sheets
 from napari_ttis.figures.crops import LEAST_HEIGHT, LEAST_WIDTH
 from napari_ttis.figures.framing import Box
@@ -14,7 +15,6 @@ from napari_ttis.figures.page import GAP, GREY, RULE, Block, Page
 from napari_ttis.figures.panels import is_sampling, layers_of, why_not
 from napari_ttis.figures.sampling import sampling
 from napari_ttis.figures.subjects import Subject
-from napari_ttis.overlay.captions import headline
 
 _MARGIN = 0.5
 _TALLEST_GRID = 140.0

@@ -11,7 +11,7 @@ from napari_ttis.figures.framing import Box
 from napari_ttis.figures.lettering import SMALL, width_of
 from napari_ttis.figures.page import BLACK, RULE, Block, Outline, Page, Picture
 from napari_ttis.overlay.legends import Ramp, ScaleBar, Swatch
-from napari_ttis.overlay.palettes import INK, WHITE, Colour
+from napari_ttis.palettes import INK, WHITE, Colour
 
 _SWATCH, _STROKE, _RAMP = 1.9, 3.5, 20.0
 _PAD, _BETWEEN, _ABOVE = 0.7, 1.8, 0.7

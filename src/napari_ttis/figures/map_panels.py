@@ -5,7 +5,8 @@ from functools import lru_cache, partial
 import numpy as np
 
 from napari_ttis.core.arrays import Pixels
-from napari_ttis.core.result import Result
+from napari_ttis.core.records.result import Result
+from napari_ttis.core.words import counted, listed
 from napari_ttis.figures import insets
 from napari_ttis.figures.crops import Crop, tissue_pixels
 from napari_ttis.figures.framing import Box, extent_of
@@ -15,12 +16,11 @@ from napari_ttis.figures.outlines import Outlines
 from napari_ttis.figures.page import RULE, Block, Page, Picture
 from napari_ttis.figures.panels import Layers
 from napari_ttis.figures.subjects import Subject
-from napari_ttis.overlay.captions import counted, listed
 from napari_ttis.overlay.colourings import PatchMap
 from napari_ttis.overlay.legends import Swatch, view_swatches
 from napari_ttis.overlay.maps import maps_of
 from napari_ttis.overlay.painter import Painter
-from napari_ttis.overlay.palettes import DROPPED, EXCLUDED, INK, VIEW_COLOURS
+from napari_ttis.palettes import DROPPED, EXCLUDED, INK, VIEW_COLOURS
 
 _LEAST_FOR_STARTS = 0.7
 """On patches of fewer mm than this, a starting patch's dot would read as a gap."""

@@ -12,10 +12,10 @@ from numbers import Real
 from pathlib import Path, PureWindowsPath
 from string import Formatter
 
-from napari_ttis.core.encoder_names import is_known
-from napari_ttis.core.notes import Note
-from napari_ttis.core.provenance import ModelInfo
-from napari_ttis.core.result import Result
+from napari_ttis.core.model.encoder_names import is_known
+from napari_ttis.core.records.notes import Note
+from napari_ttis.core.records.provenance import ModelInfo
+from napari_ttis.core.records.result import Result
 from napari_ttis.io.labels import label_key
 from napari_ttis.review.record import DEFAULT_TAGS
 from napari_ttis.review.summary import Caveat, slide_name

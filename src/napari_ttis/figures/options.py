@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from napari_ttis.core.errors import InputError
-from napari_ttis.core.settings import VIEWS
+from napari_ttis.core.records.settings import VIEWS
 
 FORMATS = {".png": "png", ".tif": "tiff", ".tiff": "tiff", ".pdf": "pdf", ".svg": "svg"}
 WIDTHS = {"single": 85.0, "double": 180.0}

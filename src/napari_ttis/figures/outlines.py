@@ -14,7 +14,7 @@ from napari_ttis.figures.legends import Stroke
 from napari_ttis.figures.page import Outline
 from napari_ttis.io.annotations import Annotations
 from napari_ttis.overlay.legends import Swatch
-from napari_ttis.overlay.palettes import ANNOTATION, WHITE
+from napari_ttis.palettes import ANNOTATION, WHITE
 
 _COLOURS = (ANNOTATION, (0, 235, 255), (255, 70, 50), WHITE)
 _STYLES = [(colour, dashes) for dashes, colour in product([(), (0.7, 0.5)], _COLOURS)]

@@ -17,7 +17,7 @@ from napari_ttis.figures.lettering import (
     width_of,
     wrapped,
 )
-from napari_ttis.overlay.palettes import Colour
+from napari_ttis.palettes import Colour
 
 BLACK: Colour = (0, 0, 0)
 GREY: Colour = (90, 90, 90)

@@ -3,10 +3,10 @@
 import re
 from typing import NamedTuple
 
-from napari_ttis.analysis.selections import telling_subcluster
+from napari_ttis.analysis.selections import example_subcluster
 from napari_ttis.core.errors import InputError
-from napari_ttis.core.result import Result
-from napari_ttis.core.settings import VIEWS
+from napari_ttis.core.records.result import Result
+from napari_ttis.core.records.settings import VIEWS
 from napari_ttis.figures.options import (
     BARS,
     COMPARED,
@@ -18,7 +18,7 @@ from napari_ttis.figures.options import (
 )
 from napari_ttis.figures.subjects import Subject
 from napari_ttis.overlay.maps import MAP_KINDS, NEEDS_MODEL, Map, MapKind, Need, maps_of
-from napari_ttis.overlay.predictions import summarise
+from napari_ttis.wording.predictions import summarise
 
 _SLIDE_OVERVIEW = ("slide", "evidence", "clusters", "subclusters", "attention", *VIEW_PANELS)
 _USUAL_SCORES = 4
@@ -129,7 +129,7 @@ def is_sampling(panel: str) -> bool:
 def subcluster_of(panel: str, result: Result) -> int:
     """That of "sampling:12"; without a number, one in which the views differ."""
     if not (typed := panel.partition(":")[2].strip()):
-        return telling_subcluster(result)
+        return example_subcluster(result)
     if not typed.isdecimal() or int(typed) not in result.subclusters:
         remedy = f"Its sub-clusters run from 0 to {result.subclusters.max()}"
         raise UnavailableError(panel, result, f"it has no sub-cluster '{typed}'", remedy)
@@ -209,7 +209,7 @@ def _map_of(panel: str, result: Result, kind: MapKind, typed: str) -> Map:
     maps = {each.class_name: each for each in kind.maps(result)}
     if not typed:
         summary, first = summarise(result), next(iter(maps.values()))
-        return maps.get(summary.blend.class_name, first) if summary else first
+        return maps.get(summary.blend.prediction.class_name, first) if summary else first
     if typed in maps:
         return maps[typed]
     alike = [each for name, each in maps.items() if name.casefold() == typed.casefold()]

@@ -27,7 +27,7 @@ from napari_ttis.core.progress import report
 from napari_ttis.figures.lettering import MM_PER_INCH, MM_PER_POINT
 from napari_ttis.figures.page import Block, Outline, Page, Picture, Text
 from napari_ttis.io.overwriting import replacing
-from napari_ttis.overlay.palettes import Colour, as_hex
+from napari_ttis.palettes import Colour, as_hex
 
 _MAKER = f"napari-ttis {__version__}"
 # matplotlib takes these from its global settings alone, where the user may have put others.

@@ -9,7 +9,8 @@ import numpy as np
 from napari_ttis.analysis.embedding_space import projection
 from napari_ttis.analysis.selections import picks_in
 from napari_ttis.core.arrays import Floats, Ints, Pixels
-from napari_ttis.core.geometry import bounding_box
+from napari_ttis.core.records.geometry import bounding_box
+from napari_ttis.core.words import counted
 from napari_ttis.figures.crops import Crop, tissue_pixels
 from napari_ttis.figures.framing import Box, Extent
 from napari_ttis.figures.insets import LABEL_RADIUS, draw_labels, labels_on
@@ -18,11 +19,11 @@ from napari_ttis.figures.page import GAP, RULE, Block, Page, Picture
 from napari_ttis.figures.panels import subcluster_of
 from napari_ttis.figures.sheets import draw_patch_size, patch_pixels
 from napari_ttis.figures.subjects import Subject
-from napari_ttis.overlay.captions import VIEW_STARTS, counted
 from napari_ttis.overlay.legends import Label, placed
 from napari_ttis.overlay.painter import Painter
-from napari_ttis.overlay.palettes import VIEW_COLOURS, Colour
 from napari_ttis.overlay.scatter import PLAIN, fitted
+from napari_ttis.palettes import VIEW_COLOURS, Colour
+from napari_ttis.wording.captions import VIEW_STARTS
 
 _SIDE, _BETWEEN, _DOT = 26.0, 0.8, 0.7
 _MOST_PICKS = 6

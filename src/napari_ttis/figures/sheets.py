@@ -8,15 +8,16 @@ import numpy as np
 
 from napari_ttis.analysis import galleries
 from napari_ttis.core.arrays import Ints, Pixels
-from napari_ttis.core.result import Result
+from napari_ttis.core.records.result import Result
+from napari_ttis.core.words import counted
 from napari_ttis.figures.framing import Box
 from napari_ttis.figures.legends import Cell, draw_bar_in_line
 from napari_ttis.figures.lettering import SMALL, width_of
 from napari_ttis.figures.page import GAP, RULE, Block, Page, Picture
 from napari_ttis.figures.subjects import Subject
-from napari_ttis.overlay.captions import concord_groups, counted
 from napari_ttis.overlay.legends import scale_bar
-from napari_ttis.overlay.palettes import VIEW_COLOURS, Colour, as_colours, distinct_colours
+from napari_ttis.palettes import VIEW_COLOURS, Colour, as_colours, distinct_colours
+from napari_ttis.wording.captions import agreement_groups
 
 _SIDE, _LEAST_SIDE, _BETWEEN, _TAB = 13.0, 7.0, 0.5, 1.1
 _LEAST_ACROSS = 4
@@ -51,7 +52,7 @@ def strips(subject: Subject, width: float) -> Cell:
 def compared(subject: Subject, width: float) -> Cell:
     """A strip of the strongest patches for each way in which two models agree or differ."""
     result, side = subject.result, min(_SIDE, width / 8)
-    found = concord_groups(result, index := result.class_index())
+    found = agreement_groups(result, index := result.class_index())
     groups = [Group(label, colour, rows) for label, (colour, rows) in found.items() if len(rows)]
     title = f"Patches by the two models' evidence for {result.class_names[index]}"
     if not groups:

@@ -10,7 +10,7 @@ from napari_ttis.case.placement import read_bag
 from napari_ttis.case.slide_index import SlideIndex
 from napari_ttis.core.arrays import Floats
 from napari_ttis.core.errors import InputError
-from napari_ttis.core.result import Result
+from napari_ttis.core.records.result import Result
 from napari_ttis.io.annotations import find_annotations, read_annotations
 from napari_ttis.io.files import unchanged_path
 from napari_ttis.io.slides.base import Slide

@@ -11,11 +11,11 @@ from qtpy.QtCore import QEventLoop, QSize, QTimer
 from qtpy.QtWidgets import QDockWidget, QWidget
 
 from napari_ttis.core.errors import InputError, QuestionError
-from napari_ttis.core.result import Result
+from napari_ttis.core.records.result import Result
 from napari_ttis.gui.dock.dock import Dock, dock_in
 from napari_ttis.gui.review.dock import ReviewDock, review_dock_in
 from napari_ttis.io.files import written_atomically
-from napari_ttis.workspace.explore.opening import Request
+from napari_ttis.workspace.explore.request import Request
 from napari_ttis.workspace.jobs import Jobs
 
 _WINDOW = QSize(1500, 900)

@@ -14,7 +14,7 @@ import numpy as np
 import shapely
 
 from napari_ttis.core.errors import InputError
-from napari_ttis.core.notes import NoteKind
+from napari_ttis.core.records.notes import NoteKind
 from napari_ttis.io.faults import naming_faults
 from napari_ttis.io.files import PathLike, existing_file, unpacked_bytes
 from napari_ttis.io.ids import same_id

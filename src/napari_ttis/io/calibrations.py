@@ -5,11 +5,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from napari_ttis.core.calibration import Calibration
-from napari_ttis.core.class_vectors import ClassVectors
 from napari_ttis.core.errors import InputError
-from napari_ttis.core.provenance import ModelInfo
-from napari_ttis.core.settings import Settings
+from napari_ttis.core.method.calibration import Calibration
+from napari_ttis.core.records.class_vectors import ClassVectors
+from napari_ttis.core.records.provenance import ModelInfo
+from napari_ttis.core.records.settings import Settings
 from napari_ttis.io.files import PathLike, existing_file, written_atomically
 
 FORMAT = "napari-ttis calibration"

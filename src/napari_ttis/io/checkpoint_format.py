@@ -7,9 +7,9 @@ from typing import Any, Self
 
 from torch import Tensor
 
-from napari_ttis.core.domain import LIMITS, Domain
 from napari_ttis.core.errors import InputError
-from napari_ttis.core.provenance import HEAD, OptionValue
+from napari_ttis.core.model.domain import LIMITS, Domain
+from napari_ttis.core.records.provenance import HEAD, OptionValue
 from napari_ttis.io.layouts import ARCHITECTURES
 from napari_ttis.io.layouts.spec import ModelSpec
 from napari_ttis.io.training_slides import HashedSlides

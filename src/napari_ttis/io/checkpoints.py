@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 
 from napari_ttis.core.errors import InputError, QuestionError
-from napari_ttis.core.notes import NoteKind
-from napari_ttis.core.provenance import HEAD, SIGMOID, OptionValue, Source, options_text
+from napari_ttis.core.records.notes import NoteKind
+from napari_ttis.core.records.provenance import HEAD, SIGMOID, OptionValue, Source, options_text
 from napari_ttis.io.checkpoint_format import CENTRES_KEY, Description
 from napari_ttis.io.domains import load_domain
 from napari_ttis.io.files import PathLike, as_path, existing_file, source_of, written_atomically

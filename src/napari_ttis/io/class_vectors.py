@@ -6,8 +6,8 @@ import numpy as np
 from safetensors import safe_open
 from safetensors.numpy import save
 
-from napari_ttis.core.class_vectors import ClassVectors
 from napari_ttis.core.errors import InputError
+from napari_ttis.core.records.class_vectors import ClassVectors
 from napari_ttis.io.faults import naming_faults
 from napari_ttis.io.files import PathLike, as_path, existing_file, written_atomically
 from napari_ttis.io.signatures import Format

@@ -6,9 +6,9 @@ from pathlib import Path
 from safetensors import safe_open
 from safetensors.numpy import save
 
-from napari_ttis.core.domain import Domain
 from napari_ttis.core.errors import InputError
-from napari_ttis.core.provenance import Source
+from napari_ttis.core.model.domain import Domain
+from napari_ttis.core.records.provenance import Source
 from napari_ttis.io.faults import naming_faults
 from napari_ttis.io.files import written_atomically
 from napari_ttis.io.signatures import Format

@@ -20,7 +20,7 @@ from typing import IO, Any
 import psutil
 
 from napari_ttis.core.errors import InputError, OutputError
-from napari_ttis.core.provenance import Source, same_content
+from napari_ttis.core.records.provenance import Source, same_content
 
 PathLike = str | os.PathLike[str]
 

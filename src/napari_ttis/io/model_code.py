@@ -16,13 +16,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from napari_ttis.core.bag import Bag
 from napari_ttis.core.errors import Answer, InputError, QuestionError
-from napari_ttis.core.provenance import Source, is_installed
+from napari_ttis.core.records.bag import Bag
+from napari_ttis.core.records.provenance import Source, is_installed
 from napari_ttis.io.files import PathLike, existing_file
 
 if TYPE_CHECKING:
-    from napari_ttis.core.own_model import OwnModel
+    from napari_ttis.core.model.own_model import OwnModel
     from napari_ttis.models.base import MilModel
 
 Example = Callable[[], Bag]
@@ -59,7 +59,7 @@ def open_model(
     answer.
     """
     # Late, since they load torch.
-    from napari_ttis.core.own_model import OwnModel, code_digest, weights_digest
+    from napari_ttis.core.model.own_model import OwnModel, code_digest, weights_digest
     from napari_ttis.io.checkpoints import read_model
     from napari_ttis.io.model_questions import RecipeQuestionError
     from napari_ttis.models.base import MilModel
@@ -93,7 +93,7 @@ def _with_predictions(
 ) -> QuestionError:
     """Add what all patches give under each answer, which users can match with their own output."""
     from napari_ttis.core.devices import choose_device, on_device
-    from napari_ttis.core.inference import Inference
+    from napari_ttis.core.model.inference import Inference
 
     if example is None:
         return question
@@ -104,9 +104,7 @@ def _with_predictions(
             options = choices.get("options", {}) | keywords["options"]
             model = open_model(checkpoint, remembers=False, **choices | {"options": options})
             model.info.check_width(features.shape[1], bag.name)
-            pairs = zip(
-                model.class_names, Inference(model, features).whole.probabilities, strict=True
-            )
+            pairs = zip(model.class_names, Inference(model, features).whole.output, strict=True)
             shown = [f"p({name}) = {probability:.4f}" for name, probability in pairs]
             answers.append(Answer(f"{words}\n{', '.join(shown[:_CLASSES_SHOWN])}", keywords))
     except (InputError, RuntimeError):  # the question stands without them

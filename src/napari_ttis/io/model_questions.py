@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from napari_ttis.core.errors import Answer, QuestionError
-from napari_ttis.core.provenance import HEAD, SIGMOID, SOFTMAX, OptionValue
+from napari_ttis.core.records.provenance import HEAD, SIGMOID, SOFTMAX, OptionValue
 from napari_ttis.io.layouts.spec import ModelSpec
 from napari_ttis.io.training_settings import Task
 

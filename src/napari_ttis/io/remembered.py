@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from napari_ttis.core.errors import OutputError
-from napari_ttis.core.provenance import Source
+from napari_ttis.core.records.provenance import Source
 from napari_ttis.io.files import written_atomically
 
 Subject = Literal["models", "tables"]

@@ -3,7 +3,7 @@
 import json
 import os
 from contextlib import closing, suppress
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 from io import BytesIO
 from pathlib import Path
 from typing import Any
@@ -12,23 +12,24 @@ import h5py
 import numpy as np
 
 from napari_ttis.core.arrays import Array
-from napari_ttis.core.calibration import Calibration
-from napari_ttis.core.class_vectors import Aligned, ClassVectors
-from napari_ttis.core.correction import Correction
-from napari_ttis.core.digest import Digest, digest_of
 from napari_ttis.core.errors import InputError
-from napari_ttis.core.notes import Note, NoteKind, recognised
-from napari_ttis.core.provenance import ModelInfo, SlideInfo, Source
-from napari_ttis.core.result import (
-    Attribution,
+from napari_ttis.core.method.calibration import Calibration
+from napari_ttis.core.model.tasks import Classification
+from napari_ttis.core.records.class_vectors import Aligned, ClassVectors
+from napari_ttis.core.records.correction import Correction
+from napari_ttis.core.records.digest import Digest, digest_of
+from napari_ttis.core.records.notes import Note, NoteKind, recognised
+from napari_ttis.core.records.prediction import Attribution, Prediction
+from napari_ttis.core.records.provenance import ModelInfo, SlideInfo, Source
+from napari_ttis.core.records.result import (
+    OVERALL_PREDICTIONS,
     DecisiveSet,
     HeldClusters,
-    Prediction,
     Result,
     SplitStatus,
     View,
 )
-from napari_ttis.core.settings import Settings
+from napari_ttis.core.records.settings import Settings
 from napari_ttis.io.faults import check_memory
 from napari_ttis.io.files import PathLike, as_path, existing_file, writing, written_atomically
 from napari_ttis.io.hdf5 import check_text, reading
@@ -46,21 +47,15 @@ _ARRAYS = (
     "clusters",
     "subclusters",
     "appearance",
-    "probabilities",
     "attention",
-    "patch_logits",
-    "logit_shares",
     "class_similarity",
     "unfamiliarity",
     "mean_embedding",
 )
-_VIEW_ARRAYS = ("indices", "order", "starts", "probabilities", "stand_ins")
-_PREDICTIONS = ("baseline", "original", "original_baseline")
-_GROUPS: dict[str, Any] = {
-    "held": HeldClusters,
-    "attribution": Attribution,
-    "decisive": DecisiveSet,
-}
+_VIEW_ARRAYS = ("indices", "order", "starts")
+_OUTPUTS = {name: name for name in OVERALL_PREDICTIONS} | {"blend": "probabilities"}
+"""The dataset that holds each prediction's output."""
+_BASELINE_ARRAYS = ("patch_logits", "logit_shares")
 _PLAIN = (
     "slide_id",
     "patch_size",
@@ -83,6 +78,12 @@ def save_result(result: Result, path: PathLike) -> None:
         "slide": slide and slide.source,
     }
     refuse_input(file, result.input_files)
+    baseline = result.baseline
+    groups = {
+        "held": result.held,
+        "decisive": result.decisive,
+        "attribution": baseline and baseline.attribution,
+    }
     record = {
         **{name: getattr(result, name) for name in _PLAIN},
         "class_names": result.class_names,
@@ -94,24 +95,28 @@ def save_result(result: Result, path: PathLike) -> None:
         "slide": slide and _without(slide, "thumbnail", "source"),
         "class_vectors": guidance and _without(guidance, "vectors", "projection", "aligned"),
         "aligned": guidance and guidance.aligned and _without(guidance.aligned, "similarity"),
-        "evidence_is_left_out": result.evidence_is_left_out,
+        "evidence_is_left_out": baseline is not None and baseline.needs_attribution,
         "seeds": result.seeds and [(seed, p.tolist()) for seed, p in result.seeds.items()],
         "scores": list(result.scores),
         "unit": result.unit,
         "size_source": result.size_source,
         "correction": result.correction and asdict(result.correction),
-        "standing": result.standing and asdict(result.standing),
+        "standing": result.split_status and asdict(result.split_status),
         "sources": {role: _source_record(s, file.parent) for role, s in sources.items() if s},
     }
     arrays = {
         **{name: getattr(result, name) for name in _ARRAYS},
         **{f"views/{n}/{a}": getattr(v, a) for n, v in result.views.items() for a in _VIEW_ARRAYS},
-        **{n: made.probabilities for n in _PREDICTIONS if (made := getattr(result, n))},
         **{
-            f"{name}/{field.name}": getattr(group, field.name)
-            for name in _GROUPS
-            if (group := getattr(result, name))
-            for field in fields(group)
+            f"views/{name}/probabilities": view.probabilities for name, view in result.views.items()
+        },
+        **{key: made.output for name, key in _OUTPUTS.items() if (made := getattr(result, name))},
+        **{name: getattr(baseline, name) for name in _BASELINE_ARRAYS if baseline},
+        **{
+            f"{name}/{field}": values
+            for name, group in groups.items()
+            if group is not None
+            for field, values in vars(group).items()
         },
         **{f"scores/{number}": values for number, values in enumerate(result.scores.values())},
         "class_vectors": guidance and guidance.vectors,
@@ -221,32 +226,47 @@ def load_result(path: PathLike) -> Result:
             aligned = Aligned(**_tuples(aligned), similarity=array("class_similarity", True))
         if model:
             model = _tuples(model) | {"option_choices": _tuples(model["option_choices"])}
-        parts: dict[str, Any] = {
-            name: Prediction(array(name)) if name in h5 else None for name in _PREDICTIONS
-        }
-        for name, kind in _GROUPS.items():
-            if name in h5:
-                parts[name] = kind(
-                    **{f.name: array(f"{name}/{f.name}", True) for f in fields(kind)}
-                )
+        info = model and ModelInfo(**model, source=sources.get("model"))
+        task = Classification(tuple(record["class_names"]), info.threshold if info else None)
+
+        def prediction(name: str) -> Any:
+            return Prediction(task, array(name)) if name in h5 else None
+
+        def group(name: str, kind: Any) -> Any:
+            if name not in h5:
+                return None
+            return kind(**{f.name: array(f"{name}/{f.name}", True) for f in fields(kind)})
+
+        predictions = {name: prediction(key) for name, key in _OUTPUTS.items()}
+        if predictions["baseline"] is not None:
+            predictions["baseline"] = replace(
+                predictions["baseline"],
+                **{name: array(name) for name in _BASELINE_ARRAYS},
+                attribution=group("attribution", Attribution),
+                needs_attribution=record.get("evidence_is_left_out", False),
+            )
         result = Result(
-            **parts,
+            **predictions,
+            held=group("held", HeldClusters),
+            decisive=group("decisive", DecisiveSet),
             **{name: record[name] for name in _PLAIN},
             **{name: array(name) for name in _ARRAYS},
             views={
-                name: View(**{a: array(f"views/{name}/{a}") for a in _VIEW_ARRAYS}, **numbers)
+                name: View(
+                    **{a: array(f"views/{name}/{a}") for a in _VIEW_ARRAYS},
+                    prediction=prediction(f"views/{name}/probabilities"),
+                    weight=numbers["weight"],
+                )
                 for name, numbers in record["views"].items()
             },
             scores={
                 name: array(f"scores/{n}", True) for n, name in enumerate(record.get("scores", ()))
             },
-            evidence_is_left_out=record.get("evidence_is_left_out", False),
             seeds=seeds and {seed: np.array(probabilities) for seed, probabilities in seeds},
-            class_names=tuple(record["class_names"]),
             notes=tuple(dict.fromkeys([*marks, *record["notes"]])),
             settings=_settings(**record["settings"]),
             embeddings=sources.get("embeddings"),
-            model=model and ModelInfo(**model, source=sources.get("model")),
+            model=info,
             slide=slide
             and SlideInfo(
                 **_tuples(slide), thumbnail=array("thumbnail", True), source=sources["slide"]
@@ -261,7 +281,7 @@ def load_result(path: PathLike) -> Result:
                 projection=array("class_projection"),
                 aligned=aligned,
             ),
-            standing=SplitStatus(**record["standing"]) if record.get("standing") else None,
+            split_status=SplitStatus(**record["standing"]) if record.get("standing") else None,
         )
         _check_consistent(result)
         return result
@@ -320,7 +340,9 @@ def _check_consistent(result: Result) -> None:
     per_patch: list[Array | None] = [result.subclusters, result.coords, result.attention]
     per_patch += [result.class_similarity, result.clustered.clusters, result.clustered.subclusters]
     per_patch += [*result.scores.values(), result.unfamiliarity]
-    per_patch.append(result.attribution.shares if result.attribution else None)
+    if (baseline := result.baseline) is not None:
+        per_patch += [baseline.patch_logits, baseline.logit_shares]
+        per_patch.append(baseline.attribution.shares if baseline.attribution else None)
     rows = np.concatenate(
         [(v.indices, v.order, v.starts)[i] for v in result.views.values() for i in range(3)]
         + ([result.decisive.rows] if result.decisive else [])

@@ -4,7 +4,7 @@ from itertools import pairwise
 
 from torch import Tensor, nn
 
-from napari_ttis.core.protocol import PatchwiseModel, Pooled
+from napari_ttis.core.model.protocol import PatchwiseModel, Pooled
 from napari_ttis.models.base import MilModel
 from napari_ttis.models.layers import (
     ACTIVATIONS,

@@ -6,10 +6,10 @@ from typing import Any, ClassVar
 
 from torch import Tensor, nn
 
-from napari_ttis.core.domain import Domain
 from napari_ttis.core.errors import InputError
-from napari_ttis.core.protocol import Pooled
-from napari_ttis.core.provenance import ModelInfo, OptionValue, numbered_classes
+from napari_ttis.core.model.domain import Domain
+from napari_ttis.core.model.protocol import Pooled
+from napari_ttis.core.records.provenance import ModelInfo, OptionValue, numbered_classes
 from napari_ttis.models.heads import label_classes
 
 LARGEST_OPTION = 1024

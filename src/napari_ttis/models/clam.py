@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from napari_ttis.core.protocol import PatchwiseModel, Pooled
+from napari_ttis.core.model.protocol import PatchwiseModel, Pooled
 from napari_ttis.models.abmil import ABMIL
 from napari_ttis.models.base import MilModel
 from napari_ttis.models.layers import EMBEDDING_ACTIVATIONS, Dense, PatchAttention, weighted_means

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from napari_ttis.core.protocol import Pooled
+from napari_ttis.core.model.protocol import Pooled
 from napari_ttis.models.base import MilModel
 from napari_ttis.models.blocks import Span
 from napari_ttis.models.layers import Dense, weighted_means

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from napari_ttis.core.errors import InputError
-from napari_ttis.core.provenance import SIGMOID, SOFTMAX
+from napari_ttis.core.records.provenance import SIGMOID, SOFTMAX
 
 SURVIVAL, REGRESSION = "survival", "regression"
 NO_CLASSIFIERS = {

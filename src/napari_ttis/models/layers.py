@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from napari_ttis.core.errors import InputError
-from napari_ttis.core.protocol import Pooled
+from napari_ttis.core.model.protocol import Pooled
 
 ACTIVATIONS: Final = {"relu": nn.ReLU, "gelu": nn.GELU, "tanh": nn.Tanh}
 EMBEDDING_ACTIVATIONS: Final = ("relu", "gelu")

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from napari_ttis.core.protocol import PatchwiseModel, Pooled
+from napari_ttis.core.model.protocol import PatchwiseModel, Pooled
 from napari_ttis.models.base import MilModel
 from napari_ttis.models.layers import Dense, PatchAttention, weighted_means
 

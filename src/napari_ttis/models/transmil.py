@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
-from napari_ttis.core.protocol import Pooled
+from napari_ttis.core.model.protocol import Pooled
 from napari_ttis.models.base import MilModel
 from napari_ttis.models.blocks import Span
 from napari_ttis.models.layers import (

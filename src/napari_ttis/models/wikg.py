@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import leaky_relu
 
-from napari_ttis.core.protocol import Pooled
+from napari_ttis.core.model.protocol import Pooled
 from napari_ttis.models.base import MilModel
 from napari_ttis.models.blocks import Span
 from napari_ttis.models.layers import predicted_column, weighted_means

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from napari_ttis.analysis.evidence import percentiles, scale_end
+from napari_ttis import palettes
+from napari_ttis.analysis.evidence import scale_end
 from napari_ttis.core.arrays import Array, Floats, Ints, Pixels
-from napari_ttis.core.result import Result
-from napari_ttis.overlay import palettes
-from napari_ttis.overlay.captions import counted
+from napari_ttis.core.records.attention import percentiles
+from napari_ttis.core.records.result import Result
+from napari_ttis.core.words import counted
 from napari_ttis.overlay.legends import Legend, Ramp, Swatch
-from napari_ttis.overlay.palettes import Colour, as_colours
+from napari_ttis.palettes import Colour, as_colours
 
 _MOST_SWATCHES = 16
 _HEAT = as_colours(palettes.heat(np.linspace(0, 1, 64)))

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from napari_ttis.core.arrays import Floats
-from napari_ttis.overlay.palettes import INK, VIEW_COLOURS, WHITE, Colour
+from napari_ttis.palettes import INK, VIEW_COLOURS, WHITE, Colour
 
 _CORNERS = np.array([(1, -1), (-1, -1), (1, 1), (-1, 1)])
 

@@ -1,6 +1,6 @@
 """The registry of maps: the ways to colour a result's patches.
 
-The viewer, figures, the report and exports offer whatever `MAP_KINDS` lists. A map is named by its
+The viewer, figures and the report offer whatever `MAP_KINDS` lists. A map is named by its
 kind, as in "attention", or by its kind and class, as in "evidence:LUAD".
 """
 
@@ -11,15 +11,16 @@ from typing import NamedTuple
 import numpy as np
 
 from napari_ttis.analysis.comparison import is_matched_by_order, why_no_comparison
-from napari_ttis.analysis.evidence import attention_weights, hotspots, percentiles, score_word
+from napari_ttis.analysis.evidence import hotspots
 from napari_ttis.analysis.selections import central_patches
 from napari_ttis.core.arrays import Array
-from napari_ttis.core.result import Result
+from napari_ttis.core.records.attention import attention_weights
+from napari_ttis.core.records.result import Result
 from napari_ttis.overlay import colourings
-from napari_ttis.overlay.captions import concord_groups
 from napari_ttis.overlay.colourings import PatchMap
 from napari_ttis.overlay.legends import Label
-from napari_ttis.overlay.palettes import FOR
+from napari_ttis.palettes import FOR
+from napari_ttis.wording.captions import agreement_groups
 
 
 class Need(NamedTuple):
@@ -50,8 +51,6 @@ class MapKind:
     """Whether figures let the tissue show through, as suits large areas of one colour."""
     labels: Callable[["Map"], list[Label]] = lambda _: []
     """The numbers that it carries on the slide, the most important first."""
-    columns: Callable[["Map"], dict[str, Array]] = lambda _: {}
-    """What it adds to an export: (N,) values by their heading."""
 
     def maps(self, result: Result) -> list["Map"]:
         if not all(need.is_met(result) for need in self.needs):
@@ -107,18 +106,6 @@ class Map(NamedTuple):
         score = self.result.model.score_name if self.result.model else "Attention"
         detail = self.kind.detail(self.result) if self.kind.detail and "{detail}" in text else ""
         return text.format(score=score, class_name=self.class_name, detail=detail)
-
-
-def _score_columns(shown: Map) -> dict[str, Array]:
-    result, score = shown.result, score_word(shown.result)
-    assert result.attention is not None
-    ranks = percentiles(result, np.arange(len(result.attention)))
-    return {score: result.attention, f"{score}_percentile": ranks}
-
-
-def _weight_columns(shown: Map) -> dict[str, Array]:
-    weights = attention_weights(shown.result)
-    return {} if weights is None else {"attention_share": weights}
 
 
 def _raw_attention(shown: Map) -> PatchMap:
@@ -225,7 +212,6 @@ _KINDS = (
         colouring=lambda shown: colourings.ranked_attention(shown.result),
         needs=(NEEDS_MODEL, _NEEDS_SCORE),
         caption="{score} on all patches, as a percentile within the slide",
-        columns=_score_columns,
     ),
     MapKind(
         name="raw-attention",
@@ -233,7 +219,6 @@ _KINDS = (
         colouring=_raw_attention,
         needs=(NEEDS_MODEL, _NEEDS_SCORE),
         caption="{score} on all patches, on a linear scale",
-        columns=_weight_columns,
     ),
     MapKind(
         name="evidence",
@@ -246,7 +231,6 @@ _KINDS = (
         "strongest hotspots numbered",
         is_translucent=True,
         labels=_hotspot_numbers,
-        columns=lambda shown: {f"evidence({shown.class_name})": _evidence(shown)},
     ),
     MapKind(
         name="similarity",
@@ -269,7 +253,6 @@ _KINDS = (
         ),
         detail=lambda _: "distance from the training patches, 99 % of which are under 1",
         is_translucent=True,
-        columns=lambda shown: {"unfamiliarity": _unfamiliarity(shown)},
     ),
     MapKind(
         name="score",
@@ -280,13 +263,12 @@ _KINDS = (
         ),
         classes=lambda result: tuple(result.scores),
         is_translucent=True,
-        columns=lambda shown: {f"score({shown.class_name})": _own_values(shown)},
     ),
     MapKind(
         name="comparison",
         title="Two models' evidence for {class_name}",
         colouring=lambda shown: colourings.categories(
-            concord_groups(shown.result, shown.class_index)
+            agreement_groups(shown.result, shown.class_index)
         ),
         needs=(_NEEDS_OTHER,),
         classes=lambda result: result.class_names,

@@ -5,12 +5,13 @@ import math
 import numpy as np
 
 from napari_ttis.core.arrays import Array, Ints, Pixels, are_equal
-from napari_ttis.core.result import Result
-from napari_ttis.overlay.captions import attention_kept, counted
+from napari_ttis.core.records.result import Result
+from napari_ttis.core.words import counted
 from napari_ttis.overlay.colourings import PatchMap
 from napari_ttis.overlay.legends import Legend, Swatch, view_swatches
-from napari_ttis.overlay.palettes import CONTOURS, DROPPED, EXCLUDED, INK, VIEW_COLOURS, WHITE
 from napari_ttis.overlay.raster import Window, border_mask, packed, paint, patch_boxes
+from napari_ttis.palettes import CONTOURS, DROPPED, EXCLUDED, INK, VIEW_COLOURS, WHITE
+from napari_ttis.wording.captions import attention_kept
 
 OUTLINE_SPAN = 32
 """Patches at least this many pixels wide are outlined, so that their tissue shows."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from napari_ttis.core.arrays import Array, Ints
-from napari_ttis.core.cpu.kernels import kernel
+from napari_ttis.core.method.cpu.kernels import kernel
 
 
 class Window(NamedTuple):

@@ -3,10 +3,10 @@
 import numpy as np
 
 from napari_ttis.core.arrays import Floats, Ints, Pixels
-from napari_ttis.core.result import Result
+from napari_ttis.core.records.result import Result
 from napari_ttis.overlay.colourings import PatchMap
-from napari_ttis.overlay.palettes import INK, VIEW_COLOURS, WHITE
 from napari_ttis.overlay.raster import packed, paint
+from napari_ttis.palettes import INK, VIEW_COLOURS, WHITE
 
 PLAIN = (185, 185, 192)
 _MARGIN = 6

@@ -8,7 +8,7 @@ import numpy as np
 import shapely
 
 from napari_ttis.core.arrays import Array, Ints
-from napari_ttis.core.result import Result
+from napari_ttis.core.records.result import Result
 from napari_ttis.review.log import Entry
 
 NO_VIEW = "no view"

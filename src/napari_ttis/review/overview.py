@@ -12,15 +12,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from napari_ttis import palettes
 from napari_ttis.analysis.embedding_space import projection
 from napari_ttis.analysis.galleries import patch_image
 from napari_ttis.core.arrays import Floats, Ints, Pixels
-from napari_ttis.core.digest import Digest
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.progress import report
+from napari_ttis.core.records.digest import Digest
+from napari_ttis.core.words import percent
 from napari_ttis.io.tables import plain_heading
-from napari_ttis.overlay import palettes
-from napari_ttis.overlay.captions import percent
 from napari_ttis.overlay.legends import Swatch
 from napari_ttis.overlay.scatter import PLAIN, dots, fitted
 from napari_ttis.review.worklist import Item, Worklist, result_of

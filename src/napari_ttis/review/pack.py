@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from napari_ttis.core.errors import InputError
-from napari_ttis.core.provenance import Source, same_content
+from napari_ttis.core.records.provenance import Source, same_content
 from napari_ttis.io.files import check_writable, written_atomically
 from napari_ttis.io.kinds import is_named_as_dicom
 from napari_ttis.io.results import save_result

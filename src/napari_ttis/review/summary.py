@@ -9,7 +9,7 @@ from pathlib import Path, PureWindowsPath
 from typing import Any, NamedTuple
 
 from napari_ttis.core.errors import InputError
-from napari_ttis.core.settings import VIEWS
+from napari_ttis.core.records.settings import VIEWS
 from napari_ttis.io.files import PathLike, existing_path
 from napari_ttis.io.suffixes import without_suffix
 from napari_ttis.review.agreement import agreement

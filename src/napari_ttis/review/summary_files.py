@@ -15,7 +15,7 @@ from napari_ttis.io.files import written_atomically
 from napari_ttis.io.geojson import Feature, classification, feature, write_features
 from napari_ttis.io.overwriting import replacing
 from napari_ttis.io.tables import write_sheet
-from napari_ttis.overlay.palettes import distinct_colours
+from napari_ttis.palettes import distinct_colours
 from napari_ttis.review.portable import portable_names
 from napari_ttis.review.summary import Summary, Table, slide_name
 

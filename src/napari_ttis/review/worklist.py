@@ -9,10 +9,10 @@ from pathlib import Path
 
 from napari_ttis.case.loading import MissingSlideError, with_its_slide
 from napari_ttis.case.slide_index import SlideIndex
-from napari_ttis.core.digest import Digest
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.progress import report
-from napari_ttis.core.result import Result
+from napari_ttis.core.records.digest import Digest
+from napari_ttis.core.records.result import Result
 from napari_ttis.io.files import PathLike, existing_path
 from napari_ttis.io.ids import IdIndex
 from napari_ttis.io.labels import HEADINGS, label_key, read_labels

@@ -9,15 +9,15 @@ import numpy as np
 from napari_ttis.analysis.comparison import model_titles, other_class
 from napari_ttis.analysis.selections import picks_in, typical_patches
 from napari_ttis.core.arrays import Ints
-from napari_ttis.core.result import Result
-from napari_ttis.core.run_inputs import Aspect, same_run
-from napari_ttis.core.settings import VIEWS
-from napari_ttis.overlay.captions import verdict
+from napari_ttis.core.records.headline import verdict
+from napari_ttis.core.records.result import Result
+from napari_ttis.core.records.run_inputs import Aspect, same_run
+from napari_ttis.core.records.settings import VIEWS
 from napari_ttis.overlay.colourings import PatchMap
 from napari_ttis.overlay.legends import Label
 from napari_ttis.overlay.maps import MAP_KINDS, Map, answer_map, maps_of
 from napari_ttis.overlay.painter import Painter
-from napari_ttis.overlay.palettes import VIEW_COLOURS
+from napari_ttis.palettes import VIEW_COLOURS
 
 OVERLAY = "TTIS overlay"
 ANSWER = "evidence"
@@ -195,7 +195,7 @@ class Display:
             MAP_KINDS[ANSWER].maps(other)[other.class_index() if theirs is None else theirs],
         ]
         return {
-            f"{title}: {verdict(shown.result)}": Painter(
+            f"{title}: {verdict(shown.result.blend)}": Painter(
                 shown.result,
                 shown._replace(beside=tuple(maps)).coloured(),
                 opacity=self.opacity,

@@ -14,7 +14,7 @@ from napari_ttis.cohort.batch.recipe import Done, Job, Recipe, compute, read
 from napari_ttis.cohort.folds import Fold, assign
 from napari_ttis.cohort.workers import Workers
 from napari_ttis.core.errors import InputError, OutputError
-from napari_ttis.core.mismatch import Extraction
+from napari_ttis.core.model.mismatch import Extraction
 from napari_ttis.io.embeddings import read_embeddings
 from napari_ttis.io.overwriting import sole_writer
 from napari_ttis.io.results import is_marked

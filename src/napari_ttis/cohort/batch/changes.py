@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from napari_ttis.core.provenance import Source
+from napari_ttis.core.records.provenance import Source
 
 _STORE_FILES_LOOKED_AT = 2_000
 

@@ -12,7 +12,7 @@ from napari_ttis import __version__
 from napari_ttis.cohort.batch.changes import stamp
 from napari_ttis.cohort.batch.recipe import Done, Recipe, row_of, without_mark
 from napari_ttis.core.errors import InputError
-from napari_ttis.core.notes import NoteKind
+from napari_ttis.core.records.notes import NoteKind
 from napari_ttis.io.files import (
     checksum_of,
     written_atomically,

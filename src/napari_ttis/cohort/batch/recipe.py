@@ -9,27 +9,28 @@ from typing import Any, NamedTuple
 
 from napari_ttis.case.loading import Case, load_case
 from napari_ttis.cohort.batch.changes import digest, stamp
-from napari_ttis.core.bag import Bag
-from napari_ttis.core.calibration import Calibration, vectors_digest
-from napari_ttis.core.class_vectors import ClassVectors
-from napari_ttis.core.correction import Correction
+from napari_ttis.core.engine import Engine
 from napari_ttis.core.errors import InputError
-from napari_ttis.core.explainer import Explainer
-from napari_ttis.core.mismatch import Extraction, cohort_mismatches, refuse_mismatches
-from napari_ttis.core.notes import NoteKind, without
-from napari_ttis.core.own_model import OwnModel
-from napari_ttis.core.provenance import ModelInfo
-from napari_ttis.core.result import Result, SplitStatus
-from napari_ttis.core.run_inputs import PlannedRun, same_run
-from napari_ttis.core.settings import Settings
+from napari_ttis.core.explaining.completion import Wanted, complete, missing
+from napari_ttis.core.method.calibration import Calibration, vectors_digest
+from napari_ttis.core.model.mismatch import Extraction, cohort_mismatches, refuse_mismatches
+from napari_ttis.core.model.own_model import OwnModel
+from napari_ttis.core.records.bag import Bag
+from napari_ttis.core.records.class_vectors import ClassVectors
+from napari_ttis.core.records.correction import Correction
+from napari_ttis.core.records.headline import headline
+from napari_ttis.core.records.notes import NoteKind, has, without
+from napari_ttis.core.records.provenance import ModelInfo
+from napari_ttis.core.records.result import Result, SplitStatus
+from napari_ttis.core.records.run_inputs import PlannedRun, same_run
+from napari_ttis.core.records.settings import Settings
 from napari_ttis.figures.names import Names
 from napari_ttis.io.calibrations import calibrated
 from napari_ttis.io.overwriting import OverwriteError
 from napari_ttis.io.results import check_replaceable, load_result, save_result
 from napari_ttis.models.base import MilModel
-from napari_ttis.overlay.captions import headline
-from napari_ttis.overlay.firmness import cautions, rests_on, seed_range
-from napari_ttis.overlay.predictions import prediction_row
+from napari_ttis.wording.predictions import prediction_row
+from napari_ttis.wording.robustness import cautions, rests_on, seed_range
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -160,10 +161,11 @@ def compute(loaded: SlideInputs, recipe: Recipe) -> Done:
     assert bag is not None
     model = recipe.models.get(job.fold)
     info, settings = model.info if model else None, recipe.settings_for(job.fold)
+    wanted = Wanted(recipe.evidence, seeds=recipe.seeds)
     with _failing_alone():
         if (
             earlier is not None
-            and _is_explained(earlier, recipe)
+            and missing(earlier, wanted) is None
             and _is_current(earlier, job, bag, PlannedRun.of(bag, info, settings, guidance))
         ):
             result = replace(earlier, embeddings=bag.source, slide=bag.slide, model=info)
@@ -173,14 +175,14 @@ def compute(loaded: SlideInputs, recipe: Recipe) -> Done:
         own = Extraction(job.slide_id, bag.encoder, bag.stated_microns)
         mismatches = cohort_mismatches(recipe.first, own) if recipe.first else []
         refuse_mismatches(mismatches, recipe.allow_mismatch)
-        analysis = Explainer(
+        engine = Engine(
             bag,
             model,
             device=recipe.device,
             guidance=guidance,
             allow_mismatch=recipe.allow_mismatch,
         )
-        result = analysis.explained_run(settings, evidence=recipe.evidence, seeds=recipe.seeds)
+        result = complete(engine, engine.run(settings), wanted)
         result = replace(result, notes=(*result.notes, *mismatches))
         if job.lacks_slide:
             result = replace(result, notes=(*result.notes, NoteKind.NO_SLIDE(slide=job.slide_id)))
@@ -196,8 +198,8 @@ def compute(loaded: SlideInputs, recipe: Recipe) -> Done:
 def row_of(result: Result) -> dict[str, Any]:
     row = prediction_row(result) | {"model_id": model_id(result.model)}
     row["notes"] = " ".join(Names(are_hidden=False).notes(result.notes))
-    if result.standing is not None:
-        row |= {"split_status": result.standing.status, "fold": result.standing.fold}
+    if result.split_status is not None:
+        row |= {"split_status": result.split_status.status, "fold": result.split_status.fold}
     return row
 
 
@@ -215,7 +217,7 @@ def without_mark(result: Result) -> Result:
 
 def _done(result: Result, job: Job, *, was_run: bool) -> Done:
     sentence, notes = headline(result), result.notes
-    if split := result.standing:
+    if split := result.split_status:
         fold = "" if split.fold is None else f", fold {split.fold}"
         sentence += f" ({split.status}{fold})"
         notes = tuple(note for note in notes if note != split.note)
@@ -231,24 +233,15 @@ def _earlier(job: Job) -> Result | None:
 
 
 def _is_current(earlier: Result, job: Job, bag: Bag, planned: PlannedRun) -> bool:
-    status = earlier.standing
+    status = earlier.split_status
     # What the checkpoint knows of a slide outweighs any split.
-    is_recorded = NoteKind.IN_CHECKPOINT() in earlier.notes and status and status.fold == job.fold
+    is_recorded = has(earlier.notes, NoteKind.IN_CHECKPOINT) and status and status.fold == job.fold
     return (
         same_run(earlier, planned)
         and bool(is_recorded or status == job.split_status)
-        and (NoteKind.NO_SLIDE(slide=job.slide_id) in earlier.notes) == job.lacks_slide
+        and has(earlier.notes, NoteKind.NO_SLIDE) == job.lacks_slide
         and set(bag.notes) <= set(earlier.notes)
     )
-
-
-def _is_explained(result: Result, recipe: Recipe) -> bool:
-    """Whether it holds all that is asked for, beside the prediction."""
-    lacks_evidence = recipe.evidence and (
-        result.evidence_is_due or (result.evidence_method and result.decisive is None)
-    )
-    lacks_seeds = result.model and recipe.seeds > len(result.seeds or [result.settings.seed])
-    return not (lacks_evidence or lacks_seeds)
 
 
 def _paths(result: Result) -> list[Path]:

@@ -11,9 +11,9 @@ from scipy.stats import hypergeom
 from napari_ttis.analysis.foci import Focus, foci, rows_within
 from napari_ttis.cohort.labels import Cohort
 from napari_ttis.core.arrays import Array
-from napari_ttis.core.bag import Bag
 from napari_ttis.core.errors import InputError
-from napari_ttis.core.result import Result
+from napari_ttis.core.records.bag import Bag
+from napari_ttis.core.records.result import Result
 from napari_ttis.io.annotations import read_annotations
 from napari_ttis.io.files import existing_folder
 from napari_ttis.io.ids import IdIndex, folded

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from napari_ttis.core.settings import Settings
+from napari_ttis.core.records.settings import Settings
 
 ALL, RANDOM, TTIS, CALIBRATED = "all patches", "random", "TTIS", "calibrated TTIS"
 CLUSTER_COUNTS = (0, 2, 4, 8, 16)

@@ -6,9 +6,9 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 
 from napari_ttis.core.arrays import Array
-from napari_ttis.core.explainer import Explainer
-from napari_ttis.core.removal import SCORED_FRACTIONS
-from napari_ttis.core.result import Result
+from napari_ttis.core.engine import Engine
+from napari_ttis.core.explaining.removal import SCORED_FRACTIONS, deletion_curve
+from napari_ttis.core.records.result import Result
 
 LEAST_PATCHES = 10
 """With fewer, a tenth of the patches cannot be removed."""
@@ -25,15 +25,15 @@ class MapTests(NamedTuple):
     """For each class. Empty unless some patches, but not all, are outlined."""
 
 
-def map_tests(analysis: Explainer, result: Result, outlined: Array | None) -> MapTests | None:
+def map_tests(engine: Engine, result: Result, outlined: Array | None) -> MapTests | None:
     """`outlined` tells, for each patch, whether it lies in an annotation."""
     if result.evidence_method is None or result.baseline is None:
         return None
     falls, attention_auc, evidence_aucs = {}, None, []
     if result.patches >= LEAST_PATCHES:
-        evidence = result.evidence(int(result.predicted(result.baseline.probabilities)))
+        evidence = result.baseline.evidence()
         seed = result.settings.seed
-        falls = analysis.deletion_curve(evidence, seed=seed, fractions=SCORED_FRACTIONS).fall
+        falls = deletion_curve(engine, evidence, seed=seed, fractions=SCORED_FRACTIONS).fall
         falls["evidence"] = falls.pop("scores")
     if outlined is not None and 0 < np.count_nonzero(outlined) < len(outlined):
         classes = range(len(result.class_names))

@@ -17,8 +17,8 @@ from napari_ttis.cohort.folds import Assignment
 from napari_ttis.cohort.labels import LabelledSlide
 from napari_ttis.cohort.shortcuts import SlideGroups
 from napari_ttis.cohort.workers import Workers
-from napari_ttis.core.calibration import Calibration, offsets_from, vectors_digest
 from napari_ttis.core.errors import InputError
+from napari_ttis.core.method.calibration import Calibration, offsets_from, vectors_digest
 from napari_ttis.io.calibrations import save_calibrations
 from napari_ttis.io.files import written_atomically
 from napari_ttis.io.labels import counted

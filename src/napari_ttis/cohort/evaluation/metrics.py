@@ -9,6 +9,7 @@ from scipy.stats import kruskal, rankdata
 from sklearn.metrics import confusion_matrix
 
 from napari_ttis.core.arrays import Array, Floats, Ints
+from napari_ttis.core.model.tasks import Classification
 
 METRICS = ("Accuracy", "F1", "AUC")
 RESAMPLES = 2000
@@ -63,7 +64,7 @@ def mean_over_folds(labels: Ints, probabilities: Floats, folds: Ints, weights: F
 def weighted(labels: Ints, probabilities: Floats, weights: Floats) -> Floats:
     """(metrics, weightings): accuracy, and the means over the classes of F1 and one-vs-rest AUC."""
     classes = np.eye(probabilities.shape[1])
-    true, called = classes[labels], classes[probabilities.argmax(axis=1)]
+    true, called = classes[labels], classes[Classification().winner(probabilities)]
     hits = weights @ (true * called)
     # With two classes, the second's AUC is the first's.
     ranked = range(len(classes) == 2, len(classes))

@@ -13,7 +13,7 @@ from napari_ttis.cohort.evaluation.scoring import Score
 from napari_ttis.cohort.labels import LabelledSlide
 from napari_ttis.cohort.shortcuts import SlideGroups
 from napari_ttis.core.arrays import Ints
-from napari_ttis.core.blending import decision_scores
+from napari_ttis.core.model.tasks import Classification
 
 
 class Tested(NamedTuple):
@@ -80,7 +80,7 @@ class Outcome:
         self._scores = {
             condition: np.stack(
                 [
-                    decision_scores(t.score.probabilities[condition], t.score.threshold)
+                    t.score.task.decision_scores(t.score.probabilities[condition])
                     for t in self.tested
                 ]
             )
@@ -98,8 +98,8 @@ class Outcome:
         }
 
     def calls(self, condition: Condition) -> Ints:
-        """(slides, draws) predicted classes."""
-        return self._scores[condition].argmax(axis=2)
+        """Give the (slides, draws) predicted classes."""
+        return Classification().winner(self._scores[condition])
 
     def scores(self, condition: Condition) -> list[Estimate]:
         """In the order of `METRICS`."""

@@ -26,7 +26,7 @@ from napari_ttis.cohort.evaluation.mistakes import (
 )
 from napari_ttis.cohort.evaluation.outcomes import Outcome
 from napari_ttis.io.files import written_atomically
-from napari_ttis.overlay.palettes import FOR, INK, VIEW_COLOURS
+from napari_ttis.palettes import FOR, INK, VIEW_COLOURS
 
 _COLOURS = {
     name: tuple(channel / 255 for channel in colour)

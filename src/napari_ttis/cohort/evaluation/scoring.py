@@ -15,16 +15,17 @@ from napari_ttis.cohort.evaluation.annotated import Annotated, FocusOutcome
 from napari_ttis.cohort.evaluation.conditions import ALL, RANDOM, TTIS, Condition, Design
 from napari_ttis.cohort.evaluation.faithfulness import MapTests, map_tests
 from napari_ttis.core.arrays import Floats, Ints
-from napari_ttis.core.bag import Bag
-from napari_ttis.core.blending import decision_scores
-from napari_ttis.core.calibration import Calibration
-from napari_ttis.core.class_vectors import ClassVectors
 from napari_ttis.core.devices import choose_device
+from napari_ttis.core.engine import Engine
 from napari_ttis.core.errors import InputError
-from napari_ttis.core.explainer import Explainer
-from napari_ttis.core.own_model import OwnModel
-from napari_ttis.core.provenance import OptionValue
-from napari_ttis.core.result import Result, SplitStatus
+from napari_ttis.core.explaining.completion import ONLY_EVIDENCE, Wanted, complete
+from napari_ttis.core.method.calibration import Calibration
+from napari_ttis.core.model.own_model import OwnModel
+from napari_ttis.core.model.tasks import Classification
+from napari_ttis.core.records.bag import Bag
+from napari_ttis.core.records.class_vectors import ClassVectors
+from napari_ttis.core.records.provenance import OptionValue
+from napari_ttis.core.records.result import Result, SplitStatus
 from napari_ttis.figures.names import Names
 from napari_ttis.io.files import check_writable
 from napari_ttis.io.model_code import ModelCode, open_model
@@ -59,9 +60,13 @@ class Score(NamedTuple):
     threshold: float | None = None
     """The model's, if it has one."""
 
+    @property
+    def task(self) -> Classification:
+        return Classification(threshold=self.threshold)
+
     def calls(self, condition: Condition) -> Ints:
         """Give the class that is predicted in each draw."""
-        return decision_scores(self.probabilities[condition], self.threshold).argmax(axis=1)
+        return self.task.winner(self.probabilities[condition])
 
     def confidence(self, condition: Condition) -> float:
         """Give the probability of the predicted class, in the first draw."""
@@ -120,12 +125,12 @@ class Scorer:
             choices["options"] = self.options.get(checkpoint)
         return open_model(checkpoint, remembers=False, **choices)
 
-    def explainer(
+    def engine(
         self, checkpoint: Path | ModelCode, bag: Bag, guidance: ClassVectors | None
-    ) -> Explainer:
+    ) -> Engine:
         if checkpoint not in self._models:
             self._models[checkpoint] = self.opened(checkpoint).to(choose_device(self.device)[0])
-        return Explainer(
+        return Engine(
             bag,
             self._models[checkpoint],
             device=self.device,
@@ -146,7 +151,7 @@ def score(loaded: tuple[SlideTask, Bag, ClassVectors | None], scorer: Scorer) ->
     latest: dict[int, Result] = {}  # by K: later models and ratios take over its clusters
     scores, saved = [], set[Path]()
     for checkpoint, split_status, results_folder, changed_folder, calibration in task.models:
-        analysis = scorer.explainer(checkpoint, bag, guidance)
+        engine = scorer.engine(checkpoint, bag, guidance)
         results: dict[Condition, Result] = {}
         for condition in design.conditions:
             if condition.method == TTIS:
@@ -154,11 +159,9 @@ def score(loaded: tuple[SlideTask, Bag, ClassVectors | None], scorer: Scorer) ->
                     design.settings, ratio=condition.ratio, clusters=condition.clusters
                 )
                 k = settings.clusters_for(len(bag))
-                results[condition] = latest[k] = analysis.run(
-                    settings, reuse=latest.get(k), stand_ins=False
-                )
+                results[condition] = latest[k] = engine.run(settings, reuse=latest.get(k))
         main, maps = results[design.ttis], None
-        if main.standing is not None:
+        if main.split_status is not None:
             raise InputError(
                 f"Fold {split_status.fold} was trained on this slide or its patient, under another "
                 "name. Keep one copy of each slide, and one name for each patient."
@@ -170,32 +173,31 @@ def score(loaded: tuple[SlideTask, Bag, ClassVectors | None], scorer: Scorer) ->
             )
         if calibration:
             shifted = replace(design.settings, calibration=calibration)
-            results[design.blends[-1]] = analysis.run(shifted, reuse=main, stand_ins=False)
+            results[design.blends[-1]] = engine.run(shifted, reuse=main)
         if design.evidence:
-            main = analysis.with_evidence(main)
+            main = complete(engine, main, ONLY_EVIDENCE)
             outlined = scorer.annotated.outlined(main) if scorer.annotated else None
-            maps = map_tests(analysis, main, outlined)
+            maps = map_tests(engine, main, outlined)
 
         probabilities: dict[Condition, Any] = {}
         for condition in design.conditions:
             if condition.method in (ALL, RANDOM):
                 budget = replace(design.settings, ratio=condition.ratio).budget_for(len(bag))
                 orders = shuffles if condition.method == RANDOM else shuffles[:1]
-                rows = [analysis.predict(np.sort(order[:budget])) for order in orders]
+                rows = [engine.predict(np.sort(order[:budget])) for order in orders]
                 probabilities[condition] = np.stack(rows)
             else:
                 source = results.get(condition) or main.views[condition.method]
                 probabilities[condition] = np.array([source.probabilities])
 
-        calls = {main.predicted(probabilities[c][0]) for c in (Condition(ALL), design.ttis)}
+        calls = {main.task.winner(probabilities[c][0]) for c in (Condition(ALL), design.ttis)}
         # Of several folds that test a slide, the first one's result stands.
         if (
             folders := {results_folder, changed_folder if len(calls) > 1 else results_folder}
             - saved
         ):
             saved |= folders
-            whole = analysis.with_stand_ins(main).with_split_status(split_status)
-            whole = analysis.explained(whole) if design.evidence else whole
+            whole = complete(engine, main.with_split_status(split_status), Wanted(design.evidence))
             for folder in folders:
                 save_result(whole, check_writable(folder) / f"{task.slide_id}.ttis")
         foci = scorer.annotated.focus_outcomes(main) if scorer.annotated else []
@@ -212,8 +214,8 @@ def blends_and_baselines(
     """For each of the task's models, the probabilities of the blend and of all patches."""
     (task, bag, guidance), found, result = loaded, [], None
     for each in task.models:
-        analysis = scorer.explainer(each.checkpoint, bag, guidance)
-        result = analysis.run(scorer.design.settings, reuse=result, stand_ins=False)
+        engine = scorer.engine(each.checkpoint, bag, guidance)
+        result = engine.run(scorer.design.settings, reuse=result)
         assert result.baseline is not None
         assert result.probabilities is not None
         found.append((result.probabilities, result.baseline.probabilities))

@@ -24,11 +24,11 @@ from napari_ttis.cohort.recipes import TrainingRecipe
 from napari_ttis.cohort.shortcuts import SlideGroups, groups_in, shortcut_warnings
 from napari_ttis.cohort.splitting import cross_validation
 from napari_ttis.cohort.workers import Workers
-from napari_ttis.core.class_scores import class_similarity
 from napari_ttis.core.devices import choose_device
 from napari_ttis.core.errors import InputError
-from napari_ttis.core.mismatch import mismatches_among, model_mismatches, refuse_mismatches
-from napari_ttis.core.provenance import ModelInfo
+from napari_ttis.core.method.class_scores import class_similarity
+from napari_ttis.core.model.mismatch import mismatches_among, model_mismatches, refuse_mismatches
+from napari_ttis.core.records.provenance import ModelInfo
 from napari_ttis.io.class_vectors import load_class_vectors
 from napari_ttis.io.files import existing_file
 from napari_ttis.io.labels import LabelTable, counted

@@ -18,7 +18,7 @@ from napari_ttis.cohort.splitting import Partition, write_split
 from napari_ttis.cohort.training import Epoch, train
 from napari_ttis.cohort.workers import Workers
 from napari_ttis.core.errors import InputError
-from napari_ttis.core.provenance import ModelInfo, are_unnamed
+from napari_ttis.core.records.provenance import ModelInfo, are_unnamed
 from napari_ttis.io.checkpoints import save_model
 from napari_ttis.io.files import check_writable
 from napari_ttis.io.labels import counted

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 import shapely
 
+from napari_ttis import palettes
 from napari_ttis.core.arrays import Array
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.progress import report
-from napari_ttis.core.result import Result
-from napari_ttis.figures.exports.measurements import measurements
+from napari_ttis.core.records.columns import measurements
+from napari_ttis.core.records.result import Result
+from napari_ttis.core.words import counted
 from napari_ttis.io.geojson import Feature, classification, feature, write_features
-from napari_ttis.overlay import palettes
-from napari_ttis.overlay.captions import counted
 
 _EXCLUDED = classification("Excluded", palettes.EXCLUDED)
 _BY_VOTES = [

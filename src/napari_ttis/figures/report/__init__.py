@@ -11,15 +11,16 @@ import jinja2
 from napari_ttis import __version__
 from napari_ttis.case.loading import with_its_slide
 from napari_ttis.core.errors import InputError
-from napari_ttis.core.provenance import same_content
-from napari_ttis.core.result import Result
+from napari_ttis.core.records.headline import headline
+from napari_ttis.core.records.provenance import same_content
+from napari_ttis.core.records.result import Result
+from napari_ttis.core.words import percent
 from napari_ttis.figures.names import Names
 from napari_ttis.figures.report import facts, overview, pictures, review
 from napari_ttis.io.files import PathLike, as_path, written_atomically
 from napari_ttis.io.slides.base import Slide
-from napari_ttis.overlay.captions import headline, percent
-from napari_ttis.overlay.firmness import cautions, rests_on, seed_range
-from napari_ttis.overlay.palettes import VIEW_COLOURS, as_hex
+from napari_ttis.palettes import VIEW_COLOURS, as_hex
+from napari_ttis.wording.robustness import cautions, rests_on, seed_range
 
 MAX_SLIDES = 200
 SUFFIXES = (".html", ".htm")
@@ -124,7 +125,7 @@ def _section(result: Result, slide: Slide | None, entry: facts.SlideLine, names:
         result=result,
         has_slide=slide is not None,
         headline=headline(result),
-        firmness=list(filter(None, [rests_on(result), seed_range(result)])),
+        robustness=list(filter(None, [rests_on(result), seed_range(result)])),
         cautions=cautions(result),
         predictors=facts.predictors(result),
         provenance=facts.provenance(result, names),

@@ -14,7 +14,7 @@ _MAP_SIZE, _MOST_MAPS, _MOST_KINDS = (420, 320), 6, 100
 _PATCHES, _SIDE, _MOST_CLASSES = 16, 160, 6
 
 
-def most_telling(overview: Overview) -> list[int]:
+def mistakes_first(overview: Overview) -> list[int]:
     """The mistakes from the most confident down, and then the other slides from the least up."""
     wrong = set(overview.matching({OUTCOME: WRONG}) if OUTCOME in overview.columns else ())
 
@@ -31,7 +31,7 @@ def overview_values(
 ) -> dict[str, Any]:
     """Give the values of cohort.html. Of the user's columns, only the `given` ones go into it."""
     overview = whole.narrowed(given, names.label)
-    order, columns = most_telling(overview), overview.columns
+    order, columns = mistakes_first(overview), overview.columns
     coloured = [t for t in (LABEL, PREDICTION, OUTCOME, *given, CONFIDENCE) if t in columns]
     coloured = [t for t in coloured if len(columns[t].choices) <= min(_MOST_KINDS, len(order) / 2)]
     placed = int(np.isfinite(overview.points[:, 0]).sum())

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from napari_ttis.core.provenance import Source
-from napari_ttis.core.result import Result
+from napari_ttis.core.records.provenance import Source
+from napari_ttis.core.records.result import Result
+from napari_ttis.core.words import counted
 from napari_ttis.figures.names import Names
-from napari_ttis.overlay import captions
-from napari_ttis.overlay.captions import counted
-from napari_ttis.overlay.predictions import PredictionSummary, Predictor, summarise
+from napari_ttis.wording import captions
+from napari_ttis.wording.predictions import PredictionSummary, Predictor, summarise
 
 _MOST_CLASSES = 3
 
@@ -53,7 +53,7 @@ def leading_classes(result: Result) -> list[int]:
     if result.probabilities is None:
         return []
     ranked = np.argsort(-result.probabilities, kind="stable").tolist()
-    predicted = {each.class_index for each in predictors(result)}
+    predicted = {each.prediction.class_index for each in predictors(result)}
     return [
         index for rank, index in enumerate(ranked) if rank < _MOST_CLASSES or index in predicted
     ]

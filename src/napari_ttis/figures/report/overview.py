@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from napari_ttis.core.arrays import Floats, Pixels
-from napari_ttis.core.result import Result
+from napari_ttis.core.records.result import Result
 from napari_ttis.figures.framing import Box, tissue_frame
 from napari_ttis.figures.report.pictures import HotspotGroup, bar_across, data_uri
 from napari_ttis.io.slides.base import Slide

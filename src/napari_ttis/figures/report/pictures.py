@@ -8,15 +8,16 @@ import numpy as np
 from PIL import Image
 
 from napari_ttis.analysis import galleries as lists
-from napari_ttis.analysis.evidence import Hotspot, hotspots, score_word
+from napari_ttis.analysis.evidence import Hotspot, hotspots
 from napari_ttis.core.arrays import Ints, Pixels
-from napari_ttis.core.result import Result
+from napari_ttis.core.records.attention import score_word
+from napari_ttis.core.records.result import Result
+from napari_ttis.core.words import percent
 from napari_ttis.figures.report.facts import leading_classes
 from napari_ttis.io.slides.base import Slide
-from napari_ttis.overlay.captions import percent
 from napari_ttis.overlay.legends import ScaleBar, scale_bar
-from napari_ttis.overlay.palettes import Colour
 from napari_ttis.overlay.raster import packed
+from napari_ttis.palettes import Colour
 
 _HOTSPOTS_OF_PREDICTION, _HOTSPOTS_OF_OTHERS = 6, 3
 _FIELD_PIXELS = 640

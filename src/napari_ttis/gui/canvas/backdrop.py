@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from napari_ttis.core.arrays import Array, Pixels
-from napari_ttis.core.geometry import bounding_box
+from napari_ttis.core.records.geometry import bounding_box
 from napari_ttis.gui.canvas.pyramids import LazyLevel, pyramid, slide_pyramid
 from napari_ttis.io.slides.base import GLASS, Slide
 from napari_ttis.overlay.raster import Window, packed, paint, patch_boxes

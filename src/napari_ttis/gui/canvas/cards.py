@@ -7,7 +7,7 @@ from qtpy.QtWidgets import QLabel, QWidget
 
 from napari_ttis.gui.kit.widgets import CARD_STYLE
 from napari_ttis.overlay.legends import Legend, round_below
-from napari_ttis.overlay.palettes import Colour
+from napari_ttis.palettes import Colour
 
 _MARGIN = 8
 _SCALE_BAR_WIDTH = 190

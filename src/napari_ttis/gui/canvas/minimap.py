@@ -8,7 +8,7 @@ from qtpy.QtWidgets import QWidget
 from napari_ttis.core.arrays import Floats
 from napari_ttis.gui.canvas.backdrop import Backdrop
 from napari_ttis.gui.kit.widgets import pixmap_of
-from napari_ttis.overlay.palettes import INK
+from napari_ttis.palettes import INK
 
 _SIDE = 150
 _LEAST_MARK = 6

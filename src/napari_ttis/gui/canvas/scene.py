@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from qtpy.QtWidgets import QOpenGLWidget
 
-from napari_ttis.core.bag import Bag
-from napari_ttis.core.geometry import bounding_box
-from napari_ttis.core.result import Result
+from napari_ttis.core.records.bag import Bag
+from napari_ttis.core.records.geometry import bounding_box
+from napari_ttis.core.records.result import Result
 from napari_ttis.gui.canvas import framing
 from napari_ttis.gui.canvas.backdrop import Backdrop, of_patches, of_slide
 from napari_ttis.gui.canvas.pyramids import LazyLevel, pyramid

@@ -13,7 +13,7 @@ from napari_ttis.core.arrays import Array, Floats
 from napari_ttis.gui.canvas import framing
 from napari_ttis.gui.kit.labels import draw_label, label_radius
 from napari_ttis.overlay.legends import Label, placed
-from napari_ttis.overlay.palettes import INK, WHITE, Colour
+from napari_ttis.palettes import INK, WHITE, Colour
 
 RULER, REGION = "ruler", "region"
 

@@ -11,9 +11,9 @@ from qtpy.QtCore import QEvent, QObject, QPoint, Signal
 from qtpy.QtWidgets import QOpenGLWidget, QWidget
 
 from napari_ttis.core.arrays import Floats, Ints
-from napari_ttis.core.bag import Bag
-from napari_ttis.core.geometry import bounding_box
-from napari_ttis.core.result import Result
+from napari_ttis.core.records.bag import Bag
+from napari_ttis.core.records.geometry import bounding_box
+from napari_ttis.core.records.result import Result
 from napari_ttis.gui.canvas import framing
 from napari_ttis.gui.canvas.cards import CanvasCards
 from napari_ttis.gui.canvas.keys import Keys
@@ -23,10 +23,10 @@ from napari_ttis.gui.canvas.sketch import REGION, RULER, Sketch
 from napari_ttis.gui.canvas.steps import STEP_KEYS, Steps
 from napari_ttis.gui.canvas.tools import MAGNIFICATIONS, CanvasTools, magnification
 from napari_ttis.io.slides.base import Slide
-from napari_ttis.overlay.captions import overlap
 from napari_ttis.overlay.legends import Legend, view_swatches
 from napari_ttis.overlay.painter import OUTLINE_SPAN
-from napari_ttis.overlay.patch_facts import patch_at, patch_summary
+from napari_ttis.wording.captions import overlap
+from napari_ttis.wording.patch_facts import patch_at, patch_summary
 from napari_ttis.workspace.display import Display, Step
 
 _MARGIN = 8

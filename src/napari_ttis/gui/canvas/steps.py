@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 from qtpy.QtCore import Qt, Signal
 from qtpy.QtWidgets import QMenu, QPushButton, QSlider, QWidget, QWidgetAction
 
-from napari_ttis.core.result import Result
-from napari_ttis.core.settings import VIEWS
+from napari_ttis.core.records.result import Result
+from napari_ttis.core.records.settings import VIEWS
 from napari_ttis.gui.canvas.tools import Strip
 from napari_ttis.gui.kit.widgets import row, set_tip, swatch_icon, text_label
-from napari_ttis.overlay.captions import VIEW_STARTS
 from napari_ttis.overlay.maps import MAP_KINDS, Map, maps_of
-from napari_ttis.overlay.palettes import VIEW_COLOURS
+from napari_ttis.palettes import VIEW_COLOURS
+from napari_ttis.wording.captions import VIEW_STARTS
 from napari_ttis.workspace.display import STEP_MAPS, Display, Step
 
 STEP_KEYS = {step: f"F{number}" for number, step in enumerate(Step, start=1)}

@@ -13,7 +13,7 @@ from qtpy.QtWidgets import QWidget
 
 from napari_ttis.core.arrays import Pixels
 from napari_ttis.core.errors import InputError
-from napari_ttis.core.result import Result
+from napari_ttis.core.records.result import Result
 from napari_ttis.figures import exporting
 from napari_ttis.figures.commands import UNSAVED, SavedSubject, command_line
 from napari_ttis.figures.figure import Figure

@@ -3,10 +3,10 @@
 from qtpy.QtWidgets import QPlainTextEdit, QWidget
 
 from napari_ttis.case.loading import load_case
-from napari_ttis.core.class_vectors import ClassVectors
-from napari_ttis.core.encoder_names import are_different
 from napari_ttis.core.errors import InputError
+from napari_ttis.core.model.encoder_names import are_different
 from napari_ttis.core.progress import Progress
+from napari_ttis.core.records.class_vectors import ClassVectors
 from napari_ttis.encoding.presets import DEFAULT_TEXT_ENCODER, PRESETS, preset_for
 from napari_ttis.encoding.prompts import as_text, parse_prompts, text_vectors
 from napari_ttis.encoding.tasks import TASKS

@@ -27,8 +27,9 @@ from napari_ttis.gui.kit.widgets import (
 )
 from napari_ttis.io import suffixes
 from napari_ttis.workspace.explore.inspection import Inspection
-from napari_ttis.workspace.explore.opening import Request
-from napari_ttis.workspace.explore.state import Workspace, next_step
+from napari_ttis.workspace.explore.messages import next_step
+from napari_ttis.workspace.explore.request import Request
+from napari_ttis.workspace.explore.state import Workspace
 
 Action = Callable[[], object]
 

@@ -4,10 +4,10 @@ from qtpy.QtCore import Qt
 from qtpy.QtGui import QColor, QPainter, QPaintEvent
 from qtpy.QtWidgets import QLabel, QWidget
 
-from napari_ttis.core.result import Result
+from napari_ttis.core.records.result import Result
 from napari_ttis.gui.kit.widgets import CompactMenu, grid_in, set_tip, text_label
-from napari_ttis.overlay.palettes import PREDICTION_COLOURS, VIEW_COLOURS, Colour
-from napari_ttis.overlay.predictions import summarise
+from napari_ttis.palettes import PREDICTION_COLOURS, VIEW_COLOURS, Colour
+from napari_ttis.wording.predictions import summarise
 
 _TIPS = {
     "blend": "The prediction of TTIS: the views together, each by its weight.",

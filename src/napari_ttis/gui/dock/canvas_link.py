@@ -13,7 +13,7 @@ from napari_ttis.gui.canvas.sketch import Mark
 from napari_ttis.gui.canvas.slide_canvas import SlideCanvas, ancestors
 from napari_ttis.io.kinds import kind_of
 from napari_ttis.overlay.legends import Legend, Swatch
-from napari_ttis.overlay.palettes import ANNOTATION
+from napari_ttis.palettes import ANNOTATION
 from napari_ttis.workspace.display import Step
 from napari_ttis.workspace.explore.inspection import Inspection
 from napari_ttis.workspace.explore.state import Workspace

@@ -8,7 +8,9 @@ from qtpy.QtWidgets import QSizePolicy, QWidget
 
 from napari_ttis.analysis.cluster_table import LEVELS, cluster_table
 from napari_ttis.analysis.selections import typical_patches
-from napari_ttis.core.result import OWN_LOGIT, Result
+from napari_ttis.core.records.prediction import OWN_LOGIT
+from napari_ttis.core.records.result import Result
+from napari_ttis.core.words import counted, percent
 from napari_ttis.gui.dock.embedding_map import EmbeddingMap
 from napari_ttis.gui.dock.gallery import Gallery
 from napari_ttis.gui.dock.pictures import PictureCache
@@ -22,10 +24,9 @@ from napari_ttis.gui.kit.widgets import (
     small_button,
     text_label,
 )
-from napari_ttis.overlay.captions import counted, percent
 from napari_ttis.overlay.legends import Label
-from napari_ttis.overlay.palettes import appearance_colours, as_colours
-from napari_ttis.workspace.explore.findings import Analyses
+from napari_ttis.palettes import appearance_colours, as_colours
+from napari_ttis.workspace.explore.findings import Findings
 from napari_ttis.workspace.explore.inspection import Inspection
 from napari_ttis.workspace.explore.state import Workspace
 
@@ -39,7 +40,7 @@ class ClustersPage(QWidget):
         self,
         workspace: Workspace,
         inspection: Inspection,
-        analyses: Analyses,
+        findings: Findings,
         pictures: PictureCache,
     ) -> None:
         super().__init__()
@@ -51,7 +52,7 @@ class ClustersPage(QWidget):
         self.about, self.gallery = text_label(), Gallery(pictures)
         self.gallery.chosen.connect(self._pick_subcluster_of)
         self.watch = small_button("Watch the sampling", "", self.watch_wanted.emit)
-        self.map = EmbeddingMap(workspace, inspection, analyses)
+        self.map = EmbeddingMap(workspace, inspection, findings)
         set_tip(self.map, _MAP_TIP)
         # They share the page's height, and ask for none beyond their least.
         for part in (self.table, self.gallery):

@@ -10,6 +10,7 @@ from qtpy.QtCore import QEvent, QSignalBlocker, Qt
 from qtpy.QtWidgets import QStackedWidget, QTabBar
 
 from napari_ttis.core.errors import QuestionError
+from napari_ttis.core.records.headline import headline
 from napari_ttis.demo.case import DemoCase, demo_case
 from napari_ttis.gui.dock.answer_page import AnswerPage
 from napari_ttis.gui.dock.canvas_link import CanvasLink
@@ -26,12 +27,11 @@ from napari_ttis.gui.dock.what_if_bar import WhatIfBar
 from napari_ttis.gui.kit.dock import BaseDock, open_dock, scrolling
 from napari_ttis.gui.kit.jobs import JobProgress, close_with
 from napari_ttis.gui.kit.widgets import column_in, show_text, text_label
-from napari_ttis.overlay.captions import headline
 from napari_ttis.workspace.display import Step
 from napari_ttis.workspace.explore.examples import Examples
-from napari_ttis.workspace.explore.findings import Analyses
+from napari_ttis.workspace.explore.findings import Findings
 from napari_ttis.workspace.explore.inspection import Inspection
-from napari_ttis.workspace.explore.opening import Request
+from napari_ttis.workspace.explore.request import Request
 from napari_ttis.workspace.explore.state import Workspace
 from napari_ttis.workspace.explore.warm_up import start_warm_up
 
@@ -54,7 +54,7 @@ class Dock(BaseDock):
         super().__init__(napari_viewer)
         self.workspace = workspace = Workspace(self._post)
         self.inspection = inspection = Inspection(workspace)
-        self.analyses = analyses = Analyses(workspace, self._post)
+        self.findings = findings = Findings(workspace, self._post)
         self.link: CanvasLink | None = None
 
         self.pictures, self._examples = PictureCache(self), Examples(workspace)
@@ -69,12 +69,12 @@ class Dock(BaseDock):
                 export=lambda: workspace.complete(self._export),
             ),
             DockPage.PATCHES: PatchesPage(workspace, inspection, self.pictures),
-            DockPage.CLUSTERS: ClustersPage(workspace, inspection, analyses, self.pictures),
-            DockPage.SAMPLING: SamplingPage(workspace, inspection, analyses, self.pictures),
-            DockPage.TRUST: TrustPage(workspace, analyses),
+            DockPage.CLUSTERS: ClustersPage(workspace, inspection, findings, self.pictures),
+            DockPage.SAMPLING: SamplingPage(workspace, inspection, findings, self.pictures),
+            DockPage.TRUST: TrustPage(workspace, findings),
             DockPage.MODELS: ModelsPage(workspace, inspection, self.pictures),
             DockPage.GUIDE: GuidePage(workspace, inspection, self._examples),
-            DockPage.FOCI: FociPage(workspace, inspection, analyses),
+            DockPage.FOCI: FociPage(workspace, inspection, findings),
         }
         self.tabs, self._stack = QTabBar(styleSheet=_TAB_STYLE, drawBase=False), QStackedWidget()
         self.headline = text_label(bold=True)
@@ -84,12 +84,12 @@ class Dock(BaseDock):
 
         self.tabs.currentChanged.connect(lambda index: self.turn_to(list(self.pages)[index]))
         self.pages[DockPage.CLUSTERS].watch_wanted.connect(partial(self.turn_to, DockPage.SAMPLING))
-        for signal in (workspace.changed, inspection.changed, analyses.changed):
+        for signal in (workspace.changed, inspection.changed, findings.changed):
             signal.connect(self._refresh)
         workspace.saved.connect(lambda path: show_info(f"Saved {path.name}"))
         workspace.jobs.failed.connect(self._show_error)
         workspace.jobs.busy_changed.connect(self._on_busy)
-        close_with(self, workspace.jobs, analyses.jobs)
+        close_with(self, workspace.jobs, findings.jobs)
         self._refresh()
         self._post(self._warm_up)
         workspace.changed.connect(self._warm_up)
@@ -138,7 +138,7 @@ class Dock(BaseDock):
     def _follow_parent(self) -> None:
         if self.parentWidget() is None and self.link is not None:
             self.workspace.jobs.close()
-            self.analyses.jobs.close()
+            self.findings.jobs.close()
             self.link.close()
             self.link = None
         elif self.link is None and hasattr(self.window(), "centralWidget"):
@@ -219,7 +219,7 @@ class Dock(BaseDock):
                 self,
                 workspace.result,
                 workspace.inputs.slide,
-                result_path=workspace.result_path,
+                result_path=workspace.first.saved_as,
                 region=None if box is None else tuple(np.r_[box[0], box[1] - box[0]].tolist()),
                 annotations=workspace.inputs.annotations,
                 shown_map=shown.name if shown else None,

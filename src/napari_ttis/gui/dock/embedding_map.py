@@ -11,9 +11,9 @@ from qtpy.QtWidgets import QSizePolicy, QWidget
 from napari_ttis.core.arrays import Floats
 from napari_ttis.gui.canvas.sketch import enclosed, has_shift
 from napari_ttis.gui.kit.widgets import pixmap_of
-from napari_ttis.overlay.palettes import INK
 from napari_ttis.overlay.scatter import fitted, scatter
-from napari_ttis.workspace.explore.findings import Analyses
+from napari_ttis.palettes import INK
+from napari_ttis.workspace.explore.findings import Findings
 from napari_ttis.workspace.explore.inspection import Inspection
 from napari_ttis.workspace.explore.state import Workspace
 
@@ -21,9 +21,9 @@ _CLICK_REACH = 6
 
 
 class EmbeddingMap(QWidget):
-    def __init__(self, workspace: Workspace, inspection: Inspection, analyses: Analyses) -> None:
+    def __init__(self, workspace: Workspace, inspection: Inspection, findings: Findings) -> None:
         super().__init__(minimumHeight=150)
-        self._workspace, self._inspection, self._analyses = workspace, inspection, analyses
+        self._workspace, self._inspection, self._findings = workspace, inspection, findings
         self._picture, self._lasso = QPixmap(), list[tuple[float, float]]()
         self._drawn: Any = None
         self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Expanding)
@@ -31,7 +31,7 @@ class EmbeddingMap(QWidget):
 
     def places(self) -> Floats | None:
         """Where each patch lies in this widget."""
-        points = self._analyses.projection() if self._workspace.result else None
+        points = self._findings.projection() if self._workspace.result else None
         return None if points is None else fitted(points, (self.width(), self.height()))
 
     def paintEvent(self, event: QPaintEvent) -> None:

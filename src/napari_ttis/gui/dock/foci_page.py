@@ -9,7 +9,7 @@ from qtpy.QtWidgets import QWidget
 from napari_ttis.analysis.foci import Focus
 from napari_ttis.gui.kit.table import Column, TableView
 from napari_ttis.gui.kit.widgets import WARNING, callout, column_in, hint, show_text, text_label
-from napari_ttis.workspace.explore.findings import Analyses
+from napari_ttis.workspace.explore.findings import Findings
 from napari_ttis.workspace.explore.inspection import Inspection
 from napari_ttis.workspace.explore.state import Workspace
 
@@ -18,9 +18,9 @@ class FociPage(QWidget):
     framed = Signal(object)
     """A level-0 box to fly to."""
 
-    def __init__(self, workspace: Workspace, inspection: Inspection, analyses: Analyses) -> None:
+    def __init__(self, workspace: Workspace, inspection: Inspection, findings: Findings) -> None:
         super().__init__()
-        self._workspace, self._inspection, self._analyses = workspace, inspection, analyses
+        self._workspace, self._inspection, self._findings = workspace, inspection, findings
         self._foci: list[Focus] = []
         self._chosen: list[int] = []
         self.notes, self.summary, self.table = callout(WARNING), text_label(), TableView()
@@ -34,7 +34,7 @@ class FociPage(QWidget):
     def refresh(self) -> None:
         annotations, result = self._workspace.inputs.annotations, self._workspace.result
         show_text(self.notes, "\n".join(annotations.notes if annotations else ()))
-        found = self._analyses.foci()
+        found = self._findings.foci()
         self._foci = foci = found or []
         if self._inspection.pick is None or len(foci) <= max(self._chosen, default=0):
             self._chosen = []

@@ -9,13 +9,13 @@ from qtpy.QtGui import QColor, QPainter, QPen
 from qtpy.QtWidgets import QListView, QStyle, QStyledItemDelegate
 
 from napari_ttis.core.arrays import Ints
-from napari_ttis.core.result import Result
+from napari_ttis.core.records.result import Result
 from napari_ttis.gui.dock.pictures import PictureCache
 from napari_ttis.gui.kit.labels import draw_label, label_radius
 from napari_ttis.gui.kit.widgets import as_tip
 from napari_ttis.overlay.legends import Label
-from napari_ttis.overlay.palettes import VIEW_COLOURS
-from napari_ttis.overlay.patch_facts import patch_summary
+from napari_ttis.palettes import VIEW_COLOURS
+from napari_ttis.wording.patch_facts import patch_summary
 
 SIDE, _STRIPE, _GAP = 76, 5, 3
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from qtpy.QtWidgets import QWidget
 
-from napari_ttis.core.class_scores import fits
 from napari_ttis.core.errors import InputError
+from napari_ttis.core.method.class_scores import fits
 from napari_ttis.gui.dialogs.prompts_dialog import PromptsDialog
 from napari_ttis.gui.kit.files import ask_for_files, ask_where_to_save
 from napari_ttis.gui.kit.widgets import (
@@ -25,7 +25,7 @@ from napari_ttis.overlay.maps import MAP_KINDS
 from napari_ttis.workspace.display import ANSWER
 from napari_ttis.workspace.explore.examples import Examples
 from napari_ttis.workspace.explore.inspection import Inspection
-from napari_ttis.workspace.explore.opening import Request
+from napari_ttis.workspace.explore.request import Request
 from napari_ttis.workspace.explore.state import Workspace
 
 _ALIGNED = "embeddings from the class vectors' encoder"
@@ -83,14 +83,14 @@ class GuidePage(QWidget):
 
     def refresh(self) -> None:
         workspace, rows = self._workspace, self._examples.rows
-        result, can_run = workspace.result, workspace.why_no_rerun() is None
+        result, can_run = workspace.result, workspace.first.why_no_rerun() is None
         names = {name: name for name in (*(result.class_names if result else ()), *rows)}
         if list(names) != self._names:  # or a name that is being typed would be lost
             self._names = list(names)
             self.name.offer(names, self.name.currentText())
         self._enable_marking()
         counts = "\n".join(f"{name}: {len(own):,}" for name, own in rows.items())
-        self.marked.setText(workspace.why_no_rerun("Guiding") or counts or "No examples yet.")
+        self.marked.setText(workspace.first.why_no_rerun("Guiding") or counts or "No examples yet.")
         for control in (self.show_examples, self.clear, self.guide):
             control.setEnabled(bool(rows) and can_run)
         for control in (self.open, self.prompts):

@@ -7,7 +7,9 @@ from typing import Any
 from qtpy.QtWidgets import QWidget
 
 from napari_ttis.analysis.comparison import is_matched_by_order, model_titles, why_no_comparison
-from napari_ttis.core.result import Result
+from napari_ttis.core.records.headline import verdict
+from napari_ttis.core.records.result import Result
+from napari_ttis.core.words import counted
 from napari_ttis.gui.dock.open_panel import ClassNames, model_field
 from napari_ttis.gui.dock.pictures import PictureCache, PictureRow
 from napari_ttis.gui.kit.files import OpenFileField
@@ -22,11 +24,12 @@ from napari_ttis.gui.kit.widgets import (
     text_label,
 )
 from napari_ttis.io import suffixes
-from napari_ttis.overlay.captions import concord_groups, counted, verdict
-from napari_ttis.overlay.palettes import CONCORDS
-from napari_ttis.workspace.explore.inspection import HOTSPOT_POWER, Inspection
-from napari_ttis.workspace.explore.opening import Request
+from napari_ttis.palettes import AGREEMENTS
+from napari_ttis.wording.captions import agreement_groups
+from napari_ttis.workspace.explore.inspection import Inspection
+from napari_ttis.workspace.explore.request import Request
 from napari_ttis.workspace.explore.state import Workspace
+from napari_ttis.workspace.hotspot_tour import HOTSPOT_POWER
 
 _PICTURES, _SIDE = 6, 54
 
@@ -53,8 +56,8 @@ class ModelsPage(QWidget):
             "Swap", "Explain and question the second model.", workspace.swap_models
         )
         fly = partial(inspection.visit, power=HOTSPOT_POWER)
-        self.titles = [text_label() for _ in CONCORDS]
-        self.rows = [PictureRow(pictures, _PICTURES, _SIDE, colour, fly) for colour in CONCORDS]
+        self.titles = [text_label() for _ in AGREEMENTS]
+        self.rows = [PictureRow(pictures, _PICTURES, _SIDE, colour, fly) for colour in AGREEMENTS]
         groups = (part for pair in zip(self.titles, self.rows, strict=True) for part in pair)
         column_in(
             self, form, row(self.verdicts, self.swap, stretch=[0]), self.warnings, *groups, gap=3
@@ -76,9 +79,10 @@ class ModelsPage(QWidget):
         for part in (self.verdicts, self.warnings, *self.titles, *self.rows):
             part.hide()
         if result and other and second:
-            theirs = "running…" if second.is_behind(result) else verdict(other)
+            theirs = "running…" if second.is_behind(result) else verdict(other.blend)
             first_title, second_title = model_titles(result)
-            show_text(self.verdicts, f"{first_title}: {verdict(result)}\n{second_title}: {theirs}")
+            ours = verdict(result.blend)
+            show_text(self.verdicts, f"{first_title}: {ours}\n{second_title}: {theirs}")
             self._show_evidence(result, other)
 
     def _show_evidence(self, result: Result, other: Result) -> None:
@@ -93,7 +97,7 @@ class ModelsPage(QWidget):
         if reason:
             return
         index = self._workspace.display.evidence_class(result)
-        groups = concord_groups(result, index).items()
+        groups = agreement_groups(result, index).items()
         for (label, (_, rows)), title, pictures in zip(groups, self.titles, self.rows, strict=True):
             words = (
                 f"Evidence for {result.class_names[index]}, {label}: {counted(len(rows), 'patch')}"

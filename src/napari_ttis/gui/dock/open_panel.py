@@ -9,8 +9,9 @@ from typing import Any
 from qtpy.QtWidgets import QLineEdit, QPushButton, QWidget
 
 from napari_ttis.core.errors import InputError
-from napari_ttis.core.provenance import are_unnamed
-from napari_ttis.core.result import Result
+from napari_ttis.core.records.provenance import are_unnamed
+from napari_ttis.core.records.result import Result
+from napari_ttis.core.words import counted
 from napari_ttis.gui.kit.files import OpenFileField
 from napari_ttis.gui.kit.forms import Form
 from napari_ttis.gui.kit.widgets import (
@@ -25,9 +26,9 @@ from napari_ttis.gui.kit.widgets import (
 from napari_ttis.io import suffixes
 from napari_ttis.io.model_code import named_model
 from napari_ttis.io.tables import TABLES
-from napari_ttis.overlay.captions import class_order, counted
-from napari_ttis.workspace.explore.opening import Request
-from napari_ttis.workspace.explore.runs import Question
+from napari_ttis.wording.captions import class_order
+from napari_ttis.workspace.explore.messages import Question
+from napari_ttis.workspace.explore.request import Request
 from napari_ttis.workspace.explore.state import Workspace
 
 _LETTERS_A_LINE = 50

@@ -6,11 +6,12 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QWidget
 
 from napari_ttis.analysis.cluster_table import LEVELS
-from napari_ttis.core.result import Result
+from napari_ttis.analysis.embedding_space import stand_ins
+from napari_ttis.core.records.result import Result
 from napari_ttis.gui.dock.pictures import PatchPicture, PictureCache
 from napari_ttis.gui.kit.widgets import SPACING, grid_in, row, set_tip, small_button, text_label
-from napari_ttis.overlay.palettes import INK, VIEW_COLOURS
-from napari_ttis.overlay.patch_facts import patch_details
+from napari_ttis.palettes import INK, VIEW_COLOURS
+from napari_ttis.wording.patch_facts import patch_details
 from napari_ttis.workspace.explore.inspection import SIMILAR, Inspection
 from napari_ttis.workspace.explore.state import Workspace
 
@@ -77,17 +78,22 @@ class PatchCard(QWidget):
         self._show_stand_ins(result, focus)
 
     def _show_stand_ins(self, result: Result, focus: int) -> None:
-        shown = 0
+        bag = self._workspace.inputs.bag
+        rows = {} if bag is None else stand_ins(result, bag.features, focus)
         for name, picture in self.stand_ins.items():
-            rows = result.views[name].stand_ins if name in result.views else None
-            row = None if rows is None or rows[focus] in (-1, focus) else int(rows[focus])
-            picture.show_row(row)
-            set_tip(picture, f"Patch {row} stands in for it in the {name} view.")
-            shown += row is not None
-        note = "The nearest kept patch, in each view that dropped it." if shown else ""
-        if not shown and result.has_stand_ins and result.clusters[focus] >= 0:
-            is_kept = len(result.kept_by(focus)) == len(result.views)
-            note = "" if is_kept else "Nothing in its sub-cluster was kept to stand in for it."
+            picture.show_row(rows.get(name))
+            set_tip(picture, f"Patch {rows.get(name)} stands in for it in the {name} view.")
+        note = ""
+        if any(row is not None for row in rows.values()):
+            note = "The nearest kept patch, in each view that dropped it."
+        elif rows:
+            note = "Nothing in its sub-cluster was kept to stand in for it."
+        elif (
+            bag is None
+            and result.clusters[focus] >= 0
+            and len(result.kept_by(focus)) < len(result.views)
+        ):
+            note = "Open the embeddings to see which patches stand in for it."
         self.stand_in_note.setText(note)
 
     def _pick(self, level: str) -> None:

@@ -2,6 +2,7 @@
 
 from qtpy.QtWidgets import QWidget
 
+from napari_ttis.core.words import counted
 from napari_ttis.gui.dock.gallery import Gallery
 from napari_ttis.gui.dock.patch_card import PatchCard
 from napari_ttis.gui.dock.pictures import PictureCache
@@ -14,7 +15,6 @@ from napari_ttis.gui.kit.widgets import (
     small_button,
     text_label,
 )
-from napari_ttis.overlay.captions import counted
 from napari_ttis.workspace.explore.inspection import Inspection
 from napari_ttis.workspace.explore.state import Workspace
 
@@ -53,10 +53,11 @@ class PatchesPage(QWidget):
         self.source.offer(galleries, inspection.gallery_title)
         self.count.setText(counted(len(rows), "patch"))
 
-        self._hotspots.setVisible(bool(spots := inspection.hotspots()))
-        if spots:
-            name = result.class_names[inspection.hotspot_class]
-            self.hotspots.setText(f"{counted(len(spots), 'hotspot')} for {name}")
+        tour = inspection.tour()
+        self._hotspots.setVisible(bool(tour and tour.spots))
+        if tour and tour.spots:
+            name = result.class_names[tour.class_index]
+            self.hotspots.setText(f"{counted(len(tour.spots), 'hotspot')} for {name}")
         hints = []
         if inspection.focus is None:
             hints.append("Click a patch on the slide, or a picture below.")

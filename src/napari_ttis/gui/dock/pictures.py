@@ -13,13 +13,13 @@ from qtpy.QtWidgets import QWidget
 from napari_ttis.analysis.galleries import patch_image
 from napari_ttis.core.arrays import Pixels
 from napari_ttis.core.errors import InputError
-from napari_ttis.core.result import Result
+from napari_ttis.core.records.result import Result
 from napari_ttis.gui.kit.jobs import MainThread
 from napari_ttis.gui.kit.labels import draw_label, label_radius
 from napari_ttis.gui.kit.widgets import pixmap_of, row_in, set_tip
 from napari_ttis.io.slides.base import GLASS, Slide
 from napari_ttis.overlay.legends import Label
-from napari_ttis.overlay.palettes import Colour
+from napari_ttis.palettes import Colour
 
 _KEPT, _WAITING = 1000, 200
 _Key = tuple[int, int, float]

@@ -2,10 +2,12 @@
 
 from qtpy.QtWidgets import QWidget
 
-from napari_ttis.analysis.evidence import hotspots, telling_rows
-from napari_ttis.core.notes import is_warning
-from napari_ttis.core.provenance import are_unnamed
-from napari_ttis.core.result import Result
+from napari_ttis.analysis.evidence import hotspots, top_evidence_rows
+from napari_ttis.core.records.headline import headline
+from napari_ttis.core.records.notes import is_warning
+from napari_ttis.core.records.provenance import are_unnamed
+from napari_ttis.core.records.result import Result
+from napari_ttis.core.words import percent
 from napari_ttis.gui.dock.bars import PredictionBars
 from napari_ttis.gui.dock.open_panel import ClassNames
 from napari_ttis.gui.dock.pictures import PictureCache, PictureRow
@@ -19,10 +21,12 @@ from napari_ttis.gui.kit.widgets import (
     small_button,
     text_label,
 )
-from napari_ttis.overlay import captions
-from napari_ttis.overlay.palettes import AGAINST, FOR
-from napari_ttis.workspace.explore.inspection import HOTSPOT_POWER, Inspection
-from napari_ttis.workspace.explore.state import Workspace, notes_on
+from napari_ttis.palettes import AGAINST, FOR
+from napari_ttis.wording import captions
+from napari_ttis.workspace.explore.inspection import Inspection
+from napari_ttis.workspace.explore.messages import notes_on
+from napari_ttis.workspace.explore.state import Workspace
+from napari_ttis.workspace.hotspot_tour import HOTSPOT_POWER
 
 _PICTURES, _SIDE = 4, 70
 
@@ -74,7 +78,7 @@ class ResultPanel(QWidget):
         self.details.setVisible(result is not None)
         self.summary.setVisible(result is not None and self.details.isChecked())
         self.summary.setText(
-            f"{captions.headline(result)}.\n{captions.method_summary(result)}" if result else ""
+            f"{headline(result)}.\n{captions.method_summary(result)}" if result else ""
         )
         self._show_strongest(result)
 
@@ -90,10 +94,8 @@ class ResultPanel(QWidget):
         for sign, side, title, pictures in zip(
             (1, -1), ("for", "against"), self.titles, self.strongest, strict=True
         ):
-            rows, shares = telling_rows(sign * evidence, _PICTURES)
-            tips = (
-                f"{captions.percent(s, 1, is_exact=True)} of the evidence {side}" for s in shares
-            )
+            rows, shares = top_evidence_rows(sign * evidence, _PICTURES)
+            tips = (f"{percent(s, 1, is_exact=True)} of the evidence {side}" for s in shares)
             pictures.show_rows(
                 [
                     (row, numbers.get(row, ""), f"Patch {row}: {tip}. Click to fly there.")

@@ -8,8 +8,8 @@ from typing import Any
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QPushButton, QSlider, QWidget
 
-from napari_ttis.core.provenance import HEAD, ModelInfo
-from napari_ttis.core.settings import SETTINGS
+from napari_ttis.core.records.provenance import HEAD, ModelInfo
+from napari_ttis.core.records.settings import SETTINGS
 from napari_ttis.gui.kit.forms import DEVICE, MPP, Field, Form
 from napari_ttis.gui.kit.widgets import (
     PRIMARY,
@@ -72,7 +72,7 @@ class RatioSlider(Form):
         kept = f" = {settings.budget_for(patches):,}" if patches else ""
         self.text.setText(f"{100 * settings.ratio:.3g} %{kept}")
         set_tip(self.text, f"Patches kept by each view, of {patches:,}" if patches else "")
-        obstacle = workspace.why_no_rerun("Changing the ratio")
+        obstacle = workspace.first.why_no_rerun("Changing the ratio")
         self.slider.setEnabled(obstacle is None)
         show_text(self.note, obstacle)
 

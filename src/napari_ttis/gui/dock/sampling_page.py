@@ -7,7 +7,8 @@ from qtpy.QtWidgets import QSlider, QWidget
 
 from napari_ttis.analysis.selections import picks_in
 from napari_ttis.core.arrays import Floats, Ints
-from napari_ttis.core.result import Result
+from napari_ttis.core.records.result import Result
+from napari_ttis.core.words import counted
 from napari_ttis.gui.dock.pictures import PictureCache, PictureRow
 from napari_ttis.gui.kit.labels import draw_label, label_radius
 from napari_ttis.gui.kit.widgets import (
@@ -19,11 +20,11 @@ from napari_ttis.gui.kit.widgets import (
     small_button,
     text_label,
 )
-from napari_ttis.overlay.captions import VIEW_STARTS, counted
 from napari_ttis.overlay.legends import Label, placed
-from napari_ttis.overlay.palettes import VIEW_COLOURS, Colour
 from napari_ttis.overlay.scatter import PLAIN, fitted
-from napari_ttis.workspace.explore.findings import Analyses
+from napari_ttis.palettes import VIEW_COLOURS, Colour
+from napari_ttis.wording.captions import VIEW_STARTS
+from napari_ttis.workspace.explore.findings import Findings
 from napari_ttis.workspace.explore.inspection import Inspection
 from napari_ttis.workspace.explore.state import Workspace
 
@@ -79,11 +80,11 @@ class SamplingPage(QWidget):
         self,
         workspace: Workspace,
         inspection: Inspection,
-        analyses: Analyses,
+        findings: Findings,
         pictures: PictureCache,
     ) -> None:
         super().__init__()
-        self._workspace, self._inspection, self._analyses = workspace, inspection, analyses
+        self._workspace, self._inspection, self._findings = workspace, inspection, findings
         self.subcluster = Menu("Or pick one on the Clusters page.", inspection.watch)
         self.play = small_button("Play", "", self._toggle)
         self.slider = QSlider(Qt.Orientation.Horizontal, minimum=1, pageStep=1)
@@ -138,7 +139,7 @@ class SamplingPage(QWidget):
 
     def _show_picks(self, result: Result, subcluster: int, picks: dict[str, Ints]) -> None:
         members = np.flatnonzero(result.clustered.subclusters == subcluster)
-        points = self._analyses.projection_of(members)
+        points = self._findings.projection_of(members)
         has_bag = self._workspace.inputs.bag is not None
         show_text(
             self.obstacle, None if has_bag else "The maps need the embeddings, which are not open."

@@ -6,23 +6,23 @@ import numpy as np
 from qtpy.QtWidgets import QWidget
 
 from napari_ttis.analysis.stability import DRAWS, Stability
-from napari_ttis.core.removal import DeletionCurve, log_odds
-from napari_ttis.core.result import Result
+from napari_ttis.core.explaining.removal import DeletionCurve, log_odds
+from napari_ttis.core.records.result import Result
 from napari_ttis.gui.dock.bars import class_titles
 from napari_ttis.gui.kit.plot import Curves, Line, Plot
 from napari_ttis.gui.kit.widgets import Menu, button, column_in, hint, row, show_text, text_label
-from napari_ttis.overlay.firmness import faithfulness
-from napari_ttis.overlay.palettes import FOR, PREDICTION_COLOURS
-from napari_ttis.workspace.explore.findings import Analyses
+from napari_ttis.palettes import FOR, PREDICTION_COLOURS
+from napari_ttis.wording.robustness import faithfulness
+from napari_ttis.workspace.explore.findings import Findings
 from napari_ttis.workspace.explore.state import Workspace
 
 
 class TrustPage(QWidget):
-    def __init__(self, workspace: Workspace, analyses: Analyses) -> None:
+    def __init__(self, workspace: Workspace, findings: Findings) -> None:
         super().__init__()
-        self._workspace, self._analyses = workspace, analyses
+        self._workspace, self._findings = workspace, findings
         self._shown: Stability | None = None
-        self.check = button("Check this prediction", "", analyses.check)
+        self.check = button("Check this prediction", "", findings.check)
         self.shown_class = Menu("The class in the lower plot.", lambda _: self.refresh())
         self.deletion, self.faithfulness = Plot(), text_label()
         self.plot, self.summary, self.obstacle = Plot(), text_label(), hint()
@@ -36,13 +36,13 @@ class TrustPage(QWidget):
         column_in(self, buttons, self.obstacle, *parts).addStretch()
 
     def refresh(self) -> None:
-        result, found = self._workspace.result, self._analyses.stability()
-        obstacle = self._workspace.why_no_rerun("Checking")
+        result, found = self._workspace.result, self._findings.stability()
+        obstacle = self._workspace.first.why_no_rerun("Checking")
         if result is None or result.probabilities is None:
             obstacle = "Without a model there is no prediction to check."
         show_text(self.obstacle, obstacle)
         self.check.setEnabled(obstacle is None)
-        curve, name = self._analyses.deletion_curve(), self._analyses.tested_score() or "evidence"
+        curve, name = self._findings.deletion_curve(), self._findings.tested_score() or "evidence"
         self.deletion.show_curves(_deletion_curves(curve, name) if curve else None)
         show_text(self.faithfulness, faithfulness(curve, name) if curve else None)
         self.shown_class.setVisible(found is not None)

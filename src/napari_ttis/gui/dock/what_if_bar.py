@@ -3,7 +3,7 @@
 from qtpy.QtWidgets import QWidget
 
 from napari_ttis.gui.kit.widgets import column_in, row, set_tip, show_text, small_button, text_label
-from napari_ttis.overlay.captions import before_and_after
+from napari_ttis.wording.captions import before_and_after
 from napari_ttis.workspace.explore.inspection import Inspection
 from napari_ttis.workspace.explore.state import Workspace
 
@@ -34,12 +34,12 @@ class WhatIfBar(QWidget):
         result, rows = workspace.result, self._inspection.chosen_rows()
         has_excluded = result is not None and len(result.excluded) > 0
         self._pick.setVisible(rows is not None)
-        self._outcome.setVisible(has_excluded or bool(workspace.before_exclusions))
+        self._outcome.setVisible(has_excluded or bool(workspace.first.before_exclusions))
         self.setVisible(not (self._pick.isHidden() and self._outcome.isHidden()))
         if rows is not None:
             self.picked.setText(f"{pick.title}: {len(rows):,}" if pick else f"Patch {rows[0]}")
         show_text(self.outcome, before_and_after(result) if result else None)
-        obstacle = workspace.why_no_rerun()
+        obstacle = workspace.first.why_no_rerun()
         for button, is_possible, tip in (
             (
                 self.exclude,
@@ -51,7 +51,7 @@ class WhatIfBar(QWidget):
                 True,
                 "What if there were only these? All others are taken out of the views' selections.",
             ),
-            (self.undo, workspace.before_exclusions, "Take back the last step (Ctrl+Z)."),
+            (self.undo, workspace.first.before_exclusions, "Take back the last step (Ctrl+Z)."),
             (self.restore, has_excluded, "Put all patches back."),
             (self.afresh, result and result.held, _AFRESH),
         ):

@@ -6,7 +6,7 @@ from qtpy.QtCore import QPointF, QRectF, Qt
 from qtpy.QtGui import QColor, QFontMetrics, QPainter, QPen
 
 from napari_ttis.overlay.legends import Label
-from napari_ttis.overlay.palettes import INK, WHITE, ink_on
+from napari_ttis.palettes import INK, WHITE, ink_on
 
 
 def label_radius(metrics: QFontMetrics) -> float:

@@ -10,7 +10,7 @@ from qtpy.QtGui import QColor, QPainter, QPaintEvent, QPen, QPolygonF
 from qtpy.QtWidgets import QWidget
 
 from napari_ttis.core.arrays import Floats
-from napari_ttis.overlay.palettes import Colour
+from napari_ttis.palettes import Colour
 
 _BAND, _GRID = QColor(128, 128, 128, 80), QColor(128, 128, 128, 50)
 

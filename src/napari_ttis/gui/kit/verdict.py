@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QWidget
 
-from napari_ttis.core.notes import is_warning
-from napari_ttis.core.result import Result
+from napari_ttis.core.records.headline import headline
+from napari_ttis.core.records.notes import is_warning
+from napari_ttis.core.records.result import Result
+from napari_ttis.core.words import percent
 from napari_ttis.gui.kit.widgets import (
     WARNING,
     callout,
@@ -17,9 +19,8 @@ from napari_ttis.gui.kit.widgets import (
     show_text,
     text_label,
 )
-from napari_ttis.overlay.captions import disagreement, headline, percent
-from napari_ttis.overlay.firmness import cautions, rests_on, seed_range
-from napari_ttis.overlay.predictions import summarise
+from napari_ttis.wording.captions import disagreement
+from napari_ttis.wording.robustness import cautions, rests_on, seed_range
 
 _UNCHECKED_TIP = (
     "A model answers confidently even for tissue that it has never seen, and this one has no "
@@ -46,12 +47,13 @@ class Verdict(QWidget):
 
     def show_result(self, result: Result | None, notes: Sequence[str]) -> None:
         """Of `notes`, only the warnings show."""
-        summary, basis = (summarise(result), rests_on(result)) if result else (None, None)
+        basis = rests_on(result) if result else None
+        name, probability = "No model, no prediction" if result else "", ""
+        if result is not None and result.blend is not None:
+            name, probability = result.blend.class_name, percent(result.blend.probability)
         self._class.setVisible(result is not None)
-        self.name.setText(
-            summary.blend.class_name if summary else "No model, no prediction" if result else ""
-        )
-        self.probability.setText(percent(summary.blend.probability) if summary else "")
+        self.name.setText(name)
+        self.probability.setText(probability)
         set_tip(self._class, headline(result) if result else "")
         show_text(self.seeds, seed_range(result) if result else None)
         self.basis.setText(basis or "")

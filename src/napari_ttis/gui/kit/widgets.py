@@ -21,7 +21,7 @@ from qtpy.QtWidgets import (
 )
 
 from napari_ttis.core.arrays import Pixels
-from napari_ttis.overlay.palettes import VIEW_COLOURS, Colour
+from napari_ttis.palettes import VIEW_COLOURS, Colour
 
 Choose = Callable[[Any], object]
 

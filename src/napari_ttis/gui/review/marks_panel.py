@@ -3,6 +3,7 @@
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QInputDialog, QWidget
 
+from napari_ttis.core.words import counted
 from napari_ttis.gui.kit.lists import ChoiceButtons, RowList
 from napari_ttis.gui.kit.text_boxes import AutosaveBox
 from napari_ttis.gui.kit.widgets import (
@@ -13,7 +14,6 @@ from napari_ttis.gui.kit.widgets import (
     text_label,
     unfocused_button,
 )
-from napari_ttis.overlay.captions import counted
 from napari_ttis.review.findings import NO_VIEW, TARGETS, title_of
 from napari_ttis.review.log import Entry
 from napari_ttis.workspace.review.session import Review

@@ -50,8 +50,8 @@ class Meeting(QObject):
             part.hide()
         window.setWindowState(window.windowState() | Qt.WindowState.WindowFullScreen)
         self._canvas.widget.setFocus()
-        review.display = replace(review.display, hidden=True)
         self.step(0)
+        review.show(replace(review.display, hidden=True))
 
     def step(self, step: int) -> None:
         self._index, self._is_framed = (self._index + step) % len(self._stars), False
@@ -64,12 +64,13 @@ class Meeting(QObject):
     def stop(self) -> None:
         if not self.is_on:
             return
-        self._stars, (current, self._review.display, state) = [], self._before
+        self._stars, (current, display, state) = [], self._before
         self._canvas.widget.window().setWindowState(state)
         for part in self._hidden_parts:
             part.show()
         self._hidden_parts = []
         self._review.go_to(current or "")
+        self._review.show(display)
 
     def refresh(self) -> None:
         self.caption.setVisible(self.is_on)

@@ -29,7 +29,7 @@ from napari_ttis.gui.kit.widgets import (
     text_label,
 )
 from napari_ttis.overlay.legends import Legend
-from napari_ttis.overlay.palettes import AGAINST, FOR, INK
+from napari_ttis.palettes import AGAINST, FOR, INK
 from napari_ttis.review.overview import LABEL, PREDICTION, Confusion, Overview, Peak
 from napari_ttis.workspace.jobs import Jobs
 from napari_ttis.workspace.review.session import Review

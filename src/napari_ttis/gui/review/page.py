@@ -27,14 +27,14 @@ from napari_ttis.gui.review.marks_panel import TAG_KEYS, MarksPanel
 from napari_ttis.gui.review.meeting import Meeting
 from napari_ttis.gui.review.overview import OverviewPanel
 from napari_ttis.gui.review.slide_panel import SlidePanel
-from napari_ttis.overlay.palettes import ANNOTATION, WHITE
+from napari_ttis.palettes import ANNOTATION, WHITE
 from napari_ttis.review.findings import title_of
 from napari_ttis.review.log import Entry
 from napari_ttis.review.overview import Peak
+from napari_ttis.workspace.hotspot_tour import HOTSPOT_POWER
 from napari_ttis.workspace.review.session import Review
 from napari_ttis.workspace.review.slide_review import SlideReview
 
-_HOTSPOT_POWER = 20
 _OTHER_IMAGE = (
     "Another image is open in this window, and could be taken for this slide. Remove its layers, "
     "or close the panel that opened it."
@@ -62,7 +62,7 @@ class ReviewPage(QWidget):
         canvas.patch_clicked.connect(self._on_click)
         canvas.sketch.measured.connect(self._on_measured)
         canvas.sketch.drawn.connect(self._on_drawn)
-        self.slide.hotspot_reached.connect(lambda row: canvas.fly_to_patch(row, _HOTSPOT_POWER))
+        self.slide.hotspot_reached.connect(lambda row: canvas.fly_to_patch(row, HOTSPOT_POWER))
         self.marks.finding_wanted.connect(self._fly_to_finding)
         self.marks.star_wanted.connect(self._star)
         self.marks.meeting_wanted.connect(self.meeting.start)
@@ -133,7 +133,7 @@ class ReviewPage(QWidget):
         if (peak := self._wanted_peak) and not review.is_loading:
             self._wanted_peak = None
             if opened and review.current == peak.item.slide_id:
-                self.canvas.fly_to_patch(peak.row, _HOTSPOT_POWER)
+                self.canvas.fly_to_patch(peak.row, HOTSPOT_POWER)
 
     def _visit(self, peak: Peak) -> None:
         self.review.go_to(peak.item.slide_id)
@@ -221,6 +221,6 @@ class ReviewPage(QWidget):
     def _fly_to_finding(self, finding: Entry) -> None:
         box = np.array(finding.data["box"], float)
         if finding.data.get("target") == "patch":
-            self.canvas.fly_to(box.mean(axis=0), _HOTSPOT_POWER)
+            self.canvas.fly_to(box.mean(axis=0), HOTSPOT_POWER)
         else:
             self.canvas.frame(box)

@@ -3,7 +3,8 @@
 from qtpy.QtCore import Qt, Signal
 from qtpy.QtWidgets import QWidget
 
-from napari_ttis.core.notes import is_warning
+from napari_ttis.core.records.notes import is_warning
+from napari_ttis.core.words import counted
 from napari_ttis.gui.kit.verdict import Verdict
 from napari_ttis.gui.kit.widgets import (
     SPACING,
@@ -15,11 +16,10 @@ from napari_ttis.gui.kit.widgets import (
     text_label,
     unfocused_button,
 )
-from napari_ttis.overlay.captions import counted, percent
 from napari_ttis.review.findings import title_of
 from napari_ttis.review.record import SlideRecord, answer_of
+from napari_ttis.workspace.hotspot_tour import HotspotTour
 from napari_ttis.workspace.review.session import Review
-from napari_ttis.workspace.review.slide_review import SlideReview
 
 _HIDDEN = "Blinded: choose a diagnosis, then commit it to see the result."
 
@@ -46,7 +46,9 @@ class SlidePanel(QWidget):
 
     def step_hotspot(self, step: int) -> None:
         slide_review = self._review.slide_review
-        if slide_review is not None and (found := slide_review.step_hotspot(step)) is not None:
+        if slide_review is None:
+            return
+        if (found := slide_review.step_hotspot(self._review.display, step)) is not None:
             self.hotspot_reached.emit(found)
 
     def refresh(self) -> None:
@@ -71,19 +73,15 @@ class SlidePanel(QWidget):
             about.append(f"Label: {slide_review.label}.")
         about += [note for note in result.notes if not is_warning(note)]
         show_text(self.about, " ".join(about))
-        slide_review.seek_hotspots(review.display)
-        self.hotspot.setText(_hotspot_text(slide_review))
-        self.hotspot.setEnabled(bool(slide_review.hotspots))
+        tour = slide_review.tour(review.display)
+        self.hotspot.setText(_hotspot_text(tour, slide_review.hotspot))
+        self.hotspot.setEnabled(bool(tour and tour.spots))
 
 
-def _hotspot_text(slide_review: SlideReview) -> str:
-    if not slide_review.hotspots:
+def _hotspot_text(tour: HotspotTour | None, row: int | None) -> str:
+    if tour is None or not tour.spots:
         return "No hotspots"
-    if slide_review.hotspot is None:
-        return f"Space  Fly to the {counted(len(slide_review.hotspots), 'hotspot')}"
-    share = percent(slide_review.hotspots[slide_review.hotspot].share, is_exact=True)
-    place = f"{slide_review.hotspot + 1} of {len(slide_review.hotspots)}"
-    return f"Hotspot {place}: {share} of the evidence"
+    return tour.label(row) or f"Space  Fly to the {counted(len(tour.spots), 'hotspot')}"
 
 
 def _earlier(work: SlideRecord) -> str:

@@ -9,10 +9,10 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from napari_ttis.core.bag import Bag
 from napari_ttis.core.errors import InputError
-from napari_ttis.core.geometry import grid_step
-from napari_ttis.core.notes import NoteKind
+from napari_ttis.core.records.bag import Bag
+from napari_ttis.core.records.geometry import grid_step
+from napari_ttis.core.records.notes import NoteKind
 from napari_ttis.io import suffixes
 from napari_ttis.io.embeddings.hdf5_files import read_hdf5
 from napari_ttis.io.embeddings.listing import embedding_files_in

@@ -7,9 +7,9 @@ from typing import Any, Protocol
 import numpy as np
 
 from napari_ttis.core.arrays import Array, Floats
-from napari_ttis.core.bag import MAX_PATCHES, as_numbers, check_shape
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.progress import report
+from napari_ttis.core.records.bag import MAX_PATCHES, as_numbers, check_shape
 from napari_ttis.io.faults import check_memory
 from napari_ttis.io.torch_files import BFLOAT16
 

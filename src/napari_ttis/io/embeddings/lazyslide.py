@@ -10,7 +10,7 @@ import numpy as np
 
 from napari_ttis.core.arrays import Array
 from napari_ttis.core.errors import InputError
-from napari_ttis.core.notes import NoteKind
+from napari_ttis.core.records.notes import NoteKind
 from napari_ttis.io.embeddings.arrays import read_features
 from napari_ttis.io.embeddings.named import Contents
 from napari_ttis.io.embeddings.positions import Positions, number, numbers

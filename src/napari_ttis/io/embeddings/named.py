@@ -8,7 +8,7 @@ import numpy as np
 
 from napari_ttis.core.arrays import Array, Floats
 from napari_ttis.core.errors import InputError
-from napari_ttis.core.notes import NoteKind, recognised
+from napari_ttis.core.records.notes import NoteKind, recognised
 from napari_ttis.io.embeddings.arrays import (
     Stored,
     check_features,

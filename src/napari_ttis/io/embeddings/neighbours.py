@@ -13,7 +13,7 @@ import numpy as np
 
 from napari_ttis.core.arrays import Array
 from napari_ttis.core.errors import InputError
-from napari_ttis.core.notes import NoteKind
+from napari_ttis.core.records.notes import NoteKind
 from napari_ttis.io.embeddings.arrays import read_coords, read_features, rows_of
 from napari_ttis.io.embeddings.hdf5_files import attributes_in, datasets_in
 from napari_ttis.io.embeddings.listing import hdf5_twins

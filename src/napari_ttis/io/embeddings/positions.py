@@ -9,8 +9,8 @@ import numpy as np
 
 from napari_ttis.core.arrays import Array
 from napari_ttis.core.errors import InputError
-from napari_ttis.core.geometry import grid_step
-from napari_ttis.core.notes import NoteKind
+from napari_ttis.core.records.geometry import grid_step
+from napari_ttis.core.records.notes import NoteKind
 from napari_ttis.io.slides.base import Slide
 
 Attributes = Mapping[str, Any]

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from napari_ttis.core.errors import InputError
-from napari_ttis.core.notes import NoteKind
+from napari_ttis.core.records.notes import NoteKind
 from napari_ttis.io.embeddings.arrays import read_coords
 from napari_ttis.io.embeddings.numpy_files import npz_arrays
 from napari_ttis.io.embeddings.positions import Positions, number, numbers, text

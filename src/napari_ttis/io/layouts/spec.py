@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from torch import Tensor
 
 from napari_ttis.core.errors import InputError
-from napari_ttis.core.provenance import OptionValue
+from napari_ttis.core.records.provenance import OptionValue
 from napari_ttis.models.base import MilModel
 
 ADVICE = 'This layout is not supported: see "What loads" in docs/models.md.'

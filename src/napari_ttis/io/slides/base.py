@@ -17,7 +17,7 @@ from PIL import Image
 from napari_ttis.core.arrays import Pixels
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.progress import report
-from napari_ttis.core.provenance import SlideInfo
+from napari_ttis.core.records.provenance import SlideInfo
 from napari_ttis.io.faults import known_fault
 from napari_ttis.io.files import source_of
 from napari_ttis.io.slides.levels import Level, paste_tiles

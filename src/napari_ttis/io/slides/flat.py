@@ -11,7 +11,7 @@ from PIL.PngImagePlugin import PngImageFile
 
 from napari_ttis.core.arrays import Pixels
 from napari_ttis.core.errors import InputError
-from napari_ttis.core.provenance import SlideInfo
+from napari_ttis.core.records.provenance import SlideInfo
 from napari_ttis.io.faults import check_memory
 from napari_ttis.io.signatures import Format, format_of
 from napari_ttis.io.slides.base import Slide

@@ -6,8 +6,8 @@ import numpy as np
 
 from napari_ttis.analysis.embedding_space import example_vectors
 from napari_ttis.core.arrays import Ints
-from napari_ttis.core.class_vectors import ClassVectors
 from napari_ttis.core.errors import InputError
+from napari_ttis.core.records.class_vectors import ClassVectors
 from napari_ttis.io.class_vectors import save_class_vectors
 from napari_ttis.workspace.explore.state import Workspace
 

@@ -12,10 +12,11 @@ from napari_ttis.analysis.embedding_space import projection
 from napari_ttis.analysis.foci import Focus, foci
 from napari_ttis.analysis.stability import Stability, stability
 from napari_ttis.core.arrays import Floats, Ints
+from napari_ttis.core.explaining.completion import ONLY_EVIDENCE
+from napari_ttis.core.explaining.removal import DeletionCurve, deletion_curve
 from napari_ttis.core.progress import Progress
-from napari_ttis.core.removal import DeletionCurve
-from napari_ttis.core.result import Result
-from napari_ttis.core.run_inputs import Aspect, same_run
+from napari_ttis.core.records.result import Result
+from napari_ttis.core.records.run_inputs import Aspect, same_run
 from napari_ttis.workspace.explore.state import Workspace
 from napari_ttis.workspace.jobs import Jobs, Post
 
@@ -26,8 +27,11 @@ _Deletion = tuple[Result | None, str | None, DeletionCurve | None]
 """The result, the name of the score, and its curve."""
 
 
-class Analyses:
-    """Each getter gives None until `changed`, and never an answer about something else."""
+class Findings:
+    """Works out each finding when it is first asked for.
+
+    A getter gives None until `changed` is emitted, and never a finding about another result.
+    """
 
     changed = Signal()
 
@@ -46,7 +50,7 @@ class Analyses:
         return self._answer("Projecting", (bag,), lambda: projection(bag.features))
 
     def projection_of(self, rows: Ints) -> Floats | None:
-        """Along these rows' own principal axes, which spread them out the most."""
+        """Project some rows on their own principal axes, which spread them out the most."""
         if (bag := self._workspace.inputs.bag) is None:
             return None
         about = rows.tobytes(), bag
@@ -59,14 +63,14 @@ class Analyses:
         return self._answer("Listing the foci", (drawn, result), lambda: foci(drawn, result))
 
     def stability(self) -> Stability | None:
-        """It holds for every ratio, so it stays while the slider moves."""
+        """Give the stability, which holds for every ratio and so stays while the slider moves."""
         known, result = self._stability, self._workspace.result
         if not (known and result and same_run(known.of, result, _BUT_THE_RATIO)):
             return None
         return known if np.array_equal(known.of.sampled_from, result.sampled_from) else None
 
     def deletion_curve(self) -> DeletionCurve | None:
-        """Of `tested_score`, or of the evidence for the predicted class. No setting changes it."""
+        """Give the curve of `tested_score`, or else of the evidence. No setting changes it."""
         result, (of, score, curve) = self._workspace.result, self._deletion
         if not (result and of and curve) or score != self.tested_score():
             return None
@@ -76,7 +80,7 @@ class Analyses:
         return replace(curve, class_names=result.class_names)
 
     def tested_score(self) -> str | None:
-        """The user's own score, if that is the map on show."""
+        """Name the user's own score, if that is the map on show."""
         result = self._workspace.result
         shown = self._workspace.display.shown_map(result) if result else None
         return shown.class_name if shown and shown.kind.name == "score" else None
@@ -87,28 +91,28 @@ class Analyses:
 
         def checkable() -> Result | None:
             result = workspace.result
-            return result if result and result.model and not workspace.why_no_rerun() else None
+            return (
+                result if result and result.model and not workspace.first.why_no_rerun() else None
+            )
 
         def delete(progress: Progress) -> _Deletion:
             if (result := checkable()) is None or not (score or result.evidence_method):
                 return None, None, None
-            return (
-                result,
-                score,
-                workspace.analysis_of(result).deletion_curve(
-                    result.scores[score] if score else result.evidence(),
-                    like=result,
-                    for_class=result.class_index(),
-                    seed=result.settings.seed,
-                    progress=progress,
-                ),
+            curve = deletion_curve(
+                workspace.first.engine(),
+                result.scores[score] if score else result.evidence(),
+                like=result,
+                for_class=result.class_index(),
+                seed=result.settings.seed,
+                progress=progress,
             )
+            return result, score, curve
 
         def vary(progress: Progress) -> Stability | None:
             if (result := checkable()) is None:
                 return None
-            analysis = workspace.analysis_of(result)
-            return stability(analysis, result, progress, lambda s: self._post(partial(keep, s)))
+            engine = workspace.first.engine()
+            return stability(engine, result, progress, lambda s: self._post(partial(keep, s)))
 
         def keep_curve(found: _Deletion) -> None:
             self._deletion = found
@@ -119,7 +123,7 @@ class Analyses:
             self.changed.emit()
 
         workspace.jobs.cancel("check")
-        workspace.weigh_evidence("check")
+        workspace.complete(wanted=ONLY_EVIDENCE, kind="check")
         workspace.jobs.submit("check", "Checking", delete, keep_curve)
         workspace.jobs.submit("check", "Checking", vary, keep)
 
@@ -136,7 +140,7 @@ class Analyses:
         return self._answers[title][1]
 
     def _forget_closed(self) -> None:
-        """Or a closed bag would stay in memory."""
+        """Drop the findings about what has closed, or its bag would stay in memory."""
         bag, result = self._workspace.inputs.bag, self._workspace.result
         self._answers = {
             title: answer

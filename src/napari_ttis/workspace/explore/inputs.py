@@ -6,26 +6,28 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from napari_ttis.case.loading import Case, is_same_scan, load_case
+from napari_ttis.case.loading import Case, load_case
 from napari_ttis.case.placement import MisfitError, placed
-from napari_ttis.core.correction import Correction
 from napari_ttis.core.errors import InputError
-from napari_ttis.core.mismatch import Allowed
-from napari_ttis.core.provenance import same_content
-from napari_ttis.core.result import Result
-from napari_ttis.core.run_inputs import Aspect, PlannedRun, same_run
+from napari_ttis.core.model.mismatch import Allowed
+from napari_ttis.core.records.correction import Correction
+from napari_ttis.core.records.provenance import same_content
+from napari_ttis.core.records.result import Result
+from napari_ttis.core.records.run_inputs import Aspect, PlannedRun, same_run
 from napari_ttis.io.files import source_of, unchanged_path
 from napari_ttis.io.ids import same_id
 from napari_ttis.io.model_code import open_model
 from napari_ttis.io.remembered import recall, remember
 
 if TYPE_CHECKING:
-    from napari_ttis.core.own_model import OwnModel
+    from napari_ttis.core.model.own_model import OwnModel
     from napari_ttis.models.base import MilModel
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Inputs(Case):
+    """A case with the model that is to run on it."""
+
     model: "MilModel | OwnModel | None" = None
     allowed: Allowed = False
     """The mismatches between these inputs that the user has accepted."""
@@ -55,7 +57,7 @@ class Inputs(Case):
             with suppress(InputError):
                 # First as the file has it, so that a note on an inferred size comes back too.
                 inputs = load_case(self, embeddings=path, correction=result.correction)
-                if not inputs.made(result):
+                if not inputs.matches(result):
                     inputs = load_case(
                         self,
                         embeddings=path,
@@ -66,17 +68,17 @@ class Inputs(Case):
             choices = {"class_names": result.class_names, "options": info.stated_options}
             with suppress(InputError):
                 inputs = inputs.with_model(path, choices, remembers=False)
-                if not inputs.made(result):  # a default has been corrected since
-                    guessed = choices | {"options": info.options}
-                    inputs = inputs.with_model(path, guessed, remembers=False)
-        return inputs if inputs.made(result) else self
+        return inputs if inputs.matches(result) else self
 
-    def fitted(self, result: Result, correction: Correction | str | None = None) -> Result | None:
-        """The result on the open slide, with the model's names; None if it is not of these."""
+    def attach_result(
+        self, result: Result, correction: Correction | str | None = None
+    ) -> Result | None:
+        """Place a result on the open slide, with the open model's class names.
+
+        Give None if it is not the result of these inputs.
+        """
         if self.slide is not None:
             info, known = self.slide.info, result.slide
-            if known is not None and not is_same_scan(info, known):
-                return None
             if self.bag is not None:
                 correction = None  # the bag took it
             if known and same_content(info.source, known.source) and not correction:
@@ -90,7 +92,7 @@ class Inputs(Case):
                     if is_meant and self.bag is None:
                         raise
                     return None
-        if not self.made(result):
+        if not self.matches(result):
             return None
         if self.model is None or result.model is None or self.model.info == result.model:
             return result
@@ -100,34 +102,21 @@ class Inputs(Case):
                 f"The model has {len(result.class_names)} classes. Give one name for each."
             )
         notes = [note for note in result.notes if note not in result.model.notes]
-        return replace(
-            result,
-            model=replace(self.model.info, class_names=names),
-            class_names=names,
-            notes=(*notes, *self.model.info.notes),
-        )
+        attached = replace(result, model=self.model.info, notes=(*notes, *self.model.info.notes))
+        return attached.with_class_names(names)
 
-    def made(self, result: Result) -> bool:
-        """Whether the bag and the model, as far as they are open, are those of this result."""
+    def matches(self, result: Result) -> bool:
+        """Tell whether the bag and the model, as far as they are open, are this result's."""
         if self.bag is not None:
-            # A file is known by its source, which saves a pass over its features.
-            known, fingerprint = (
-                (Aspect.BAG, None) if self.is_bag_given else (Aspect.EMBEDDINGS, "")
-            )
+            known, fingerprint = Aspect.BAG, None
+            if not self.is_bag_given:  # its source is enough, which saves a pass over the features
+                known, fingerprint = Aspect.EMBEDDINGS, ""
             planned = PlannedRun.of(self.bag, None, result.settings, fingerprint=fingerprint)
             # A result may count rows of padding that the same file is now read without.
             is_as_long = len(self.bag) == len(result.clusters)
             if not (is_as_long and same_run(planned, result, known | Aspect.PLACEMENT)):
                 return False
         return self.model is None or self.model.info.is_same_model(result.model)
-
-    def is_of_slide(self, others: "Inputs", result: Result | None) -> bool:
-        """Whether these inputs, or else their result, are of the slide of `others`."""
-        known = self.slide.info if self.slide else result.slide if result else None
-        if known and others.slide:
-            return is_same_scan(known, others.slide.info)
-        patches = self.bag or result
-        return bool(patches and others.bag and same_id(patches.slide_id, others.bag.slide_id))
 
     def checked(self, remedy: str) -> "Inputs":
         """Refuse a bag and a model of different widths."""

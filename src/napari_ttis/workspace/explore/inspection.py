@@ -1,6 +1,5 @@
 """What the user is looking at within a result: a patch, a pick of patches, a gallery."""
 
-from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -10,19 +9,18 @@ from psygnal import Signal
 from napari_ttis.analysis import galleries
 from napari_ttis.analysis.cluster_table import LEVELS
 from napari_ttis.analysis.embedding_space import nearest_rows
-from napari_ttis.analysis.evidence import Hotspot, hotspots
 from napari_ttis.analysis.foci import rows_within
-from napari_ttis.analysis.selections import telling_subcluster
+from napari_ttis.analysis.selections import example_subcluster
 from napari_ttis.core.arrays import Ints
-from napari_ttis.core.removal import descending, main_rows
-from napari_ttis.core.result import Result
-from napari_ttis.core.run_inputs import Aspect, same_run
-from napari_ttis.overlay.captions import counted, percent
+from napari_ttis.core.explaining.removal import descending, main_rows
+from napari_ttis.core.records.result import Result
+from napari_ttis.core.records.run_inputs import Aspect, same_run
+from napari_ttis.core.words import counted
 from napari_ttis.workspace.display import Sampling, Step
 from napari_ttis.workspace.explore.state import Workspace
+from napari_ttis.workspace.hotspot_tour import HOTSPOT_POWER, HotspotTour, neighbour
 
 SIMILAR = 50
-HOTSPOT_POWER = 20
 
 
 class Pick(NamedTuple):
@@ -33,6 +31,8 @@ class Pick(NamedTuple):
 
 
 class Inspection:
+    """Holds the patch in the inspector, the pick and the gallery, and follows the result."""
+
     changed = Signal()
     visited = Signal(int, object)
     """A row to fly to, and the magnification, if it matters."""
@@ -46,7 +46,7 @@ class Inspection:
         self.pick: Pick | None = None
         self.gallery_title: str | None = None
         self._gallery: Ints | None = None
-        self._hotspots: dict[int, list[Hotspot]] = {}
+        self._tour: HotspotTour | None = None
         # First, so that no widget sees the rows of one bag with the result of another.
         workspace.changed.connect(self._follow_result, priority=10)
         self._follow_result()
@@ -59,10 +59,16 @@ class Inspection:
         self.look_at(row)
         self.visited.emit(row, power)
 
-    def set_pick(self, pick: Pick | None, sampling: Sampling | None = None) -> None:
+    def set_pick(
+        self, pick: Pick | None, sampling: Sampling | None = None, step: Step | None = None
+    ) -> None:
+        """Pick some patches, and show them with this sampling or at this step, if given."""
         self.pick = pick if pick is not None and len(pick.rows) else None
         self.gallery_title, self._gallery = self.pick and self.pick.title, None
-        self._workspace.show(picked=self.pick and self.pick.rows, hidden=False, sampling=sampling)
+        display, rows = self._workspace.display, self.pick and self.pick.rows
+        if step is not None:
+            display = display.with_step(step)
+        self._workspace.show(display, picked=rows, hidden=False, sampling=sampling)
         self.changed.emit()
 
     def clear(self) -> None:
@@ -85,39 +91,40 @@ class Inspection:
         self.pick_rows("Picked patches", np.setxor1d(rows, [row]))
 
     def pick_clusters(self, level: str, ids: list[int], sampling: Sampling | None = None) -> None:
-        """One spatial cluster opens into its sub-clusters."""
+        """Pick some clusters. One spatial cluster alone opens into its sub-clusters."""
         if self._result is None or not ids:
             self.set_pick(None)
             return
         rows = np.concatenate([galleries.members(self._result, level, i) for i in ids])
         name = LEVELS[level]
         title = f"{name} {ids[0]}" if len(ids) == 1 else counted(len(ids), name.lower())
-        if opens := level == "clusters" and len(ids) == 1 and len(rows) > 0:
-            self._workspace.display = self._workspace.display.with_step(Step.SUBCLUSTERS)
-        self.set_pick(Pick(title, rows, (level, ids)), sampling)
+        opens = level == "clusters" and len(ids) == 1 and len(rows) > 0
+        self.set_pick(
+            Pick(title, rows, (level, ids)), sampling, Step.SUBCLUSTERS if opens else None
+        )
         if opens:
             self.framed.emit(rows)
 
     def picked_cluster(self, level: str) -> int | None:
-        """The one spatial cluster, or sub-cluster, that holds the pick, if it is of clusters."""
+        """Give the one spatial cluster, or sub-cluster, that holds a pick of clusters."""
         if self._result is None or self.pick is None or self.pick.clusters is None:
             return None
         ids = np.unique(getattr(self._result, level)[self.pick.rows])
         return int(ids[0]) if len(ids) == 1 else None
 
     def watch(self, subcluster: int | None = None, picks: int = 1) -> None:
-        """Show the sampling in a sub-cluster: by default the picked one, or else a telling one."""
+        """Show the sampling in a sub-cluster: by default the picked one, or else an example."""
         if (result := self._result) is None:
             return
         earlier = self._workspace.display.sampling
         if subcluster is None and (subcluster := self.picked_cluster("subclusters")) is None:
-            subcluster = telling_subcluster(result)
+            subcluster = example_subcluster(result)
         self.pick_clusters("subclusters", [subcluster], Sampling(subcluster, picks))
         if self.pick is not None and (earlier is None or earlier.subcluster != subcluster):
             self.framed.emit(self.pick.rows)
 
     def pick_decisive(self) -> None:
-        """The patches whose removal changes the class, or else those with most of the evidence."""
+        """Pick the patches whose removal changes the class, or else most of the evidence."""
         if (result := self._result) is None or result.evidence_method is None:
             return
         if result.decisive and len(rows := result.decisive.rows):
@@ -139,7 +146,7 @@ class Inspection:
         workspace.jobs.submit("check", "Finding similar patches", lambda _: search(), show)
 
     def chosen_rows(self) -> Ints | None:
-        """What a what-if or an example acts on: the pick, or else the patch in the inspector."""
+        """Give the rows to exclude or mark: the pick, or else the patch in the inspector."""
         if self.pick is not None:
             return self.pick.rows
         return None if self.focus is None else np.array([self.focus])
@@ -170,39 +177,36 @@ class Inspection:
         self.changed.emit()
 
     def step_gallery(self, step: int) -> None:
-        if (row := _neighbour(self.gallery().tolist(), self.focus, step)) is not None:
+        if (row := neighbour(self.gallery().tolist(), self.focus, step)) is not None:
             self.visit(row)
 
-    @property
-    def hotspot_class(self) -> int:
-        result = self._result
-        has_class = result is not None and result.probabilities is not None
-        return self._workspace.display.evidence_class(result) if result and has_class else 0
-
-    def hotspots(self) -> list[Hotspot]:
-        if self._result and (index := self.hotspot_class) not in self._hotspots:
-            self._hotspots[index] = hotspots(self._result, index)
-        return self._hotspots.get(self.hotspot_class, [])
+    def tour(self) -> HotspotTour | None:
+        """Give the hotspots for the class whose evidence is on show, or else the predicted one."""
+        if self._result is None or self._result.blend is None:
+            return None
+        index = self._workspace.display.evidence_class(self._result)
+        if self._tour is None or self._tour.class_index != index:
+            self._tour = HotspotTour(self._result, index)
+        return self._tour
 
     def hotspot_label(self) -> str:
-        """What the patch in the inspector is among the hotspots; empty if it is none."""
-        if self._result is None or self.focus not in (rows := [s.row for s in self.hotspots()]):
+        """Say which hotspot the patch in the inspector is, or nothing if it is none."""
+        tour, row = self.tour(), self.focus
+        if self._result is None or tour is None or row is None or row not in tour.spots:
             return ""
-        place, name = rows.index(self.focus), self._result.class_names[self.hotspot_class]
-        spot = self.hotspots()[place]
-        status = f"kept by {', '.join(spot.kept_by)}" if spot.kept_by else "dropped"
-        share = f"{percent(spot.share, is_exact=True)} of the evidence for {name}"
-        return f"Hotspot {place + 1} of {len(rows)}: {share}; {status}"
+        kept_by = tour.spots[row].kept_by
+        status = f"kept by {', '.join(kept_by)}" if kept_by else "dropped"
+        return f"{tour.label(row)} for {self._result.class_names[tour.class_index]}; {status}"
 
     def step_hotspots(self, step: int) -> None:
-        if (row := _neighbour([s.row for s in self.hotspots()], self.focus, step)) is not None:
+        if (tour := self.tour()) and (row := tour.step(self.focus, step)) is not None:
             self.visit(row, HOTSPOT_POWER)
 
     def _follow_result(self) -> None:
         earlier, result = self._result, self._workspace.result
         if result is earlier:
             return
-        self._result, self._gallery, self._hotspots = result, None, {}
+        self._result, self._gallery, self._tour = result, None, None
         if not (result and earlier and same_run(result, earlier, Aspect.BAG)):
             self.focus, is_stale = None, True
         elif self.pick is not None and self.pick.clusters is not None:
@@ -211,12 +215,4 @@ class Inspection:
             is_stale = not np.array_equal(result.excluded, earlier.excluded)
         if is_stale and self.pick is not None:
             self.pick = None
-            self._workspace.display = replace(self._workspace.display, picked=None, sampling=None)
-
-
-def _neighbour(rows: list[int], row: int | None, step: int) -> int | None:
-    """From outside the list, forwards starts at its first row and backwards at its last."""
-    if not rows:
-        return None
-    place = rows.index(row) + step if row in rows else min(step, 0)
-    return rows[place % len(rows)]
+            self._workspace.show(picked=None, sampling=None)

@@ -2,152 +2,40 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import napari_ttis as ttis
 from napari_ttis.case.loading import (
-    check_scan,
-    could_be_mistaken,
     given_mpp,
-    is_same_scan,
     load_case,
 )
 from napari_ttis.case.pairing import embeddings_for, slides_for
 from napari_ttis.case.placement import AUTO, MisfitError, misfit_of
-from napari_ttis.core.bag import Bag
-from napari_ttis.core.correction import Correction
 from napari_ttis.core.errors import InputError, QuestionError
-from napari_ttis.core.mismatch import mismatches_among
+from napari_ttis.core.model.mismatch import mismatches_among
 from napari_ttis.core.progress import Progress
-from napari_ttis.core.provenance import SlideInfo, options_text
-from napari_ttis.core.result import Result
+from napari_ttis.core.records.correction import Correction
+from napari_ttis.core.records.provenance import options_text
+from napari_ttis.core.records.result import Result
 from napari_ttis.io.annotations import find_annotations
 from napari_ttis.io.files import unchanged_path
-from napari_ttis.io.ids import same_id
 from napari_ttis.io.kinds import kind_of
-from napari_ttis.io.slides.base import Slide
-from napari_ttis.io.suffixes import id_of
-from napari_ttis.workspace.explore.inputs import Inputs, remember_choices
-from napari_ttis.workspace.explore.runs import Question, Runs
+from napari_ttis.io.results import load_result
+from napari_ttis.workspace.explore.inputs import Inputs
+from napari_ttis.workspace.explore.messages import Question
+from napari_ttis.workspace.explore.request import Opened, Read, Request, reading
 
-
-@dataclass(frozen=True, kw_only=True)
-class Request:
-    """Files or objects to open together, named as `kind_of` names them, and how to read them."""
-
-    result: Path | Result | None = None
-    slide: Path | Slide | None = None
-    embeddings: Path | Bag | None = None
-    model: Any = None
-    """What `open_model` takes."""
-    second_model: Any = None
-    second_choices: dict[str, Any] | None = None
-    second_embeddings: Path | Bag | None = None
-    scores: tuple[Any, ...] = ()
-    """Each is what `scores_for` takes."""
-    annotations: Path | None = None
-    vectors: Path | None = None
-    aligned: Path | None = None
-    mpp: float | None = None
-    patch_size: float | None = None
-    correction: Correction | str | None = None
-    choices: dict[str, Any] | None = None
-    """The model's `class_names` and `options`, which are remembered for this checkpoint."""
-    pair: bool = True
-    """Whether to look for the files that belong with these. Objects have none."""
-    run: bool = False
-    allow_mismatch: bool = False
-
-    @property
-    def changes_the_pair(self) -> bool:
-        return bool(self.result or self.slide or self.embeddings)
-
-    def displaces(self, patches: Bag | Result, inputs: Inputs) -> bool:
-        """A slide that comes alone, and has embeddings of its own, is a new case."""
-        slide = self.slide if self.pair and not (self.embeddings or self.result) else None
-        # Patches made in Python have no file name to go by; a known slide is compared itself.
-        is_judged_by_name = isinstance(patches, Bag) or (patches.embeddings and not patches.slide)
-        if not isinstance(slide, Path) or inputs.slide is not None or not is_judged_by_name:
-            return False
-        return not same_id(patches.slide_id, slide.name) and self._slide_has_embeddings
-
-    @cached_property
-    def _slide_has_embeddings(self) -> bool:
-        """Searched once, so that a bag and its result get the same answer from a slow disk."""
-        return isinstance(self.slide, Path) and bool(embeddings_for(self.slide))
-
-    def steps(self) -> Iterator[tuple[str, Callable[[Inputs], Inputs]]]:
-        """What to read, by title, in an order in which the files can be checked together."""
-        if self.slide:
-            yield "Opening the slide", partial(self._with_slide, self.slide)
-        if self.embeddings:
-            yield "Reading the embeddings", partial(self._with_embeddings, self.embeddings)
-        elif self.model is not None:
-            yield "Loading the model", partial(self._with_model, self.model)
-        if self.vectors or self.aligned:
-            yield "Reading the class vectors", self._with_vectors
-
-    def _with_slide(self, path: Path | Slide, inputs: Inputs) -> Inputs:
-        if self.embeddings or (inputs.bag and self.displaces(inputs.bag, inputs)):
-            inputs = inputs.without("bag")
-        return load_case(inputs, slide=path, mpp=self.mpp, correction=self.correction)
-
-    def _with_embeddings(self, path: Path | Bag, inputs: Inputs) -> Inputs:
-        # Embeddings that come alone, and have another slide of their own, are a new case.
-        slide = inputs.slide if self.pair and not self.slide else None
-        if (
-            slide
-            and isinstance(path, Path)
-            and not same_id(id_of(path), slide.path.name)
-            and slides_for(path)
-        ):
-            inputs = inputs.without("slide")
-        # Without a slide, an automatic correction waits for the one that is found next.
-        correction = self.correction if inputs.slide or self.correction != AUTO else None
-        inputs = load_case(
-            inputs, embeddings=path, patch_size=self.patch_size, correction=correction
-        )
-        if self.model is None:
-            return inputs.checked("close the model first")
-        # In one step, so that neither is checked against the other's forerunner.
-        return self._with_model(self.model, inputs)
-
-    def _with_model(self, given: Any, inputs: Inputs) -> Inputs:
-        inputs = inputs.with_model(given, self.choices)
-        if self.choices and isinstance(given, Path) and inputs.model is not None:
-            remember_choices(inputs.model)
-        return inputs
-
-    def with_second_model(self, inputs: Inputs) -> Inputs:
-        if self.second_embeddings is not None:
-            own = inputs.bag
-            inputs = load_case(inputs, embeddings=self.second_embeddings)
-            if (
-                own
-                and inputs.bag
-                and own.source
-                and inputs.bag.source
-                and not same_id(own.slide_id, inputs.bag.slide_id)
-            ):
-                raise InputError(
-                    f"The second embeddings are named {inputs.bag.slide_id}, but the first "
-                    f"{own.slide_id}. Two models are compared on one slide."
-                )
-        return inputs.with_model(self.second_model, self.second_choices)
-
-    def _with_vectors(self, inputs: Inputs) -> Inputs:
-        guidance = ttis.load_class_vectors(self.vectors) if self.vectors else None
-        return load_case(inputs, guidance=guidance, aligned=self.aligned)
+if TYPE_CHECKING:
+    from napari_ttis.workspace.explore.state import Workspace
 
 
 class Files:
     """Opens and closes a workspace's files, each in a job of its own so that it shows at once."""
 
-    def __init__(self, workspace: Runs) -> None:
+    def __init__(self, workspace: "Workspace") -> None:
         self._workspace = workspace
         self._latest_case: Request | None = None
         self._unanswered: Request | None = None
@@ -167,7 +55,7 @@ class Files:
         if request.result:
             self._open_result(request.result)
         if request.allow_mismatch:
-            self._step(request, "Starting", lambda inputs: replace(inputs, allowed=True))
+            self._step(request, "Starting", reading(partial(replace, allowed=True)))
         for title, read in request.steps():
             self._step(request, title, read)
         if request.pair and request.changes_the_pair:
@@ -180,7 +68,7 @@ class Files:
         """Close some of the fields of `Inputs`. The result stays."""
         self._workspace.cancel_work_on_the_result()
         self._workspace.ask(None)
-        self._step(Request(), "Closing", lambda inputs: inputs.without(*names))
+        self._step(Request(), "Closing", reading(lambda inputs: inputs.without(*names)))
 
     def close_all(self) -> None:
         self._workspace.jobs.cancel()
@@ -198,7 +86,7 @@ class Files:
                 "class_names": parse_class_names(typed),
                 "options": model.info.stated_options,
             }
-            return Request(choices=choices)._with_model(_reopened(model), second.inputs)
+            return Request(choices=choices).with_model(_reopened(model), second.inputs)
 
         self._workspace.compare_with(read)
 
@@ -229,20 +117,12 @@ class Files:
         if (slide := self._workspace.inputs.slide) is not None:
             self.open(Request(slide=slide.path, mpp=mpp))
 
-    def _step(self, request: Request, title: str, read: Callable[[Inputs], Inputs]) -> None:
+    def _step(self, request: Request, title: str, read: Read) -> None:
+        """Queue one step of a request, and turn what it cannot decide into a question."""
         workspace = self._workspace
 
-        def work(_: Progress) -> tuple[Inputs, Result | None]:
-            inputs = read(workspace.inputs)
-            is_for_result = inputs.slide is not workspace.inputs.slide and not request.embeddings
-            correction = request.correction if is_for_result else None
-            result = workspace.result
-            if result and request.displaces(result, workspace.inputs):
-                return inputs, None
-            is_meant_for_it = request.result is not None or not request.embeddings
-            if result and inputs.slide and is_meant_for_it:
-                _refuse_namesake(result, inputs.slide.info)
-            return inputs, result and inputs.fitted(result, correction)
+        def work(_: Progress) -> Opened:
+            return read(workspace.inputs, workspace.first.result)
 
         def offer_a_way_on(error: InputError) -> None:
             if isinstance(error, MisfitError) and error.correction is not None:
@@ -306,26 +186,22 @@ class Files:
         workspace = self._workspace
 
         def read(_: Progress) -> tuple[Inputs, Result | None]:
-            result = given if isinstance(given, Result) else ttis.load_result(given)
+            result = given if isinstance(given, Result) else load_result(given)
             inputs = Inputs(guidance=result.class_vectors).allowing(mismatches_among(result.notes))
             info = result.slide
             if info is not None and (slide := unchanged_path(info.source)):
                 inputs = load_case(inputs, slide=slide, mpp=given_mpp(info))
-            return inputs, inputs.fitted(result)
+            return inputs, inputs.attach_result(result)
 
         def show(read: tuple[Inputs, Result]) -> None:
             workspace.take_saved(*read, given if isinstance(given, Path) else None)
 
         workspace.jobs.submit("open", "Opening the result", read, show)
-        # Second, so that the result shows before torch has loaded.
-        self._step(
-            Request(),
-            "Looking for its embeddings and model",
-            lambda inputs: inputs.with_sources_of(workspace.result) if workspace.result else inputs,
-        )
+        # This is a job of its own, so that the result shows before torch has loaded.
+        self._step(Request(), "Looking for its embeddings and model", _with_sources)
 
     def _partners(self, request: Request, _: Progress) -> tuple[Request, str, list[Path]]:
-        """The request, the kind of file that is still missing, and the candidates for it."""
+        """Give the request, the kind of file that is still missing, and the candidates for it."""
         slide, bag = self._workspace.inputs.slide, self._workspace.inputs.bag
         if slide is not None and bag is None and self._workspace.result is None:
             return request, "embeddings", embeddings_for(slide.path)
@@ -350,12 +226,16 @@ class Files:
             self._finish(request)
 
     def _finish(self, request: Request) -> None:
-        """What must wait until slide and embeddings are both open."""
+        """Queue what must wait until the slide and the embeddings are both open."""
         workspace = self._workspace
         if path := request.annotations:
-            self._step(request, "Reading the annotations", partial(load_case, annotations=path))
+            self._step(
+                request, "Reading the annotations", reading(partial(load_case, annotations=path))
+            )
         if request.changes_the_pair:
-            workspace.jobs.submit("open", "Checking the alignment", self._doubts, workspace.ask)
+            workspace.jobs.submit(
+                "open", "Checking the alignment", self._check_alignment, workspace.ask
+            )
         if request.run:
             workspace.run()
         if request.second_model is not None:
@@ -364,7 +244,7 @@ class Files:
             workspace.add_scores(scores)
         if not request.annotations and request.changes_the_pair:
             # Last, so that a bad file that nobody asked for holds nothing up.
-            self._step(request, "Looking for annotations", _with_own_annotations)
+            self._step(request, "Looking for annotations", reading(_with_own_annotations))
         if request.changes_the_pair:
             workspace.jobs.submit("open", "Starting", lambda _: None, self._ask_again)
 
@@ -372,7 +252,7 @@ class Files:
         if self._unanswered is not None and self._workspace.question is None:
             self.open(self._unanswered)
 
-    def _doubts(self, _: Progress) -> Question | None:
+    def _check_alignment(self, _: Progress) -> Question | None:
         workspace = self._workspace
         slide, patches = workspace.inputs.slide, workspace.inputs.bag or workspace.result
         misfit = slide and patches and misfit_of(patches)
@@ -388,7 +268,7 @@ class Files:
 
     def _question(self, text: str, answers: dict[str, Request]) -> Question:
         def take(request: Request) -> None:
-            """A result on show is run again, on the patches as they then are."""
+            """Open it, and run a result that is on show again on the patches as they then are."""
             has_run = self._workspace.result and self._workspace.inputs.bag
             self.open(replace(request, run=request.run or bool(has_run)))
 
@@ -400,18 +280,18 @@ def _with_answer(choices: dict[str, Any] | None, keywords: dict[str, Any]) -> di
     return earlier | {"options": earlier.get("options", {}) | keywords["options"]}
 
 
-def _refuse_namesake(result: Result, slide: SlideInfo) -> None:
-    """Refuse a scan that has the name and size of the result's own, but other pixels."""
-    known = result.slide
-    if known and could_be_mistaken(known, slide) and not is_same_scan(known, slide):
-        check_scan(result, slide)
-
-
 def _reopened(model: Any) -> Any:
-    """What to open, to change a model's names: its checkpoint, or itself, but never its code."""
-    from napari_ttis.core.own_model import OwnModel  # torch is loaded by now
+    """Give what to open to rename a model's classes, which must never run its code again."""
+    from napari_ttis.core.model.own_model import OwnModel  # torch is loaded by now
 
     return model if isinstance(model, OwnModel) else model.info.source.path
+
+
+def _with_sources(inputs: Inputs, result: Result | None) -> Opened:
+    if result is None:
+        return inputs, None
+    inputs = inputs.with_sources_of(result)
+    return inputs, inputs.attach_result(result)
 
 
 def _with_own_annotations(inputs: Inputs) -> Inputs:

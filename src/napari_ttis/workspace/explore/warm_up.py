@@ -8,8 +8,8 @@ from functools import cache
 
 import numpy as np
 
-from napari_ttis.core.bag import Bag
-from napari_ttis.core.settings import Settings
+from napari_ttis.core.records.bag import Bag
+from napari_ttis.core.records.settings import Settings
 from napari_ttis.overlay.raster import packed, paint
 
 
@@ -26,11 +26,11 @@ def _warm_up() -> None:
             raise CancelledError
 
     try:
-        from napari_ttis.core.explainer import Explainer  # loads torch
+        from napari_ttis.core.engine import Engine  # loads torch
 
         paint(np.zeros((1, 1), np.uint32), np.zeros((1, 4), np.int64), packed((0, 0, 0)))
         points = np.random.default_rng(0).random((64, 2))
         with suppress(CancelledError):
-            Explainer(Bag(points, points, 1), None).run(Settings(), progress=stop_at_exit)
+            Engine(Bag(points, points, 1), None).run(Settings(), progress=stop_at_exit)
     except Exception:  # the first real run meets the same fault, and shows it
         logging.getLogger(__name__).debug("Warming up failed", exc_info=True)

@@ -12,9 +12,9 @@ import numpy as np
 
 from napari_ttis.case.loading import MissingSlideError
 from napari_ttis.core.arrays import Pixels
-from napari_ttis.core.digest import digest_of
 from napari_ttis.core.errors import InputError
-from napari_ttis.core.result import Result
+from napari_ttis.core.records.digest import digest_of
+from napari_ttis.core.records.result import Result
 from napari_ttis.io.slides.base import Slide
 from napari_ttis.io.slides.flat import thumbnail_slide
 from napari_ttis.overlay.raster import packed, paint

@@ -9,8 +9,8 @@ from psygnal import Signal
 
 from napari_ttis.case.loading import MissingSlideError
 from napari_ttis.core.errors import InputError
+from napari_ttis.core.words import counted
 from napari_ttis.io.files import existing_path
-from napari_ttis.overlay.captions import counted
 from napari_ttis.review.log import Entry
 from napari_ttis.review.ordering import CRITERIA, UNREVIEWED, aliases, arranged, meets
 from napari_ttis.review.portable import is_blinded_pack
@@ -80,7 +80,7 @@ class Review:
         self.current: str | None = None
         self.slide_review: SlideReview | None = None
         self.notice: str | None = None
-        self.display = Display()
+        self._display = Display()
         self._onward: list[str] | None = None  # where to go if the wanted slide fails
         self._is_quiet, self._shown = False, 0
         self.is_whole, self._reading = self.worklist.is_whole, Jobs(post)
@@ -228,8 +228,13 @@ class Review:
             stay = self.slide_review is not None and self.current in self.order
             self._start_from(self.order.index(self.current or "") if stay else 0)
 
+    @property
+    def display(self) -> Display:
+        """Give what is on show. Only `show` changes it."""
+        return self._display
+
     def show(self, display: Display) -> None:
-        self.display = display
+        self._display = display
         self.changed.emit()
 
     def set_tags(self, tags: list[str]) -> None:

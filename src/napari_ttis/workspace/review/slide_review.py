@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import shapely
 
-from napari_ttis.analysis.evidence import Hotspot, hotspots
 from napari_ttis.core.arrays import Floats
-from napari_ttis.core.result import Result
+from napari_ttis.core.records.result import Result
 from napari_ttis.review import findings
 from napari_ttis.review.log import Entry
 from napari_ttis.review.record import SlideRecord
 from napari_ttis.workspace.display import Display
+from napari_ttis.workspace.hotspot_tour import HotspotTour
 from napari_ttis.workspace.review.journal import Journal
 from napari_ttis.workspace.review.loader import Loaded
 
@@ -38,9 +38,9 @@ class SlideReview:
         """The subject that a tag or comment goes to."""
         self._unmarked: dict[str, Entry] = {}
         self._shapes: dict[str, Any] = {}
-        self.hotspots: list[Hotspot] = []
-        self.hotspot_class: int | None = None
+        self._tour: HotspotTour | None = None
         self.hotspot: int | None = None
+        """The row of the hotspot that was visited last."""
 
     @property
     def work(self) -> SlideRecord:
@@ -87,23 +87,22 @@ class SlideReview:
         if value != getattr(self.work, kind) and not (kind == "missed" and self.is_hidden):
             self._enter(kind, value=value)
 
-    def seek_hotspots(self, display: Display) -> None:
-        """For the class whose evidence is on show, or else for the predicted one."""
-        result = self.result
-        if (
-            result
-            and result.model
-            and (index := display.evidence_class(result)) != self.hotspot_class
-        ):
-            self.hotspots, self.hotspot_class, self.hotspot = hotspots(result, index), index, None
-
-    def step_hotspot(self, step: int) -> int | None:
-        """Select the next hotspot's patch, and give its row."""
-        if not self.hotspots:
+    def tour(self, display: Display) -> HotspotTour | None:
+        """Give the hotspots for the class whose evidence is on show, or else the predicted one."""
+        if (result := self.result) is None or result.blend is None:
             return None
-        start = self.hotspot if self.hotspot is not None else -1 if step > 0 else 0
-        self.hotspot = (start + step) % len(self.hotspots)
-        self.select_patches("patch", row := self.hotspots[self.hotspot].row)
+        index = display.evidence_class(result)
+        if self._tour is None or self._tour.class_index != index:
+            self._tour, self.hotspot = HotspotTour(result, index), None
+        return self._tour
+
+    def step_hotspot(self, display: Display, step: int) -> int | None:
+        """Select the next hotspot's patch, and give its row."""
+        tour = self.tour(display)
+        if tour is None or (row := tour.step(self.hotspot, step)) is None:
+            return None
+        self.hotspot = row
+        self.select_patches("patch", row)
         return row
 
     def select_patches(self, target: str, row: int | None) -> None:

@@ -1,0 +1,371 @@
+"""The engine: a bag and a model kept ready on a device, and TTIS from end to end on them."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+import torch
+
+from napari_ttis.core.arrays import Array, Floats, Ints
+from napari_ttis.core.devices import CPU, choose_device, is_out_of_memory, on_device
+from napari_ttis.core.errors import InputError
+from napari_ttis.core.method.backend import Backend
+from napari_ttis.core.method.batched.backend import BatchedBackend
+from napari_ttis.core.method.class_scores import class_similarity, evidence_scores
+from napari_ttis.core.method.clustering import cluster
+from napari_ttis.core.method.cpu.backend import CpuBackend
+from napari_ttis.core.method.groups import Groups
+from napari_ttis.core.method.selection import select_views
+from napari_ttis.core.model.domain import Domain
+from napari_ttis.core.model.inference import Inference
+from napari_ttis.core.model.mismatch import Allowed, model_mismatches, refuse_mismatches
+from napari_ttis.core.model.own_model import OwnModel, describe
+from napari_ttis.core.progress import Progress, stage
+from napari_ttis.core.records.bag import Bag, as_numbers
+from napari_ttis.core.records.class_vectors import ClassVectors
+from napari_ttis.core.records.notes import NoteKind, has
+from napari_ttis.core.records.prediction import Attribution, Prediction
+from napari_ttis.core.records.result import TRAINED_ON, Result, SplitStatus, View
+from napari_ttis.core.records.run_inputs import Aspect, PlannedRun, same_run
+from napari_ttis.core.records.settings import Settings
+
+_Outcome = TypeVar("_Outcome")
+_NEEDS = {
+    "attention": "a model that gives per-patch scores",
+    "class": "class vectors, or a model that gives per-patch logits",
+}
+
+
+class _Loaded(NamedTuple):
+    """What the engine holds on its device."""
+
+    backend: Backend
+    inference: Inference | None
+
+
+class Engine:
+    """Runs TTIS on one bag with one model, and keeps the model's pass for further runs.
+
+    `run` gives the prediction as soon as it can. The functions in `core.explaining` then question
+    a result with the engine that made it, and `completion` there says what it still lacks.
+    """
+
+    def __init__(
+        self,
+        bag: Bag,
+        model: torch.nn.Module | None,
+        *,
+        device: str | torch.device = "auto",
+        guidance: Any = None,
+        keep: Any = None,
+        allow_mismatch: Allowed = False,
+    ) -> None:
+        self._bag, self._model = bag, model
+        self._mismatches: list[str] = []
+        if model is not None:
+            info = describe(model)
+            info.check_width(bag.features.shape[1], bag.name)
+            self._mismatches = model_mismatches(info, bag.encoder, bag.patch_microns)
+        self._device, self._device_description = choose_device(device)
+        self.rows, self._kept = _kept_part(bag, keep)
+
+        self._guidance = as_class_vectors(guidance)
+        self._similarity: Floats | None = None
+        self._guidance_notes: tuple[str, ...] = ()
+        if self._guidance is not None:
+            self._similarity, self._guidance_notes = class_similarity(bag, self._guidance)
+        refuse_mismatches([*self._mismatches, *self._guidance_notes], allow_mismatch)
+
+        self._fingerprint, checksum = bag.fingerprint_and_checksum()
+        own = model.module if isinstance(model, OwnModel) else model
+        self._domain: Domain | None = getattr(own, "training_domain", None)
+        self._split_status: SplitStatus | None = None
+        seen = getattr(own, "training_slides", None)
+        if seen is not None and seen.includes(bag.slide_id, checksum):
+            note = NoteKind.IN_CHECKPOINT()
+            self._split_status = SplitStatus(status=TRAINED_ON, fold=None, note=note)
+
+        self.fell_back = False
+        """Whether the device ran out of memory, so that the CPU has taken over."""
+        self.runs_by_seed: dict[int, Result] = {}
+        """The runs with other seeds, whose clusters serve any other ratio."""
+        self._loaded: _Loaded | None = None
+        self._attribution: Attribution | None = None
+
+    @staticmethod
+    def backend_for(features: torch.Tensor) -> Backend:
+        """Choose the code that clusters and samples on the features' device."""
+        if features.device == CPU:
+            return CpuBackend(features.numpy())
+        return BatchedBackend(features)
+
+    def run(
+        self, settings: Settings, *, reuse: Result | None = None, progress: Progress | None = None
+    ) -> Result:
+        """Cluster, sample and blend. What still holds of `reuse` is taken over."""
+        return self._on_any_device(lambda: self._run(settings, reuse, progress))
+
+    def passes(
+        self, name: str, progress: Progress | None, work: Callable[[Inference], _Outcome]
+    ) -> _Outcome:
+        """Make further passes of the model, as a stage of this name."""
+
+        def attempt() -> _Outcome:
+            inference = self._load(progress).inference
+            assert inference is not None
+            with stage(progress, name):
+                return work(inference)
+
+        return self._on_any_device(attempt)
+
+    def whole_output(self, progress: Progress | None = None) -> Floats | None:
+        """Give the model's output from all of `rows`, or None without a model."""
+        inference = self._on_any_device(lambda: self._load(progress)).inference
+        return None if inference is None else inference.whole.output
+
+    def predict(self, rows: Ints) -> Floats:
+        """Give the model's output from some of `rows`, which ascend."""
+        inference = self._load(None).inference
+        assert inference is not None
+        return inference.predict(self.among_kept(rows))
+
+    def blend(
+        self, inference: Inference, views: dict[str, View], settings: Settings
+    ) -> tuple[dict[str, View], Prediction]:
+        """Give the views with their predictions and weights, and the prediction of their blend."""
+        subsets = [self.among_kept(view.indices) for view in views.values()]
+        output, each, weights = inference.blend(subsets, settings.temperature)
+        # The shift undoes what sampling does, so views that keep every patch get none.
+        is_sampled = any(len(rows) < len(self.rows) for rows in subsets)
+        if is_sampled and (calibration := settings.calibration_for(inference.info, self._guidance)):
+            output = calibration.applied_to(output)
+        task, blended = inference.info.task, {}
+        for (name, view), own, weight in zip(views.items(), each, weights, strict=True):
+            blended[name] = replace(view, prediction=Prediction(task, own), weight=weight)
+        return blended, Prediction(task, output)
+
+    def baseline(self, inference: Inference, rows: Ints) -> tuple[Prediction, Floats | None]:
+        """Give the prediction from all of these rows, and their (N,) attention."""
+        reading = inference.read(self.among_kept(rows))
+        attribution = self._attribution if len(rows) == len(self.rows) else None
+        prediction = Prediction(
+            inference.info.task,
+            reading.output.copy(),
+            patch_logits=self._spread(reading.patch_logits, np.nan, rows),
+            logit_shares=self._spread(reading.logit_shares, np.nan, rows),
+            attribution=attribution,
+            needs_attribution=reading.logit_shares is None and attribution is None,
+        )
+        return prediction, self._spread(reading.scores, np.nan, rows)
+
+    def attribute(self, inference: Inference, rows: Ints) -> Attribution | None:
+        """Attribute the pass over these rows, unless the model gives no gradients."""
+        if (found := inference.attribution(self.among_kept(rows))) is None:
+            return None
+        found = replace(found, shares=self._spread(found.shares, np.nan, rows))
+        if len(rows) == len(self.rows):  # no setting changes it, so later runs have it at once
+            self._attribution = found
+        return found
+
+    def among_kept(self, rows: Ints) -> Ints:
+        """Number some of the bag's rows as the model knows them, which sees only `rows`."""
+        return rows if self._kept is self._bag else np.searchsorted(self.rows, rows)
+
+    def _run(self, settings: Settings, reuse: Result | None, progress: Progress | None) -> Result:
+        backend, inference = self._load(progress)
+        if inference is not None and self._attribution is None:
+            self._attribution = self._attribution_in(reuse, inference)
+            # Such a model has no scores, so its evidence must start two of the views.
+            if inference.has_only_forward and self._attribution is None:
+                with stage(progress, "Weighing the evidence"):
+                    self.attribute(inference, self.rows)
+        scores, class_source, notes = self._view_scores(settings, inference)
+
+        info = inference.info if inference else None
+        planned = PlannedRun.of(
+            self._bag, info, settings, self._guidance, rows=self.rows, fingerprint=self._fingerprint
+        )
+        if reuse is not None and reuse.held is not None:
+            reuse = replace(reuse, **vars(reuse.held), held=None)
+        if reuse and same_run(planned, reuse, Aspect.BAG | Aspect.ROWS | Aspect.CLUSTERING):
+            clusters, subclusters = reuse.clusters[self.rows], reuse.subclusters[self.rows]
+        else:
+            reuse, kept = None, self._kept
+            clusters, subclusters = cluster(backend, kept.features, kept.coords, settings, progress)
+
+        budget, groups = settings.budget_for(len(self.rows)), Groups(subclusters)
+        with stage(progress, "Sampling"):
+            views, appearance = select_views(
+                backend, self.rows, groups, clusters, scores, budget, reuse
+            )
+        if "class" in views:
+            notes += self._guidance_notes
+        notes += self._mismatches
+        if budget < len(groups):
+            notes.append(NoteKind.FEW_PATCHES_KEPT(kept=budget, subclusters=len(groups)))
+
+        blend, baseline, attention = None, None, None
+        if inference is not None:
+            with stage(progress, "Blending"):
+                views, blend = self.blend(inference, views, settings)
+            baseline, attention = self.baseline(inference, self.rows)
+            of_the_model = [*inference.info.notes, *inference.notes]
+            notes = [*of_the_model, *notes, *self._notes_on_blend(inference, settings)]
+
+        result = Result(
+            **planned.input_fields(),
+            clusters=self._spread(clusters, -1),
+            subclusters=self._spread(subclusters, -1),
+            appearance=appearance,
+            views=views,
+            blend=blend,
+            baseline=baseline,
+            attention=attention,
+            unfamiliarity=self._spread(self._unfamiliarity, np.nan),
+            mean_embedding=self._mean_embedding,
+            class_source=class_source,
+            class_similarity=self._similarity if "class" in views else None,
+            **self._device_fields((*self._bag.notes, *notes)),
+        )
+        return result.with_split_status(self._split_status)
+
+    def _view_scores(
+        self, settings: Settings, inference: Inference | None
+    ) -> tuple[dict[str, Floats | None], str | None, list[str]]:
+        """Give each possible view's starting scores, the class view's source, and what was lost."""
+        scores, logits = None, None
+        if inference is not None:
+            scores, logits = inference.whole.scores, inference.whole.patch_logits
+            if inference.has_only_forward and self._attribution is not None:
+                task, logits = inference.info.task, self._attribution.shares[self.rows]
+                scores = task.margins(logits, int(task.winner(inference.whole.output)))
+
+        possible: dict[str, Floats | None] = {"centroid": None}
+        class_source = None
+        if scores is not None:
+            possible["attention"] = scores
+        if "class" in settings.views:
+            if self._guidance is not None and self._similarity is not None:
+                possible["class"] = self._similarity[self.rows].max(axis=1)
+                class_source = self._guidance.source
+                if self._guidance.aligned is not None:
+                    class_source += ", matched with aligned embeddings"
+            elif logits is not None:
+                possible["class"] = evidence_scores(logits)
+                class_source = "the patches' own logits"
+
+        lost: list[str] = [
+            NoteKind.NO_VIEW(view=v, needs=_NEEDS[v]) for v in settings.views if v not in possible
+        ]
+        if len(lost) == len(settings.views):
+            raise InputError(f"{' '.join(lost)} Choose the centroid view, or another model.")
+        return {v: possible[v] for v in settings.views if v in possible}, class_source, lost
+
+    def _notes_on_blend(self, inference: Inference, settings: Settings) -> list[str]:
+        notes: list[str] = []
+        if own := settings.calibration_for(inference.info, self._guidance):
+            notes.append(NoteKind.CALIBRATED(slides=own.slides))
+        elif settings.calibration is not None:
+            notes.append(NoteKind.NOT_CALIBRATED())
+        if self._domain is not None and self._domain.is_far(self._unfamiliarity):
+            notes.append(NoteKind.UNFAMILIAR())
+        return notes
+
+    def _attribution_in(self, earlier: Result | None, inference: Inference) -> Attribution | None:
+        """Give an earlier result's attribution, if that is of this very pass."""
+        if earlier is None or earlier.baseline is None or earlier.baseline.attribution is None:
+            return None
+        attribution = earlier.baseline.attribution
+        is_same_pass = (
+            earlier.bag_fingerprint == self._fingerprint
+            and np.array_equal(np.flatnonzero(~np.isnan(attribution.shares[:, 0])), self.rows)
+            # To the last bit, since a model's weights can change in memory.
+            and np.array_equal(earlier.baseline.output, inference.whole.output)
+        )
+        return attribution if is_same_pass else None
+
+    @cached_property
+    def _unfamiliarity(self) -> Any:
+        return self._domain.unfamiliarity(self._kept.features) if self._domain else None
+
+    @cached_property
+    def _mean_embedding(self) -> Floats:
+        return self._kept.features.mean(axis=0)
+
+    def _load(self, progress: Progress | None) -> _Loaded:
+        """Put the features on the device and pass them through the model, the first time."""
+        if self._loaded is None:
+            features, inference = on_device(self._kept.features, self._device), None
+            if self._model is not None:
+                with stage(progress, "Scoring all patches"):
+                    inference = Inference(self._model, features)
+            self._loaded = _Loaded(self.backend_for(features), inference)
+        return self._loaded
+
+    def _on_any_device(self, attempt: Callable[[], _Outcome]) -> _Outcome:
+        """Do the work, and again on the CPU if the device runs out of memory."""
+        try:
+            return attempt()
+        except RuntimeError as error:
+            if not is_out_of_memory(error) or self.fell_back:
+                raise
+        # Outside the handler, so that the traceback no longer holds the device's tensors.
+        self.fell_back = True
+        self._device, self._device_description = CPU, "CPU (the GPU ran out of memory)"
+        self._loaded = None
+        torch.cuda.empty_cache()
+        outcome: Any = attempt()
+        if isinstance(outcome, Result) and not has(outcome.notes, NoteKind.GPU_MEMORY):
+            outcome = replace(outcome, **self._device_fields(outcome.notes))
+        return outcome
+
+    def _device_fields(self, notes: tuple[str, ...]) -> dict[str, Any]:
+        return {
+            "device": str(self._device),
+            "device_description": self._device_description,
+            "notes": (*notes, NoteKind.GPU_MEMORY()) if self.fell_back else notes,
+        }
+
+    def _spread(self, values: Array | None, fill: float, rows: Ints | None = None) -> Any:
+        """Lay the values of some rows, by default those that take part, out over all the bag's."""
+        if values is None:
+            return None
+        spread = np.full((len(self._bag), *values.shape[1:]), fill, values.dtype)
+        spread[self.rows if rows is None else rows] = values
+        return spread
+
+
+def _kept_part(bag: Bag, keep: Any) -> tuple[Ints, Bag]:
+    """Give the rows that `keep` leaves, and a bag of only those."""
+    rows = np.arange(len(bag))
+    if keep is not None:
+        rows = np.flatnonzero(as_mask(keep, len(bag), "keep"))
+    if not len(rows):
+        raise InputError("'keep' leaves no patch. Keep at least one row.")
+    if len(rows) == len(bag):
+        return rows, bag
+    coords = None if bag.coords is None else bag.coords[rows]
+    return rows, replace(bag, features=bag.features[rows], coords=coords)
+
+
+def as_class_vectors(guidance: Any) -> ClassVectors | None:
+    if guidance is None or isinstance(guidance, ClassVectors):
+        return guidance
+    return ClassVectors(vectors=as_numbers(guidance, "class vectors").astype(float))
+
+
+def as_mask(rows: Any, count: int, name: str) -> Array:
+    """Give (count,) booleans, from row numbers or booleans."""
+    given, mask = as_numbers(rows, f"rows to {name}"), np.zeros(count, bool)
+    if given.dtype == bool and given.shape == (count,):
+        return given
+    if not given.size:
+        return mask
+    if given.dtype.kind not in "iu" or given.ndim != 1 or given.min() < 0 or given.max() >= count:
+        raise InputError(
+            f"'{name}' must be row numbers from 0 to {count - 1}, or {count} booleans."
+        )
+    mask[given] = True
+    return mask

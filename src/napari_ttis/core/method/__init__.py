@@ -1,0 +1,1 @@
+"""The method: clustering, sampling and blending, on two back ends."""

@@ -1,0 +1,294 @@
+"""Reading a user's module by its `forward`, against which any other route is checked."""
+
+import copy
+import random
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from napari_ttis.core.devices import is_out_of_memory
+from napari_ttis.core.errors import InputError
+from napari_ttis.core.progress import is_cancellation
+from napari_ttis.core.records.notes import NoteKind
+from napari_ttis.core.records.provenance import ModelInfo
+
+_WRAP_IT = "Wrap it in a module whose forward takes (N, D) features and returns only the logits."
+_SHAPES = {False: "(N, D)", True: "(1, N, D)"}
+_GROWTH = 1000
+_SHARES_GROWN = (0.5, 0.1, 0) * 8
+"""Of the weights, in each trial of an output's range. A deep model overflows if many grow."""
+_MOST_SHARES = 4
+_SMALLEST_PROBE, _LARGEST_PROBE = 37, 1021
+_ROUNDING = 0.02
+"""How far a sum of probabilities in half precision may leave their range."""
+_LEAST_LOG = -7
+"""Lower log-probabilities are not compared, since a forward may have rounded them away."""
+
+
+def checked_route(module: Any, features: Tensor, info: ModelInfo) -> Any:
+    """Give the module if its `pool` and `classify` predict as its `forward` does, or else wrap it.
+
+    Layers can have these names by chance, and a `forward` can add steps of its own.
+    """
+    if not (hasattr(module, "pool") and hasattr(module, "classify")):
+        return ForwardOnly(module, features, info)
+    # Our forward is made of the two methods, and torch's stands for none.
+    if getattr(module.forward, "__module__", "") in (
+        "napari_ttis.models.base",
+        nn.Module.__module__,
+    ):
+        return module
+    try:
+        by_forward = ForwardOnly(module, features, info)
+    except InputError:
+        if isinstance(module.pool, nn.Module):
+            raise
+        return module  # the methods are meant for a forward that needs more, such as a mask
+    expected = _log_probabilities(by_forward, features)
+    try:
+        if _are_close(_log_probabilities(module, features), expected):
+            return module
+    except Exception as error:  # layers that were not meant for this may raise anything
+        if is_out_of_memory(error) or is_cancellation(error):
+            raise
+    by_forward.notes.append(NoteKind.POOL_NOT_USED())
+    return by_forward
+
+
+def _log_probabilities(model: Any, features: Tensor) -> Tensor:
+    pooled = model.pool(features.clone())  # a custom model may work in place
+    logits = model.classify(pooled if isinstance(pooled, Tensor) else pooled[0]).ravel()
+    if len(logits) == 1:
+        logits = torch.cat([torch.zeros_like(logits), logits])
+    return logits.float().log_softmax(dim=0).clamp(min=_LEAST_LOG)
+
+
+class _Output(NamedTuple):
+    """A vector among what `forward` returns."""
+
+    place: str
+    values: Tensor
+
+
+class ForwardOnly(nn.Module):
+    """Gives a module with only `forward` the methods of a model. Its logits are its embedding.
+
+    Two bags tell which shape it takes, and which of its outputs does not grow with the bag.
+    """
+
+    def __init__(self, module: nn.Module, features: Tensor, info: ModelInfo) -> None:
+        super().__init__()
+        self.module, self._info, self.training = module, info, False
+        # As large as a model that picks its top patches may need, but quick to try.
+        size = min(max(len(features), _SMALLEST_PROBE), _LARGEST_PROBE)
+        bags = [features[torch.arange(count) % len(features)] for count in (size, size + 6)]
+        found, faults = dict[bool, list[_Output]](), []
+        for is_batched in _SHAPES:
+            try:
+                found[is_batched] = self._logits_among([self._outputs(b, is_batched) for b in bags])
+            except InputError:
+                raise
+            except Exception as error:  # the user's code may raise anything for a wrong shape
+                if is_out_of_memory(error):
+                    raise
+                if isinstance(error, ImportError):
+                    raise InputError(
+                        f"{info.name} fails to import {error.name} while it predicts. Import it at "
+                        "the top of the model's file."
+                    ) from error
+                reason = str(error).partition("\n")[0]
+                faults.append(f"With {_SHAPES[is_batched]}: {type(error).__name__}: {reason}.")
+        if not found:
+            raise InputError(
+                f"{info.name} gives no logits for {features.shape[1]} features per patch. "
+                f"{' '.join(faults)} {_WRAP_IT}"
+            )
+        (self._is_batched, outputs), *others = found.items()
+        if others and not _are_close(outputs[0].values, others[0][1][0].values):
+            raise InputError(
+                f"{info.name} takes both (N, D) and (1, N, D) features, but gives different logits "
+                f"for them, so it is not clear which it was trained on. {_WRAP_IT}"
+            )
+        self._place = outputs[0].place
+        self._as_logits, reading = self._reading(outputs, bags[0])
+        shape, place = _SHAPES[self._is_batched], f"output{self._place}"
+        self.notes = [NoteKind.FORWARD_ONLY(shape=shape, output=place, reading=reading)]
+        again = self._outputs(bags[0], self._is_batched, seed=1)[self._place]
+        if not torch.allclose(again.values, outputs[0].values, atol=1e-6):
+            self.notes.append(NoteKind.RANDOM_MODEL())
+
+    def pool(self, features: Tensor) -> Tensor:
+        try:
+            return self._as_logits(self._output_of(self.module, features))
+        except RuntimeError as error:
+            if is_out_of_memory(error) or is_cancellation(error) or torch.is_grad_enabled():
+                raise
+            raise InputError(
+                f"{self._info.name} fails on {len(features):,} patches: {error}. TTIS gives it "
+                "bags of any size, down to one patch."
+            ) from error
+
+    def classify(self, embedding: Tensor) -> Tensor:
+        return embedding
+
+    def _output_of(self, module: nn.Module, features: Tensor) -> Tensor:
+        with _seeded(0, features.device):
+            output = module(features[None] if self._is_batched else features)
+        return dict(_tensors_in(output))[self._place].flatten()
+
+    def _outputs(self, bag: Tensor, is_batched: bool, seed: int = 0) -> dict[str, _Output]:
+        with _seeded(seed, bag.device):
+            output = self.module(bag[None].clone() if is_batched else bag.clone())
+        return {
+            place: _Output(place, tensor.flatten())
+            for place, tensor in _tensors_in(output)
+            if tensor.is_floating_point() and 0 < tensor.numel() == max(tensor.shape, default=1)
+        }
+
+    def _logits_among(self, by_bag: list[dict[str, _Output]]) -> list[_Output]:
+        """The one output that holds the logits, for each of the bags."""
+        first, second = by_bag
+        steady = [
+            o for p, o in first.items() if p in second and o.values.shape == second[p].values.shape
+        ]
+        candidates = [one for one in steady if not any(_follows(one, other) for other in steady)]
+        if not candidates:
+            raise ValueError("it returned no vector with one value for each class")
+        linears = [layer for layer in self.module.modules() if isinstance(layer, nn.Linear)]
+        classes, shortest = (
+            len(self._info.class_names or ()),
+            min(len(c.values) for c in candidates),
+        )
+        embedding_widths = {layer.in_features for layer in linears} - {shortest}
+        signs: list[Callable[[_Output], bool]] = [
+            lambda one: one.place.lower().rstrip("']s").endswith("['logit"),
+            lambda one: max(2, len(one.values)) == classes,
+            lambda one: len(one.values) not in embedding_widths,
+            lambda one: len(one.values) in {layer.out_features for layer in linears},
+            # Such as a loss that is left at zero.
+            lambda one: not torch.equal(one.values, second[one.place].values),
+        ]
+        for sign in signs:
+            candidates = list(filter(sign, candidates)) or candidates
+        if len(candidates) > 1:
+            places = " and ".join(f"output{one.place}" for one in candidates)
+            raise InputError(f"In {self._info.name}, {places} could each be the logits. {_WRAP_IT}")
+        return [candidates[0], second[candidates[0].place]]
+
+    def _reading(
+        self, outputs: list[_Output], bag: Tensor
+    ) -> tuple[Callable[[Tensor], Tensor], str]:
+        """Give what turns the output into logits, and say what the output is."""
+        values = torch.stack([one.values for one in outputs])
+        count, sums = values.shape[1], values.sum(dim=1)
+        if count > 1 and values.min() >= 0 and _are_close(sums, torch.ones_like(sums)):
+            return lambda p: p.float().clamp(min=1e-30).log(), "probabilities"
+        if self._is_confined(values, bag, 0, 1):
+            if count > 1:
+                raise InputError(
+                    f"{self._info.name} gives {count} probabilities that do not add up to 1, as "
+                    f"with a sigmoid for each of {count} labels. Wrap it in a module that returns "
+                    "the logit of the one label to explain."
+                )
+            return _logit_of, "the probability of the second class"
+        if values.max() > 1 and self._is_confined(values, bag, 0, 100):
+            raise InputError(f"{self._info.name} seems to give percentages. {_WRAP_IT}")
+        if count > 1:
+            return lambda z: z, "logits"
+        if self._is_confined(values, bag, -torch.inf, 0):
+            return lambda z: _logit_of(z.exp()), "the log-probability of the second class"
+        return lambda z: z, "the logit of the second class"
+
+    def _is_confined(self, values: Tensor, bag: Tensor, low: float, high: float) -> bool:
+        """Tell whether the output stays within these bounds whatever the weights and features.
+
+        One probability looks just like one logit, and there are many ways to compute it. But a
+        logit leaves any bounds when the weights grow and change their signs.
+        """
+
+        def is_outside(output: Tensor) -> bool:
+            return bool(((output < low - _ROUNDING) | (output > high + _ROUNDING)).any())
+
+        if is_outside(values):
+            return False
+        trial, draws, has_moved = _copy_of(self.module), random.Random(0), False
+
+        def factor(share_grown: float) -> int:
+            return draws.choice((-1, 1)) * (_GROWTH if draws.random() < share_grown else 1)
+
+        for share in _SHARES_GROWN:
+            pairs = zip(trial.named_parameters(), self.module.parameters(), strict=True)
+            for (name, weight), own in pairs:
+                # A few loose numbers may be the shares in a mix of probabilities.
+                if weight.numel() > _MOST_SHARES or name.endswith((".weight", "bias")):
+                    weight.copy_(own * factor(share))
+            output = self._output_of(trial, bag * factor(share))
+            if is_outside(output):
+                return False
+            has_moved |= bool(((output - values[0]).abs() > 0).any())  # NaN is no movement
+        # An output that nothing moves tells nothing, unless it is a saturated probability.
+        return has_moved or bool((values == 1).all())
+
+
+def _copy_of(module: nn.Module) -> nn.Module:
+    """Copy the layers and weights, but share whatever else they hold, such as an open file."""
+    shared = {
+        id(value): value
+        for layer in module.modules()
+        for value in vars(layer).values()
+        if not (callable(value) or isinstance(value, dict | list | tuple | set))
+        and not type(value).__module__.startswith("torch")
+    }
+    return copy.deepcopy(module, shared)
+
+
+def _logit_of(probability: Tensor) -> Tensor:
+    """Give a finite logit. It stays in float32, since Apple's GPUs have no float64."""
+    return probability.float().clamp(1e-30, 1 - 2**-24).logit()
+
+
+@contextmanager
+def _seeded(seed: int, device: torch.device) -> Iterator[None]:
+    """Some models draw random numbers even when they predict, as DTFD does for its pseudo-bags."""
+    states = random.getstate(), np.random.get_state()  # noqa: NPY002
+    with torch.random.fork_rng([device] if device.type == "cuda" else []):
+        torch.default_generator.manual_seed(seed)
+        if device.type == "cuda":
+            torch.cuda.default_generators[device.index].manual_seed(seed)
+        random.seed(seed)
+        np.random.seed(seed)  # noqa: NPY002
+        try:
+            yield
+        finally:
+            random.setstate(states[0])
+            np.random.set_state(states[1])  # noqa: NPY002
+
+
+def _tensors_in(output: Any, place: str = "") -> Iterator[tuple[str, Tensor]]:
+    """Each with its place, as one would index it."""
+    if isinstance(output, Tensor):
+        yield place, output
+    elif isinstance(output, Mapping | tuple | list):
+        for key, item in output.items() if isinstance(output, Mapping) else enumerate(output):
+            yield from _tensors_in(item, f"{place}[{key!r}]")
+
+
+def _follows(one: _Output, other: _Output) -> bool:
+    """Whether it only says again what another output does: as its copy, or as probabilities."""
+    if one is other or one.values.shape != other.values.shape:
+        return False
+    if _are_close(one.values, other.values):
+        return one.place > other.place
+    logits = other.values
+    derived = (logits.softmax(dim=0), logits.log_softmax(dim=0), logits.sigmoid())
+    return any(_are_close(one.values, values) for values in derived)
+
+
+def _are_close(one: Tensor, other: Tensor) -> bool:
+    return one.shape == other.shape and torch.allclose(
+        one.float(), other.float(), 1e-3, 1e-4, equal_nan=True
+    )

@@ -1,0 +1,240 @@
+"""A model applied to one bag and to subsets of it."""
+
+import copy
+import itertools
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from napari_ttis.core.arrays import Floats, Ints
+from napari_ttis.core.devices import is_out_of_memory
+from napari_ttis.core.errors import InputError
+from napari_ttis.core.explaining.attribution import integrated_gradients
+from napari_ttis.core.method.blending import view_weights
+from napari_ttis.core.model.forward_only import ForwardOnly, checked_route
+from napari_ttis.core.model.own_model import OwnModel, describe
+from napari_ttis.core.model.protocol import PatchwiseModel, Pooled
+from napari_ttis.core.progress import is_cancellation, report
+from napari_ttis.core.records.prediction import Attribution
+from napari_ttis.core.records.provenance import numbered_classes
+
+
+class Reading(NamedTuple):
+    """What one pass gives: the output, and the values of its patches."""
+
+    output: Floats
+    scores: Floats | None
+    patch_logits: Floats | None
+    logit_shares: Floats | None
+
+
+class Blend(NamedTuple):
+    """The output from several subsets together, with each one's own output and weight."""
+
+    output: Floats
+    each: list[Floats]
+    weights: list[float]
+
+
+class Inference:
+    """One pass over the whole bag, kept for the subsets that follow."""
+
+    def __init__(self, model: torch.nn.Module, features: Tensor) -> None:
+        self.info = describe(model)
+        self._model = _placed(
+            model.module if isinstance(model, OwnModel) else model, features.device
+        )
+        self._features = features
+        self._dtype = next((p.dtype for p in self._model.parameters()), features.dtype)
+        self._encoded: tuple[Tensor, Tensor] | None = None
+        with self._evaluating(), self._checking_width():
+            self._model = checked_route(self._model, features.to(self._dtype), self.info)
+            self.has_only_forward = isinstance(self._model, ForwardOnly)
+            self.notes = tuple(self._model.notes) if self.has_only_forward else ()
+            if isinstance(self._model, PatchwiseModel):
+                self._encoded = self._model.encode_in_blocks(features.to(self._dtype))
+                pooled = self._model.explain(*self._encoded)
+            else:
+                pooled = self._pool(features.clone())  # a custom model may work in place
+        self.whole = self._reading(pooled, len(features))
+        self.info = replace(self.info, class_names=self._class_names())
+
+    def read(self, rows: Ints) -> Reading:
+        """Make a pass over these rows alone. Here and below, rows ascend."""
+        if len(rows) == len(self._features):
+            return self.whole
+        index = self._index(rows)
+        with self._evaluating():
+            if self._encoded is None:
+                return self._reading(self._pool(self._features[index]), len(rows))
+            embedding, *per_patch = self._model.explain(*self._masked(index))
+        own = (None if values is None else values[index] for values in per_patch)
+        return self._reading(Pooled(embedding, *own), len(rows))
+
+    def predict(self, rows: Ints) -> Floats:
+        """Give the output from these rows alone."""
+        report(0.0)
+        if len(rows) == len(self._features):
+            return self.whole.output
+        return self.classify(self._embed(rows))
+
+    def blend(self, subsets: Sequence[Ints], temperature: float) -> Blend:
+        """Classify the weighted mean of the subsets' slide embeddings."""
+        # Views that keep every patch are the baseline itself, not a rounded copy of it.
+        if all(len(rows) == len(self._features) for rows in subsets):
+            each = [self.whole.output.copy() for _ in subsets]
+            return Blend(self.whole.output.copy(), each, self._weights(each, temperature))
+        embeddings = list(map(self._embed, subsets))
+        each = list(map(self.classify, embeddings))
+        weights = self._weights(each, temperature)
+        weighted = [weight * own for weight, own in zip(weights, embeddings, strict=True)]
+        return Blend(self.classify(torch.stack(weighted).sum(dim=0)), each, weights)
+
+    def _weights(self, outputs: list[Floats], temperature: float) -> list[float]:
+        return view_weights(list(map(self.info.task.uncertainty, outputs)), temperature).tolist()
+
+    def attribution(self, rows: Ints) -> Attribution | None:
+        """Attribute the pass over these rows, unless the model gives no gradients for its input."""
+
+        def logits_of(features: Tensor) -> Tensor:
+            logits = self._model.classify(self._pool(features).embedding.clone()).ravel()
+            return logits if len(logits) > 1 else torch.cat([torch.zeros_like(logits), logits])
+
+        # The caller may be in inference mode, whose tensors cannot be differentiated.
+        with torch.inference_mode(False), self._evaluating():
+            is_plain = len(rows) == len(self._features) and not self._features.is_inference()
+            features = self._features if is_plain else self._features[self._index(rows)]
+            try:
+                found = integrated_gradients(logits_of, features)
+            except RuntimeError as error:
+                if is_cancellation(error) or is_out_of_memory(error):
+                    raise
+                return None
+        return found if np.isfinite(found.shares).all() else None
+
+    def classify(self, embedding: Tensor) -> Floats:
+        """Give the output for a slide embedding."""
+        with self._evaluating():
+            logits = self._model.classify(embedding.clone())
+        return self.info.task.output_of(
+            _at_least_two_classes(self._finite(logits, "logits").ravel())
+        )
+
+    def _embed(self, rows: Ints) -> Tensor:
+        with self._evaluating():
+            if self._encoded is None:
+                return self._pool(self._features[self._index(rows)]).embedding
+            return self._model.aggregate(*self._masked(self._index(rows)))
+
+    def _index(self, rows: Ints) -> Tensor:
+        return torch.from_numpy(rows).to(self._features.device)
+
+    def _masked(self, index: Tensor) -> tuple[Tensor, Tensor]:
+        assert self._encoded is not None
+        hidden, attention = self._encoded
+        masked = torch.full_like(attention, -torch.inf)
+        masked[index] = attention[index]
+        return hidden, masked
+
+    def _reading(self, pooled: Pooled, count: int) -> Reading:
+        output = self.classify(pooled.embedding)
+        classes = len(output)
+
+        def per_class(values: Tensor | None, what: str) -> Floats | None:
+            array = self._per_patch(values, what, count, (1, 2) if classes == 2 else (classes,))
+            return None if array is None else _at_least_two_classes(array)
+
+        scores = self._per_patch(pooled.scores, "scores", count, (1,))
+        return Reading(
+            output,
+            None if scores is None else scores[:, 0],
+            per_class(pooled.patch_logits, "per-patch logits"),
+            per_class(pooled.logit_shares, "logit shares"),
+        )
+
+    def _pool(self, features: Tensor) -> Pooled:
+        report(0.0)
+        output = self._model.pool(features.to(self._dtype))
+        return Pooled(output) if isinstance(output, Tensor) else Pooled(*output)
+
+    @contextmanager
+    def _evaluating(self) -> Iterator[None]:
+        training = [module for module in self._model.modules() if module.training]
+        self._model.eval()
+        try:
+            with torch.no_grad():
+                yield
+        finally:
+            for module in training:
+                module.training = True
+
+    @contextmanager
+    def _checking_width(self) -> Iterator[None]:
+        """A custom model states no width, but a failure is explained if no layer has this one."""
+        try:
+            yield
+        except RuntimeError as error:
+            width = self._features.shape[1]
+            layers = [
+                layer for layer in self._model.modules() if isinstance(layer, torch.nn.Linear)
+            ]
+            taken = {weight.shape[1] for weight in self._model.parameters() if weight.ndim > 1}
+            if is_out_of_memory(error) or not layers or width in taken:
+                raise
+            raise InputError(
+                f"{self.info.name} cannot take {width} features per patch: its first linear layer "
+                f"takes {layers[0].in_features}, and it failed with: {error}. Use embeddings from "
+                "the encoder that the model was trained on."
+            ) from error
+
+    def _class_names(self) -> tuple[str, ...]:
+        count = len(self.whole.output)
+        names = self.info.class_names or numbered_classes(count)
+        if len(names) != count:
+            raise InputError(
+                f"{self.info.name} predicts {count} classes, but has {len(names)} class names. "
+                "Give one name per class."
+            )
+        return names
+
+    def _per_patch(
+        self, values: Tensor | None, what: str, count: int, widths: tuple[int, ...]
+    ) -> Floats | None:
+        if values is None:
+            return None
+        if values.shape[:1] != (count,) or values.numel() // count not in widths:
+            raise InputError(
+                f"{self.info.name} gave {what} of shape {tuple(values.shape)} for {count} patches. "
+                "pool must give scores of shape (N,) and per-patch logits of shape (N, C)."
+            )
+        return self._finite(values, what).reshape(count, -1)
+
+    def _finite(self, values: Tensor, what: str) -> Floats:
+        array = values.cpu().to(torch.promote_types(values.dtype, torch.float32)).numpy().copy()
+        if not np.isfinite(array).all():
+            raise InputError(
+                f"{self.info.name} gave non-finite {what} in {self._dtype}, on embeddings that "
+                f"reach ±{self._features.abs().max():.3g}. Check its weights, and that it was "
+                "trained on such embeddings."
+            )
+        return array
+
+
+def _placed(model: Any, device: torch.device) -> Any:
+    """Give the model on `device`. The caller's own is never moved."""
+    tensors = itertools.chain(model.parameters(), model.buffers())
+    if all(tensor.device == device for tensor in tensors):
+        return model
+    return copy.deepcopy(model).to(device)
+
+
+def _at_least_two_classes(logits: Floats) -> Floats:
+    """Put a zero before a lone logit, since the softmax of (0, z) is (1 − σ(z), σ(z))."""
+    if logits.shape[-1] > 1:
+        return logits
+    return np.concatenate([np.zeros_like(logits), logits], axis=-1)

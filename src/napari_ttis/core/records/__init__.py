@@ -1,0 +1,1 @@
+"""The records that a run takes and gives. They need no torch."""

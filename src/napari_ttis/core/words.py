@@ -1,0 +1,31 @@
+"""Numbers and lists as they stand in a sentence."""
+
+from collections.abc import Sequence
+
+
+def percent(share: float, decimals: int = 0, *, is_exact: bool = False) -> str:
+    """Write a share from 0 to 1 as a percentage, with a no-break space before its sign.
+
+    Rounding never claims certainty, and a model's probability of 0 or 1 is itself rounded. Only
+    a share that `is_exact`, such as a lone view's weight, can read as 0 or 100.
+    """
+    number, step = f"{100 * share:.{decimals}f}", 10**-decimals
+    if float(number) in (0, 100) and not (is_exact and share in (0, 1)):
+        number = f">{100 - step:g}" if float(number) else f"<{step:g}"
+    return f"{number}\xa0%"
+
+
+def with_share(name: str, share: str) -> str:
+    """Join a class and its probability. A name such as "Grade 2" must not run into the number."""
+    return f"{name} at {share}" if name[-1:].isdigit() else f"{name} {share}"
+
+
+def counted(count: int, noun: str) -> str:
+    if count == 1:
+        return f"1 {noun}"
+    return f"{count:,} {noun}{'es' if noun.endswith(('ch', 's')) else 's'}"
+
+
+def listed(words: Sequence[str]) -> str:
+    """Join words as in "a, b and c"."""
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))

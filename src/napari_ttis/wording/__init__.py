@@ -1,0 +1,1 @@
+"""A result in words, for the docks, figures, reports and tables."""

@@ -1,0 +1,121 @@
+"""A result in words."""
+
+import numpy as np
+
+from napari_ttis.analysis.comparison import agreements, model_titles
+from napari_ttis.analysis.evidence import importance
+from napari_ttis.core.arrays import Ints
+from napari_ttis.core.records.headline import VIEW_COUNTS
+from napari_ttis.core.records.result import Result
+from napari_ttis.core.words import counted, percent
+from napari_ttis.palettes import AGREEMENTS, Colour
+from napari_ttis.wording.predictions import summarise
+
+_EQUAL_WEIGHTS = 0.03
+VIEW_STARTS = {
+    "centroid": "the most typical patch",
+    "attention": "the patch that the model attends to most",
+    "class": "the patch most specific to a class",
+}
+
+
+def before_and_after(result: Result) -> str:
+    """The probability of the original's class, with and without the excluded patches."""
+    if not (count := len(result.excluded)):
+        return "No patch is excluded."
+    lines = [f"Excluded: {count:,}, and TTIS was run afresh."]
+    if result.held:
+        taken = int(result.sampled_from.sum()) - result.patches
+        more = " more" if taken < count else ""
+        lines = [f"Excluded: {taken:,}{more}, with the selections held."]
+    if (summary := summarise(result)) and (before := summary.before_excluding):
+        index, predicted = before.prediction.class_index, before.prediction.class_name
+        pairs = {"blend": (before.probabilities, summary.blend)}
+        if result.original_baseline:
+            pairs["all patches"] = result.original_baseline.probabilities, summary.all_patches
+        lines += [
+            f"p({predicted}), {name}: {old[index]:.3f} → {new.probabilities[index]:.3f}"
+            for name, (old, new) in pairs.items()
+        ]
+    return "\n".join(lines)
+
+
+def disagreement(result: Result) -> str | None:
+    """Who predicts another class than the blend does, if anyone."""
+    if (summary := summarise(result)) is None:
+        return None
+    others = {"all patches say": summary.all_patches} | {
+        f"the {name} view says": view for name, view in summary.views.items()
+    }
+    dissent = [
+        f"{who} {other.prediction.class_name}"
+        for who, other in others.items()
+        if other.prediction.differs_from(summary.blend.prediction)
+    ]
+    return f"Disagreement: {'; '.join(dissent)}." if dissent else None
+
+
+def weights_in_words(result: Result) -> str | None:
+    """What the ensemble weights come to."""
+    if result.probabilities is None:
+        return None
+    weights = {name: view.weight or 0 for name, view in result.views.items()}
+    if len(weights) == 1:
+        return "There is one view, so the blend is its prediction."
+    surest = max(weights, key=weights.__getitem__)
+    if weights[surest] - min(weights.values()) < _EQUAL_WEIGHTS:
+        share = "half" if len(weights) == 2 else "a third"
+        return f"The {VIEW_COUNTS[len(weights)]} are about equally sure, so each counts {share}."
+    return f"The {surest} view is the surest, so it counts most: {percent(weights[surest])}."
+
+
+def attention_kept(result: Result, view: str) -> str:
+    """Empty for a result with neither attention nor evidence."""
+    if (weighed := importance(result)) is None:
+        return ""
+    share = float(np.clip(weighed[1][result.views[view].indices].sum(), 0, 1))
+    return f"It kept {percent(round(share, 9), is_exact=True)} of the {weighed[0]}."
+
+
+def overlap(result: Result) -> str:
+    """How far the views chose the same patches. Empty for one view."""
+    if len(result.views) == 1:
+        return ""
+    votes = result.votes
+    kept, by_all = np.count_nonzero(votes), np.count_nonzero(votes == len(result.views))
+    return (
+        f"Together the views keep {percent(kept / result.patches, is_exact=True)} of the patches. "
+        f"Of those, {percent(by_all / kept, is_exact=True)} are in every view and "
+        f"{percent(np.count_nonzero(votes == 1) / kept, is_exact=True)} in only one."
+    )
+
+
+def class_order(names: tuple[str, ...]) -> str:
+    return ", ".join(f"{index} = {name}" for index, name in enumerate(names))
+
+
+def method_summary(result: Result) -> str:
+    """The numbers for experts."""
+    parts = [
+        f"K = {result.k}: {counted(result.clustered.clusters.max() + 1, 'spatial cluster')}, "
+        f"{counted(len(result.appearance), 'sub-cluster')}. {overlap(result)}",
+    ]
+    if result.probabilities is not None:
+        entropies = ", ".join(f"{name} {view.entropy:.3f}" for name, view in result.views.items())
+        parts.append(
+            f"The weights are softmax(−H / {result.settings.temperature:g}), where H is the "
+            f"entropy of a view's prediction, with natural logarithms: {entropies}."
+        )
+    if result.class_source:
+        parts.append(f"The class view starts from {result.class_source}.")
+    return "\n".join([*parts, f"Ran on {result.device_description}."])
+
+
+def agreement_groups(result: Result, index: int) -> dict[str, tuple[Colour, Ints]]:
+    """The patches on which two models agree and differ, by label, each with its colour."""
+    first, second = model_titles(result)
+    groups = zip(agreements(result, index).items(), AGREEMENTS, strict=True)
+    return {
+        kind.value.format(first=first, second=second): (colour, rows)
+        for (kind, rows), colour in groups
+    }

@@ -1,0 +1,38 @@
+"""A result as a card in a notebook."""
+
+from html import escape
+
+from napari_ttis.core.records.headline import headline
+from napari_ttis.core.records.result import Result
+from napari_ttis.palettes import as_hex
+from napari_ttis.wording.captions import disagreement, weights_in_words
+from napari_ttis.wording.predictions import summarise
+from napari_ttis.wording.robustness import cautions, rests_on, seed_range
+
+_BAR_PIXELS = 120
+
+
+def as_html(result: Result) -> str:
+    parts = [f"<b>{escape(result.slide_id)}</b>", f"<big>{escape(headline(result))}</big>"]
+    parts += map(escape, filter(None, [rests_on(result), seed_range(result)]))
+    if summary := summarise(result):
+        index = result.class_index()
+        rows = [
+            f"<th></th><th colspan=2>p({escape(result.class_names[index])})</th><th>weight</th>"
+        ]
+        for one in (*summary.overall, *summary.views.values()):
+            share, weight = (
+                one.probabilities[index],
+                "" if one.weight is None else f"{one.weight:.3f}",
+            )
+            style = (
+                f"width: {share * _BAR_PIXELS:.0f}px; height: 1em; background: {as_hex(one.colour)}"
+            )
+            rows.append(
+                f'<td>{one.title}</td><td><div style="{style}"></div></td><td>{share:.3f}</td>'
+                f"<td>{weight}</td>"
+            )
+        parts.append(f"<table><tr>{'</tr><tr>'.join(rows)}</tr></table>")
+    remarks = [weights_in_words(result), disagreement(result), *cautions(result), *result.notes]
+    parts += (f"<small>{escape(remark)}</small>" for remark in remarks if remark)
+    return "".join(f"<div>{part}</div>" for part in parts)

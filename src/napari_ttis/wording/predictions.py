@@ -1,0 +1,86 @@
+"""The summary of a result's prediction, from which every sentence, bar and table is made."""
+
+from typing import Any, NamedTuple
+
+from napari_ttis.core.arrays import Floats
+from napari_ttis.core.explaining.removal import main_rows
+from napari_ttis.core.records.prediction import Prediction
+from napari_ttis.core.records.result import Result
+from napari_ttis.palettes import EXCLUDED, PREDICTION_COLOURS, Colour
+
+
+class Predictor(NamedTuple):
+    """A prediction with the names and the colour under which it is shown."""
+
+    label: str
+    """Beside a bar."""
+    title: str
+    """Above a table's column."""
+    colour: Colour
+    prediction: Prediction
+    weight: float | None = None
+    """A view's share of the blend."""
+
+    @property
+    def probabilities(self) -> Floats:
+        return self.prediction.probabilities
+
+
+class PredictionSummary(NamedTuple):
+    blend: Predictor
+    all_patches: Predictor
+    before_excluding: Predictor | None
+    views: dict[str, Predictor]
+
+    @property
+    def overall(self) -> list[Predictor]:
+        """List all but the single views."""
+        return list(filter(None, [self.blend, self.all_patches, self.before_excluding]))
+
+
+def summarise(result: Result) -> PredictionSummary | None:
+    """Name and colour each of a result's predictions. Without a model there are none."""
+    if result.blend is None or result.baseline is None:
+        return None
+    colours = PREDICTION_COLOURS
+    label, title = "All patches", "All patches"
+    if len(result.excluded):
+        label, title = "All remaining", "All remaining patches"
+    all_patches = Predictor(label, title, colours["all patches"], result.baseline)
+    before = None
+    if result.original is not None:
+        before = Predictor("Before excluding", "TTIS before excluding", EXCLUDED, result.original)
+    views = {}
+    for name, view in result.views.items():
+        if view.prediction is not None:
+            label = name.capitalize()
+            views[name] = Predictor(
+                label, f"{label} view", colours[name], view.prediction, view.weight
+            )
+    blend = Predictor("Blend", "TTIS", colours["blend"], result.blend)
+    return PredictionSummary(blend, all_patches, before, views)
+
+
+def prediction_row(result: Result) -> dict[str, Any]:
+    """Give a result's row in a batch's table of predictions."""
+    row: dict[str, Any] = {"slide_id": result.slide_id}
+    if summary := summarise(result):
+        for suffix, predictor in (("", summary.blend), ("_all_patches", summary.all_patches)):
+            row[f"prediction{suffix}"] = predictor.prediction.class_name
+            for name, probability in zip(result.class_names, predictor.probabilities, strict=True):
+                row[f"p{suffix}({name})"] = float(probability)
+        row |= {f"weight_{name}": view.weight for name, view in summary.views.items()}
+    row |= {
+        "patches": result.patches,
+        "kept_per_view": result.budget,
+        "clusters": result.k,
+        "model": result.model.name if result.model else "",
+        "notes": " ".join(result.notes),
+    }
+    if result.decisive is not None:
+        row["evidence_patches"] = len(main_rows(result))
+        row["decisive_patches"] = len(result.decisive.rows) or "none"
+    if result.seeds:
+        own = [float(blend[result.class_index()]) for blend in result.seeds.values()]
+        row |= {"p_lowest_seed": min(own), "p_highest_seed": max(own)}
+    return row
