@@ -1,17 +1,15 @@
 """Figures, as matplotlib objects."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from matplotlib.figure import Figure
 
 from napari_ttis.api.arguments import as_result, is_path, refusal, slide_or_path
-from napari_ttis.case.scores import with_scores
 from napari_ttis.figures.figure import lay_out
 from napari_ttis.figures.options import FigureOptions, parse_panel, parse_width
-from napari_ttis.figures.subjects import Subject
+from napari_ttis.figures.subjects import subjects_for
 
 
 def figure(
@@ -54,9 +52,8 @@ def figure(
     >>> drawn = ttis.figure(result, "a.tiff", ["evidence", "views"])
     >>> drawn.savefig("a.pdf")
     """
-    results = [
-        as_result(each) for each in (result if isinstance(result, list | tuple) else [result])
-    ]
+    given = result if isinstance(result, list | tuple) else [result]
+    results = [as_result(each) for each in given]
     slides = slide if isinstance(slide, list | tuple) else [slide] * len(results)
     if not results or len(slides) != len(results):
         raise refusal("slide", slide, "one slide, or one for each of at least one result")
@@ -65,11 +62,10 @@ def figure(
     x_y_width_height: Any = None if region is None else tuple(map(float, region))
     if region is not None and len(region) != 4:
         raise refusal("region", region, "four numbers: x, y, width and height")
+    if isinstance(panels, str):
+        panels = [panels]
     options = FigureOptions(
-        panels=tuple(
-            parse_panel(str(name))
-            for name in ([panels] if isinstance(panels, str) else panels or ())
-        ),
+        panels=tuple(parse_panel(str(name)) for name in panels or ()),
         region=x_y_width_height,
         sheet=sheet,
         width=parse_width(str(width)),
@@ -77,14 +73,11 @@ def figure(
         dpi=dpi,
         hide_names=hide_names,
     )
-    subjects = []
-    for each, own in zip(results, slides, strict=True):
-        subject = Subject(each)
-        if options.needs_slide:
-            subject = Subject.found(each, slide=None if own is None else slide_or_path(own))
-        if options.needs_annotations:
-            subject = subject.annotated(annotations and Path(annotations))
-        if scores is not None:
-            subject = replace(subject, result=with_scores(subject.result, scores))
-        subjects.append(subject)
+    subjects = subjects_for(
+        results,
+        options,
+        slides=[None if own is None else slide_or_path(own) for own in slides],
+        annotations=None if annotations is None else [Path(annotations)] * len(results),
+        scores=[] if scores is None else [scores],
+    )
     return lay_out(subjects, options).as_matplotlib()

@@ -1,11 +1,9 @@
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 from typer.core import TyperCommand, TyperOption
 
-import napari_ttis as ttis
 from napari_ttis.cli import options
 from napari_ttis.core.errors import InputError
 from napari_ttis.figures import options as asked
@@ -83,20 +81,19 @@ def figure(
     slide_files = options.one_each(slide, "--slide", len(results))
     annotation_files = options.one_each(annotations, "--annotations", len(results))
 
-    from napari_ttis.case.scores import with_scores
     from napari_ttis.figures.figure import check_count, lay_out
-    from napari_ttis.figures.subjects import Subject
+    from napari_ttis.figures.subjects import subjects_for
     from napari_ttis.io.overwriting import replacing
 
     check_count(len(results))
-    subjects, index = [], options.slide_index(slides if wanted.needs_slide else None)
-    for path, slide_file, regions in zip(results, slide_files, annotation_files, strict=True):
-        subject = Subject(ttis.load_result(path))
-        if wanted.needs_slide:
-            subject = Subject.found(subject.result, slides=index, slide=slide_file)
-        for table in scores or ():
-            subject = replace(subject, result=with_scores(subject.result, table))
-        subjects.append(subject.annotated(regions) if wanted.needs_annotations else subject)
+    subjects = subjects_for(
+        results,
+        wanted,
+        slides=slide_files,
+        slide_index=options.slide_index(slides if wanted.needs_slide else None),
+        annotations=annotation_files,
+        scores=scores or (),
+    )
     drawn = lay_out(subjects, wanted)
     inputs = [*results, *slide_files, *(scores or ()), *drawn.inputs]
     with replacing(out, by="figure", inputs=inputs, overwrite=overwrite):

@@ -10,17 +10,16 @@ from napari_ttis.core.errors import InputError
 from napari_ttis.core.records.notes import NoteKind
 from napari_ttis.core.records.result import Result
 from napari_ttis.figures import exports, report
-from napari_ttis.figures.commands import SavedSubject
 from napari_ttis.figures.figure import Figure, check_count, lay_out
 from napari_ttis.figures.framing import Box
 from napari_ttis.figures.options import FigureOptions, Region, format_of
-from napari_ttis.figures.subjects import Subject
+from napari_ttis.figures.result_file import file_holding
+from napari_ttis.figures.subjects import Subject, as_subject, subjects_for
 from napari_ttis.io.overwriting import replacing
-from napari_ttis.io.results import load_result
 
 
 def region_on_slide(result: Result, region: Region | None) -> Region | None:
-    """The part of a box on screen that shows the slide, in whole pixels, if any does."""
+    """Give the part of a box on screen that shows the slide, in whole pixels, if any does."""
     if region is None or not result.can_be_overlaid:
         return None
     box = Box(*region).rounded_out()
@@ -29,62 +28,64 @@ def region_on_slide(result: Result, region: Region | None) -> Region | None:
     return (box.left, box.top, box.width, box.height) if min(box[2:]) > 0 else None
 
 
-def with_known_slide(subject: Subject) -> Subject:
-    """The subject with its slide, if that is still where it was."""
+def first_subjects(shown: Subject, path: Path | None, *, with_other: bool) -> list[Subject]:
+    """Give the subjects to start with: the result on screen, and its second model's if asked."""
+    file = file_holding(shown.result, path)
+    subjects = [_with_known_slide(replace(shown, file=file))]
+    if with_other and shown.result.other is not None:
+        subjects.append(replace(shown, result=shown.result.other))
+    return subjects
+
+
+def with_results(subjects: list[Subject], files: list[Path]) -> list[Subject]:
+    """Add saved results, each with its slide if that is still where it was."""
+    check_count(len(subjects) + len(files))
+    return [*subjects, *(_with_known_slide(as_subject(file)) for file in files)]
+
+
+def _with_known_slide(subject: Subject) -> Subject:
+    """Open the subject's slide if that is still where it was. The user can locate it later."""
     with suppress(InputError):
-        if subject.lacks_slide:
-            return replace(Subject.found(subject.result), annotations=subject.annotations)
+        return subject.with_slide()
     return subject
 
 
-def with_results(entries: list[SavedSubject], files: list[Path]) -> list[SavedSubject]:
-    check_count(len(entries) + len(files))
-    subjects = [with_known_slide(Subject(load_result(file))) for file in files]
-    return [*entries, *map(SavedSubject.of, subjects, files)]
-
-
-def with_located_slide(entries: list[SavedSubject], slide: Path) -> list[SavedSubject]:
+def with_located_slide(subjects: list[Subject], slide: Path) -> list[Subject]:
     """Give the slide to the first result that lacks one, and to that one's namesakes."""
-    name = next(entry.subject.result.slide_id for entry in entries if entry.subject.lacks_slide)
-
-    def with_slide(entry: SavedSubject) -> SavedSubject:
-        subject = entry.subject
-        if not subject.lacks_slide or subject.result.slide_id != name:
-            return entry
-        found = Subject.found(subject.result, slide=slide)
-        return replace(entry, subject=replace(found, annotations=subject.annotations))
-
-    return [with_slide(entry) for entry in entries]
+    name = next(subject.result.slide_id for subject in subjects if subject.lacks_slide)
+    return [
+        subject.with_slide(slide) if subject.result.slide_id == name else subject
+        for subject in subjects
+    ]
 
 
-def figure_of(entries: list[SavedSubject], options: FigureOptions) -> Figure:
-    subjects = [entry.subject for entry in entries]
-    for subject in subjects if options.needs_slide else ():
-        if subject.lacks_slide and (known := subject.result.slide):
+def figure_of(subjects: list[Subject], options: FigureOptions) -> Figure:
+    """Lay out the figure, or ask for a slide that it needs and that has moved."""
+    for subject in subjects:
+        # `subjects_for` would refuse this too, but with a flag as the remedy.
+        if options.needs_slide and subject.lacks_slide and (known := subject.result.slide):
             raise MissingSlideError(
                 f"The slide of {subject.result.slide_id} is no longer at {known.source.path}. "
                 "Locate it, to draw the figure."
             )
-    if options.needs_annotations:
-        subjects = [s.annotated() if s.annotations is None else s for s in subjects]
-    return lay_out(subjects, options)
+    return lay_out(subjects_for(subjects, options), options)
 
 
-def notes_on(entry: SavedSubject, suffix: str, origin: str) -> list[str]:
-    """What to know before writing a report, GeoJSON or a table."""
-    notes = exports.export_notes(entry.subject.result, suffix, origin)
-    if suffix == ".html" and entry.subject.lacks_slide:
+def notes_on(subject: Subject, suffix: str, origin: str) -> list[str]:
+    """List what to know before writing a report, GeoJSON or a table."""
+    notes = exports.export_notes(subject.result, suffix, origin)
+    if suffix == ".html" and subject.lacks_slide:
         notes.insert(0, NoteKind.NO_PATCHES_SHOWN())
     return notes
 
 
-def write(entries: list[SavedSubject], path: Path, options: FigureOptions, origin: str) -> None:
+def write(subjects: list[Subject], path: Path, options: FigureOptions, origin: str) -> None:
     """Write a figure, a report or an export, as the suffix says.
 
     The file dialog has asked before a file is replaced.
     """
-    subjects, suffix = [entry.subject for entry in entries], path.suffix.lower()
-    inputs = [file for entry in entries for file in (entry.file, *entry.subject.files)]
+    suffix = path.suffix.lower()
+    inputs = [file for subject in subjects for file in subject.files]
     # Under the command's name, which may then write the same file again.
     guard = partial(replacing, path, inputs=inputs, overwrite=True)
     if suffix in report.SUFFIXES:
@@ -97,4 +98,4 @@ def write(entries: list[SavedSubject], path: Path, options: FigureOptions, origi
     else:
         format_of(path)
         with guard(by="figure"):
-            figure_of(entries, options).save(path)
+            figure_of(subjects, options).save(path)

@@ -1,16 +1,21 @@
 """What a figure is of: a result, with its slide and annotations if they are at hand."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from napari_ttis.case.loading import Case, with_its_slide
 from napari_ttis.case.placement import read_bag
+from napari_ttis.case.scores import with_scores
 from napari_ttis.case.slide_index import SlideIndex
 from napari_ttis.core.arrays import Floats
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.records.result import Result
+from napari_ttis.figures.options import FigureOptions
+from napari_ttis.figures.result_file import ResultFile, load_with_file
 from napari_ttis.io.annotations import find_annotations, read_annotations
 from napari_ttis.io.files import unchanged_path
 from napari_ttis.io.slides.base import Slide
@@ -21,19 +26,23 @@ class Subject(Case):
     """A case with the result that is drawn."""
 
     result: Result
+    file: ResultFile | None = None
+    """The file that held the result when the subject was made, if any did."""
 
-    @classmethod
-    def found(
-        cls, result: Result, *, slides: SlideIndex | None = None, slide: Path | Slide | None = None
+    def with_slide(
+        self, slide: Path | Slide | None = None, slides: SlideIndex | None = None
     ) -> "Subject":
-        """With its slide, unless it has no use for one, or never had one and none is offered."""
-        if not result.can_be_overlaid or not (result.slide or slides or slide):
-            return cls(result)
-        result, opened = with_its_slide(result, slides=slides, path=slide)
-        return cls(result, slide=opened)
+        """Open the slide that is given, or its namesake in `slides`, or the one of the run.
 
-    def annotated(self, path: Path | None = None) -> "Subject":
-        """With the annotations in `path`, or else those that lie beside the slide, if any do."""
+        A result that has no use for a slide, or never had one and is offered none, stays without.
+        """
+        if not self.lacks_slide or not (self.result.slide or slides or slide):
+            return self
+        result, opened = with_its_slide(self.result, slides=slides, path=slide)
+        return replace(self, result=result, slide=opened)
+
+    def with_annotations(self, path: Path | None = None) -> "Subject":
+        """Read the annotations in `path`, or else those that lie beside the slide, if any do."""
         if path is None and self.slide is not None:
             found = find_annotations(self.slide.path)
             if len(found) > 1:
@@ -58,7 +67,7 @@ class Subject(Case):
 
     @cached_property
     def features(self) -> Floats | None:
-        """The embeddings, if their file is still as it was at the run."""
+        """Give the embeddings, if their file is still as it was at the run."""
         if self.bag is None and (path := unchanged_path(self.result.embeddings)):
             with suppress(InputError):
                 return read_bag(path).features
@@ -69,7 +78,56 @@ class Subject(Case):
         return self.result.can_be_overlaid and self.slide is None
 
     @property
+    def saved_path(self) -> Path | None:
+        """Give the file from which a command would read this very result, if there is one."""
+        # No file holds a second model's result, which adds to a figure and to a report.
+        if self.file is None or self.result.other is not None or not self.file.is_unchanged:
+            return None
+        return self.file.path
+
+    @property
     def files(self) -> list[Path]:
         """List the files that it was made from."""
-        opened = [part.path for part in (self.slide, self.annotations) if part is not None]
-        return [*self.result.input_files, *opened]
+        parts = (self.file, self.slide, self.annotations)
+        return [*self.result.input_files, *(part.path for part in parts if part is not None)]
+
+
+def as_subject(given: Subject | Result | Path) -> Subject:
+    """Make a subject of a result or of a saved one, without opening anything else."""
+    if isinstance(given, Subject):
+        return given
+    if isinstance(given, Result):
+        return Subject(given)
+    return Subject(*load_with_file(given))
+
+
+def subjects_for(
+    results: Sequence[Subject | Result | Path],
+    options: FigureOptions,
+    *,
+    slides: Sequence[Path | Slide | None] | None = None,
+    slide_index: SlideIndex | None = None,
+    annotations: Sequence[Path | None] | None = None,
+    scores: Sequence[Any] = (),
+) -> list[Subject]:
+    """Give each result the slide and the annotations that the figure needs, and the scores.
+
+    `slides` and `annotations` have an entry for each result, where None means to look for it.
+    Each of `scores` is added to every result. A subject keeps what it already has.
+    """
+    nothing = [None] * len(results)
+    subjects = []
+    for given, slide, regions in zip(
+        results, slides or nothing, annotations or nothing, strict=True
+    ):
+        subject = as_subject(given)
+        if options.needs_slide:
+            subject = subject.with_slide(slide, slide_index)
+        # Annotations and scores come after the slide, which converts positions in µm to pixels.
+        if options.needs_annotations and subject.annotations is None:
+            subject = subject.with_annotations(regions)
+        for table in scores:
+            # The result's file does not hold these scores.
+            subject = replace(subject, result=with_scores(subject.result, table), file=None)
+        subjects.append(subject)
+    return subjects

@@ -3,7 +3,6 @@
 import re
 import textwrap
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -15,7 +14,7 @@ from napari_ttis.core.arrays import Pixels
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.records.result import Result
 from napari_ttis.figures import exporting
-from napari_ttis.figures.commands import UNSAVED, SavedSubject, command_line
+from napari_ttis.figures.commands import UNSAVED, command_line
 from napari_ttis.figures.figure import Figure
 from napari_ttis.figures.names import Names
 from napari_ttis.figures.options import FORMATS, FigureOptions, Region
@@ -44,6 +43,8 @@ _ABOUT = {
 
 
 class ExportDialog(JobDialog):
+    """Previews and saves what is made of a result, and shows the command that does the same."""
+
     def __init__(
         self,
         parent: QWidget | None,
@@ -57,10 +58,13 @@ class ExportDialog(JobDialog):
         shown_views: tuple[str, ...] = (),
         with_other: bool = False,
     ) -> None:
-        """`region` is the level-0 box on screen, and `result_path` the saved result, if any."""
+        """Start from what the viewer shows.
+
+        `region` is the level-0 box on screen, and `result_path` the result's file, if it has one.
+        """
         super().__init__(parent, "Export", "Save…")
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        self._entries: list[SavedSubject] = []
+        self._subjects: list[Subject] = []
         self._out: Path | None = None
         self._is_ready = False
         self._folder = result_path.absolute().parent if result_path else Path.cwd()
@@ -76,15 +80,9 @@ class ExportDialog(JobDialog):
         self.jobs.failed.connect(partial(show_text, self.error))
         self.form.changed.connect(self._changed)
         self.form.add_results.clicked.connect(self._ask_for_results)
-        self.form.remove.clicked.connect(lambda: self._take(self._entries[:-1]))
+        self.form.remove.clicked.connect(lambda: self._take(self._subjects[:-1]))
         subject = Subject(result, slide=slide, annotations=annotations)
-        others = [replace(subject, result=result.other)] if with_other and result.other else []
-        self._open(
-            lambda _: [
-                SavedSubject.of(exporting.with_known_slide(subject), result_path),
-                *map(SavedSubject, others),
-            ]
-        )
+        self._open(lambda _: exporting.first_subjects(subject, result_path, with_other=with_other))
 
     @property
     def busy(self) -> bool:
@@ -97,7 +95,7 @@ class ExportDialog(JobDialog):
         super().done(outcome)
 
     def save_as(self, path: Path) -> None:
-        entries, options, origin = self._entries, self.form.options(), self.form.value("origin")
+        subjects, options, origin = self._subjects, self.form.options(), self.form.value("origin")
 
         def saved(_: None) -> None:
             self._out, self._folder = path, path.parent
@@ -106,7 +104,7 @@ class ExportDialog(JobDialog):
 
         show_text(self.error, None)
         self.jobs.submit(
-            "save", "Saving", lambda _: exporting.write(entries, path, options, origin), saved
+            "save", "Saving", lambda _: exporting.write(subjects, path, options, origin), saved
         )
 
     def _lay_out(self) -> None:
@@ -123,15 +121,15 @@ class ExportDialog(JobDialog):
             widget.hide()
         self.resize(1220, 670)
 
-    def _open(self, revise: Callable[[list[SavedSubject]], list[SavedSubject]]) -> None:
-        """Replace the entries by what `revise` makes of them, off the main thread."""
-        entries = self._entries
-        self.jobs.submit("open", "Opening", lambda _: revise(entries), self._take)
+    def _open(self, revise: Callable[[list[Subject]], list[Subject]]) -> None:
+        """Replace the subjects by what `revise` makes of them, off the main thread."""
+        subjects = self._subjects
+        self.jobs.submit("open", "Opening", lambda _: revise(subjects), self._take)
 
-    def _take(self, entries: list[SavedSubject]) -> None:
-        self._entries = entries
-        self.locate.setVisible(any(entry.subject.lacks_slide for entry in entries))
-        self.form.offer([entry.subject for entry in entries])
+    def _take(self, subjects: list[Subject]) -> None:
+        self._subjects = subjects
+        self.locate.setVisible(any(subject.lacks_slide for subject in subjects))
+        self.form.offer(subjects)
 
     def _changed(self) -> None:
         self.previews.cancel()
@@ -143,10 +141,10 @@ class ExportDialog(JobDialog):
         self._pause.start()
 
     def _redraw(self) -> None:
-        if not self._entries:
+        if not self._subjects:
             return
         try:
-            entries, options = self._entries, self.form.options()
+            subjects, options = self._subjects, self.form.options()
         except InputError as error:
             self._refuse(str(error))
             return
@@ -156,7 +154,7 @@ class ExportDialog(JobDialog):
             return
 
         def draw(_: object) -> tuple[Figure, Pixels]:
-            figure = exporting.figure_of(entries, options)
+            figure = exporting.figure_of(subjects, options)
             return figure, np.asarray(figure.preview(*_PREVIEW_BOX))
 
         self.previews.submit("preview", "Drawing", draw, lambda drawn: self._show(*drawn))
@@ -170,7 +168,7 @@ class ExportDialog(JobDialog):
         self.caption.show_text(figure.caption if figure else "")
         self.caption.setVisible(self.form.suffix in FORMATS)
         suffix, origin = self.form.suffix, self.form.value("origin")
-        notes = figure.notes if figure else exporting.notes_on(self._entries[0], suffix, origin)
+        notes = figure.notes if figure else exporting.notes_on(self._subjects[0], suffix, origin)
         show_text(
             self.notes, textwrap.shorten(" ".join(notes), _MOST_NOTE_LETTERS, placeholder=" …")
         )
@@ -184,28 +182,28 @@ class ExportDialog(JobDialog):
 
     def _show_command(self, options: FigureOptions) -> None:
         origin = self.form.value("origin")
-        line = command_line(self._entries, self._suggested_path(), options, origin)
+        line = command_line(self._subjects, self._suggested_path(), options, origin)
         self.command.show_text(line)
         hint = f"To run it, first save the result, and put its name in place of {UNSAVED}."
         show_text(self.hint, hint if UNSAVED in line else None)
 
     def _suggested_path(self) -> Path:
-        """What was just saved, or else a name that does not give away a hidden one."""
+        """Give the path just saved, or else a name that does not give away a hidden one."""
         if self._out:
             return self._out
         names = Names(self.form.value("hide_names"))
-        (title,) = names.row_titles([self._entries[0].subject.result])
+        (title,) = names.row_titles([self._subjects[0].result])
         prefix = re.sub(r'[\\/:*?"<>|\x00-\x1f]', "_", f"{title}-") if title else ""
         return self._folder / f"{prefix}ttis{self.form.suffix}"
 
     def _show_busy(self, busy: bool) -> None:
-        super()._show_busy(busy and bool(self._entries))
+        super()._show_busy(busy and bool(self._subjects))
         self.go.setEnabled(self._is_ready and not busy)
         for widget in (self.form, self.locate):
             widget.setEnabled(not busy)
 
     def _dismiss(self) -> None:
-        if self._entries:
+        if self._subjects:
             super()._dismiss()
         else:  # cancelling the first opening would leave the dialog empty
             self.reject()
@@ -216,14 +214,14 @@ class ExportDialog(JobDialog):
 
     def _ask_for_results(self) -> None:
         def add(*files: Path) -> None:
-            self._open(lambda entries: exporting.with_results(entries, list(files)))
+            self._open(lambda subjects: exporting.with_results(subjects, list(files)))
 
         ask_for_files(self, "results", suffixes.RESULTS, add, self._folder, several=True)
 
     def _ask_for_slide(self) -> None:
         def use(path: Path) -> None:
-            self._open(lambda entries: exporting.with_located_slide(entries, path))
+            self._open(lambda subjects: exporting.with_located_slide(subjects, path))
 
-        lost = next(entry.subject for entry in self._entries if entry.subject.lacks_slide)
+        lost = next(subject for subject in self._subjects if subject.lacks_slide)
         chooser = ask_for_files(self, "slide", suffixes.SLIDES, use, self._folder)
         chooser.setWindowTitle(f"Locate {lost.result.slide_id}")
