@@ -3,7 +3,6 @@ from typing import Annotated, Literal
 
 import typer
 
-import napari_ttis as ttis
 from napari_ttis.cli import options
 
 
@@ -29,8 +28,9 @@ def export(
     from napari_ttis.case.scores import with_scores
     from napari_ttis.figures.exports import export_notes, export_result
     from napari_ttis.io.overwriting import replacing
+    from napari_ttis.io.results import load_result
 
-    result = ttis.load_result(file)
+    result = load_result(file)
     # A result that was run with its slide holds all that an export needs.
     if slides is not None:
         result, _ = with_its_slide(result, slides=options.slide_index(slides))

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-import napari_ttis as ttis
 from napari_ttis.cli import options
 from napari_ttis.core.errors import InputError
 from napari_ttis.io import suffixes
@@ -70,6 +69,7 @@ def report(
     from napari_ttis.case.loading import MissingSlideError, with_its_slide
     from napari_ttis.figures.report import MAX_SLIDES, check_count, report_path, write_report
     from napari_ttis.io.overwriting import replacing
+    from napari_ttis.io.results import load_result
     from napari_ttis.review.worklist import open_worklist
 
     if no_slides and (slides or slide):
@@ -120,7 +120,7 @@ def report(
 
     def cases() -> Iterator[tuple["Result", "Slide | None"]]:
         for number, file in enumerate(files):
-            yield with_slide(number, ttis.load_result(file))
+            yield with_slide(number, load_result(file))
 
     # A missing slide should stop the command now, not after minutes of drawing.
     unknown = [

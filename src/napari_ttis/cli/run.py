@@ -4,8 +4,8 @@ from typing import Annotated, Any
 
 import typer
 
-import napari_ttis as ttis
 from napari_ttis.cli import options
+from napari_ttis.core.errors import InputError
 from napari_ttis.core.records.settings import MOST_SEEDS, SETTINGS, Settings
 
 _DEFAULTS = Settings()
@@ -79,11 +79,11 @@ def run(
     choices = options.model_choices(model, class_names, option)
     options.check_aligned(aligned, class_vectors)
     if mpp is not None and slides is None:
-        raise ttis.InputError("--mpp describes the slides. Give their folder with --slides.")
+        raise InputError("--mpp describes the slides. Give their folder with --slides.")
     if splits is not None and model is None:
-        raise ttis.InputError("--splits describes a model's training. Give the model with --model.")
+        raise InputError("--splits describes a model's training. Give the model with --model.")
     if splits is None and model is not None and model.is_dir():
-        raise ttis.InputError(
+        raise InputError(
             f"{model} is a folder. Name one checkpoint, or give the split files with --splits."
         )
 
@@ -98,6 +98,7 @@ def run(
     from napari_ttis.cohort.folds import open_folds, read_folds
     from napari_ttis.core.devices import choose_device
     from napari_ttis.io.calibrations import load_calibrations
+    from napari_ttis.io.class_vectors import load_class_vectors
     from napari_ttis.io.model_code import named_model, open_model
 
     if not pool.is_remote:
@@ -116,7 +117,7 @@ def run(
         patch_size=patch_size,
         mpp=mpp,
         correction=parse_correction(fix_coords),
-        guidance=ttis.load_class_vectors(class_vectors) if class_vectors else None,
+        guidance=load_class_vectors(class_vectors) if class_vectors else None,
         overwrite=overwrite,
         allow_mismatch=allow_mismatch,
         evidence=not no_evidence,

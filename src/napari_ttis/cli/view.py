@@ -3,7 +3,6 @@ from typing import Annotated
 
 import typer
 
-import napari_ttis as ttis
 from napari_ttis.cli import options
 from napari_ttis.core.errors import InputError
 from napari_ttis.io import suffixes
@@ -51,6 +50,7 @@ def view(
     from napari_ttis.case.slide_index import SlideIndex
     from napari_ttis.io.files import existing_path
     from napari_ttis.io.model_code import named_model
+    from napari_ttis.io.results import load_result
     from napari_ttis.workspace.explore.request import Request
 
     bags, models = embeddings or [], list(map(named_model, model or ()))
@@ -77,7 +77,7 @@ def view(
     if run and not (embeddings or file):
         raise InputError("--run needs patch embeddings. Give them with --embeddings.")
     if slides is not None and slide is None and (result or embeddings):
-        name = ttis.load_result(result).slide_id if result else suffixes.id_of(bag or Path())
+        name = load_result(result).slide_id if result else suffixes.id_of(bag or Path())
         slide = SlideIndex(slides).find(name)
     if result and not slide and (mpp or fix_coords):
         raise InputError("With a result, --mpp and --fix-coords need its slide: add --slides DIR.")

@@ -5,13 +5,18 @@ from pathlib import Path
 
 import numpy as np
 
-import napari_ttis as ttis
+from napari_ttis.case.placement import read_bag
 from napari_ttis.core.errors import InputError
+from napari_ttis.core.explaining.completion import complete
 from napari_ttis.core.progress import Progress, stage
 from napari_ttis.core.records.bag import Bag
 from napari_ttis.core.records.notes import NoteKind
+from napari_ttis.core.records.result import Result
+from napari_ttis.core.records.settings import Settings
 from napari_ttis.demo.case import DemoCase, demo_case
 from napari_ttis.io.files import written_atomically
+from napari_ttis.io.results import check_replaceable, save_result
+from napari_ttis.io.slides import open_slide
 from napari_ttis.io.tables import write_csv
 from napari_ttis.review.worklist import OWN_TABLES, SLIDES_FOLDER
 
@@ -40,10 +45,21 @@ def demo_worklist(progress: Progress | None = None, *, folder: Path | None = Non
     for index, (name, centre) in enumerate(pieces.items()):
         with stage(progress, f"Making demo slide {index + 1} of {len(pieces)}"):
             bag = _cut(case, centre, index, _slide(home, name))
-        result = ttis.run(replace(bag, slide_id=name), ttis.load_model(case.model), device="cpu")
-        ttis.save_result(result, home / f"{name}.ttis")
+        result, file = _run(case, replace(bag, slide_id=name)), home / f"{name}.ttis"
+        check_replaceable(file, result)  # a user may have saved a what-if in its place
+        save_result(result, file)
     write_csv(files[0], [{"slide_id": n, "label": n.split("_")[0].capitalize()} for n in pieces])
     return home
+
+
+def _run(case: DemoCase, bag: Bag) -> Result:
+    """Run the demo's model on a piece, with the default settings."""
+    # These load torch, which a worklist that is already made does without.
+    from napari_ttis.core.engine import Engine
+    from napari_ttis.io.checkpoints import load_model
+
+    engine = Engine(bag, load_model(case.model), device="cpu")
+    return complete(engine, engine.run(Settings()))
 
 
 def _slide(home: Path, name: str) -> Path:
@@ -51,7 +67,7 @@ def _slide(home: Path, name: str) -> Path:
 
 
 def _pieces(case: DemoCase) -> dict[str, complex]:
-    """The centre of each piece, as x + iy. The normal ones lie round the wall from the tumour."""
+    """Give each piece's centre, as x + iy. The normal ones lie round the wall from the tumour."""
     focus, middle = complex(*case.tumour_focus[:2]), 2750 + 2600j
     around = np.exp(2j * np.pi * np.linspace(0.3, 0.7, _NORMAL_PIECES))
     return {
@@ -72,7 +88,7 @@ def _cut(case: DemoCase, centre: complex, index: int, path: Path) -> Bag:
 
     corner = np.array([centre.real - _WIDTH / 2, centre.imag - _HEIGHT / 2]) // PATCH_SIZE
     left, top = corner * PATCH_SIZE
-    pixels = ttis.open_slide(case.slide).read(left, top, _WIDTH, _HEIGHT)
+    pixels = open_slide(case.slide).read(left, top, _WIDTH, _HEIGHT)
     y, x = np.ogrid[-1 : 1 : _HEIGHT * 1j, -1 : 1 : _WIDTH * 1j]
     angle = np.arctan2(y, x)
     is_inside = np.hypot(x, y) < 0.9 + 0.05 * np.sin(3 * angle + index) + 0.02 * np.sin(7 * angle)
@@ -80,14 +96,14 @@ def _cut(case: DemoCase, centre: complex, index: int, path: Path) -> Bag:
 
     cells = is_inside.reshape(_HEIGHT // PATCH_SIZE, PATCH_SIZE, -1, PATCH_SIZE).all(axis=(1, 3))
     is_tissue = np.zeros_like(cells)
-    tissue = np.asarray(ttis.read_bag(case.embeddings).coords) // PATCH_SIZE - corner.astype(int)
+    tissue = np.asarray(read_bag(case.embeddings).coords) // PATCH_SIZE - corner.astype(int)
     tissue = tissue[((tissue >= 0) & (tissue < cells.shape[::-1])).all(axis=1)]
     is_tissue[tissue[:, 1], tissue[:, 0]] = True
     flips = ((), (0,), (1,), (0, 1))[index % 4]
     with written_atomically(path) as scratch:
         write_pyramid(np.flip(pixels, flips), scratch, levels=4)
 
-    slide = ttis.open_slide(path)
+    slide = open_slide(path)
     coords = PATCH_SIZE * np.argwhere(np.flip(cells & is_tissue, flips))[:, ::-1]
     features = embed(slide.read(0, 0, *slide.size), coords)
     return Bag(
