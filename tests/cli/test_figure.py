@@ -52,7 +52,7 @@ def test_flags_as_people_type_them(figure):
     assert status == 0
     assert "120.5 × " in messages
     assert {"Evidence for HER2+, with kept patches", "Weights"} <= set(words)
-    assert "Patches by cluster" in figure("--sheet", "Clusters", "--width", "Single")[2]
+    assert "Patches by cluster" in figure("--sheet", "Cluster", "--width", "Single")[2]
 
 
 def test_several_results_become_rows(figure, original):
@@ -106,6 +106,7 @@ def test_annotations_are_found_beside_the_slide_or_given(figure, tmp_path):
         (("--region", "1,2,3"), "Give four numbers"),
         (("--region", "1,2,0,4"), "at least 1 px"),
         (("--sheet", "slide"), "Choose cluster or view"),
+        (("--sheet", "clusters"), "Choose cluster or view"),
         (("--sheet", "view", "--region", "1,2,3,4"), "either a patch sheet or a region"),
         (("--full-resolution",), "is for a region"),
         (("--annotations", "a.geojson"), "no panel shows them"),

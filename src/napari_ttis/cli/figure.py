@@ -66,7 +66,7 @@ def figure(
     wanted = asked.FigureOptions(
         panels=tuple(map(asked.parse_panel, panel or ())),
         region=None if region is None else asked.parse_region(region),
-        sheet=None if sheet is None else sheet.strip().lower().removesuffix("s"),
+        sheet=None if sheet is None else sheet.strip().lower(),
         width=asked.parse_width(width),
         max_height=max_height,
         dpi=dpi,
