@@ -186,8 +186,17 @@ def test_an_interrupted_run_never_leaves_a_table_that_contradicts_the_results(co
     rows = [(row["kept_per_view"], "Out of date" in row["notes"]) for row in cohort.table.values()]
     assert rows == [("30", False), ("18", True), ("18", True)]
     with (cohort.out / folder.INDEX).open("a") as index:
-        index.write('\n["0.1.0", "b", "cut sh')
+        index.write('\n["b", ["cut sh')
     assert cohort.run(settings=half) == {"b", "c"}
+
+
+def test_an_index_of_another_version_is_ignored_and_replaced(cohort, monkeypatch):
+    cohort.run()
+    table = cohort.table
+    monkeypatch.setattr(folder, "_INDEX_VERSION", 0)
+    assert (cohort.run(), set(cohort.outcomes)) == (set(), ALL)
+    assert (cohort.run(), set(cohort.outcomes)) == (set(), set())
+    assert cohort.table == table
 
 
 def test_folders_are_listed_as_often_for_many_slides_as_for_few(cohort, tmp_path, monkeypatch):

@@ -1,7 +1,6 @@
-"""The folder of results: what is up to date in it, and its table."""
+"""Track what is up to date in a folder of results, and write its table."""
 
 import csv
-import json
 import os
 from collections.abc import Collection
 from contextlib import suppress
@@ -11,21 +10,21 @@ from typing import Any, NamedTuple
 from napari_ttis import __version__
 from napari_ttis.cohort.batch.changes import stamp
 from napari_ttis.cohort.batch.recipe import Done, Recipe, row_of, without_mark
-from napari_ttis.core.errors import InputError
+from napari_ttis.cohort.journal import Journal
+from napari_ttis.core.errors import InputError, OutputError
 from napari_ttis.core.records.notes import NoteKind
-from napari_ttis.io.files import (
-    checksum_of,
-    written_atomically,
-)
+from napari_ttis.io.files import checksum_of
 from napari_ttis.io.overwriting import OverwriteError, holds_work
 from napari_ttis.io.results import is_marked, load_result, mark_out_of_date
 from napari_ttis.io.tables import write_csv
 
 TABLE, INDEX = "predictions.csv", ".napari-ttis-index"
+# Raise it whenever the index's records or the table's columns change.
+_INDEX_VERSION = 2
 
 
 class Key(NamedTuple):
-    """The digests of all that a result was made from."""
+    """Identify all that a result was made from, by two digests."""
 
     embeddings: str
     rest: str
@@ -33,21 +32,25 @@ class Key(NamedTuple):
 
 class _Entry(NamedTuple):
     key: Key | None
-    """None unless a run has vouched for the result."""
+    """This is None unless a run has vouched for the result."""
     recipe: str | None
-    """That run's `Recipe.identity`."""
+    """This is that run's `Recipe.identity`."""
     stamp: str
-    """Of the result's own file."""
+    """This changes when the result's own file does."""
     row: dict[str, Any]
 
 
 class ResultFolder:
-    """Its index spares reading results and inputs again. Without it, a run only takes longer."""
+    """Keep a folder's results, its table and its index in step.
+
+    The index spares reading results and inputs again. Without it, a run only takes longer.
+    """
 
     def __init__(self, path: Path, recipe: Recipe) -> None:
         self.path, self._recipe = path, recipe
         self._entries: dict[str, _Entry] = {}
         self._table_checksum: str | None = None
+        self._index = Journal(path / INDEX, f"napari-ttis {__version__}, index {_INDEX_VERSION}")
         self._read_index()
 
     def target(self, slide_id: str) -> Path:
@@ -87,8 +90,8 @@ class ResultFolder:
     def add(self, slide_id: str, key: Key, done: Done) -> None:
         entry = self._entries[slide_id] = _Entry(key, self._recipe.identity, done.stamp, done.row)
         self.mark(slide_id, is_out_of_date=False)
-        with suppress(OSError), (self.path / INDEX).open("a", encoding="utf-8") as index:
-            index.write(_line(slide_id, *entry))
+        with suppress(OutputError):  # the index is only a cache
+            self._index.append([slide_id, *entry])
         if done.was_run:
             # After a kill, no table is better than one that contradicts the results.
             with suppress(OSError):
@@ -105,13 +108,11 @@ class ResultFolder:
         self._entries = entries
         if not entries:
             return
-        lines = [_line(slide_id, *entry) for slide_id, entry in entries.items()]
         # First without the table's checksum, so that a kill cannot leave that of an earlier table.
-        with written_atomically(self.path / INDEX) as scratch:
-            scratch.write_text("".join(lines), encoding="utf-8")
+        self._index.rewrite([slide_id, *entry] for slide_id, entry in entries.items())
         write_csv(self.path / TABLE, list(map(self._row_of, entries)))
-        with suppress(OSError), (self.path / INDEX).open("a", encoding="utf-8") as index:
-            index.write(_line(checksum_of(self.path / TABLE)))
+        with suppress(OSError, OutputError):
+            self._index.append([checksum_of(self.path / TABLE)])
 
     def _results(self) -> list[tuple[str, Path]]:
         files = sorted(self.path.glob("*.ttis"))
@@ -145,16 +146,14 @@ class ResultFolder:
         return entry if entry and entry.stamp == stamp([self.target(slide_id)]) else None
 
     def _read_index(self) -> None:
+        """Take the entries and the table's checksum from the index. Later records win."""
         with suppress(OSError):
-            for line in (self.path / INDEX).read_bytes().splitlines():
-                with suppress(ValueError, TypeError):  # a kill can cut a line short
-                    match json.loads(line):
-                        case [version, checksum] if version == __version__:
-                            self._table_checksum = checksum
-                        case [version, slide_id, key, recipe, own, row] if version == __version__:
-                            self._entries[slide_id] = _Entry(key and Key(*key), recipe, own, row)
-
-
-def _line(*values: Any) -> str:
-    # The break comes first, so that a line cut short does not spoil the next.
-    return "\n" + json.dumps([__version__, *values])
+            for record in self._index.read():
+                match record:
+                    case [checksum]:
+                        self._table_checksum = checksum
+                    case [slide_id, None, recipe, file_stamp, row]:
+                        self._entries[slide_id] = _Entry(None, recipe, file_stamp, row)
+                    case [slide_id, [embeddings, rest], recipe, file_stamp, row]:
+                        key = Key(embeddings, rest)
+                        self._entries[slide_id] = _Entry(key, recipe, file_stamp, row)

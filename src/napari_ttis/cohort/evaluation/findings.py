@@ -7,9 +7,9 @@ from typing import Literal, NamedTuple
 
 from napari_ttis import __version__
 from napari_ttis.cohort.evaluation import scoring, summary
-from napari_ttis.cohort.evaluation.journal import ScoreJournal
 from napari_ttis.cohort.evaluation.outcomes import Outcome, Tested
 from napari_ttis.cohort.evaluation.plots import write_plots
+from napari_ttis.cohort.evaluation.resuming import SavedScores
 from napari_ttis.cohort.evaluation.scoring import FoldModel, Scorer, SlideTask
 from napari_ttis.cohort.evaluation.tables import CHANGED, write_tables
 from napari_ttis.cohort.evaluation.trials import Trial, folder_name
@@ -65,7 +65,7 @@ def learn_calibrations(
 def run_trials(
     trials: Sequence[Trial],
     scorer: Scorer,
-    journal: ScoreJournal,
+    saved: SavedScores,
     out: Path,
     pool: Workers,
     say: Callable[[str], None],
@@ -78,7 +78,7 @@ def run_trials(
         calibrations = learn_calibrations(trials, scorer, out, pool)
     by_case = _by_case(trials, "test")
     tasks = _tasks(by_case, out, calibrations)
-    waiting = [task for task in tasks if task.slide_id not in journal.scores]
+    waiting = [task for task in tasks if task.slide_id not in saved.scores]
     failed = []
     finished = pool.map(scoring.score, waiting, scorer, read=scoring.read)
     for done, (task, scores) in enumerate(finished, start=len(tasks) - len(waiting) + 1):
@@ -86,12 +86,12 @@ def run_trials(
             failed.append(task.slide_id)
             say(f"Error: {task.slide_id}: {scores}")
         else:
-            journal.add(task.slide_id, scores)
+            saved.add(task.slide_id, scores)
         if done * 10 // len(tasks) > (done - 1) * 10 // len(tasks):
             say(f"Tested {done:,} of {len(tasks):,} slides.")
     tested: dict[str, list[Tested]] = {trial.model: [] for trial in trials}
-    for case in (case for case in by_case if case.slide_id in journal.scores):
-        for trial, score in zip(by_case[case], journal.scores[case.slide_id], strict=True):
+    for case in (case for case in by_case if case.slide_id in saved.scores):
+        for trial, score in zip(by_case[case], saved.scores[case.slide_id], strict=True):
             tested[trial.model].append(Tested(case, trial.fold.number, score))
     if not all(tested.values()):
         raise InputError("No slide could be tested. Mend the faults named above.")

@@ -14,7 +14,7 @@ from napari_ttis.cohort.batch.changes import digest, stamp
 from napari_ttis.cohort.evaluation.annotated import find_annotated
 from napari_ttis.cohort.evaluation.conditions import Design
 from napari_ttis.cohort.evaluation.findings import run_trials, write_findings
-from napari_ttis.cohort.evaluation.journal import ScoreJournal, check_folder
+from napari_ttis.cohort.evaluation.resuming import SavedScores, check_folder
 from napari_ttis.cohort.evaluation.scoring import Scorer
 from napari_ttis.cohort.evaluation.trials import ReadyModels, Trial, train_folds
 from napari_ttis.cohort.features import Features
@@ -135,7 +135,7 @@ class Study:
             tested = sorted({case for trial in trials for case in trial.test})
             shortcuts += self._check_slides(scorer, tested, ready.infos.values())[0]
             key = self._key(cohort, scorer, [trial.fold for trial in trials])
-            journal = ScoreJournal(out, digest(key, list(ready.infos.values())))
+            saved = SavedScores(out, digest(key, list(ready.infos.values())))
         else:
             seed = self.design.settings.seed
             whole = f"patient and each {groups.column}" if groups else "patient"
@@ -146,7 +146,7 @@ class Study:
             )
             mismatches, microns = self._check_slides(scorer, cohort.cases, ())
             shortcuts += mismatches
-            journal = ScoreJournal(out, self._key(cohort, scorer, []))
+            saved = SavedScores(out, self._key(cohort, scorer, []))
             trials = train_folds(
                 self.recipes,
                 splits,
@@ -158,7 +158,7 @@ class Study:
                 patch_microns=microns,
                 say=say,
             )
-        findings = run_trials(trials, scorer, journal, out, pool, say, groups)
+        findings = run_trials(trials, scorer, saved, out, pool, say, groups)
         lines = write_findings(
             findings,
             scorer,
@@ -169,7 +169,7 @@ class Study:
             groups=groups,
             shortcuts=shortcuts,
         )
-        journal.finish()
+        saved.finish()
         return Evaluation(out, tuple(lines), tuple(findings.failed))
 
     def _key(self, cohort: Cohort, scorer: Scorer, folds: list[Fold]) -> str:

@@ -1,7 +1,5 @@
-"""What an unfinished evaluation has done, so that the same command can go on from there."""
+"""Keep what an unfinished evaluation has done, so that the same command can go on from there."""
 
-import json
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +9,9 @@ from napari_ttis.cohort.evaluation.annotated import FocusOutcome
 from napari_ttis.cohort.evaluation.conditions import Condition
 from napari_ttis.cohort.evaluation.faithfulness import MapTests
 from napari_ttis.cohort.evaluation.scoring import Score
+from napari_ttis.cohort.journal import Journal
 from napari_ttis.core.errors import InputError
-from napari_ttis.io.files import check_writable, writing, written_atomically
+from napari_ttis.io.files import check_writable
 
 _NAME = ".napari-ttis-unfinished"
 
@@ -23,38 +22,44 @@ def check_folder(out: Path) -> None:
         raise InputError(f"{out} is not an empty folder. Choose a new --out.")
 
 
-class ScoreJournal:
-    """A line with the `key` of the inputs and settings, and then one for each tested slide."""
+class SavedScores:
+    """Hold each tested slide's scores, in memory and in the journal of the folder `out`.
+
+    `key` identifies the inputs and settings. A folder with the work of another key is refused.
+    """
 
     def __init__(self, out: Path, key: str) -> None:
-        self._file = check_writable(out) / _NAME
-        self.scores: dict[str, list[Score]] = {}
-        first, *lines = self._file.read_bytes().split(b"\n") if self._file.exists() else [b""]
-        if first.strip() != key.encode():
+        self._journal = Journal(check_writable(out) / _NAME, key)
+        if not self._journal.exists():
             if any(out.glob("[!.]*")):
                 raise InputError(
                     f"{out} holds an unfinished evaluation of other inputs or settings. Give that "
                     "command again to finish it, or choose a new --out."
                 )
-            with written_atomically(self._file) as scratch:
-                scratch.write_text(key)
-            return
-        for line in lines:
-            with suppress(ValueError):  # a kill can cut a line short
-                slide_id, scores = json.loads(line)
-                self.scores[slide_id] = [_score(*score) for score in scores]
+            # Training writes into the folder before any slide is scored, so claim it now.
+            self._journal.rewrite([])
+        self.scores: dict[str, list[Score]] = {}
+        for slide_id, records in self._journal.read():
+            self.scores[slide_id] = [_score(*record) for record in records]
 
     def add(self, slide_id: str, scores: list[Score]) -> None:
+        """Keep a slide's scores, one for each model that tested it."""
         self.scores[slide_id] = scores
-        records = [
-            ([(c, p.dtype.name, p.tolist()) for c, p in score.probabilities.items()], *score[1:])
-            for score in scores
-        ]
-        with writing(self._file.parent), self._file.open("a") as file:
-            file.write("\n" + json.dumps([slide_id, records]))
+        self._journal.append([slide_id, list(map(_record, scores))])
 
     def finish(self) -> None:
-        self._file.unlink(missing_ok=True)
+        """Mark the evaluation as finished, after which its folder cannot be used again."""
+        self._journal.delete()
+
+
+def _record(score: Score) -> list[Any]:
+    """Turn a score into plain values, from which `_score` makes it again."""
+    # With their dtypes, so that a resumed evaluation writes the same digits.
+    probabilities = [
+        (condition, values.dtype.name, values.tolist())
+        for condition, values in score.probabilities.items()
+    ]
+    return [probabilities, *score[1:]]
 
 
 def _score(
