@@ -10,6 +10,7 @@ import torch
 
 import napari_ttis as ttis
 from napari_ttis.case.bag_files import embedding_files
+from napari_ttis.cohort import reading
 from napari_ttis.cohort.batch import Batch, Recipe, folder, recipe
 from napari_ttis.cohort.workers import Workers
 from napari_ttis.core.engine import Engine
@@ -66,7 +67,7 @@ def test_a_second_run_reads_neither_inputs_nor_results(cohort, monkeypatch):
     assert cohort.run() == ALL
     table = (cohort.out / "predictions.csv").read_bytes()
     (cohort.out / "predictions.csv").unlink()
-    for module, name in [(recipe, "load_case"), (recipe, "load_result"), (folder, "load_result")]:
+    for module, name in [(reading, "load_case"), (recipe, "load_result"), (folder, "load_result")]:
         monkeypatch.setattr(module, name, pytest.fail)
     assert (cohort.run(), cohort.outcomes) == (set(), {})
     assert (cohort.out / "predictions.csv").read_bytes() == table

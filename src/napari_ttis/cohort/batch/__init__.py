@@ -6,12 +6,12 @@ from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from napari_ttis.case.bag_files import AlignedFiles, Neighbours
-from napari_ttis.case.slide_index import SlideIndex
+from napari_ttis.case.bag_files import Neighbours
 from napari_ttis.cohort.batch.changes import digest, stamp
 from napari_ttis.cohort.batch.folder import Key, ResultFolder
 from napari_ttis.cohort.batch.recipe import Done, Job, Recipe, compute, read
 from napari_ttis.cohort.folds import Fold, assign
+from napari_ttis.cohort.reading import SlideFinder
 from napari_ttis.cohort.workers import Workers
 from napari_ttis.core.errors import InputError, OutputError
 from napari_ttis.core.model.mismatch import Extraction
@@ -36,8 +36,7 @@ class Batch:
         aligned: Path | None = None,
         folds: list[Fold] | None = None,
     ) -> None:
-        index, neighbours = SlideIndex(slides) if slides else None, Neighbours()
-        seconds = AlignedFiles(aligned) if aligned else None
+        finder, neighbours = SlideFinder(slides, aligned), Neighbours()
         assigned = assign(folds, files) if folds else {}
         self._recipe, self._folder = recipe, ResultFolder(out.expanduser().absolute(), recipe)
         self._keys: dict[Job, Key] = {}
@@ -53,15 +52,14 @@ class Batch:
             split_status = assigned[slide_id].split_status if folds else None
             self.statuses.update([split_status.status] if split_status else [])
             try:
-                slide = index.find(slide_id) if index else None
-                second = seconds.of(slide_id) if seconds else None
+                found = finder.find(slide_id, file)
             except InputError as error:
                 self._faults[slide_id] = error
                 continue
-            lacks_slide = index is not None and slide is None
+            lacks_slide = slides is not None and found.slide is None
             target = self._folder.target(slide_id)
-            job = Job(slide_id, file, target, slide, lacks_slide, split_status, second)
-            others = stamp(filter(None, [slide, second and store_of(second)]))
+            job = Job(slide_id, found, target, lacks_slide, split_status)
+            others = stamp(filter(None, [found.slide, found.aligned and store_of(found.aligned)]))
             key = Key(
                 stamp([store_of(file), *neighbours.of(file)]),
                 digest(job, recipes[job.fold], others),

@@ -7,8 +7,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from napari_ttis.case.loading import Case, load_case
 from napari_ttis.cohort.batch.changes import digest, stamp
+from napari_ttis.cohort.reading import SlideFiles, SlideReader
 from napari_ttis.core.engine import Engine
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.explaining.completion import Wanted, complete, missing
@@ -17,7 +17,6 @@ from napari_ttis.core.model.mismatch import Extraction, cohort_mismatches, refus
 from napari_ttis.core.model.own_model import OwnModel
 from napari_ttis.core.records.bag import Bag
 from napari_ttis.core.records.class_vectors import ClassVectors
-from napari_ttis.core.records.correction import Correction
 from napari_ttis.core.records.headline import headline
 from napari_ttis.core.records.notes import NoteKind, has, without
 from napari_ttis.core.records.provenance import ModelInfo
@@ -34,15 +33,13 @@ from napari_ttis.wording.robustness import cautions, rests_on, seed_range
 
 
 @dataclass(frozen=True, kw_only=True)
-class Recipe:
+class Recipe(SlideReader):
+    """Say how each slide of a batch is read and run."""
+
     models: dict[int | None, MilModel | OwnModel]
     """By fold, or under None if one model serves all slides."""
     settings: Settings
     device: str = "auto"
-    patch_size: float | None = None
-    mpp: float | None = None
-    correction: Correction | str | None = None
-    guidance: ClassVectors | None = None
     overwrite: bool = False
     allow_mismatch: bool = False
     first: Extraction | None = None
@@ -110,13 +107,11 @@ class Recipe:
 
 class Job(NamedTuple):
     slide_id: str
-    embeddings: Path
+    files: SlideFiles
     target: Path
-    slide: Path | None
     lacks_slide: bool
     """Whether a slide was looked for in vain."""
     split_status: SplitStatus | None
-    aligned: Path | None
 
     @property
     def fold(self) -> int | None:
@@ -135,30 +130,20 @@ class Done(NamedTuple):
 
 class SlideInputs(NamedTuple):
     job: Job
-    case: Case
+    bag: Bag
+    guidance: ClassVectors | None
     earlier: Result | None
 
 
 def read(job: Job, recipe: Recipe) -> SlideInputs:
     with _failing_alone():
         earlier = _earlier(job)
-        case = load_case(
-            Case(),
-            slide=job.slide,
-            embeddings=job.embeddings,
-            guidance=recipe.guidance,
-            aligned=job.aligned,
-            mpp=recipe.mpp,
-            patch_size=recipe.patch_size,
-            correction=recipe.correction,
-        )
-        return SlideInputs(job, case, earlier)
+        bag, guidance = recipe.read(job.files)
+        return SlideInputs(job, bag, guidance, earlier)
 
 
 def compute(loaded: SlideInputs, recipe: Recipe) -> Done:
-    job, case, earlier = loaded
-    bag, guidance = case.bag, case.guidance
-    assert bag is not None
+    job, bag, guidance, earlier = loaded
     model = recipe.models.get(job.fold)
     info, settings = model.info if model else None, recipe.settings_for(job.fold)
     wanted = Wanted(recipe.evidence, seeds=recipe.seeds)

@@ -162,7 +162,7 @@ def _settings_of(scorer: Scorer) -> str:
     settings = scorer.design.settings
     clusters = "by the bag's size" if settings.clusters is None else f"= {settings.clusters}"
     source = scorer.guidance.source if scorer.guidance else "the patches' own logits"
-    if scorer.aligned:
+    if scorer.finder.has_aligned:
         source += ", matched with aligned embeddings"
     return (
         f"napari-ttis {__version__}: ratio {settings.ratio:g}, K {clusters}, seed {settings.seed}, "

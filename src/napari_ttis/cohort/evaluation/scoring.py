@@ -8,12 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from napari_ttis.case.bag_files import AlignedFiles
-from napari_ttis.case.loading import Case, load_case
-from napari_ttis.case.slide_index import SlideIndex
 from napari_ttis.cohort.evaluation.annotated import Annotated, FocusOutcome
 from napari_ttis.cohort.evaluation.conditions import ALL, RANDOM, TTIS, Condition, Design
 from napari_ttis.cohort.evaluation.faithfulness import MapTests, map_tests
+from napari_ttis.cohort.reading import SlideFinder, SlideReader
 from napari_ttis.core.arrays import Floats, Ints
 from napari_ttis.core.devices import choose_device
 from napari_ttis.core.engine import Engine
@@ -74,40 +72,19 @@ class Score(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Scorer:
+class Scorer(SlideReader):
+    """Say how each slide of an evaluation is read and tested, and keep the models open."""
+
     design: Design
     classes: int
+    finder: SlideFinder
     model_choices: dict[str, Any] = field(default_factory=dict)
     options: dict[Path, dict[str, OptionValue]] = field(default_factory=dict)
     """Each checkpoint's in full, since a worker's computer remembers no answers."""
     allow_mismatch: bool = False
     device: str = "auto"
-    guidance: ClassVectors | None = None
-    aligned: AlignedFiles | None = None
     annotated: Annotated | None = None
-    slides: SlideIndex | None = None
-    patch_size: float | None = None
-    mpp: float | None = None
     _models: dict[Path | ModelCode, MilModel | OwnModel] = field(default_factory=dict, init=False)
-
-    def partners(self, slide_id: str) -> tuple[Path | None, Path | None]:
-        """The slide, and the aligned embeddings."""
-        slide = self.slides.find(slide_id) if self.slides else None
-        return slide, self.aligned.of(slide_id) if self.aligned else None
-
-    def read(self, slide_id: str, file: Path) -> tuple[Bag, ClassVectors | None]:
-        slide, aligned = self.partners(slide_id)
-        case = load_case(
-            Case(),
-            slide=slide,
-            embeddings=file,
-            guidance=self.guidance,
-            aligned=aligned,
-            mpp=self.mpp,
-            patch_size=self.patch_size,
-        )
-        assert case.bag is not None
-        return case.bag, case.guidance
 
     def microns_of(self, bag: Bag) -> float | None:
         """Give the side of a bag's patches in µm, with its slide's help, but read no pixels."""
@@ -115,7 +92,7 @@ class Scorer:
         if bag.patch_microns is not None or size is None:
             return bag.patch_microns
         with suppress(InputError):  # the slide then fails by name
-            if mpp is None and (slide := self.partners(bag.slide_id)[0]):
+            if mpp is None and (slide := self.finder.slide_of(bag.slide_id)):
                 mpp = open_slide(slide).mpp
         return None if mpp is None else size * mpp
 
@@ -140,7 +117,7 @@ class Scorer:
 
 
 def read(task: SlideTask, scorer: Scorer) -> tuple[SlideTask, Bag, ClassVectors | None]:
-    return task, *scorer.read(task.slide_id, task.file)
+    return task, *scorer.read(scorer.finder.find(task.slide_id, task.file))
 
 
 def score(loaded: tuple[SlideTask, Bag, ClassVectors | None], scorer: Scorer) -> list[Score]:

@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from napari_ttis import __version__
-from napari_ttis.case.bag_files import AlignedFiles, Neighbours, first_bag
-from napari_ttis.case.slide_index import SlideIndex
+from napari_ttis.case.bag_files import Neighbours, first_bag
 from napari_ttis.cohort.batch.changes import digest, stamp
 from napari_ttis.cohort.evaluation.annotated import find_annotated
 from napari_ttis.cohort.evaluation.conditions import Design
@@ -20,6 +19,7 @@ from napari_ttis.cohort.evaluation.trials import ReadyModels, Trial, train_folds
 from napari_ttis.cohort.features import Features
 from napari_ttis.cohort.folds import Fold, read_folds
 from napari_ttis.cohort.labels import Cohort, LabelledSlide, read_cohort
+from napari_ttis.cohort.reading import SlideFinder
 from napari_ttis.cohort.recipes import TrainingRecipe
 from napari_ttis.cohort.shortcuts import SlideGroups, groups_in, shortcut_warnings
 from napari_ttis.cohort.splitting import cross_validation
@@ -180,7 +180,8 @@ class Study:
         for case in cohort.cases:
             files += [store_of(case.file), *neighbours.of(case.file)]
             with suppress(InputError):  # the slide then fails by name
-                files += filter(None, scorer.partners(case.slide_id))
+                found = scorer.finder.find(case.slide_id, case.file)
+                files += filter(None, [found.slide, found.aligned])
         splits = [
             sorted(names) for f in folds for names in (f.split.train, f.split.val, f.split.test)
         ]
@@ -189,6 +190,10 @@ class Study:
 
     def _scorer(self, cohort: Cohort, models: dict[Path | ModelCode, ModelInfo]) -> Scorer:
         options = {p: info.stated_options for p, info in models.items() if isinstance(p, Path)}
+        guidance = load_class_vectors(self.class_vectors) if self.class_vectors else None
+        annotated = None
+        if self.annotations:
+            annotated = find_annotated(self.annotations, cohort, self.focus_labels, self.mpp)
         return Scorer(
             design=self.design,
             classes=len(cohort.class_names),
@@ -196,12 +201,9 @@ class Study:
             options=options,
             allow_mismatch=self.allow_mismatch,
             device=self.device,
-            guidance=load_class_vectors(self.class_vectors) if self.class_vectors else None,
-            aligned=AlignedFiles(self.aligned) if self.aligned else None,
-            annotated=find_annotated(self.annotations, cohort, self.focus_labels, self.mpp)
-            if self.annotations
-            else None,
-            slides=SlideIndex(self.slides) if self.slides else None,
+            guidance=guidance,
+            finder=SlideFinder(self.slides, self.aligned),
+            annotated=annotated,
             patch_size=self.patch_size,
             mpp=self.mpp,
         )
@@ -222,10 +224,11 @@ class Study:
             mismatches += model_mismatches(info, features.encoder, features.patch_microns)
         for case in cases:
             if scorer.annotated and case.slide_id in scorer.annotated.files:
-                scorer.annotated.scale_of(scorer.read(case.slide_id, case.file)[0])
+                bag, _ = scorer.read(scorer.finder.find(case.slide_id, case.file))
+                scorer.annotated.scale_of(bag)
         # Aligned files are matched slide by slide. Otherwise one slide stands for all.
-        for case in cases if scorer.aligned else cases[:1]:
-            bag, guidance = scorer.read(case.slide_id, case.file)
+        for case in cases if scorer.finder.has_aligned else cases[:1]:
+            bag, guidance = scorer.read(scorer.finder.find(case.slide_id, case.file))
             if guidance is not None:
                 mismatches += mismatches_among(class_similarity(bag, guidance)[1])
         mismatches = list(dict.fromkeys(mismatches))
