@@ -161,25 +161,15 @@ def test_what_lies_beyond_the_slide_is_black_as_in_openslide(tmp_path, footprint
         np.testing.assert_allclose(found, expected.reduce(footprint // 64), atol=1)
 
 
-@pytest.mark.parametrize("fault", [None, "uncropped", "white edge", "name"])
-def test_an_earlier_versions_file_is_kept_only_if_it_is_still_right(tmp_path, tiny, fault):
-    pixels, path = tissue()[:300, :420], tmp_path / "a.h5"
-    slide, patches = job(write_slide(tmp_path / "a.tiff", pixels))
-    white = np.pad(pixels, [(0, 64), (0, 64), (0, 0)], constant_values=255)
-    seen = (
-        ttis.open_slide(write_slide(tmp_path / "b.tiff", white)) if fault == "white edge" else slide
-    )
-    model = write_timm(tmp_path / tiny.name, crop_pct=1.0) if fault == "uncropped" else tiny
-    embedder(model).embed(seen, patches, path)
+def test_an_earlier_versions_file_opens_but_is_not_taken_as_done(tmp_path, slide, tiny):
+    (opened, patches), path = job(slide), tmp_path / "a.h5"
+    embedder(tiny).embed(opened, patches, path)
     with h5py.File(path, "r+") as h5:
-        h5["features"].attrs.update(recipe="0" * 32, encoder="other" if fault == "name" else "tiny")
+        attributes = h5["features"].attrs
+        attributes["recipe"] = attributes["recipe"].partition(":")[2]
     before = path.read_bytes()
-    if fault is None:
-        assert embedder(tiny).embed(slide, patches, path) == 0
-    else:
-        reason = "another slide, tiling or encoder" if fault == "name" else "earlier version"
-        with pytest.raises(ttis.InputError, match=f"{reason}.*--overwrite"):
-            embedder(tiny).embed(slide, patches, path)
+    with pytest.raises(ttis.InputError, match=r"earlier version.*--overwrite"):
+        embedder(tiny).embed(opened, patches, path)
     assert path.read_bytes() == before
     assert len(ttis.read_bag(path)) == len(patches)
 

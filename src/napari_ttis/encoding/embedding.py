@@ -1,4 +1,4 @@
-"""Embedding a slide's patches into a file, with reading and inference side by side."""
+"""Embed a slide's patches into a file, with reading and inference side by side."""
 
 import hashlib
 import os
@@ -20,7 +20,7 @@ from napari_ttis.core.arrays import Pixels
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.progress import Progress
 from napari_ttis.encoding.choice import Choice
-from napari_ttis.encoding.feature_files import recipe_in, rows_in, unfinished_rows, write_trident
+from napari_ttis.encoding.feature_files import recipe_in, unfinished_rows, write_trident
 from napari_ttis.encoding.tiling import Patches
 from napari_ttis.io.files import source_of
 from napari_ttis.io.slides.base import GLASS, Slide
@@ -33,8 +33,6 @@ _MOST_READERS = 8
 _MOST_BATCH_PIXELS = 64 * 512**2
 # Raise it whenever the same slide, patches and encoder come to give other features.
 _RECIPE_VERSION = "2:"
-_CHECKED_ROWS = 4
-_CPU_ROUNDING, _GPU_ROUNDING = 1e-4, 1e-2
 
 
 class ExistingFileError(InputError):
@@ -43,7 +41,7 @@ class ExistingFileError(InputError):
 
 @dataclass(eq=False)
 class Embedder:
-    """Embeds slides. It loads its encoder on first use, so it is cheap to send to a worker."""
+    """Embed slides. It loads its encoder on first use, so it is cheap to send to a worker."""
 
     choice: Choice
     device: str = "auto"
@@ -56,7 +54,7 @@ class Embedder:
 
     @cached_property
     def identity(self) -> str:
-        """The choice's identity, cached so that local weights are read only once."""
+        """Return the choice's identity, cached so that local weights are read only once."""
         return self.choice.identity()
 
     def loaded(self, progress: Progress) -> "Encoder":
@@ -83,11 +81,15 @@ class Embedder:
         *,
         overwrite: bool = False,
     ) -> int:
-        """Write `path`, going on from wherever an earlier call stopped. Gives the rows added."""
+        """Write `path`, going on from where an earlier call stopped, and count the rows added."""
         recipe = self._recipe(slide, patches)
         if path.exists() and not overwrite:
-            if (found := recipe_in(path)) != recipe:
-                self._check_earlier(path, found, slide, patches, progress)
+            if recipe_in(path) != recipe:
+                raise ExistingFileError(
+                    f"{path} exists, and was made from another slide, tiling or encoder, or by an "
+                    "earlier version, or is damaged. Choose another folder, or replace it "
+                    "(--overwrite)."
+                )
             return 0
         encoder = self.loaded(progress)
         width = encoder.width_for(_patch(encoder, slide, patches, 0))
@@ -122,39 +124,14 @@ class Embedder:
         slide_fingerprint = source_of(slide.path).fingerprint
         return _RECIPE_VERSION + _hashed(slide_fingerprint, self.identity, *geometry)
 
-    def _check_earlier(
-        self, path: Path, recipe: str | None, slide: Slide, patches: Patches, progress: Progress
-    ) -> None:
-        """Refuse a file of another recipe, unless an older version wrote what this one would."""
-        advice = "Choose another folder, or replace it (--overwrite)."
-        # The outermost patches are those that may reach beyond the slide.
-        outermost = *patches.coords.argmin(axis=0), *patches.coords.argmax(axis=0)
-        rows = np.union1d(outermost, np.linspace(0, len(patches) - 1, _CHECKED_ROWS, dtype=int))
-        is_older = recipe is not None and not recipe.startswith(_RECIPE_VERSION)
-        if not is_older or (stored := rows_in(path, rows, patches, self.choice.model)) is None:
-            raise ExistingFileError(
-                f"{path} exists, and was made from another slide, tiling or encoder, or is "
-                f"damaged. {advice}"
-            )
-        encoder = self.loaded(progress)
-        fresh = encoder.embed(np.stack([_patch(encoder, slide, patches, row) for row in rows]))
-        rounding = _CPU_ROUNDING if encoder.device.type == "cpu" else _GPU_ROUNDING
-        tolerance = rounding * np.linalg.norm(fresh, axis=1)
-        if (
-            stored.shape != fresh.shape
-            or (np.linalg.norm(stored - fresh, axis=1) > tolerance).any()
-        ):
-            raise ExistingFileError(
-                f"{path} exists, but an earlier version of napari-ttis made it, and its patches "
-                f"now give other features. {advice}"
-            )
-
 
 def duration(seconds: float) -> str:
     minutes = round(seconds / 60)
     if seconds < 90:
         return f"{seconds:.0f} s"
-    return f"{minutes} min" if minutes < 90 else f"{minutes // 60} h {minutes % 60} min"
+    if minutes < 90:
+        return f"{minutes} min"
+    return f"{minutes // 60} h {minutes % 60} min"
 
 
 def _hashed(*parts: object) -> str:

@@ -1,4 +1,4 @@
-"""Writing embeddings: a growing file of rows that survives a cancel, and the finished HDF5."""
+"""Write embeddings: a growing file of rows that survives a cancel, and the finished HDF5."""
 
 import glob
 import os
@@ -12,7 +12,7 @@ from typing import IO, Any
 import h5py
 import numpy as np
 
-from napari_ttis.core.arrays import Array, Floats
+from napari_ttis.core.arrays import Floats
 from napari_ttis.core.errors import InputError
 from napari_ttis.encoding.tiling import Patches
 from napari_ttis.io.files import writing, written_atomically
@@ -25,7 +25,7 @@ _FLOAT = np.dtype("<f4")
 
 
 class FeatureRows:
-    """Bare float32 rows. Unlike HDF5, they stay readable wherever the writer was killed."""
+    """Keep bare float32 rows, which, unlike HDF5, stay readable if the writer is killed."""
 
     def __init__(self, file: IO[bytes], width: int) -> None:
         self._file, self.width, self._row_bytes = file, width, width * _FLOAT.itemsize
@@ -113,22 +113,13 @@ def write_trident(
 
 
 def recipe_in(path: Path) -> str | None:
-    """The recipe that made a file. None if it is damaged, or another tool wrote it."""
+    """Return the recipe that made a file, or None if it is damaged or another tool wrote it."""
     try:
         with reading(path, "patch embeddings") as h5:
             check_text(h5, [attributes := h5["features"].attrs])
             return recipe if isinstance(recipe := attributes.get("recipe"), str) else None
     except InputError:
         return None
-
-
-def rows_in(path: Path, rows: Array, patches: Patches, encoder: str) -> Floats | None:
-    """Some features of a file that has a recipe. None if its patches or encoder are others."""
-    with suppress(InputError), reading(path, "patch embeddings") as h5:
-        features, coords = h5["features"], h5["coords"]
-        if features.attrs["encoder"] == encoder and np.array_equal(coords, patches.coords):
-            return features[rows]
-    return None
 
 
 def width_in(path: Path) -> int:
