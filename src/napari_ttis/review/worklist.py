@@ -20,13 +20,14 @@ from napari_ttis.io.results import load_digest, load_result
 from napari_ttis.io.slides.base import Slide
 from napari_ttis.io.suffixes import RESULTS, id_of
 from napari_ttis.io.tables import Row, read_table
-from napari_ttis.review.portable import RESULTS_FOLDER
 
 MAX_SLIDES = 5_000
 _READ_AT_ONCE = 100
 OWN_TABLES = ("worklist.csv", "worklist.xlsx")
 """A folder that holds one of these stands for it."""
 SLIDES_FOLDER, REVIEWS_FOLDER = "slides", "reviews"
+STUDY_RESULTS = "results"
+"""In this folder, `evaluate` leaves a worklist with its results for each model."""
 
 _COLUMNS = {
     # A table with both means the result by "slide", and the scan by "file name".
@@ -112,7 +113,7 @@ def home_of(path: Path) -> Path:
 
 def results_of_study(path: Path) -> Path | None:
     """The folder of results, if this is the --out of `evaluate`, and no worklist of its own."""
-    folders = sorted(table.parent for table in path.glob(f"{RESULTS_FOLDER}/*/{OWN_TABLES[0]}"))
+    folders = sorted(table.parent for table in path.glob(f"{STUDY_RESULTS}/*/{OWN_TABLES[0]}"))
     if not (path / "summary.md").is_file() or any((path / name).exists() for name in OWN_TABLES):
         return None
     if len(folders) > 1:

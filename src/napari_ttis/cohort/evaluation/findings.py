@@ -23,7 +23,7 @@ from napari_ttis.io.calibrations import save_calibrations
 from napari_ttis.io.files import written_atomically
 from napari_ttis.io.labels import counted
 from napari_ttis.io.model_code import ModelCode
-from napari_ttis.review.portable import RESULTS_FOLDER
+from napari_ttis.review.worklist import STUDY_RESULTS
 
 
 class StudyResults(NamedTuple):
@@ -121,7 +121,7 @@ def _tasks(
             calibrations.get(fold.checkpoint),
         )
         return FoldModel(
-            fold.checkpoint, status, out / RESULTS_FOLDER / name, out / CHANGED / name, calibration
+            fold.checkpoint, status, out / STUDY_RESULTS / name, out / CHANGED / name, calibration
         )
 
     return [

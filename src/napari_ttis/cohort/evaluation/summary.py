@@ -19,7 +19,7 @@ from napari_ttis.cohort.evaluation.mistakes import (
 from napari_ttis.cohort.evaluation.outcomes import Outcome, Tested
 from napari_ttis.cohort.evaluation.trials import folder_name
 from napari_ttis.cohort.shortcuts import SlideGroups
-from napari_ttis.review.portable import RESULTS_FOLDER
+from napari_ttis.review.worklist import STUDY_RESULTS
 
 _ABLATIONS = {"views": "Each view alone", "clusters": "Clusters", "ratio": "Ratio"}
 _NOTES_SHOWN, _GROUPS_SHOWN, _LEAST_OF_ONE_PATIENT = 5, 20, 5
@@ -109,7 +109,7 @@ def _mistakes(outcomes: Sequence[Outcome], class_names: Sequence[str]) -> Iterat
         patient, most = most_mistaken_patient(outcome)
         if most >= max(_LEAST_OF_ONE_PATIENT, wrong / 4):
             words += f" {most:,} of those are of one patient, {_escaped(patient)}."
-        worklist = f"{RESULTS_FOLDER}/{folder_name(outcome.model)}/mistakes.csv"
+        worklist = f"{STUDY_RESULTS}/{folder_name(outcome.model)}/mistakes.csv"
         yield f"{words} `napari-ttis review {worklist}` opens them." if wrong else words
     yield "![Confusion matrices and reliability diagrams](mistakes.png)"
 

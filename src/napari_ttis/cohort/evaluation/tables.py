@@ -14,7 +14,7 @@ from napari_ttis.cohort.evaluation.trials import folder_name
 from napari_ttis.cohort.shortcuts import SlideGroups
 from napari_ttis.io.files import check_writable
 from napari_ttis.io.tables import plain_heading, write_csv
-from napari_ttis.review.portable import RESULTS_FOLDER
+from napari_ttis.review.worklist import STUDY_RESULTS
 
 Row = dict[str, Any]
 Names = Sequence[str]
@@ -48,7 +48,7 @@ def write_tables(
         listed = {one.case.slide_id: one for one in reversed(outcome.changed)}
         if rows := [_prediction(outcome, listed[name], class_names) for name in sorted(listed)]:
             write_csv(out / CHANGED / folder_name(outcome.model) / "worklist.csv", rows)
-        _write_worklists(out / RESULTS_FOLDER / folder_name(outcome.model), outcome, class_names)
+        _write_worklists(out / STUDY_RESULTS / folder_name(outcome.model), outcome, class_names)
 
 
 def _write_worklists(folder: Path, outcome: Outcome, class_names: Names) -> None:
