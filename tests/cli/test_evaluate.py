@@ -99,14 +99,16 @@ def test_the_headline_and_the_metrics_follow_from_the_predictions(study):
     assert len(Image.open(study.folder / "comparison.png").getcolors(1 << 24)) > 50
 
 
-def test_the_changed_slides_open_as_a_worklist(study):
+def test_the_changed_slides_open_as_a_worklist_wherever_the_study_is_moved(study, tmp_path):
     changed = [row for row in rows_of(study.folder / "predictions.csv") if row["effect"]]
     assert changed
-    items = [
-        item for f in sorted(study.folder.glob("changed/*")) for item in open_worklist(f).items
-    ]
+    moved = shutil.copytree(study.folder, tmp_path / "moved")
+    assert {file.name for file in moved.glob("changed/*/*")} == {"worklist.csv"}
+    items = [item for f in sorted(moved.glob("changed/*")) for item in open_worklist(f).items]
     assert [(i.slide_id, i.label) for i in items] == [(r["slide_id"], r["label"]) for r in changed]
     for item, row in zip(items, changed, strict=True):
+        only_copy = moved / "results" / row["model"].lower() / f"{row['slide_id']}.ttis"
+        assert (item.problem, item.result_path.resolve()) == (None, only_copy.resolve())
         result = ttis.load_result(item.result_path)
         assert result.probabilities == pytest.approx(numbers(row))
         assert (result.split_status.status, result.split_status.fold) == (
@@ -329,6 +331,7 @@ def test_clams_splits_overlap_and_leak_and_its_checkpoints_have_no_names(cohort,
     done = evaluated(tmp_path / "out", *flags, "--class", "Normal", "--class", "Tumour")
     tested = [(row["slide_id"], row["fold"]) for row in rows_of(tmp_path / "out/predictions.csv")]
     assert tested == [("001.0", "0"), ("001.0", "1"), ("002.0", "0")]
+    assert ttis.load_result(tmp_path / "out/results/abmil/001.0.ttis").split_status.fold == 0
     assert "knows from its training, left out (2): 000.1, 003.1." in done.err
     assert "several folds test, counted in each (1): 001.0." in done.err
     assert "without a label or embeddings (1): x." in done.err

@@ -75,7 +75,6 @@ def test_changes_are_counted_by_the_true_class():
         (1, 0, 0, 0),
     ]
     assert outcome.changes(DESIGN.random) == (5, 0.5, 1, 0)
-    assert len(outcome.changed) == 4
     assert "fixed 1 (A 1, B 0, C 0) and broke 2 (A 2, B 0, C 0)" in summary.headline(outcome, NAMES)
 
 

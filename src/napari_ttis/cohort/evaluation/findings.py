@@ -11,8 +11,8 @@ from napari_ttis.cohort.evaluation.outcomes import Outcome, Tested
 from napari_ttis.cohort.evaluation.plots import write_plots
 from napari_ttis.cohort.evaluation.resuming import SavedScores
 from napari_ttis.cohort.evaluation.scoring import FoldModel, Scorer, SlideTask
-from napari_ttis.cohort.evaluation.tables import CHANGED, write_tables
-from napari_ttis.cohort.evaluation.trials import Trial, folder_name
+from napari_ttis.cohort.evaluation.tables import result_path, write_tables
+from napari_ttis.cohort.evaluation.trials import Trial
 from napari_ttis.cohort.folds import Assignment
 from napari_ttis.cohort.labels import LabelledSlide
 from napari_ttis.cohort.shortcuts import SlideGroups
@@ -23,7 +23,6 @@ from napari_ttis.io.calibrations import save_calibrations
 from napari_ttis.io.files import written_atomically
 from napari_ttis.io.labels import counted
 from napari_ttis.io.model_code import ModelCode
-from napari_ttis.review.worklist import STUDY_RESULTS
 
 
 class StudyResults(NamedTuple):
@@ -114,20 +113,21 @@ def _tasks(
     out: Path,
     calibrations: dict[Path | ModelCode, Calibration],
 ) -> list[SlideTask]:
-    def model_of(trial: Trial) -> FoldModel:
-        fold, name = trial.fold, folder_name(trial.model)
-        status, calibration = (
-            Assignment(fold, "test").split_status,
-            calibrations.get(fold.checkpoint),
-        )
-        return FoldModel(
-            fold.checkpoint, status, out / STUDY_RESULTS / name, out / CHANGED / name, calibration
-        )
-
-    return [
-        SlideTask(case.slide_id, case.file, tuple(map(model_of, own)))
-        for case, own in sorted(by_case.items())
-    ]
+    """Make a task for each slide, with the models that are to test it."""
+    tasks = []
+    for case, trials in sorted(by_case.items()):
+        models = []
+        # Of several folds of a model that test a slide, only the first saves its result.
+        names = [trial.model for trial in trials]
+        for index, trial in enumerate(trials):
+            file = None
+            if trial.model not in names[:index]:
+                file = out / result_path(trial.model, case.slide_id)
+            checkpoint = trial.fold.checkpoint
+            status = Assignment(trial.fold, "test").split_status
+            models.append(FoldModel(checkpoint, status, file, calibrations.get(checkpoint)))
+        tasks.append(SlideTask(case.slide_id, case.file, tuple(models)))
+    return tasks
 
 
 def write_findings(

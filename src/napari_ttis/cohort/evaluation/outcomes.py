@@ -124,11 +124,6 @@ class Outcome:
         return metrics.has_learnt(self.labels, self._scores[BASELINE][:, 0], self.folds)
 
     @property
-    def changed(self) -> list[Tested]:
-        differs = self.calls(BASELINE)[:, 0] != self.calls(self.design.ttis)[:, 0]
-        return [self.tested[row] for row in np.flatnonzero(differs)]
-
-    @property
     def share_kept_by_any_view(self) -> float:
         return float(np.mean([t.score.kept_by_any_view / t.score.patches for t in self.tested]))
 

@@ -33,11 +33,12 @@ from napari_ttis.models.base import MilModel
 
 
 class FoldModel(NamedTuple):
+    """Name a fold's model that is to test a slide."""
+
     checkpoint: Path | ModelCode
     split_status: SplitStatus
-    results: Path
-    changed: Path
-    """The folders for every result, and for those whose class TTIS changes."""
+    result_file: Path | None
+    """The result is saved here, unless this is None."""
     calibration: Calibration | None = None
 
 
@@ -116,19 +117,29 @@ class Scorer(SlideReader):
         )
 
 
-def read(task: SlideTask, scorer: Scorer) -> tuple[SlideTask, Bag, ClassVectors | None]:
-    return task, *scorer.read(scorer.finder.find(task.slide_id, task.file))
+class LoadedTask(NamedTuple):
+    """Hold a task with its slide's bag and class vectors, ready to compute."""
+
+    task: SlideTask
+    bag: Bag
+    guidance: ClassVectors | None
 
 
-def score(loaded: tuple[SlideTask, Bag, ClassVectors | None], scorer: Scorer) -> list[Score]:
-    """One score for each of the task's models."""
+def read(task: SlideTask, scorer: Scorer) -> LoadedTask:
+    """Read a task's slide, which a worker does while it computes the slide before."""
+    bag, guidance = scorer.read(scorer.finder.find(task.slide_id, task.file))
+    return LoadedTask(task, bag, guidance)
+
+
+def score(loaded: LoadedTask, scorer: Scorer) -> list[Score]:
+    """Test the slide with each of the task's models, save the results, and return the scores."""
     task, bag, guidance = loaded
     design = scorer.design
     shuffles = _shuffles(task.slide_id, len(bag), design)
     latest: dict[int, Result] = {}  # by K: later models and ratios take over its clusters
-    scores, saved = [], set[Path]()
-    for checkpoint, split_status, results_folder, changed_folder, calibration in task.models:
-        engine = scorer.engine(checkpoint, bag, guidance)
+    scores = []
+    for model in task.models:
+        engine = scorer.engine(model.checkpoint, bag, guidance)
         results: dict[Condition, Result] = {}
         for condition in design.conditions:
             if condition.method == TTIS:
@@ -138,18 +149,9 @@ def score(loaded: tuple[SlideTask, Bag, ClassVectors | None], scorer: Scorer) ->
                 k = settings.clusters_for(len(bag))
                 results[condition] = latest[k] = engine.run(settings, reuse=latest.get(k))
         main, maps = results[design.ttis], None
-        if main.split_status is not None:
-            raise InputError(
-                f"Fold {split_status.fold} was trained on this slide or its patient, under another "
-                "name. Keep one copy of each slide, and one name for each patient."
-            )
-        if len(main.class_names) != scorer.classes:
-            raise InputError(
-                f"The model predicts {len(main.class_names)} classes, but the labels have "
-                f"{scorer.classes}. Give --class once for each of the model's."
-            )
-        if calibration:
-            shifted = replace(design.settings, calibration=calibration)
+        _check_fit(main, model, scorer.classes)
+        if model.calibration:
+            shifted = replace(design.settings, calibration=model.calibration)
             results[design.blends[-1]] = engine.run(shifted, reuse=main)
         if design.evidence:
             main = complete(engine, main, ONLY_EVIDENCE)
@@ -160,6 +162,7 @@ def score(loaded: tuple[SlideTask, Bag, ClassVectors | None], scorer: Scorer) ->
         for condition in design.conditions:
             if condition.method in (ALL, RANDOM):
                 budget = replace(design.settings, ratio=condition.ratio).budget_for(len(bag))
+                # All patches are one draw whose budget is the whole bag.
                 orders = shuffles if condition.method == RANDOM else shuffles[:1]
                 rows = [engine.predict(np.sort(order[:budget])) for order in orders]
                 probabilities[condition] = np.stack(rows)
@@ -167,16 +170,11 @@ def score(loaded: tuple[SlideTask, Bag, ClassVectors | None], scorer: Scorer) ->
                 source = results.get(condition) or main.views[condition.method]
                 probabilities[condition] = np.array([source.probabilities])
 
-        calls = {main.task.winner(probabilities[c][0]) for c in (Condition(ALL), design.ttis)}
-        # Of several folds that test a slide, the first one's result stands.
-        if (
-            folders := {results_folder, changed_folder if len(calls) > 1 else results_folder}
-            - saved
-        ):
-            saved |= folders
-            whole = complete(engine, main.with_split_status(split_status), Wanted(design.evidence))
-            for folder in folders:
-                save_result(whole, check_writable(folder) / f"{task.slide_id}.ttis")
+        if model.result_file is not None:
+            held_out = main.with_split_status(model.split_status)
+            whole = complete(engine, held_out, Wanted(design.evidence))
+            check_writable(model.result_file.parent)
+            save_result(whole, model.result_file)
         foci = scorer.annotated.focus_outcomes(main) if scorer.annotated else []
         kept = int(np.count_nonzero(main.votes))
         notes = Names(are_hidden=False).notes(main.notes)
@@ -185,18 +183,33 @@ def score(loaded: tuple[SlideTask, Bag, ClassVectors | None], scorer: Scorer) ->
     return scores
 
 
-def blends_and_baselines(
-    loaded: tuple[SlideTask, Bag, ClassVectors | None], scorer: Scorer
-) -> list[tuple[Floats, Floats]]:
-    """For each of the task's models, the probabilities of the blend and of all patches."""
-    (task, bag, guidance), found, result = loaded, [], None
-    for each in task.models:
-        engine = scorer.engine(each.checkpoint, bag, guidance)
+def blends_and_baselines(loaded: LoadedTask, scorer: Scorer) -> list[tuple[Floats, Floats]]:
+    """Return the probabilities of the blend and of all patches, for each of the task's models."""
+    task, bag, guidance = loaded
+    found = []
+    result = None
+    for model in task.models:
+        engine = scorer.engine(model.checkpoint, bag, guidance)
         result = engine.run(scorer.design.settings, reuse=result)
         assert result.baseline is not None
         assert result.probabilities is not None
         found.append((result.probabilities, result.baseline.probabilities))
     return found
+
+
+def _check_fit(result: Result, model: FoldModel, classes: int) -> None:
+    """Refuse a model that was trained on this slide, or that has another number of classes."""
+    # No split has been applied yet, so a status can only come from the checkpoint's own record.
+    if result.split_status is not None:
+        raise InputError(
+            f"Fold {model.split_status.fold} was trained on this slide or its patient, under "
+            "another name. Keep one copy of each slide, and one name for each patient."
+        )
+    if len(result.class_names) != classes:
+        raise InputError(
+            f"The model predicts {len(result.class_names)} classes, but the labels have "
+            f"{classes}. Give --class once for each of the model's."
+        )
 
 
 def _shuffles(slide_id: str, count: int, design: Design) -> list[Any]:

@@ -20,8 +20,13 @@ Row = dict[str, Any]
 Names = Sequence[str]
 
 
-CHANGED = "changed"
+_CHANGED = "changed"
 _OF_A_WORKLIST = ("slide_id", "case_id", "label", "fold", "prediction")
+
+
+def result_path(model: str, slide_id: str) -> Path:
+    """Return where a model's result for a slide lies, relative to the study's folder."""
+    return _results_folder(model) / f"{slide_id}.ttis"
 
 
 def write_tables(
@@ -44,17 +49,40 @@ def write_tables(
     for outcome in outcomes:
         file = check_writable(out / "probabilities") / f"{folder_name(outcome.model)}.csv"
         write_csv(file, list(_probabilities(outcome, class_names)))
-        # Reversed, so that a slide's first fold stands, as its result does.
-        listed = {one.case.slide_id: one for one in reversed(outcome.changed)}
-        if rows := [_prediction(outcome, listed[name], class_names) for name in sorted(listed)]:
-            write_csv(out / CHANGED / folder_name(outcome.model) / "worklist.csv", rows)
-        _write_worklists(out / STUDY_RESULTS / folder_name(outcome.model), outcome, class_names)
+        _write_changed(out, outcome, class_names)
+        _write_worklists(out / _results_folder(outcome.model), outcome, class_names)
+
+
+def _results_folder(model: str) -> Path:
+    return Path(STUDY_RESULTS, folder_name(model))
+
+
+def _saved_tests(outcome: Outcome) -> list[Tested]:
+    """Return the test whose result is saved, which is the first fold's, for each slide by id."""
+    first: dict[str, Tested] = {}
+    for tested in outcome.tested:
+        first.setdefault(tested.case.slide_id, tested)
+    return [first[slide_id] for slide_id in sorted(first)]
+
+
+def _write_changed(out: Path, outcome: Outcome, class_names: Names) -> None:
+    """Write a worklist of the saved results whose class TTIS changed, if there are any."""
+    rows = []
+    for tested in _saved_tests(outcome):
+        row = _prediction(outcome, tested, class_names)
+        if row["effect"]:
+            # Relative to the worklist, so that the study's folder can be moved.
+            path = Path("..", "..", result_path(outcome.model, tested.case.slide_id))
+            rows.append(row | {"result_path": path.as_posix()})
+    if rows:
+        folder = check_writable(out / _CHANGED / folder_name(outcome.model))
+        write_csv(folder / "worklist.csv", rows)
 
 
 def _write_worklists(folder: Path, outcome: Outcome, class_names: Names) -> None:
-    """Of all slides, and of the wrong ones from the most confident down."""
+    """Write a worklist of all slides, and one of the wrong ones from the most confident down."""
     rows = []
-    for _, tested in sorted({t.case.slide_id: t for t in reversed(outcome.tested)}.items()):
+    for tested in _saved_tests(outcome):
         whole = _prediction(outcome, tested, class_names)
         row = {name: whole[name] for name in _OF_A_WORKLIST}
         row["confidence"] = tested.score.confidence(outcome.design.ttis)
