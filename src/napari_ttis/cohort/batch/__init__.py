@@ -1,4 +1,4 @@
-"""TTIS on many slides, into one folder."""
+"""Run TTIS on many slides, and save the results in one folder."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -24,7 +24,7 @@ __all__ = ["Batch", "Done", "Recipe"]
 
 
 class Batch:
-    """Making one works out which slides need work, and opens none of their files."""
+    """Work out which slides need a run, without opening their files, and then run them."""
 
     def __init__(
         self,
@@ -42,11 +42,11 @@ class Batch:
         self._keys: dict[Job, Key] = {}
         self._faults: dict[str, InputError] = {}
         self.statuses: Counter[str] = Counter()
-        """How many slides are held out, trained on and unknown."""
+        """This counts the slides that are held out, trained on and unknown."""
 
         self._files = files
         self._as_before: set[str] = set()
-        """The slides whose results are in order but for this run's recipe."""
+        """These slides' results are in order but for this run's recipe."""
         recipes = {fold: recipe.digest(fold) for fold in (None, *recipe.models)}
         for slide_id, file in files.items():
             split_status = assigned[slide_id].split_status if folds else None
@@ -60,6 +60,7 @@ class Batch:
             target = self._folder.target(slide_id)
             job = Job(slide_id, found, target, lacks_slide, split_status)
             others = stamp(filter(None, [found.slide, found.aligned and store_of(found.aligned)]))
+            # The embeddings have their own digest, to tell changed data from a changed recipe.
             key = Key(
                 stamp([store_of(file), *neighbours.of(file)]),
                 digest(job, recipes[job.fold], others),

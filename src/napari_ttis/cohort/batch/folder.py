@@ -57,6 +57,7 @@ class ResultFolder:
         return self.path / f"{slide_id}.ttis"
 
     def key_of(self, slide_id: str) -> Key | None:
+        """Return what a slide's result was made from, unless its file has changed since."""
         entry = self._valid_entry(slide_id)
         return entry.key if entry else None
 
@@ -88,6 +89,7 @@ class ResultFolder:
             mark_out_of_date(target, is_out_of_date)
 
     def add(self, slide_id: str, key: Key, done: Done) -> None:
+        """Record that a slide's result is up to date."""
         entry = self._entries[slide_id] = _Entry(key, self._recipe.identity, done.stamp, done.row)
         self.mark(slide_id, is_out_of_date=False)
         with suppress(OutputError):  # the index is only a cache

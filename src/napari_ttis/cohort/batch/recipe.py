@@ -1,4 +1,4 @@
-"""What is done to each slide of a batch. This is the part that runs on the workers."""
+"""Read, run and save one slide of a batch. This is the part that runs on the workers."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -37,25 +37,26 @@ class Recipe(SlideReader):
     """Say how each slide of a batch is read and run."""
 
     models: dict[int | None, MilModel | OwnModel]
-    """By fold, or under None if one model serves all slides."""
+    """The models are kept by fold, or under None if one model serves all slides."""
     settings: Settings
     device: str = "auto"
     overwrite: bool = False
     allow_mismatch: bool = False
     first: Extraction | None = None
-    """What the first slide's file states, which the others must not contradict."""
+    """The other slides must not contradict this, which the first slide's file states."""
     evidence: bool = True
     seeds: int = 1
     calibrations: tuple[Calibration, ...] | None = None
 
     def settings_for(self, fold: int | None) -> Settings:
+        """Return the settings, with the calibration of this fold's model if there is one."""
         if self.calibrations is None or (self.models and fold not in self.models):
             return self.settings
         info = self.models[fold].info if self.models else None
         return calibrated(self.settings, self.calibrations, info, self.guidance)
 
     def digest(self, fold: int | None) -> str:
-        """Of all that decides a result, but for the slide's own files."""
+        """Identify all that decides a result, but for the slide's own files."""
         info = self.models[fold].info if fold in self.models else None
         reading = self.patch_size, self.mpp, self.correction
         place = info and info.source and info.source.path
@@ -106,11 +107,13 @@ class Recipe(SlideReader):
 
 
 class Job(NamedTuple):
+    """Name one slide's inputs, and the file that its result goes to."""
+
     slide_id: str
     files: SlideFiles
     target: Path
     lacks_slide: bool
-    """Whether a slide was looked for in vain."""
+    """This is true if a slide was looked for in vain."""
     split_status: SplitStatus | None
 
     @property
@@ -119,7 +122,7 @@ class Job(NamedTuple):
 
 
 class Done(NamedTuple):
-    """What the batch keeps of a result, which stays on disk."""
+    """Hold what the batch keeps of a result, which stays on disk."""
 
     row: dict[str, Any]
     stamp: str
@@ -136,6 +139,7 @@ class SlideInputs(NamedTuple):
 
 
 def read(job: Job, recipe: Recipe) -> SlideInputs:
+    """Read a slide's inputs and its earlier result, if that exists and can be read."""
     with _failing_alone():
         earlier = _earlier(job)
         bag, guidance = recipe.read(job.files)
@@ -143,6 +147,7 @@ def read(job: Job, recipe: Recipe) -> SlideInputs:
 
 
 def compute(loaded: SlideInputs, recipe: Recipe) -> Done:
+    """Run the slide and save its result, unless the earlier result is still current."""
     job, bag, guidance, earlier = loaded
     model = recipe.models.get(job.fold)
     info, settings = model.info if model else None, recipe.settings_for(job.fold)
@@ -172,6 +177,7 @@ def compute(loaded: SlideInputs, recipe: Recipe) -> Done:
         if job.lacks_slide:
             result = replace(result, notes=(*result.notes, NoteKind.NO_SLIDE(slide=job.slide_id)))
         result = result.with_split_status(job.split_status)
+        # The user's own scores belong to the bag's rows, so they outlive a change of settings.
         if earlier is not None and earlier.bag_fingerprint == result.bag_fingerprint:
             result = replace(result, scores=earlier.scores)
         if earlier and (earlier.scores or len(earlier.excluded)) and not recipe.overwrite:
@@ -181,6 +187,7 @@ def compute(loaded: SlideInputs, recipe: Recipe) -> Done:
 
 
 def row_of(result: Result) -> dict[str, Any]:
+    """Return a result's row of predictions.csv."""
     row = prediction_row(result) | {"model_id": model_id(result.model)}
     row["notes"] = " ".join(Names(are_hidden=False).notes(result.notes))
     if result.split_status is not None:
@@ -189,7 +196,7 @@ def row_of(result: Result) -> dict[str, Any]:
 
 
 def model_id(info: ModelInfo | None) -> str:
-    """Tells checkpoints of one name apart, and one checkpoint under different options."""
+    """Return a short id that differs between checkpoints, and between one checkpoint's options."""
     if info is None:
         return ""
     rest = [value for value in (info.code_digest, info.threshold) if value is not None]
@@ -218,6 +225,7 @@ def _earlier(job: Job) -> Result | None:
 
 
 def _is_current(earlier: Result, job: Job, bag: Bag, planned: PlannedRun) -> bool:
+    """Tell whether a new run would give the earlier result, with the same status and notes."""
     status = earlier.split_status
     # What the checkpoint knows of a slide outweighs any split.
     is_recorded = has(earlier.notes, NoteKind.IN_CHECKPOINT) and status and status.fold == job.fold
@@ -235,7 +243,7 @@ def _paths(result: Result) -> list[Path]:
 
 @contextmanager
 def _failing_alone() -> Iterator[None]:
-    """One slide that exhausts the memory, say, must not end a night's work."""
+    """Turn any fault into an InputError, so that one slide cannot end a night's work."""
     try:
         yield
     except InputError:

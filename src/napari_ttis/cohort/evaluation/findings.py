@@ -1,4 +1,4 @@
-"""Testing every trial on its slides, and writing what was found."""
+"""Test every trial on its slides, and write what was found."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -28,13 +28,13 @@ from napari_ttis.io.model_code import ModelCode
 class StudyResults(NamedTuple):
     outcomes: list[Outcome]
     failed: list[str]
-    """The slides that could not be scored."""
+    """These slides could not be scored."""
 
 
 def learn_calibrations(
     trials: Sequence[Trial], scorer: Scorer, out: Path, pool: Workers
 ) -> dict[Path | ModelCode, Calibration]:
-    """For each checkpoint, from its validation slides alone."""
+    """Learn and save each checkpoint's calibration, from its validation slides alone."""
     if bare := [trial.fold.split.path for trial in trials if not trial.validation]:
         raise InputError(
             f"--calibrate learns on validation slides, but {bare[0]} has none of this cohort "
@@ -70,7 +70,7 @@ def run_trials(
     say: Callable[[str], None],
     groups: SlideGroups | None,
 ) -> StudyResults:
-    """Each slide is read and clustered once, however many models test it."""
+    """Test the slides that are not yet saved, reading and clustering each only once."""
     calibrations = {}
     if scorer.design.calibrate:
         say("Calibrating on the validation slides.")
@@ -86,6 +86,7 @@ def run_trials(
             say(f"Error: {task.slide_id}: {scores}")
         else:
             saved.add(task.slide_id, scores)
+        # Report at each tenth of the slides.
         if done * 10 // len(tasks) > (done - 1) * 10 // len(tasks):
             say(f"Tested {done:,} of {len(tasks):,} slides.")
     tested: dict[str, list[Tested]] = {trial.model: [] for trial in trials}
@@ -141,7 +142,7 @@ def write_findings(
     groups: SlideGroups | None,
     shortcuts: Sequence[str],
 ) -> list[str]:
-    """Write the tables, the plots and the summary. Gives the lines that the summary leads with.
+    """Write the tables, the plots and the summary, and return the summary's leading lines.
 
     Models that were `trained` here cannot have their class names in the wrong order.
     """

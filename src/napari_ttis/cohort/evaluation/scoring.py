@@ -1,4 +1,4 @@
-"""One slide under every model and condition. Its label is not known here."""
+"""Test one slide under every model and condition. Its label is not known here."""
 
 import hashlib
 from contextlib import suppress
@@ -49,15 +49,17 @@ class SlideTask(NamedTuple):
 
 
 class Score(NamedTuple):
+    """Hold what one model predicts for one slide, under every condition."""
+
     probabilities: dict[Condition, Floats]
-    """(draws, C); only random sampling has several draws."""
+    """Each has the shape (draws, C); only random sampling has several draws."""
     patches: int
     kept_by_any_view: int
     foci: list[FocusOutcome]
     notes: tuple[str, ...]
     maps: MapTests | None = None
     threshold: float | None = None
-    """The model's, if it has one."""
+    """This is the model's threshold, if it has one."""
 
     @property
     def task(self) -> Classification:
@@ -81,7 +83,7 @@ class Scorer(SlideReader):
     finder: SlideFinder
     model_choices: dict[str, Any] = field(default_factory=dict)
     options: dict[Path, dict[str, OptionValue]] = field(default_factory=dict)
-    """Each checkpoint's in full, since a worker's computer remembers no answers."""
+    """Each checkpoint's options are given in full, since a worker remembers no answers."""
     allow_mismatch: bool = False
     device: str = "auto"
     annotated: Annotated | None = None
@@ -106,6 +108,7 @@ class Scorer(SlideReader):
     def engine(
         self, checkpoint: Path | ModelCode, bag: Bag, guidance: ClassVectors | None
     ) -> Engine:
+        """Return an engine for this bag. Each worker opens a checkpoint only once."""
         if checkpoint not in self._models:
             self._models[checkpoint] = self.opened(checkpoint).to(choose_device(self.device)[0])
         return Engine(
@@ -213,7 +216,7 @@ def _check_fit(result: Result, model: FoldModel, classes: int) -> None:
 
 
 def _shuffles(slide_id: str, count: int, design: Design) -> list[Any]:
-    """One order of the rows for each draw, whichever worker asks, and for whichever model."""
+    """Return an order of the rows for each draw, the same for every worker and model."""
     digest = hashlib.sha256(slide_id.encode(errors="replace")).digest()
     random = np.random.default_rng([design.settings.seed, int.from_bytes(digest[:8])])
     return [random.permutation(count) for _ in range(design.draws)]

@@ -1,4 +1,4 @@
-"""An evaluation from end to end. Whatever can be refused is refused before the long work."""
+"""Run an evaluation from end to end, and refuse bad input before the long work."""
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
@@ -42,19 +42,19 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Evaluation:
-    """A finished evaluation. Its tables are DataFrames, read from its folder."""
+    """Give access to a finished evaluation, whose tables are read from its folder."""
 
     folder: Path
     answer: tuple[str, ...]
-    """The warnings, and a line for each model."""
+    """These are the warnings, and a line for each model."""
     failed: tuple[str, ...]
-    """The slides that could not be tested."""
+    """These slides could not be tested."""
 
     def __repr__(self) -> str:
         return "\n".join([*self.answer, f"Tables and plots: {self.folder / 'summary.md'}"])
 
     def table(self, name: str) -> "DataFrame":
-        """One of its CSV files, such as "changes" or "maps"."""
+        """Read one of its CSV files, such as "changes" or "maps", as a DataFrame."""
         from pandas import read_csv
 
         file = existing_file(self.folder / f"{name}.csv", "that table")
@@ -74,7 +74,7 @@ class Evaluation:
 
 @dataclass(frozen=True, kw_only=True)
 class Study:
-    """With `splits`, the checkpoints in `models` are tested. Otherwise `recipes` are trained."""
+    """Test the checkpoints in `models` on their `splits`, or else train and test `recipes`."""
 
     embeddings: Path
     labels: LabelTable
@@ -173,7 +173,7 @@ class Study:
         return Evaluation(out, tuple(lines), tuple(findings.failed))
 
     def _key(self, cohort: Cohort, scorer: Scorer, folds: list[Fold]) -> str:
-        """Changes with any setting or input, but not with the device."""
+        """Return a digest that changes with any setting or input, but not with the device."""
         files = [fold.file for fold in folds]
         files += scorer.annotated.files.values() if scorer.annotated else ()
         neighbours = Neighbours()
@@ -213,7 +213,7 @@ class Study:
     ) -> tuple[list[str], float | None]:
         """Read every slide in use, since a score that lacks some is not the cohort's.
 
-        Gives a warning for each mismatch that was allowed, and the patches' side in µm.
+        Return a warning for each mismatch that was allowed, and the patches' side in µm.
         """
         features = Features(
             cases, keep=False, allow_mismatch=self.allow_mismatch, microns_of=scorer.microns_of
@@ -237,7 +237,7 @@ class Study:
 
 
 def _shared_groups(trials: Sequence[Trial], cohort: Cohort, groups: SlideGroups) -> list[str]:
-    """A warning if ready splits test a model on a group that it has seen."""
+    """Return a warning if ready splits test a model on a group that it has seen."""
     shared = set()
     for trial in trials:
         parts = trial.fold.match(list(groups.by_slide), cohort.patient_of).parts

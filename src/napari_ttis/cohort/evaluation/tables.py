@@ -1,4 +1,4 @@
-"""The CSV files of an evaluation. docs/training.md describes their columns."""
+"""Write the CSV files of an evaluation. docs/training.md describes their columns."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -93,7 +93,7 @@ def _write_worklists(folder: Path, outcome: Outcome, class_names: Names) -> None
 
 
 def _with_others(row: Row, tested: Tested) -> Row:
-    """The label table's other columns, renamed if they would be taken for ours."""
+    """Add the label table's other columns, renamed if they would be taken for ours."""
     taken = set(map(plain_heading, (*row, "result_path", "slide_path")))
     return row | {
         f"{title} (label table)" if plain_heading(title) in taken else title: text
