@@ -5,13 +5,13 @@ from pathlib import Path
 
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.records.bag import Bag
+from napari_ttis.core.suffixes import EMBEDDINGS
 from napari_ttis.io.embeddings import embedding_files_in, read_embeddings
 from napari_ttis.io.embeddings.listing import hdf5_twins
 from napari_ttis.io.embeddings.neighbours import patch_folders
 from napari_ttis.io.embeddings.sidecars import sidecars_of
-from napari_ttis.io.ids import IdIndex
+from napari_ttis.io.ids import IdIndex, id_of
 from napari_ttis.io.kinds import kind_of
-from napari_ttis.io.suffixes import EMBEDDINGS, id_of
 
 _PATCH_FILES = (".h5", "_patches.h5", ".patch.h5")
 

@@ -12,14 +12,14 @@ from dataclasses import dataclass, field
 from heapq import heappop, heappush
 from pathlib import Path
 
-from napari_ttis.io import suffixes
+from napari_ttis.core import suffixes
 from napari_ttis.io.embeddings.listing import (
     bags_in,
     may_be_a_bag,
     unnamed_bags,
     without_duplicates,
 )
-from napari_ttis.io.ids import folded, id_key
+from napari_ttis.io.ids import folded, id_key, id_of
 from napari_ttis.io.kinds import kind_of
 
 _Route = tuple[str, ...]
@@ -80,7 +80,7 @@ def embeddings_for(slide_path: Path) -> list[Path]:
 def slides_for(embeddings_path: Path) -> list[Path]:
     """Every slide nearby that has these embeddings' id. Plain pictures count if no pyramid does."""
     bag = suffixes.store_of(Path(os.path.abspath(embeddings_path)))  # noqa: PTH100
-    search, pictures = _Search({id_key(suffixes.id_of(bag))}), list[Path]()
+    search, pictures = _Search({id_key(id_of(bag))}), list[Path]()
     for top, own in _folders_above(bag, _EMBEDDINGS_DEPTH):
 
         def enter(route: _Route, own: _Route = own) -> bool:

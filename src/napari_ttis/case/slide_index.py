@@ -6,10 +6,10 @@ from collections import defaultdict
 from pathlib import Path
 
 from napari_ttis.core.errors import InputError
+from napari_ttis.core.suffixes import STORES
 from napari_ttis.io.files import existing_folder
-from napari_ttis.io.ids import IdIndex, id_key
+from napari_ttis.io.ids import IdIndex, id_key, id_of
 from napari_ttis.io.kinds import kind_of
-from napari_ttis.io.suffixes import STORES, id_of
 
 _DEPTH = 3
 # Tilers fill these with small pictures under the slides' own names.

@@ -90,7 +90,7 @@ def embed(
     from napari_ttis.encoding.choice import Choice
     from napari_ttis.encoding.embedding import Embedder
     from napari_ttis.encoding.tiling import Tiling
-    from napari_ttis.io.suffixes import id_of
+    from napari_ttis.io.ids import id_of
 
     files = slide_files(slides)
     batch = EmbeddingBatch(

@@ -5,9 +5,9 @@ import typer
 
 from napari_ttis.cli import options
 from napari_ttis.core.errors import InputError
+from napari_ttis.core.suffixes import CLASS_VECTORS
 from napari_ttis.encoding.presets import DEFAULT_TEXT_ENCODER
 from napari_ttis.encoding.tasks import TASKS
-from napari_ttis.io.suffixes import CLASS_VECTORS
 
 
 def prompts(

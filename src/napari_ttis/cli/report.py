@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from napari_ttis.cli import options
+from napari_ttis.core import suffixes
 from napari_ttis.core.errors import InputError
-from napari_ttis.io import suffixes
 
 if TYPE_CHECKING:
     from napari_ttis.core.records.result import Result

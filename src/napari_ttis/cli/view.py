@@ -4,8 +4,9 @@ from typing import Annotated
 import typer
 
 from napari_ttis.cli import options
+from napari_ttis.core import suffixes
 from napari_ttis.core.errors import InputError
-from napari_ttis.io import suffixes
+from napari_ttis.io.ids import id_of
 
 
 def view(
@@ -77,7 +78,7 @@ def view(
     if run and not (embeddings or file):
         raise InputError("--run needs patch embeddings. Give them with --embeddings.")
     if slides is not None and slide is None and (result or embeddings):
-        name = load_result(result).slide_id if result else suffixes.id_of(bag or Path())
+        name = load_result(result).slide_id if result else id_of(bag or Path())
         slide = SlideIndex(slides).find(name)
     if result and not slide and (mpp or fix_coords):
         raise InputError("With a result, --mpp and --fix-coords need its slide: add --slides DIR.")

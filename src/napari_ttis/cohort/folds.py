@@ -10,11 +10,11 @@ from napari_ttis.core.errors import InputError
 from napari_ttis.core.model.own_model import OwnModel, weights_digest
 from napari_ttis.core.records.notes import NoteKind
 from napari_ttis.core.records.result import HELD_OUT, TRAINED_ON, UNKNOWN, SplitStatus
+from napari_ttis.core.suffixes import MODELS
 from napari_ttis.io.files import existing_path
 from napari_ttis.io.ids import IdIndex, beginnings_of, patient_in, patient_key
 from napari_ttis.io.model_code import Example, ModelCode, open_model
 from napari_ttis.io.splits import Split, folds_in, has_parts, numbered_splits, read_split
-from napari_ttis.io.suffixes import MODELS
 from napari_ttis.io.training_slides import HashedSlides
 from napari_ttis.models.base import MilModel
 

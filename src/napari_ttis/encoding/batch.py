@@ -16,12 +16,11 @@ from napari_ttis.encoding.preview import preview
 from napari_ttis.encoding.tiling import Patches, Tiling, find_tissue, patches_of, patches_on
 from napari_ttis.io.embeddings import embedding_files_in
 from napari_ttis.io.files import check_writable, existing_path, written_atomically
-from napari_ttis.io.ids import IdIndex
+from napari_ttis.io.ids import IdIndex, id_of
 from napari_ttis.io.kinds import kind_of
 from napari_ttis.io.overwriting import replacing
 from napari_ttis.io.slides import open_slide
 from napari_ttis.io.slides.base import Slide
-from napari_ttis.io.suffixes import id_of
 
 
 def slide_files(paths: list[Path]) -> list[Path]:

@@ -17,8 +17,8 @@ from napari_ttis.core.errors import InputError
 from napari_ttis.encoding.tiling import Patches
 from napari_ttis.io.files import writing, written_atomically
 from napari_ttis.io.hdf5 import check_text, reading
+from napari_ttis.io.ids import id_of
 from napari_ttis.io.slides.base import Slide
-from napari_ttis.io.suffixes import id_of
 
 _COPIED_ROWS = 1024
 _FLOAT = np.dtype("<f4")

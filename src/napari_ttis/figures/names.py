@@ -16,9 +16,10 @@ from napari_ttis.core.model.encoder_names import is_known
 from napari_ttis.core.records.notes import Note
 from napari_ttis.core.records.provenance import ModelInfo
 from napari_ttis.core.records.result import Result
+from napari_ttis.core.suffixes import slide_name
 from napari_ttis.io.labels import label_key
 from napari_ttis.review.record import DEFAULT_TAGS
-from napari_ttis.review.summary import Caveat, slide_name
+from napari_ttis.review.summary import Caveat
 
 HIDDEN = "(name hidden)"
 HIDDEN_NOTE = "A note is hidden, since it may hold a name or a folder. The viewer shows it."

@@ -15,11 +15,11 @@ import shapely
 
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.records.notes import NoteKind
+from napari_ttis.core.suffixes import is_annotations, unpacked_name
 from napari_ttis.io.faults import naming_faults
 from napari_ttis.io.files import PathLike, existing_file, unpacked_bytes
 from napari_ttis.io.ids import same_id
 from napari_ttis.io.signatures import Format, format_of
-from napari_ttis.io.suffixes import is_annotations, unpacked_name
 
 MAX_BYTES = 100_000_000
 MAX_REGIONS = 50_000

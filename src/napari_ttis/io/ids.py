@@ -1,16 +1,21 @@
 """The one rule by which a name in a table, a split or a folder is matched with a slide."""
 
+import os
 import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
 
-from napari_ttis.io.suffixes import without_suffix
+from napari_ttis.core.suffixes import UNNAMED_BAGS, store_of, without_suffix
 
 # TCGA, CPTAC and CAMELYON17 start a slide's id with its patient's.
 _PATIENT = re.compile(r"TCGA-\w\w-\w{4}(?=-)|C3[LN]-\d{5}(?=-)|patient_\d+(?=_node)", re.IGNORECASE)
 # pandas writes whole numbers as 104.0 once a column has a gap.
 _WHOLE_FLOAT = re.compile(r"(-?[1-9]\d*|0)[.,]0+")
+_FOLDERS_LOOKED_AT = 20
 
 
 class IdIndex:
@@ -94,3 +99,19 @@ def without_decimals(text: str) -> str:
 def _file_name(path: str) -> str:
     """Of a path from any system."""
     return re.split(r"[/\\]", path.rstrip("/\\"))[-1]
+
+
+def id_of(path: Path) -> str:
+    """Give the id of the slide that a file belongs to."""
+    if path.name in UNNAMED_BAGS and _has_a_folder_a_slide(path := path.absolute()):
+        return path.parent.name
+    return without_suffix(store_of(path).name)
+
+
+def _has_a_folder_a_slide(file: Path) -> bool:
+    """Tell whether most folders beside this file's hold a file of the same name."""
+    with suppress(OSError), os.scandir(file.parent.parent) as entries:
+        folders = islice((entry for entry in entries if entry.is_dir()), _FOLDERS_LOOKED_AT)
+        held = [os.path.isfile(Path(folder, file.name)) for folder in folders]  # noqa: PTH113
+        return sum(held) > max(1, len(held) / 2)
+    return False

@@ -7,7 +7,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, Literal
 
-from napari_ttis.io import suffixes
+from napari_ttis.core import suffixes
 from napari_ttis.io.signatures import Format, format_of
 from napari_ttis.io.torch_files import StandIn, StoredTensor, is_array, peek
 

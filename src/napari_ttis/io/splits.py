@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from napari_ttis.core.errors import InputError
+from napari_ttis.core.suffixes import unpacked_name
 from napari_ttis.io.files import PathLike, as_path
 from napari_ttis.io.ids import without_decimals
 from napari_ttis.io.labels import HEADINGS
-from napari_ttis.io.suffixes import unpacked_name
 from napari_ttis.io.tables import MissingColumnError, Row, Table, is_table, plain_heading
 
 _WORDS = {

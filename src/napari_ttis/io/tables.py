@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from napari_ttis.core.errors import InputError
+from napari_ttis.core.suffixes import COMPRESSED, unpacked_name
 from napari_ttis.io.files import PathLike, existing_file, unpacked_bytes, written_atomically
 from napari_ttis.io.ids import folded
-from napari_ttis.io.suffixes import COMPRESSED, unpacked_name
 
 WORKBOOKS = (".xlsx", ".xlsm")
 _TEXT = (".csv", ".tsv", ".txt")

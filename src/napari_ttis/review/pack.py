@@ -9,11 +9,11 @@ from typing import Any
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.records.provenance import Source, same_content
 from napari_ttis.io.files import check_writable, written_atomically
+from napari_ttis.io.ids import id_of
 from napari_ttis.io.kinds import is_named_as_dicom
 from napari_ttis.io.results import save_result
 from napari_ttis.io.signatures import Format, format_of
 from napari_ttis.io.slides import open_slide
-from napari_ttis.io.suffixes import id_of
 from napari_ttis.io.tables import write_sheet
 from napari_ttis.review.portable import RESULTS_FOLDER, portable_names, write_launchers
 from napari_ttis.review.worklist import OWN_TABLES, SLIDES_FOLDER, Item, Worklist, result_of

@@ -5,13 +5,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import combinations
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.records.settings import VIEWS
+from napari_ttis.core.suffixes import slide_name
 from napari_ttis.io.files import PathLike, existing_path
-from napari_ttis.io.suffixes import without_suffix
 from napari_ttis.review.agreement import agreement
 from napari_ttis.review.findings import NO_VIEW
 from napari_ttis.review.log import SUFFIX, Entry, read_log, same_reviewer
@@ -105,17 +105,6 @@ def summarise(worklist: Worklist | PathLike, reviews: Iterable[PathLike] = ()) -
         notes=(*empty, *_notes(worklist, records, works)),
         regions=[(work, entry) for work, entry in findings if "outline" in entry.data],
     )
-
-
-def slide_name(slide_id: str) -> str:
-    """Drop the folders and suffix of an id that is a path, as a worklist's table may give it.
-
-    A slash alone makes no path, since accession numbers such as H123/24 have one.
-    """
-    path = PureWindowsPath(slide_id)
-    is_rooted = path.root or slide_id.startswith(("~", "."))
-    is_path = len(path.parts) > 1 and (is_rooted or without_suffix(slide_id) != slide_id)
-    return without_suffix(path.name) if is_path else slide_id
 
 
 def _records(

@@ -11,13 +11,14 @@ import shapely.affinity
 from openpyxl.styles import Alignment, Font
 
 from napari_ttis.core.errors import InputError
+from napari_ttis.core.suffixes import slide_name
 from napari_ttis.io.files import written_atomically
 from napari_ttis.io.geojson import Feature, classification, feature, write_features
 from napari_ttis.io.overwriting import replacing
 from napari_ttis.io.tables import write_sheet
 from napari_ttis.palettes import distinct_colours
 from napari_ttis.review.portable import portable_names
-from napari_ttis.review.summary import Summary, Table, slide_name
+from napari_ttis.review.summary import Summary, Table
 
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _WIDEST_COLUMN = 50

@@ -13,12 +13,12 @@ from napari_ttis.core.errors import InputError
 from napari_ttis.core.progress import report
 from napari_ttis.core.records.digest import Digest
 from napari_ttis.core.records.result import Result
+from napari_ttis.core.suffixes import RESULTS
 from napari_ttis.io.files import PathLike, existing_path
-from napari_ttis.io.ids import IdIndex
+from napari_ttis.io.ids import IdIndex, id_of
 from napari_ttis.io.labels import HEADINGS, label_key, read_labels
 from napari_ttis.io.results import load_digest, load_result
 from napari_ttis.io.slides.base import Slide
-from napari_ttis.io.suffixes import RESULTS, id_of
 from napari_ttis.io.tables import Row, read_table
 
 MAX_SLIDES = 5_000

@@ -15,10 +15,10 @@ from napari_ttis.cohort.reading import SlideFinder
 from napari_ttis.cohort.workers import Workers
 from napari_ttis.core.errors import InputError, OutputError
 from napari_ttis.core.model.mismatch import Extraction
+from napari_ttis.core.suffixes import store_of
 from napari_ttis.io.embeddings import read_embeddings
 from napari_ttis.io.overwriting import sole_writer
 from napari_ttis.io.results import is_marked
-from napari_ttis.io.suffixes import store_of
 
 __all__ = ["Batch", "Done", "Recipe"]
 

@@ -14,11 +14,11 @@ from napari_ttis.core.arrays import Array
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.records.bag import Bag
 from napari_ttis.core.records.result import Result
+from napari_ttis.core.suffixes import is_annotations
 from napari_ttis.io.annotations import read_annotations
 from napari_ttis.io.files import existing_folder
 from napari_ttis.io.ids import IdIndex, folded
 from napari_ttis.io.labels import counted
-from napari_ttis.io.suffixes import is_annotations
 
 SIZES = ("≤ 0.2 mm", "0.2–2 mm", "> 2 mm")
 _SIZE_LIMITS = (0.2, 2.0)

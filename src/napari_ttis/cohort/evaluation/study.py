@@ -29,12 +29,12 @@ from napari_ttis.core.errors import InputError
 from napari_ttis.core.method.class_scores import class_similarity
 from napari_ttis.core.model.mismatch import mismatches_among, model_mismatches, refuse_mismatches
 from napari_ttis.core.records.provenance import ModelInfo
+from napari_ttis.core.suffixes import store_of
 from napari_ttis.io.class_vectors import load_class_vectors
 from napari_ttis.io.files import existing_file
 from napari_ttis.io.labels import LabelTable, counted
 from napari_ttis.io.model_code import ModelCode
 from napari_ttis.io.overwriting import sole_writer
-from napari_ttis.io.suffixes import store_of
 
 if TYPE_CHECKING:
     from pandas import DataFrame

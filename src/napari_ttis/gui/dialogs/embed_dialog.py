@@ -27,9 +27,9 @@ from napari_ttis.gui.kit.forms import MPP, Form, field_of
 from napari_ttis.gui.kit.preview import Preview
 from napari_ttis.gui.kit.widgets import column_in, heading, hint, row_in, show_text, text_label
 from napari_ttis.io.files import check_writable
+from napari_ttis.io.ids import id_of
 from napari_ttis.io.slides import open_slide
 from napari_ttis.io.slides.base import Slide
-from napari_ttis.io.suffixes import id_of
 from napari_ttis.workspace.explore.embedding import model_warning, open_embedded, usual_folder
 from napari_ttis.workspace.explore.state import Workspace
 

@@ -10,6 +10,7 @@ import numpy as np
 from qtpy.QtCore import Qt, QTimer
 from qtpy.QtWidgets import QWidget
 
+from napari_ttis.core import suffixes
 from napari_ttis.core.arrays import Pixels
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.records.result import Result
@@ -26,7 +27,6 @@ from napari_ttis.gui.kit.jobs import JobDialog
 from napari_ttis.gui.kit.preview import Preview
 from napari_ttis.gui.kit.text_boxes import CopyBox
 from napari_ttis.gui.kit.widgets import button, column_in, row_in, show_text, text_label
-from napari_ttis.io import suffixes
 from napari_ttis.io.annotations import Annotations
 from napari_ttis.io.slides.base import Slide
 

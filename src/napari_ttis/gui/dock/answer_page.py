@@ -7,6 +7,7 @@ from typing import Any
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QWidget
 
+from napari_ttis.core import suffixes
 from napari_ttis.gui.dialogs.embed_dialog import EmbedDialog
 from napari_ttis.gui.dock.open_panel import OpenPanel
 from napari_ttis.gui.dock.pictures import PictureCache
@@ -25,7 +26,6 @@ from napari_ttis.gui.kit.widgets import (
     show_text,
     small_button,
 )
-from napari_ttis.io import suffixes
 from napari_ttis.workspace.explore.inspection import Inspection
 from napari_ttis.workspace.explore.messages import next_step
 from napari_ttis.workspace.explore.request import Request

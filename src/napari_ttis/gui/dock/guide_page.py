@@ -5,6 +5,7 @@ from pathlib import Path
 
 from qtpy.QtWidgets import QWidget
 
+from napari_ttis.core import suffixes
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.method.class_scores import fits
 from napari_ttis.gui.dialogs.prompts_dialog import PromptsDialog
@@ -19,7 +20,6 @@ from napari_ttis.gui.kit.widgets import (
     small_button,
     text_label,
 )
-from napari_ttis.io import suffixes
 from napari_ttis.io.class_vectors import load_class_vectors
 from napari_ttis.overlay.maps import MAP_KINDS
 from napari_ttis.workspace.display import ANSWER

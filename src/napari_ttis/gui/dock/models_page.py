@@ -7,6 +7,7 @@ from typing import Any
 from qtpy.QtWidgets import QWidget
 
 from napari_ttis.analysis.comparison import is_matched_by_order, model_titles, why_no_comparison
+from napari_ttis.core import suffixes
 from napari_ttis.core.records.headline import verdict
 from napari_ttis.core.records.result import Result
 from napari_ttis.core.words import counted
@@ -23,7 +24,6 @@ from napari_ttis.gui.kit.widgets import (
     small_button,
     text_label,
 )
-from napari_ttis.io import suffixes
 from napari_ttis.palettes import AGREEMENTS
 from napari_ttis.wording.captions import agreement_groups
 from napari_ttis.workspace.explore.inspection import Inspection

@@ -8,6 +8,7 @@ from typing import Any
 
 from qtpy.QtWidgets import QLineEdit, QPushButton, QWidget
 
+from napari_ttis.core import suffixes
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.records.provenance import are_unnamed
 from napari_ttis.core.records.result import Result
@@ -23,7 +24,6 @@ from napari_ttis.gui.kit.widgets import (
     ignore_text_width,
     show_text,
 )
-from napari_ttis.io import suffixes
 from napari_ttis.io.model_code import named_model
 from napari_ttis.io.tables import TABLES
 from napari_ttis.wording.captions import class_order

@@ -9,11 +9,11 @@ from pathlib import Path
 import h5py
 import numpy as np
 
+from napari_ttis.core import suffixes
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.records.bag import Bag
 from napari_ttis.core.records.geometry import grid_step
 from napari_ttis.core.records.notes import NoteKind
-from napari_ttis.io import suffixes
 from napari_ttis.io.embeddings.hdf5_files import read_hdf5
 from napari_ttis.io.embeddings.listing import embedding_files_in
 from napari_ttis.io.embeddings.named import Contents
@@ -24,6 +24,7 @@ from napari_ttis.io.embeddings.sidecars import slide2vec_encoder
 from napari_ttis.io.embeddings.tensors import read_tensors
 from napari_ttis.io.faults import naming_faults
 from napari_ttis.io.files import PathLike, existing_path, source_of
+from napari_ttis.io.ids import id_of
 from napari_ttis.io.kinds import FEATURE_NAMES, kind_of
 from napari_ttis.io.signatures import Format, format_of
 from napari_ttis.io.slides import open_slide
@@ -66,7 +67,7 @@ def read_embeddings(
         contents.features,
         found.coords,
         found.patch_size,
-        slide_id=suffixes.id_of(file),
+        slide_id=id_of(file),
         encoder=contents.encoder or _encoder_in_path(file) or slide2vec_encoder(file),
         notes=(*contents.notes, *found.notes, *filter(None, [found.size_note])),
         source=source,

@@ -11,11 +11,11 @@ import numpy as np
 from napari_ttis.core.arrays import Array
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.records.notes import NoteKind
+from napari_ttis.core.suffixes import store_of
 from napari_ttis.io.embeddings.arrays import read_features
 from napari_ttis.io.embeddings.named import Contents
 from napari_ttis.io.embeddings.positions import Positions, number, numbers
 from napari_ttis.io.faults import check_memory
-from napari_ttis.io.suffixes import store_of
 
 Folder = Path | zipfile.Path
 

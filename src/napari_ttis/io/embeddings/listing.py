@@ -6,13 +6,14 @@ from pathlib import Path
 
 import h5py
 
+from napari_ttis.core import suffixes
 from napari_ttis.core.errors import InputError
-from napari_ttis.io import suffixes
 from napari_ttis.io.embeddings import sidecars
 from napari_ttis.io.embeddings.arrays import is_slide_level, lone_name
 from napari_ttis.io.embeddings.lazyslide import feature_tables
 from napari_ttis.io.embeddings.numpy_files import npy_header, npz_headers
 from napari_ttis.io.files import existing_folder
+from napari_ttis.io.ids import id_of
 from napari_ttis.io.kinds import COORDINATE_NAMES, FEATURE_NAMES, kind_of, saved_tensor_shape
 
 _HDF5_BESIDE_TENSORS = {"pt_files": "h5_files", "pt": "h5"}
@@ -37,7 +38,7 @@ def embedding_files_in(folder: Path) -> list[Path]:
 def unnamed_bags(folder: Path) -> list[Path]:
     """Such as features.h5, if the folder is one of several that are named after their slides."""
     files = (folder / name for name in suffixes.UNNAMED_BAGS)
-    return [f for f in files if os.path.isfile(f) and suffixes.id_of(f) == folder.name]  # noqa: PTH113
+    return [f for f in files if os.path.isfile(f) and id_of(f) == folder.name]  # noqa: PTH113
 
 
 def may_be_a_bag(path: Path) -> bool:

@@ -27,9 +27,9 @@ from napari_ttis.io.embeddings.positions import (
 )
 from napari_ttis.io.embeddings.sidecars import ENDINGS, sidecar_positions
 from napari_ttis.io.hdf5 import reading
+from napari_ttis.io.ids import id_of
 from napari_ttis.io.kinds import FEATURE_NAMES
 from napari_ttis.io.slides.base import Slide
-from napari_ttis.io.suffixes import id_of
 
 _LEVELS_UP = 4
 _ENTRIES_LOOKED_AT = 200

@@ -10,13 +10,13 @@ import numpy as np
 
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.records.notes import NoteKind
+from napari_ttis.core.suffixes import without_suffix
 from napari_ttis.io.embeddings.arrays import read_coords
 from napari_ttis.io.embeddings.numpy_files import npz_arrays
 from napari_ttis.io.embeddings.positions import Positions, number, numbers, text
 from napari_ttis.io.faults import naming_faults
 from napari_ttis.io.signatures import Format
 from napari_ttis.io.slides.base import Slide
-from napari_ttis.io.suffixes import without_suffix
 
 ENDINGS = (".index.npz", ".index.npy", ".coordinates.npz", ".position.npy")
 """Of such files, where their content could pass for features."""

@@ -10,12 +10,12 @@ from pathlib import Path
 import zarr
 
 from napari_ttis.core.errors import InputError
+from napari_ttis.core.suffixes import store_of
 from napari_ttis.io.embeddings.arrays import check_features, chunk_count, incomplete
 from napari_ttis.io.embeddings.lazyslide import Folder, chosen_table, read_lazyslide
 from napari_ttis.io.embeddings.named import Contents, features_among, read_named
 from napari_ttis.io.kinds import COORDINATE_NAMES, FEATURE_NAMES, ZARR_MARKERS
 from napari_ttis.io.slides.base import Slide
-from napari_ttis.io.suffixes import store_of
 
 
 def read_store(path: Path, slide: Slide | None) -> Contents:

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from napari_ttis.core.errors import InputError
+from napari_ttis.core.suffixes import SLIDES
 from napari_ttis.io.faults import naming_faults
 from napari_ttis.io.files import PathLike, existing_path
 from napari_ttis.io.kinds import is_ome_zarr
@@ -13,7 +14,6 @@ from napari_ttis.io.slides.ome_zarr import read_ome_zarr
 from napari_ttis.io.slides.scale import given_mpp
 from napari_ttis.io.slides.tiff import read_tiff
 from napari_ttis.io.slides.vendor import VendorSlide, needs_openslide
-from napari_ttis.io.suffixes import SLIDES
 
 _FORMATS = (Format.TIFF, Format.DICOM, Format.PNG, Format.JPEG)
 _ADVICE = f"Choose, or convert it to, one of: {', '.join(SLIDES)}."

@@ -5,11 +5,11 @@ from pathlib import Path
 from napari_ttis.case.loading import given_mpp
 from napari_ttis.core.model.mismatch import model_mismatches
 from napari_ttis.core.records.bag import Bag
+from napari_ttis.core.suffixes import store_of
 from napari_ttis.encoding.choice import Choice
 from napari_ttis.encoding.feature_files import width_in
 from napari_ttis.encoding.tiling import Tiling
 from napari_ttis.io.slides.base import Slide
-from napari_ttis.io.suffixes import store_of
 from napari_ttis.workspace.explore.inputs import Inputs
 from napari_ttis.workspace.explore.request import Request
 from napari_ttis.workspace.explore.state import Workspace

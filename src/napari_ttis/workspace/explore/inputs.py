@@ -64,11 +64,15 @@ class Inputs(Case):
                         patch_size=result.patch_size,
                         correction=result.correction,
                     )
-        if info and inputs.bag and (path := unchanged_path(info.source, whole=True)):
+        if inputs.bag is None or not inputs.matches(result):
+            return self
+        if info and (path := unchanged_path(info.source, whole=True)):
             choices = {"class_names": result.class_names, "options": info.stated_options}
             with suppress(InputError):
-                inputs = inputs.with_model(path, choices, remembers=False)
-        return inputs if inputs.matches(result) else self
+                with_model = inputs.with_model(path, choices, remembers=False)
+                if with_model.matches(result):
+                    return with_model
+        return inputs
 
     def attach_result(
         self, result: Result, correction: Correction | str | None = None

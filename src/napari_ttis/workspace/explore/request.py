@@ -21,9 +21,8 @@ from napari_ttis.core.records.correction import Correction
 from napari_ttis.core.records.provenance import SlideInfo
 from napari_ttis.core.records.result import Result
 from napari_ttis.io.class_vectors import load_class_vectors
-from napari_ttis.io.ids import same_id
+from napari_ttis.io.ids import id_of, same_id
 from napari_ttis.io.slides.base import Slide
-from napari_ttis.io.suffixes import id_of
 from napari_ttis.workspace.explore.inputs import Inputs, remember_choices
 from napari_ttis.workspace.explore.replacing import Origin, origins, replaced_by
 
