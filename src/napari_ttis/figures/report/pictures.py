@@ -2,7 +2,8 @@
 
 import base64
 import io
-from typing import NamedTuple
+import zlib
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -118,9 +119,11 @@ def galleries(result: Result, slide: Slide) -> list[PatchGallery]:
 
 
 def data_uri(pixels: Pixels) -> str:
-    """A picture as text: tissue as JPEG, and an overlay, which is RGBA, exactly as PNG."""
+    """Give a picture as text: tissue as JPEG, and an overlay, which is RGBA, exactly as PNG."""
     file, kind = io.BytesIO(), "png" if pixels.shape[2] == 4 else "jpeg"
-    Image.fromarray(pixels).save(file, kind, **({"quality": 82} if kind == "jpeg" else {}))
+    # An overlay is runs of flat colour, which run-length coding packs in half the time.
+    options: dict[str, Any] = {"compress_type": zlib.Z_RLE} if kind == "png" else {"quality": 82}
+    Image.fromarray(pixels).save(file, kind, **options)
     return f"data:image/{kind};base64,{base64.b64encode(file.getvalue()).decode()}"
 
 
