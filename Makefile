@@ -15,7 +15,7 @@ OWN_SCREEN = $(if $(shell command -v xvfb-run),env -u WAYLAND_DISPLAY $(XVFB))
 # So they install with --no-compile, and Python must keep what it compiles on the way.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo quick test lowest gpu test-windows test-rest lint benchmark system-packages browser
+.PHONY: demo quick test lowest gpu test-quick test-windows test-rest lint benchmark system-packages browser
 
 demo: .venv/.with-all
 ifeq ($(HEADLESS),yes)
@@ -25,9 +25,15 @@ else
 	$(BIN)/napari-ttis demo
 endif
 
-# What needs no window, browser, download, real slide or worker process, on all cores.
-quick: lint
-	env -u TTIS_TEST_DATA OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --dist loadfile -m "not slow" @tests/quick.txt
+# The linters, beside the tests that need no window, browser, download, real slide or worker process.
+quick: .venv/.with-test
+	$(MAKE) --jobs=2 --keep-going --output-sync test-quick lint
+
+# The demo, the encoders, commands and studies take seconds a test, so they are left to `make test`.
+BROAD := tests/demo tests/encoding tests/cli tests/cohort tests/test_docs.py
+test-quick:
+	env -u TTIS_TEST_DATA OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --dist loadfile -m "not slow" \
+		@tests/quick.txt $(BROAD:%=--ignore=%)
 
 # Two halves at once, each on its own screen and with one thread, or they would starve each other.
 test:

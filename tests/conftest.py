@@ -18,9 +18,9 @@ def real_data():
 
 
 @pytest.fixture(autouse=True)
-def config_folder(tmp_path, tmp_path_factory, monkeypatch):
+def config_folder(tmp_path, monkeypatch):
     """Keep remembered answers and written files out of the user's folders, and tests apart."""
-    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+    monkeypatch.setenv("XDG_STATE_HOME", f"{tmp_path}-state")
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
 
 

@@ -137,6 +137,7 @@ def test_a_read_only_folder_is_reported_at_once(locked, reason):
     assert said.endswith(" 007\n")
 
 
+@pytest.mark.slow
 def test_the_demo_worklist_is_made_once_and_its_model_finds_the_tumours(tmp_path):
     # The demo's own tests may have built its section already, which is slow.
     cache = next(tmp_path.parent.glob("demo-cache[0-9]*"), tmp_path)
