@@ -89,6 +89,16 @@ def test_the_original_follows_the_settings_and_exclusions_survive_saving(
     assert later.first.saved_as is None
 
 
+def test_a_file_stops_holding_a_result_whose_classes_are_renamed(workspace, tmp_path):
+    workspace.save_result(tmp_path / "a.ttis")
+    workspace.files.close("annotations")
+    workspace.settle()
+    assert workspace.first.saved_as == tmp_path / "a.ttis"
+    workspace.files.rename_classes("x, y, z")
+    assert workspace.settle().baseline.task.class_names == ("x", "y", "z")
+    assert workspace.first.saved_as is None
+
+
 def test_patches_that_no_view_kept_can_be_run_afresh(workspace, case):
     result, dropped = workspace.result, np.flatnonzero(workspace.result.votes == 0)
     workspace.exclude(dropped, keep_only=True)
