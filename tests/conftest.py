@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -6,6 +7,12 @@ from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """Spare each later garbage collection the imported modules: napari makes several a test."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

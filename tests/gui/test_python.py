@@ -89,8 +89,8 @@ def test_a_second_checkpoint_stands_beside_the_first(window, case, tmp_path):
     assert np.allclose(result.other.probabilities, alone.probabilities)
     assert np.array_equal(result.other.subclusters, result.subclusters)
     assert page.verdicts.text().splitlines() == [
-        f"model.safetensors: {verdict(first)}",
-        f"second.safetensors: {verdict(alone)}",
+        f"model.safetensors: {verdict(first.blend)}",
+        f"second.safetensors: {verdict(alone.blend)}",
     ]
     assert "matched by their order" in page.warnings.text()
     painters = list(window.workspace.display.painters(result).values())

@@ -53,7 +53,8 @@ def test_the_next_slide_does_not_inherit_patches_that_had_no_slide(tmp_path, lef
 
 def test_a_slide_without_embeddings_of_its_own_takes_those_that_are_open(tmp_path):
     own = write_case(tmp_path)
-    renamed = own.slide.rename(tmp_path / "renamed.tiff")
+    # A name of its own, since the search for partners reaches other tests' folders.
+    renamed = own.slide.rename(tmp_path / "without-a-bag.tiff")
     workspace = opened(embeddings=own.embeddings, run=True)
     workspace.open(renamed)
     assert workspace.settle().slide.source.path == renamed
