@@ -15,7 +15,7 @@ _ROWS_FOR_AXES = 10_000
 
 
 def nearest_rows(features: Floats, row: int, count: int) -> Ints:
-    """The row itself, then its `count` nearest by Euclidean distance, which TTIS uses too."""
+    """Give the row itself, then its `count` nearest by Euclidean distance, which TTIS uses too."""
     distances = np.concatenate([np.vecdot(b, b) for b in _offsets(features, features[row])])
     distances[row] = -1
     return np.argsort(distances, kind="stable")[: count + 1]

@@ -32,7 +32,7 @@ class IdIndex:
                 self._unpadded[key.lstrip("0") or "0"] = slide_id
 
     def matches(self, name: str) -> list[str]:
-        """The slides that `name` can mean. A closer spelling rules out the others."""
+        """List the slides that `name` can mean. A closer spelling rules out the others."""
         for spelling in (name, without_suffix(_file_name(name)), without_decimals(name)):
             if spelling in self._ids:
                 return [spelling]
@@ -41,17 +41,17 @@ class IdIndex:
         )
 
     def find(self, name: str) -> str | None:
-        """The slide that `name` means, if there is just one."""
+        """Give the slide that `name` means, if there is just one."""
         found = self.matches(name)
         return found[0] if len(found) == 1 else None
 
     def with_zeros(self, name: str) -> str | None:
-        """The slide that a number would mean, had a spreadsheet not dropped its leading zeros."""
+        """Give the slide that a number would mean with the zeros that a spreadsheet dropped."""
         return self._unpadded.get(patient_key(name))
 
 
 def id_key(name: str) -> str:
-    """What an id has in common with the names and paths of its slide's files."""
+    """Give what an id has in common with the names and paths of its slide's files."""
     name = _file_name(name)
     # Tools name the embeddings of a.ome.tif a.ome.h5, and those of a.svs a.svs.h5.
     while (shorter := without_suffix(name)) not in (name, ""):
@@ -64,12 +64,12 @@ def same_id(one: str, other: str) -> bool:
 
 
 def patient_key(name: str) -> str:
-    """What all spellings of a patient have in common."""
+    """Give what all spellings of a patient have in common."""
     return folded(without_decimals(name))
 
 
 def patient_in(slide_id: str) -> str | None:
-    """The patient, if the id is of a public cohort that spells it out."""
+    """Give the patient, if the id is of a public cohort that spells it out."""
     found = _PATIENT.match(_file_name(slide_id))
     return found[0] if found else None
 
@@ -81,7 +81,7 @@ def beginnings_of(slide_id: str) -> set[str]:
 
 
 def site_in(slide_id: str) -> str | None:
-    """The tissue source site, if the id is a TCGA barcode."""
+    """Give the tissue source site, if the id is a TCGA barcode."""
     patient = (patient_in(slide_id) or "").upper()
     return patient.split("-")[1] if patient.startswith("TCGA") else None
 
@@ -97,7 +97,7 @@ def without_decimals(text: str) -> str:
 
 
 def _file_name(path: str) -> str:
-    """Of a path from any system."""
+    """Give the last part of a path from any system."""
     return re.split(r"[/\\]", path.rstrip("/\\"))[-1]
 
 

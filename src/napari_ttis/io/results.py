@@ -69,7 +69,7 @@ _PLAIN = (
 
 
 def save_result(result: Result, path: PathLike) -> None:
-    """The file replaces an earlier one only once it is whole."""
+    """Write a .ttis file, which replaces an earlier one only once it is whole."""
     file = as_path(path)
     model, slide, guidance = result.model, result.slide, result.class_vectors
     sources = {
@@ -158,7 +158,7 @@ def check_replaceable(file: Path, by: Result) -> None:
 
 
 def mark_out_of_date(file: Path, is_out_of_date: bool = True) -> None:
-    """The mark is an empty file beside the result, which `load_result` turns into a note.
+    """Put an empty file beside the result, which `load_result` turns into a note.
 
     So a batch can set thousands before it starts, and they outlast a kill or a full disk.
     """
@@ -288,7 +288,7 @@ def load_result(path: PathLike) -> Result:
 
 
 def load_digest(file: Path) -> Digest:
-    """Without reading the patches, if the file holds its digest. It may be damaged elsewhere."""
+    """Read a result's digest, and not its patches, which may therefore be damaged."""
     # Through h5py's lower layer, since its objects cost more than these few bytes do.
     with (
         suppress(Exception),  # `load_result` then names the fault
@@ -373,7 +373,7 @@ def _source_record(source: Source, folder: Path) -> dict[str, str]:
 
 
 def _source(record: dict[str, str], folder: Path) -> Source:
-    """The relative path comes first, so that a folder can move as a whole."""
+    """Find a source by its relative path first, so that a folder can move as a whole."""
     nearby = os.path.normpath(folder / record.get("relative", record["path"]))
     path = Path(nearby if os.path.exists(nearby) else record["path"])  # noqa: PTH110
     return Source(path, record["fingerprint"], record.get("checksum"))

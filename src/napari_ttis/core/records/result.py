@@ -253,7 +253,7 @@ class Result(Explanation, Predictions, Selection, RunInputs):
         return DataFrame(rows, columns=headings)
 
     def evidence(self, for_class: str | int | None = None) -> Floats:
-        """How much each patch speaks for a class, in the prediction from all patches.
+        """Say how much each patch speaks for a class, in the prediction from all patches.
 
         Parameters
         ----------

@@ -123,7 +123,9 @@ class Findings:
             self.changed.emit()
 
         workspace.jobs.cancel("check")
-        workspace.complete(wanted=ONLY_EVIDENCE, kind="check")
+        workspace.change(
+            "check", "Starting", lambda run, progress: run.completed(ONLY_EVIDENCE, progress)
+        )
         workspace.jobs.submit("check", "Checking", delete, keep_curve)
         workspace.jobs.submit("check", "Checking", vary, keep)
 

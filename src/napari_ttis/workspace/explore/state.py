@@ -152,7 +152,7 @@ class Workspace:
         self.jobs.drop_waiting("ratio")
         self.jobs.cancel("check")
         if self.result is not None or self.jobs.busy:
-            self._change("ratio", "Updating", lambda run, progress: run.at_ratio(ratio, progress))
+            self.change("ratio", "Updating", lambda run, progress: run.at_ratio(ratio, progress))
         self.configure(ratio=ratio)
 
     def exclude(self, rows: Ints, *, keep_only: bool = False) -> None:
@@ -177,19 +177,13 @@ class Workspace:
 
     def undo_exclusion(self) -> None:
         self.jobs.cancel("check")
-        self._change("what if", "Undoing", ModelRun.undone)
+        self.change("what if", "Undoing", ModelRun.undone)
 
-    def complete(
-        self,
-        then: Callable[[], object] = lambda: None,
-        *,
-        wanted: Wanted = EXPLAINED,
-        kind: str = "complete",
-    ) -> None:
-        """Work out now what would otherwise follow in the background, and then call `then`."""
+    def complete(self, then: Callable[[], object] = lambda: None) -> None:
+        """Finish now what a saved result or a figure should hold, and then call `then`."""
 
         def work(progress: Progress) -> list[ModelRun]:
-            first = self.first.completed(wanted, progress)
+            first = self.first.completed(EXPLAINED, progress)
             return [first, *(run.beside(first.result, progress) for run in self.runs[1:])]
 
         def apply(runs: list[ModelRun]) -> None:
@@ -197,7 +191,7 @@ class Workspace:
                 self._set_runs(runs)
             then()
 
-        self.jobs.submit(kind, "Finishing", work, apply)
+        self.jobs.submit("complete", "Finishing", work, apply)
 
     def save_result(self, path: Path) -> None:
         def write(_: Progress) -> None:
@@ -211,6 +205,22 @@ class Workspace:
 
         self.complete()
         self.jobs.submit("save", "Saving", write, tell)
+
+    def change(
+        self,
+        kind: str,
+        title: str,
+        change: Callable[[ModelRun, Progress], ModelRun],
+        on_error: _OnError = None,
+        *,
+        gives_way: bool = False,
+    ) -> None:
+        """Queue a change to the first model's run, as that will be when the job starts."""
+
+        def work(progress: Progress) -> ModelRun:
+            return change(self.first, progress)
+
+        self.jobs.submit(kind, title, work, self._set_first, on_error, gives_way=gives_way)
 
     def cancel_work_on_the_result(self) -> None:
         self.jobs.cancel("run", "ratio", "what if", "check")
@@ -261,7 +271,7 @@ class Workspace:
                 return run
             return replace(run, result=replace(run.result, scores={}), saved_as=None)
 
-        self._change("open", "Closing", drop)
+        self.change("open", "Closing", drop)
 
     def compare_with(
         self,
@@ -311,22 +321,6 @@ class Workspace:
     def _engines(self) -> Engines:
         return Engines(self.first.engines.device)
 
-    def _change(
-        self,
-        kind: str,
-        title: str,
-        change: Callable[[ModelRun, Progress], ModelRun],
-        on_error: _OnError = None,
-        *,
-        gives_way: bool = False,
-    ) -> None:
-        """Queue a change to the first model's run, as that will be when the job starts."""
-
-        def work(progress: Progress) -> ModelRun:
-            return change(self.first, progress)
-
-        self.jobs.submit(kind, title, work, self._set_first, on_error, gives_way=gives_way)
-
     def _what_if(
         self, change: Callable[[ModelRun, Progress], ModelRun], on_error: _OnError = None
     ) -> None:
@@ -340,7 +334,7 @@ class Workspace:
 
         self.jobs.cancel("check")
         self.ask(None)
-        self._change("what if", "Starting", if_still_meant, on_error)
+        self.change("what if", "Starting", if_still_meant, on_error)
 
     def _offering_mismatch(self, again: Callable[[], object]) -> Callable[[InputError], None]:
         """Give the handler that offers to accept a job's mismatch, and then to do it `again`."""
@@ -391,7 +385,7 @@ class Workspace:
             title, on_error = "Running the second model", self._offering_mismatch(self._follow_up)
             self.jobs.submit("follow-up", title, catch_up, self._set_runs, on_error, gives_way=True)
         if self.first.lacks(_IN_THE_BACKGROUND):
-            self._change("follow-up", "Explaining", explain, gives_way=True)
+            self.change("follow-up", "Explaining", explain, gives_way=True)
 
 
 def _joined(runs: list[ModelRun]) -> Result | None:
