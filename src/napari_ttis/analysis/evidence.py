@@ -28,7 +28,7 @@ def scale_end(evidence: Floats) -> float:
 
 
 def top_evidence_rows(evidence: Floats, count: int) -> tuple[Ints, Floats]:
-    """The strongest rows that matter beside the strongest on either side, with their shares."""
+    """Give the strongest rows and their shares, less any that are negligible beside the peak."""
     rows = np.flatnonzero(evidence > _LEAST_NOTABLE * np.nanmax(np.abs(evidence)))
     if len(rows) > count:  # spares sorting them all
         rows = rows[evidence[rows] >= np.partition(evidence[rows], -count)[-count]]

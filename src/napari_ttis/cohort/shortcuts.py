@@ -70,7 +70,7 @@ def confounders(cohort: Cohort) -> dict[str, float]:
 
 
 def shortcut_warnings(cohort: Cohort, groups: SlideGroups | None) -> list[str]:
-    """Of the confounders that the folds do not keep apart."""
+    """Warn of the confounding columns that the folds do not keep apart."""
     warnings = []
     for title, share in confounders(cohort).items():
         pairs = zip(cohort.cases, _values(cohort.cases, title), strict=True)

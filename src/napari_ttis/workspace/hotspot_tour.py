@@ -3,6 +3,7 @@
 from napari_ttis.analysis.evidence import Hotspot, hotspots
 from napari_ttis.core.records.result import Result
 from napari_ttis.core.words import percent
+from napari_ttis.workspace.display import Display
 
 HOTSPOT_POWER = 20
 """The magnification at which a hotspot is shown."""
@@ -24,11 +25,24 @@ class HotspotTour:
         """Say which hotspot a row is and what it holds, or nothing if it is none."""
         if row is None or row not in self.spots:
             return ""
-        place, share = (
-            list(self.spots).index(row) + 1,
-            percent(self.spots[row].share, is_exact=True),
-        )
+        place = list(self.spots).index(row) + 1
+        share = percent(self.spots[row].share, is_exact=True)
         return f"Hotspot {place} of {len(self.spots)}: {share} of the evidence"
+
+
+def tour_on_show(
+    result: Result | None, display: Display, earlier: HotspotTour | None
+) -> HotspotTour | None:
+    """Give the tour for the class whose evidence is on show, or else for the predicted one.
+
+    An `earlier` tour of the same result is kept if it is of that class.
+    """
+    if result is None or result.blend is None:
+        return None
+    index = display.evidence_class(result)
+    if earlier is not None and earlier.class_index == index:
+        return earlier
+    return HotspotTour(result, index)
 
 
 def neighbour(rows: list[int], row: int | None, step: int) -> int | None:

@@ -9,6 +9,7 @@ import numpy as np
 from napari_ttis.core.arrays import Array
 from napari_ttis.core.progress import report
 from napari_ttis.core.records.attention import attention_weights, percentiles, score_word
+from napari_ttis.core.suffixes import slide_name
 
 if TYPE_CHECKING:
     from napari_ttis.core.records.result import Result
@@ -32,9 +33,9 @@ def measurements(result: "Result") -> Iterator[Measurements]:
             yield row
 
 
-def patch_table(result: "Result", slide_id: str) -> tuple[list[str], list[tuple[object, ...]]]:
+def patch_table(result: "Result") -> tuple[list[str], list[tuple[object, ...]]]:
     """Give the headings and rows of the measurements, with each patch's slide and position."""
-    rows = []
+    slide_id, rows = slide_name(result.slide_id), []
     for patch, values in enumerate(measurements(result)):
         row: dict[str, object] = {"slide_id": slide_id, "patch": patch}
         if result.coords is not None:

@@ -13,7 +13,6 @@ from napari_ttis.core.records.headline import headline
 from napari_ttis.core.records.notes import NoteKind, is_warning, without
 from napari_ttis.core.records.prediction import Prediction
 from napari_ttis.core.records.run_inputs import Aspect, RunInputs, same_run
-from napari_ttis.core.suffixes import slide_name
 from napari_ttis.core.words import counted
 
 if TYPE_CHECKING:
@@ -249,7 +248,7 @@ class Result(Explanation, Predictions, Selection, RunInputs):
         """Give one row for each patch, in the bag's order, with the columns of the CSV export."""
         from pandas import DataFrame  # slow to import
 
-        headings, rows = patch_table(self, slide_name(self.slide_id))
+        headings, rows = patch_table(self)
         return DataFrame(rows, columns=headings)
 
     def evidence(self, for_class: str | int | None = None) -> Floats:

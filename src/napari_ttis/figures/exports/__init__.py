@@ -5,7 +5,6 @@ from napari_ttis.core.records.columns import patch_table
 from napari_ttis.core.records.notes import NoteKind
 from napari_ttis.core.records.result import Result
 from napari_ttis.figures.exports.geojson import write_geojson
-from napari_ttis.figures.names import Names
 from napari_ttis.io.files import PathLike, as_path
 from napari_ttis.io.tables import write_sheet
 
@@ -28,7 +27,7 @@ def export_result(result: Result, path: PathLike, *, origin: str = "bounds") -> 
     if origin not in ORIGINS:
         raise InputError(f"The origin is '{origin}'. Choose {' or '.join(ORIGINS)}.")
     if file.suffix.lower() == ".csv":
-        write_sheet(file, patch_table(result, Names(are_hidden=False).title_of(result.slide_id)))
+        write_sheet(file, patch_table(result))
     else:
         write_geojson(
             result, file, result.slide.origin if result.slide and origin == "bounds" else (0, 0)

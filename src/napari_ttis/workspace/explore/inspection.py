@@ -18,7 +18,7 @@ from napari_ttis.core.records.run_inputs import Aspect, same_run
 from napari_ttis.core.words import counted
 from napari_ttis.workspace.display import Sampling, Step
 from napari_ttis.workspace.explore.state import Workspace
-from napari_ttis.workspace.hotspot_tour import HOTSPOT_POWER, HotspotTour, neighbour
+from napari_ttis.workspace.hotspot_tour import HOTSPOT_POWER, HotspotTour, neighbour, tour_on_show
 
 SIMILAR = 50
 
@@ -182,11 +182,7 @@ class Inspection:
 
     def tour(self) -> HotspotTour | None:
         """Give the hotspots for the class whose evidence is on show, or else the predicted one."""
-        if self._result is None or self._result.blend is None:
-            return None
-        index = self._workspace.display.evidence_class(self._result)
-        if self._tour is None or self._tour.class_index != index:
-            self._tour = HotspotTour(self._result, index)
+        self._tour = tour_on_show(self._result, self._workspace.display, self._tour)
         return self._tour
 
     def hotspot_label(self) -> str:

@@ -8,7 +8,14 @@ import numpy as np
 
 from napari_ttis.core.arrays import Array
 from napari_ttis.core.errors import InputError
-from napari_ttis.core.explaining.completion import EXPLAINED, Wanted, advance, complete, missing
+from napari_ttis.core.explaining.completion import (
+    EXPLAINED,
+    ONLY_EVIDENCE,
+    Wanted,
+    advance,
+    complete,
+    missing,
+)
 from napari_ttis.core.explaining.what_if import what_if, with_original
 from napari_ttis.core.progress import Progress
 from napari_ttis.core.records.result import Result
@@ -121,9 +128,7 @@ class ModelRun:
         if self.inputs.bag is None or self.inputs.model is None:
             return False
         own = self.result
-        if own is None or own.settings != first.settings:
-            return True
-        if own.baseline is not None and own.baseline.needs_attribution:
+        if own is None or own.settings != first.settings or missing(own, ONLY_EVIDENCE):
             return True
         if own.bag_fingerprint != first.bag_fingerprint:
             return False

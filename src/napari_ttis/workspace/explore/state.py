@@ -183,8 +183,7 @@ class Workspace:
         """Finish now what a saved result or a figure should hold, and then call `then`."""
 
         def work(progress: Progress) -> list[ModelRun]:
-            first = self.first.completed(EXPLAINED, progress)
-            return [first, *(run.beside(first.result, progress) for run in self.runs[1:])]
+            return self._caught_up_with(self.first.completed(EXPLAINED, progress), progress)
 
         def apply(runs: list[ModelRun]) -> None:
             if runs != self.runs:
@@ -318,6 +317,10 @@ class Workspace:
         self.cancel_work_on_the_result()
         self.jobs.submit("open", "Swapping", swap, self._set_runs)
 
+    def _caught_up_with(self, first: ModelRun, progress: Progress) -> list[ModelRun]:
+        """Give the runs with this one first, and a second model's brought up to date with it."""
+        return [first, *(run.beside(first.result, progress) for run in self.runs[1:])]
+
     def _engines(self) -> Engines:
         return Engines(self.first.engines.device)
 
@@ -374,8 +377,7 @@ class Workspace:
         """Queue the work that nobody waits for: the second model, and then each missing part."""
 
         def catch_up(progress: Progress) -> list[ModelRun]:
-            first, *others = self.runs
-            return [first, *(run.beside(first.result, progress) for run in others)]
+            return self._caught_up_with(self.first, progress)
 
         def explain(run: ModelRun, progress: Progress) -> ModelRun:
             return run.advanced(_IN_THE_BACKGROUND, progress)

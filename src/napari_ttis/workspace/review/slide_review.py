@@ -13,7 +13,7 @@ from napari_ttis.review import findings
 from napari_ttis.review.log import Entry
 from napari_ttis.review.record import SlideRecord
 from napari_ttis.workspace.display import Display
-from napari_ttis.workspace.hotspot_tour import HotspotTour
+from napari_ttis.workspace.hotspot_tour import HotspotTour, tour_on_show
 from napari_ttis.workspace.review.journal import Journal
 from napari_ttis.workspace.review.loader import Loaded
 
@@ -89,11 +89,8 @@ class SlideReview:
 
     def tour(self, display: Display) -> HotspotTour | None:
         """Give the hotspots for the class whose evidence is on show, or else the predicted one."""
-        if (result := self.result) is None or result.blend is None:
-            return None
-        index = display.evidence_class(result)
-        if self._tour is None or self._tour.class_index != index:
-            self._tour, self.hotspot = HotspotTour(result, index), None
+        if (tour := tour_on_show(self.result, display, self._tour)) is not self._tour:
+            self._tour, self.hotspot = tour, None
         return self._tour
 
     def step_hotspot(self, display: Display, step: int) -> int | None:
