@@ -46,5 +46,13 @@ def origin(tmp_path_factory):
 def test_what_closes(origin, opened, has_own_partner, already_open, closing):
     part, new = opened.split()
     known = {name: origin(text) for name, text in already_open.items()}
-    found = replaced_by(part, origin(new), known, has_own_partner=has_own_partner)
+    found = replaced_by(part, origin(new), known, has_own_partner=lambda: has_own_partner)
     assert found == set(closing.split())
+
+
+@pytest.mark.parametrize(("part", "already_open"), [("slide", "bag"), ("bag", "slide")])
+def test_the_disk_is_not_searched_for_a_file_of_the_same_name(part, already_open):
+    def search():
+        pytest.fail("The disk was searched.")
+
+    assert not replaced_by(part, Origin("a"), {already_open: Origin("a")}, has_own_partner=search)

@@ -1,6 +1,6 @@
-"""What a newly opened slide or bag closes, decided without touching a file."""
+"""What a newly opened slide or bag closes, decided from what is known of each."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Literal, NamedTuple
 
 from napari_ttis.case.loading import Case, is_same_scan
@@ -45,13 +45,19 @@ def is_same_slide(one: Origin, other: Origin) -> bool:
 
 
 def replaced_by(
-    part: Part, new: Origin, already_open: Mapping[Part, Origin], *, has_own_partner: bool
+    part: Part,
+    new: Origin,
+    already_open: Mapping[Part, Origin],
+    *,
+    has_own_partner: Callable[[], bool],
 ) -> set[Part]:
     """Name the open parts that must close when a slide or a bag opens.
 
     A file that `has_own_partner` came alone, and its other half lies beside it on disk. Under
     another name than what is open, it starts a new case. A file without one is taken to be meant
     for what is open, whatever it is called. What stays is still checked for its fit.
+
+    The disk may be slow, so `has_own_partner` is asked at most once, and only if it decides.
     """
 
     def is_another(other: Part) -> bool:
@@ -59,16 +65,17 @@ def replaced_by(
         return known != Origin() and not is_same_slide(known, new)
 
     if part == "bag":
-        starts_a_case = has_own_partner and is_another("slide")
+        starts_a_case = is_another("slide") and has_own_partner()
         closing: dict[Part, bool] = {"bag": True, "slide": starts_a_case}
     else:
-        is_first_slide = "slide" not in already_open
-        starts_a_case = has_own_partner and is_first_slide
         knows_its_scan = already_open.get("result", Origin()).scan is not None
+        is_in_doubt = is_another("bag") or (is_another("result") and not knows_its_scan)
+        starts_a_case = "slide" not in already_open and is_in_doubt and has_own_partner()
+        is_other_slide = is_another("slide")
         closing = {
-            "slide": is_another("slide"),
+            "slide": is_other_slide,
             # The last slide's patches may well fit this one, and would be drawn on wrong tissue.
-            "bag": is_another("bag") and (starts_a_case or is_another("slide")),
+            "bag": is_another("bag") and (starts_a_case or is_other_slide),
             "result": is_another("result") and (starts_a_case or knows_its_scan),
         }
     return {name for name in already_open if closing.get(name)}

@@ -94,15 +94,9 @@ class Request:
         assert slide is not None
         if result is not None and (self.result is not None or not self.embeddings):
             _refuse_namesake(result, slide.info)
-        comes_alone = self.pair and not (self.embeddings or self.result)
-        # The disk may be slow, so it is searched only where the answer can matter.
-        could_displace = inputs.slide is None and (inputs.bag or result) is not None
-        has_own_partner = False
-        if comes_alone and could_displace and isinstance(self.slide, Path):
-            has_own_partner = bool(embeddings_for(self.slide))
         new = Origin(slide.path.name, slide.info)
         closing = replaced_by(
-            "slide", new, origins(inputs, result), has_own_partner=has_own_partner
+            "slide", new, origins(inputs, result), has_own_partner=self._has_own_partner
         )
         if self.embeddings:
             closing.add("bag")
@@ -117,9 +111,11 @@ class Request:
     def _with_embeddings(self, inputs: Inputs, result: Result | None) -> Opened:
         given = self.embeddings
         if isinstance(given, Path) and inputs.slide is not None:
-            has_own_partner = self.pair and not self.slide and bool(slides_for(given))
             closing = replaced_by(
-                "bag", Origin(id_of(given)), origins(inputs, None), has_own_partner=has_own_partner
+                "bag",
+                Origin(id_of(given)),
+                origins(inputs, None),
+                has_own_partner=self._has_own_partner,
             )
             inputs = inputs.without(*closing)
         # Without a slide, an automatic correction waits for the one that is found next.
@@ -132,6 +128,14 @@ class Request:
         else:  # in the same step, so that neither is checked against the other's forerunner
             inputs = self.with_model(self.model, inputs)
         return inputs, result and inputs.attach_result(result)
+
+    def _has_own_partner(self) -> bool:
+        """Tell whether a slide or embeddings come alone, and the other half lies beside them."""
+        if not self.pair or (self.slide and self.embeddings):
+            return False
+        if isinstance(self.embeddings, Path):
+            return bool(slides_for(self.embeddings))
+        return isinstance(self.slide, Path) and not self.result and bool(embeddings_for(self.slide))
 
     def _with_vectors(self, inputs: Inputs) -> Inputs:
         guidance = load_class_vectors(self.vectors) if self.vectors else None
