@@ -18,7 +18,8 @@ import napari_ttis as ttis
 from benchmarks.measuring import markdown
 from napari_ttis.cohort.evaluation.faithfulness import LEAST_PATCHES
 from napari_ttis.core.engine import Engine
-from napari_ttis.core.explaining.removal import SCORED_FRACTIONS, deletion_curve
+from napari_ttis.core.explaining.removal import deletion_curve
+from napari_ttis.core.records.deletion import SCORED_FRACTIONS
 from napari_ttis.io.splits import read_split
 
 SLIDES, STEPS = 100, 16

@@ -1,5 +1,7 @@
 """Colours, as uint8 RGB. They suit colour-blind eyes, and stand out on pink and purple."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from napari_ttis.core.arrays import Floats, Ints, Pixels
@@ -7,26 +9,28 @@ from napari_ttis.core.arrays import Floats, Ints, Pixels
 Colour = tuple[int, int, int]
 
 VIEW_COLOURS: dict[str, Colour] = {
-    "centroid": (0, 160, 255),
-    "attention": (255, 176, 0),
+    "centroid": (0, 175, 225),
+    "attention": (250, 205, 0),
     "class": (0, 150, 95),
 }
 INK: Colour = (34, 36, 84)
 WHITE: Colour = (255, 255, 255)
 EXCLUDED: Colour = (60, 60, 60)
 ANNOTATION: Colour = (200, 255, 0)
-FOR: Colour = (255, 120, 0)
-AGAINST: Colour = (0, 110, 255)
-CONTOURS = np.array([(0, 0, 0), (140, 35, 0), (0, 35, 130)], np.uint8)
-"""By `PatchMap.regions`: around the patches that speak most for a class, and against it."""
-AGREEMENTS: list[Colour] = [FOR, AGAINST, (255, 235, 60), (0, 215, 190), INK]
-"""In the order of `Agreement`."""
+AGAINST: Colour = (110, 118, 125)
+"""Evidence against one of several classes, which is for none in particular."""
+ONE_MODEL_ONLY: list[Colour] = [(255, 245, 150), (0, 215, 190)]
+OPPOSED: Colour = (215, 0, 90)
+RIGHT: Colour = (120, 130, 145)
+WRONG: Colour = (224, 72, 62)
 DROPPED: Colour = (45, 45, 55)
 PREDICTION_COLOURS = {"blend": (175, 110, 230), "all patches": (140, 145, 155), **VIEW_COLOURS}
 FEW_KINDS: list[Colour] = [(0, 114, 178), (213, 94, 0), (0, 158, 115), (204, 121, 167), INK]
 """For dots on white, where the pale ones of `distinct_colours` would be lost."""
-AGREEMENT: list[Colour] = [(250, 225, 60), (30, 175, 150), (15, 45, 120)]
-"""For patches chosen by one, two and three views."""
+AGREEMENT: list[Colour] = [(45, 135, 150), (130, 210, 130), (255, 250, 150)]
+"""For patches chosen by one, two and three views. More is brighter, since dark means dropped."""
+
+_CLASSES: list[Colour] = [(15, 70, 235), (255, 100, 0), (110, 255, 200), (115, 55, 0), (0, 80, 75)]
 
 _HEAT = np.array([(20, 35, 110), (25, 105, 175), (40, 175, 170), (165, 220, 90), (255, 245, 70)])
 _GOLDEN_ANGLE = np.pi * (3 - np.sqrt(5))
@@ -42,6 +46,19 @@ _CONES_TO_RGB = np.array(
         [-0.004196, -0.703419, 1.707615],
     ]
 )
+
+
+def class_colours(names: Sequence[str]) -> list[Colour]:
+    """Colour the classes by the alphabet, so that models agree however they order them."""
+    palette = [*_CLASSES, *as_colours(distinct_colours(len(names)))]
+    ranked = sorted(range(len(names)), key=lambda index: names[index].casefold())
+    return [palette[ranked.index(index)] for index in range(len(names))]
+
+
+def evidence_colours(names: Sequence[str], index: int) -> tuple[Colour, Colour]:
+    """Give the colours for a class and against it. Against one of two is for the other."""
+    colours = class_colours(names)
+    return colours[index], colours[1 - index] if len(names) == 2 else AGAINST
 
 
 def heat(shares: Floats) -> Pixels:

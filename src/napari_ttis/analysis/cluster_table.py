@@ -35,10 +35,12 @@ def cluster_table(result: Result, level: str) -> ClusterTable:
 
     sizes, weights = np.bincount(ids), attention_weights(result)
     leaning = strength = None
-    if result.evidence_method:
-        sums = np.stack([totals(result.evidence(c)) for c in range(len(result.class_names))])
+    if (explained := result.explained) is not None:
+        sums = np.stack([totals(explained.evidence(c)) for c in range(len(result.class_names))])
         leaning = sums.argmax(axis=0)
-        strength = sums.max(axis=0) / (sizes.clip(1) if result.evidence_method == OWN_LOGIT else 1)
+        strength = sums.max(axis=0)
+        if explained.evidence_method == OWN_LOGIT:
+            strength /= sizes.clip(1)
     kept = totals(result.votes > 0).astype(np.int64)
     return ClusterTable(
         sizes, kept, None if weights is None else totals(weights), leaning, strength

@@ -4,15 +4,12 @@ from enum import Enum
 
 import numpy as np
 
-from napari_ttis.analysis.evidence import scale_end
+from napari_ttis.analysis.evidence import scale_end, stands_out
 from napari_ttis.core.arrays import Floats, Ints
 from napari_ttis.core.explaining.removal import descending
 from napari_ttis.core.records.provenance import are_unnamed
 from napari_ttis.core.records.result import Result
 from napari_ttis.core.records.run_inputs import Aspect, same_run
-
-_STRONG, _FAINT = 0.3, 0.1
-"""Shares of the end of a model's own scale."""
 
 
 class Agreement(Enum):
@@ -55,7 +52,7 @@ def why_no_comparison(result: Result) -> str | None:
     """Why the two models' evidence cannot be laid patch on patch, if it cannot."""
     if (other := result.other) is None:
         return "it has no second model beside it"
-    if not (result.evidence_method and other.evidence_method):
+    if not (result.explained and other.explained):
         return "one of the models has no evidence"
     if any(other_class(result, index) is None for index in range(len(result.class_names))):
         return "the two models have different classes"
@@ -67,13 +64,12 @@ def why_no_comparison(result: Result) -> str | None:
     )
 
 
-def other_evidence(result: Result, index: int) -> Floats:
-    """(N,) the other model's evidence at each of this result's patches; NaN where it has none."""
+def _at_own_patches(result: Result, values: Floats) -> Floats:
+    """Give the strongest of the other model's values at each of this result's patches, or NaN."""
     from scipy.spatial import KDTree  # slow to import
 
     other = result.other
     assert other is not None
-    values = other.evidence(other_class(result, index))
     if same_run(result, other, Aspect.BAG):
         return values
     assert result.coords is not None and result.patch_size  # noqa: PT018
@@ -83,27 +79,37 @@ def other_evidence(result: Result, index: int) -> Floats:
         gaps, rows = KDTree(theirs).query(own, p=np.inf)
         return np.where(gaps <= other.patch_size / 2, values[rows], np.nan)
     gaps, rows = KDTree(own).query(theirs, p=np.inf)
-    inside = (gaps <= result.patch_size / 2) & ~np.isnan(values)
-    sums, counts = (np.bincount(rows[inside], w, len(own)) for w in (values[inside], None))
-    return np.where(counts > 0, sums / counts.clip(1), np.nan)
+    inside = np.flatnonzero((gaps <= result.patch_size / 2) & ~np.isnan(values))
+    inside = inside[np.argsort(abs(values[inside]), kind="stable")]
+    strongest = np.full(len(own), np.nan)
+    strongest[rows[inside]] = values[inside]  # the last of each row stays
+    return strongest
 
 
 def agreements(result: Result, index: int) -> dict[Agreement, Ints]:
-    """The rows of each kind, strongest first. Each model's evidence counts on its own scale.
+    """List the rows of each kind, strongest first.
 
-    A patch is listed if it is strong in one model. The other is silent on it if it is faint there.
+    A patch counts for a model if it stands out on its own scale, where its map outlines it.
     """
-    first, second = (
-        v / scale_end(v) for v in (result.evidence(index), other_evidence(result, index))
-    )
+    assert result.explained is not None
+    assert result.other is not None
+    assert result.other.explained is not None
+    first = _outstanding(result.explained.evidence(index))
+    theirs = result.other.explained.evidence(other_class(result, index))
+    second = _at_own_patches(result, _outstanding(theirs))
     strength = np.maximum(abs(first), abs(second))  # NaN unless both have seen the patch
-    in_both = np.minimum(abs(first), abs(second)) >= _FAINT
     masks = {
-        Agreement.BOTH_FOR: in_both & (first > 0) & (second > 0),
-        Agreement.BOTH_AGAINST: in_both & (first < 0) & (second < 0),
-        Agreement.ONLY_FIRST: abs(second) < _FAINT,
-        Agreement.ONLY_SECOND: abs(first) < _FAINT,
-        Agreement.OPPOSED: in_both & (first * second < 0),
+        Agreement.BOTH_FOR: (first > 0) & (second > 0),
+        Agreement.BOTH_AGAINST: (first < 0) & (second < 0),
+        Agreement.ONLY_FIRST: second == 0,
+        Agreement.ONLY_SECOND: first == 0,
+        Agreement.OPPOSED: first * second < 0,
     }
-    order = descending(strength)[: np.count_nonzero(strength >= _STRONG)]
+    order = descending(strength)[: np.count_nonzero(strength > 0)]
     return {kind: order[mask[order]] for kind, mask in masks.items()}
+
+
+def _outstanding(evidence: Floats) -> Floats:
+    """Put evidence on its own scale, with 0 for the patches that do not stand out."""
+    end = scale_end(evidence)
+    return evidence / end * stands_out(evidence, end)

@@ -1,20 +1,20 @@
-"""What the model made of each patch: its attention, where its evidence lies, and hotspots."""
+"""What the model made of each patch: where its evidence lies, and what was dropped of it."""
 
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from napari_ttis.core.arrays import Floats, Ints
+from napari_ttis.core.arrays import Array, Floats, Ints
 from napari_ttis.core.explaining.removal import descending
-from napari_ttis.core.records.attention import attention_weights
+from napari_ttis.core.records.hotspots import LEAST_NOTABLE
+from napari_ttis.core.records.prediction import OWN_LOGIT
 from napari_ttis.core.records.result import Result
 
-SEPARATION = 4
-"""Between hotspots, in patches: about one field of view at 20×."""
-_LEAST_NOTABLE = 0.02
-"""Of the largest spot, and of the strongest patch for or against the class."""
 _HEAVY_PATCH = 0.05
+_NOTABLE_LOSS = 0.2
+_STANDS_OUT, _MOST_STANDING_OUT = 0.3, 0.03
+"""The share of the scale from which a patch stands out, and the most of the patches that do."""
 
 
 def scale_end(evidence: Floats) -> float:
@@ -27,9 +27,15 @@ def scale_end(evidence: Floats) -> float:
     return float(max(np.quantile(sizes, 0.99), sizes.max() / 10)) or 1 if len(sizes) else 1
 
 
+def stands_out(evidence: Floats, end: float) -> Array:
+    """Tell which patches are among the strongest few, on a scale with this end."""
+    sizes = np.abs(evidence)
+    return sizes >= max(_STANDS_OUT * end, np.nanquantile(sizes, 1 - _MOST_STANDING_OUT))
+
+
 def top_evidence_rows(evidence: Floats, count: int) -> tuple[Ints, Floats]:
     """Give the strongest rows and their shares, less any that are negligible beside the peak."""
-    rows = np.flatnonzero(evidence > _LEAST_NOTABLE * np.nanmax(np.abs(evidence)))
+    rows = np.flatnonzero(evidence > LEAST_NOTABLE * np.nanmax(np.abs(evidence)))
     if len(rows) > count:  # spares sorting them all
         rows = rows[evidence[rows] >= np.partition(evidence[rows], -count)[-count]]
     rows = rows[descending(evidence[rows])[:count]]
@@ -56,60 +62,50 @@ def area_mm2(result: Result, rows: Ints) -> float | None:
     return area * (result.mpp / 1000) ** 2
 
 
-def importance(result: Result) -> tuple[str, Floats] | None:
-    """A name and (N,) shares: the attention, or else the evidence for the predicted class."""
-    if (weights := attention_weights(result)) is not None:
-        return "attention", weights
-    if result.evidence_method is None or not np.nansum(values := result.evidence().clip(0)):
-        return None
-    return "evidence", values / np.nansum(values)
+class Dropped(NamedTuple):
+    """Patches that matter to the prediction from all patches, and that some views left out."""
 
-
-def views_that_miss(result: Result) -> dict[str, float]:
-    """The views that dropped patches which matter, and the share of `importance` that they did.
-
-    Any view drops most of an even attention. It counts here if it kept under two thirds of what
-    its size would give it, or if a few heavy patches that it dropped hold half of the whole.
-    """
-    if (found := importance(result)) is None:
-        return {}
-    weights, missed = np.nan_to_num(found[1]), {}
-    heavy = np.where(weights >= max(_HEAVY_PATCH, 3 / result.patches), weights, 0)
-    for name, view in result.views.items():
-        kept = float(weights[view.indices].sum())
-        is_thin = kept < min(0.5, 2 / 3 * len(view.indices) / result.patches)
-        if is_thin or heavy.sum() - heavy[view.indices].sum() >= 0.5:
-            missed[name] = 1 - kept
-    return missed
-
-
-class Hotspot(NamedTuple):
-    row: int
-    """Its strongest patch."""
-    evidence: float
-    """Of that patch."""
-    kept_by: tuple[str, ...]
-    """The views that kept that patch; none if it was dropped."""
+    rows: Ints
+    """The strongest first."""
+    views: tuple[str, ...]
+    class_index: int
     share: float
-    """Of all the evidence for the class, in that patch and those around it."""
+    """Their part of that prediction's evidence for the class."""
 
 
-def hotspots(result: Result, class_index: int, count: int = 10) -> list[Hotspot]:
-    """The separate spots that matter for a class, from the strongest patch down."""
-    if result.coords is None or result.patch_size is None or result.evidence_method is None:
-        return []
-    values = result.evidence(class_index)
-    rows = np.flatnonzero(values > 0)
-    total, spots = values[rows].sum(), list[Hotspot]()
-    (lefts, tops), own = result.coords[rows].T.copy(), values[rows]
-    reach = SEPARATION * result.patch_size
-    while own.any() and len(spots) < count:
-        peak = own.argmax()
-        near = np.flatnonzero(abs(lefts - lefts[peak]) < reach)
-        near = near[abs(tops[near] - tops[peak]) < reach]
-        row, share = int(rows[peak]), float(own[near].sum() / total)
-        spots.append(Hotspot(row, float(values[row]), result.kept_by(row), share))
-        own[near] = 0
-    least_share = _LEAST_NOTABLE * max((spot.share for spot in spots), default=0)
-    least_peak = _LEAST_NOTABLE * np.nanmax(np.abs(values))
-    return [spot for spot in spots if spot.share >= least_share and spot.evidence > least_peak]
+def dropped_evidence(result: Result) -> Dropped | None:
+    """Find what no view kept of the evidence from all patches, or else what some views did not."""
+    whole = result.baseline
+    if whole is None or whole.evidence_method in (None, OWN_LOGIT):  # which are no shares
+        return None
+    sides = {}
+    for index in whole.class_index, whole.task.runner_up(whole.output):
+        values = np.nan_to_num(whole.evidence(index))
+        if (total := values.clip(0).sum()) > _NOTABLE_LOSS * np.abs(values).sum():
+            sides[index] = values.clip(0) / total
+    for index, shares in sides.items():
+        if len(rows := _missed(result, shares, tuple(result.views), _NOTABLE_LOSS)):
+            return Dropped(rows, tuple(result.views), index, float(shares[rows].sum()))
+    for index, shares in sides.items():
+        views = tuple(name for name in result.views if len(_missed(result, shares, (name,), 0.5)))
+        if views and len(rows := _missed(result, shares, views, _NOTABLE_LOSS)):
+            return Dropped(rows, views, index, float(shares[rows].sum()))
+    return None
+
+
+def _missed(result: Result, shares: Floats, views: tuple[str, ...], least: float) -> Ints:
+    """List the rows that these views all dropped, if they matter more than sampling explains.
+
+    Any view drops most of an even evidence. It counts if a few heavy patches hold the `least`
+    share, or if the views kept under two thirds of what their size would give them.
+    """
+    is_kept = np.zeros(len(shares), bool)
+    for name in views:
+        is_kept[result.views[name].indices] = True
+    rows = np.flatnonzero(~is_kept & (shares >= max(_HEAVY_PATCH, 3 / result.patches)))
+    if shares[rows].sum() < least:
+        usual = np.count_nonzero(is_kept) / result.patches
+        if shares[is_kept].sum() >= min(0.5, 2 / 3 * usual):
+            return rows[:0]
+        rows = np.flatnonzero(~is_kept & (shares > 1 / result.patches))
+    return rows[descending(shares[rows])]

@@ -22,8 +22,9 @@ def galleries(result: Result) -> dict[str, Callable[[], Ints]]:
         score = score_word(result)
         found[f"High {score} but dropped"] = partial(attended_but_dropped, result)
         found[f"Top {score}"] = partial(most_attended, result)
-    for index, name in enumerate(result.class_names if result.evidence_method else ()):
-        found[f"Evidence for {name}"] = partial(strongest_rows, result, index)
+    if (explained := result.explained) is not None:
+        for index, name in enumerate(result.class_names):
+            found[f"Evidence for {name}"] = partial(strongest_rows, explained, index)
     for name, values in result.scores.items():
         found[f"Highest {name}"] = partial(highest, result, values)
     for name in result.views:

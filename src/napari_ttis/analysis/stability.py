@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 RATIOS = (0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 1.0)
 DRAWS = 20
+_ALIKE_RATIO = 0.33
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -42,6 +43,16 @@ class Stability:
         ) + (
             f"Another class wins at {others}\xa0%." if others else "It holds at every ratio tried."
         )
+
+    def verdict(self) -> str:
+        """Say whether the class is steady, once every ratio has been tried."""
+        if not self.is_complete:
+            return ""
+        # At a far smaller ratio so few patches are left that any class may change.
+        alike = self.ttis[self.ratios >= _ALIKE_RATIO * self.of.settings.ratio]
+        if (self.of.task.winner(alike) != self.of.class_index()).any():
+            return "The class depends on the ratio, so take it as a close call."
+        return "The class is steady."
 
 
 def stability(

@@ -11,11 +11,12 @@ from napari_ttis.core.engine import Engine, as_class_vectors, as_mask
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.explaining import removal
 from napari_ttis.core.explaining.completion import Wanted, complete
-from napari_ttis.core.explaining.removal import DeletionCurve
+from napari_ttis.core.explaining.what_if import check_model
 from napari_ttis.core.explaining.what_if import what_if as predict_without
 from napari_ttis.core.model.own_model import describe
 from napari_ttis.core.progress import Progress
 from napari_ttis.core.records.bag import Bag, as_numbers
+from napari_ttis.core.records.deletion import DeletionCurve
 from napari_ttis.core.records.result import Result
 from napari_ttis.core.records.settings import MOST_SEEDS, Settings
 
@@ -33,6 +34,7 @@ def run(
     reuse: Result | PathLike | None = None,
     evidence: bool = True,
     seeds: int = 1,
+    deletion_curve: bool = False,
     calibration: PathLike | None = None,
     allow_mismatch: bool = False,
     progress: Progress | None = None,
@@ -61,9 +63,11 @@ def run(
         An earlier result, whose clusters and orderings are taken over as far as they apply.
     evidence : bool
         False leaves out what takes further passes of the model: the search for the `decisive`
-        patches, and `Result.evidence` for a model without exact shares of its logits.
+        patches, the hotspots' tests, and `Result.evidence` for a model without exact shares.
     seeds : int
         With more than one, TTIS is repeated with the next seeds, and `Result.seeds` has each blend.
+    deletion_curve : bool
+        Whether to test the evidence, as `Result.deletion`, which takes about 40 more passes.
     calibration : path, optional
         The calibration.json of an evaluation of this model, whose shift is applied to the blend.
     allow_mismatch : bool
@@ -110,7 +114,8 @@ def run(
         bag, model, device=device, guidance=guidance, keep=keep, allow_mismatch=allow_mismatch
     )
     result = engine.run(settings, reuse=reuse, progress=progress)
-    return complete(engine, result, Wanted(evidence, seeds=int(seeds)), progress)
+    wanted = Wanted(evidence, seeds=int(seeds), deletion_curve=deletion_curve)
+    return complete(engine, result, wanted, progress)
 
 
 def what_if(
@@ -162,11 +167,7 @@ def what_if(
     if (exclude is None) == (keep is None):
         raise InputError("Give either 'exclude' or 'keep'.")
     bag, model, result = as_bag(bag), as_model(model), as_result(result)
-    if bag.fingerprint() != result.bag_fingerprint:
-        raise InputError(f"The result was not run on {bag.name}. Give the bag that made it.")
-    engine = Engine(
-        bag, model, device=device, keep=result.sampled_from, allow_mismatch=result.notes
-    )
+    engine = _engine_of(result, bag, model, device)
     if keep is None:
         keep = ~as_mask(exclude, len(bag), "exclude")
     after = predict_without(engine, result, as_mask(keep, len(bag), "keep"), progress)
@@ -178,6 +179,7 @@ def deletion_curve(
     model: Any,
     scores: Any,
     *,
+    result: Result | PathLike | None = None,
     for_class: str | int | None = None,
     keep: Any = None,
     seed: int = 0,
@@ -195,8 +197,11 @@ def deletion_curve(
     model : torch module
     scores : (N,) array, or the path of a table with one score
         Such as `result.evidence()`. Ties go to the lowest row, and NaN comes last.
+    result : Result, optional
+        Test the map against this result's blend, by removing patches that its views kept. By
+        default it is tested against the prediction from all patches.
     for_class : str or int, optional
-        The class whose fall is measured. By default, the one that all patches predict.
+        The class whose fall is measured. By default, the predicted one.
     seed : int
         Of the random orders.
     keep, device, allow_mismatch, progress
@@ -211,7 +216,8 @@ def deletion_curve(
     Examples
     --------
     >>> bag, model = ttis.read_bag("a.h5"), ttis.load_model("model.safetensors")
-    >>> curve = ttis.deletion_curve(bag, model, ttis.run(bag, model).evidence())
+    >>> result = ttis.run(bag, model)
+    >>> curve = ttis.deletion_curve(bag, model, result.evidence(), result=result)
     >>> curve.fall["scores"] > curve.fall["random"]
     True
     """
@@ -233,6 +239,34 @@ def deletion_curve(
             f"The scores have shape {values.shape}, but {bag.name} has {len(bag):,} patches. "
             "Give one score for each."
         )
-    engine = Engine(bag, model, device=device, keep=keep, allow_mismatch=allow_mismatch)
-    seed = Settings(seed=seed).seed
-    return removal.deletion_curve(engine, values, for_class=for_class, seed=seed, progress=progress)
+    if result is None:
+        engine = Engine(bag, model, device=device, keep=keep, allow_mismatch=allow_mismatch)
+    elif keep is not None:
+        raise InputError("Give either 'result' or 'keep'. A result has its own rows.")
+    else:
+        result = as_result(result)
+        engine = _engine_of(result, bag, model, device)
+        check_model(engine, result, progress)
+    return removal.deletion_curve(
+        engine,
+        values,
+        like=result,
+        of_blend=result is not None,
+        for_class=for_class,
+        seed=Settings(seed=seed).seed,
+        progress=progress,
+    )
+
+
+def _engine_of(result: Result, bag: Bag, model: Any, device: str | torch.device) -> Engine:
+    """Give an engine that questions a result, and refuse another bag."""
+    if bag.fingerprint() != result.bag_fingerprint:
+        raise InputError(f"The result was not run on {bag.name}. Give the bag that made it.")
+    return Engine(
+        bag,
+        model,
+        device=device,
+        guidance=result.class_vectors,
+        keep=result.sampled_from,
+        allow_mismatch=result.notes,
+    )

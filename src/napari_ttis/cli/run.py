@@ -57,6 +57,12 @@ def run(
         ),
     ] = 1,
     no_evidence: options.NoEvidence = False,
+    deletion_curve: Annotated[
+        bool,
+        typer.Option(
+            "--deletion-curve", help="Test the evidence, for the figure panel 'deletion'."
+        ),
+    ] = False,
     device: options.Device = "auto",
     calibration: Annotated[
         Path | None,
@@ -88,6 +94,7 @@ def run(
         )
 
     from napari_ttis.cohort.workers import Workers
+    from napari_ttis.core.explaining.completion import Wanted
 
     pool = Workers(workers, scheduler, device)
 
@@ -120,8 +127,7 @@ def run(
         guidance=load_class_vectors(class_vectors) if class_vectors else None,
         overwrite=overwrite,
         allow_mismatch=allow_mismatch,
-        evidence=not no_evidence,
-        seeds=seeds,
+        wanted=Wanted(not no_evidence, seeds=seeds, deletion_curve=deletion_curve),
         calibrations=load_calibrations(calibration) if calibration else None,
     )
     files = embedding_files(embeddings)

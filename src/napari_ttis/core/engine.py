@@ -19,14 +19,14 @@ from napari_ttis.core.method.cpu.backend import CpuBackend
 from napari_ttis.core.method.groups import Groups
 from napari_ttis.core.method.selection import select_views
 from napari_ttis.core.model.domain import Domain
-from napari_ttis.core.model.inference import Inference
+from napari_ttis.core.model.inference import Blend, Inference
 from napari_ttis.core.model.mismatch import Allowed, model_mismatches, refuse_mismatches
 from napari_ttis.core.model.own_model import OwnModel, describe
 from napari_ttis.core.progress import Progress, stage
 from napari_ttis.core.records.bag import Bag, as_numbers
 from napari_ttis.core.records.class_vectors import ClassVectors
 from napari_ttis.core.records.notes import NoteKind, has
-from napari_ttis.core.records.prediction import Attribution, Prediction
+from napari_ttis.core.records.prediction import Attribution, Prediction, blend_of
 from napari_ttis.core.records.result import TRAINED_ON, Result, SplitStatus, View
 from napari_ttis.core.records.run_inputs import Aspect, PlannedRun, same_run
 from napari_ttis.core.records.settings import Settings
@@ -132,19 +132,32 @@ class Engine:
         return inference.predict(self.among_kept(rows))
 
     def blend(
-        self, inference: Inference, views: dict[str, View], settings: Settings
+        self, inference: Inference, views: dict[str, View], settings: Settings, rows: Ints
     ) -> tuple[dict[str, View], Prediction]:
-        """Give the views with their predictions and weights, and the prediction of their blend."""
-        subsets = [self.among_kept(view.indices) for view in views.values()]
-        output, each, weights = inference.blend(subsets, settings.temperature)
-        # The shift undoes what sampling does, so views that keep every patch get none.
-        is_sampled = any(len(rows) < len(self.rows) for rows in subsets)
-        if is_sampled and (calibration := settings.calibration_for(inference.info, self._guidance)):
-            output = calibration.applied_to(output)
-        task, blended = inference.info.task, {}
-        for (name, view), own, weight in zip(views.items(), each, weights, strict=True):
-            blended[name] = replace(view, prediction=Prediction(task, own), weight=weight)
-        return blended, Prediction(task, output)
+        """Give the views with their predictions and weights, and the prediction of their blend.
+
+        `rows` are those that are not excluded.
+        """
+        found = self._blend(inference, views, settings, with_shares=True)
+        blended, predictions = {}, []
+        for (name, view), output, weight, shares in zip(
+            views.items(), found.each, found.weights, found.logit_shares, strict=True
+        ):
+            prediction = Prediction(
+                inference.info.task,
+                output,
+                logit_shares=self._of_view(shares, view, rows),
+                needs_attribution=shares is None,
+            )
+            blended[name] = replace(view, prediction=prediction, weight=weight)
+            predictions.append(prediction)
+        return blended, blend_of(predictions, found.weights, found.output)
+
+    def blend_output(
+        self, inference: Inference, views: dict[str, View], settings: Settings
+    ) -> Floats:
+        """Give the output of the views' blend alone, which is quicker."""
+        return self._blend(inference, views, settings, with_shares=False).output
 
     def baseline(self, inference: Inference, rows: Ints) -> tuple[Prediction, Floats | None]:
         """Give the prediction from all of these rows, and their (N,) attention."""
@@ -162,12 +175,24 @@ class Engine:
 
     def attribute(self, inference: Inference, rows: Ints) -> Attribution | None:
         """Attribute the pass over these rows, unless the model gives no gradients."""
+        if len(rows) == len(self.rows) and self._attribution is not None:
+            return self._attribution
         if (found := inference.attribution(self.among_kept(rows))) is None:
             return None
         found = replace(found, shares=self._spread(found.shares, np.nan, rows))
         if len(rows) == len(self.rows):  # no setting changes it, so later runs have it at once
             self._attribution = found
         return found
+
+    def attributed_view(self, inference: Inference, view: View, rows: Ints) -> Prediction:
+        """Give a view's prediction with its pass attributed, or else with its own patch logits."""
+        assert view.prediction is not None
+        prediction = replace(view.prediction, needs_attribution=False)
+        if (found := self.attribute(inference, view.indices)) is not None:
+            shares = self._of_view(found.shares[view.indices], view, rows)
+            return replace(prediction, attribution=replace(found, shares=shares))
+        own_logits = inference.read(self.among_kept(view.indices)).patch_logits
+        return replace(prediction, patch_logits=self._of_view(own_logits, view, rows))
 
     def among_kept(self, rows: Ints) -> Ints:
         """Number some of the bag's rows as the model knows them, which sees only `rows`."""
@@ -209,7 +234,7 @@ class Engine:
         blend, baseline, attention = None, None, None
         if inference is not None:
             with stage(progress, "Blending"):
-                views, blend = self.blend(inference, views, settings)
+                views, blend = self.blend(inference, views, settings, self.rows)
             baseline, attention = self.baseline(inference, self.rows)
             of_the_model = [*inference.info.notes, *inference.notes]
             notes = [*of_the_model, *notes, *self._notes_on_blend(inference, settings)]
@@ -230,6 +255,17 @@ class Engine:
             **self._device_fields((*self._bag.notes, *notes)),
         )
         return result.with_split_status(self._split_status)
+
+    def _blend(
+        self, inference: Inference, views: dict[str, View], settings: Settings, *, with_shares: bool
+    ) -> Blend:
+        subsets = [self.among_kept(view.indices) for view in views.values()]
+        found = inference.blend(subsets, settings.temperature, with_shares=with_shares)
+        # The shift undoes what sampling does, so views that keep every patch get none.
+        is_sampled = any(len(rows) < len(self.rows) for rows in subsets)
+        if is_sampled and (calibration := settings.calibration_for(inference.info, self._guidance)):
+            return found._replace(output=calibration.applied_to(found.output))
+        return found
 
     def _view_scores(
         self, settings: Settings, inference: Inference | None
@@ -334,6 +370,14 @@ class Engine:
             return None
         spread = np.full((len(self._bag), *values.shape[1:]), fill, values.dtype)
         spread[self.rows if rows is None else rows] = values
+        return spread
+
+    def _of_view(self, values: Floats | None, view: View, rows: Ints) -> Any:
+        """Lay a view's values out over the bag, with 0 in those of `rows` that it dropped."""
+        if values is None:
+            return None
+        spread = self._spread(np.zeros((1, values.shape[1]), values.dtype), np.nan, rows)
+        spread[view.indices] = values
         return spread
 
 

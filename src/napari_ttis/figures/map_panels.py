@@ -19,7 +19,7 @@ from napari_ttis.figures.subjects import Subject
 from napari_ttis.overlay.colourings import PatchMap
 from napari_ttis.overlay.legends import Swatch, view_swatches
 from napari_ttis.overlay.maps import maps_of
-from napari_ttis.overlay.painter import Painter
+from napari_ttis.overlay.painter import NOT_TILED, Painter
 from napari_ttis.palettes import DROPPED, EXCLUDED, INK, VIEW_COLOURS
 
 _LEAST_FOR_STARTS = 0.7
@@ -104,7 +104,7 @@ class MapPanels:
             is_coloured = layers.map or self._is_outlined(layers, crop)
             words = f"{kept:,} of {result.patches:,} kept"
             keys.append(Swatch(words, colour if is_coloured else None))
-            keys += [] if layers.map else [Swatch("dropped", DROPPED)]
+            keys += [] if layers.map else [Swatch("dropped", DROPPED), NOT_TILED]
         else:
             keys += view_swatches(views, with_overlap=not self._is_outlined(layers, crop))
         if views and self._shows_starts(crop):

@@ -3,7 +3,7 @@
 import json
 import os
 from contextlib import closing, suppress
-from dataclasses import asdict, fields, replace
+from dataclasses import asdict, fields
 from io import BytesIO
 from pathlib import Path
 from typing import Any
@@ -17,11 +17,15 @@ from napari_ttis.core.method.calibration import Calibration
 from napari_ttis.core.model.tasks import Classification
 from napari_ttis.core.records.class_vectors import Aligned, ClassVectors
 from napari_ttis.core.records.correction import Correction
+from napari_ttis.core.records.deletion import DeletionCurve
 from napari_ttis.core.records.digest import Digest, digest_of
+from napari_ttis.core.records.hotspots import HotspotTest, Rows
 from napari_ttis.core.records.notes import Note, NoteKind, recognised
 from napari_ttis.core.records.prediction import Attribution, Prediction
 from napari_ttis.core.records.provenance import ModelInfo, SlideInfo, Source
 from napari_ttis.core.records.result import (
+    ALL_PATCHES,
+    BLEND,
     OVERALL_PREDICTIONS,
     DecisiveSet,
     HeldClusters,
@@ -29,14 +33,14 @@ from napari_ttis.core.records.result import (
     SplitStatus,
     View,
 )
-from napari_ttis.core.records.settings import Settings
+from napari_ttis.core.records.settings import VIEWS, Settings
 from napari_ttis.io.faults import check_memory
 from napari_ttis.io.files import PathLike, as_path, existing_file, writing, written_atomically
 from napari_ttis.io.hdf5 import check_text, reading
 from napari_ttis.io.overwriting import OverwriteError, holds_work, is_as_written, refuse_input
 
 FORMAT = "napari-ttis result"
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 SAVE_RESULT = "save_result"
 """The name under which the public call records what it has written."""
 
@@ -55,7 +59,10 @@ _ARRAYS = (
 _VIEW_ARRAYS = ("indices", "order", "starts")
 _OUTPUTS = {name: name for name in OVERALL_PREDICTIONS} | {"blend": "probabilities"}
 """The dataset that holds each prediction's output."""
-_BASELINE_ARRAYS = ("patch_logits", "logit_shares")
+_EVIDENCE_ARRAYS = ("patch_logits", "logit_shares")
+_EVIDENCE_FOLDERS = {ALL_PATCHES: "", BLEND: "blend/"} | {v: f"views/{v}/" for v in VIEWS}
+"""Where each prediction's evidence lies."""
+_CURVE_ARRAYS = ("fractions", "removed", "probabilities", "attention", "random")
 _PLAIN = (
     "slide_id",
     "patch_size",
@@ -78,12 +85,13 @@ def save_result(result: Result, path: PathLike) -> None:
         "slide": slide and slide.source,
     }
     refuse_input(file, result.input_files)
-    baseline = result.baseline
+    predictions = {_EVIDENCE_FOLDERS[whose]: each for whose, each in result.predictions.items()}
     groups = {
         "held": result.held,
         "decisive": result.decisive,
-        "attribution": baseline and baseline.attribution,
+        **{f"{folder}attribution": each.attribution for folder, each in predictions.items()},
     }
+    curve = result.deletion
     record = {
         **{name: getattr(result, name) for name in _PLAIN},
         "class_names": result.class_names,
@@ -95,7 +103,14 @@ def save_result(result: Result, path: PathLike) -> None:
         "slide": slide and _without(slide, "thumbnail", "source"),
         "class_vectors": guidance and _without(guidance, "vectors", "projection", "aligned"),
         "aligned": guidance and guidance.aligned and _without(guidance.aligned, "similarity"),
-        "evidence_is_left_out": baseline is not None and baseline.needs_attribution,
+        "evidence_left_out": [
+            whose for whose, each in result.predictions.items() if each.needs_attribution
+        ],
+        "hotspot_tests": [
+            (rows, test.without.tolist(), test.alone.tolist())
+            for rows, test in result.hotspot_tests.items()
+        ],
+        "deletion": curve and _without(curve, *_CURVE_ARRAYS),
         "seeds": result.seeds and [(seed, p.tolist()) for seed, p in result.seeds.items()],
         "scores": list(result.scores),
         "unit": result.unit,
@@ -111,7 +126,12 @@ def save_result(result: Result, path: PathLike) -> None:
             f"views/{name}/probabilities": view.probabilities for name, view in result.views.items()
         },
         **{key: made.output for name, key in _OUTPUTS.items() if (made := getattr(result, name))},
-        **{name: getattr(baseline, name) for name in _BASELINE_ARRAYS if baseline},
+        **{
+            folder + name: getattr(each, name)
+            for folder, each in predictions.items()
+            for name in _EVIDENCE_ARRAYS
+        },
+        **{f"deletion/{name}": getattr(curve, name) for name in _CURVE_ARRAYS if curve},
         **{
             f"{name}/{field}": values
             for name, group in groups.items()
@@ -229,32 +249,42 @@ def load_result(path: PathLike) -> Result:
         info = model and ModelInfo(**model, source=sources.get("model"))
         task = Classification(tuple(record["class_names"]), info.threshold if info else None)
 
-        def prediction(name: str) -> Any:
-            return Prediction(task, array(name)) if name in h5 else None
-
         def group(name: str, kind: Any) -> Any:
             if name not in h5:
                 return None
             return kind(**{f.name: array(f"{name}/{f.name}", True) for f in fields(kind)})
 
-        predictions = {name: prediction(key) for name, key in _OUTPUTS.items()}
-        if predictions["baseline"] is not None:
-            predictions["baseline"] = replace(
-                predictions["baseline"],
-                **{name: array(name) for name in _BASELINE_ARRAYS},
-                attribution=group("attribution", Attribution),
-                needs_attribution=record.get("evidence_is_left_out", False),
+        def prediction(name: str, whose: str | None) -> Any:
+            if name not in h5:
+                return None
+            if whose is None:
+                return Prediction(task, array(name))
+            folder = _EVIDENCE_FOLDERS[whose]
+            return Prediction(
+                task,
+                array(name),
+                **{each: array(folder + each) for each in _EVIDENCE_ARRAYS},
+                attribution=group(f"{folder}attribution", Attribution),
+                needs_attribution=whose in _left_out(record),
             )
+
+        owners = {"blend": BLEND, "baseline": ALL_PATCHES}
+        predictions = {name: prediction(key, owners.get(name)) for name, key in _OUTPUTS.items()}
+        if curve := record.get("deletion"):
+            steps = {name: array(f"deletion/{name}", name != "attention") for name in _CURVE_ARRAYS}
+            curve = DeletionCurve(**_tuples(curve), **steps)
         result = Result(
             **predictions,
             held=group("held", HeldClusters),
             decisive=group("decisive", DecisiveSet),
+            hotspot_tests=_hotspot_tests(record),
+            deletion=curve,
             **{name: record[name] for name in _PLAIN},
             **{name: array(name) for name in _ARRAYS},
             views={
                 name: View(
                     **{a: array(f"views/{name}/{a}") for a in _VIEW_ARRAYS},
-                    prediction=prediction(f"views/{name}/probabilities"),
+                    prediction=prediction(f"views/{name}/probabilities", name),
                     weight=numbers["weight"],
                 )
                 for name, numbers in record["views"].items()
@@ -322,6 +352,20 @@ def _settings(calibration: dict[str, Any] | None = None, **others: Any) -> Setti
     return Settings(**others, calibration=Calibration(**calibration) if calibration else None)
 
 
+def _left_out(record: dict[str, Any]) -> list[str]:
+    """Name the predictions whose evidence is still to be worked out."""
+    if record.get("evidence_is_left_out"):  # up to version 3, one flag stood for all
+        return list(_EVIDENCE_FOLDERS)
+    return record.get("evidence_left_out", [])
+
+
+def _hotspot_tests(record: dict[str, Any]) -> dict[Rows, HotspotTest]:
+    return {
+        tuple(rows): HotspotTest(np.array(without), np.array(alone))
+        for rows, without, alone in record.get("hotspot_tests", ())
+    }
+
+
 def _restore_notes(record: dict[str, Any]) -> None:
     kinds = record.get("note_kinds", {})
 
@@ -340,9 +384,9 @@ def _check_consistent(result: Result) -> None:
     per_patch: list[Array | None] = [result.subclusters, result.coords, result.attention]
     per_patch += [result.class_similarity, result.clustered.clusters, result.clustered.subclusters]
     per_patch += [*result.scores.values(), result.unfamiliarity]
-    if (baseline := result.baseline) is not None:
-        per_patch += [baseline.patch_logits, baseline.logit_shares]
-        per_patch.append(baseline.attribution.shares if baseline.attribution else None)
+    for each in result.predictions.values():
+        per_patch += [each.patch_logits, each.logit_shares]
+        per_patch.append(each.attribution.shares if each.attribution else None)
     rows = np.concatenate(
         [(v.indices, v.order, v.starts)[i] for v in result.views.values() for i in range(3)]
         + ([result.decisive.rows] if result.decisive else [])

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from napari_ttis import palettes
-from napari_ttis.analysis.evidence import scale_end
+from napari_ttis.analysis.evidence import scale_end, stands_out
 from napari_ttis.core.arrays import Array, Floats, Ints, Pixels
 from napari_ttis.core.records.attention import percentiles
 from napari_ttis.core.records.result import Result
@@ -16,19 +16,10 @@ from napari_ttis.palettes import Colour, as_colours
 
 _MOST_SWATCHES = 16
 _HEAT = as_colours(palettes.heat(np.linspace(0, 1, 64)))
-_FADE = 1.5
-"""Opacity rises with this power of a value, so that even evidence leaves the tissue in sight."""
-_MOST_COVER = 0.2
+_FAINTEST = 0.1
+"""Nothing is drawn below this share of a signed scale."""
+_MOST_COVER = 0.3
 """The greatest mean opacity of a signed map."""
-_SIGNS = np.array([palettes.AGAINST, palettes.FOR], np.uint8)
-_SIGNED = as_colours(
-    palettes.on_white(_SIGNS.repeat(32, axis=0), abs(np.linspace(-1, 1, 64)) ** _FADE)
-)
-_FAINTEST, _OUTLINED, _MOST_OUTLINED = 0.1, 0.3, 0.03
-"""Of a signed scale: nothing is drawn below the first share, and outlines start at the second.
-
-The third is the most of the patches that get one.
-"""
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +37,8 @@ class PatchMap:
     fill: float = 1.0
     """Thins all its fills, where together they would hide the tissue."""
     regions: Ints | None = None
-    """Which of `palettes.CONTOURS` goes around each patch and its like; 0 for none."""
+    """Which of `contours` goes around each patch and its like, counted from 1; 0 for none."""
+    contours: Pixels | None = None
 
 
 def linear(
@@ -60,22 +52,40 @@ def linear(
     return PatchMap(rows, colours, Legend("", ramp=ramp))
 
 
-def signed(result: Result, values: Floats, scale_of: Sequence[Floats]) -> PatchMap:
-    """(N,) values for and against, which fade to nothing at 0. The scale suits all `scale_of`."""
+def signed(
+    result: Result,
+    values: Floats,
+    scale_of: Sequence[Floats],
+    sides: tuple[Swatch, Swatch],
+) -> PatchMap:
+    """Colour (N,) values by their sign, fading to nothing at 0, on a scale for all `scale_of`.
+
+    `sides` gives the name and the colour of the values above 0, and of those below.
+    """
     limit = max(map(scale_end, scale_of))
     rows = _ascending(result, np.where(abs(values) >= _FAINTEST * limit, abs(values), np.nan))
-    strengths, is_for = (np.abs(values[rows]) / limit).clip(max=1), values[rows] > 0
-    least_outlined = max(_OUTLINED * limit, np.nanquantile(abs(values), 1 - _MOST_OUTLINED))
-    covers = [np.nanmean((abs(each) / limit).clip(max=1) ** _FADE) for each in scale_of]
+    side = (values[rows] < 0).astype(int)
+    palette = np.array([each.colour for each in sides], np.uint8)
+    covers = [float(np.nanmean(_opacities(each / limit))) for each in scale_of]
+    steps = np.linspace(-1, 1, 64)
+    shades = palettes.on_white(palette[(steps < 0).astype(int)], _opacities(steps))
     end = np.format_float_positional(limit, 2, fractional=False, trim="-")
+    ramp = Ramp(f"{sides[1].label} −{end}", as_colours(shades), f"+{end} {sides[0].label}")
     return PatchMap(
         rows,
-        _SIGNS[is_for.astype(int)],
-        Legend("", ramp=Ramp(f"against ≤ −{end}", _SIGNED, f"≥ {end} for")),
-        strengths=strengths**_FADE,
-        fill=float(_MOST_COVER / max(_MOST_COVER, *covers)),
-        regions=(np.abs(values[rows]) >= least_outlined) * (2 - is_for),
+        palette[side],
+        Legend("", ramp=ramp),
+        strengths=_opacities(values[rows] / limit),
+        fill=_MOST_COVER / max(_MOST_COVER, *covers),
+        regions=stands_out(values, limit)[rows] * (side + 1),
+        contours=palette // 2,
     )
+
+
+def _opacities(shares: Floats) -> Floats:
+    """Give the opacity of each share of a signed scale."""
+    sizes = abs(shares).clip(max=1)
+    return np.where(sizes < _FAINTEST, 0, sizes)
 
 
 def ranked_attention(result: Result) -> PatchMap:
@@ -110,11 +120,13 @@ def subclusters(result: Result) -> PatchMap:
 
 
 def agreement(result: Result) -> PatchMap:
-    votes, palette = result.votes, palettes.AGREEMENT[: len(result.views)]
+    votes, palette = result.votes, [palettes.DROPPED, *palettes.AGREEMENT[-len(result.views) :]]
     rows = _ascending(result, votes)
-    rows = rows[votes[rows] > 0]
-    swatches = [Swatch(counted(views, "view"), own) for views, own in enumerate(palette, 1)]
-    return PatchMap(rows, np.array(palette, np.uint8)[votes[rows] - 1], Legend("", swatches))
+    swatches = [
+        Swatch(counted(views, "view") if views else "no view (dropped)", own)
+        for views, own in enumerate(palette)
+    ]
+    return PatchMap(rows, np.array(palette, np.uint8)[votes[rows]], Legend("", swatches))
 
 
 def categories(groups: dict[str, tuple[Colour, Ints]]) -> PatchMap:

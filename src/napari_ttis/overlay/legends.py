@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from napari_ttis.core.arrays import Floats
-from napari_ttis.palettes import INK, VIEW_COLOURS, WHITE, Colour
+from napari_ttis.palettes import AGREEMENT, VIEW_COLOURS, WHITE, Colour
 
 _CORNERS = np.array([(1, -1), (-1, -1), (1, 1), (-1, 1)])
 
@@ -55,7 +55,7 @@ def view_swatches(views: tuple[str, ...], *, with_overlap: bool = True) -> list[
     """Each view's colour, and that of the patches which they all kept."""
     swatches = [Swatch(name, VIEW_COLOURS[name]) for name in views]
     if with_overlap and len(views) > 1:
-        swatches.append(Swatch("both" if len(views) == 2 else "all three", INK))
+        swatches.append(Swatch("both" if len(views) == 2 else "all three", AGREEMENT[-1]))
     return swatches
 
 

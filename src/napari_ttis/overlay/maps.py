@@ -11,16 +11,20 @@ from typing import NamedTuple
 import numpy as np
 
 from napari_ttis.analysis.comparison import is_matched_by_order, why_no_comparison
-from napari_ttis.analysis.evidence import hotspots
 from napari_ttis.analysis.selections import central_patches
 from napari_ttis.core.arrays import Array
 from napari_ttis.core.records.attention import attention_weights
-from napari_ttis.core.records.result import Result
+from napari_ttis.core.records.hotspots import hotspots
+from napari_ttis.core.records.prediction import Prediction
+from napari_ttis.core.records.result import ALL_PATCHES, BLEND, Result
+from napari_ttis.core.records.settings import VIEWS
+from napari_ttis.core.words import percent, with_share
 from napari_ttis.overlay import colourings
 from napari_ttis.overlay.colourings import PatchMap
-from napari_ttis.overlay.legends import Label
-from napari_ttis.palettes import FOR
+from napari_ttis.overlay.legends import Label, Swatch
+from napari_ttis.palettes import Colour, evidence_colours
 from napari_ttis.wording.captions import agreement_groups
+from napari_ttis.wording.predictions import owner_in_words
 
 
 class Need(NamedTuple):
@@ -33,7 +37,11 @@ class Need(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class MapKind:
-    """Its texts may hold {score}, the model's name for its score, {class_name} and {detail}."""
+    """Describes one way to colour patches.
+
+    Its texts may hold {score}, which is the model's name for its score, and {class_name}. Those of
+    evidence may also hold {whose} and {method}.
+    """
 
     name: str
     title: str
@@ -41,7 +49,9 @@ class MapKind:
     needs: tuple[Need, ...] = ()
     classes: Callable[[Result], tuple[str, ...]] | None = None
     """For a kind that has a map for each class."""
-    detail: Callable[[Result], str] | None = None
+    whose: Callable[[Result], str] | None = None
+    """For a map of evidence, it names the prediction that the map explains."""
+    detail: Callable[["Map"], str] | None = None
     """Follows the title in brackets, above the legend."""
     legend_title: str = ""
     """Where the legend's labels do not read on from the title."""
@@ -49,6 +59,7 @@ class MapKind:
     """For a figure's caption, where the title would say too little."""
     is_translucent: bool = False
     """Whether figures let the tissue show through, as suits large areas of one colour."""
+    is_for_figures_only: bool = False
     labels: Callable[["Map"], list[Label]] = lambda _: []
     """The numbers that it carries on the slide, the most important first."""
 
@@ -81,6 +92,29 @@ class Map(NamedTuple):
         return self.result, own, [own, *map(values_of, self.beside)]
 
     @property
+    def whose(self) -> str | None:
+        """Name the prediction whose evidence it shows, if it shows any."""
+        return self.kind.whose(self.result) if self.kind.whose else None
+
+    @property
+    def prediction(self) -> Prediction:
+        """Give the prediction that a map of evidence explains."""
+        return self.result.predictions[str(self.whose)]
+
+    @property
+    def colours(self) -> tuple[Colour, Colour]:
+        """Give the colours for its class and against it."""
+        return evidence_colours(self.result.class_names, self.class_index)
+
+    @property
+    def sides(self) -> tuple[str, str]:
+        """Say what its two colours speak for."""
+        names = self.result.class_names
+        if len(names) == 2:
+            return f"for {self.class_name}", f"for {names[1 - self.class_index]}"
+        return f"for {self.class_name}", f"against {self.class_name}"
+
+    @property
     def name(self) -> str:
         return f"{self.kind.name}:{self.class_name}" if self.kind.classes else self.kind.name
 
@@ -91,7 +125,7 @@ class Map(NamedTuple):
     @property
     def heading(self) -> str:
         """The title, with its detail."""
-        return f"{self.title} ({self.kind.detail(self.result)})" if self.kind.detail else self.title
+        return f"{self.title} ({self.kind.detail(self)})" if self.kind.detail else self.title
 
     @property
     def caption(self) -> str:
@@ -104,8 +138,11 @@ class Map(NamedTuple):
 
     def _filled(self, text: str) -> str:
         score = self.result.model.score_name if self.result.model else "Attention"
-        detail = self.kind.detail(self.result) if self.kind.detail and "{detail}" in text else ""
-        return text.format(score=score, class_name=self.class_name, detail=detail)
+        words = {"score": score, "class_name": self.class_name}
+        if self.whose is not None:
+            words["whose"] = owner_in_words(self.whose)
+            words["method"] = str(self.prediction.evidence_method)
+        return text.format(**words)
 
 
 def _raw_attention(shown: Map) -> PatchMap:
@@ -122,7 +159,16 @@ def _raw_attention(shown: Map) -> PatchMap:
 
 
 def _evidence(shown: Map) -> Array:
-    return shown.result.evidence(shown.class_index)
+    return shown.prediction.evidence(shown.class_index)
+
+
+def _signed_evidence(shown: Map) -> PatchMap:
+    above, below = map(Swatch, shown.sides, shown.colours)
+    return colourings.signed(*shown.on_scale(_evidence), (above, below))
+
+
+def _explained_number(shown: Map) -> str:
+    return with_share(shown.class_name, percent(shown.prediction.probabilities[shown.class_index]))
 
 
 def _cosines(shown: Map) -> Array:
@@ -161,7 +207,9 @@ def _cluster_numbers(shown: Map) -> list[Label]:
 
 def _hotspot_numbers(shown: Map) -> list[Label]:
     spots = enumerate(hotspots(shown.result, shown.class_index), start=1)
-    return [Label(spot.row, str(number), FOR, is_beside=True) for number, spot in spots]
+    return [
+        Label(spot.row, str(number), shown.colours[0], is_beside=True) for number, spot in spots
+    ]
 
 
 def _vector_names(result: Result) -> tuple[str, ...]:
@@ -175,7 +223,7 @@ NEEDS_MODEL = Need(
 )
 _NEEDS_SCORE = Need(lambda result: result.attention is not None, "its model gives no attention")
 _NEEDS_EVIDENCE = Need(
-    lambda result: result.evidence_method is not None,
+    lambda result: result.explained is not None,
     "its model gives no evidence, or that was left out",
     "Leave it out, or run it without --no-evidence",
 )
@@ -190,6 +238,43 @@ _NEEDS_VECTORS = Need(
     "Run it with --class-vectors",
 )
 
+_EVIDENCE = MapKind(
+    name="evidence",
+    title="Evidence for {class_name} in {whose}",
+    colouring=_signed_evidence,
+    needs=(NEEDS_MODEL, _NEEDS_EVIDENCE),
+    classes=lambda result: result.class_names,
+    whose=lambda result: result.whose_is_explained,
+    detail=_explained_number,
+    caption="Evidence for {class_name} in {whose} ({method}), clear where there is none, with the "
+    "strongest hotspots numbered",
+    is_translucent=True,
+    labels=_hotspot_numbers,
+)
+EVIDENCE_KINDS = {BLEND: _EVIDENCE.name} | {
+    whose: f"{whose.replace(' ', '-')}-evidence" for whose in (ALL_PATCHES, *VIEWS)
+}
+"""The kind of map that explains each prediction."""
+
+
+def _evidence_of(whose: str) -> MapKind:
+    def is_met(result: Result) -> bool:
+        prediction = result.predictions.get(whose)
+        return prediction is not None and prediction.evidence_method is not None
+
+    return replace(
+        _EVIDENCE,
+        name=EVIDENCE_KINDS[whose],
+        needs=(
+            NEEDS_MODEL,
+            Need(is_met, f"it has no evidence for {owner_in_words(whose)}", "Run it again"),
+        ),
+        whose=lambda _: whose,
+        caption="Evidence for {class_name} in {whose} ({method}), clear where there is none",
+        labels=lambda _: [],
+    )
+
+
 _KINDS = (
     MapKind(
         name="clusters",
@@ -202,7 +287,7 @@ _KINDS = (
         name="subclusters",
         title="Sub-clusters",
         colouring=lambda shown: colourings.subclusters(shown.result),
-        detail=lambda result: f"{len(result.appearance):,}",
+        detail=lambda shown: f"{len(shown.result.appearance):,}",
         caption="Sub-clusters, coloured by their mean embedding so that like tissue looks alike "
         "within a slide, with the borders of the spatial clusters",
     ),
@@ -220,18 +305,8 @@ _KINDS = (
         needs=(NEEDS_MODEL, _NEEDS_SCORE),
         caption="{score} on all patches, on a linear scale",
     ),
-    MapKind(
-        name="evidence",
-        title="Evidence for {class_name}",
-        colouring=lambda shown: colourings.signed(*shown.on_scale(_evidence)),
-        needs=(NEEDS_MODEL, _NEEDS_EVIDENCE),
-        classes=lambda result: result.class_names,
-        detail=lambda result: str(result.evidence_method),
-        caption="Evidence for {class_name} ({detail}), clear where there is none, with the "
-        "strongest hotspots numbered",
-        is_translucent=True,
-        labels=_hotspot_numbers,
-    ),
+    _EVIDENCE,
+    *map(_evidence_of, (ALL_PATCHES, *VIEWS)),
     MapKind(
         name="similarity",
         title="Similarity to {class_name}",
@@ -272,14 +347,16 @@ _KINDS = (
         ),
         needs=(_NEEDS_OTHER,),
         classes=lambda result: result.class_names,
-        detail=lambda r: "classes matched by order" if is_matched_by_order(r) else "strong patches",
+        detail=lambda shown: (
+            "classes matched by order" if is_matched_by_order(shown.result) else "strong patches"
+        ),
         is_translucent=True,
     ),
     MapKind(
         name="agreement",
         title="Views that agree",
         colouring=lambda shown: colourings.agreement(shown.result),
-        legend_title="Chosen by",
+        legend_title="Kept by",
         caption="The number of views that kept each patch",
     ),
     MapKind(
@@ -288,6 +365,7 @@ _KINDS = (
         colouring=lambda shown: colourings.single_views(shown.result),
         needs=(Need(lambda result: len(result.views) > 1, "it has only one view"),),
         caption="The patches that only one view kept, in that view's colour",
+        is_for_figures_only=True,
     ),
 )
 MAP_KINDS = {kind.name: kind for kind in _KINDS}
@@ -303,6 +381,14 @@ def answer_map(result: Result) -> Map:
     if maps := MAP_KINDS["evidence"].maps(result):
         return maps[result.class_index()]
     return [*MAP_KINDS["attention"].maps(result), *MAP_KINDS["subclusters"].maps(result)][0]
+
+
+def evidence_map(result: Result, whose: str, class_index: int) -> Map | None:
+    """Give the map of one prediction's evidence for a class, if the result has that."""
+    maps = MAP_KINDS[EVIDENCE_KINDS[BLEND if whose == result.whose_is_explained else whose]].maps(
+        result
+    )
+    return maps[class_index] if maps and maps[class_index].whose == whose else None
 
 
 def patch_map(result: Result, name: str) -> PatchMap:

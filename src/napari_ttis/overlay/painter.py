@@ -10,20 +10,22 @@ from napari_ttis.core.words import counted
 from napari_ttis.overlay.colourings import PatchMap
 from napari_ttis.overlay.legends import Legend, Swatch, view_swatches
 from napari_ttis.overlay.raster import Window, border_mask, packed, paint, patch_boxes
-from napari_ttis.palettes import CONTOURS, DROPPED, EXCLUDED, INK, VIEW_COLOURS, WHITE
+from napari_ttis.palettes import AGREEMENT, DROPPED, EXCLUDED, INK, VIEW_COLOURS, WHITE
 from napari_ttis.wording.captions import attention_kept
 
 OUTLINE_SPAN = 32
 """Patches at least this many pixels wide are outlined, so that their tissue shows."""
-_TINT, _PALE, _DIM = 0.2, 0.8, 0.85
+_PALE, _DIM = 0.8, 0.85
 _HATCH, _THICK_CONTOUR_SPAN = 12, 12
+NOT_TILED = Swatch("not tiled (pale)", (245, 235, 242))
 _FOOTPRINT, _GRID_SPAN = (0, 200, 190), 8
 
 
 class Painter:
     """Draws at most one map, under the views' selections, in any window of any level.
 
-    One view without a map shows what the model saw: the patches that it dropped are dimmed.
+    One view without a map shows what the model saw: the patches that it dropped are dimmed,
+    and what was never tiled is paled.
     """
 
     def __init__(
@@ -47,7 +49,7 @@ class Painter:
             self._regions = (result.clusters[patch_map.rows] + 1).astype(np.uint32)
         self._excluded = result.coords[result.excluded]
         self._picked = None if picked is None else result.coords[picked]
-        self._all_coords, self._result = result.coords, result
+        self._result = result
         self.dims_dropped = patch_map is None and len(views) == 1
         # One bit per view, for "chose this patch" and for "started here".
         chosen, started = np.zeros((2, len(result.coords)), np.uint8)
@@ -60,7 +62,7 @@ class Painter:
         self._dropped = result.coords[(chosen == 0) & (result.clusters >= 0)]
 
     def __eq__(self, other: object) -> bool:
-        """Whether both paint the same pixels, as an evidence map does at any ratio."""
+        """Whether both paint the same pixels, as the clusters do at any ratio."""
         return isinstance(other, Painter) and are_equal(self._state(), other._state())
 
     def _state(self) -> tuple[object, ...]:
@@ -75,7 +77,7 @@ class Painter:
             (name,) = self._views
             rim = VIEW_COLOURS[name] if self._line(downsample) else None
             kept = Swatch(f"{len(self._coords):,} kept, in true colour", rim, "line")
-            swatches = [kept, Swatch("dropped", DROPPED), *starts]
+            swatches = [kept, Swatch("dropped", DROPPED), NOT_TILED, *starts]
             remark = attention_kept(self._result, name)
             legends.append(Legend(f"{name.capitalize()} view", swatches, remark=remark))
         elif self._views:
@@ -119,6 +121,8 @@ class Painter:
     def _dim_dropped(self, canvas: Ints, window: Window, kept: Ints, line: int) -> None:
         """Where patches overlap, tissue that a kept one holds stays in true colour."""
         dropped = patch_boxes(self._dropped, self._size, window)[1]
+        canvas[:] = packed(WHITE, _PALE)
+        paint(canvas, patch_boxes(self._excluded, self._size, window)[1], np.zeros(1, np.uint32))
         paint(canvas, dropped, packed(DROPPED, _DIM * min(self._opacity, 0.75)))
         paint(canvas, kept, np.zeros(1, np.uint32))
         if line:
@@ -137,7 +141,7 @@ class Painter:
     def _pale_all_but(self, canvas: Ints, window: Window, picked: Array) -> None:
         """A rim in ink keeps a lone patch visible from afar."""
         inside = self._covered(picked, window)
-        canvas[self._covered(self._all_coords, window) & ~inside] = packed(WHITE, _PALE)
+        canvas[~inside] = packed(WHITE, _PALE)
         rims = np.zeros_like(canvas)
         boxes = patch_boxes(picked, self._size, window.grown(2))[1] - (4, 4, 0, 0)
         paint(rims, boxes, packed(INK))
@@ -147,18 +151,19 @@ class Painter:
         seen, boxes = patch_boxes(self._map_coords, self._size, window)
         colours = patch_map.colours[seen]
         strengths = 1.0 if patch_map.strengths is None else patch_map.strengths[seen]
-        fill = self._opacity * (_TINT if line else patch_map.fill)
-        paint(canvas, boxes, packed(colours, strengths * fill))
-        if line:
-            paint(canvas, boxes, packed(colours, strengths), outline=line)
+        if line:  # with no tint, since tissue is judged by its colour
+            paint(canvas, boxes, packed(colours, np.sqrt(strengths)), outline=line)
+        else:
+            paint(canvas, boxes, packed(colours, strengths * self._opacity * patch_map.fill))
         if patch_map.has_borders:
             reach = max(1, line - 1)
             canvas[border_mask(self._ids(self._regions, window, reach), reach)] = packed(INK)
-        elif patch_map.regions is not None:
+        elif patch_map.regions is not None and patch_map.contours is not None:
             reach = 2 if not line and self._size / window.downsample >= _THICK_CONTOUR_SPAN else 1
             ids = self._ids(patch_map.regions, window, reach)
             is_contour = border_mask(ids, reach, with_rim=True)
-            canvas[is_contour] = packed(CONTOURS)[ids[reach:-reach, reach:-reach][is_contour]]
+            own_ids = ids[reach:-reach, reach:-reach][is_contour]
+            canvas[is_contour] = packed(patch_map.contours)[own_ids - 1]
 
     def _ids(self, ids: Ints, window: Window, margin: int) -> Ints:
         """The id of the map's patch at each pixel of a window with a margin."""
@@ -178,14 +183,14 @@ class Painter:
             insets += line * own
 
     def _fill_selections(self, canvas: Ints, boxes: Ints, chosen: Array, inset: int) -> None:
-        """Split a patch among the views that chose it. If they all did, it is plain ink."""
+        """Split a patch among the views that chose it. If they all did, it is plain and bright."""
         boxes = boxes + np.array([1, 1, -1, -1]) * inset
         alpha = 1.0 if self._map else self._opacity
         for subset in range(1, 1 << len(self._views)):
             own = boxes[chosen == subset]
             colours = [VIEW_COLOURS[v] for bit, v in enumerate(self._views) if subset >> bit & 1]
             if len(colours) == len(self._views) > 1:
-                colours = [INK]
+                colours = [AGREEMENT[-1]]
             widths = own[:, 2] - own[:, 0]
             for band, colour in enumerate(colours):
                 part = own.copy()

@@ -3,12 +3,12 @@
 import numpy as np
 
 from napari_ttis.analysis.comparison import agreements, model_titles
-from napari_ttis.analysis.evidence import importance
 from napari_ttis.core.arrays import Ints
-from napari_ttis.core.records.headline import VIEW_COUNTS
+from napari_ttis.core.records.attention import attention_weights
+from napari_ttis.core.records.headline import VIEW_COUNTS, verdict
 from napari_ttis.core.records.result import Result
 from napari_ttis.core.words import counted, percent
-from napari_ttis.palettes import AGREEMENTS, Colour
+from napari_ttis.palettes import ONE_MODEL_ONLY, OPPOSED, Colour, evidence_colours
 from napari_ttis.wording.predictions import summarise
 
 _EQUAL_WEIGHTS = 0.03
@@ -40,19 +40,27 @@ def before_and_after(result: Result) -> str:
     return "\n".join(lines)
 
 
-def disagreement(result: Result) -> str | None:
-    """Who predicts another class than the blend does, if anyone."""
-    if (summary := summarise(result)) is None:
+def changed_class(result: Result) -> str | None:
+    """Say so if TTIS and all patches predict different classes."""
+    blend, whole = result.blend, result.baseline
+    if blend is None or whole is None or not blend.differs_from(whole):
         return None
-    others = {"all patches say": summary.all_patches} | {
-        f"the {name} view says": view for name, view in summary.views.items()
-    }
+    return f"The selection changes the class: all patches say {verdict(whole)}."
+
+
+def dissenting_views(result: Result) -> str | None:
+    """Name the views that predict another class than the blend does, if any do."""
     dissent = [
-        f"{who} {other.prediction.class_name}"
-        for who, other in others.items()
-        if other.prediction.differs_from(summary.blend.prediction)
+        f"the {name} view says {view.prediction.class_name}"
+        for name, view in result.views.items()
+        if view.prediction and result.blend and view.prediction.differs_from(result.blend)
     ]
-    return f"Disagreement: {'; '.join(dissent)}." if dissent else None
+    return f"The views disagree: {'; '.join(dissent)}." if dissent else None
+
+
+def disagreement(result: Result) -> str | None:
+    """Say who predicts another class than the blend does, if anyone does."""
+    return " ".join(filter(None, [changed_class(result), dissenting_views(result)])) or None
 
 
 def weights_in_words(result: Result) -> str | None:
@@ -70,11 +78,11 @@ def weights_in_words(result: Result) -> str | None:
 
 
 def attention_kept(result: Result, view: str) -> str:
-    """Empty for a result with neither attention nor evidence."""
-    if (weighed := importance(result)) is None:
+    """Say how much of the attention a view kept. It is empty for a model without attention."""
+    if (weights := attention_weights(result)) is None:
         return ""
-    share = float(np.clip(weighed[1][result.views[view].indices].sum(), 0, 1))
-    return f"It kept {percent(round(share, 9), is_exact=True)} of the {weighed[0]}."
+    share = float(np.clip(weights[result.views[view].indices].sum(), 0, 1))
+    return f"It kept {percent(round(share, 9), is_exact=True)} of the attention."
 
 
 def overlap(result: Result) -> str:
@@ -106,6 +114,8 @@ def method_summary(result: Result) -> str:
             f"The weights are softmax(−H / {result.settings.temperature:g}), where H is the "
             f"entropy of a view's prediction, with natural logarithms: {entropies}."
         )
+    if result.explained is not None:
+        parts.append(f"The evidence is worked out as: {result.explained.evidence_method}.")
     if result.class_source:
         parts.append(f"The class view starts from {result.class_source}.")
     return "\n".join([*parts, f"Ran on {result.device_description}."])
@@ -114,7 +124,8 @@ def method_summary(result: Result) -> str:
 def agreement_groups(result: Result, index: int) -> dict[str, tuple[Colour, Ints]]:
     """The patches on which two models agree and differ, by label, each with its colour."""
     first, second = model_titles(result)
-    groups = zip(agreements(result, index).items(), AGREEMENTS, strict=True)
+    colours = *evidence_colours(result.class_names, index), *ONE_MODEL_ONLY, OPPOSED
+    groups = zip(agreements(result, index).items(), colours, strict=True)
     return {
         kind.value.format(first=first, second=second): (colour, rows)
         for (kind, rows), colour in groups

@@ -5,6 +5,7 @@ import numpy as np
 from napari_ttis.core.records.attention import attention_weights, percentiles
 from napari_ttis.core.records.result import Result
 from napari_ttis.core.words import percent
+from napari_ttis.wording.predictions import owner_in_words
 
 _MOST_SCORES = 4
 
@@ -39,18 +40,20 @@ def patch_summary(result: Result, row: int) -> str:
     )
 
 
-def patch_details(result: Result, row: int) -> str:
-    """What the model made of it, and what each view did with it."""
+def patch_details(result: Result, row: int, whose: str | None) -> str:
+    """Give a patch's attention, its evidence in one prediction, and what each view did with it."""
     if result.clusters[row] < 0:
         return "Excluded from the run"
     lines = _score(result, row)
     if (weights := attention_weights(result)) is not None:
         lines.append(f"{percent(weights[row], 2)} of all attention")
-    if result.evidence_method:
-        values = np.array([result.evidence(c)[row] for c in range(len(result.class_names))])
+    if whose is not None:
+        prediction = result.predictions[whose]
+        lines.append(f"Evidence in {owner_in_words(whose)}:")
+        values = np.array([prediction.evidence(c)[row] for c in range(len(result.class_names))])
         # With two classes, the second figure is the first with its sign changed.
         for index in np.argsort(-values)[: 1 if len(values) == 2 else 3]:
-            lines.append(f"Evidence for {result.class_names[index]}: {values[index]:+.4f}")
+            lines.append(f"  {values[index]:+.4f} for {result.class_names[index]}")
     lines += _own_scores(result, row)
     kept_by = result.kept_by(row)
     for name in result.views:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from napari_ttis.core.arrays import Floats
 from napari_ttis.core.explaining.removal import main_rows
 from napari_ttis.core.records.prediction import Prediction
-from napari_ttis.core.records.result import Result
+from napari_ttis.core.records.result import ALL_PATCHES, BLEND, Result
 from napari_ttis.palettes import EXCLUDED, PREDICTION_COLOURS, Colour
 
 
@@ -36,6 +36,11 @@ class PredictionSummary(NamedTuple):
     def overall(self) -> list[Predictor]:
         """List all but the single views."""
         return list(filter(None, [self.blend, self.all_patches, self.before_excluding]))
+
+
+def owner_in_words(whose: str) -> str:
+    """Name a prediction as it stands in a sentence."""
+    return {BLEND: "the blend", ALL_PATCHES: "all patches"}.get(whose, f"the {whose} view")
 
 
 def summarise(result: Result) -> PredictionSummary | None:
@@ -77,8 +82,8 @@ def prediction_row(result: Result) -> dict[str, Any]:
         "model": result.model.name if result.model else "",
         "notes": " ".join(result.notes),
     }
-    if result.decisive is not None:
-        row["evidence_patches"] = len(main_rows(result))
+    if result.decisive is not None and result.explained is not None:
+        row["evidence_patches"] = len(main_rows(result.explained))
         row["decisive_patches"] = len(result.decisive.rows) or "none"
     if result.seeds:
         own = [float(blend[result.class_index()]) for blend in result.seeds.values()]

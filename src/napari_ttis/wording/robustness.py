@@ -2,32 +2,56 @@
 
 import numpy as np
 
-from napari_ttis.analysis.evidence import area_mm2, importance, views_that_miss
+from napari_ttis.analysis.evidence import area_mm2, dropped_evidence
 from napari_ttis.core.arrays import Ints
-from napari_ttis.core.explaining.removal import MOST_EVIDENCE, DeletionCurve, main_rows
-from napari_ttis.core.records.prediction import OWN_LOGIT
+from napari_ttis.core.explaining.removal import MOST_EVIDENCE, main_rows
+from napari_ttis.core.records.deletion import DeletionCurve
+from napari_ttis.core.records.headline import verdict
+from napari_ttis.core.records.hotspots import Hotspot
+from napari_ttis.core.records.prediction import OWN_LOGIT, Prediction
 from napari_ttis.core.records.result import Result
 from napari_ttis.core.words import counted, listed, percent, with_share
+
+_CLEAR_LEAD = 1.02
 
 
 def rests_on(result: Result) -> str | None:
     """Say how few patches hold most of the evidence, and which removal changes the class."""
-    if result.evidence_method in (None, OWN_LOGIT):  # whose values are no shares of anything
+    explained = result.explained
+    if explained is None or explained.evidence_method == OWN_LOGIT:  # which is no share of anything
         return None
-    name = result.class_names[result.class_index()]
-    line = f"No patch holds evidence for {name}"
-    if len(rows := main_rows(result)):
+    subject = f"the evidence for {explained.class_name}"
+    if explained is not result.blend:
+        subject += f" from all patches ({verdict(explained)})"
+    line = f"No patch holds any of {subject}"
+    if len(rows := main_rows(explained)):
         verb = "holds" if len(rows) == 1 else "hold"
         line = (
             f"{len(rows):,} of {counted(result.patches, 'patch')}{_area(result, rows)} {verb} "
-            f"{percent(MOST_EVIDENCE)} of the evidence for {name}"
+            f"{percent(MOST_EVIDENCE)} of {subject}"
         )
     if (decisive := result.decisive) is None:
         return f"{line}."
     if not len(decisive.rows):
         return f"{line}; no removal that was tried changes the class."
     other = result.class_names[result.task.winner(decisive.probabilities)]
-    return f"{line}; removing {counted(len(decisive.rows), 'patch')} turns it to {other}."
+    turned = "it" if explained is result.blend else "the blend"
+    return f"{line}; removing {counted(len(decisive.rows), 'patch')} turns {turned} to {other}."
+
+
+def hotspot_effect(result: Result, spot: Hotspot, class_index: int) -> list[str]:
+    """Say what the blend is without a hotspot and from it alone, if that was tested."""
+    if spot.test is None or result.blend is None:
+        return []
+    without, alone = (Prediction(result.task, output) for output in spot.test)
+    if np.isnan(without.output).any():
+        return ["The views kept nothing else, so the prediction is its alone."]
+    meaning = "the prediction stays"
+    if without.differs_from(result.blend):
+        meaning = "it decides the prediction"
+    elif class_index == result.blend.class_index:
+        meaning = "the rest of the slide says the same"
+    return [f"Without it, {verdict(without)}: {meaning}.", f"From it alone, {verdict(alone)}."]
 
 
 def seed_range(result: Result) -> str | None:
@@ -40,8 +64,26 @@ def seed_range(result: Result) -> str | None:
     return f"Over {len(blends)} seeds: {with_share(result.class_names[index], span)}."
 
 
+def dropped_in_words(result: Result) -> str | None:
+    """Say so if the selection left out patches that matter to the prediction from all patches."""
+    if (dropped := dropped_evidence(result)) is None:
+        return None
+    who = "No view kept"
+    if len(dropped.views) < len(result.views):
+        who = f"The {listed(dropped.views)} view{'s' if len(dropped.views) > 1 else ''} dropped"
+    return (
+        f"{who} {counted(len(dropped.rows), 'patch')} with {percent(dropped.share)} of the "
+        f"evidence for {result.class_names[dropped.class_index]} from all patches."
+    )
+
+
 def cautions(result: Result) -> list[str]:
-    """List the reasons to doubt this prediction, beyond its notes."""
+    """List what a reader should know of this prediction, beyond its notes."""
+    return [*doubts(result), *filter(None, [dropped_in_words(result)])]
+
+
+def doubts(result: Result) -> list[str]:
+    """List the small changes that give another class."""
     found = []
     if result.decisive and len(result.decisive.rows) == 1:
         other = result.class_names[result.task.winner(result.decisive.probabilities)]
@@ -50,10 +92,6 @@ def cautions(result: Result) -> list[str]:
     blends = list((result.seeds or {}).values())
     if others := sum(result.task.differ(blend, blends[0]) for blend in blends):
         found.append(f"The class depends on the seed: {others} of {len(blends)} seeds change it.")
-    if (missed := views_that_miss(result)) and (weighed := importance(result)):
-        views = f"{listed(list(missed))} view{'s' if len(missed) > 1 else ''}"
-        shares = listed([percent(share) for share in missed.values()])
-        found.append(f"The {views} left out patches with {shares} of the {weighed[0]}.")
     return found
 
 
@@ -62,9 +100,26 @@ def faithfulness(curve: DeletionCurve, name: str) -> str:
     fall = {order: f"{value:.2f}".replace("-", "−") for order, value in curve.fall.items()}
     by_attention = f"{fall['attention']} by attention and " if "attention" in fall else ""
     return (
-        f"Removing 10 to 50\xa0% of the patches by their {name} lowers the log-odds by "
-        f"{fall['scores']} on average, against {by_attention}{fall['random']} at random."
+        f"Removing 10 to 50\xa0% of the {'kept ' if curve.is_of_blend else ''}patches by their "
+        f"{name} lowers the log-odds by {fall['scores']} on average, against "
+        f"{by_attention}{fall['random']} at random."
     )
+
+
+def map_verdict(curve: DeletionCurve, name: str) -> str:
+    """Say whether the map with this name can be relied on, by its deletion curve."""
+    fall = curve.fall
+    if fall["scores"] <= max(0, curve.largest_random_fall):
+        return (
+            f"Do not rely on the map of {name} here: removing its strongest patches matters no "
+            "more than removing any."
+        )
+    if fall.get("attention", 0) > _CLEAR_LEAD * fall["scores"]:
+        return (
+            f"The map of {name} is true to the model, but on this slide attention finds the "
+            "patches that matter better. Look at both."
+        )
+    return f"The map of {name} is true to the model."
 
 
 def _area(result: Result, rows: Ints) -> str:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_ttis.analysis.comparison import model_titles, other_class
+from napari_ttis.analysis.comparison import is_matched_by_order, model_titles, other_class
 from napari_ttis.analysis.selections import picks_in, typical_patches
 from napari_ttis.core.arrays import Ints
 from napari_ttis.core.records.headline import verdict
@@ -15,7 +15,14 @@ from napari_ttis.core.records.run_inputs import Aspect, same_run
 from napari_ttis.core.records.settings import VIEWS
 from napari_ttis.overlay.colourings import PatchMap
 from napari_ttis.overlay.legends import Label
-from napari_ttis.overlay.maps import MAP_KINDS, Map, answer_map, maps_of
+from napari_ttis.overlay.maps import (
+    EVIDENCE_KINDS,
+    MAP_KINDS,
+    Map,
+    answer_map,
+    evidence_map,
+    maps_of,
+)
 from napari_ttis.overlay.painter import Painter
 from napari_ttis.palettes import VIEW_COLOURS
 
@@ -41,9 +48,9 @@ class Step(StrEnum):
 STEP_MAPS = {
     Step.CLUSTERS: ("clusters",),
     Step.SUBCLUSTERS: ("subclusters",),
-    Step.SELECTION: ("differences", "agreement"),
+    Step.SELECTION: ("agreement",),
     Step.ATTENTION: ("attention", "raw-attention"),
-    Step.EVIDENCE: ("evidence",),
+    Step.EVIDENCE: tuple(EVIDENCE_KINDS.values()),
     Step.SCORES: ("score",),
     Step.MODELS: ("comparison",),
 }
@@ -88,7 +95,7 @@ class Display:
     def shows_two_models(self, result: Result) -> bool:
         other = result.other
         is_placed = other is not None and other.can_be_overlaid and other.unit == result.unit
-        has_evidence = result.evidence_method and other and other.evidence_method
+        has_evidence = result.explained and other and other.explained
         return bool(self.two_models and is_placed and has_evidence and not self.sampling)
 
     def shown_views(self, result: Result) -> tuple[str, ...]:
@@ -102,11 +109,31 @@ class Display:
     def evidence_class(self, result: Result) -> int:
         """The class whose evidence is on show, or else the predicted one."""
         shown = self.shown_map(result)
-        return (
-            shown.class_index
-            if shown and shown.kind.name in (ANSWER, "comparison")
-            else result.class_index()
-        )
+        if shown and (shown.whose or shown.kind.name == "comparison"):
+            return shown.class_index
+        return result.class_index()
+
+    def evidence(self, result: Result) -> Map | None:
+        """Give the map of evidence that is on show, or else the result's default, if it has one."""
+        if (shown := self.shown_map(result)) and shown.whose:
+            return shown
+        maps = MAP_KINDS[ANSWER].maps(result)
+        return maps[self.evidence_class(result)] if maps else None
+
+    def with_evidence_of(self, result: Result, whose: str, class_index: int) -> "Display":
+        """Show one prediction's evidence for a class, if the result has it."""
+        if (wanted := evidence_map(result, whose, class_index)) is None:
+            return self
+        # A kind alone goes on following the predicted class.
+        is_predicted = class_index == result.class_index()
+        return self.with_map(wanted.kind.name if is_predicted else wanted.name)
+
+    def with_hotspots(self, result: Result) -> "Display":
+        """Leave another prediction's evidence for that which the hotspots belong to."""
+        shown = self.shown_map(result)
+        if shown is None or shown.whose is None or shown.kind.name == ANSWER:
+            return self
+        return self.with_evidence_of(result, result.whose_is_explained, shown.class_index)
 
     def step(self, result: Result) -> Step | None:
         if self.hidden:
@@ -145,8 +172,8 @@ class Display:
         )
 
     def with_next_view(self, result: Result | None) -> "Display":
-        """Each view alone in turn, and then all together."""
-        cycle = [*((name,) for name in (result.views if result else VIEWS)), VIEWS]
+        """Show each view alone in turn."""
+        cycle: list[tuple[str, ...]] = [(name,) for name in (result.views if result else VIEWS)]
         is_on = self.map is None and self.views in cycle
         return self.with_views(cycle[(cycle.index(self.views) + 1) % len(cycle) if is_on else 0])
 
@@ -185,25 +212,32 @@ class Display:
         }
 
     def _painters_of_two(self, result: Result) -> dict[str, Painter]:
-        """Each model's evidence for one class on one scale, or else for its own predicted class."""
+        """Paint each model's evidence for one class, or else for its own predicted class.
+
+        Each is on its own scale, since the logits of two models are not comparable.
+        """
         other = result.other
         assert other is not None
         index = self.evidence_class(result)
         theirs = other_class(result, index)
+        if theirs is not None and is_matched_by_order(result):
+            other = other.with_class_names(result.class_names)  # and so with the same colours
         maps = [
             MAP_KINDS[ANSWER].maps(result)[index],
             MAP_KINDS[ANSWER].maps(other)[other.class_index() if theirs is None else theirs],
         ]
-        return {
-            f"{title}: {verdict(shown.result.blend)}": Painter(
+        painters = {}
+        for title, shown in zip(model_titles(result), maps, strict=True):
+            colours = shown.coloured()
+            legend = replace(colours.legend, title=f"{title}: {shown.heading}")
+            painters[f"{title}: {verdict(shown.result.blend)}"] = Painter(
                 shown.result,
-                shown._replace(beside=tuple(maps)).coloured(),
+                replace(colours, legend=legend),
                 opacity=self.opacity,
                 picked=self.picked if same_run(shown.result, result, Aspect.BAG) else None,
                 outlined=self.outlined,
             )
-            for title, shown in zip(model_titles(result), maps, strict=True)
-        }
+        return painters
 
     def labels(self, result: Result | None) -> list[Label]:
         """The numbers on the slide, the most important first."""

@@ -1,8 +1,9 @@
 """Stepping through a result's hotspots, as both docks do with Space."""
 
-from napari_ttis.analysis.evidence import Hotspot, hotspots
+from napari_ttis.core.records.hotspots import Hotspot, hotspots
 from napari_ttis.core.records.result import Result
 from napari_ttis.core.words import percent
+from napari_ttis.wording.robustness import hotspot_effect
 from napari_ttis.workspace.display import Display
 
 HOTSPOT_POWER = 20
@@ -13,7 +14,7 @@ class HotspotTour:
     """Holds the hotspots for one class, from the strongest down."""
 
     def __init__(self, result: Result, class_index: int) -> None:
-        self.class_index = class_index
+        self._result, self.class_index = result, class_index
         self.spots: dict[int, Hotspot] = {spot.row: spot for spot in hotspots(result, class_index)}
         """The hotspots by the row of their strongest patch."""
 
@@ -26,8 +27,16 @@ class HotspotTour:
         if row is None or row not in self.spots:
             return ""
         place = list(self.spots).index(row) + 1
-        share = percent(self.spots[row].share, is_exact=True)
-        return f"Hotspot {place} of {len(self.spots)}: {share} of the evidence"
+        result, share = self._result, percent(self.spots[row].share, is_exact=True)
+        source = "" if result.explained is result.blend else " from all patches"
+        name = result.class_names[self.class_index]
+        return f"Hotspot {place} of {len(self.spots)}: {share} of the evidence for {name}{source}"
+
+    def effect(self, row: int | None) -> list[str]:
+        """Say what the hotspot at this row does to the prediction, if that is known."""
+        if row is None or row not in self.spots:
+            return []
+        return hotspot_effect(self._result, self.spots[row], self.class_index)
 
 
 def tour_on_show(

@@ -11,7 +11,7 @@ from napari_ttis.cohort.batch.changes import digest, stamp
 from napari_ttis.cohort.reading import SlideFiles, SlideReader
 from napari_ttis.core.engine import Engine
 from napari_ttis.core.errors import InputError
-from napari_ttis.core.explaining.completion import Wanted, complete, missing
+from napari_ttis.core.explaining.completion import EXPLAINED, Wanted, complete, missing
 from napari_ttis.core.method.calibration import Calibration, vectors_digest
 from napari_ttis.core.model.mismatch import Extraction, cohort_mismatches, refuse_mismatches
 from napari_ttis.core.model.own_model import OwnModel
@@ -44,8 +44,7 @@ class Recipe(SlideReader):
     allow_mismatch: bool = False
     first: Extraction | None = None
     """The other slides must not contradict this, which the first slide's file states."""
-    evidence: bool = True
-    seeds: int = 1
+    wanted: Wanted = EXPLAINED
     calibrations: tuple[Calibration, ...] | None = None
 
     def settings_for(self, fold: int | None) -> Settings:
@@ -61,7 +60,7 @@ class Recipe(SlideReader):
         reading = self.patch_size, self.mpp, self.correction
         place = info and info.source and info.source.path
         settings = self.settings_for(fold)
-        return digest(settings, info, place, self.guidance, reading, self.evidence, self.seeds)
+        return digest(settings, info, place, self.guidance, reading, tuple(self.wanted))
 
     @cached_property
     def identity(self) -> str:
@@ -151,11 +150,11 @@ def compute(loaded: SlideInputs, recipe: Recipe) -> Done:
     job, bag, guidance, earlier = loaded
     model = recipe.models.get(job.fold)
     info, settings = model.info if model else None, recipe.settings_for(job.fold)
-    wanted = Wanted(recipe.evidence, seeds=recipe.seeds)
     with _failing_alone():
         if (
             earlier is not None
-            and missing(earlier, wanted) is None
+            and missing(earlier, recipe.wanted) is None
+            and not (recipe.wanted.evidence and earlier.predates_blend_evidence)
             and _is_current(earlier, job, bag, PlannedRun.of(bag, info, settings, guidance))
         ):
             result = replace(earlier, embeddings=bag.source, slide=bag.slide, model=info)
@@ -172,7 +171,7 @@ def compute(loaded: SlideInputs, recipe: Recipe) -> Done:
             guidance=guidance,
             allow_mismatch=recipe.allow_mismatch,
         )
-        result = complete(engine, engine.run(settings), wanted)
+        result = complete(engine, engine.run(settings), recipe.wanted)
         result = replace(result, notes=(*result.notes, *mismatches))
         if job.lacks_slide:
             result = replace(result, notes=(*result.notes, NoteKind.NO_SLIDE(slide=job.slide_id)))

@@ -7,7 +7,8 @@ from sklearn.metrics import roc_auc_score
 
 from napari_ttis.core.arrays import Array
 from napari_ttis.core.engine import Engine
-from napari_ttis.core.explaining.removal import SCORED_FRACTIONS, deletion_curve
+from napari_ttis.core.explaining.removal import evidence_deletion_curve
+from napari_ttis.core.records.deletion import SCORED_FRACTIONS
 from napari_ttis.core.records.result import Result
 
 LEAST_PATCHES = 10
@@ -19,7 +20,7 @@ class MapTests(NamedTuple):
     method: str
     """Of the evidence."""
     falls: dict[str, float]
-    """Of the log-odds of the class that all patches predict, by `MAPS`. Empty for a tiny bag."""
+    """Of the log-odds of the blend's class, by `MAPS`. Empty for a tiny bag."""
     attention_auc: float | None
     evidence_aucs: list[float]
     """For each class. Empty unless some patches, but not all, are outlined."""
@@ -27,13 +28,11 @@ class MapTests(NamedTuple):
 
 def map_tests(engine: Engine, result: Result, outlined: Array | None) -> MapTests | None:
     """`outlined` tells, for each patch, whether it lies in an annotation."""
-    if result.evidence_method is None or result.baseline is None:
+    if result.evidence_method is None:
         return None
     falls, attention_auc, evidence_aucs = {}, None, []
     if result.patches >= LEAST_PATCHES:
-        evidence = result.baseline.evidence()
-        seed = result.settings.seed
-        falls = deletion_curve(engine, evidence, seed=seed, fractions=SCORED_FRACTIONS).fall
+        falls = evidence_deletion_curve(engine, result, SCORED_FRACTIONS).fall
         falls["evidence"] = falls.pop("scores")
     if outlined is not None and 0 < np.count_nonzero(outlined) < len(outlined):
         classes = range(len(result.class_names))

@@ -26,13 +26,13 @@ from napari_ttis.cohort.evaluation.mistakes import (
 )
 from napari_ttis.cohort.evaluation.outcomes import Outcome
 from napari_ttis.io.files import written_atomically
-from napari_ttis.palettes import FOR, INK, VIEW_COLOURS
+from napari_ttis.palettes import INK, PREDICTION_COLOURS, VIEW_COLOURS
 
 _COLOURS = {
     name: tuple(channel / 255 for channel in colour)
     for name, colour in {
         TTIS: INK,
-        CALIBRATED: FOR,
+        CALIBRATED: PREDICTION_COLOURS["blend"],
         RANDOM: (150, 150, 150),
         ALL: (150, 150, 150),
         **VIEW_COLOURS,

@@ -35,6 +35,7 @@ from napari_ttis.io.files import existing_file
 from napari_ttis.io.labels import LabelTable, counted
 from napari_ttis.io.model_code import ModelCode
 from napari_ttis.io.overwriting import sole_writer
+from napari_ttis.io.results import FORMAT_VERSION
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -186,7 +187,9 @@ class Study:
             sorted(names) for f in folds for names in (f.split.train, f.split.val, f.split.test)
         ]
         settings = replace(self, device="")
-        return digest(__version__, settings, cohort, splits, scorer.guidance, stamp(files))
+        return digest(
+            __version__, FORMAT_VERSION, settings, cohort, splits, scorer.guidance, stamp(files)
+        )
 
     def _scorer(self, cohort: Cohort, models: dict[Path | ModelCode, ModelInfo]) -> Scorer:
         options = {p: info.stated_options for p, info in models.items() if isinstance(p, Path)}

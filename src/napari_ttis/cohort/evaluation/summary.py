@@ -185,9 +185,9 @@ def _maps(outcomes: Sequence[Outcome]) -> Iterator[str]:
     if table := _map_table(outcomes, Tested.falls, MAPS):
         yield "## Are the maps faithful to the model?"
         yield (
-            "The mean fall of the predicted class's log-odds once the top 10, 20, 30 and 50 % of "
-            f"a map's patches are removed, on slides of {LEAST_PATCHES} patches or more. More is "
-            "better. A model without attention has its own score in that place."
+            "The mean fall of the blend's log-odds for its class once a map's top 10, 20, 30 and "
+            f"50 % of the kept patches are removed, on slides of {LEAST_PATCHES} patches or more. "
+            "More is better. A model without attention has its own score in that place."
         )
         yield table
     if table := _map_table(outcomes, Tested.patch_aucs, MAPS[:2]):

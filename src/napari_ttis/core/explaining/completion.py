@@ -4,10 +4,16 @@ from dataclasses import replace
 from enum import Enum, auto
 from typing import TYPE_CHECKING, NamedTuple
 
-from napari_ttis.core.explaining.removal import with_decisive_set
+from napari_ttis.core.explaining.removal import (
+    evidence_deletion_curve,
+    with_decisive_set,
+    with_hotspot_tests,
+)
 from napari_ttis.core.explaining.what_if import blend_within
-from napari_ttis.core.progress import Progress, held_at
+from napari_ttis.core.progress import Progress, held_at, part
+from napari_ttis.core.records.hotspots import untested_hotspots
 from napari_ttis.core.records.notes import NoteKind
+from napari_ttis.core.records.prediction import blend_of
 from napari_ttis.core.records.result import Result
 
 if TYPE_CHECKING:  # they load torch, which a saved result does without
@@ -20,34 +26,45 @@ class Part(Enum):
 
     EVIDENCE = auto()
     DECISIVE_SET = auto()
+    HOTSPOT_TESTS = auto()
+    ALL_PATCHES_EVIDENCE = auto()
     SEEDS = auto()
+    DELETION_CURVE = auto()
 
 
 class Wanted(NamedTuple):
     """Which parts a caller wants."""
 
     evidence: bool = True
-    decisive_set: bool = True
+    removals: bool = True
+    """Whether to seek the decisive set and to test the hotspots."""
     seeds: int = 1
     """How many seeds to try, the result's own among them."""
+    deletion_curve: bool = False
 
 
-EXPLAINED, ONLY_EVIDENCE = Wanted(), Wanted(decisive_set=False)
+EXPLAINED, ONLY_EVIDENCE = Wanted(), Wanted(removals=False)
 
 
 def missing(result: Result, wanted: Wanted) -> Part | None:
     """Name the next part that is wanted, that the result lacks, and that its model can give."""
-    if result.baseline is None:
+    if result.blend is None or result.baseline is None:
         return None
-    if wanted.evidence and result.baseline.needs_attribution:
+    if wanted.evidence and result.blend.needs_attribution:
         return Part.EVIDENCE
-    is_sought = wanted.evidence and wanted.decisive_set
-    if is_sought and result.evidence_method is not None and result.decisive is None:
-        return Part.DECISIVE_SET
+    if wanted.evidence and wanted.removals and result.evidence_method is not None:
+        if result.decisive is None:
+            return Part.DECISIVE_SET
+        if untested_hotspots(result):
+            return Part.HOTSPOT_TESTS
+    if wanted.evidence and result.baseline.needs_attribution:
+        return Part.ALL_PATCHES_EVIDENCE
     # After a what-if, a seed whose views are all emptied has no blend, however often it is tried.
     is_settled = result.seeds is not None and result.held is not None
     if wanted.seeds > len(result.seeds or [result.settings.seed]) and not is_settled:
         return Part.SEEDS
+    if wanted.deletion_curve and result.explained is not None and result.deletion is None:
+        return Part.DELETION_CURVE
     return None
 
 
@@ -57,9 +74,16 @@ def advance(
     """Add the next missing part, if there is one."""
     match missing(result, wanted):
         case Part.EVIDENCE:
-            return _with_attribution(engine, result, progress)
+            return _with_views_attributed(engine, result, progress)
         case Part.DECISIVE_SET:
             return with_decisive_set(engine, result, progress)
+        case Part.HOTSPOT_TESTS:
+            return with_hotspot_tests(engine, result, progress)
+        case Part.ALL_PATCHES_EVIDENCE:
+            return _with_baseline_attributed(engine, result, progress)
+        case Part.DELETION_CURVE:
+            curve = evidence_deletion_curve(engine, result, progress=progress)
+            return replace(result, deletion=curve)
         case Part.SEEDS:
             return _with_seeds(engine, result, wanted.seeds, progress)
         case None:
@@ -75,18 +99,32 @@ def complete(
     return result
 
 
-def _with_attribution(engine: "Engine", result: Result, progress: Progress | None) -> Result:
+def _with_views_attributed(engine: "Engine", result: Result, progress: Progress | None) -> Result:
+    def attribute(inference: "Inference") -> Result:
+        assert result.blend is not None
+        views, predictions, count = {}, [], len(result.views)
+        for done, (name, view) in enumerate(result.views.items()):
+            with part(done / count, (done + 1) / count):
+                predictions.append(engine.attributed_view(inference, view, result.rows))
+            views[name] = replace(view, prediction=predictions[-1])
+        weights = [view.weight or 0 for view in views.values()]
+        blend = blend_of(predictions, weights, result.blend.output)
+        notes = result.notes if blend.attribution else (*result.notes, NoteKind.NO_GRADIENTS())
+        return replace(result, views=views, blend=blend, notes=notes, decisive=None, deletion=None)
+
+    return engine.passes("Weighing the evidence", progress, attribute)
+
+
+def _with_baseline_attributed(
+    engine: "Engine", result: Result, progress: Progress | None
+) -> Result:
     def attribute(inference: "Inference") -> Result:
         assert result.baseline is not None
         found = engine.attribute(inference, result.rows)
         baseline = replace(result.baseline, attribution=found, needs_attribution=False)
-        if found is None:
-            return replace(
-                result, baseline=baseline, notes=(*result.notes, NoteKind.NO_GRADIENTS())
-            )
-        return replace(result, baseline=baseline, decisive=None)
+        return replace(result, baseline=baseline)
 
-    return engine.passes("Weighing the evidence", progress, attribute)
+    return engine.passes("Weighing the evidence of all patches", progress, attribute)
 
 
 def _with_seeds(engine: "Engine", result: Result, count: int, progress: Progress | None) -> Result:

@@ -29,7 +29,7 @@ def what_if(
             "No view kept any of the patches that would be left, so they have no blend. Keep "
             "more of them, or run TTIS afresh on them."
         )
-    _check_model(engine, result, progress)
+    check_model(engine, result, progress)
     emptied = (NoteKind.VIEW_EMPTIED(view=name) for name in result.views if name not in views)
     after = replace(
         result,
@@ -38,6 +38,10 @@ def what_if(
         views=views,
         held=result.held or HeldClusters(clusters=result.clusters, subclusters=result.subclusters),
         notes=(*without(result.notes, NoteKind.NO_GRADIENTS), *emptied),
+        decisive=None,
+        hotspot_tests={},
+        deletion=None,
+        seeds=None,
         other=None,  # a second model's result is of the patches as they were
     )
     if result.blend is None:
@@ -46,13 +50,13 @@ def what_if(
         after = with_original(after, result)
 
     def predict(inference: "Inference") -> Result:
-        blended, blend = engine.blend(inference, views, result.settings)
+        blended, blend = engine.blend(inference, views, result.settings, after.rows)
         baseline, attention = engine.baseline(inference, after.rows)
         predicted = replace(
             after, views=blended, blend=blend, baseline=baseline, attention=attention
         )
         # The result may call the classes otherwise than the model does.
-        return replace(predicted, decisive=None, seeds=None).with_class_names(result.class_names)
+        return predicted.with_class_names(result.class_names)
 
     return engine.passes("Predicting without them", progress, predict)
 
@@ -78,7 +82,7 @@ def blend_within(
         return None
 
     def blend(inference: "Inference") -> Floats:
-        return engine.blend(inference, views, rerun.settings)[1].output
+        return engine.blend_output(inference, views, rerun.settings)
 
     return engine.passes("Blending", progress, blend)
 
@@ -92,7 +96,7 @@ def views_within(views: dict[str, View], keep: Array) -> dict[str, View]:
     }
 
 
-def _check_model(engine: "Engine", result: Result, progress: Progress | None) -> None:
+def check_model(engine: "Engine", result: Result, progress: Progress | None) -> None:
     """Refuse another model. It is known by what it predicts, since it may have no file."""
     output = engine.whole_output(progress)
     known = result.original_baseline if result.held else result.baseline
@@ -105,4 +109,4 @@ def _check_model(engine: "Engine", result: Result, progress: Progress | None) ->
         )
     if not is_same:
         name = result.model.name if result.model else "no model"
-        raise InputError(f"The result was run with {name}. A what-if needs the same.")
+        raise InputError(f"The result was run with {name}. Give the same model.")

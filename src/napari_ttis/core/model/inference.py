@@ -39,6 +39,8 @@ class Blend(NamedTuple):
     output: Floats
     each: list[Floats]
     weights: list[float]
+    logit_shares: list[Floats | None]
+    """Each subset's (rows, C) exact shares, if they were asked for and the model has such."""
 
 
 class Inference:
@@ -61,6 +63,7 @@ class Inference:
                 pooled = self._model.explain(*self._encoded)
             else:
                 pooled = self._pool(features.clone())  # a custom model may work in place
+        self._patch_logits = pooled.patch_logits
         self.whole = self._reading(pooled, len(features))
         self.info = replace(self.info, class_names=self._class_names())
 
@@ -81,19 +84,26 @@ class Inference:
         report(0.0)
         if len(rows) == len(self._features):
             return self.whole.output
-        return self.classify(self._embed(rows))
+        return self.classify(self._pool_rows(rows).embedding)
 
-    def blend(self, subsets: Sequence[Ints], temperature: float) -> Blend:
+    def blend(
+        self, subsets: Sequence[Ints], temperature: float, *, with_shares: bool = False
+    ) -> Blend:
         """Classify the weighted mean of the subsets' slide embeddings."""
         # Views that keep every patch are the baseline itself, not a rounded copy of it.
         if all(len(rows) == len(self._features) for rows in subsets):
             each = [self.whole.output.copy() for _ in subsets]
-            return Blend(self.whole.output.copy(), each, self._weights(each, temperature))
-        embeddings = list(map(self._embed, subsets))
-        each = list(map(self.classify, embeddings))
+            shares = [self.whole.logit_shares if with_shares else None for _ in subsets]
+            return Blend(self.whole.output.copy(), each, self._weights(each, temperature), shares)
+        pools = [self._pool_rows(rows, with_shares=with_shares) for rows in subsets]
+        each = [self.classify(pooled.embedding) for pooled in pools]
         weights = self._weights(each, temperature)
-        weighted = [weight * own for weight, own in zip(weights, embeddings, strict=True)]
-        return Blend(self.classify(torch.stack(weighted).sum(dim=0)), each, weights)
+        weighted = [w * pooled.embedding for w, pooled in zip(weights, pools, strict=True)]
+        shares = [
+            self._per_class(pooled.logit_shares, "logit shares", len(rows), len(each[0]))
+            for pooled, rows in zip(pools, subsets, strict=True)
+        ]
+        return Blend(self.classify(torch.stack(weighted).sum(dim=0)), each, weights, shares)
 
     def _weights(self, outputs: list[Floats], temperature: float) -> list[float]:
         return view_weights(list(map(self.info.task.uncertainty, outputs)), temperature).tolist()
@@ -125,11 +135,18 @@ class Inference:
             _at_least_two_classes(self._finite(logits, "logits").ravel())
         )
 
-    def _embed(self, rows: Ints) -> Tensor:
+    def _pool_rows(self, rows: Ints, *, with_shares: bool = False) -> Pooled:
+        """Give a subset's slide embedding and, if wanted, its exact shares."""
+        index, shares = self._index(rows), None
+        with_shares = with_shares and self.whole.logit_shares is not None
         with self._evaluating():
             if self._encoded is None:
-                return self._pool(self._features[self._index(rows)]).embedding
-            return self._model.aggregate(*self._masked(self._index(rows)))
+                pooled = self._pool(self._features[index])
+                shares = pooled.logit_shares if with_shares else None
+                return Pooled(pooled.embedding, logit_shares=shares)
+            if with_shares and self._patch_logits is not None:
+                shares = self._encoded[1][index].softmax(dim=0) * self._patch_logits[index]
+            return Pooled(self._model.aggregate(*self._masked(index)), logit_shares=shares)
 
     def _index(self, rows: Ints) -> Tensor:
         return torch.from_numpy(rows).to(self._features.device)
@@ -143,19 +160,19 @@ class Inference:
 
     def _reading(self, pooled: Pooled, count: int) -> Reading:
         output = self.classify(pooled.embedding)
-        classes = len(output)
-
-        def per_class(values: Tensor | None, what: str) -> Floats | None:
-            array = self._per_patch(values, what, count, (1, 2) if classes == 2 else (classes,))
-            return None if array is None else _at_least_two_classes(array)
-
         scores = self._per_patch(pooled.scores, "scores", count, (1,))
         return Reading(
             output,
             None if scores is None else scores[:, 0],
-            per_class(pooled.patch_logits, "per-patch logits"),
-            per_class(pooled.logit_shares, "logit shares"),
+            self._per_class(pooled.patch_logits, "per-patch logits", count, len(output)),
+            self._per_class(pooled.logit_shares, "logit shares", count, len(output)),
         )
+
+    def _per_class(
+        self, values: Tensor | None, what: str, count: int, classes: int
+    ) -> Floats | None:
+        array = self._per_patch(values, what, count, (1, 2) if classes == 2 else (classes,))
+        return None if array is None else _at_least_two_classes(array)
 
     def _pool(self, features: Tensor) -> Pooled:
         report(0.0)

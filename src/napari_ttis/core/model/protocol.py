@@ -32,7 +32,8 @@ class PatchwiseModel(torch.nn.Module, ABC):
     """A model in which no patch affects another before the softmax over attention.
 
     A subset then needs no new pass: masking the cached attention is enough, which is what
-    keeps the ratio slider live.
+    keeps the ratio slider live. If it has exact shares, they are each patch's own logits times
+    its softmax weight.
     """
 
     @abstractmethod

@@ -21,6 +21,10 @@ class Task(ABC):
         """Turn one prediction's logits into the numbers that the user is shown."""
 
     @abstractmethod
+    def shortfall(self, logits: Floats, output: Floats) -> Floats:
+        """Give what must be added to these logits for them to give this output."""
+
+    @abstractmethod
     def uncertainty(self, output: Floats) -> float:
         """Say how unsure an output is, which lowers its view's weight in the blend."""
 
@@ -67,6 +71,12 @@ class Classification(Task):
 
     def output_of(self, logits: Floats) -> Floats:
         return softmax(logits)
+
+    def shortfall(self, logits: Floats, output: Floats) -> Floats:
+        if not output.all():  # a probability that has rounded to 0 no longer tells its logit
+            return np.zeros(len(output))
+        gaps = np.log(output) - logits
+        return gaps - gaps.mean()
 
     def uncertainty(self, output: Floats) -> float:
         return entropy(output)

@@ -65,9 +65,13 @@ def _columns(result: "Result") -> dict[str, Array]:
         columns[f"{score}_percentile"] = percentiles(result, rows)
     if (weights := attention_weights(result)) is not None:
         columns["attention_share"] = weights
-    if result.evidence_method is not None:
-        for index, name in enumerate(result.class_names):
-            columns[f"evidence({name})"] = result.evidence(index)
+    for heading, prediction in (
+        ("evidence", result.blend),
+        ("evidence_all_patches", result.baseline),
+    ):
+        if prediction is not None and prediction.evidence_method is not None:
+            for index, name in enumerate(result.class_names):
+                columns[f"{heading}({name})"] = prediction.evidence(index)
     if result.unfamiliarity is not None:
         columns["unfamiliarity"] = result.unfamiliarity
     for name, values in result.scores.items():

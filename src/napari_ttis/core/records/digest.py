@@ -38,9 +38,9 @@ def digest_of(result: Result) -> Digest:
     def class_of(prediction: Prediction | None) -> str | None:
         return None if prediction is None else prediction.class_name
 
-    blend, classes = result.blend, range(len(result.class_names))
-    evidence = [result.evidence(index) for index in classes] if result.evidence_method else []
-    strongest = main_rows(result) if evidence else None
+    blend, explained, classes = result.blend, result.explained, range(len(result.class_names))
+    evidence = [explained.evidence(index) for index in classes] if explained else []
+    strongest = main_rows(explained) if explained else None
     return Digest(
         fingerprint=fingerprint_of(result),
         class_names=result.class_names,

@@ -211,6 +211,7 @@ class NoteKind(Enum):
 
 _PLAIN_FACTS = {
     NoteKind.HELD_OUT,
+    NoteKind.SIZE_INFERRED,
     NoteKind.THUMBNAIL_SHOWN,
     NoteKind.SYNTHETIC,
     NoteKind.NO_VIEW,

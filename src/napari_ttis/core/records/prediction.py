@@ -1,6 +1,10 @@
 """One answer of a model, with the evidence for it."""
 
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+import numpy as np
 
 from napari_ttis.core.arrays import Floats
 from napari_ttis.core.errors import InputError
@@ -8,6 +12,7 @@ from napari_ttis.core.model.tasks import Task
 
 EXACT, GRADIENTS = "exact share of the logit", "integrated gradients"
 OWN_LOGIT = "each patch's own logit"
+_ROUNDING = 1e-5
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -24,7 +29,8 @@ class Attribution:
 class Prediction:
     """What a model says of some patches: of all, of one view's, or of the views' blend.
 
-    Per-patch arrays have a row for each row of the bag, and NaN in the rows that are excluded.
+    Per-patch arrays have a row for each row of the bag, NaN in the rows that are excluded, and 0
+    in those that this prediction did not see.
     """
 
     task: Task
@@ -69,10 +75,10 @@ class Prediction:
         index = self.class_index if for_class is None else self.task.index_of(for_class)
         if (values := self._per_logit()[1]) is not None:
             return self.task.margins(values, index)
-        reason = "its model gives neither gradients nor per-patch logits"
+        reason = "its model gives none, or an earlier version saved it"
         if self.needs_attribution:
             reason = "it was left out. Run it with evidence=True"
-        raise InputError(f"This result has no evidence: {reason}.")
+        raise InputError(f"This prediction has no evidence: {reason}.")
 
     @property
     def evidence_method(self) -> str | None:
@@ -87,3 +93,39 @@ class Prediction:
             return GRADIENTS, self.attribution.shares
         # A patch's own logit is no share of anything, so it does not stand in for what is to come.
         return OWN_LOGIT, None if self.needs_attribution else self.patch_logits
+
+
+def blend_of(views: Sequence[Prediction], weights: Sequence[float], output: Floats) -> Prediction:
+    """Give the blend with this output, whose evidence is the weighted sum of its views'."""
+
+    def weighted(parts: Sequence[Any]) -> Any:
+        if any(part is None for part in parts):
+            return None
+        return sum(weight * part for weight, part in zip(weights, parts, strict=True))
+
+    task, attribution = views[0].task, None
+    if (shares := weighted([view.logit_shares for view in views])) is not None:
+        shares = _adding_up_to(output, shares, task)
+    attributions = [view.attribution for view in views if view.attribution is not None]
+    if len(attributions) == len(views):
+        attribution = Attribution(
+            shares=weighted([each.shares for each in attributions]),
+            start=weighted([each.start for each in attributions]),
+        )
+    return Prediction(
+        task,
+        output,
+        patch_logits=weighted([view.patch_logits for view in views]),
+        logit_shares=shares,
+        attribution=attribution,
+        needs_attribution=any(view.needs_attribution for view in views),
+    )
+
+
+def _adding_up_to(output: Floats, shares: Floats, task: Task) -> Floats:
+    """Share out what a calibration adds to the logits, in proportion to the patches' shares."""
+    shortfall = task.shortfall(np.nansum(shares, axis=0, dtype=np.float64), output)
+    if np.abs(shortfall).max() < _ROUNDING:
+        return shares
+    sizes = np.ptp(shares, axis=1, keepdims=True)
+    return shares + (sizes / (np.nansum(sizes) or 1) * shortfall).astype(shares.dtype)

@@ -9,7 +9,9 @@ from napari_ttis.core.arrays import Array, Floats, Ints
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.model.tasks import Task
 from napari_ttis.core.records.columns import patch_table
+from napari_ttis.core.records.deletion import DeletionCurve
 from napari_ttis.core.records.headline import headline
+from napari_ttis.core.records.hotspots import Hotspot, HotspotTest, Rows, hotspots
 from napari_ttis.core.records.notes import NoteKind, is_warning, without
 from napari_ttis.core.records.prediction import Prediction
 from napari_ttis.core.records.run_inputs import Aspect, RunInputs, same_run
@@ -19,6 +21,8 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 HELD_OUT, TRAINED_ON, UNKNOWN = "held out", "trained on", "unknown"
+BLEND, ALL_PATCHES = "blend", "all patches"
+"""With the views' own names, these say whose a prediction is."""
 OVERALL_PREDICTIONS = ("blend", "baseline", "original", "original_baseline")
 """The fields of a result that hold a prediction. Each view holds one more."""
 
@@ -60,6 +64,12 @@ class View:
         if self.prediction is None:
             return None
         return self.prediction.task.uncertainty(self.prediction.output)
+
+    def evidence(self, for_class: str | int | None = None) -> Floats:
+        """Give each patch's evidence in this view's prediction, by default for its own class."""
+        if self.prediction is None:
+            raise InputError("This result was run without a model, so it has no evidence.")
+        return self.prediction.evidence(for_class)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -167,6 +177,26 @@ class Predictions:
         """Give each patch's own (N, C) logits, from the pass over all patches."""
         return None if self.baseline is None else self.baseline.patch_logits
 
+    @property
+    def explained(self) -> Prediction | None:
+        """Give the prediction whose evidence is shown by default, if any has evidence.
+
+        It is the blend. An older result has evidence only for the prediction from all patches.
+        """
+        candidates = self.blend, self.baseline
+        return next((each for each in candidates if each and each.evidence_method), None)
+
+    @property
+    def whose_is_explained(self) -> str:
+        return BLEND if self.explained is self.blend else ALL_PATCHES
+
+    @property
+    def predates_blend_evidence(self) -> bool:
+        """Tell whether it is from a version that explained only all patches' prediction."""
+        if self.blend is None or self.blend.needs_attribution:
+            return False
+        return self.explained is self.baseline
+
     def class_index(self, of: str | int | None = None) -> int:
         """Give the number of a class, by default of the one that the blend predicts."""
         if of is None and self.blend is not None:
@@ -182,6 +212,10 @@ class Explanation:
     """(N,) the model's raw score for each patch, on all patches."""
     decisive: DecisiveSet | None = None
     """None unless it was sought."""
+    hotspot_tests: dict[Rows, HotspotTest] = field(default_factory=dict)
+    """By the hotspot's rows, so that a test never stands for other patches than it removed."""
+    deletion: DeletionCurve | None = None
+    """The deletion test of the evidence, if it was made."""
     scores: dict[str, Floats] = field(default_factory=dict)
     """The user's own (N,) values by name; NaN for a patch that has none."""
     unfamiliarity: Floats | None = None
@@ -205,17 +239,21 @@ class Result(Explanation, Predictions, Selection, RunInputs):
     clusters, subclusters : (N,) arrays
         Each patch's spatial cluster and sub-cluster, or -1 if `keep` left it out.
     views : dict
-        By name, each view's `indices`, `starts`, `order`, `weight`, `entropy` and `probabilities`.
+        By name, each view's `indices`, `starts`, `order`, `weight`, `entropy`, `probabilities`
+        and `evidence()`.
     probabilities : (C,) array or None
         Those of the blend, in the order of `class_names`.
     blend, baseline : Prediction or None
-        The prediction of TTIS, and that from all patches. Each has its `probabilities`.
+        The prediction of TTIS, and that from all patches. Each has `probabilities` and
+        `evidence()`.
     attention, patch_logits : (N,) and (N, C) arrays, or None
         The model's score for each patch, and each patch's own logits.
     original, original_baseline : Prediction or None
         After `what_if`, the blend and all patches as they were before it.
     decisive : DecisiveSet or None
         The fewest `rows` found whose removal changes the class, and the `probabilities` then.
+    deletion : DeletionCurve or None
+        The deletion test of the evidence, if `run` was asked for it.
     seeds : dict or None
         The blend's probabilities by seed, if `run` was asked for several.
     notes : tuple of str
@@ -252,7 +290,7 @@ class Result(Explanation, Predictions, Selection, RunInputs):
         return DataFrame(rows, columns=headings)
 
     def evidence(self, for_class: str | int | None = None) -> Floats:
-        """Say how much each patch speaks for a class, in the prediction from all patches.
+        """Say how much each patch speaks for a class, in the blend that `probabilities` gives.
 
         Parameters
         ----------
@@ -263,7 +301,8 @@ class Result(Explanation, Predictions, Selection, RunInputs):
         -------
         (N,) array
             Each patch's part of the class's logit less the mean of the other logits: with two
-            classes, of the log-odds. NaN for excluded rows. `evidence_method` names the method.
+            classes, of the log-odds. It is the weighted sum of the views' evidence: 0 where no view
+            kept the patch, and NaN for excluded rows. `evidence_method` names the method.
 
         Raises
         ------
@@ -271,13 +310,65 @@ class Result(Explanation, Predictions, Selection, RunInputs):
             If there is no such class, or the result has no evidence.
         """
         index = self.class_index(for_class)
-        assert self.baseline is not None
-        return self.baseline.evidence(index)
+        assert self.blend is not None
+        if self.predates_blend_evidence:
+            raise InputError(
+                "An earlier version saved this result, with evidence only for the prediction from "
+                "all patches. Use result.baseline.evidence(), or run it again."
+            )
+        return self.blend.evidence(index)
 
     @property
     def evidence_method(self) -> str | None:
         """Say how `evidence` is worked out, or give None if there is none."""
-        return None if self.baseline is None else self.baseline.evidence_method
+        return None if self.blend is None else self.blend.evidence_method
+
+    def hotspots(self, for_class: str | int | None = None) -> "DataFrame":
+        """List the spots that hold most of the blend's evidence for a class, strongest first.
+
+        Parameters
+        ----------
+        for_class : str or int, optional
+            A class's name or number. By default, the predicted class.
+
+        Returns
+        -------
+        DataFrame
+            `row`, `x` and `y` are a hotspot's strongest patch and its top-left corner, and `share`
+            is the hotspot's part of the evidence. `without` and `alone` are the class's probability
+            when its patches are removed, and when only they are left. They are NaN if it was not
+            tested, as only those of the predicted class and the runner-up are.
+
+        Raises
+        ------
+        InputError
+            If there is no such class, or the result has no evidence or no positions.
+        """
+        from pandas import DataFrame  # slow to import
+
+        index, lines = self.class_index(for_class), []
+        for spot in self._hotspots(index):
+            assert self.coords is not None
+            effects = [output[index] for output in spot.test] if spot.test else [np.nan, np.nan]
+            lines.append((spot.row, *self.coords[spot.row].tolist(), spot.share, *effects))
+        return DataFrame(lines, columns=["row", "x", "y", "share", "without", "alone"])
+
+    def hotspot_rows(self, for_class: str | int | None = None) -> list[Ints]:
+        """Give the rows of each hotspot's patches, in the order of `hotspots`."""
+        return [np.array(spot.rows) for spot in self._hotspots(self.class_index(for_class))]
+
+    def _hotspots(self, class_index: int) -> list[Hotspot]:
+        self.evidence(class_index)  # which says why, if the blend has none
+        if not self.can_be_overlaid:
+            raise InputError("Hotspots need the patches' positions and size, which are not known.")
+        return hotspots(self, class_index)
+
+    @property
+    def predictions(self) -> dict[str, Prediction]:
+        """Give the blend, the prediction from all patches and each view's, by whose they are."""
+        found = {BLEND: self.blend, ALL_PATCHES: self.baseline}
+        found |= {name: view.prediction for name, view in self.views.items()}
+        return {whose: each for whose, each in found.items() if each is not None}
 
     def with_class_names(self, names: tuple[str, ...]) -> "Result":
         """Give the result with its classes renamed in the model and in every prediction."""
@@ -289,7 +380,8 @@ class Result(Explanation, Predictions, Selection, RunInputs):
 
         views = {n: replace(v, prediction=renamed(v.prediction)) for n, v in self.views.items()}
         overall = {name: renamed(getattr(self, name)) for name in OVERALL_PREDICTIONS}
-        return replace(self, model=model, views=views, **overall)
+        deletion = self.deletion and replace(self.deletion, class_names=names)
+        return replace(self, model=model, views=views, deletion=deletion, **overall)
 
     def with_split_status(self, status: SplitStatus | None) -> "Result":
         """Add what a split says, unless the checkpoint knows the slide from its training."""

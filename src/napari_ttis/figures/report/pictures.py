@@ -9,9 +9,9 @@ import numpy as np
 from PIL import Image
 
 from napari_ttis.analysis import galleries as lists
-from napari_ttis.analysis.evidence import Hotspot, hotspots
 from napari_ttis.core.arrays import Ints, Pixels
 from napari_ttis.core.records.attention import score_word
+from napari_ttis.core.records.hotspots import Hotspot, hotspots
 from napari_ttis.core.records.result import Result
 from napari_ttis.core.words import percent
 from napari_ttis.figures.report.facts import leading_classes
@@ -59,7 +59,7 @@ class PatchGallery(NamedTuple):
 
 def hotspot_groups(result: Result, slide: Slide | None) -> list[HotspotGroup]:
     """The leading classes' hotspots, the predicted one's first, numbered through all groups."""
-    if result.coords is None or result.patch_size is None or result.evidence_method is None:
+    if result.coords is None or result.patch_size is None or result.explained is None:
         return []
     # As much of the surroundings as fits at full resolution, within reason.
     across = min(3, max(1.5, _FIELD_PIXELS / result.patch_size))
@@ -69,9 +69,8 @@ def hotspot_groups(result: Result, slide: Slide | None) -> list[HotspotGroup]:
     number = 0
     for index in leading_classes(result):
         fields = []
-        for spot in hotspots(
-            result, index, _HOTSPOTS_OF_OTHERS if groups else _HOTSPOTS_OF_PREDICTION
-        ):
+        most = _HOTSPOTS_OF_OTHERS if groups else _HOTSPOTS_OF_PREDICTION
+        for spot in hotspots(result, index)[:most]:
             number += 1
             x, y = result.coords[spot.row].tolist()
             picture = None
@@ -80,7 +79,7 @@ def hotspot_groups(result: Result, slide: Slide | None) -> list[HotspotGroup]:
             fields.append(
                 HotspotField(number, spot, (round(x), round(y)), picture, 1 / across, bar)
             )
-        groups.append(HotspotGroup(index, result.evidence_method, fields))
+        groups.append(HotspotGroup(index, str(result.explained.evidence_method), fields))
     return groups
 
 

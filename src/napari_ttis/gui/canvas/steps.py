@@ -12,8 +12,8 @@ from napari_ttis.core.records.result import Result
 from napari_ttis.core.records.settings import VIEWS
 from napari_ttis.gui.canvas.tools import Strip
 from napari_ttis.gui.kit.widgets import row, set_tip, swatch_icon, text_label
-from napari_ttis.overlay.maps import MAP_KINDS, Map, maps_of
-from napari_ttis.palettes import VIEW_COLOURS
+from napari_ttis.overlay.maps import MAP_KINDS, Map
+from napari_ttis.palettes import VIEW_COLOURS, Colour
 from napari_ttis.wording.captions import VIEW_STARTS
 from napari_ttis.workspace.display import STEP_MAPS, Display, Step
 
@@ -31,8 +31,6 @@ _TIPS = {
 _SHORT_TITLES = {
     "attention": "Percentile",
     "raw-attention": "Raw",
-    "differences": "One view only",
-    "agreement": "Agreement",
 }
 _MOST_CLASS_BUTTONS, _LONGEST_NAME = 4, 160
 
@@ -42,7 +40,7 @@ class _Choice(NamedTuple):
     tip: str
     is_on: bool
     change: Callable[[Display], Display]
-    view: str | None = None
+    colour: Colour | None = None
 
 
 class Steps(Strip):
@@ -104,20 +102,23 @@ class Steps(Strip):
                         f"In each sub-cluster it starts at {VIEW_STARTS[name]}.",
                         views == (name,),
                         alone,
-                        name,
+                        VIEW_COLOURS[name],
                     )
                 )
             if len(result.views) == 1:
                 return choices
             apart = partial(Display.with_views, views=VIEWS, side_by_side=True)
-            together = partial(Display.with_views, views=VIEWS)
-            choices += [
+            agreement = partial(Display.with_map, name="agreement")
+            return [
+                *choices,
                 _Choice(
                     "Side by side", "A linked panel for each view.", display.side_by_side, apart
                 ),
-                _Choice("Together", "All views in one picture.", len(views or ()) > 1, together),
+                _Choice("Agreement", "How many views kept each patch.", bool(shown), agreement),
             ]
         maps = self._maps(step)
+        if step is Step.EVIDENCE and shown is not None:
+            maps = shown.kind.maps(result)  # the dock's bars choose whose evidence it is
         if step is Step.MODELS:
             each_alone = partial(Display.with_step, step=step)
             choices.append(
@@ -149,7 +150,8 @@ class Steps(Strip):
             )
             change = partial(Display.with_map, name=each.name)
             text = _SHORT_TITLES.get(each.name, name if step is Step.SCORES else f"for {name}")
-            choices.append(_Choice(text, each.caption, _is(each, shown), change))
+            colour = each.colours[0] if each.whose else None
+            choices.append(_Choice(text, each.caption, _is(each, shown), change, colour))
         return choices
 
     def _offer(self, choices: list[_Choice]) -> None:
@@ -159,12 +161,12 @@ class Steps(Strip):
             for index, choice in enumerate(choices):
                 made = self.choices.add(choice.text, "", partial(self._take, index), True)
                 self.choice_buttons[choice.text] = made
-                if choice.view:
-                    swatch_icon(made, VIEW_COLOURS[choice.view])
         self._offered = choices
         for choice, made in zip(choices, self.choices.findChildren(QPushButton), strict=True):
             made.setChecked(choice.is_on)
             set_tip(made, choice.tip)
+            if choice.colour:
+                swatch_icon(made, choice.colour)
         self.choices.setVisible(bool(choices))
         self.choices.adjustSize()
 
@@ -178,7 +180,7 @@ class Steps(Strip):
         if (result := self._result) is None:
             return
         display, menu = self._display, self.menu
-        shown, views = display.shown_map(result), display.shown_views(result)
+        shown = display.shown_map(result)
 
         def add(text: str, is_on: bool, action: Callable[[], None]) -> None:
             made = menu.addAction(text.replace("&", "&&"))
@@ -187,14 +189,11 @@ class Steps(Strip):
             made.triggered.connect(lambda: action())
 
         menu.clear()
-        for each in maps_of(result).values():
+        for each in _maps_off_the_strip(result, shown):
             add(
                 each.title, _is(each, shown), partial(self.wanted.emit, display.with_map(each.name))
             )
         menu.addSeparator()
-        for name in result.views:
-            toggled = tuple(view for view in result.views if (view in views) != (view == name))
-            add(f"Draw the {name} view too", name in views, partial(self._want, views=toggled))
         add("Mark starting patches", display.starts, partial(self._want, starts=not display.starts))
         menu.addSeparator()
         slider = QSlider(Qt.Orientation.Horizontal, minimum=10, maximum=100)
@@ -205,6 +204,23 @@ class Steps(Strip):
         line.layout().setContentsMargins(8, 4, 8, 4)
         menu.addAction(holder)
         menu.popup(self.more.mapToGlobal(self.more.rect().bottomLeft()))
+
+
+def _maps_off_the_strip(result: Result, shown: Map | None) -> list[Map]:
+    """List the maps that have no step, and those of a step with too many for its buttons."""
+    evidence = shown.kind if shown and shown.whose else MAP_KINDS["evidence"]
+    crowded = [kind.maps(result) for kind in (evidence, MAP_KINDS["score"])]
+    in_steps = {name for names in STEP_MAPS.values() for name in names}
+    stepless = [
+        kind.maps(result)
+        for name, kind in MAP_KINDS.items()
+        if name not in in_steps and not kind.is_for_figures_only
+    ]
+    return [
+        each
+        for maps in (*stepless, *(maps for maps in crowded if len(maps) > _MOST_CLASS_BUTTONS))
+        for each in maps
+    ]
 
 
 def _is(one: Map, shown: Map | None) -> bool:

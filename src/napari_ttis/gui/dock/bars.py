@@ -1,17 +1,21 @@
 """Probabilities and ensemble weights, as bars with their numbers."""
 
-from qtpy.QtCore import Qt
+from collections.abc import Callable
+
+from qtpy.QtCore import QEvent, QObject, QRect, Qt
 from qtpy.QtGui import QColor, QPainter, QPaintEvent
 from qtpy.QtWidgets import QLabel, QWidget
 
-from napari_ttis.core.records.result import Result
-from napari_ttis.gui.kit.widgets import CompactMenu, grid_in, set_tip, text_label
+from napari_ttis.core.records.prediction import Prediction
+from napari_ttis.core.records.result import ALL_PATCHES, BLEND, Result
+from napari_ttis.gui.kit.widgets import ACCENT, CompactMenu, grid_in, set_tip, text_label
+from napari_ttis.overlay.maps import Map
 from napari_ttis.palettes import PREDICTION_COLOURS, VIEW_COLOURS, Colour
-from napari_ttis.wording.predictions import summarise
 
+_CLEAR = "QLabel { background: transparent; }"
 _TIPS = {
-    "blend": "The prediction of TTIS: the views together, each by its weight.",
-    "all patches": "The model's usual prediction, without TTIS.",
+    BLEND: "The prediction of TTIS: the views together, each by its weight.",
+    ALL_PATCHES: "The model's usual prediction, without TTIS.",
 }
 
 
@@ -24,7 +28,9 @@ class Bar(QLabel):
     """A share from 0 to 1: a bar, and its number to the right."""
 
     def __init__(self, colour: Colour) -> None:
-        super().__init__(alignment=Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
+        super().__init__(
+            styleSheet=_CLEAR, alignment=Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
+        )
         self._colour, self._share = QColor(*colour), 0.0
 
     def set_share(self, share: float) -> None:
@@ -41,8 +47,13 @@ class Bar(QLabel):
 
 
 class PredictionBars(QWidget):
-    def __init__(self) -> None:
+    """Has a line for each prediction, and lights up the one whose evidence is on the slide."""
+
+    def __init__(self, show_evidence_of: Callable[[str, int], object]) -> None:
+        """Take what to call with a clicked prediction's name and the class of the bars."""
         super().__init__()
+        self._show_evidence_of = show_evidence_of
+        self.lit: str | None = None
         self._result: Result | None = None
         self.shown_class = CompactMenu(
             "The class whose probability the bars show.", lambda _: self._fill()
@@ -51,6 +62,7 @@ class PredictionBars(QWidget):
         set_tip(weight, "How much each view counts in the blend. A surer view counts more.")
 
         grid = grid_in(self, across=8, down=1)
+        grid.setContentsMargins(5, 0, 0, 0)
         grid.setColumnStretch(1, 5)
         grid.setColumnStretch(2, 4)
         for column, widget in enumerate((self.shown_class, weight), start=1):
@@ -60,8 +72,8 @@ class PredictionBars(QWidget):
         self._rows: dict[str, list[QWidget]] = {}
         for line, name in enumerate(PREDICTION_COLOURS, start=1):
             title = f"{name} view" if name in VIEW_COLOURS else name
-            cells = [text_label(title.capitalize(), bold=name == "blend", wrap=False)]
-            set_tip(cells[0], _TIPS.get(name, "The model on the patches that this view kept."))
+            cells = [text_label(title.capitalize(), bold=name == BLEND, wrap=False)]
+            cells[0].setStyleSheet(cells[0].styleSheet() + _CLEAR)
             cells += [
                 self.probabilities[name],
                 *([self.weights[name]] if name in self.weights else []),
@@ -69,8 +81,26 @@ class PredictionBars(QWidget):
             self._rows[name] = cells
             for column, cell in enumerate(cells):
                 grid.addWidget(cell, line, column)
+                cell.installEventFilter(self)
 
-    def show_result(self, result: Result | None) -> None:
+    def eventFilter(self, watched: QObject, event: QEvent) -> bool:
+        if event.type() == QEvent.Type.MouseButtonRelease:
+            whose = next(name for name, cells in self._rows.items() if watched in cells)
+            self._show_evidence_of(whose, self.shown_class.value)
+        return False
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        if self.lit is None:
+            return
+        title = self._rows[self.lit][0].geometry()
+        line, painter = QRect(0, title.top(), self.width(), title.height()), QPainter(self)
+        tint = QColor(ACCENT)
+        painter.fillRect(0, line.top(), 3, line.height(), tint)
+        tint.setAlpha(70)
+        painter.fillRect(line, tint)
+        painter.end()
+
+    def show_result(self, result: Result | None, shown: Map | None) -> None:
         if result is not self._result and result is not None and result.probabilities is not None:
             # The bars follow the predicted class, unless the user has chosen another.
             earlier, index = self._result, result.class_index()
@@ -78,22 +108,32 @@ class PredictionBars(QWidget):
             if earlier and is_alike and self.shown_class.value != earlier.class_index():
                 index = self.shown_class.value
             self.shown_class.offer(class_titles(result), index)
-        self._result = result
+        self._result, self.lit = result, shown.whose if shown else None
         self._fill()
+        self.update()
 
     def _fill(self) -> None:
         result = self._result
         self.setVisible(result is not None and result.baseline is not None)
-        if result is None or (summary := summarise(result)) is None:
+        if result is None or not (predictions := result.predictions):
             return
-        predictions = {"blend": summary.blend, "all patches": summary.all_patches, **summary.views}
         for name, view in result.views.items():
             self.weights[name].set_share(view.weight or 0)
         for name, cells in self._rows.items():
             for cell in cells:
                 cell.setVisible(name in predictions)
             if name in predictions:
-                bar, probabilities = self.probabilities[name], predictions[name].probabilities
-                bar.set_share(float(probabilities[self.shown_class.value]))
-                pairs = zip(result.class_names, probabilities, strict=True)
-                set_tip(bar, "\n".join(f"{label}: {p:.6f}" for label, p in pairs))
+                self._fill_line(name, predictions[name])
+
+    def _fill_line(self, name: str, prediction: Prediction) -> None:
+        bar, cells = self.probabilities[name], self._rows[name]
+        bar.set_share(float(prediction.probabilities[self.shown_class.value]))
+        has_evidence = prediction.evidence_method is not None
+        click = "Click to see its evidence." if has_evidence else "Its evidence is not known."
+        about = _TIPS.get(name, "The model on the patches that this view kept.")
+        set_tip(cells[0], f"{about} {click}")
+        pairs = zip(prediction.task.class_names, prediction.probabilities, strict=True)
+        set_tip(bar, "\n".join([*(f"{label}: {p:.6f}" for label, p in pairs), click]))
+        shapes = Qt.CursorShape
+        for cell in cells:
+            cell.setCursor(shapes.PointingHandCursor if has_evidence else shapes.ArrowCursor)

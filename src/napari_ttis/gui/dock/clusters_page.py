@@ -26,6 +26,7 @@ from napari_ttis.gui.kit.widgets import (
 )
 from napari_ttis.overlay.legends import Label
 from napari_ttis.palettes import appearance_colours, as_colours
+from napari_ttis.wording.predictions import owner_in_words
 from napari_ttis.workspace.explore.findings import Findings
 from napari_ttis.workspace.explore.inspection import Inspection
 from napari_ttis.workspace.explore.state import Workspace
@@ -110,15 +111,16 @@ def _columns(result: Result, level: str) -> list[Column]:
         share = partial(percent, decimals=1, is_exact=True)
         shares = table.attention.round(9).tolist()
         columns.append(Column("Attention", shares, share, "Its share of all attention"))
-    if table.leaning is not None and table.strength is not None:
-        how = "mean" if result.evidence_method == OWN_LOGIT else "sum"
+    if table.leaning is not None and table.strength is not None and result.explained:
+        how = "mean" if result.explained.evidence_method == OWN_LOGIT else "sum"
+        whose = owner_in_words(result.whose_is_explained)
         columns.append(
             Column(
                 "Leans to",
                 # Signed for the first class, so that two classes sort from one pole to the other.
                 [(c, s if c else -s) for c, s in zip(table.leaning, table.strength, strict=True)],
                 partial(_leaning, result.class_names),
-                f"The class with the most evidence, and its {how} ({result.evidence_method})",
+                f"The class with the most evidence in {whose}, and its {how}",
             )
         )
     return columns

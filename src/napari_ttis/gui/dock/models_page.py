@@ -6,7 +6,12 @@ from typing import Any
 
 from qtpy.QtWidgets import QWidget
 
-from napari_ttis.analysis.comparison import is_matched_by_order, model_titles, why_no_comparison
+from napari_ttis.analysis.comparison import (
+    Agreement,
+    is_matched_by_order,
+    model_titles,
+    why_no_comparison,
+)
 from napari_ttis.core import suffixes
 from napari_ttis.core.records.headline import verdict
 from napari_ttis.core.records.result import Result
@@ -24,7 +29,6 @@ from napari_ttis.gui.kit.widgets import (
     small_button,
     text_label,
 )
-from napari_ttis.palettes import AGREEMENTS
 from napari_ttis.wording.captions import agreement_groups
 from napari_ttis.workspace.explore.inspection import Inspection
 from napari_ttis.workspace.explore.request import Request
@@ -56,8 +60,8 @@ class ModelsPage(QWidget):
             "Swap", "Explain and question the second model.", workspace.swap_models
         )
         fly = partial(inspection.visit, power=HOTSPOT_POWER)
-        self.titles = [text_label() for _ in AGREEMENTS]
-        self.rows = [PictureRow(pictures, _PICTURES, _SIDE, colour, fly) for colour in AGREEMENTS]
+        self.titles = [text_label() for _ in Agreement]
+        self.rows = [PictureRow(pictures, _PICTURES, _SIDE, fly) for _ in Agreement]
         groups = (part for pair in zip(self.titles, self.rows, strict=True) for part in pair)
         column_in(
             self, form, row(self.verdicts, self.swap, stretch=[0]), self.warnings, *groups, gap=3
@@ -98,12 +102,15 @@ class ModelsPage(QWidget):
             return
         index = self._workspace.display.evidence_class(result)
         groups = agreement_groups(result, index).items()
-        for (label, (_, rows)), title, pictures in zip(groups, self.titles, self.rows, strict=True):
+        for (label, (colour, rows)), title, pictures in zip(
+            groups, self.titles, self.rows, strict=True
+        ):
             words = (
                 f"Evidence for {result.class_names[index]}, {label}: {counted(len(rows), 'patch')}"
             )
             show_text(title, words if len(rows) else None)
-            pictures.show_rows([(one, "", f"Patch {one}") for one in rows[:_PICTURES].tolist()])
+            shown = [(one, "", f"Patch {one}") for one in rows[:_PICTURES].tolist()]
+            pictures.show_rows(shown, colour)
 
     def _choose(self, embeddings: Path | None) -> None:
         self._embeddings = embeddings

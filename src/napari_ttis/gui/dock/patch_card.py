@@ -57,12 +57,10 @@ class PatchCard(QWidget):
             return
         self.picture.show_row(focus)
         self.title.setText(f"Patch {focus}")
-        self.facts.setText(patch_details(result, focus))
-        tip = "A step counts within the sub-cluster."
-        set_tip(
-            self.facts,
-            f"Evidence: {result.evidence_method}. {tip}" if result.evidence_method else tip,
-        )
+        shown = self._workspace.display.evidence(result)
+        self.facts.setText(patch_details(result, focus, shown.whose if shown else None))
+        method = f"Evidence: {shown.prediction.evidence_method}. " if shown else ""
+        set_tip(self.facts, f"{method}A step counts within the sub-cluster.")
         for level, button in self.clusters.items():
             cluster = getattr(result, level)[focus]
             button.setText(f"{LEVELS[level]} {cluster}")

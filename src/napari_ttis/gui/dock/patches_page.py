@@ -40,7 +40,9 @@ class PatchesPage(QWidget):
         self.count, self.gallery = text_label(wrap=False), Gallery(self.pictures)
         self.gallery.chosen.connect(inspection.visit)
         sources = row(self.source, self.count, stretch=[0])
-        column_in(self, self._hotspots, self.card, self.hint, sources, self.gallery, stretch=[4])
+        self.effect = text_label()
+        above = self._hotspots, self.effect, self.card, self.hint
+        column_in(self, *above, sources, self.gallery, stretch=[5])
 
     def refresh(self) -> None:
         inspection, result = self._inspection, self._workspace.result
@@ -57,7 +59,9 @@ class PatchesPage(QWidget):
         self._hotspots.setVisible(bool(tour and tour.spots))
         if tour and tour.spots:
             name = result.class_names[tour.class_index]
-            self.hotspots.setText(f"{counted(len(tour.spots), 'hotspot')} for {name}")
+            count = f"{counted(len(tour.spots), 'hotspot')} for {name}"
+            self.hotspots.setText(tour.label(inspection.focus) or count)
+        show_text(self.effect, " ".join(tour.effect(inspection.focus)) if tour else None)
         hints = []
         if inspection.focus is None:
             hints.append("Click a patch on the slide, or a picture below.")

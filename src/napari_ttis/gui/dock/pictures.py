@@ -19,7 +19,7 @@ from napari_ttis.gui.kit.labels import draw_label, label_radius
 from napari_ttis.gui.kit.widgets import pixmap_of, row_in, set_tip
 from napari_ttis.io.slides.base import GLASS, Slide
 from napari_ttis.overlay.legends import Label
-from napari_ttis.palettes import Colour
+from napari_ttis.palettes import INK, Colour
 
 _KEPT, _WAITING = 1000, 200
 _Key = tuple[int, int, float]
@@ -99,7 +99,7 @@ class PatchPicture(QWidget):
 
     def __init__(self, pictures: PictureCache, side: int, margin: float, colour: Colour) -> None:
         super().__init__()
-        self._pictures, self._margin, self._colour = pictures, margin, colour
+        self._pictures, self._margin, self.colour = pictures, margin, colour
         self.row: int | None = None
         self.number = ""
         self.setFixedSize(side, side)
@@ -121,11 +121,11 @@ class PatchPicture(QWidget):
         else:
             painter.drawPixmap(self.rect(), picture)
         inset = max(1, side * self._margin / (1 + 2 * self._margin))
-        painter.setPen(QPen(QColor(*self._colour), 2))
+        painter.setPen(QPen(QColor(*self.colour), 2))
         painter.drawRect(QRectF(self.rect()).adjusted(inset, inset, -inset, -inset))
         if self.number:
             corner = label_radius(self.fontMetrics()) + 1
-            draw_label(painter, (corner, corner), Label(self.row, self.number, self._colour))
+            draw_label(painter, (corner, corner), Label(self.row, self.number, self.colour))
         painter.end()
 
     def mouseReleaseEvent(self, event: QMouseEvent) -> None:
@@ -134,26 +134,22 @@ class PatchPicture(QWidget):
 
 
 class PictureRow(QWidget):
-    """A few patches side by side, in one colour of frame."""
+    """Shows a few patches side by side, in one colour of frame."""
 
     def __init__(
-        self,
-        pictures: PictureCache,
-        count: int,
-        side: int,
-        colour: Colour,
-        visit: Callable[[int], object],
+        self, pictures: PictureCache, count: int, side: int, visit: Callable[[int], object]
     ) -> None:
         super().__init__()
-        self.pictures = [PatchPicture(pictures, side, 0, colour) for _ in range(count)]
+        self.pictures = [PatchPicture(pictures, side, 0, INK) for _ in range(count)]
         for picture in self.pictures:
             picture.clicked.connect(visit)
         row_in(self, *self.pictures, gap=3).addStretch()
 
-    def show_rows(self, shown: Sequence[tuple[int, str, str]]) -> None:
-        """Each patch's row, the number on its picture, and its tooltip."""
+    def show_rows(self, shown: Sequence[tuple[int, str, str]], colour: Colour) -> None:
+        """Show patches, each given by its row, the number on its picture, and its tooltip."""
         self.setVisible(bool(shown))
         for place, picture in enumerate(self.pictures):
             row, number, tip = shown[place] if place < len(shown) else (None, "", "")
+            picture.colour = colour
             picture.show_row(row, number)
             set_tip(picture, tip)

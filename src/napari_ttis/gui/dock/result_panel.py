@@ -2,11 +2,11 @@
 
 from qtpy.QtWidgets import QWidget
 
-from napari_ttis.analysis.evidence import hotspots, top_evidence_rows
+from napari_ttis.analysis.evidence import top_evidence_rows
 from napari_ttis.core.records.headline import headline
 from napari_ttis.core.records.notes import is_warning
 from napari_ttis.core.records.provenance import are_unnamed
-from napari_ttis.core.records.result import Result
+from napari_ttis.core.records.result import BLEND
 from napari_ttis.core.words import percent
 from napari_ttis.gui.dock.bars import PredictionBars
 from napari_ttis.gui.dock.open_panel import ClassNames
@@ -21,8 +21,10 @@ from napari_ttis.gui.kit.widgets import (
     small_button,
     text_label,
 )
-from napari_ttis.palettes import AGAINST, FOR
+from napari_ttis.overlay.maps import Map
 from napari_ttis.wording import captions
+from napari_ttis.wording.notes import plain_facts
+from napari_ttis.wording.predictions import owner_in_words
 from napari_ttis.workspace.explore.inspection import Inspection
 from napari_ttis.workspace.explore.messages import notes_on
 from napari_ttis.workspace.explore.state import Workspace
@@ -38,18 +40,19 @@ class ResultPanel(QWidget):
         super().__init__()
         self._workspace = workspace
         self.show_set = small_button("Show", "Pick these patches.", inspection.pick_decisive)
-        self.verdict = Verdict(self.show_set)
+        self.verdict = Verdict(inspection.pick_dropped, self.show_set)
         self.classes = ClassNames(workspace.files.rename_classes)
         self._naming = QWidget()
         column_in(self._naming, text_label("What are this model's classes called?"), self.classes)
-        self.bars, self.weights, self.summary = PredictionBars(), text_label(), text_label()
+        self.bars = PredictionBars(inspection.show_evidence_of)
+        self.weights, self.summary = text_label(), text_label()
         self.details = FoldButton("Details", self.summary)
 
         def fly(row: int) -> None:
             inspection.visit(row, HOTSPOT_POWER)
 
         self.titles = text_label(), text_label()
-        self.strongest = [PictureRow(pictures, _PICTURES, _SIDE, c, fly) for c in (FOR, AGAINST)]
+        self.strongest = [PictureRow(pictures, _PICTURES, _SIDE, fly) for _ in self.titles]
         self.facts = hint()
         column_in(
             self,
@@ -69,39 +72,40 @@ class ResultPanel(QWidget):
         workspace, result = self._workspace, self._workspace.result
         notes = notes_on(workspace.inputs, result)
         self.verdict.show_result(result, notes)
-        self.bars.show_result(result)
-        show_text(self.facts, "\n".join(note for note in notes if not is_warning(note)))
+        # Before a run there are no details, in which the other facts could wait.
+        facts = plain_facts(notes) if result else [n for n in notes if not is_warning(n)]
+        self.bars.show_result(result, workspace.display.shown_map(result) if result else None)
+        show_text(self.facts, "\n".join(facts))
         show_text(self.weights, captions.weights_in_words(result) if result else None)
         is_unnamed = result and workspace.inputs.model and are_unnamed(result.class_names)
         self._naming.setVisible(bool(is_unnamed))
         self.classes.refresh(workspace.inputs.model, result)
         self.details.setVisible(result is not None)
         self.summary.setVisible(result is not None and self.details.isChecked())
-        self.summary.setText(
-            f"{headline(result)}.\n{captions.method_summary(result)}" if result else ""
+        details = [f"{headline(result)}.", captions.method_summary(result)] if result else []
+        self.summary.setText("\n".join([*details, *(note for note in notes if note not in facts)]))
+        has_pictures = result and result.can_be_overlaid and workspace.inputs.slide
+        self._show_strongest(
+            workspace.display.evidence(result) if result and has_pictures else None
         )
-        self._show_strongest(result)
 
-    def _show_strongest(self, result: Result | None) -> None:
-        has_pictures = result and result.evidence_method and result.can_be_overlaid
-        if result is None or not has_pictures or self._workspace.inputs.slide is None:
+    def _show_strongest(self, shown: Map | None) -> None:
+        if shown is None:
             for part in (*self.titles, *self.strongest):
                 part.hide()
             return
-        index = self._workspace.display.evidence_class(result)
-        name, evidence = result.class_names[index], result.evidence(index)
-        numbers = {spot.row: str(n) for n, spot in enumerate(hotspots(result, index), start=1)}
-        for sign, side, title, pictures in zip(
-            (1, -1), ("for", "against"), self.titles, self.strongest, strict=True
+        evidence = shown.prediction.evidence(shown.class_index)
+        numbers = {label.row: label.text for label in shown.kind.labels(shown)}
+        where = "" if shown.whose == BLEND else f" in {owner_in_words(str(shown.whose))}"
+        for sign, side, colour, title, pictures in zip(
+            (1, -1), shown.sides, shown.colours, self.titles, self.strongest, strict=True
         ):
             rows, shares = top_evidence_rows(sign * evidence, _PICTURES)
             tips = (f"{percent(s, 1, is_exact=True)} of the evidence {side}" for s in shares)
-            pictures.show_rows(
-                [
-                    (row, numbers.get(row, ""), f"Patch {row}: {tip}. Click to fly there.")
-                    for row, tip in zip(rows.tolist(), tips, strict=True)
-                ]
-            )
-            found = f"Strongest {side} {name}" if len(rows) else f"Nothing notable {side} {name}"
-            show_text(title, found)
+            described = [
+                (row, numbers.get(row, ""), f"Patch {row}: {tip}. Click to fly there.")
+                for row, tip in zip(rows.tolist(), tips, strict=True)
+            ]
+            pictures.show_rows(described, colour)
+            show_text(title, f"{'Strongest' if len(rows) else 'Nothing notable'} {side}{where}")
             title.setStyleSheet(f"QLabel {{ font-weight: {'bold' if len(rows) else 'normal'}; }}")

@@ -95,8 +95,8 @@ class SamplingPage(QWidget):
         self._timer = QTimer(self, interval=_STEP_MS, timeout=lambda: self._step(1))
         self.maps = {name: PickMap(colour) for name, colour in VIEW_COLOURS.items()}
         self.rows = {
-            name: PictureRow(pictures, _PICTURES, _SIDE, colour, inspection.look_at)
-            for name, colour in VIEW_COLOURS.items()
+            name: PictureRow(pictures, _PICTURES, _SIDE, inspection.look_at)
+            for name in VIEW_COLOURS
         }
         self._views = {}
         for name in VIEW_COLOURS:
@@ -147,7 +147,7 @@ class SamplingPage(QWidget):
         for name, rows in picks.items():
             self.maps[name].show_picks(points, members.searchsorted(rows))
             shown = [(row, str(step), f"Patch {row}") for step, row in enumerate(rows.tolist(), 1)]
-            self.rows[name].show_rows(shown[:1] + shown[1:][1 - _PICTURES :])
+            self.rows[name].show_rows(shown[:1] + shown[1:][1 - _PICTURES :], VIEW_COLOURS[name])
 
     def _toggle(self) -> None:
         if self._timer.isActive():

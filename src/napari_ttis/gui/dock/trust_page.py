@@ -6,13 +6,14 @@ import numpy as np
 from qtpy.QtWidgets import QWidget
 
 from napari_ttis.analysis.stability import DRAWS, Stability
-from napari_ttis.core.explaining.removal import DeletionCurve, log_odds
-from napari_ttis.core.records.result import Result
+from napari_ttis.core.records.deletion import DeletionCurve, log_odds
+from napari_ttis.core.records.result import ALL_PATCHES, BLEND, Result
 from napari_ttis.gui.dock.bars import class_titles
 from napari_ttis.gui.kit.plot import Curves, Line, Plot
 from napari_ttis.gui.kit.widgets import Menu, button, column_in, hint, row, show_text, text_label
-from napari_ttis.palettes import FOR, PREDICTION_COLOURS
-from napari_ttis.wording.robustness import faithfulness
+from napari_ttis.palettes import PREDICTION_COLOURS
+from napari_ttis.wording.predictions import owner_in_words
+from napari_ttis.wording.robustness import faithfulness, map_verdict
 from napari_ttis.workspace.explore.findings import Findings
 from napari_ttis.workspace.explore.state import Workspace
 
@@ -31,8 +32,16 @@ class TrustPage(QWidget):
             f"to the model. It also runs TTIS at other ratios, beside {DRAWS} random subsets of "
             "each size. It shows how steady the prediction is, not whether it is right."
         )
+        self.verdict = text_label(bold=True)
         buttons = row(self.check, self.shown_class, stretch=[0, 1])
-        parts = (self.deletion, self.faithfulness, self.plot, self.summary, self.about)
+        parts = (
+            self.deletion,
+            self.faithfulness,
+            self.plot,
+            self.summary,
+            self.verdict,
+            self.about,
+        )
         column_in(self, buttons, self.obstacle, *parts).addStretch()
 
     def refresh(self) -> None:
@@ -46,7 +55,7 @@ class TrustPage(QWidget):
         self.deletion.show_curves(_deletion_curves(curve, name) if curve else None)
         show_text(self.faithfulness, faithfulness(curve, name) if curve else None)
         self.shown_class.setVisible(found is not None)
-        self.about.setVisible(found is None)
+        self.about.setVisible(found is None and curve is None)
         if found and result:
             index = self.shown_class.value if found is self._shown else result.class_index()
             self._shown = found
@@ -55,13 +64,18 @@ class TrustPage(QWidget):
             _ratio_curves(found, result, self.shown_class.value) if found and result else None
         )
         show_text(self.summary, found.in_words(result.class_names) if found and result else None)
+        verdicts = [map_verdict(curve, name) if curve else "", found.verdict() if found else ""]
+        show_text(self.verdict, " ".join(filter(None, verdicts)))
 
 
 def _deletion_curves(curve: DeletionCurve, name: str) -> Curves:
     """In log-odds, since a probability near 1 would hide the fall."""
     from matplotlib.ticker import MaxNLocator  # slow to import
 
-    lines = [Line(f"by {name[:12]}", FOR, log_odds(curve.probabilities, curve.class_index))]
+    whose = BLEND if curve.is_of_blend else ALL_PATCHES
+    class_name = curve.class_names[curve.class_index]
+    own = log_odds(curve.probabilities, curve.class_index)
+    lines = [Line(f"by {name[:12]}", PREDICTION_COLOURS[BLEND], own)]
     if curve.attention is not None:
         odds = log_odds(curve.attention, curve.class_index)
         lines.append(Line("by attention", None, odds, is_dashed=True))
@@ -69,7 +83,7 @@ def _deletion_curves(curve: DeletionCurve, name: str) -> Curves:
     values = np.concatenate([[0], random.ravel(), *(line.values for line in lines)])
     ticks = MaxNLocator(4).tick_values(values.min(), values.max())
     return Curves(
-        title=f"Log-odds of {curve.class_names[curve.class_index]}, by % of patches removed",
+        title=f"Log-odds of {class_name} in {owner_in_words(whose)}, by % removed",
         x=curve.fractions,
         lines=lines,
         band=("at random", random),

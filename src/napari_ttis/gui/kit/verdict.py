@@ -1,12 +1,11 @@
 """What the model says of a slide and how firm that is, for both docks."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QWidget
 
 from napari_ttis.core.records.headline import headline
-from napari_ttis.core.records.notes import is_warning
 from napari_ttis.core.records.result import Result
 from napari_ttis.core.words import percent
 from napari_ttis.gui.kit.widgets import (
@@ -18,10 +17,13 @@ from napari_ttis.gui.kit.widgets import (
     set_tip,
     show_text,
     text_label,
+    unfocused_button,
 )
-from napari_ttis.wording.captions import disagreement
-from napari_ttis.wording.robustness import cautions, rests_on, seed_range
+from napari_ttis.wording.captions import changed_class, dissenting_views
+from napari_ttis.wording.notes import plain_warnings
+from napari_ttis.wording.robustness import doubts, dropped_in_words, rests_on, seed_range
 
+_BOLD = "QLabel { font-weight: bold; }"
 _UNCHECKED_TIP = (
     "A model answers confidently even for tissue that it has never seen, and this one has no "
     "summary of its training slides. The command 'napari-ttis domain' makes one."
@@ -29,7 +31,7 @@ _UNCHECKED_TIP = (
 
 
 class Verdict(QWidget):
-    def __init__(self, *beside_basis: QWidget) -> None:
+    def __init__(self, show_dropped: Callable[[], object], *beside_basis: QWidget) -> None:
         super().__init__()
         self.name, self.probability = text_label(), text_label(wrap=False)
         size = round(1.7 * self.fontMetrics().ascent())
@@ -42,11 +44,17 @@ class Verdict(QWidget):
         self._basis = row(self.basis, *beside_basis, stretch=[0])
         self.unchecked = hint("This slide's familiarity could not be checked.")
         set_tip(self.unchecked, _UNCHECKED_TIP)
-        parts = self._class, self.seeds, self._basis, self.unchecked, self.warnings
-        column_in(self, *parts, gap=2)
+        self.changed_class, self.dropped = callout(WARNING), text_label()
+        self.changed_class.setStyleSheet(self.changed_class.styleSheet() + _BOLD)
+        self.show_dropped = unfocused_button(
+            "Show", "Show them in the evidence from all patches.", show_dropped
+        )
+        self._dropped = row(self.dropped, self.show_dropped, stretch=[0])
+        answer = self.changed_class, self._class, self.seeds, self._basis, self._dropped
+        column_in(self, *answer, self.unchecked, self.warnings, gap=2)
 
     def show_result(self, result: Result | None, notes: Sequence[str]) -> None:
-        """Of `notes`, only the warnings show."""
+        """Show a result, with those of the notes that are warnings."""
         basis = rests_on(result) if result else None
         name, probability = "No model, no prediction" if result else "", ""
         if result is not None and result.blend is not None:
@@ -59,5 +67,9 @@ class Verdict(QWidget):
         self.basis.setText(basis or "")
         self._basis.setVisible(basis is not None)
         self.unchecked.setVisible(bool(result and result.model and result.unfamiliarity is None))
-        doubts = [disagreement(result), *cautions(result)] if result else []
-        show_text(self.warnings, "\n".join(filter(None, [*doubts, *filter(is_warning, notes)])))
+        show_text(self.changed_class, changed_class(result) if result else None)
+        dropped = dropped_in_words(result) if result else None
+        self.dropped.setText(dropped or "")
+        self._dropped.setVisible(dropped is not None)
+        own = [dissenting_views(result), *doubts(result)] if result else []
+        show_text(self.warnings, "\n".join(filter(None, [*own, *plain_warnings(notes)])))

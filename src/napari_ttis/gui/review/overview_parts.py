@@ -29,7 +29,7 @@ from napari_ttis.gui.kit.widgets import (
     text_label,
 )
 from napari_ttis.overlay.legends import Legend
-from napari_ttis.palettes import AGAINST, FOR, INK
+from napari_ttis.palettes import INK, RIGHT, WRONG
 from napari_ttis.review.overview import LABEL, PREDICTION, Confusion, Overview, Peak
 from napari_ttis.workspace.jobs import Jobs
 from napari_ttis.workspace.review.session import Review
@@ -71,7 +71,7 @@ class ConfusionTable(QTableWidget):
                 as_tip("Labelled {}, predicted {}. Click to list these.".format(*names))
             )
             opacity = round(170 * shares[label, call] ** 0.5)
-            cell.setBackground(QColor(*(AGAINST if label == call else FOR), opacity))
+            cell.setBackground(QColor(*(RIGHT if label == call else WRONG), opacity))
             self.setItem(label, call, cell)
 
     def _on_click(self, label: int, call: int) -> None:

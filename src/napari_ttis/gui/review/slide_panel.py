@@ -3,7 +3,8 @@
 from qtpy.QtCore import Qt, Signal
 from qtpy.QtWidgets import QWidget
 
-from napari_ttis.core.records.notes import is_warning
+from napari_ttis.analysis.evidence import dropped_evidence
+from napari_ttis.core.records.result import ALL_PATCHES
 from napari_ttis.core.words import counted
 from napari_ttis.gui.kit.verdict import Verdict
 from napari_ttis.gui.kit.widgets import (
@@ -18,6 +19,7 @@ from napari_ttis.gui.kit.widgets import (
 )
 from napari_ttis.review.findings import title_of
 from napari_ttis.review.record import SlideRecord, answer_of
+from napari_ttis.wording.notes import plain_facts
 from napari_ttis.workspace.hotspot_tour import HotspotTour
 from napari_ttis.workspace.review.session import Review
 
@@ -36,19 +38,22 @@ class SlidePanel(QWidget):
             "← Back", "The previous slide (←)", lambda: review.step(-1)
         )
         self.next = unfocused_button("Next →", "The next slide (→)", lambda: review.step(1))
-        self.verdict, self.about = Verdict(), text_label()
+        self.verdict, self.about = Verdict(self._show_dropped), text_label()
         self.hotspot = unfocused_button(
             "", "The next hotspot (Space). Shift+Space goes back.", lambda: self.step_hotspot(1)
         )
         ignore_text_width(self.hotspot)
+        self.effect = text_label()
         title = row(self.previous, self.name, self.next, stretch=[1])
-        column_in(self, title, self.verdict, self.about, self.hotspot, gap=SPACING)
+        column_in(self, title, self.verdict, self.about, self.hotspot, self.effect, gap=SPACING)
 
     def step_hotspot(self, step: int) -> None:
         slide_review = self._review.slide_review
         if slide_review is None:
             return
         if (found := slide_review.step_hotspot(self._review.display, step)) is not None:
+            assert slide_review.result is not None
+            self._review.show(self._review.display.with_hotspots(slide_review.result))
             self.hotspot_reached.emit(found)
 
     def refresh(self) -> None:
@@ -61,8 +66,10 @@ class SlidePanel(QWidget):
         set_tip(self.name, name)
         result = slide_review.result if slide_review else None
         self.hotspot.setVisible(result is not None)
+        self.effect.hide()
         if slide_review is None or result is None:
             self.verdict.show_result(None, ())
+            set_tip(self.about, "")
             show_text(
                 self.about, _HIDDEN if slide_review else "Opening…" if review.is_loading else ""
             )
@@ -71,11 +78,20 @@ class SlidePanel(QWidget):
         about = [f"Name: {slide_review.true_name}."] if review.blind else []
         if slide_review.label:
             about.append(f"Label: {slide_review.label}.")
-        about += [note for note in result.notes if not is_warning(note)]
-        show_text(self.about, " ".join(about))
+        show_text(self.about, " ".join([*about, *plain_facts(result.notes)]))
+        set_tip(self.about, "\n".join(result.notes))
         tour = slide_review.tour(review.display)
         self.hotspot.setText(_hotspot_text(tour, slide_review.hotspot))
+        show_text(self.effect, " ".join(tour.effect(slide_review.hotspot)) if tour else None)
         self.hotspot.setEnabled(bool(tour and tour.spots))
+
+    def _show_dropped(self) -> None:
+        review, slide_review = self._review, self._review.slide_review
+        result = slide_review.result if slide_review else None
+        if slide_review and result and (dropped := dropped_evidence(result)):
+            review.show(review.display.with_evidence_of(result, ALL_PATCHES, dropped.class_index))
+            slide_review.select_patches("patch", row := int(dropped.rows[0]))
+            self.hotspot_reached.emit(row)
 
 
 def _hotspot_text(tour: HotspotTour | None, row: int | None) -> str:

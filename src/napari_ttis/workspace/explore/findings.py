@@ -12,9 +12,10 @@ from napari_ttis.analysis.embedding_space import projection
 from napari_ttis.analysis.foci import Focus, foci
 from napari_ttis.analysis.stability import Stability, stability
 from napari_ttis.core.arrays import Floats, Ints
-from napari_ttis.core.explaining.completion import ONLY_EVIDENCE
-from napari_ttis.core.explaining.removal import DeletionCurve, deletion_curve
+from napari_ttis.core.explaining.completion import Wanted
+from napari_ttis.core.explaining.removal import deletion_curve
 from napari_ttis.core.progress import Progress
+from napari_ttis.core.records.deletion import DeletionCurve
 from napari_ttis.core.records.result import Result
 from napari_ttis.core.records.run_inputs import Aspect, same_run
 from napari_ttis.workspace.explore.state import Workspace
@@ -70,11 +71,13 @@ class Findings:
         return known if np.array_equal(known.of.sampled_from, result.sampled_from) else None
 
     def deletion_curve(self) -> DeletionCurve | None:
-        """Give the curve of `tested_score`, or else of the evidence. No setting changes it."""
+        """Give the curve of `tested_score`, which no setting changes, or else the result's own."""
         result, (of, score, curve) = self._workspace.result, self._deletion
-        if not (result and of and curve) or score != self.tested_score():
+        if self.tested_score() is None:
+            return result.deletion if result else None
+        if not (result and of and curve and score) or score != self.tested_score():
             return None
-        is_replaced = score is not None and of.scores[score] is not result.scores[score]
+        is_replaced = of.scores[score] is not result.scores[score]
         if is_replaced or not same_run(of, result, Aspect.BAG | Aspect.ROWS | Aspect.MODEL):
             return None
         return replace(curve, class_names=result.class_names)
@@ -96,11 +99,11 @@ class Findings:
             )
 
         def delete(progress: Progress) -> _Deletion:
-            if (result := checkable()) is None or not (score or result.evidence_method):
+            if (result := checkable()) is None or score is None:
                 return None, None, None
             curve = deletion_curve(
                 workspace.first.engine(),
-                result.scores[score] if score else result.evidence(),
+                result.scores[score],
                 like=result,
                 for_class=result.class_index(),
                 seed=result.settings.seed,
@@ -123,9 +126,8 @@ class Findings:
             self.changed.emit()
 
         workspace.jobs.cancel("check")
-        workspace.change(
-            "check", "Starting", lambda run, progress: run.completed(ONLY_EVIDENCE, progress)
-        )
+        wanted = Wanted(removals=False, deletion_curve=score is None)
+        workspace.change("check", "Starting", lambda run, progress: run.completed(wanted, progress))
         workspace.jobs.submit("check", "Checking", delete, keep_curve)
         workspace.jobs.submit("check", "Checking", vary, keep)
 

@@ -9,11 +9,12 @@ from psygnal import Signal
 from napari_ttis.analysis import galleries
 from napari_ttis.analysis.cluster_table import LEVELS
 from napari_ttis.analysis.embedding_space import nearest_rows
+from napari_ttis.analysis.evidence import dropped_evidence
 from napari_ttis.analysis.foci import rows_within
 from napari_ttis.analysis.selections import example_subcluster
 from napari_ttis.core.arrays import Ints
 from napari_ttis.core.explaining.removal import descending, main_rows
-from napari_ttis.core.records.result import Result
+from napari_ttis.core.records.result import ALL_PATCHES, Result
 from napari_ttis.core.records.run_inputs import Aspect, same_run
 from napari_ttis.core.words import counted
 from napari_ttis.workspace.display import Sampling, Step
@@ -125,13 +126,25 @@ class Inspection:
 
     def pick_decisive(self) -> None:
         """Pick the patches whose removal changes the class, or else most of the evidence."""
-        if (result := self._result) is None or result.evidence_method is None:
+        if (result := self._result) is None or result.explained is None:
             return
-        if result.decisive and len(rows := result.decisive.rows):
-            self.pick_rows("Patches that decide", rows[descending(result.evidence()[rows])])
-        else:
-            rows = main_rows(result)
-            self.pick_rows("Most of the evidence", rows[descending(result.evidence()[rows])])
+        title, rows = "Most of the evidence", main_rows(result.explained)
+        if result.decisive and len(result.decisive.rows):
+            title, rows = "Patches that decide", result.decisive.rows
+        rows = rows[descending(result.explained.evidence()[rows])]
+        self.set_pick(Pick(title, rows), step=Step.EVIDENCE)
+
+    def pick_dropped(self) -> None:
+        """Pick what the selection dropped, on the evidence from all patches."""
+        if (result := self._result) is None or (dropped := dropped_evidence(result)) is None:
+            return
+        self.show_evidence_of(ALL_PATCHES, dropped.class_index)
+        self.pick_rows("Dropped patches", dropped.rows)
+
+    def show_evidence_of(self, whose: str, class_index: int) -> None:
+        if (result := self._result) is not None:
+            workspace = self._workspace
+            workspace.show(workspace.display.with_evidence_of(result, whose, class_index))
 
     def find_similar(self) -> None:
         workspace, row, bag = self._workspace, self.focus, self._workspace.inputs.bag
@@ -186,16 +199,17 @@ class Inspection:
         return self._tour
 
     def hotspot_label(self) -> str:
-        """Say which hotspot the patch in the inspector is, or nothing if it is none."""
-        tour, row = self.tour(), self.focus
-        if self._result is None or tour is None or row is None or row not in tour.spots:
+        """Say which hotspot the patch in the inspector is and what it does, if it is one."""
+        if (tour := self.tour()) is None:
             return ""
-        kept_by = tour.spots[row].kept_by
-        status = f"kept by {', '.join(kept_by)}" if kept_by else "dropped"
-        return f"{tour.label(row)} for {self._result.class_names[tour.class_index]}; {status}"
+        return "\n".join([tour.label(self.focus), *tour.effect(self.focus)])
 
     def step_hotspots(self, step: int) -> None:
         if (tour := self.tour()) and (row := tour.step(self.focus, step)) is not None:
+            assert self._result is not None
+            display = self._workspace.display
+            if (shown := display.with_hotspots(self._result)) is not display:
+                self._workspace.show(shown)
             self.visit(row, HOTSPOT_POWER)
 
     def _follow_result(self) -> None:

@@ -186,7 +186,7 @@ class ModelRun:
 
     def _within_reach(self, wanted: Wanted) -> Wanted:
         """Leave a saved result as it was saved, but for the evidence that its maps need."""
-        return wanted if self.saved_as is None else wanted._replace(decisive_set=False, seeds=1)
+        return wanted if self.saved_as is None else wanted._replace(removals=False, seeds=1)
 
     def _inputs_of_result(self) -> Inputs:
         """Give the inputs with the result's own class vectors, whichever are open by now."""

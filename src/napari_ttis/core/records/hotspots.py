@@ -1,0 +1,78 @@
+"""Hotspots: the separate spots that hold most evidence for a class, with their tested effects."""
+
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from napari_ttis.core.arrays import Floats
+
+if TYPE_CHECKING:
+    from napari_ttis.core.records.result import Result
+
+SEPARATION = 4
+"""Between hotspots, in patches: about one field of view at 20×."""
+LEAST_NOTABLE = 0.02
+"""The share of the largest spot, and of the strongest patch, under which neither is listed."""
+_MOST_HOTSPOTS = 10
+
+Rows = tuple[int, ...]
+
+
+class HotspotTest(NamedTuple):
+    """Holds the blend's (C,) outputs in two what-ifs."""
+
+    without: Floats
+    """With the hotspot's patches removed. It is NaN if the views kept no others."""
+    alone: Floats
+
+
+class Hotspot(NamedTuple):
+    row: int
+    """Its strongest patch."""
+    rows: Rows
+    """That patch and those around it which speak for the class, ascending."""
+    evidence: float
+    """That of its strongest patch."""
+    kept_by: tuple[str, ...]
+    """The views that kept its strongest patch."""
+    share: float
+    """The part of all the evidence for the class that `rows` hold."""
+    test: HotspotTest | None
+
+
+def hotspots(result: "Result", class_index: int) -> list[Hotspot]:
+    """List the spots that matter for a class in the explained prediction, the largest first."""
+    if result.coords is None or result.patch_size is None or result.explained is None:
+        return []
+    values = result.explained.evidence(class_index)
+    rows = np.flatnonzero(values > 0)
+    total, spots = values[rows].sum(), list[Hotspot]()
+    (lefts, tops), unclaimed = result.coords[rows].T.copy(), values[rows]
+    reach = SEPARATION * result.patch_size
+    while unclaimed.any() and len(spots) < _MOST_HOTSPOTS:
+        peak = unclaimed.argmax()
+        near = np.flatnonzero(abs(lefts - lefts[peak]) < reach)
+        near = near[(abs(tops[near] - tops[peak]) < reach) & (unclaimed[near] > 0)]
+        row, members = int(rows[peak]), tuple(rows[near].tolist())
+        spot = Hotspot(
+            row=row,
+            rows=members,
+            evidence=float(values[row]),
+            kept_by=result.kept_by(row),
+            share=float(unclaimed[near].sum() / total),
+            test=result.hotspot_tests.get(members),
+        )
+        spots.append(spot)
+        unclaimed[near] = 0
+    least_share = LEAST_NOTABLE * max((spot.share for spot in spots), default=0)
+    least_peak = LEAST_NOTABLE * np.nanmax(np.abs(values))
+    notable = [spot for spot in spots if spot.share >= least_share and spot.evidence > least_peak]
+    return sorted(notable, key=lambda spot: -spot.share)
+
+
+def untested_hotspots(result: "Result") -> list[Hotspot]:
+    """List the blend's hotspots for its class and for the runner-up that have no test yet."""
+    if result.blend is None or result.explained is not result.blend:
+        return []
+    classes = result.blend.class_index, result.task.runner_up(result.blend.output)
+    return [spot for index in classes for spot in hotspots(result, index) if spot.test is None]

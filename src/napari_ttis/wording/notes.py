@@ -1,0 +1,30 @@
+"""Which notes stand beside the answer, and in what words. All are in the details as they are."""
+
+from collections.abc import Sequence
+
+from napari_ttis.core.records.notes import NoteKind, is_warning, kind_of_note
+
+_SEEN = "The model has seen this {} in its training, so the prediction is no fair test."
+_PLAIN_WORDS: dict[NoteKind | None, str] = {
+    NoteKind.TRAINED_ON: _SEEN.format("slide"),
+    NoteKind.VALIDATED_ON: _SEEN.format("slide"),
+    NoteKind.PATIENT_SEEN: _SEEN.format("patient"),
+    NoteKind.IN_CHECKPOINT: _SEEN.format("slide or its patient"),
+    NoteKind.UNLISTED: "It is unknown whether the model has seen this slide.",
+    NoteKind.HELD_OUT: "The model has not seen this slide before.",
+}
+_FACTS_IN_SIGHT = NoteKind.SYNTHETIC, NoteKind.THUMBNAIL_SHOWN, NoteKind.HELD_OUT, NoteKind.NO_VIEW
+
+
+def plain_warnings(notes: Sequence[str]) -> list[str]:
+    """Give the notes that may change what the result means."""
+    return [_plain(note) for note in notes if is_warning(note)]
+
+
+def plain_facts(notes: Sequence[str]) -> list[str]:
+    """Give the other notes that every reader needs."""
+    return [_plain(note) for note in notes if kind_of_note(note) in _FACTS_IN_SIGHT]
+
+
+def _plain(note: str) -> str:
+    return _PLAIN_WORDS.get(kind_of_note(note), note)
