@@ -66,7 +66,7 @@ def falls(bag: ttis.Bag, model: Any) -> dict[str, float]:
     maps = {
         "Each patch's own logit": result.patch_logits[:, own] - result.patch_logits[:, 1 - own],
         **{name: values.numpy() for name, values in found.items()},
-        "Ours": result.evidence(own),
+        "Ours": result.baseline.evidence(own),
     }
     curves = {n: deletion_curve(engine, v, fractions=SCORED_FRACTIONS) for n, v in maps.items()}
     return {name: curve.fall["scores"] for name, curve in curves.items()}

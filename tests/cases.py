@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 import napari_ttis as ttis
+from napari_ttis.core.records.prediction import Prediction
 from napari_ttis.models.abmil import ABMIL
 
 
@@ -67,9 +68,19 @@ class Planted(torch.nn.Module):
 
 
 def planted(result, probabilities=None, **evidence):
-    """Give the result with another blend, or with other evidence from all patches."""
-    blend = result.blend if probabilities is None else replace(result.blend, output=probabilities)
-    return replace(result, blend=blend, baseline=replace(result.baseline, **evidence))
+    """Give the result with another blend, or with other evidence for it."""
+    output = result.probabilities if probabilities is None else probabilities
+    return replace(result, blend=replace(result.blend, output=output, **evidence))
+
+
+def as_before_blend_evidence(result):
+    """Give the result as version 3 held it, with evidence only from all patches."""
+
+    def bare(prediction):
+        return Prediction(prediction.task, prediction.output)
+
+    views = {n: replace(v, prediction=bare(v.prediction)) for n, v in result.views.items()}
+    return replace(result, views=views, blend=bare(result.blend), hotspot_tests={})
 
 
 def planted_bag(rows, **kwargs):

@@ -11,12 +11,19 @@ import napari_ttis as ttis
 from napari_ttis.analysis import galleries
 from napari_ttis.analysis.cluster_table import cluster_table
 from napari_ttis.analysis.embedding_space import nearest_rows, projection
-from napari_ttis.analysis.evidence import SEPARATION, hotspots
 from napari_ttis.analysis.stability import DRAWS, stability
 from napari_ttis.core.engine import Engine
 from napari_ttis.core.records.attention import attention_weights
+from napari_ttis.core.records.hotspots import SEPARATION, hotspots
 from napari_ttis.wording.patch_facts import step_of
-from tests.cases import OrderedModel, make_bag, make_model, planted, seeded
+from tests.cases import (
+    OrderedModel,
+    as_before_blend_evidence,
+    make_bag,
+    make_model,
+    planted,
+    seeded,
+)
 
 BAG, MODEL = make_bag(), make_model(classes=2)
 KEEP = np.arange(400) % 7 > 0
@@ -28,7 +35,7 @@ def result():
 
 
 def test_evidence_adds_up_to_the_log_odds(result):
-    against, towards = result.baseline.probabilities
+    against, towards = result.probabilities
     assert np.nansum(result.evidence(1)) == pytest.approx(np.log(towards / against), abs=1e-4)
     np.testing.assert_array_equal(result.evidence(0), -result.evidence(1))
 
@@ -40,7 +47,7 @@ def test_the_cluster_table(result, level):
     weights[KEEP] = torch.tensor(result.attention[KEEP]).softmax(0)
     for cluster in range(ids.max() + 1):
         rows = np.flatnonzero(ids == cluster)
-        shares = result.baseline.logit_shares
+        shares = result.blend.logit_shares
         margin = sum(shares[row, 1] - shares[row, 0] for row in rows)
         assert table.sizes[cluster] == len(rows)
         assert table.kept[cluster] == sum(bool(result.kept_by(row)) for row in rows)
@@ -57,7 +64,8 @@ def test_a_score_that_is_not_attention_gets_no_shares_and_is_not_called_so():
     np.testing.assert_allclose(
         table.strength[0], max(result.evidence(c)[result.clusters == 0].sum() for c in range(3))
     )
-    table = cluster_table(planted(result, attribution=None), "clusters")  # as an old file has it
+    oldest = replace(result, baseline=replace(result.baseline, attribution=None))
+    table = cluster_table(as_before_blend_evidence(oldest), "clusters")
     logits = result.patch_logits[result.clusters == 0].mean(axis=0)
     assert table.leaning[0] == logits.argmax()
     assert table.strength[0] == pytest.approx(logits.max() - np.sort(logits)[:2].mean(), abs=1e-5)
@@ -97,6 +105,7 @@ def test_hotspots_are_the_strongest_that_keep_their_distance(result, index):
         held[next(near)] += values[row]
     least = 0.02 * max(*held.values(), np.nanmax(-values))
     expected = [spot for spot in expected[:10] if held[spot] >= least]
+    expected.sort(key=lambda spot: -held[spot])
     spots = hotspots(result, index)
     assert [spot.row for spot in spots] == expected != []
     assert [spot.kept_by for spot in spots] == [result.kept_by(row) for row in expected]

@@ -52,7 +52,15 @@ def test_evidence_of_a_sum_is_each_terms_change_from_the_mean(run):
     bag = make_bag(50)
     result, first = run(bag, Squares()), bag.features[:, 0]
     assert result.evidence_method == "integrated gradients"
-    np.testing.assert_allclose(result.evidence(), (first**2 - first.mean() ** 2) / 100, atol=1e-6)
+    terms = (first**2 - first.mean() ** 2) / 100
+    np.testing.assert_allclose(result.baseline.evidence(), terms, atol=1e-6)
+    blend = np.zeros(50)
+    for view in result.views.values():
+        own, terms = first[view.indices], np.zeros(50)
+        terms[view.indices] = (own**2 - own.mean() ** 2) / 100
+        np.testing.assert_allclose(view.evidence(), terms, atol=1e-6)
+        blend += view.weight * terms
+    np.testing.assert_allclose(result.evidence(), blend, atol=1e-6)
     np.testing.assert_array_equal(result.evidence("Class 0"), -result.evidence(1))
 
 
@@ -75,10 +83,10 @@ def test_evidence_matches_a_fine_integral_and_adds_up_to_the_change(run, build, 
         slope = torch.autograd.grad(logits[2] - logits[:2].mean(), between)[0]
         fine += (slope * (features - mean)).sum(1).numpy() / 100
     result = run(bag, model)
-    assert np.abs(result.evidence(2) - fine).sum() < error * np.abs(fine).sum()
+    assert np.abs(result.baseline.evidence(2) - fine).sum() < error * np.abs(fine).sum()
     for index in range(3):
         change = margin(logits_of(model, features) - logits_of(model, mean.clone()), index)
-        assert result.evidence(index).sum() == pytest.approx(change, abs=1e-4)
+        assert result.baseline.evidence(index).sum() == pytest.approx(change, abs=1e-4)
     assert all(weight.grad is None for weight in model.parameters())
 
 
@@ -89,8 +97,8 @@ def test_exact_shares_stay_and_add_up_to_the_margin(run):
         "exact share of the logit",
         None,
     )
-    whole = margin(logits_of(model, bag.features), result.probabilities.argmax())
-    assert result.evidence().sum() == pytest.approx(whole, abs=1e-4)
+    whole = margin(logits_of(model, bag.features), result.baseline.class_index)
+    assert result.baseline.evidence().sum() == pytest.approx(whole, abs=1e-4)
 
 
 @pytest.mark.parametrize("planted", [[17], [5, 120, 121, 290]])
@@ -132,11 +140,13 @@ def test_evidence_is_reused_only_while_the_weights_are_the_same():
     bag, model, stages = make_bag(), seeded(OrderedModel), set()
     first = ttis.run(bag, model)
     again = ttis.run(bag, model, reuse=first, progress=lambda name, _: stages.add(name))
-    assert "Weighing the evidence" not in stages
+    assert not any(name.startswith("Weighing the evidence") for name in stages)
     np.testing.assert_array_equal(again.evidence(0), first.evidence(0))
     model.head.weight.data *= 2
     changed = ttis.run(bag, model, reuse=first)
-    np.testing.assert_allclose(changed.evidence(0), 2 * first.evidence(0), atol=1e-6)
+    for name in ("centroid", "all patches"):
+        before, after = (each.predictions[name].evidence(0) for each in (first, changed))
+        np.testing.assert_allclose(after, 2 * before, atol=1e-6)
 
 
 def test_evidence_works_in_inference_mode_and_says_when_there_are_no_gradients():
@@ -204,7 +214,7 @@ def test_a_what_if_equals_direct_computation_and_holds_the_rest(model, sampled_f
         after.baseline.probabilities, afresh.baseline.probabilities, atol=1e-6
     )
     np.testing.assert_allclose(after.attention, afresh.attention, atol=1e-5)
-    np.testing.assert_allclose(after.evidence(0), afresh.evidence(0), atol=1e-5)
+    np.testing.assert_allclose(after.baseline.evidence(0), afresh.baseline.evidence(0), atol=1e-5)
 
 
 def test_a_view_left_empty_drops_out_and_says_so():
@@ -226,8 +236,8 @@ def test_a_what_if_refuses_what_it_cannot_answer():
         (bag, model, {"keep": []}, "would leave no patch"),
         (bag, model, {"keep": result.votes == 0}, "No view kept any"),
         (make_bag(seed=1), model, {"exclude": [1]}, "Give the bag that made it"),
-        (bag, make_model(seed=1), {"exclude": [1]}, "A what-if needs the same"),
-        (bag, None, {"exclude": [1]}, "A what-if needs the same"),
+        (bag, make_model(seed=1), {"exclude": [1]}, "Give the same model"),
+        (bag, None, {"exclude": [1]}, "Give the same model"),
     ]:
         with pytest.raises(ttis.InputError, match=words):
             ttis.what_if(given_bag, given_model, result, **rows)
@@ -255,7 +265,7 @@ def test_a_deletion_curve_is_the_prediction_from_what_is_left():
 
 def test_a_deletion_curve_tells_a_true_map_from_a_false_one():
     bag = planted_bag([5, 120, 121, 290])
-    evidence = ttis.run(bag, Planted()).evidence()
+    evidence = ttis.run(bag, Planted()).baseline.evidence()
     true, false = (ttis.deletion_curve(bag, Planted(), m).fall for m in (evidence, -evidence))
     assert true["scores"] > 5 * abs(true["random"]) > 0
     assert abs(false["scores"]) < 0.05 * true["scores"]

@@ -9,7 +9,7 @@ import pytest
 import napari_ttis as ttis
 from napari_ttis.core.engine import Engine
 from napari_ttis.core.explaining.completion import Wanted, complete
-from tests.cases import OrderedModel, make_bag, seeded
+from tests.cases import OrderedModel, as_before_blend_evidence, make_bag, seeded
 from tests.files import garble_text, truncated, write_case
 
 
@@ -28,7 +28,7 @@ def what_if():
     bag, model = make_bag(60), seeded(OrderedModel)
     result = ttis.run(bag, model)
     after = ttis.what_if(bag, model, result, keep=result.subclusters < result.subclusters.max())
-    return complete(Engine(bag, model), after, Wanted(seeds=2))
+    return complete(Engine(bag, model), after, Wanted(seeds=2, deletion_curve=True))
 
 
 @pytest.mark.parametrize(
@@ -38,8 +38,10 @@ def what_if():
         lambda case: ttis.run(ttis.Bag(case.bag.features[:1])),
         lambda case: ttis.run(make_bag(patch_size=10.5), seeded(OrderedModel), keep=range(5, 90)),
         lambda case: what_if(),
+        lambda case: ttis.run(make_bag(60), seeded(OrderedModel), evidence=False),
+        lambda case: as_before_blend_evidence(result_of(case)),
     ],
-    ids=["from files", "bare", "custom model on some rows", "what-if"],
+    ids=["from files", "bare", "custom model on some rows", "what-if", "left out", "older"],
 )
 def test_a_result_comes_back_whole(tmp_path, case, make):
     result = make(case)
@@ -78,7 +80,7 @@ def test_bad_files_are_named(tmp_path, case):
     ttis.save_result(result_of(case), newer := tmp_path / "newer.ttis")
     cut = truncated(newer, tmp_path)
     with h5py.File(newer, "a") as file:
-        file.attrs["format_version"] = 4
+        file.attrs["format_version"] = 5
     for path, message in [(cut, "truncated"), (newer, "Upgrade"), (case.embeddings, "not a TTIS")]:
         with pytest.raises(ttis.InputError, match=f"{path.name}.*{message}"):
             ttis.load_result(path)
@@ -112,14 +114,27 @@ def test_format_version_1_still_opens():
     assert [len(view.indices) for view in result.views.values()] == [120] * 3
     assert result.probabilities == pytest.approx([0.7769455, 0.1831058, 0.0399487], abs=1e-6)
     assert result.slide.thumbnail.shape == (425, 525, 3)
-    assert result.evidence_method == "each patch's own logit"
+    assert result.explained is result.baseline
+    assert result.baseline.evidence_method == "each patch's own logit"
 
 
 def test_format_version_2_still_opens():
     result = ttis.load_result(Path(__file__).parents[1] / "fixtures" / "result-v2.ttis")
     assert (len(result.clusters), result.held.subclusters.max(), result.budget) == (60, 3, 18)
-    assert (result.evidence_method, list(result.seeds)) == ("integrated gradients", [0, 1])
+    assert (result.explained.evidence_method, list(result.seeds)) == (
+        "integrated gradients",
+        [0, 1],
+    )
     assert result.excluded.tolist() == np.flatnonzero(result.held.subclusters == 3).tolist()
     numbers = [result.probabilities[0], result.original_baseline.probabilities[0]]
-    numbers += [np.nansum(result.evidence(0)), len(result.decisive.rows)]
+    numbers += [np.nansum(result.baseline.evidence(0)), len(result.decisive.rows)]
     assert numbers == pytest.approx([0.2902323, 0.3267323, -0.1633045, 5.0], abs=1e-6)
+
+
+def test_format_version_4_still_opens():
+    result = ttis.load_result(Path(__file__).parents[1] / "fixtures" / "result-v4.ttis")
+    numbers = [result.evidence(0).sum(), result.views["class"].evidence(0).sum()]
+    numbers += [result.deletion.fall["scores"], *result.hotspots().iloc[0]]
+    assert numbers == pytest.approx(
+        [-0.2419146, -0.3470378, 0.7103078, 57, 64, 128, 0.568996, 0.2890188, 0.6006401], abs=1e-6
+    )

@@ -27,8 +27,17 @@ def test_maps_are_named_by_kind_and_class_as_typed(result):
         "subclusters": "Sub-clusters",
         "attention": "Attention, percentile",
         "raw-attention": "Attention, raw",
-        "evidence:{score}": "Evidence for {score}",
-        "evidence:HER2+: x": "Evidence for HER2+: x",
+        **{
+            f"{kind}:{name}": f"Evidence for {name} in {whose}"
+            for name in ("{score}", "HER2+: x")
+            for kind, whose in {
+                "evidence": "the blend",
+                "all-patches-evidence": "all patches",
+                "centroid-evidence": "the centroid view",
+                "attention-evidence": "the attention view",
+                "class-evidence": "the class view",
+            }.items()
+        },
         "similarity:fat": "Similarity to fat",
         "similarity:fat (1)": "Similarity to fat (1)",
         "agreement": "Views that agree",

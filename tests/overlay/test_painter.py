@@ -54,7 +54,9 @@ def test_a_pixel_is_filled_or_dimmed_by_the_patch_in_which_its_centre_lies(seed,
     filled, dimmed = (Painter(result, None, v, starts=False)(window) for v in (VIEWS, ("class",)))
     np.testing.assert_array_equal(filled[..., 3] > 0, covered(RESULT.votes > 0))
     dropped = covered(slice(None)) & ~covered(RESULT.views["class"].indices)
-    np.testing.assert_array_equal(dimmed[..., 3] > 0, dropped)
+    np.testing.assert_array_equal((dimmed[..., :3] == palettes.DROPPED).all(axis=2), dropped)
+    # Only what the view kept is in true colour: what was never tiled is paled.
+    np.testing.assert_array_equal(dimmed[..., 3] == 0, covered(RESULT.views["class"].indices))
 
 
 @pytest.mark.parametrize("name", [None, *maps_of(RESULT)])
@@ -74,7 +76,7 @@ def test_each_patch_shows_the_views_that_chose_it_and_started_there(downsample):
         views = {name: view for name, view in RESULT.views.items() if row in view.indices}
         expected = {palettes.VIEW_COLOURS[name] for name in views}
         if len(views) == 3 and downsample > 1:
-            expected = {palettes.INK}
+            expected = {palettes.AGREEMENT[-1]}
         if any(row in view.starts for view in views.values()):
             expected.add(palettes.WHITE)
         patch = patch_pixels(pixels, row, downsample)
@@ -90,11 +92,18 @@ def test_maps_colour_each_patch_by_its_own_value():
         "clusters": palettes.distinct_colours(6)[RESULT.clusters],
         "subclusters": palettes.appearance_colours(RESULT.appearance)[RESULT.subclusters],
         "attention": palettes.heat(ranks),
-        "agreement": np.array([(0, 0, 0), *palettes.AGREEMENT])[votes],
+        "agreement": np.array([palettes.DROPPED, *palettes.AGREEMENT])[votes],
     }.items():
         pixels = Painter(RESULT, patch_map(RESULT, name))(whole(8))
         middles = [patch_pixels(pixels, row, 8)[4, 4, :3] for row in range(400)]
         np.testing.assert_allclose(middles, expected, atol=1)
+
+
+@pytest.mark.parametrize("name", ["attention", "evidence:Class 0", "clusters"])
+def test_an_outlined_patch_is_not_tinted(name):
+    pixels = Painter(RESULT, patch_map(RESULT, name))(whole(1))
+    assert pixels[..., 3].any()
+    assert not any(patch_pixels(pixels, row, 1)[8:-8, 8:-8, 3].any() for row in range(400))
 
 
 def test_borders_run_only_between_spatial_clusters():
@@ -129,5 +138,9 @@ def test_headline_and_disagreement():
     assert headline(result).replace("\xa0", " ") == (
         "LSCC 78 % from three views of 30 % of the patches; all patches: LUAD >99 %"
     )
-    assert captions.disagreement(result) == "Disagreement: all patches say LUAD."
+    assert captions.disagreement(result) == (
+        "The selection changes the class: all patches say LUAD >99\xa0%."
+    )
+    split = replace(result, blend=saying(0.6, 0.4), views={"class": result.views["class"]})
+    assert captions.disagreement(split) == "The views disagree: the class view says LSCC."
     assert captions.disagreement(replace(result, baseline=result.views["class"].prediction)) is None

@@ -123,8 +123,9 @@ def test_the_prediction_shows_first_and_the_rest_gives_way_to_the_user(workspace
     np.testing.assert_equal(result.seeds, expected.seeds)
     assert not any(r.seeds for r in workspace.shown[-5:] if r.settings.ratio == 0.3)
     workspace.set_ratio(0.6)
-    workspace.settle()
-    assert "Weighing the evidence" not in workspace.stages
+    expected = ttis.run(case.bag, ttis.load_model(path), ttis.Settings(ratio=0.6))
+    np.testing.assert_array_equal(workspace.settle().evidence(), expected.evidence())
+    assert "Weighing the evidence of all patches" not in workspace.stages
 
 
 def test_excluding_everything_is_refused(workspace):
@@ -189,11 +190,11 @@ def test_examples_guide_the_class_view_here_and_from_a_file(workspace, case, tmp
 def test_a_stability_check_is_never_shown_for_another_result(workspace):
     findings = Findings(workspace, workspace.posted.put)
     findings.check()
-    workspace.settle()
+    assert workspace.settle().deletion is findings.deletion_curve() is not None
     workspace.set_ratio(0.5)
     workspace.settle()
     assert findings.stability().of.settings.ratio == 0.3
-    assert findings.deletion_curve().removed[-1] == 360
+    assert findings.deletion_curve() is None  # it was of another blend
     workspace.exclude(FOLD)
     result = workspace.settle()
     assert findings.stability() is findings.deletion_curve() is None
@@ -201,6 +202,4 @@ def test_a_stability_check_is_never_shown_for_another_result(workspace):
     workspace.settle()
     found = findings.stability()
     np.testing.assert_array_equal(found.ttis[found.ratios == 0.5][0], result.probabilities)
-    np.testing.assert_array_equal(
-        findings.deletion_curve().probabilities[0], result.baseline.probabilities
-    )
+    np.testing.assert_array_equal(findings.deletion_curve().probabilities[0], result.probabilities)

@@ -27,7 +27,7 @@ def test_the_ratio_changes_without_clustering_or_scoring_again(workspace, case):
     np.testing.assert_array_equal(
         workspace.settle().probabilities, direct(case, ratio=0.6).probabilities
     )
-    afterwards = {"Explaining", "Seeking the patches that decide"}
+    afterwards = {"Explaining", "Seeking the patches that decide", "Testing the hotspots"}
     assert workspace.stages == {
         "Updating",
         "Sampling",

@@ -26,8 +26,8 @@ from napari_ttis.core.progress import Progress, stage
 from napari_ttis.core.records.bag import Bag, as_numbers
 from napari_ttis.core.records.class_vectors import ClassVectors
 from napari_ttis.core.records.notes import NoteKind, has
-from napari_ttis.core.records.prediction import Attribution, Prediction, blend_of
-from napari_ttis.core.records.result import TRAINED_ON, Result, SplitStatus, View
+from napari_ttis.core.records.prediction import Attribution, Prediction
+from napari_ttis.core.records.result import TRAINED_ON, Result, SplitStatus, View, with_predictions
 from napari_ttis.core.records.run_inputs import Aspect, PlannedRun, same_run
 from napari_ttis.core.records.settings import Settings
 
@@ -139,19 +139,22 @@ class Engine:
         `rows` are those that are not excluded.
         """
         found = self._blend(inference, views, settings, with_shares=True)
-        blended, predictions = {}, []
-        for (name, view), output, weight, shares in zip(
-            views.items(), found.each, found.weights, found.logit_shares, strict=True
-        ):
-            prediction = Prediction(
+        weighted = {
+            name: replace(view, weight=weight)
+            for (name, view), weight in zip(views.items(), found.weights, strict=True)
+        }
+        predictions = [
+            Prediction(
                 inference.info.task,
                 output,
                 logit_shares=self._of_view(shares, view, rows),
                 needs_attribution=shares is None,
             )
-            blended[name] = replace(view, prediction=prediction, weight=weight)
-            predictions.append(prediction)
-        return blended, blend_of(predictions, found.weights, found.output)
+            for view, output, shares in zip(
+                views.values(), found.each, found.logit_shares, strict=True
+            )
+        ]
+        return with_predictions(weighted, predictions, found.output)
 
     def blend_output(
         self, inference: Inference, views: dict[str, View], settings: Settings
@@ -200,8 +203,10 @@ class Engine:
 
     def _run(self, settings: Settings, reuse: Result | None, progress: Progress | None) -> Result:
         backend, inference = self._load(progress)
+        attributed = reuse if inference and self._has_this_pass(reuse, inference) else None
         if inference is not None and self._attribution is None:
-            self._attribution = self._attribution_in(reuse, inference)
+            if attributed is not None and attributed.baseline is not None:
+                self._attribution = attributed.baseline.attribution
             # Such a model has no scores, so its evidence must start two of the views.
             if inference.has_only_forward and self._attribution is None:
                 with stage(progress, "Weighing the evidence"):
@@ -235,6 +240,8 @@ class Engine:
         if inference is not None:
             with stage(progress, "Blending"):
                 views, blend = self.blend(inference, views, settings, self.rows)
+            if attributed is not None:
+                views, blend = _with_attributions_of(attributed, views, blend)
             baseline, attention = self.baseline(inference, self.rows)
             of_the_model = [*inference.info.notes, *inference.notes]
             notes = [*of_the_model, *notes, *self._notes_on_blend(inference, settings)]
@@ -309,18 +316,16 @@ class Engine:
             notes.append(NoteKind.UNFAMILIAR())
         return notes
 
-    def _attribution_in(self, earlier: Result | None, inference: Inference) -> Attribution | None:
-        """Give an earlier result's attribution, if that is of this very pass."""
+    def _has_this_pass(self, earlier: Result | None, inference: Inference) -> bool:
+        """Tell whether an earlier result holds an attribution of this very pass."""
         if earlier is None or earlier.baseline is None or earlier.baseline.attribution is None:
-            return None
-        attribution = earlier.baseline.attribution
-        is_same_pass = (
+            return False
+        return (
             earlier.bag_fingerprint == self._fingerprint
-            and np.array_equal(np.flatnonzero(~np.isnan(attribution.shares[:, 0])), self.rows)
+            and np.array_equal(earlier.rows, self.rows)
             # To the last bit, since a model's weights can change in memory.
             and np.array_equal(earlier.baseline.output, inference.whole.output)
         )
-        return attribution if is_same_pass else None
 
     @cached_property
     def _unfamiliarity(self) -> Any:
@@ -379,6 +384,21 @@ class Engine:
         spread = self._spread(np.zeros((1, values.shape[1]), values.dtype), np.nan, rows)
         spread[view.indices] = values
         return spread
+
+
+def _with_attributions_of(
+    earlier: Result, views: dict[str, View], blend: Prediction
+) -> tuple[dict[str, View], Prediction]:
+    """Take over the views' attributions from the same model's run, if they kept the same rows."""
+    predictions = []
+    for name, view in views.items():
+        known = earlier.views.get(name)
+        if known is None or not np.array_equal(known.indices, view.indices):
+            return views, blend
+        if known.prediction is None or known.prediction.attribution is None:
+            return views, blend
+        predictions.append(replace(known.prediction, task=blend.task))
+    return with_predictions(views, predictions, blend.output)
 
 
 def _kept_part(bag: Bag, keep: Any) -> tuple[Ints, Bag]:

@@ -13,8 +13,7 @@ from napari_ttis.core.explaining.what_if import blend_within
 from napari_ttis.core.progress import Progress, held_at, part
 from napari_ttis.core.records.hotspots import untested_hotspots
 from napari_ttis.core.records.notes import NoteKind
-from napari_ttis.core.records.prediction import blend_of
-from napari_ttis.core.records.result import Result
+from napari_ttis.core.records.result import Result, with_predictions
 
 if TYPE_CHECKING:  # they load torch, which a saved result does without
     from napari_ttis.core.engine import Engine
@@ -102,13 +101,11 @@ def complete(
 def _with_views_attributed(engine: "Engine", result: Result, progress: Progress | None) -> Result:
     def attribute(inference: "Inference") -> Result:
         assert result.blend is not None
-        views, predictions, count = {}, [], len(result.views)
-        for done, (name, view) in enumerate(result.views.items()):
+        predictions, count = [], len(result.views)
+        for done, view in enumerate(result.views.values()):
             with part(done / count, (done + 1) / count):
                 predictions.append(engine.attributed_view(inference, view, result.rows))
-            views[name] = replace(view, prediction=predictions[-1])
-        weights = [view.weight or 0 for view in views.values()]
-        blend = blend_of(predictions, weights, result.blend.output)
+        views, blend = with_predictions(result.views, predictions, result.blend.output)
         notes = result.notes if blend.attribution else (*result.notes, NoteKind.NO_GRADIENTS())
         return replace(result, views=views, blend=blend, notes=notes, decisive=None, deletion=None)
 

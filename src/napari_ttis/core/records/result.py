@@ -13,7 +13,7 @@ from napari_ttis.core.records.deletion import DeletionCurve
 from napari_ttis.core.records.headline import headline
 from napari_ttis.core.records.hotspots import Hotspot, HotspotTest, Rows, hotspots
 from napari_ttis.core.records.notes import NoteKind, is_warning, without
-from napari_ttis.core.records.prediction import Prediction
+from napari_ttis.core.records.prediction import Prediction, blend_of
 from napari_ttis.core.records.run_inputs import Aspect, RunInputs, same_run
 from napari_ttis.core.words import counted
 
@@ -70,6 +70,15 @@ class View:
         if self.prediction is None:
             raise InputError("This result was run without a model, so it has no evidence.")
         return self.prediction.evidence(for_class)
+
+
+def with_predictions(
+    views: dict[str, View], predictions: list[Prediction], output: Floats
+) -> tuple[dict[str, View], Prediction]:
+    """Give weighted views with these predictions, and their blend, which has this output."""
+    pairs = zip(views.items(), predictions, strict=True)
+    predicted = {name: replace(view, prediction=own) for (name, view), own in pairs}
+    return predicted, blend_of(predictions, [view.weight or 0 for view in views.values()], output)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
