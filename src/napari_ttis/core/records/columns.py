@@ -46,6 +46,26 @@ def patch_table(result: "Result") -> tuple[list[str], list[tuple[object, ...]]]:
     return list(row), rows
 
 
+def patch_columns(result: "Result") -> dict[str, Array]:
+    """Give the columns of `patch_table` as arrays, which is far quicker. NaN marks a gap."""
+    count, is_excluded = len(result.clusters), result.clusters < 0
+    columns: dict[str, Array] = {
+        "slide_id": np.array([slide_name(result.slide_id)], object).repeat(count),
+        "patch": np.arange(count),
+    }
+    if result.coords is not None:
+        columns["x"], columns["y"] = result.coords.T.copy()
+        columns["size"] = np.full(count, result.patch_size)
+        columns["unit"] = np.array([result.unit], object).repeat(count)
+    for name, values in _columns(result).items():
+        is_gap = ~np.isfinite(values) | (is_excluded & (name not in _OF_EXCLUDED_PATCHES))
+        if is_gap.any():
+            columns[name] = np.where(is_gap, np.nan, values)
+        else:
+            columns[name] = values.astype(values.dtype if values.dtype.kind == "f" else np.int64)
+    return columns
+
+
 def _columns(result: "Result") -> dict[str, Array]:
     rows = np.arange(len(result.clusters))
     columns: dict[str, Array] = {
