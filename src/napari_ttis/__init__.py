@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from napari_ttis.api.saving import save_model as save_model
     from napari_ttis.api.saving import save_result as save_result
     from napari_ttis.api.viewing import current_result as current_result
+    from napari_ttis.api.viewing import layers as layers
     from napari_ttis.api.viewing import picked as picked
     from napari_ttis.api.viewing import view as view
     from napari_ttis.case.placement import read_bag as read_bag
@@ -42,6 +43,7 @@ _HOMES = {
     "embed": "api.commands",
     "evaluate": "api.commands",
     "figure": "api.drawing",
+    "layers": "api.viewing",
     "load_class_vectors": "io.class_vectors",
     "load_model": "io.checkpoints",
     "load_result": "io.results",

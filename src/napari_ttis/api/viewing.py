@@ -6,10 +6,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from napari_ttis.api.arguments import as_result, bag_or_path, is_path, slide_or_path
+from napari_ttis.case.loading import with_its_slide
 from napari_ttis.cli.options import require_display
 from napari_ttis.core.arrays import Ints
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.records.result import Result
+from napari_ttis.gui.canvas.backdrop import size_around
+from napari_ttis.gui.canvas.layer_data import LayerData, layer_data
 from napari_ttis.io.model_code import named_model
 from napari_ttis.workspace.explore.request import Request
 
@@ -138,3 +141,59 @@ def picked(viewer: "Viewer") -> Ints:
 
     rows = dock_of(viewer).inspection.chosen_rows()
     return np.array([], np.int64) if rows is None else np.sort(rows)
+
+
+def layers(result: Any, slide: Any = None) -> list[LayerData]:
+    """Give a result as napari layers that lie on its slide. It needs neither napari nor a display.
+
+    Parameters
+    ----------
+    result : Result or path
+    slide : Slide or path, optional
+        Give it if the result was run without its slide, since the layers take their scale from
+        it. Without any, they count in the unit of the patches' positions.
+
+    Returns
+    -------
+    list of (data, options, layer type) tuples
+        Labels of the spatial clusters, of the sub-clusters and of each view's selection, and
+        then Points. Only the first is visible.
+
+        Label 0 is the background, so a cluster's label is its number plus 1, and a kept patch's
+        is 1. Excluded patches are background. Where patches overlap, the later row shows. The
+        data are read-only pyramids in steps of two, from the slide's level 0 down. They are
+        drawn as they are sliced, so take `np.asarray` only of a level that fits in memory.
+
+        The Points lie at the middles of the patches, in the bag's order. Their features are the
+        columns of `Result.to_dataframe`.
+
+    Raises
+    ------
+    InputError
+        If the patches have no positions or no size, or the slide is not theirs.
+
+    Examples
+    --------
+    >>> result = ttis.run(ttis.read_bag("a.h5", slide="a.tiff"))
+    >>> levels, options, kind = ttis.layers(result)[0]
+    >>> options["name"], kind
+    ('Spatial clusters', 'labels')
+    >>> x, y = result.coords[7]
+    >>> print(levels[0][y, x] - 1 == result.clusters[7])
+    True
+    """
+    shown = as_result(result)
+    if slide is not None:
+        shown, _ = with_its_slide(shown, path=slide_or_path(slide))
+    if shown.coords is None:
+        raise InputError(
+            f"The patches of {shown.slide_id} have no positions, so they cannot be laid on a "
+            "slide. Run it on embeddings with coordinates."
+        )
+    if shown.patch_size is None:
+        raise InputError(
+            f"The patch size of {shown.slide_id} is unknown, so its patches cannot be laid on a "
+            "slide. Run it again with one: ttis.read_bag(path, patch_size=...)."
+        )
+    size = shown.slide.size if shown.slide else size_around(shown.coords, shown.patch_size)
+    return layer_data(shown, size, shown.mpp)

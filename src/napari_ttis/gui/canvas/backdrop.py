@@ -10,6 +10,7 @@ import numpy as np
 
 from napari_ttis.core.arrays import Array, Pixels
 from napari_ttis.core.records.geometry import bounding_box
+from napari_ttis.gui.canvas.framing import scale_options
 from napari_ttis.gui.canvas.pyramids import LazyLevel, pyramid, slide_pyramid
 from napari_ttis.io.slides.base import GLASS, Slide
 from napari_ttis.overlay.raster import Window, packed, paint, patch_boxes
@@ -33,9 +34,7 @@ class Backdrop:
             "contrast_limits": (0, 255),
             "blending": "translucent_no_depth",
             "interpolation2d": "linear" if smooth else "nearest",
-            # One layer without units would turn off µm for the whole viewer.
-            "scale": (self.mpp or 1,) * 2,
-            "units": ("um" if self.mpp else "pixel",) * 2,
+            **scale_options(self.mpp),
         }
 
 
@@ -59,6 +58,11 @@ def of_patches(coords: Array, patch_size: float, mpp: float | None) -> Backdrop:
         paint(canvas, patch_boxes(coords, patch_size, window)[1], packed(_PATCH))
         return canvas.view(np.uint8).reshape(window.height, window.width, 4)[..., :3]
 
-    width, height = np.maximum(bounding_box(coords, patch_size)[1], 1)
-    size = math.ceil(width), math.ceil(height)
+    size = size_around(coords, patch_size)
     return Backdrop("No slide", size, pyramid(draw, size, 3), mpp)
+
+
+def size_around(coords: Array, patch_size: float) -> tuple[int, int]:
+    """Give the width and height of the smallest slide that reaches the last of these patches."""
+    width, height = np.maximum(bounding_box(coords, patch_size)[1], 1)
+    return math.ceil(width), math.ceil(height)

@@ -21,20 +21,35 @@ def slide_point(slide_layer: Any, world: tuple[float, ...]) -> tuple[float, floa
     return column + 0.5, row + 0.5
 
 
+def data_points(points: Floats) -> Floats:
+    """Convert level-0 (x, y) points to a layer's data coordinates."""
+    return np.subtract(points, 0.5)[..., ::-1]
+
+
+def scale_options(mpp: float | None) -> dict[str, Any]:
+    """Give the options that lay a layer of level-0 pixels on a slide of this scale."""
+    # One layer without units would turn off µm for the whole viewer.
+    return {"scale": (mpp or 1,) * 2, "units": ("um" if mpp else "pixel",) * 2}
+
+
 def zoom_of(viewer: Any, slide_layer: Any) -> float:
     """Screen pixels per level-0 pixel."""
     return viewer.scene.camera.zoom * slide_layer.scale[-1]
 
 
 def look_at(viewer: Any, slide_layer: Any, point: Any, zoom: float) -> None:
-    viewer.scene.camera.center = slide_layer.data_to_world(np.subtract(point, 0.5)[::-1])
+    viewer.scene.camera.center = slide_layer.data_to_world(data_points(point))
     viewer.scene.camera.zoom = zoom / slide_layer.scale[-1]
 
 
 def frame(viewer: Any, slide_layer: Any, box: Floats) -> None:
     """Fit a box into each panel."""
-    zoom = _FILL * np.min(panel_size(viewer) / np.maximum(box[1] - box[0], 1))
-    look_at(viewer, slide_layer, box.mean(axis=0), zoom)
+    look_at(viewer, slide_layer, box.mean(axis=0), _FILL * fitting_zoom(viewer, box))
+
+
+def fitting_zoom(viewer: Any, box: Floats) -> float:
+    """Give the greatest zoom at which a panel holds all of a box."""
+    return float(np.min(panel_size(viewer) / np.maximum(box[1] - box[0], 1)))
 
 
 def visible_box(viewer: Any, slide_layer: Any) -> Floats:

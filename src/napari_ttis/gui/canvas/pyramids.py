@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from napari_ttis.core.arrays import Pixels
+from napari_ttis.core.arrays import Array, Pixels
 from napari_ttis.core.errors import InputError
 from napari_ttis.io.slides.base import GLASS, Slide
 from napari_ttis.overlay.raster import Window
@@ -24,26 +24,31 @@ _DECODERS = min(8, os.cpu_count() or 1)
 class LazyLevel:
     """One level, with as much of an array's interface as napari needs."""
 
-    dtype = np.dtype(np.uint8)
-    ndim = 3
-
     def __init__(
-        self, draw: Callable[[Window], Pixels], shape: tuple[int, int, int], downsample: int
+        self, draw: Callable[[Window], Array], shape: tuple[int, ...], downsample: int, dtype: Any
     ) -> None:
-        self._draw, self.shape, self._downsample = draw, shape, downsample
-        self.size = math.prod(shape)
+        self.draw, self.shape, self._downsample = draw, shape, downsample
+        self.dtype, self.ndim, self.size = np.dtype(dtype), len(shape), math.prod(shape)
         # napari rounds its reads out to chunks, and so skips them on most small pans.
-        self.chunks = (_TILE, _TILE, shape[2])
+        self.chunks = (_TILE, _TILE, *shape[2:])
 
     def __getitem__(self, key: Any) -> Any:
-        key = (*(key if isinstance(key, tuple) else (key,)), slice(None))
+        key = _for_each_axis(key, self.ndim)
         rows, columns = (range(size)[part] for size, part in zip(self.shape[:2], key, strict=False))
         (top, height, in_rows), (left, width, in_columns) = _span(rows), _span(columns)
-        pixels = self._draw(Window(left, top, width, height, self._downsample))
-        return pixels[(in_rows, in_columns, *key[2:3])]
+        pixels = self.draw(Window(left, top, width, height, self._downsample))
+        return pixels[(in_rows, in_columns, *key[2:])]
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Pixels:
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.asarray(self[:, :], dtype)
+
+
+def _for_each_axis(key: Any, axes: int) -> tuple[Any, ...]:
+    """Spell out the slices that an index leaves out, at its end or with `...`."""
+    parts = list(key) if isinstance(key, tuple) else [key]
+    gap = next((place for place, part in enumerate(parts) if part is ...), len(parts))
+    before, after = parts[:gap], parts[gap + 1 :]
+    return (*before, *[slice(None)] * (axes - len(before) - len(after)), *after)
 
 
 def _span(wanted: int | range) -> tuple[int, int, int | slice]:
@@ -55,16 +60,17 @@ def _span(wanted: int | range) -> tuple[int, int, int | slice]:
 
 
 def pyramid(
-    draw: Callable[[Window], Pixels], size: tuple[int, int], channels: int
+    draw: Callable[[Window], Array], size: tuple[int, int], *channels: int, dtype: Any = np.uint8
 ) -> list[LazyLevel]:
-    """Lazy levels of an image, in steps of two.
+    """Make the lazy levels of an image, in steps of two. Labels have no `channels`.
 
     napari works out downsamples from the levels' shapes, so these are padded to exact multiples.
     """
     halvings = max(1, math.ceil(math.log2(max(size) / _COARSEST_SIDE)))
     width, height = (math.ceil(side / 2**halvings) << halvings for side in size)
     return [
-        LazyLevel(draw, (height >> i, width >> i, channels), 1 << i) for i in range(halvings + 1)
+        LazyLevel(draw, (height >> i, width >> i, *channels), 1 << i, dtype)
+        for i in range(halvings + 1)
     ]
 
 
