@@ -3,10 +3,12 @@
 from typing import Any
 
 from qtpy.QtCore import QSize, Qt
-from qtpy.QtWidgets import QFrame, QScrollArea, QSizePolicy, QWidget
+from qtpy.QtGui import QShowEvent
+from qtpy.QtWidgets import QFrame, QMainWindow, QScrollArea, QSizePolicy, QWidget
 
 from napari_ttis.gui.kit.jobs import MainThread
 from napari_ttis.gui.kit.widgets import ERROR, callout, show_text
+from napari_ttis.gui.kit.window import grow_for_canvas
 from napari_ttis.gui.triton_guard import bind_triton_to_itself
 
 
@@ -25,6 +27,15 @@ class BaseDock(QWidget):
 
     def sizeHint(self) -> QSize:
         return QSize(self.minimumWidth(), 700)
+
+    def showEvent(self, event: QShowEvent) -> None:
+        if not event.spontaneous():  # as it is when the window comes back from the task bar
+            self._post(self._make_room)
+        super().showEvent(event)
+
+    def _make_room(self) -> None:
+        if isinstance(window := self.window(), QMainWindow):
+            grow_for_canvas(window)
 
     def _show_error(self, message: str | None) -> None:
         show_text(self.error, message)
