@@ -11,6 +11,7 @@ from qtpy.QtWidgets import QApplication, QWidget
 
 from napari_ttis.core.arrays import Array, Floats
 from napari_ttis.gui.canvas import framing
+from napari_ttis.gui.canvas.captions import caption_box, draw_caption, place_beside
 from napari_ttis.gui.kit.labels import draw_label, label_radius
 from napari_ttis.overlay.legends import Label, placed
 from napari_ttis.palettes import INK, WHITE, Colour
@@ -23,6 +24,7 @@ class Mark(NamedTuple):
     """A shapely geometry in level-0 pixels, of which the outline is drawn."""
     colour: Colour = WHITE
     text: str = ""
+    """It may have several lines."""
     least_width: float = 0
     """While it is narrower than this on screen, its text is left out so as to hide no tissue."""
 
@@ -55,6 +57,8 @@ class Sketch(QWidget):
         self._stroke: list[Floats] = []
         self._pressed_at = QPointF()
         self.mpp: float | None = None
+        self.keep_clear_of: Sequence[QWidget] = ()
+        """The canvas's strips and cards, which would hide a mark's text."""
         self.tool: str | None = None
         self.setCursor(Qt.CursorShape.CrossCursor)
         self.setAttribute(Qt.WidgetAttribute.WA_TransparentForMouseEvents)
@@ -135,13 +139,19 @@ class Sketch(QWidget):
         painter, labels = QPainter(self), self.placed_labels()
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
         for corner in framing.panel_corners(self._viewer):
-            painter.setClipRect(QRectF(*corner, *framing.panel_size(self._viewer)))
-            for label, middle in labels:
-                draw_label(painter, middle + corner, label)
+            panel = QRectF(*corner, *framing.panel_size(self._viewer))
+            painter.setClipRect(panel)
             for mark, line in zip(marks, lines, strict=True):
-                for index, part in enumerate(shapely.get_parts(line)):
+                for part in shapely.get_parts(line):
                     points = (shapely.get_coordinates(part) - box[0]) * zoom + corner
-                    _draw(painter, points, mark._replace(text="") if index else mark)
+                    _draw_line(painter, points, mark.colour)
+            taken = [QRectF(part.geometry()) for part in self.keep_clear_of if part.isVisible()]
+            taken += [draw_label(painter, middle + corner, label) for label, middle in labels]
+            for mark, line in zip(marks, lines, strict=True):
+                if mark.text and not line.is_empty:
+                    seen = shapely.clip_by_rect(mark.geometry, *reach)
+                    near, far = (np.reshape(seen.bounds, (2, 2)) - box[0]) * zoom + corner
+                    _draw_text(painter, mark, QRectF(*near, *far - near), panel, taken)
         painter.end()
 
     def _show_if_needed(self) -> None:
@@ -174,16 +184,22 @@ def _outline(geometry: Any) -> Any:
     return geometry.boundary if geometry.area else geometry
 
 
-def _draw(painter: QPainter, points: Floats, mark: Mark) -> None:
-    """Draw a mark's line and text. A dark rim keeps any colour visible on any tissue."""
+def _draw_line(painter: QPainter, points: Floats, colour: Colour) -> None:
+    """Draw a mark's line. A dark rim keeps any colour visible on any tissue."""
     line = QPolygonF([QPointF(x, y) for x, y in points.tolist()])
-    for colour, width in ((INK, 4), (mark.colour, 2)):
-        painter.setPen(QPen(QColor(*colour), width))
+    for own, width in ((INK, 4), (colour, 2)):
+        painter.setPen(QPen(QColor(*own), width))
         painter.drawPolyline(line)
-    if mark.text and len(points) and np.ptp(points[:, 0]) >= mark.least_width:
-        label = QRectF(painter.fontMetrics().boundingRect(mark.text)).adjusted(-5, -2, 5, 2)
-        label.moveCenter(line.boundingRect().center())
-        if mark.geometry.area or np.ptp(points, axis=0).max() < 2 * label.width():
-            label.moveBottom(line.boundingRect().top() - 5)
-        painter.fillRect(label, QColor(*INK))
-        painter.drawText(label, Qt.AlignmentFlag.AlignCenter, mark.text)
+
+
+def _draw_text(
+    painter: QPainter, mark: Mark, bounds: QRectF, panel: QRectF, taken: list[QRectF]
+) -> None:
+    """Write a mark's text beside its bounds on screen, or on the middle of a long line."""
+    if bounds.width() < mark.least_width:
+        return
+    box = caption_box(painter, mark.text, panel)
+    box.moveCenter(bounds.center())
+    if mark.geometry.area or max(bounds.width(), bounds.height()) < 2 * box.width():
+        box = place_beside(box, bounds, panel, taken)
+    draw_caption(painter, box, mark.text, mark.colour)

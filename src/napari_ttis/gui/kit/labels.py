@@ -13,7 +13,8 @@ def label_radius(metrics: QFontMetrics) -> float:
     return metrics.height() / 2 + 1.5
 
 
-def draw_label(painter: QPainter, middle: Any, label: Label) -> None:
+def draw_label(painter: QPainter, middle: Any, label: Label) -> QRectF:
+    """Draw a label, and give the box that it takes."""
     painter.save()
     painter.setRenderHint(QPainter.RenderHint.Antialiasing)
     font = painter.font()
@@ -30,3 +31,4 @@ def draw_label(painter: QPainter, middle: Any, label: Label) -> None:
     painter.setPen(QColor(*ink_on(label.colour)))
     painter.drawText(box, Qt.AlignmentFlag.AlignCenter, label.text)
     painter.restore()
+    return box
