@@ -15,6 +15,9 @@ contributions:
     - id: napari-ttis.demo
       title: Open the synthetic demo
       python_name: napari_ttis.gui.hooks:demo_sample
+    - id: napari-ttis.layers
+      title: Add the TTIS result as Labels and Points
+      python_name: napari_ttis.gui.hooks:add_layers
   widgets:
     - command: napari-ttis.dock
       display_name: TTIS
@@ -31,5 +34,7 @@ contributions:
       key: demo
       display_name: Synthetic slide with a tumour focus
   menus:
+    napari/layers/visualize:
+      - command: napari-ttis.layers
     napari/layers/classify:
       - command: napari-ttis.dock

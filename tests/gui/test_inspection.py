@@ -85,7 +85,7 @@ def test_the_gallery_and_the_hotspots_are_stepped_through(window, case):
     for place, spot in enumerate(hotspots(result, winner)[:3], start=1):
         window.press(Key.Key_Space)
         np.testing.assert_allclose(centre(window), result.coords[spot.row] + 32)
-        assert window.canvas.tools.magnification.text() == "20×"
+        assert window.canvas.tools.magnification.text() == "38×"  # at 20×, 64 px would be filled
         (mark,) = window.canvas.sketch.marks("inspection")
         assert mark.text.startswith(f"Hotspot {place} of")
         assert mark.text.endswith(", ".join(spot.kept_by) or "dropped")

@@ -1,4 +1,4 @@
-"""The reader and the sample that the manifest names. They import the rest only when used."""
+"""The reader, sample and command that the manifest names. They import the rest only when used."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -26,6 +26,22 @@ def demo_sample() -> list[LayerData]:
     # napari wants a layer at once, but building the demo must not freeze the window.
     dock.open_demo()
     return [_layer(blank("Synthetic demo", (1024, 768)), dock)]
+
+
+def add_layers() -> None:
+    """Add the result on show in either dock as Labels and Points layers."""
+    import napari
+    from napari.utils.notifications import show_info
+
+    from napari_ttis.gui.canvas.slide_canvas import SlideCanvas
+
+    viewer = napari.current_viewer()
+    for dock in viewer.window.dock_widgets.values() if viewer else ():
+        # Other plugins' docks may be magicgui's, which wraps its Qt widget.
+        for canvas in getattr(dock, "native", dock).findChildren(SlideCanvas):
+            if canvas.add_layers():
+                return
+    show_info("No TTIS result is on show on a slide. Run TTIS, or open a result, first.")
 
 
 def _read(path: str | list[str]) -> list[LayerData]:

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from napari.utils.notifications import show_info
 from qtpy.QtCore import QEvent, QObject, QPoint, Signal
 from qtpy.QtWidgets import QOpenGLWidget, QWidget
 
@@ -22,15 +23,18 @@ from napari_ttis.gui.canvas.scene import Scene
 from napari_ttis.gui.canvas.sketch import REGION, RULER, Sketch
 from napari_ttis.gui.canvas.steps import STEP_KEYS, Steps
 from napari_ttis.gui.canvas.tools import MAGNIFICATIONS, CanvasTools, magnification
+from napari_ttis.gui.kit.window import show_layer_panels
 from napari_ttis.io.slides.base import Slide
 from napari_ttis.overlay.legends import Legend, view_swatches
-from napari_ttis.overlay.painter import OUTLINE_SPAN
 from napari_ttis.wording.captions import overlap
 from napari_ttis.wording.patch_facts import patch_at, patch_summary
 from napari_ttis.workspace.display import Display, Step
 
 _MARGIN = 8
 _TITLE_HEIGHT = 26
+_PATCH_POWER = 10
+_BEYOND_OUTLINES = 1.25
+"""A flight ends this far beyond the zoom at which outlines start, so that a nudge keeps them."""
 
 
 class SlideCanvas(QObject):
@@ -50,8 +54,9 @@ class SlideCanvas(QObject):
         self.cards = CanvasCards(self.widget)
         self.tools, self.minimap = CanvasTools(self.widget, self.sketch), Minimap(self.widget)
         self.steps = Steps(self.widget)
+        strips = (self.steps, self.steps.choices, self.tools)
+        self.sketch.keep_clear_of = (*strips, self.minimap, self.cards.legend, self.cards.pixel_bar)
         self._more_legends: tuple[Legend, ...] = ()
-        self._legend_level: int | None = None
         self._shown: tuple[object, ...] = ()
         self.keys = Keys(self, self._keys_are_ours)
         self.keys.listen_to(ancestors(self.widget))
@@ -70,6 +75,9 @@ class SlideCanvas(QObject):
         }
 
         self.steps.wanted.connect(self.display_wanted)
+        self.scene.overlay_toggled.connect(self._on_overlay_toggled)
+        self.scene.layer_deleted.connect(self._on_layer_deleted)
+        self.scene.one_panel_wanted.connect(self._want_one_panel)
         self.tools.magnified.connect(self.magnify)
         self.minimap.chosen.connect(self.fly_to)
         self.sketch.clicked.connect(self._on_click)
@@ -88,7 +96,9 @@ class SlideCanvas(QObject):
             return  # a repaint of the canvas costs more than a step of the slider does
         self._shown = slide, patches, display, more_legends
         self._patches, self._display, earlier = patches, display, self.scene.backdrop
-        self.scene.show(slide, patches, display)
+        # The scene moves the camera while its layers are only half up to date.
+        with self._viewer.scene.camera.events.blocker(self._follow_camera):
+            self.scene.show(slide, patches, display)
         if self.scene.backdrop is not earlier:
             self.put_tools_away()
         self.sketch.mpp = self._mpp
@@ -98,8 +108,19 @@ class SlideCanvas(QObject):
             self.sketch.set_labels(display.labels(result), result.coords, result.patch_size)
         else:
             self.sketch.set_labels([], np.empty((0, 2)), 0)
-        self._legend_level = None
+        self.cards.show_legends(self._legends())
         self._follow_camera()
+
+    def add_layers(self) -> bool:
+        """Add the result on show as Labels and Points layers, and tell whether there was one."""
+        result, backdrop, layer = self._result, self.scene.backdrop, self._slide_layer()
+        if result is None or not result.can_be_overlaid or backdrop is None or layer is None:
+            return False
+        self.scene.added.add(result, backdrop)
+        self._viewer.layers.selection.active = layer  # or our keys would stop working
+        show_layer_panels(self.widget.window())
+        show_info("Click a new layer's eye to show it.")
+        return True
 
     def visible_box(self) -> Floats | None:
         layer = self._slide_layer()
@@ -112,23 +133,24 @@ class SlideCanvas(QObject):
     def fly_to(self, point: Any, power: float | None = None) -> None:
         """Centre a level-0 point. Without µm/px, `power` takes level 0 to be 20×."""
         if (layer := self._slide_layer()) is not None:
-            zoom = framing.zoom_of(self._viewer, layer)
-            if power is not None:
-                zoom = power / magnification(1, self._mpp or 0.5)
-            framing.look_at(self._viewer, layer, point, zoom)
+            framing.look_at(self._viewer, layer, point, self._zoom_at(power))
+
+    def fly_close_to(self, point: Any, power: float | None = None) -> None:
+        """Centre a point as `fly_to` does, but at least so close that patches are outlined."""
+        if (layer := self._slide_layer()) is None:
+            return
+        if power is None and not self.scene.is_close:
+            power = _PATCH_POWER
+        zoom, outline_zoom = self._zoom_at(power), self.scene.outline_zoom()
+        if power is not None and math.isfinite(outline_zoom):
+            zoom = max(zoom, _BEYOND_OUTLINES * outline_zoom)
+        framing.look_at(self._viewer, layer, point, zoom)
 
     def fly_to_patch(self, row: int, power: float | None = None) -> None:
         """Centre a patch. By default the zoom stays, unless it is too low to see the tissue."""
         patches = self._patches
-        if (
-            self._slide_layer() is not None
-            and patches
-            and patches.coords is not None
-            and patches.patch_size
-        ):
-            if power is None and self._patch_span() < 2 * OUTLINE_SPAN:
-                power = 10
-            self.fly_to(patches.coords[row] + patches.patch_size / 2, power)
+        if patches and patches.coords is not None and patches.patch_size:
+            self.fly_close_to(patches.coords[row] + patches.patch_size / 2, power)
 
     def magnify(self, power: int) -> None:
         """Zoom to a magnification. 0 shows all the patches, or the whole slide."""
@@ -156,6 +178,7 @@ class SlideCanvas(QObject):
         self._viewer.mouse_move_callbacks.remove(self._hover)
         self._viewer.scene.camera.events.disconnect(self._follow_camera)
         self.widget.removeEventFilter(self)
+        self._patches = None
         self.cards.close()
         self.scene.close()
         for part in (self.sketch, self.tools, self.steps, self.minimap, self):
@@ -177,9 +200,11 @@ class SlideCanvas(QObject):
     def _slide_layer(self) -> Any:
         return self.scene.slide_layer
 
-    def _patch_span(self) -> float:
-        size = (self._patches and self._patches.patch_size) or 0
-        return size * framing.zoom_of(self._viewer, self._slide_layer())
+    def _zoom_at(self, power: float | None) -> float:
+        """Give the zoom of a magnification, or else the present one."""
+        if power is None:
+            return framing.zoom_of(self._viewer, self._slide_layer())
+        return power / magnification(1, self._mpp or 0.5)
 
     def _keys_are_ours(self) -> bool:
         active = self._viewer.layers.selection.active
@@ -187,6 +212,9 @@ class SlideCanvas(QObject):
 
     def _want(self, **changes: Any) -> None:
         self.display_wanted.emit(replace(self._display, **changes))
+
+    def _want_one_panel(self, **changes: Any) -> None:
+        self._want(side_by_side=False, two_models=False, **changes)
 
     def _step_zoom(self, step: int) -> None:
         if (box := self.visible_box()) is None:
@@ -199,22 +227,31 @@ class SlideCanvas(QObject):
             self.magnify(0)
 
     def _swap_fill_and_outline(self) -> None:
-        # napari draws from a level that is up to twice as fine as the screen.
-        level = 2 ** self._slide_layer().data_level
-        is_filled = ((self._patches and self._patches.patch_size) or 0) / level < OUTLINE_SPAN
-        self._want(outlined=is_filled if self._display.outlined is None else None, hidden=False)
+        outlined = not self.scene.is_outlined
+        # Where the swap agrees with the zoom, the zoom decides again from then on.
+        self._want(outlined=None if outlined == self.scene.is_close else outlined, hidden=False)
 
-    def _legends(self, level: int) -> list[Legend]:
+    def _on_overlay_toggled(self, is_visible: bool) -> None:
+        self._want(hidden=not is_visible)
+
+    def _on_layer_deleted(self) -> None:
+        if self._slide_layer() is None:  # any new display would put the slide back
+            self.cards.show_legends(self._legends())
+            self._follow_camera()
+        else:
+            self._want_one_panel(hidden=True)
+
+    def _legends(self) -> list[Legend]:
         """The panels' legends, with entries of one title merged."""
         result, display, merged = self._result, self._display, dict[str, Legend]()
-        if display.hidden:
+        if display.hidden or not self.scene.is_listed:
             return []
         if result and display.sampling:
             title = f"Sampling in sub-cluster {display.sampling.subcluster}"
             swatches = view_swatches(tuple(result.views), with_overlap=False)
             return [Legend(title, swatches, remark="The numbers give the order of picking.")]
         for painter in self.scene.painters.values():
-            for legend in painter.legends(2**level):
+            for legend in painter.legends():
                 earlier = merged.get(legend.title, legend).swatches
                 own = [swatch for swatch in earlier if swatch not in legend.swatches]
                 merged[legend.title] = replace(legend, swatches=own + legend.swatches)
@@ -230,11 +267,8 @@ class SlideCanvas(QObject):
         if zoom is not None:
             self.tools.show_zoom(zoom, self._mpp)
         self.cards.show_pixel_bar(None if self._mpp else zoom)
-        # napari draws from the coarsest level that is as fine as the screen.
-        level = max(0, math.floor(-math.log2(zoom))) if zoom else 0
-        if level != self._legend_level:
-            self._legend_level = level
-            self.cards.show_legends(self._legends(level))
+        if zoom is not None and self.scene.follow_zoom(zoom):
+            self.cards.show_legends(self._legends())
         self.minimap.show_view(self.scene.backdrop, self.visible_box())
         self.sketch.update()
         self._place_tools()
