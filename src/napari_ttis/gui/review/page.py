@@ -221,6 +221,6 @@ class ReviewPage(QWidget):
     def _fly_to_finding(self, finding: Entry) -> None:
         box = np.array(finding.data["box"], float)
         if finding.data.get("target") == "patch":
-            self.canvas.fly_to(box.mean(axis=0), HOTSPOT_POWER)
+            self.canvas.fly_close_to(box.mean(axis=0), HOTSPOT_POWER)
         else:
             self.canvas.frame(box)
