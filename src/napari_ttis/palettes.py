@@ -30,7 +30,7 @@ FEW_KINDS: list[Colour] = [(0, 114, 178), (213, 94, 0), (0, 158, 115), (204, 121
 AGREEMENT: list[Colour] = [(45, 135, 150), (130, 210, 130), (255, 250, 150)]
 """For patches chosen by one, two and three views. More is brighter, since dark means dropped."""
 
-_CLASSES: list[Colour] = [(15, 70, 235), (255, 100, 0), (110, 255, 200), (115, 55, 0), (0, 80, 75)]
+_CLASSES: list[Colour] = [(0, 100, 255), (255, 100, 0), (110, 255, 200), (115, 55, 0), (0, 80, 75)]
 
 _HEAT = np.array([(20, 35, 110), (25, 105, 175), (40, 175, 170), (165, 220, 90), (255, 245, 70)])
 _GOLDEN_ANGLE = np.pi * (3 - np.sqrt(5))

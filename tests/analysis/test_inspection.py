@@ -102,14 +102,15 @@ def test_hotspots_are_the_strongest_that_keep_their_distance(result, index):
     held = dict.fromkeys(expected, 0)
     for row in np.flatnonzero(values > 0):
         near = (s for s in expected if abs(BAG.coords[row] - BAG.coords[s]).max() < SEPARATION * 64)
-        held[next(near)] += values[row]
+        if values[row] >= values[spot := next(near)] / 10:
+            held[spot] += values[row]
     least = 0.02 * max(*held.values(), np.nanmax(-values))
     expected = [spot for spot in expected[:10] if held[spot] >= least]
     expected.sort(key=lambda spot: -held[spot])
     spots = hotspots(result, index)
     assert [spot.row for spot in spots] == expected != []
     assert [spot.kept_by for spot in spots] == [result.kept_by(row) for row in expected]
-    shares = [held[row] / sum(held.values()) for row in expected]
+    shares = [held[row] / values[values > 0].sum() for row in expected]
     assert [spot.share for spot in spots] == pytest.approx(shares)
 
 

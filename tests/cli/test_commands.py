@@ -18,7 +18,7 @@ from napari_ttis.analysis import device_check
 from napari_ttis.cli import main
 from napari_ttis.cli.check import check
 from napari_ttis.io.checkpoints import save_model
-from napari_ttis.palettes import FOR
+from napari_ttis.palettes import class_colours
 from tests.cases import make_model
 from tests.files import truncated, write_embeddings
 
@@ -61,7 +61,7 @@ def table(folder):
 def assert_shows_the_evidence(screenshot):
     pixels = np.asarray(Image.open(screenshot)).astype(int)
     canvas = pixels[120:-250, : pixels.shape[1] // 2]  # without the strip and the legend
-    assert (abs(canvas - FOR).max(axis=2) < 45).sum() > 300
+    assert (abs(canvas[..., None, :] - class_colours("abc")).max(axis=3) < 45).sum() > 300
 
 
 def test_check_reports_the_machine_and_compares_every_model(monkeypatch, capsys):

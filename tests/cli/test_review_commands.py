@@ -13,7 +13,7 @@ import pytest
 from PIL import Image
 
 import napari_ttis as ttis
-from napari_ttis.palettes import FOR
+from napari_ttis.palettes import class_colours
 from napari_ttis.review.log import Log
 from napari_ttis.review.worklist import open_worklist, result_of
 from tests.review.cases import SLIDES, copy_of_worklist, enter, make_result, write_worklist
@@ -40,7 +40,10 @@ def test_a_review_shows_the_result_and_never_imports_torch(folder, tmp_path):
     modules = subprocess.check_output(command, text=True, timeout=300).split()
     assert ("napari" in modules, "torch" in modules) == (True, False)
     pixels = np.asarray(Image.open(tmp_path / "w.png"))
-    assert (abs(pixels[120:-250, :700].astype(int) - FOR).max(axis=2) < 45).sum() > 300
+    assert (
+        abs(pixels[120:-250, :700].astype(int) - class_colours(["Normal", "Tumour"])[0]).max(axis=2)
+        < 45
+    ).sum() > 300
     assert Log(folder / "reviews", "Reviewer A").entries()[-1].slide_id == "normal_001"
 
 

@@ -178,4 +178,4 @@ def test_the_lung_blend_rests_on_other_patches_than_all_patches_do(real_data):
     assert np.argsort(-result.evidence())[:3].tolist() == [84, 240, 265]
     assert result.baseline.evidence().argmax() == 265
     without = result.hotspots().set_index("row").without
-    assert without[[84, 240, 265]].tolist() == pytest.approx([0.763, 0.767, 0.835], abs=3e-3)
+    assert without[[84, 265]].tolist() == pytest.approx([0.763, 0.835], abs=5e-4)  # lone patches

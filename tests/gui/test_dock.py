@@ -1,6 +1,8 @@
 import shutil
 import threading
 import time
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,10 +18,11 @@ from napari_ttis.core.progress import report
 from napari_ttis.demo.case import DemoCase
 from napari_ttis.gui.dock import dock as dock_module
 from napari_ttis.gui.dock.open_panel import QuestionBox
-from napari_ttis.palettes import FOR, VIEW_COLOURS
+from napari_ttis.palettes import VIEW_COLOURS, class_colours
 from napari_ttis.wording.captions import weights_in_words
 from napari_ttis.wording.robustness import rests_on
 from napari_ttis.workspace.explore.warm_up import start_warm_up
+from tests.cases import make_bag, make_model, planted
 from tests.files import MARK, truncated, write_case, write_marked_slide
 
 LAYERS = ["case.1.tiff", "TTIS overlay"]
@@ -75,7 +78,8 @@ def test_the_dock_shows_the_librarys_numbers_and_fits_a_laptop(window, case):
     assert_bars_show(window, direct(case))
     window.choose(window.page.result_panel.bars.shown_class, "p(Class 1)")
     assert_bars_show(window, direct(case))
-    assert "64 px is inferred" in window.page.result_panel.verdict.warnings.text()
+    assert "64 px is inferred" in window.page.result_panel.summary.text()
+    assert not window.page.result_panel.verdict.warnings.isVisible()
     unchecked = window.page.result_panel.verdict.unchecked
     assert (unchecked.isVisible(), "could not be checked" in unchecked.text()) == (True, True)
     assert "K = 6: 6 spatial clusters, 36 sub-clusters" in window.page.result_panel.summary.text()
@@ -119,7 +123,10 @@ def test_it_opens_on_the_answer(window, case):
     assert not page.open_panel.isVisible()
     assert not panel.summary.isVisible()
     assert page.ratio.slider.isVisible()
-    assert f"Evidence for Class {index} (exact share" in window.canvas.cards.legend.text()
+    legend = window.canvas.cards.legend.text()
+    assert f"Evidence for Class {index} in the blend (Class {index} at {window.says[1]})" in legend
+    assert "exact share" not in legend
+    assert "exact share" in panel.summary.text()
     tabs = window.dock.tabs
     shown = [tabs.tabText(i) for i in range(tabs.count()) if tabs.isTabVisible(i)]
     assert shown == ["Answer", "Patches", "Clusters", "Sampling", "Trust"]
@@ -127,16 +134,17 @@ def test_it_opens_on_the_answer(window, case):
     evidence, sketch = result.evidence(), window.canvas.sketch
     strongest = int(evidence.argmax())
     label, middle = sketch.placed_labels()[0]
-    assert (label.row, label.text) == (strongest, "1")
+    assert (label.row, label.text) == (result.hotspots().row[0], "1")
     x, y = middle.round().astype(int)
-    assert np.abs(window.picture(window.canvas.widget)[y, x - 6] - FOR).max() < 10
+    assert np.abs(window.picture(window.canvas.widget)[y, x - 6] - label.colour).max() < 10
     for row, is_clear in [(np.abs(evidence).argmin(), True), (strongest, False)]:
         window.look_at(*(result.coords[row] + 32), 0.2)
         assert (np.abs(window.pixels()[window.middle()[::-1]] - MARK).max() < 8) == is_clear
 
     for sign, pictures in zip((1, -1), panel.strongest, strict=True):
         rows = [picture.row for picture in pictures.pictures if picture.isVisible()]
-        assert rows == np.argsort(-sign * evidence)[: len(rows)].tolist() != []
+        expected = result.hotspots().row if sign > 0 else np.argsort(evidence)
+        assert rows == expected[: len(rows)].tolist() != []
     window.drag(pictures.pictures[0], (40, 40))
     np.testing.assert_allclose(
         window.canvas.visible_box().mean(axis=0), result.coords[rows[0]] + 32
@@ -179,20 +187,79 @@ def test_each_step_has_a_click_a_key_and_a_legend(window, case):
         assert window.canvas.steps.buttons[step].isChecked()
         np.testing.assert_array_equal(window.pixels(), clicked)
         pictures.add(clicked.tobytes())
-    for choice, words in {
-        "Together": "Kept by",
-        "One view only": "one view",
-        "Agreement": "Chosen",
-    }.items():
-        window.step("Selection", choice)
-        assert words in legend.text()
-        assert "Together the views keep" in legend.text()
-        pictures.add(window.pixels().tobytes())
-    window.from_menu("Attention, raw")
-    window.from_menu("Draw the class view too")
+    window.step("Selection", "Agreement")
+    assert list(window.canvas.steps.choice_buttons) == [
+        *map(str.capitalize, VIEW_COLOURS),
+        "Side by side",
+        "Agreement",
+    ]
+    assert "dropped" in legend.text()
+    assert "Together the views keep" in legend.text()
+    pictures.add(window.pixels().tobytes())
+    window.step("Attention", "Raw")
     assert "Attention, raw" in legend.text()
-    assert "Kept by" in legend.text()
-    assert len(pictures | {window.pixels().tobytes()}) == 10
+    assert len(pictures | {window.pixels().tobytes()}) == 8
+    window.from_menu("Mark starting patches")
+    offered = [action.text() for action in window.canvas.steps.menu.actions() if action.text()]
+    assert offered == ["Mark starting patches", "Add as napari layers"]
+
+
+def test_a_click_on_a_bar_shows_that_predictions_evidence(window, case):
+    result, bars = window.run(case), window.page.result_panel.bars
+    index, legend = result.class_index(), window.canvas.cards.legend
+    colour = class_colours(result.class_names)[index]
+    owners = {"centroid": "the centroid view", "all patches": "all patches", "blend": "the blend"}
+    for whose, words in owners.items():
+        window.click(bars.probabilities[whose])
+        prediction = result.predictions[whose]
+        number = f"{100 * prediction.probabilities[index]:.0f}\xa0%"
+        assert f"in {words} (Class {index} at {number})" in legend.text()
+        assert bars.lit == whose
+        strongest = prediction.evidence(index).argmax()
+        assert strongest in [each.row for each in window.page.result_panel.strongest[0].pictures]
+        unkept = np.flatnonzero(result.votes == 0)
+        dropped = unkept[result.baseline.evidence(index)[unkept].argmax()]
+        for row, is_drawn in (strongest, True), (dropped, whose == "all patches"):
+            window.look_at(*(result.coords[row] + 32), 0.5)
+            seen = window.pixels()[window.middle()[::-1]]
+            assert (np.abs(seen - MARK).max() > 8) == is_drawn
+        window.look_at(*(result.coords[strongest] + 32), 2)
+        assert (window.pixels()[window.middle(0, -58)[::-1]] == colour).all()
+    window.click(bars.probabilities["class"])
+    window.page.ratio.slider.setValue(50)
+    window.settle()
+    view = window.workspace.result.views["class"]
+    assert window.page.result_panel.strongest[0].pictures[0].row == view.evidence(index).argmax()
+    window.press(Qt.Key.Key_Space)  # the hotspots are the blend's
+    assert "in the blend" in legend.text()
+
+
+def test_a_changed_class_leads_and_what_was_dropped_is_a_click_away(window):
+    result = ttis.run(make_bag(), make_model(classes=2))
+    shares, row = np.zeros((400, 2)), int(result.votes.argmin())
+    shares[row, 0] = 2
+    whole = replace(result.baseline, output=np.array([0.88, 0.12]), logit_shares=shares)
+    changed = replace(planted(result, np.array([0.2, 0.8])), baseline=whole)
+    ttis.view(result=changed.with_class_names(("Tumour", "Normal")), viewer=window.viewer)
+    window.settle()
+    verdict = window.page.result_panel.verdict
+    assert verdict.changed_class.text().endswith("all patches say Tumour 88\xa0%.")
+    assert verdict.changed_class.y() < verdict.name.parentWidget().y()
+    assert verdict.dropped.text().startswith("No view kept 1 patch with >99\xa0% of the evidence")
+    window.click(verdict.show_dropped)
+    assert window.workspace.display.picked.tolist() == [row]
+    assert "Tumour in all patches (Tumour 88\xa0%)" in window.canvas.cards.legend.text()
+
+
+def test_an_older_result_shows_its_evidence_beside_the_number_that_it_explains(window):
+    older = ttis.load_result(Path(__file__).parents[1] / "fixtures" / "result-v2.ttis")
+    ttis.view(result=older, viewer=window.viewer)
+    window.settle()
+    bars, index = window.page.result_panel.bars, older.class_index()
+    number = f"{100 * older.baseline.probabilities[index]:.0f}\xa0%"
+    window.click(bars.probabilities["blend"])
+    assert bars.lit == "all patches"
+    assert f"in all patches (Class {index} at {number})" in window.canvas.cards.legend.text()
 
 
 def test_a_selection_shows_what_the_model_saw(window, case):

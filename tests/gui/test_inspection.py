@@ -5,8 +5,8 @@ import pytest
 from qtpy.QtCore import Qt
 
 import napari_ttis as ttis
-from napari_ttis.analysis.evidence import hotspots
-from napari_ttis.palettes import ANNOTATION, FOR, INK, PREDICTION_COLOURS, VIEW_COLOURS
+from napari_ttis.core.records.hotspots import hotspots
+from napari_ttis.palettes import AGREEMENT, ANNOTATION, INK, PREDICTION_COLOURS, VIEW_COLOURS
 from tests.files import MARK, write_embeddings, write_geojson
 
 Key, SHIFT = Qt.Key, Qt.KeyboardModifier.ShiftModifier
@@ -88,12 +88,18 @@ def test_the_gallery_and_the_hotspots_are_stepped_through(window, case):
         assert window.canvas.tools.magnification.text() == "38×"  # at 20×, 64 px would be filled
         (mark,) = window.canvas.sketch.marks("inspection")
         assert mark.text.startswith(f"Hotspot {place} of")
-        assert mark.text.endswith(", ".join(spot.kept_by) or "dropped")
+        assert f"{100 * spot.test.without.max():.0f}\xa0%: " in mark.text.splitlines()[1]
+        assert mark.text.splitlines()[1] in page.effect.text()
+        assert mark.geometry.area == len(spot.rows) * 64**2
     window.press(Key.Key_Space, SHIFT)
     assert window.inspection.focus == hotspots(result, winner)[1].row
     near = count(window.picture(window.canvas.sketch), INK)
     window.canvas.fly_to(centre(window), 2)
     assert count(window.picture(window.canvas.sketch), INK) < near - 2000  # the text has gone
+    window.click(window.dock.what_if.exclude)
+    spot = hotspots(result, winner)[1]
+    assert window.workspace.result.excluded.tolist() == list(spot.rows)
+    np.testing.assert_allclose(window.workspace.result.probabilities, spot.test.without)
 
 
 def test_the_table_sorts_and_isolates_and_the_map_lassoes(window, case):
@@ -211,13 +217,17 @@ def test_the_trust_plot_shows_the_numbers(window, case):
     page = window.turn_to("Trust")
     window.click(page.check)
     assert "of 20 random subsets" in page.summary.text()
-    curve = ttis.deletion_curve(case.bag, ttis.load_model(case.model), result.evidence())
+    curve = ttis.deletion_curve(
+        case.bag, ttis.load_model(case.model), result.evidence(), result=result
+    )
     assert f"lowers the log-odds by {curve.fall['scores']:.2f}" in page.faithfulness.text()
     p = curve.probabilities[6, curve.class_index]
     at = page.deletion.point(0.3, np.log(p / (1 - p))).toPoint()
     assert count(
-        window.picture(page.deletion)[at.y() - 1 : at.y() + 2, at.x() - 1 : at.x() + 2], FOR
+        window.picture(page.deletion)[at.y() - 1 : at.y() + 2, at.x() - 1 : at.x() + 2],
+        PREDICTION_COLOURS["blend"],
     )
+    assert page.verdict.text().startswith("The map of evidence is true to the model.")
     assert window.fits()
     plot, winner = window.picture(page.plot), result.probabilities.argmax()
     other = ttis.run(case.bag, ttis.load_model(case.model), ttis.Settings(ratio=0.1))
@@ -270,9 +280,12 @@ def test_keys_the_ruler_and_the_overview(window, case):
     np.testing.assert_array_equal(window.pixels()[window.middle(30, 30)[::-1]], MARK)
     row = np.flatnonzero(result.votes == 3)[-1]
     window.look_at(*(result.coords[row] + 32), 2)
-    for key in "vvvf":
+    for key in "vvv":
         window.press(key)
-    filled = 0.7 * np.array(INK) + 0.3 * np.array(MARK)
+    assert window.workspace.display.views == ("centroid",)
+    window.step("Selection", "Agreement")
+    window.press("f")
+    filled = 0.7 * np.array(AGREEMENT[-1]) + 0.3 * np.array(MARK)
     np.testing.assert_allclose(window.pixels()[window.middle(30, 30)[::-1]], filled, atol=2)
 
     window.unfold(window.page.open_panel.classes)

@@ -71,7 +71,7 @@ def test_typed_code_becomes_the_model(window, case, tmp_path):
     window.enter(window.page.open_panel.model.text, f"{tmp_path / 'mine.py'}:build")
     window.click(window.page.run_panel.run)
     assert window.says[0] in ("First", "Second")
-    assert "has only a forward" in window.page.result_panel.facts.text()
+    assert "has only a forward" in window.page.result_panel.summary.text()
     (tmp_path / "mine.ran").unlink()
     window.enter(window.page.open_panel.classes, "Low, High")
     assert window.says[0] in ("Low", "High")
@@ -94,7 +94,8 @@ def test_a_second_checkpoint_stands_beside_the_first(window, case, tmp_path):
     ]
     assert "matched by their order" in page.warnings.text()
     painters = list(window.workspace.display.painters(result).values())
-    assert painters[0].legends()[0].ramp == painters[1].legends()[0].ramp
+    titles = [painter.legends()[0].title.partition(":")[0] for painter in painters]
+    assert titles == ["model.safetensors", "second.safetensors"]  # each has a scale of its own
     assert window.viewer.canvas.grid.enabled
     assert window.fits()
 

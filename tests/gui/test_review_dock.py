@@ -23,9 +23,9 @@ from qtpy.QtWidgets import (
 )
 
 import napari_ttis as ttis
-from napari_ttis.analysis.evidence import hotspots
+from napari_ttis.core.records.hotspots import hotspots
 from napari_ttis.gui.review.dock import review_dock_in
-from napari_ttis.palettes import ANNOTATION, FOR, VIEW_COLOURS
+from napari_ttis.palettes import ANNOTATION, VIEW_COLOURS, class_colours
 from napari_ttis.review.log import Log
 from napari_ttis.review.ordering import aliases
 from napari_ttis.review.summary import summarise
@@ -35,6 +35,7 @@ from tests.files import MARK, write_marked_slide
 from tests.review.cases import AWKWARD, SLIDES, copy_of_worklist, make_result
 
 Key, LEFT = Qt.Key, Qt.MouseButton.LeftButton
+NORMAL, TUMOUR = class_colours(["Normal", "Tumour"])
 
 
 class Reviewer:
@@ -165,9 +166,9 @@ def test_a_review_by_keys_alone_is_saved_and_resumes(user, folder, monkeypatch):
     verdict = user.page.slide.verdict
     assert (verdict.name.text(), verdict.probability.text()) == ("Normal", "95\xa0%")
     assert "Evidence for Normal" in user.page.canvas.cards.legend.text()
-    assert user.count(FOR) > 500
+    assert user.count(NORMAL) > 500
     user.qtbot.mouseClick(user.page.canvas.steps.buttons["Tissue"], LEFT)
-    assert user.count(FOR) == 0
+    assert user.count(NORMAL) == 0
     assert user.dock.scroller.verticalScrollBar().maximum() == 0
 
     user.press("1", "c", "m", Key.Key_Right, "u", Key.Key_Right, "2", "n", "1", "s")
@@ -272,7 +273,11 @@ def test_blinding_hides_everything_until_a_diagnosis_is_committed(user, folder):
         user.drag((800, 800))
         user.press(Key.Key_F6)
         assert user.count(MARK) > 10_000
-        assert [user.count(colour) for colour in (VIEW_COLOURS["class"], FOR)] == [0, 0]
+        assert [user.count(colour) for colour in (VIEW_COLOURS["class"], NORMAL, TUMOUR)] == [
+            0,
+            0,
+            0,
+        ]
         assert len(user.viewer.layers) == 1
         assert [secret for secret in secrets if secret in user.words()] == []
         user.press(Key.Key_Right)
@@ -294,7 +299,7 @@ def test_blinding_hides_everything_until_a_diagnosis_is_committed(user, folder):
     assert aliases(open_worklist(other).items)[answer["slide_id"]] != user.name
     assert table(other, "Answers")[0]["Blinded name"] == user.name
     user.press(Key.Key_F6)
-    assert user.count(FOR) > 500
+    assert user.count(NORMAL) > 500
     user.press(Key.Key_Left)
     assert {secret for secret in secrets if secret in user.words()} <= {"≠"}  # of the revealed one
 

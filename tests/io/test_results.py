@@ -136,5 +136,5 @@ def test_format_version_4_still_opens():
     numbers = [result.evidence(0).sum(), result.views["class"].evidence(0).sum()]
     numbers += [result.deletion.fall["scores"], *result.hotspots().iloc[0]]
     assert numbers == pytest.approx(
-        [-0.2419146, -0.3470378, 0.7103078, 57, 64, 128, 0.568996, 0.2890188, 0.6006401], abs=1e-6
+        [-0.2419146, -0.3470378, 0.7103078, 57, 64, 128, 0.507285, 0.3046306, 0.6309686], abs=1e-6
     )

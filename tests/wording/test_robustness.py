@@ -181,7 +181,7 @@ def test_hotspots_are_those_that_matter_with_their_shares(result):
     spotted = replace(with_evidence(result, values), coords=coords)
     spots = hotspots(spotted, 1)
     assert [spot.row for spot in spots] == [50, 10]
-    assert spots[0].rows == tuple(range(47, 54))
+    assert spots[0].rows == (50, 51, 52)
     assert [spot.share for spot in spots] == pytest.approx([0.6, 0.4], abs=1e-3)
     assert hotspots(spotted, 0) == []
 

@@ -33,13 +33,12 @@ def stands_out(evidence: Floats, end: float) -> Array:
     return sizes >= max(_STANDS_OUT * end, np.nanquantile(sizes, 1 - _MOST_STANDING_OUT))
 
 
-def top_evidence_rows(evidence: Floats, count: int) -> tuple[Ints, Floats]:
-    """Give the strongest rows and their shares, less any that are negligible beside the peak."""
+def top_evidence_rows(evidence: Floats, count: int) -> Ints:
+    """Give the strongest rows, less any that are negligible beside the peak."""
     rows = np.flatnonzero(evidence > LEAST_NOTABLE * np.nanmax(np.abs(evidence)))
     if len(rows) > count:  # spares sorting them all
         rows = rows[evidence[rows] >= np.partition(evidence[rows], -count)[-count]]
-    rows = rows[descending(evidence[rows])[:count]]
-    return rows, evidence[rows] / np.nansum(evidence.clip(0))
+    return rows[descending(evidence[rows])[:count]]
 
 
 def area_mm2(result: Result, rows: Ints) -> float | None:

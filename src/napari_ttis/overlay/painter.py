@@ -115,8 +115,8 @@ class Painter:
     def _line(self, downsample: float) -> int:
         """How thick a patch's outline is; 0 if it is filled."""
         span = self._size / downsample
-        line = 0 if span < OUTLINE_SPAN else 3 if span < 2 * OUTLINE_SPAN else 4
-        return line if self._outlined is None else max(line, 1) if self._outlined else 0
+        is_outlined = span >= OUTLINE_SPAN if self._outlined is None else self._outlined
+        return int(np.clip(round(span / 16), 1, 4)) if is_outlined else 0
 
     def _dim_dropped(self, canvas: Ints, window: Window, kept: Ints, line: int) -> None:
         """Where patches overlap, tissue that a kept one holds stays in true colour."""

@@ -218,7 +218,7 @@ class Display:
         """
         other = result.other
         assert other is not None
-        index = self.evidence_class(result)
+        index, blends = self.evidence_class(result), (result.blend, other.blend)
         theirs = other_class(result, index)
         if theirs is not None and is_matched_by_order(result):
             other = other.with_class_names(result.class_names)  # and so with the same colours
@@ -227,10 +227,10 @@ class Display:
             MAP_KINDS[ANSWER].maps(other)[other.class_index() if theirs is None else theirs],
         ]
         painters = {}
-        for title, shown in zip(model_titles(result), maps, strict=True):
+        for title, blend, shown in zip(model_titles(result), blends, maps, strict=True):
             colours = shown.coloured()
             legend = replace(colours.legend, title=f"{title}: {shown.heading}")
-            painters[f"{title}: {verdict(shown.result.blend)}"] = Painter(
+            painters[f"{title}: {verdict(blend)}"] = Painter(
                 shown.result,
                 replace(colours, legend=legend),
                 opacity=self.opacity,

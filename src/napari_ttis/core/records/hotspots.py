@@ -13,6 +13,8 @@ SEPARATION = 4
 """Between hotspots, in patches: about one field of view at 20×."""
 LEAST_NOTABLE = 0.02
 """The share of the largest spot, and of the strongest patch, under which neither is listed."""
+_LEAST_MEMBER = 0.1
+"""The share of a hotspot's strongest patch from which one beside it belongs to it."""
 _MOST_HOTSPOTS = 10
 
 Rows = tuple[int, ...]
@@ -30,7 +32,7 @@ class Hotspot(NamedTuple):
     row: int
     """Its strongest patch."""
     rows: Rows
-    """That patch and those around it which speak for the class, ascending."""
+    """That patch and those around it which speak notably for the class, ascending."""
     evidence: float
     """That of its strongest patch."""
     kept_by: tuple[str, ...]
@@ -52,14 +54,15 @@ def hotspots(result: "Result", class_index: int) -> list[Hotspot]:
     while unclaimed.any() and len(spots) < _MOST_HOTSPOTS:
         peak = unclaimed.argmax()
         near = np.flatnonzero(abs(lefts - lefts[peak]) < reach)
-        near = near[(abs(tops[near] - tops[peak]) < reach) & (unclaimed[near] > 0)]
-        row, members = int(rows[peak]), tuple(rows[near].tolist())
+        near = near[abs(tops[near] - tops[peak]) < reach]
+        own = near[unclaimed[near] >= _LEAST_MEMBER * unclaimed[peak]]
+        row, members = int(rows[peak]), tuple(rows[own].tolist())
         spot = Hotspot(
             row=row,
             rows=members,
             evidence=float(values[row]),
             kept_by=result.kept_by(row),
-            share=float(unclaimed[near].sum() / total),
+            share=float(unclaimed[own].sum() / total),
             test=result.hotspot_tests.get(members),
         )
         spots.append(spot)

@@ -8,7 +8,7 @@ import numpy as np
 from napari_ttis.core.arrays import Array, Floats, Ints
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.model.tasks import Task
-from napari_ttis.core.records.columns import patch_table
+from napari_ttis.core.records.columns import patch_columns
 from napari_ttis.core.records.deletion import DeletionCurve
 from napari_ttis.core.records.headline import headline
 from napari_ttis.core.records.hotspots import Hotspot, HotspotTest, Rows, hotspots
@@ -295,8 +295,7 @@ class Result(Explanation, Predictions, Selection, RunInputs):
         """Give one row for each patch, in the bag's order, with the columns of the CSV export."""
         from pandas import DataFrame  # slow to import
 
-        headings, rows = patch_table(self)
-        return DataFrame(rows, columns=headings)
+        return DataFrame(patch_columns(self))
 
     def evidence(self, for_class: str | int | None = None) -> Floats:
         """Say how much each patch speaks for a class, in the blend that `probabilities` gives.

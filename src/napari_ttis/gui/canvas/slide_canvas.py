@@ -75,6 +75,7 @@ class SlideCanvas(QObject):
         }
 
         self.steps.wanted.connect(self.display_wanted)
+        self.steps.layers_wanted.connect(self.add_layers)
         self.scene.overlay_toggled.connect(self._on_overlay_toggled)
         self.scene.layer_deleted.connect(self._on_layer_deleted)
         self.scene.one_panel_wanted.connect(self._want_one_panel)

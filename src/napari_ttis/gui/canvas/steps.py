@@ -46,6 +46,7 @@ class _Choice(NamedTuple):
 class Steps(Strip):
     wanted = Signal(object)
     """The user asked for this `Display`."""
+    layers_wanted = Signal()
 
     def __init__(self, canvas: QWidget) -> None:
         super().__init__(canvas)
@@ -55,7 +56,9 @@ class Steps(Strip):
             step: self.add(step, f"{_TIPS[step]} ({key})", partial(self.choose, step), True)
             for step, key in STEP_KEYS.items()
         }
-        self.more = self.add("More", "Other maps, and how they are drawn.", self._show_menu)
+        self.more = self.add(
+            "More", "Opacity, starting patches, napari layers and further maps.", self._show_menu
+        )
         self.menu = QMenu(canvas)
         self.destroyed.connect(self.menu.deleteLater)
         self.choices, self.choice_buttons = Strip(canvas), dict[str, QPushButton]()
@@ -195,6 +198,7 @@ class Steps(Strip):
             )
         menu.addSeparator()
         add("Mark starting patches", display.starts, partial(self._want, starts=not display.starts))
+        menu.addAction("Add as napari layers").triggered.connect(lambda: self.layers_wanted.emit())
         menu.addSeparator()
         slider = QSlider(Qt.Orientation.Horizontal, minimum=10, maximum=100)
         slider.setValue(round(100 * display.opacity))

@@ -92,10 +92,11 @@ class CanvasLink(QObject):
         if annotations is not None:
             marks += [Mark(region.geometry, ANNOTATION) for region in annotations.regions]
         if result and row is not None and result.coords is not None and result.patch_size:
-            box = shapely.box(*result.coords[row], *result.coords[row] + result.patch_size)
-            marks.append(
-                Mark(box, text=self._inspection.hotspot_label(), least_width=_LABELLED_WIDTH)
-            )
+            spot = self._inspection.hotspot()
+            corners = result.coords[list(spot.rows) if spot else [row]].T
+            outline = shapely.union_all(shapely.box(*corners, *corners + result.patch_size))
+            text = "\n".join(self._inspection.hotspot_words())
+            marks.append(Mark(outline, text=text, least_width=_LABELLED_WIDTH))
         self.canvas.sketch.set_marks("inspection", [] if workspace.display.hidden else marks)
 
     def _take_focus_from_button(self) -> None:

@@ -57,11 +57,11 @@ class PatchesPage(QWidget):
 
         tour = inspection.tour()
         self._hotspots.setVisible(bool(tour and tour.spots))
+        label, *effect = inspection.hotspot_words() or [""]
         if tour and tour.spots:
             name = result.class_names[tour.class_index]
-            count = f"{counted(len(tour.spots), 'hotspot')} for {name}"
-            self.hotspots.setText(tour.label(inspection.focus) or count)
-        show_text(self.effect, " ".join(tour.effect(inspection.focus)) if tour else None)
+            self.hotspots.setText(label or f"{counted(len(tour.spots), 'hotspot')} for {name}")
+        show_text(self.effect, " ".join(effect))
         hints = []
         if inspection.focus is None:
             hints.append("Click a patch on the slide, or a picture below.")

@@ -1,5 +1,6 @@
 """The answer: what the model says, how firm that is, and the patches that speak for and against."""
 
+import numpy as np
 from qtpy.QtWidgets import QWidget
 
 from napari_ttis.analysis.evidence import top_evidence_rows
@@ -48,8 +49,13 @@ class ResultPanel(QWidget):
         self.weights, self.summary = text_label(), text_label()
         self.details = FoldButton("Details", self.summary)
 
+        self._numbers: dict[int, str] = {}
+
         def fly(row: int) -> None:
-            inspection.visit(row, HOTSPOT_POWER)
+            if row in self._numbers:
+                inspection.visit_hotspot(row)
+            else:
+                inspection.visit(row, HOTSPOT_POWER)
 
         self.titles = text_label(), text_label()
         self.strongest = [PictureRow(pictures, _PICTURES, _SIDE, fly) for _ in self.titles]
@@ -95,16 +101,20 @@ class ResultPanel(QWidget):
                 part.hide()
             return
         evidence = shown.prediction.evidence(shown.class_index)
-        numbers = {label.row: label.text for label in shown.kind.labels(shown)}
+        self._numbers = numbers = {label.row: label.text for label in shown.kind.labels(shown)}
         where = "" if shown.whose == BLEND else f" in {owner_in_words(str(shown.whose))}"
         for sign, side, colour, title, pictures in zip(
             (1, -1), shown.sides, shown.colours, self.titles, self.strongest, strict=True
         ):
-            rows, shares = top_evidence_rows(sign * evidence, _PICTURES)
+            values = sign * evidence
+            # The hotspots come first, so that their numbers read in order.
+            spots = [row for row in numbers if values[row] > 0]
+            rows = list(dict.fromkeys([*spots, *top_evidence_rows(values, _PICTURES).tolist()]))
+            shares = values[rows] / (np.nansum(values.clip(0)) or 1)
             tips = (f"{percent(s, 1, is_exact=True)} of the evidence {side}" for s in shares)
             described = [
                 (row, numbers.get(row, ""), f"Patch {row}: {tip}. Click to fly there.")
-                for row, tip in zip(rows.tolist(), tips, strict=True)
+                for row, tip in zip(rows, tips, strict=True)
             ]
             pictures.show_rows(described, colour)
             show_text(title, f"{'Strongest' if len(rows) else 'Nothing notable'} {side}{where}")

@@ -37,7 +37,8 @@ class WhatIfBar(QWidget):
         self._outcome.setVisible(has_excluded or bool(workspace.first.before_exclusions))
         self.setVisible(not (self._pick.isHidden() and self._outcome.isHidden()))
         if rows is not None:
-            self.picked.setText(f"{pick.title}: {len(rows):,}" if pick else f"Patch {rows[0]}")
+            words = f"Patch {rows[0]}" if len(rows) == 1 else f"Hotspot: {len(rows)} patches"
+            self.picked.setText(f"{pick.title}: {len(rows):,}" if pick else words)
         show_text(self.outcome, before_and_after(result) if result else None)
         obstacle = workspace.first.why_no_rerun()
         for button, is_possible, tip in (

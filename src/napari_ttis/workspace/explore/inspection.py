@@ -14,6 +14,7 @@ from napari_ttis.analysis.foci import rows_within
 from napari_ttis.analysis.selections import example_subcluster
 from napari_ttis.core.arrays import Ints
 from napari_ttis.core.explaining.removal import descending, main_rows
+from napari_ttis.core.records.hotspots import Hotspot
 from napari_ttis.core.records.result import ALL_PATCHES, Result
 from napari_ttis.core.records.run_inputs import Aspect, same_run
 from napari_ttis.core.words import counted
@@ -48,12 +49,13 @@ class Inspection:
         self.gallery_title: str | None = None
         self._gallery: Ints | None = None
         self._tour: HotspotTour | None = None
+        self._is_on_tour = False
         # First, so that no widget sees the rows of one bag with the result of another.
         workspace.changed.connect(self._follow_result, priority=10)
         self._follow_result()
 
     def look_at(self, row: int | None) -> None:
-        self.focus = row
+        self.focus, self._is_on_tour = row, False
         self.changed.emit()
 
     def visit(self, row: int, power: float | None = None) -> None:
@@ -159,9 +161,11 @@ class Inspection:
         workspace.jobs.submit("check", "Finding similar patches", lambda _: search(), show)
 
     def chosen_rows(self) -> Ints | None:
-        """Give the rows to exclude or mark: the pick, or else the patch in the inspector."""
+        """Give the rows to exclude or mark: the pick, or else the hotspot or the patch."""
         if self.pick is not None:
             return self.pick.rows
+        if (spot := self.hotspot()) is not None:
+            return np.array(spot.rows)
         return None if self.focus is None else np.array([self.focus])
 
     def exclude(self, *, keep_only: bool = False) -> None:
@@ -198,11 +202,16 @@ class Inspection:
         self._tour = tour_on_show(self._result, self._workspace.display, self._tour)
         return self._tour
 
-    def hotspot_label(self) -> str:
-        """Say which hotspot the patch in the inspector is and what it does, if it is one."""
-        if (tour := self.tour()) is None:
-            return ""
-        return "\n".join([tour.label(self.focus), *tour.effect(self.focus)])
+    def hotspot(self) -> Hotspot | None:
+        """Give the hotspot that the user has flown to, if its patch is still in the inspector."""
+        tour = self.tour() if self._is_on_tour else None
+        return None if tour is None or self.focus is None else tour.spots.get(self.focus)
+
+    def hotspot_words(self) -> list[str]:
+        """Say which hotspot that is, and then what it does to the prediction."""
+        if (spot := self.hotspot()) is None or self._tour is None:
+            return []
+        return [self._tour.label(spot.row), *self._tour.effect(spot.row)]
 
     def step_hotspots(self, step: int) -> None:
         if (tour := self.tour()) and (row := tour.step(self.focus, step)) is not None:
@@ -210,7 +219,13 @@ class Inspection:
             display = self._workspace.display
             if (shown := display.with_hotspots(self._result)) is not display:
                 self._workspace.show(shown)
-            self.visit(row, HOTSPOT_POWER)
+            self.visit_hotspot(row)
+
+    def visit_hotspot(self, row: int) -> None:
+        """Fly to a hotspot by its strongest patch, so that a what-if takes all of it."""
+        self.focus, self._is_on_tour = row, True
+        self.changed.emit()
+        self.visited.emit(row, HOTSPOT_POWER)
 
     def _follow_result(self) -> None:
         earlier, result = self._result, self._workspace.result

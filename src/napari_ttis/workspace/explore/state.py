@@ -366,6 +366,8 @@ class Workspace:
         if [run.result for run in runs] != [run.result for run in self.runs]:
             self._result = _joined(runs)
         self.runs = runs
+        if earlier is None and self._result is not None:
+            self._display = replace(self.display, hidden=False)
         if earlier is not None and self._result is not None and self.display.map:
             name = renamed_map(self.display.map, earlier, self._result)
             if name != self.display.map:
