@@ -237,15 +237,15 @@ def test_hotspots_clusters_regions_and_lengths_are_marked_where_they_lie(user, f
 
 def test_each_overlay_lies_on_its_own_slide_whatever_came_before(user, tmp_path):
     base = make_result("a")
-    kept = base.coords[np.flatnonzero(base.votes)]
     scans = {"a": (1, 0, 0.5), "b": (8, 3000, 0.25), "c": (2, 100, None), "d": (1, 500, None)}
     for name, (scale, shift, mpp) in scans.items():
         size, path = (1700 * scale + shift,) * 2, tmp_path / f"{name}.tiff"
-        write_marked_slide(path, size, kept * scale + shift, 64 * scale, mpp, (1, 4))
+        write_marked_slide(path, size, base.coords * scale + shift, 64 * scale, mpp, (1, 4))
         moved = {"coords": base.coords * scale + shift, "patch_size": 64 * scale}
         ttis.save_result(replace(make_result(name, slide=path), **moved), tmp_path / f"{name}.ttis")
     user.open(tmp_path)
-    user.press(*"vvvv")  # all views together
+    user.press("v")
+    user.qtbot.mouseClick(user.page.canvas.steps.choice_buttons["Agreement"], LEFT)
     for name, (_, _, mpp) in scans.items():
         assert (user.name, user.viewer.layers[0].scale[0]) == (name, mpp or 1)
         pictures = []

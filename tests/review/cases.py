@@ -7,7 +7,6 @@ from functools import cache
 import numpy as np
 
 import napari_ttis as ttis
-from napari_ttis.core.records.prediction import Prediction
 from napari_ttis.review.log import Entry, Log
 from tests.cases import make_bag, make_model
 from tests.files import write_marked_slide
@@ -32,19 +31,21 @@ def _run(seed):
 
 
 def make_result(name, blend=0.9, baseline=0.9, class_view=0.9, seed=0, slide=None):
-    def odds(p):
-        return Prediction(result.task, np.array([1 - p, p], np.float32))
+    def odds(of, p):
+        return replace(of, output=np.array([1 - p, p], np.float32))
 
     result = _run(seed).with_class_names(CLASSES)
     views = {
-        view: replace(chosen, prediction=odds(class_view if view == "class" else blend))
+        view: replace(
+            chosen, prediction=odds(chosen.prediction, class_view if view == "class" else blend)
+        )
         for view, chosen in result.views.items()
     }
     return replace(
         result,
         slide_id=name,
-        blend=odds(blend),
-        baseline=replace(result.baseline, output=odds(baseline).output),
+        blend=odds(result.blend, blend),
+        baseline=odds(result.baseline, baseline),
         views=views,
         slide=slide and ttis.open_slide(slide).info,
     )
