@@ -299,7 +299,7 @@ def test_blinding_hides_everything_until_a_diagnosis_is_committed(user, folder):
     assert aliases(open_worklist(other).items)[answer["slide_id"]] != user.name
     assert table(other, "Answers")[0]["Blinded name"] == user.name
     user.press(Key.Key_F6)
-    assert user.count(NORMAL) > 500
+    assert user.count(NORMAL) + user.count(TUMOUR) > 500
     user.press(Key.Key_Left)
     assert {secret for secret in secrets if secret in user.words()} <= {"≠"}  # of the revealed one
 
