@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,7 +16,6 @@ from napari_ttis.overlay.legends import Legend, Ramp, Swatch
 from napari_ttis.palettes import Colour, as_colours
 
 _MOST_SWATCHES = 16
-_HEAT = as_colours(palettes.heat(np.linspace(0, 1, 64)))
 _FAINTEST = 0.1
 """Nothing is drawn below this share of a signed scale."""
 _MOST_COVER = 0.3
@@ -41,15 +41,101 @@ class PatchMap:
     contours: Pixels | None = None
 
 
+class Scale(NamedTuple):
+    """Turns values into colours. Those beyond its ends take the ends' colours."""
+
+    low: float
+    high: float
+    ends: tuple[str, str]
+    """`low` and `high`, as the legend writes them."""
+    sides: tuple[Swatch, Swatch] | None = None
+    """For a signed scale, the name and the colour of the values above 0, and of those below."""
+    colour_map: Pixels | None = None
+    """Colours from low to high, in place of its own. A signed scale has 0 at their middle."""
+    ramp_steps: int = 64
+
+    @property
+    def fades(self) -> bool:
+        """Tell whether it shows a value's size by its opacity."""
+        return self.sides is not None and self.colour_map is None
+
+    def colours(self, values: Floats) -> Pixels:
+        if self.colour_map is not None:
+            count = len(self.colour_map)
+            return self.colour_map[(self._shares(values) * count).astype(int).clip(max=count - 1)]
+        if self.sides is None:
+            return palettes.heat(self._shares(values))
+        return np.array([side.colour for side in self.sides], np.uint8)[(values < 0).astype(int)]
+
+    def opacities(self, values: Floats) -> Floats:
+        if not self.fades:
+            return np.ones(len(values))
+        sizes = abs(self._signed_shares(values))
+        return np.where(sizes < _FAINTEST, 0, sizes)
+
+    def ramp(self) -> Ramp:
+        steps = np.linspace(self.low, self.high, self.ramp_steps)
+        shades = as_colours(palettes.on_white(self.colours(steps), self.opacities(steps)))
+        low, high = self.ends
+        if self.sides is not None:
+            low = f"{self.sides[1].label} {low}" if self.low else low
+            high = f"{high} {self.sides[0].label}" if self.high else high
+        return Ramp(low, shades, high)
+
+    def _shares(self, values: Floats) -> Floats:
+        if self.sides is not None:
+            return (self._signed_shares(values) + 1) / 2
+        return ((values - self.low) / ((self.high - self.low) or 1)).clip(0, 1)
+
+    def _signed_shares(self, values: Floats) -> Floats:
+        reach = np.where(values < 0, -self.low or 1, self.high or 1)
+        return values.clip(self.low, self.high) / reach
+
+
+class ValueMap(NamedTuple):
+    """A value for each patch with its scale, which a figure may change before it is coloured."""
+
+    result: Result
+    values: Floats
+    scale: Scale
+    scale_of: Sequence[Floats] = ()
+    """All the values that share a signed scale."""
+
+    @property
+    def fill(self) -> float:
+        """Give the factor that thins all its fills, where together they would hide the tissue."""
+        if not self.scale.fades:
+            return 1.0
+        covers = [float(np.nanmean(self.scale.opacities(each))) for each in self.scale_of]
+        return _MOST_COVER / max(_MOST_COVER, *covers)
+
+    def coloured(self) -> PatchMap:
+        result, values, scale, scale_of = self
+        legend = Legend("", ramp=scale.ramp())
+        if not scale.fades:
+            rows = _ascending(result, values)
+            return PatchMap(rows, scale.colours(values[rows]), legend)
+        opacities = scale.opacities(values)
+        rows = _ascending(result, np.where(opacities > 0, abs(values), np.nan))
+        is_outlined = stands_out(values, max(map(scale_end, scale_of)))
+        return PatchMap(
+            rows,
+            scale.colours(values[rows]),
+            legend,
+            strengths=opacities[rows],
+            fill=self.fill,
+            regions=is_outlined[rows] * np.where(values[rows] < 0, 2, 1),
+            contours=scale.colours(np.array([1, -1])) // 2,
+        )
+
+
 def linear(
     result: Result, values: Floats, scale_of: Sequence[Floats], number_format: str = ".3g"
-) -> PatchMap:
-    """(N,) values on a heat scale that spans all of `scale_of`."""
-    rows = _ascending(result, values)
-    low, high = min(map(np.nanmin, scale_of)), max(map(np.nanmax, scale_of))
-    ramp = Ramp(format(low, number_format), _HEAT, format(high, number_format))
-    colours = palettes.heat((values[rows] - low) / ((high - low) or 1))
-    return PatchMap(rows, colours, Legend("", ramp=ramp))
+) -> ValueMap:
+    """Put (N,) values on a heat scale that spans all of `scale_of`."""
+    low, high = float(min(map(np.nanmin, scale_of))), float(max(map(np.nanmax, scale_of)))
+    ends = format(low, number_format), format(high, number_format)
+    return ValueMap(result, values, Scale(low, high, ends))
 
 
 def signed(
@@ -57,43 +143,19 @@ def signed(
     values: Floats,
     scale_of: Sequence[Floats],
     sides: tuple[Swatch, Swatch],
-) -> PatchMap:
-    """Colour (N,) values by their sign, fading to nothing at 0, on a scale for all `scale_of`.
-
-    `sides` gives the name and the colour of the values above 0, and of those below.
-    """
+) -> ValueMap:
+    """Put (N,) values on a scale for all `scale_of`, which colours by sign and fades out at 0."""
     limit = max(map(scale_end, scale_of))
-    rows = _ascending(result, np.where(abs(values) >= _FAINTEST * limit, abs(values), np.nan))
-    side = (values[rows] < 0).astype(int)
-    palette = np.array([each.colour for each in sides], np.uint8)
-    covers = [float(np.nanmean(_opacities(each / limit))) for each in scale_of]
-    steps = np.linspace(-1, 1, 64)
-    shades = palettes.on_white(palette[(steps < 0).astype(int)], _opacities(steps))
     end = np.format_float_positional(limit, 2, fractional=False, trim="-")
-    ramp = Ramp(f"{sides[1].label} −{end}", as_colours(shades), f"+{end} {sides[0].label}")
-    return PatchMap(
-        rows,
-        palette[side],
-        Legend("", ramp=ramp),
-        strengths=_opacities(values[rows] / limit),
-        fill=_MOST_COVER / max(_MOST_COVER, *covers),
-        regions=stands_out(values, limit)[rows] * (side + 1),
-        contours=palette // 2,
-    )
+    return ValueMap(result, values, Scale(-limit, limit, (f"−{end}", f"+{end}"), sides), scale_of)
 
 
-def _opacities(shares: Floats) -> Floats:
-    """Give the opacity of each share of a signed scale."""
-    sizes = abs(shares).clip(max=1)
-    return np.where(sizes < _FAINTEST, 0, sizes)
-
-
-def ranked_attention(result: Result) -> PatchMap:
-    """Ranks, because a few patches often take nearly all the attention."""
+def ranked_attention(result: Result) -> ValueMap:
+    """Give ranks, because a few patches often take nearly all the attention."""
     assert result.attention is not None
-    rows = _ascending(result, result.attention)
-    colours = palettes.heat(percentiles(result, rows) / 100)
-    return PatchMap(rows, colours, Legend("", ramp=Ramp("0", _HEAT, "100")))
+    ranks = percentiles(result, np.arange(len(result.attention)))
+    ranks[np.isnan(result.attention)] = np.nan
+    return ValueMap(result, ranks, Scale(0, 100, ("0", "100")))
 
 
 def clusters(result: Result) -> PatchMap:

@@ -20,7 +20,7 @@ from napari_ttis.core.records.result import ALL_PATCHES, BLEND, Result
 from napari_ttis.core.records.settings import VIEWS
 from napari_ttis.core.words import percent, with_share
 from napari_ttis.overlay import colourings
-from napari_ttis.overlay.colourings import PatchMap
+from napari_ttis.overlay.colourings import PatchMap, ValueMap
 from napari_ttis.overlay.legends import Label, Swatch
 from napari_ttis.palettes import Colour, evidence_colours
 from napari_ttis.wording.captions import agreement_groups
@@ -45,7 +45,7 @@ class MapKind:
 
     name: str
     title: str
-    colouring: Callable[["Map"], PatchMap]
+    colouring: Callable[["Map"], PatchMap | ValueMap]
     needs: tuple[Need, ...] = ()
     classes: Callable[[Result], tuple[str, ...]] | None = None
     """For a kind that has a map for each class."""
@@ -131,8 +131,14 @@ class Map(NamedTuple):
     def caption(self) -> str:
         return self._filled(self.kind.caption) or self.heading
 
+    def value_map(self) -> ValueMap | None:
+        """Give its values with their scale, unless it is a map of categories."""
+        found = self.kind.colouring(self)
+        return found if isinstance(found, ValueMap) else None
+
     def coloured(self) -> PatchMap:
-        colours = self.kind.colouring(self)
+        found = self.kind.colouring(self)
+        colours = found.coloured() if isinstance(found, ValueMap) else found
         legend = replace(colours.legend, title=self.kind.legend_title or self.heading)
         return replace(colours, legend=legend)
 
@@ -141,11 +147,12 @@ class Map(NamedTuple):
         words = {"score": score, "class_name": self.class_name}
         if self.whose is not None:
             words["whose"] = owner_in_words(self.whose)
+        if "{method}" in text:  # a menu also titles the maps that a result lacks
             words["method"] = str(self.prediction.evidence_method)
         return text.format(**words)
 
 
-def _raw_attention(shown: Map) -> PatchMap:
+def _raw_attention(shown: Map) -> ValueMap:
     """The weights themselves, from 0, or the scores of a model without attention."""
 
     def values_of(each: Map) -> Array:
@@ -162,7 +169,7 @@ def _evidence(shown: Map) -> Array:
     return shown.prediction.evidence(shown.class_index)
 
 
-def _signed_evidence(shown: Map) -> PatchMap:
+def _signed_evidence(shown: Map) -> ValueMap:
     above, below = map(Swatch, shown.sides, shown.colours)
     return colourings.signed(*shown.on_scale(_evidence), (above, below))
 
@@ -183,7 +190,7 @@ def _own_values(shown: Map) -> Array:
     return list(shown.result.scores.values())[shown.class_index]
 
 
-def _own_score(shown: Map) -> PatchMap:
+def _own_score(shown: Map) -> ValueMap:
     """Only namesakes share a scale."""
     namesakes = tuple(each for each in shown.beside if each.class_name == shown.class_name)
     result, own, scale_of = shown._replace(beside=namesakes).on_scale(_own_values)
@@ -195,7 +202,7 @@ def _unfamiliarity(shown: Map) -> Array:
     return shown.result.unfamiliarity
 
 
-def _unfamiliar(shown: Map) -> PatchMap:
+def _unfamiliar(shown: Map) -> ValueMap:
     result, own, scale_of = shown.on_scale(_unfamiliarity)
     ends = np.array([1, max(2, *map(np.nanmax, scale_of))])
     return colourings.linear(result, np.where(own > 1, own, np.nan), [ends])
@@ -246,8 +253,7 @@ _EVIDENCE = MapKind(
     classes=lambda result: result.class_names,
     whose=lambda result: result.whose_is_explained,
     detail=_explained_number,
-    caption="Evidence for {class_name} in {whose} ({method}), clear where there is none, with the "
-    "strongest hotspots numbered",
+    caption="Evidence for {class_name} in {whose} ({method})",
     is_translucent=True,
     labels=_hotspot_numbers,
 )
@@ -270,7 +276,6 @@ def _evidence_of(whose: str) -> MapKind:
             Need(is_met, f"it has no evidence for {owner_in_words(whose)}", "Run it again"),
         ),
         whose=lambda _: whose,
-        caption="Evidence for {class_name} in {whose} ({method}), clear where there is none",
         labels=lambda _: [],
     )
 
