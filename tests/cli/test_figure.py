@@ -51,7 +51,8 @@ def test_flags_as_people_type_them(figure):
     )
     assert status == 0
     assert "120.5 × " in messages
-    assert {"Evidence for HER2+, with kept patches", "Weights"} <= set(words)
+    assert "Evidence for HER2+ in the blend (HER2+ 74\xa0%), with kept patches" in " ".join(words)
+    assert "Weights" in words
     assert "Patches by cluster" in figure("--sheet", "Cluster", "--width", "Single")[2]
 
 
@@ -70,9 +71,9 @@ def test_a_slide_that_has_moved(figure, tmp_path):
     assert "is no longer at" in messages
     assert "--slides DIR" in messages
     assert "Predictions" in figure("--panel", "predictions", results=[result])[2]
-    assert "Slide" in figure("--slides", elsewhere, results=[result])[2]
+    assert "Slide" in figure("--slides", elsewhere, "--panel", "slide", results=[result])[2]
     renamed = shutil.move(moved, tmp_path / "renamed.tiff")
-    assert "Slide" in figure("--slide", renamed, results=[result])[2]
+    assert "Slide" in figure("--slide", renamed, "--panel", "slide", results=[result])[2]
 
 
 def test_annotations_are_found_beside_the_slide_or_given(figure, tmp_path):
@@ -108,6 +109,12 @@ def test_annotations_are_found_beside_the_slide_or_given(figure, tmp_path):
         (("--sheet", "slide"), "Choose cluster or view"),
         (("--sheet", "clusters"), "Choose cluster or view"),
         (("--sheet", "view", "--region", "1,2,3,4"), "either a patch sheet or a region"),
+        (("--smoothing", "-1"), "0 for none, or 0.25 to 10 patch widths"),
+        (("--smoothing", "nan"), "0 for none, or 0.25 to 10 patch widths"),
+        (("--colour-map", "Viridis"), "such as viridis"),
+        (("--range", "1"), "Give two numbers"),
+        (("--range", "1,-1"), "the lower one first"),
+        (("--range", "0,inf"), "two finite numbers"),
         (("--full-resolution",), "is for a region"),
         (("--annotations", "a.geojson"), "no panel shows them"),
         (("--slide", "a.svs", "--slide", "b.svs"), "at most once for each result"),

@@ -93,7 +93,11 @@ def test_both_formats_hold_the_results_numbers(result, tmp_path):
         assert numbers == tile["properties"]["measurements"]
         if index % 7 == 0:
             continue
-        score, shares = result.attention[index], result.baseline.logit_shares[index].astype(float)
+        score = result.attention[index]
+        shares = {
+            "evidence": result.blend.logit_shares[index].astype(float),
+            "evidence_all_patches": result.baseline.logit_shares[index].astype(float),
+        }
         assert np.float32(numbers["attention"]) == score
         assert numbers == pytest.approx(
             {
@@ -108,8 +112,9 @@ def test_both_formats_hold_the_results_numbers(result, tmp_path):
                 "attention_percentile": 50 * ((scores < score).mean() + (scores <= score).mean()),
                 "attention_share": np.exp(score) / np.exp(scores).sum(),
                 **{
-                    f"evidence({name})": share - (shares.sum() - share) / 2
-                    for name, share in zip(CLASSES, shares, strict=True)
+                    f"{heading}({name})": share - (own.sum() - share) / 2
+                    for heading, own in shares.items()
+                    for name, share in zip(CLASSES, own, strict=True)
                 },
             },
             rel=1e-5,

@@ -109,6 +109,16 @@ def test_rows_of_unlike_results(shaped, tmp_path, width):
 
 
 @pytest.mark.usefixtures("any_font")
+@pytest.mark.parametrize("width", [85, 180])
+def test_rows_of_hotspots_shrink_to_fit(shaped, width):
+    tallest = {85: 260, 180: 170}[width]
+    options = FigureOptions(width=width, panels=("hotspots",), max_height=tallest)
+    page = lay_out([shaped("square"), shaped("wide")], options).page
+    assert_tidy(page, options)
+    assert sum(text.startswith("Hotspot 1:") for text in texts(page)) == 2
+
+
+@pytest.mark.usefixtures("any_font")
 def test_rows_fit_one_column_in_any_font(shaped, tmp_path):
     test_rows_of_unlike_results(shaped, tmp_path, 85)
 
@@ -141,10 +151,10 @@ def test_the_overview_and_its_caption(tmp_path):
     subject = make_subject(tmp_path, settings=ttis.Settings(clusters=3, ratio=0.25, seed=7))
     figure, result = lay_out([subject], FigureOptions()), subject.result
     words = texts(figure.page)
-    assert [words[words.index(letter) + 1] for letter in "abcdefghijk"] == [
-        *("Slide", "Evidence for B", "Spatial clusters", "Sub-clusters", "Attention, percentile"),
-        *("Centroid view", "Attention view", "Class view"),
-        *("Patches of each view", "Weights", "Predictions"),
+    assert [words[words.index(letter) + 1] for letter in figure.page.descriptions] == [
+        f"Evidence for B in the blend (B {100 * result.probabilities[1]:.0f}\xa0%)",
+        *("Spatial clusters", "Sub-clusters", "Views that agree", "Attention, percentile"),
+        *("Weights", "Predictions"),
     ]
     for label, shares in {
         "Blend": result.probabilities,
@@ -162,7 +172,8 @@ def test_the_overview_and_its_caption(tmp_path):
         "0 = A, 1 = B",
         "The class view starts from the patches' own logits.",
         "patches of 64 px (32 µm)",
-        "(g) Patches kept by the attention view, with the others dimmed.",
+        "(a) Evidence for B in the blend",
+        "(d) The number of views that kept each patch.",
     ):
         assert fact in figure.caption
 
@@ -173,7 +184,7 @@ def test_exclusions_are_marked(tmp_path):
     result = replace(subject.result, original=original)
     figure = lay_out([replace(subject, result=result)], FigureOptions())
     words = texts(figure.page)
-    assert words.count("excluded") == 7
+    assert words.count("excluded") == 5
     assert words[words.index("Before excluding") + 1 :][:2] == ["12\xa0%", "88\xa0%"]
     assert "All patches" not in words
     assert f"after excluding {len(result.excluded)}" in figure.caption
@@ -221,11 +232,12 @@ def test_results_that_lack_something_show_the_rest(tmp_path):
     unplaced = ttis.Bag(make_bag().features)
     assert titles(Subject(ttis.run(unplaced, make_model()))) == ["Weights", "Predictions"]
     one_view = Subject(ttis.run(make_bag(), make_model(), ttis.Settings(views=("centroid",))))
+    share = 100 * one_view.result.probabilities[0]
     assert titles(one_view) == [
-        "Evidence for Class 0",
+        f"Evidence for Class 0 in the blend (Class 0 at {share:.0f}\xa0%)",
         *maps[:2],
+        "Views that agree",
         "Attention, percentile",
-        maps[2],
         "Weights",
         "Predictions",
     ]
@@ -237,10 +249,14 @@ def test_results_that_lack_something_show_the_rest(tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"panels": ("heatmap",)}, "no panel called 'heatmap'. Choose patches"),
+        ({"panels": ("heatmap",)}, "no panel called 'heatmap'. Choose hotspots, patches"),
         ({"panels": ("evidence:C",)}, "no class 'C'. Choose one of Invasive"),
         ({"panels": ("clusters+attention",)}, "two maps"),
         ({"panels": ("annotations",)}, "--annotations FILE"),
+        ({"panels": ("hotspots:C",)}, "no 'hotspots:C' panel .* no class 'C'"),
+        ({"panels": ("deletion",)}, "Trust page or 'run --deletion-curve'.*deletion_curve=True"),
+        ({"panels": ("views",), "smoothing": 1}, "maps of values, and this figure has none"),
+        ({"value_range": (1, 2)}, "for evidence must include 0"),
         ({"region": (9000, 0, 10, 10)}, "lies outside"),
         ({"max_height": 60}, r"needs a height of \d+ mm"),
         ({"dpi": 2400}, "limit is 100 million pixels. Lower the dpi"),
@@ -257,7 +273,7 @@ def test_panel_names_round_trip(shaped):
         layers = Layers(f"evidence:{name}", ("centroid", "class"))
         assert layers_of(panel_for(subject.result, layers), subject) == layers
     refused = [name for name in panel_titles(subject.result) if why_not(name, subject)]
-    assert refused == ["annotations"]
+    assert refused == ["annotations", "deletion"]
 
 
 def test_one_entry_in_the_registry_is_a_map_everywhere(shaped, monkeypatch, tmp_path):

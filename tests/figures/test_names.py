@@ -143,6 +143,7 @@ def test_two_compared_models_are_numbered_in_a_figure(result):
     drawn = " ".join(texts(figure.page))
     assert "jroe-" not in drawn + figure.caption
     assert all(words in drawn for words in ("Model 1:", "Model 2:", "only Model 1"))
+    assert "Model 2: Evidence for" in figure.caption
     assert "(Model 2" in figure.caption
 
 

@@ -155,6 +155,24 @@ def test_choices_change_the_preview_and_the_command_makes_the_same_file(export, 
     export.assert_command_remakes(path.parent / "my figure.pdf")
 
 
+def test_shading_and_a_narrow_column_are_in_the_command(export, saved):
+    subject, path = saved
+    dialog = export.open(subject.result, subject.slide, result_path=path)
+    controls = dialog.form.controls
+    assert "Sub-clusters" in export.ticked()
+    controls["value_range"].setText("1")
+    export.choose(controls["preset"], "Single column")
+    assert "Sub-clusters" not in export.ticked()
+    assert "Give two numbers" in dialog.error.text()
+    controls["value_range"].setText("-0.01, 0.02")
+    controls["smoothing"].setValue(1.5)
+    export.choose(controls["colour_map"], "coolwarm")
+    flags = "--width 85 --smoothing 1.5 --colour-map coolwarm --range -0.01,0.02"
+    assert dialog.command.text.toPlainText().endswith(flags)
+    export.pick(dialog.go, out := path.with_name("shaded.png"))
+    export.assert_command_remakes(out)
+
+
 def test_a_moved_slide_is_asked_for_and_other_results_become_rows(export, saved, tmp_path):
     subject, path = saved
     moved = shutil.move(subject.slide.path, tmp_path / "renamed.tiff")
@@ -228,7 +246,7 @@ def test_an_added_result_brings_its_own_panels(export, saved):
     dialog = export.open(subject.result, subject.slide, result_path=path)
     export.pick(dialog.form.add_results, second)
     assert {"Ki-67", "Two models' evidence for the predicted class"} < set(export.ticked())
-    assert "two models' evidence" in dialog.caption.text.toPlainText()
+    assert "(c) Two models' evidence" in dialog.caption.text.toPlainText()
 
 
 def test_a_file_that_holds_another_result_is_not_offered_to_the_command(export, saved):

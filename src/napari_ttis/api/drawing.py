@@ -1,6 +1,7 @@
 """Figures, as matplotlib objects."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,9 @@ def figure(
     max_height: float = FigureOptions.max_height,
     dpi: int = FigureOptions.dpi,
     hide_names: bool = False,
+    smoothing: float = FigureOptions.smoothing,
+    colour_map: str | None = None,
+    value_range: Sequence[float] | None = None,
 ) -> Figure:
     """Draw the figure that `napari-ttis figure` does. It needs no display.
 
@@ -35,11 +39,17 @@ def figure(
     slide : Slide or path, or a list with one for each result, optional
         By default, the slide that the result was run with.
     panels : list of str, optional
-        Their names, as docs/figures.md lists them, such as "evidence" or "score:Ki-67".
+        Their names, as docs/figures.md lists them, such as "hotspots" or "score:Ki-67".
     scores : dict of (N,) arrays by name, or the path of a table, optional
         Your own values for the patches. By default each gets a panel.
     annotations, region, sheet, width, max_height, dpi, hide_names
         As the command's options. `region` is a level-0 x, y, width and height.
+    smoothing : float, default 0
+        Smooths the maps of values with a Gaussian, whose σ is this many patch widths.
+    colour_map : str, optional
+        The name of one of matplotlib's, for the maps of values.
+    value_range : (low, high), optional
+        The ends of the scale, for the first map of values and those in the same unit.
 
     Returns
     -------
@@ -49,7 +59,7 @@ def figure(
     Examples
     --------
     >>> result = ttis.run("a.h5", "model.safetensors")
-    >>> drawn = ttis.figure(result, "a.tiff", ["evidence", "views"])
+    >>> drawn = ttis.figure(result, "a.tiff", ["hotspots", "views"])
     >>> drawn.savefig("a.pdf")
     """
     given = result if isinstance(result, list | tuple) else [result]
@@ -62,6 +72,10 @@ def figure(
     x_y_width_height: Any = None if region is None else tuple(map(float, region))
     if region is not None and len(region) != 4:
         raise refusal("region", region, "four numbers: x, y, width and height")
+    if not isinstance(smoothing, Real):
+        raise refusal("smoothing", smoothing, "a number of patch widths")
+    if not isinstance(colour_map, str | None):
+        raise refusal("colour map", colour_map, "the name of one of matplotlib's")
     if isinstance(panels, str):
         panels = [panels]
     options = FigureOptions(
@@ -72,6 +86,9 @@ def figure(
         max_height=max_height,
         dpi=dpi,
         hide_names=hide_names,
+        smoothing=float(smoothing),
+        colour_map=colour_map,
+        value_range=None if value_range is None else _as_range(value_range),
     )
     subjects = subjects_for(
         results,
@@ -81,3 +98,10 @@ def figure(
         scores=[] if scores is None else [scores],
     )
     return lay_out(subjects, options).as_matplotlib()
+
+
+def _as_range(given: Any) -> tuple[float, float]:
+    ends = list(given) if isinstance(given, Iterable) else []
+    if len(ends) != 2 or not all(isinstance(end, Real) for end in ends):
+        raise refusal("value range", given, "two numbers: low and high")
+    return float(ends[0]), float(ends[1])

@@ -45,6 +45,17 @@ def figure(
         float, typer.Option(metavar="MM", help="Panels shrink to stay within this.")
     ] = _USUAL.max_height,
     dpi: Annotated[int, typer.Option(metavar="N", help="Of the pictures.")] = _USUAL.dpi,
+    smoothing: Annotated[
+        float, typer.Option(metavar="N", help="Smooth the maps of values over N patch widths.")
+    ] = _USUAL.smoothing,
+    colour_map: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="One of matplotlib's, for the maps of values."),
+    ] = None,
+    value_range: Annotated[
+        str | None,
+        typer.Option("--range", metavar="LOW,HIGH", help="The scale of the first map of values."),
+    ] = None,
     hide_names: Annotated[
         bool,
         typer.Option("--hide-names", help="Leave out names and typed text, of the metadata too."),
@@ -72,6 +83,9 @@ def figure(
         dpi=dpi,
         full_resolution=full_resolution,
         hide_names=hide_names,
+        smoothing=smoothing,
+        colour_map=colour_map,
+        value_range=None if value_range is None else asked.parse_range(value_range),
     )
     if annotations and not wanted.needs_annotations:
         raise InputError(

@@ -1,20 +1,26 @@
 """A suggested caption: what each panel shows, and how the result was made."""
 
+from napari_ttis.analysis.comparison import is_matched_by_order, model_titles, other_class
 from napari_ttis.core.records.headline import headline
 from napari_ttis.core.records.result import Result
 from napari_ttis.core.words import counted, listed
+from napari_ttis.figures.deletion import deletion_verdict
 from napari_ttis.figures.framing import extent_of
 from napari_ttis.figures.lettering import printable
 from napari_ttis.figures.names import Names
-from napari_ttis.figures.options import FigureOptions
+from napari_ttis.figures.options import DELETION, FigureOptions
 from napari_ttis.figures.page import Page
-from napari_ttis.figures.subjects import Subject
+from napari_ttis.figures.subjects import Subject, is_pair
 from napari_ttis.wording.captions import class_order, disagreement
 from napari_ttis.wording.robustness import cautions, rests_on, seed_range
 
 
 def caption_of(
-    subjects: list[Subject], names: list[str], page: Page, options: FigureOptions
+    subjects: list[Subject],
+    names: list[str],
+    panels: tuple[str, ...],
+    page: Page,
+    options: FigureOptions,
 ) -> str:
     slides = listed(list(dict.fromkeys(names)))
     sentences = [f"Test-Time Instance Selection (TTIS) on {slides or 'one slide'}."]
@@ -26,24 +32,38 @@ def caption_of(
             f"y {y:,.0f}; the inset shows where it lies."
         )
     allowed = Names(options.hide_names)
-    abouts = [_about(subject, allowed) for subject in subjects]
+    abouts = [_about(subject, allowed, DELETION in panels) for subject in subjects]
+    shared = [words for words in abouts[0] if all(words in about for about in abouts)]
+    lettered = [f"({letter}) {words}." for letter, words in page.descriptions.items()]
     if len(subjects) == 1:
-        sentences += [f"({letter}) {words}." for letter, words in page.descriptions.items()]
-        sentences += abouts[0]
+        return printable(" ".join([*sentences, *lettered, *abouts[0]]))
+    if is_pair(subjects):
+        first = allowed.shown(subjects[0].result)
+        sentences += [*lettered, *_how_compared(first)]
+        headings, everywhere = [f"{title}:" for title in model_titles(first)], "For both models:"
     else:
         shown = [words[:1].lower() + words[1:] for words in page.shared_descriptions]
         sentences.append(f"The panels show: {'; '.join(shown)}.")
-        shared = [words for words in abouts[0] if all(words in about for about in abouts)]
-        for (letter, name), about in zip(page.descriptions.items(), abouts, strict=True):
-            sentences += [f"({letter}) {name}.", *(w for w in about if w not in shared)]
-        if shared:
-            sentences += ["In every row:", *shared]
+        headings, everywhere = lettered, "In every row:"
+    for heading, about in zip(headings, abouts, strict=True):
+        sentences += [heading, *(words for words in about if words not in shared)]
+    if shared:
+        sentences += [everywhere, *shared]
     return printable(" ".join(sentences))
 
 
-def _about(subject: Subject, names: Names) -> list[str]:
+def _how_compared(result: Result) -> list[str]:
+    sentences = ["The two models' evidence is not comparable in size."]
+    if is_matched_by_order(result) and other_class(result, 0) is not None:
+        sentences.append("Their classes are matched by order, and named as the first model's are.")
+    return sentences
+
+
+def _about(subject: Subject, names: Names, shows_deletion: bool) -> list[str]:
     result = names.shown(subject.result)
     sentences = [f"{headline(result)}.", disagreement(result), rests_on(result), seed_range(result)]
+    if shows_deletion:
+        sentences.append(deletion_verdict(result))
     sentences += [*cautions(result), _patches(result), _settings(result)]
     if len(result.excluded):
         sentences.append("Excluded patches are hatched.")

@@ -1,16 +1,17 @@
 """Fitting a part of a slide into a panel, and getting its pixels."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from PIL import Image
 
 from napari_ttis.core.arrays import Array, Floats, Pixels
-from napari_ttis.figures.framing import Box, Extent
+from napari_ttis.figures.framing import Box, Extent, centred_start
 from napari_ttis.figures.lettering import MM_PER_INCH
 from napari_ttis.figures.subjects import Subject
-from napari_ttis.overlay.painter import OUTLINE_SPAN, Painter
+from napari_ttis.overlay.painter import OUTLINE_SPAN
 from napari_ttis.overlay.raster import Window, packed, paint, patch_boxes
 from napari_ttis.palettes import WHITE
 
@@ -43,8 +44,8 @@ class Crop:
         scale = max(wanted.width / width, wanted.height / tallest)
         width = min(width, max(LEAST_WIDTH, limits.width / scale))
         height = min(tallest, max(LEAST_HEIGHT, wanted.height / scale))
-        x = _start(wanted.left + wanted.width / 2, width * scale, limits.left, limits.right)
-        y = _start(wanted.top + wanted.height / 2, height * scale, limits.top, limits.bottom)
+        x = centred_start(wanted.left + wanted.width / 2, width * scale, limits.left, limits.right)
+        y = centred_start(wanted.top + wanted.height / 2, height * scale, limits.top, limits.bottom)
         step = scale * MM_PER_INCH / _OVERLAY_DPI  # the painter's windows start on whole pixels
         return cls(round(x / step) * step, round(y / step) * step, scale, width, height)
 
@@ -62,7 +63,14 @@ class Crop:
     def downsample(self, dpi: float) -> float:
         return self.scale * MM_PER_INCH / dpi
 
-    def overlaid(self, backdrop: Pixels, painter: Painter, patch_size: float, dpi: float) -> Pixels:
+    def overlaid(
+        self,
+        backdrop: Pixels,
+        painter: Callable[[Window], Pixels],
+        dpi: float,
+        patch_size: float = math.inf,
+    ) -> Pixels:
+        """Lay an overlay on the crop's pixels. Given a `patch_size`, tiny patches keep theirs."""
         rows, columns, _ = backdrop.shape
         # A patch gets at least a pixel, so tiny ones would seem to cover more than they do.
         finer = min(
@@ -94,10 +102,3 @@ def tissue_pixels(subject: Subject, crop: Crop, columns: int, rows: int, dpi: fl
     _, boxes = patch_boxes(coords, result.patch_size, Window(0, 0, columns, rows, step))
     paint(canvas, boxes, packed(_FOOTPRINT))
     return canvas.view(np.uint8).reshape(rows, columns, 4)[..., :3].copy()
-
-
-def _start(middle: float, length: float, low: float, high: float) -> float:
-    """Where a stretch starts that is as nearly centred as its limits allow."""
-    if length >= high - low:
-        return (low + high - length) / 2
-    return min(max(middle - length / 2, low), high - length)

@@ -23,9 +23,8 @@ from napari_ttis.figures.rendering import (
     rasterised,
     save_page,
 )
-from napari_ttis.figures.subjects import Subject
+from napari_ttis.figures.subjects import Subject, paired
 from napari_ttis.io.files import written_atomically
-from napari_ttis.io.ids import same_id
 
 MAX_PIXELS = 100_000_000
 MAX_RESULTS = 50
@@ -81,19 +80,8 @@ def lay_out(subjects: list[Subject], options: FigureOptions) -> Figure:
     if missing:
         notes.append(NoteKind.LETTERS_MISSING(letters=missing))
     inputs = [file for subject in subjects for file in subject.files]
-    caption = caption_of(subjects, names, page, options)
+    caption = caption_of(subjects, names, panels, page, options)
     return Figure(page, _dpi(page, options), caption, notes, inputs)
-
-
-def paired(subjects: list[Subject]) -> list[Subject]:
-    """Two results of one slide, by different models, are compared in the first one's row."""
-    results = [subject.result for subject in subjects]
-    if len(results) != 2 or not same_id(results[0].slide_id, results[1].slide_id):
-        return subjects
-    one, other = (result.model for result in results)
-    if one is None or other is None or one.is_same_model(other):
-        return subjects
-    return [replace(subjects[0], result=replace(results[0], other=results[1])), subjects[1]]
 
 
 def check_count(results: int) -> None:

@@ -5,12 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from napari_ttis.core.arrays import Array
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.records.geometry import bounding_box
+from napari_ttis.core.records.hotspots import Hotspot
 from napari_ttis.core.records.result import Result
 from napari_ttis.figures.options import Region
 
 _MARGIN = 0.025
+_NARROWEST_FIELD = 3
+"""In patches, of the field around a hotspot."""
 
 
 class Box(NamedTuple):
@@ -49,6 +53,11 @@ class Box(NamedTuple):
         left, top = math.floor(self.left), math.floor(self.top)
         return Box(left, top, math.ceil(self.right) - left, math.ceil(self.bottom) - top)
 
+    def holds(self, points: Array) -> Array:
+        """Tell which of these (x, y) points lie inside."""
+        x, y = points.T
+        return (x > self.left) & (x < self.right) & (y > self.top) & (y < self.bottom)
+
     def overlaps(self, other: "Box") -> bool:
         across = self.left < other.right and other.left < self.right
         return across and self.top < other.bottom and other.top < self.bottom
@@ -86,3 +95,44 @@ def extent_of(result: Result, region: Region | None) -> Extent:
             f"{whole.top:,.0f} to {whole.bottom:,.0f}. Give X,Y,WIDTH,HEIGHT in level-0 pixels."
         )
     return Extent(*[Box(*region).common(whole)] * 2)
+
+
+def hotspot_field(result: Result, spot: Hotspot) -> Box:
+    """Give the level-0 square that holds a hotspot's patches and some of their surroundings."""
+    assert result.coords is not None
+    assert result.patch_size is not None
+    near, far = bounding_box(result.coords[list(spot.rows)], result.patch_size)
+    side = max(float((far - near).max()) + result.patch_size, _NARROWEST_FIELD * result.patch_size)
+    x, y = ((near + far) / 2).tolist()
+    if result.slide is None:
+        return Box(x - side / 2, y - side / 2, side, side)
+    # It keeps to the slide, and so shows tissue in place of blank paper, unless a patch overhangs.
+    left, top = np.minimum(near, 0).tolist()
+    right, bottom = np.maximum(far, result.slide.size).tolist()
+    return Box(centred_start(x, side, left, right), centred_start(y, side, top, bottom), side, side)
+
+
+def outlined_patches(
+    result: Result, spot: Hotspot, class_index: int, picture: Box
+) -> list[tuple[Box, float]]:
+    """Place a hotspot's patches in a picture of its field, the strongest last and so on top.
+
+    Each comes with its evidence as a share of the strongest one's.
+    """
+    assert result.coords is not None
+    assert result.patch_size is not None
+    assert result.explained is not None
+    field, rows = hotspot_field(result, spot), list(spot.rows)
+    scale = picture.width / field.width
+    corners = (result.coords[rows] - np.array(field[:2])) * scale + picture[:2]
+    strengths = result.explained.evidence(class_index)[rows] / spot.evidence
+    side, order = result.patch_size * scale, np.argsort(strengths, kind="stable")
+    squares = [Box(x, y, side, side) for x, y in corners[order].tolist()]
+    return list(zip(squares, strengths[order].tolist(), strict=True))
+
+
+def centred_start(middle: float, length: float, low: float, high: float) -> float:
+    """Find where a stretch starts that is as nearly centred as its limits allow."""
+    if length >= high - low:
+        return (low + high - length) / 2
+    return min(max(middle - length / 2, low), high - length)

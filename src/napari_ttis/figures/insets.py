@@ -6,11 +6,12 @@ import numpy as np
 
 from napari_ttis.core.arrays import Floats
 from napari_ttis.core.records.result import Result
+from napari_ttis.figures.callouts import Callout
 from napari_ttis.figures.crops import Crop, tissue_pixels
 from napari_ttis.figures.framing import Box, extent_of
 from napari_ttis.figures.legends import SCALE_BAR_HEIGHT, draw_bar, draw_bar_in_line
 from napari_ttis.figures.lettering import SMALL_BOLD, width_of
-from napari_ttis.figures.page import BLACK, GAP, GREY, Block, Page, Picture
+from napari_ttis.figures.page import BLACK, GAP, GREY, Area, Block, Outline, Page, Picture
 from napari_ttis.figures.subjects import Subject
 from napari_ttis.overlay.legends import Label, ScaleBar, placed, scale_bar
 from napari_ttis.palettes import WHITE, ink_on
@@ -18,6 +19,9 @@ from napari_ttis.palettes import WHITE, ink_on
 _PAD, _MARGIN = 0.6, 0.7
 _LONGEST_BAR = 25.0
 LABEL_RADIUS = 1.5
+_LEADER, _CASING = 0.18, 0.45
+_TURN = np.linspace(0, 2 * np.pi, 49)
+_CIRCLE = np.stack([np.cos(_TURN), np.sin(_TURN)], axis=1)
 _LOCATOR_SHARE, _LEAST_FRAME = 0.22, 1.0
 
 
@@ -27,30 +31,15 @@ def scale_bar_of(result: Result, crop: Crop) -> ScaleBar | None:
     return scale_bar(min(0.3 * crop.width, _LONGEST_BAR), crop.scale * result.mpp)
 
 
-class InsetPlacer:
-    """Finds room on a panel. Its boxes count from the panel's top left."""
-
-    def __init__(self, result: Result) -> None:
-        assert result.coords is not None
-        assert result.patch_size is not None
-        self._size = result.patch_size
-        self._middles = result.coords + result.patch_size / 2
-
-    def for_scale_bar(self, crop: Crop, bar: ScaleBar, is_region: bool) -> Box | None:
-        """A corner free of patches, if there is one. A region seldom has, and takes the first."""
-        width, height = (
-            max(bar.length, width_of(bar.label)) + 2 * _PAD,
-            SCALE_BAR_HEIGHT + 1.5 * _PAD,
-        )
-        x, y = crop.on_page(self._middles, Box(0, 0, 0, 0)).T
-        for top in (crop.height - height - _MARGIN, _MARGIN):
-            for left in (crop.width - width - _MARGIN, _MARGIN):
-                plate = Box(left, top, width, height)
-                near = plate.grown(self._size / crop.scale / 2)
-                hidden = (x > near.left) & (x < near.right) & (y > near.top) & (y < near.bottom)
-                if is_region or not hidden.any():
-                    return plate
-        return None
+def corner_plates(crop: Crop, bar: ScaleBar) -> list[Box]:
+    """List the places for a scale bar's plate, from the panel's top left, the best first."""
+    width = max(bar.length, width_of(bar.label)) + 2 * _PAD
+    height = SCALE_BAR_HEIGHT + 1.5 * _PAD
+    return [
+        Box(left, top, width, height)
+        for top in (crop.height - height - _MARGIN, _MARGIN)
+        for left in (crop.width - width - _MARGIN, _MARGIN)
+    ]
 
 
 def labels_on(result: Result, crop: Crop, labels: list[Label]) -> list[tuple[Label, Floats]]:
@@ -84,6 +73,22 @@ def draw_labels(page: Page, panel: Box, labels: list[tuple[Label, Floats]]) -> N
         page.write(
             panel.left + x, box.top - 0.15, label.text, SMALL_BOLD, align="center", colour=ink
         )
+
+
+def draw_callouts(page: Page, panel: Box, callouts: list[Callout]) -> None:
+    """Draw rings, leaders and numbers in black and white, which no map uses for a value."""
+    if not callouts:
+        return
+    corner = np.array(panel[:2])
+    rings = [corner + each.middle + each.ring * _CIRCLE for each in callouts]
+    leaders = [corner + each.leader for each in callouts]
+    near = panel.grown(page.width)  # a leader may leave the panel
+    for colour, line in ((WHITE, _CASING), (BLACK, _LEADER)):
+        page.add(Outline(rings, colour, line, panel), Outline(leaders, colour, line, near))
+    for each in callouts:
+        x, y = (corner + each.place).tolist()
+        page.add(Area(corner + each.place + LABEL_RADIUS * _CIRCLE, WHITE, BLACK, _LEADER))
+        page.write(x, y - SMALL_BOLD.line / 2, each.text, SMALL_BOLD, align="center")
 
 
 def draw_locator(page: Page, panel: Box, crop: Crop, subject: Subject, spare: float) -> None:

@@ -58,6 +58,14 @@ class Outline(NamedTuple):
     dashes: tuple[float, ...] = ()
 
 
+class Area(NamedTuple):
+    points: Floats
+    """(points, 2) around it."""
+    fill: Colour
+    edge: Colour | None = None
+    line: float = 0.15
+
+
 class Picture(NamedTuple):
     box: Box
     pixels: Callable[[int, int, float], Pixels]
@@ -66,17 +74,20 @@ class Picture(NamedTuple):
     """Level-0 pixels per mm, for a slide's panel."""
 
 
+Mark = Text | Block | Outline | Area | Picture
+
+
 @dataclass
 class Page:
     width: float
     height: float = 0.0
-    marks: list[Text | Block | Outline | Picture] = field(default_factory=list)
+    marks: list[Mark] = field(default_factory=list)
     descriptions: dict[str, str] = field(default_factory=dict)
     """What the caption says of each panel, by its letter."""
     shared_descriptions: dict[str, None] = field(default_factory=dict)
     """The same for panels without a letter, where the letters go to rows."""
 
-    def add(self, *marks: Text | Block | Outline | Picture) -> None:
+    def add(self, *marks: Mark) -> None:
         self.marks.extend(marks)
 
     def write(

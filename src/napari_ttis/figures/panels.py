@@ -9,18 +9,22 @@ from napari_ttis.core.records.result import Result
 from napari_ttis.core.records.settings import VIEWS
 from napari_ttis.figures.options import (
     BARS,
+    CHARTS,
     COMPARED,
+    DELETION,
+    HOTSPOTS,
     PATCHES,
     SAMPLING,
     VIEW_PANELS,
     FigureOptions,
     layer_names,
 )
-from napari_ttis.figures.subjects import Subject
+from napari_ttis.figures.subjects import Subject, is_pair
 from napari_ttis.overlay.maps import MAP_KINDS, NEEDS_MODEL, Map, MapKind, Need, maps_of
-from napari_ttis.wording.predictions import summarise
+from napari_ttis.wording.predictions import owner_in_words, summarise
 
 _SLIDE_OVERVIEW = ("slide", "evidence", "clusters", "subclusters", "attention", *VIEW_PANELS)
+_BELOW_HOTSPOTS = ("clusters", "subclusters", "agreement", "attention")
 _USUAL_SCORES = 4
 _NARROW = 110
 """In mm. Under it, the whole overview would be taller than a page."""
@@ -35,6 +39,11 @@ _NEEDS_POSITIONS = (
         "its patch size is unknown",
         "Run it again with --patch-size",
     ),
+)
+_NEEDS_DELETION = Need(
+    lambda result: result.deletion is not None,
+    "it has no deletion curve, which the dock's Trust page or 'run --deletion-curve' adds",
+    "In Python, run it with deletion_curve=True",
 )
 
 
@@ -62,16 +71,14 @@ def chosen_panels(subjects: list[Subject], options: FigureOptions) -> tuple[str,
         if refusals[0] and all(refusals):
             raise refusals[0]
     if not (panels := options.panels or usual_panels(subjects, options)) and not options.sheet:
-        refusal = why_not(_usual(options, len(subjects))[0], subjects[0])
+        refusal = why_not(_usual(subjects, options)[0], subjects[0])
         raise InputError(f"There is nothing to draw. {refusal}")
     return tuple(dict.fromkeys(panels))
 
 
 def usual_panels(subjects: list[Subject], options: FigureOptions) -> tuple[str, ...]:
-    usual = _usual(options, len(subjects))
+    usual = _usual(subjects, options)
     if not (options.region or options.sheet):
-        if len(subjects) == 2 and not why_not("comparison", subjects[0]):
-            usual = ("slide", "evidence", "comparison", "predictions", COMPARED)
         scores = dict.fromkeys(f"score:{name}" for s in subjects for name in s.result.scores)
         usual = (*usual, *list(scores)[:_USUAL_SCORES])
     return tuple(panel for panel in usual if not all(why_not(panel, s) for s in subjects))
@@ -82,6 +89,9 @@ def panel_titles(result: Result) -> dict[str, str]:
     maps = {}
     for kind in MAP_KINDS.values():
         own = kind.maps(result)
+        if kind.whose and kind.name != "evidence":  # one line each, or they would fill the menu
+            maps[kind.name] = f"Evidence in {owner_in_words(kind.whose(result))}"
+            continue
         if not own and NEEDS_MODEL in kind.needs:
             maps[kind.name] = Map(result, kind, class_name="a class").title
         maps |= {each.name: each.title for each in own}
@@ -89,6 +99,7 @@ def panel_titles(result: Result) -> dict[str, str]:
         maps["comparison"] = "Two models' evidence for the predicted class"
         maps[COMPARED] = "Patches by the two models' evidence"
     return {
+        HOTSPOTS: "Hotspots, enlarged",
         **dict.fromkeys(_SLIDE_OVERVIEW, ""),  # so that these come first
         "slide": "Slide",
         "evidence": "Evidence for the predicted class",
@@ -99,6 +110,7 @@ def panel_titles(result: Result) -> dict[str, str]:
         PATCHES: "Patches of each view",
         SAMPLING: "Sampling in one sub-cluster",
         **{panel: panel.capitalize() for panel in BARS},
+        DELETION: "Deletion test",
     }
 
 
@@ -107,6 +119,8 @@ def why_not(panel: str, subject: Subject) -> UnavailableError | None:
     try:
         if panel in BARS:
             _require(panel, subject.result, NEEDS_MODEL)
+        elif panel == DELETION:
+            _require(panel, subject.result, NEEDS_MODEL, _NEEDS_DELETION)
         elif panel == PATCHES:
             _require_slide(panel, subject)
         elif panel == COMPARED:
@@ -126,6 +140,10 @@ def is_sampling(panel: str) -> bool:
     return panel.partition(":")[0].strip() == SAMPLING
 
 
+def is_hotspots(panel: str) -> bool:
+    return re.split(r"[:+]", panel)[0].strip() == HOTSPOTS
+
+
 def subcluster_of(panel: str, result: Result) -> int:
     """That of "sampling:12"; without a number, one in which the views differ."""
     if not (typed := panel.partition(":")[2].strip()):
@@ -136,8 +154,11 @@ def subcluster_of(panel: str, result: Result) -> int:
     return int(typed)
 
 
-def layers_of(panel: str, subject: Subject) -> Layers:
-    """Read a panel's name, such as "evidence:LUAD+views"."""
+def layers_of(panel: str, subject: Subject, usual_class: str = "") -> Layers:
+    """Read a panel's name, such as "evidence:LUAD+views".
+
+    Evidence for which it names no class is for `usual_class`, or else for the predicted one.
+    """
     result, maps, views, annotations = subject.result, [], set[str](), False
     known = layer_names()
     panel = f"score:{own}" if (own := _score_called(panel, result)) else panel
@@ -145,15 +166,17 @@ def layers_of(panel: str, subject: Subject) -> Layers:
     for layer in re.split(rf"(?i)\s*\+\s*(?=(?:{'|'.join(known)})\s*(?:$|[+:]))", panel):
         name, _, class_name = layer.partition(":")
         name = name.strip().lower()
+        name = "evidence" if name == HOTSPOTS else name
         kind = MAP_KINDS.get(name)
         if name not in known or (class_name and not (kind and kind.classes)):
             raise InputError(
-                f"There is no panel called '{panel}'. Choose {PATCHES}, {SAMPLING}, "
-                f"{', '.join(BARS)}, or any of these, alone or joined by '+': {', '.join(known)}."
+                f"There is no panel called '{panel}'. Choose {HOTSPOTS}, {PATCHES}, {SAMPLING}, "
+                f"{', '.join(CHARTS)}, or any of these, alone or joined by '+': {', '.join(known)}."
             )
         _require(panel, result, *_NEEDS_POSITIONS)
         if kind is not None:
-            maps.append(_map_of(panel, result, kind, class_name.strip()).name)
+            typed = class_name.strip() or (usual_class if kind.whose else "")
+            maps.append(_map_of(panel, result, kind, typed).name)
         elif name == "slide":
             _require_slide(panel, subject)
         elif name == "annotations":
@@ -183,24 +206,35 @@ def panel_for(result: Result, layers: Layers) -> str:
     return "+".join(names) or "slide"
 
 
-def _usual(options: FigureOptions, rows: int) -> tuple[str, ...]:
+def _usual(subjects: list[Subject], options: FigureOptions) -> tuple[str, ...]:
     if options.region:
         return ("views",)
     if options.sheet:
         return (
             ("slide", "clusters", "subclusters") if options.sheet == "cluster" else (*VIEW_PANELS,)
         )
-    if rows > 1:
-        return ("slide", "evidence", "subclusters", "views", "attention", "predictions")
-    if options.width < _NARROW:
-        return ("slide", "evidence", "subclusters", "views", PATCHES, *BARS)
+    is_narrow = options.width < _NARROW
+    if is_pair(subjects):
+        if why_not("comparison", subjects[0]):
+            return ("evidence", "attention", "predictions")
+        # In two columns, the slide fills the fourth place.
+        slide = ("slide",) if is_narrow else ()
+        return ("evidence", "comparison", *slide, COMPARED, "predictions")
+    if len(subjects) > 1:
+        return ("slide", "evidence", "subclusters", "agreement", "attention", "predictions")
+    if not why_not(HOTSPOTS, subjects[0]):
+        if is_narrow:
+            return (HOTSPOTS, "agreement", "attention", *BARS)
+        return (HOTSPOTS, *_BELOW_HOTSPOTS, *CHARTS)
+    if is_narrow:
+        return ("slide", "subclusters", "views", PATCHES, *BARS)
     return (*_SLIDE_OVERVIEW, PATCHES, *BARS)
 
 
 def _score_called(panel: str, result: Result) -> str | None:
     """One of the user's scores may go by its name alone, unless that is a panel's."""
     named = (name for name in result.scores if name.casefold() == panel.casefold())
-    return None if panel.lower() in layer_names() else next(named, None)
+    return None if panel.lower() in (*layer_names(), HOTSPOTS) else next(named, None)
 
 
 def _map_of(panel: str, result: Result, kind: MapKind, typed: str) -> Map:

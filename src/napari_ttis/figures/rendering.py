@@ -25,7 +25,7 @@ from napari_ttis import __version__
 from napari_ttis.core.arrays import Pixels
 from napari_ttis.core.progress import report
 from napari_ttis.figures.lettering import MM_PER_INCH, MM_PER_POINT
-from napari_ttis.figures.page import Block, Outline, Page, Picture, Text
+from napari_ttis.figures.page import Area, Block, Outline, Page, Picture, Text
 from napari_ttis.io.overwriting import replacing
 from napari_ttis.palettes import Colour, as_hex
 
@@ -163,7 +163,7 @@ class _Raster(Artist):
         context.restore()
 
 
-def _artist(mark: Text | Block | Outline, transform: Transform) -> Artist:
+def _artist(mark: Text | Block | Outline | Area, transform: Transform) -> Artist:
     if isinstance(mark, Text):
         return text.Text(
             mark.x,
@@ -184,6 +184,14 @@ def _artist(mark: Text | Block | Outline, transform: Transform) -> Artist:
             alpha=mark.opacity,
             antialiased=True,
             gid=mark.name,
+        )
+    if isinstance(mark, Area):
+        return patches.Polygon(
+            mark.points,
+            facecolor=_rgb(mark.fill),
+            edgecolor=_rgb(mark.edge),
+            linewidth=mark.line / MM_PER_POINT if mark.edge else 0,
+            antialiased=True,
         )
     dashes = [length / mark.width for length in mark.dashes]
     return LineCollection(

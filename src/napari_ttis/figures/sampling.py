@@ -104,7 +104,7 @@ def _tissue(
     assert result.patch_size is not None
     alone = replace(result, views={view: replace(result.views[view], indices=rows)})
     painter = Painter(alone, None, (view,), starts=False, opacity=0, picked=members, outlined=True)
-    return crop.overlaid(tissue_pixels(subject, crop, *size), painter, result.patch_size, size[2])
+    return crop.overlaid(tissue_pixels(subject, crop, *size), painter, size[2], result.patch_size)
 
 
 def _draw_map(page: Page, box: Box, points: Floats, picks: Ints, colour: Colour) -> None:

@@ -20,7 +20,7 @@ from napari_ttis.palettes import VIEW_COLOURS, Colour, as_colours, distinct_colo
 from napari_ttis.wording.captions import agreement_groups
 
 _SIDE, _LEAST_SIDE, _BETWEEN, _TAB = 13.0, 7.0, 0.5, 1.1
-_LEAST_ACROSS = 4
+_LEAST_ACROSS, _LEAST_COMPARED = 4, 9.0
 
 
 class Group(NamedTuple):
@@ -57,9 +57,14 @@ def compared(subject: Subject, width: float) -> Cell:
     title = f"Patches by the two models' evidence for {result.class_names[index]}"
     if not groups:
         return Cell(title, title, lambda page, left, top: page.write(left, top, "None is strong."))
-    return Cell(
-        title, f"{title}, strongest first", partial(_draw, subject, groups, width, side, 1, 1)
-    )
+    # Short strips stand side by side, or most of the page's width would stay empty.
+    longest, columns = max(len(group.rows) for group in groups), 1
+    for count in range(2, len(groups) + 1):
+        room = (width + GAP) / count - GAP - _indent(groups) + _BETWEEN
+        if (fitting := room / min(longest, _LEAST_ACROSS) - _BETWEEN) >= _LEAST_COMPARED:
+            columns, side = count, min(side, fitting + 0.01)
+    draw = partial(_draw, subject, groups, width, side, columns, 1)
+    return Cell(title, f"{title}, strongest first", draw)
 
 
 def sheet(subject: Subject, by: str, width: float, tallest: float) -> Cell:

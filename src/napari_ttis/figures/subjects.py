@@ -18,6 +18,7 @@ from napari_ttis.figures.options import FigureOptions
 from napari_ttis.figures.result_file import ResultFile, load_with_file
 from napari_ttis.io.annotations import find_annotations, read_annotations
 from napari_ttis.io.files import unchanged_path
+from napari_ttis.io.ids import same_id
 from napari_ttis.io.slides.base import Slide
 
 
@@ -99,6 +100,23 @@ def as_subject(given: Subject | Result | Path) -> Subject:
     if isinstance(given, Result):
         return Subject(given)
     return Subject(*load_with_file(given))
+
+
+def is_pair(subjects: Sequence[Subject]) -> bool:
+    """Tell whether these are two results of one slide, by different models."""
+    results = [subject.result for subject in subjects]
+    if len(results) != 2 or not same_id(results[0].slide_id, results[1].slide_id):
+        return False
+    one, other = (result.model for result in results)
+    return one is not None and other is not None and not one.is_same_model(other)
+
+
+def paired(subjects: list[Subject]) -> list[Subject]:
+    """Give the first of a pair the second's result, with which it is then compared."""
+    if not is_pair(subjects):
+        return subjects
+    first, second = subjects
+    return [replace(first, result=replace(first.result, other=second.result)), second]
 
 
 def subjects_for(

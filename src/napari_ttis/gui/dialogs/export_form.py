@@ -6,18 +6,19 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QAbstractItemView, QListWidget, QListWidgetItem, QPushButton
 
 from napari_ttis.core.errors import InputError
-from napari_ttis.figures.figure import paired
 from napari_ttis.figures.options import (
     BOUNDS,
     FORMATS,
     PATCHES,
     SHEETS,
+    SMOOTHING_BOUNDS,
     WIDTHS,
     FigureOptions,
     Region,
+    parse_range,
 )
 from napari_ttis.figures.panels import Layers, panel_for, panel_titles, usual_panels, why_not
-from napari_ttis.figures.subjects import Subject
+from napari_ttis.figures.subjects import Subject, paired
 from napari_ttis.gui.kit.forms import Field, Form, field_of
 from napari_ttis.gui.kit.widgets import as_tip, row
 
@@ -56,6 +57,29 @@ _OPTIONS = dict(
         ),
     ]
 )
+_OWN_COLOURS = "Each map's own"
+_COLOUR_MAPS = (_OWN_COLOURS, "coolwarm", "RdBu_r", "viridis", "magma", "turbo", "jet")
+_SHADING = {
+    "smoothing": Field(
+        "Smoothing",
+        "Of evidence, attention and other maps of values: a Gaussian's σ, in patch widths.",
+        float,
+        bounds=(0, SMOOTHING_BOUNDS[1]),
+        step=SMOOTHING_BOUNDS[0],
+        decimals=2,
+        unit=" patches",
+        unset="none",
+    ),
+    "colour_map": Field(
+        "Colour map",
+        "For the maps of values. The name of any of matplotlib's can be typed.",
+        choices={name: name for name in _COLOUR_MAPS},
+        is_editable=True,
+    ),
+    "value_range": Field(
+        "Range", "The ends of the scale, for the first map of values and those in the same unit."
+    ),
+}
 
 
 class ExportForm(Form):
@@ -64,6 +88,7 @@ class ExportForm(Form):
         super().__init__()
         self._region, self._layers = region, layers
         self._subjects: list[Subject] = []
+        self._first_ticked: tuple[str, ...] = ()
         layouts = {"overview": "Overview"} | ({"region": "Region on screen"} if region else {})
         layouts |= {by: f"Patch sheet by {by}" for by in SHEETS}
         presets = {name: f"{name.capitalize()} column" for name in reversed(WIDTHS)} | {"": "Other"}
@@ -81,6 +106,9 @@ class ExportForm(Form):
         self.add_row(
             "Compare", self._compare, "Add saved results of other slides or models, a row each."
         )
+        for name, field in _SHADING.items():
+            self.add(name, field)
+        self.controls["value_range"].setPlaceholderText("automatic, or LOW,HIGH")
         self.add("preset", Field("Size", "The usual widths of journals.", choices=presets))
         for name, field in _OPTIONS.items():
             self.add(name, field)
@@ -104,22 +132,32 @@ class ExportForm(Form):
     def options(self) -> FigureOptions:
         if self.suffix not in FORMATS:
             return FigureOptions(hide_names=self.value("hide_names"))
-        items = [self.panels.item(index) for index in range(self.panels.count())]
-        ticked = tuple(i.data(_NAME) for i in items if i.checkState() == Qt.CheckState.Checked)
-        layout = self._layout()
+        ticked, layout = self._ticked(), self._layout()
         if not ticked and not layout.sheet:
             raise InputError("No panel is ticked. Tick at least one.")
         is_usual = ticked == usual_panels(self._subjects, layout)
         values = {name: self.value(name) for name in _OPTIONS}
         values["full_resolution"] &= layout.region is not None
         panels = () if is_usual and ticked else ticked or (PATCHES,)
-        return replace(layout, panels=panels, **values)
+        colour_map, ends = self.value("colour_map").strip(), self.value("value_range").strip()
+        return replace(
+            layout,
+            panels=panels,
+            smoothing=self.value("smoothing") or 0.0,
+            colour_map=None if colour_map in ("", _OWN_COLOURS) else colour_map,
+            value_range=parse_range(ends) if ends else None,
+            **values,
+        )
+
+    def _ticked(self) -> tuple[str, ...]:
+        items = [self.panels.item(index) for index in range(self.panels.count())]
+        return tuple(i.data(_NAME) for i in items if i.checkState() == Qt.CheckState.Checked)
 
     def _layout(self) -> FigureOptions:
-        name = self.value("layout")
+        name, width = self.value("layout"), self.value("width")
         if name == "region":
-            return FigureOptions(region=self._region)
-        return FigureOptions(sheet=None if name == "overview" else name)
+            return FigureOptions(region=self._region, width=width)
+        return FigureOptions(sheet=None if name == "overview" else name, width=width)
 
     def _list_panels(self) -> None:
         if not self._subjects:
@@ -144,6 +182,7 @@ class ExportForm(Form):
                 item.setFlags(Qt.ItemFlag.NoItemFlags)
                 item.setToolTip(as_tip(f"Not available: {refusals[0].reason}."))
             self.panels.addItem(item)
+        self._first_ticked = self._ticked()
 
     def _follow(self, name: str) -> None:
         """Bring the fields that depend on this one up to date."""
@@ -154,11 +193,14 @@ class ExportForm(Form):
         elif name == "width":
             presets = {width: preset for preset, width in WIDTHS.items()}
             self.show_values(preset=presets.get(self.value("width"), ""))
+        # A narrow figure has fewer panels by default, but the user's own choice stays.
+        if name in ("preset", "width") and self._ticked() == self._first_ticked:
+            self._list_panels()
         self._show_rows()
 
     def _show_rows(self) -> None:
         is_figure, is_report = self.suffix in FORMATS, self.suffix == ".html"
-        shown = dict.fromkeys(("layout", "preset", *_OPTIONS), is_figure) | {
+        shown = dict.fromkeys(("layout", "preset", *_SHADING, *_OPTIONS), is_figure) | {
             "hide_names": is_figure or is_report,
             "full_resolution": is_figure and self.value("layout") == "region",
             "origin": self.suffix == ".geojson",
