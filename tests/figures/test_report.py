@@ -12,11 +12,12 @@ from PIL import Image
 from playwright.sync_api import sync_playwright
 
 import napari_ttis as ttis
-from napari_ttis.analysis.evidence import hotspots
+from napari_ttis.core.records.notes import NoteKind
 from napari_ttis.figures import report
 from napari_ttis.figures.names import HIDDEN_NOTE
 from napari_ttis.figures.report import write_report
 from tests.cases import OrderedModel, make_bag, make_model, seeded
+from tests.figures.figure_cases import OLDER_RESULT
 from tests.files import MARK, write_embeddings, write_marked_slide
 
 SIDE, MPP = 256, 0.25
@@ -93,7 +94,8 @@ def placement(tissue, result):
 
 def test_overlays_switch_and_lie_on_their_patches(visit, single, sample):
     result, page = sample[0], visit(single)
-    assert page.locator(".layer:visible figcaption").inner_text().startswith("Evidence for benign")
+    heading = f"Evidence for benign in the blend (benign {100 * result.probabilities[0]:.0f}\xa0%)"
+    assert page.locator(".layer:visible figcaption").inner_text().startswith(heading)
     page.get_by_label("Number the hotspots").uncheck()
     tissue = shown(page, "Tissue alone")
     to_screen = placement(tissue, result)
@@ -113,25 +115,42 @@ def test_every_overlay_is_its_own_picture_without_scripts(browser, single):
     page = browser.new_page(java_script_enabled=False)
     page.goto(single.as_uri())
     titles = page.locator("[type=radio] + label").all_inner_texts()
-    assert {"Sub-clusters", f"Evidence for {TEXT}", "Views that agree"} < set(titles)
+    assert [title.removeprefix("Evidence for ") for title in titles if "Evidence" in title] == [
+        *(f"{name} in the blend" for name in ("benign", TEXT, "other")),
+        "benign in all patches",
+        *(f"benign in the {view} view" for view in ("centroid", "attention", "class")),
+    ]
+    assert titles[-4:] == [
+        "Views that agree",
+        *(f"Kept by the {view} view" for view in ("centroid", "attention", "class")),
+    ]
     pictures = set()
     for title in titles:
         page.get_by_label(title, exact=True).and_(page.locator("input")).check()
         layer = page.locator(".layer:visible")
         assert layer.locator("figcaption").inner_text().startswith(title)
         pictures.add(tuple(re.findall('href="data:[^"]*', layer.locator("svg").inner_html())))
-    assert len(pictures) == len(titles) == 14
+    assert len(pictures) == len(titles) == 16
     page.close()
 
 
 def assert_marks_the_hotspots(page, result, to_screen, within=2):
-    spots = hotspots(result, result.probabilities.argmax(), 6)
-    assert spots
+    rows = result.hotspots()["row"][:6]
+    assert len(rows)
     frame = page.locator(".layer:visible .picture").bounding_box()
-    for spot, marker in zip(spots, page.locator(".marker:visible").all(), strict=True):
-        box = marker.bounding_box()
-        middle = [box[axis] + box["width"] / 2 - frame[axis] for axis in "xy"]
-        assert middle == pytest.approx(to_screen(result.coords[spot.row] + SIDE / 2), abs=within)
+
+    def middle(locator):
+        box = locator.bounding_box()
+        return np.array([box["x"] + box["width"] / 2, box["y"] + box["height"] / 2]) - corner
+
+    corner = np.array([frame["x"], frame["y"]])
+    rings, numbers = (page.locator(f".layer:visible {part}") for part in ("circle.ink", "a.marker"))
+    assert numbers.all_inner_texts() == [str(number + 1) for number in range(len(rows))]
+    for row, ring, number in zip(rows, rings.all(), numbers.all(), strict=True):
+        near, far = to_screen(result.coords[row] + np.array([[0], [SIDE]]))
+        assert middle(ring) == pytest.approx((near + far) / 2, abs=within)
+        clearance = np.abs(middle(number) - middle(ring)) - (far - near) / 2
+        assert clearance.max() > number.bounding_box()["width"] / 2
 
 
 def microns(bar):
@@ -150,16 +169,19 @@ def test_scale_bars_and_markers_are_true(visit, single, sample):
     assert_marks_the_hotspots(page, result, to_screen)
 
     field = page.locator(".fields figure").first
-    square, bar = field.locator(".square").bounding_box(), field.locator(".scale")
+    square, bar = field.locator(".square").last.bounding_box(), field.locator(".scale")
     assert bar.bounding_box()["width"] == pytest.approx(
         square["width"] * microns(bar) / (SIDE * MPP), abs=1
     )
-    # The patches stand half a patch apart, so there is glass on either side of the square.
-    picture = pixels(field.locator(".picture"))
-    middle_row, width = picture[len(picture) // 2], round(square["width"])
-    left = (len(middle_row) - width) // 2
-    assert np.abs(middle_row[left + 3 : left + width - 3] - MARK).max() < 30
-    assert middle_row[[left - 6, left + width + 6]].min() > 225
+    # The patches stand half a patch apart, so there is glass on either side of each square.
+    picture, frame = pixels(field.locator(".picture")), field.locator(".picture").bounding_box()
+    squares = [each.bounding_box() for each in field.locator(".square").all()]
+    assert len(squares) == len(result.hotspot_rows()[0]) > 1
+    for square in squares:
+        row = picture[round(square["y"] - frame["y"] + square["height"] / 3)]
+        left, width = round(square["x"] - frame["x"]), round(square["width"])
+        assert np.abs(row[left + 5 : left + width - 5] - MARK).max() < 30
+        assert row[[left - 6, left + width + 6]].min() > 225
 
 
 def test_the_numbers_and_selections_are_the_results(visit, single, sample):
@@ -170,12 +192,21 @@ def test_the_numbers_and_selections_are_the_results(visit, single, sample):
     predictors = (result, result.baseline, *result.views.values())
     assert numbers == pytest.approx(100 * np.array([p.probabilities for p in predictors]), abs=0.1)
 
-    were_kept = set()
-    for caption in page.locator(".fields figcaption").all_text_contents():
-        views = result.kept_by(int(re.search(r"patch (\d+)", caption)[1]))
-        assert (f"Kept by {', '.join(views)}\n" if views else "Dropped") in caption
-        were_kept.add(bool(views))
-    assert were_kept == {True, False}
+    for section in page.locator(".hotspots").all()[:2]:  # those of the two tested classes
+        name = section.locator("h3").inner_text().removeprefix("Hotspots for ")
+        spots = result.hotspots(name.removesuffix(", the prediction"))
+        captions = section.locator("figcaption").all_text_contents()
+        assert captions
+        for number, (caption, spot) in enumerate(
+            zip(captions, spots.itertuples(), strict=False), 1
+        ):
+            assert f"{number} {100 * spot.share:.0f}\xa0% of the evidence" in caption
+            assert f"patch {spot.row} " in caption
+            assert f"Kept by {', '.join(result.kept_by(spot.row))}\n" in caption
+            assert "From it alone, " in caption
+    without = f"Without it, benign {100 * result.hotspots()['without'][0]:.0f}\xa0%"
+    assert page.locator(".effect").first.inner_text().startswith(without)
+    assert "share of the logit" not in single.read_text("utf-8").partition("Provenance")[0]
 
     top = np.argsort(-result.attention)[:8].tolist()
     first, *_, last = page.locator(".gallery").all()
@@ -202,7 +233,7 @@ def test_typed_text_stays_text(visit, sample, tmp_path):
 
     page.locator("#slide-2").get_by_text("Tissue alone").first.click()
     assert page.locator("[type=radio]:checked + label").all_text_contents() == [
-        "Evidence for benign",
+        "Evidence for benign in the blend",
         "Tissue alone",
     ]
     write_report([(result, None)], tmp_path / "b.html")
@@ -238,7 +269,7 @@ def test_on_paper_the_chosen_overlay_is_large_and_none_is_lost(visit, single):
     page.set_viewport_size({"width": 688, "height": 1000})  # A4 within its margins
     layers = sorted(page.locator(".layer:visible").all(), key=lambda at: at.bounding_box()["y"])
     widths = [layer.locator(".picture").bounding_box()["width"] for layer in layers]
-    assert len(layers) == 14
+    assert len(layers) == 16
     assert layers[0].locator("figcaption").inner_text().startswith("Sub-clusters")
     assert widths[0] > 3 * max(widths[1:])
     assert page.locator("input:visible").count() == 0
@@ -260,9 +291,9 @@ def test_a_thumbnail_stands_in_for_the_slide(visit, sample, tmp_path):
     result = replace(sample[0], slide=replace(sample[0].slide, mpp=None))
     write_report([(result, None)], tmp_path / "a.html")
     page = visit(tmp_path / "a.html")
-    warnings = page.locator(".callout.warning").inner_text()
-    assert "the tissue is a thumbnail" in warnings
-    assert "no scale bars" in warnings
+    remarks = page.locator(".remarks").inner_text()
+    assert "the tissue is a thumbnail" in remarks
+    assert "no scale bars" in remarks
     assert page.locator(".scale, .fields img, .gallery").count() == 0
     assert page.locator(".fields figure").count() > 0
     page.get_by_label("Number the hotspots").uncheck()
@@ -270,6 +301,22 @@ def test_a_thumbnail_stands_in_for_the_slide(visit, sample, tmp_path):
     page.get_by_label("Number the hotspots").check()
     pixel = np.ptp(to_screen(np.array([[0, 0], [result.slide.thumbnail_downsample, 0]]))[:, 0])
     assert_marks_the_hotspots(page, result, to_screen, within=pixel / 3)
+
+
+def test_an_older_result_is_shown_beside_the_number_that_it_explains(visit, tmp_path):
+    result = ttis.load_result(OLDER_RESULT)
+    notes = (NoteKind.SIZE_INFERRED(size=64, unit="px"), "A doubt.")
+    write_report([(replace(result, notes=notes), None)], tmp_path / "a.html")
+    page = visit(tmp_path / "a.html")
+    heading = "Evidence for Class 2 in all patches (Class 2 at 41\xa0%)"
+    assert page.locator(".layer:visible figcaption b").first.inner_text() == heading
+    assert page.locator(".hotspots p").first.text_content().startswith(heading)
+    assert set(page.locator(".effect").all_text_contents()) == {"Not tested."}
+    titles = page.locator("[type=radio] + label").all_inner_texts()
+    assert len(set(titles)) == len(titles)
+    assert "A doubt." in page.locator(".callout.warning").inner_text()
+    assert "inferred" not in page.locator(".callout.warning").inner_text()
+    assert "inferred" in page.locator(".remarks").inner_text()
 
 
 def test_lesser_results_say_what_they_lack(visit, tmp_path):

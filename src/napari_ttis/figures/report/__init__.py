@@ -37,6 +37,7 @@ _templates.filters |= {
     "share": lambda share: f"{100 * share:.4f}%",
     "strip": pictures.strip_uri,
     "percent": lambda share: percent(share, decimals=1),
+    "exact_percent": lambda share: percent(share, is_exact=True),
     "thousands": "{:,}".format,
 }
 _templates.globals |= {"view_colours": VIEW_COLOURS}
@@ -117,6 +118,7 @@ def _section(result: Result, slide: Slide | None, entry: facts.SlideLine, names:
         result, slide = with_its_slide(result, path=slide.path)
     if not result.can_be_overlaid:
         slide = None
+    warnings = names.notes(result.warnings)
     result = names.shown(result)
     spots = pictures.hotspot_groups(result, slide)
     return _render(
@@ -126,7 +128,8 @@ def _section(result: Result, slide: Slide | None, entry: facts.SlideLine, names:
         has_slide=slide is not None,
         headline=headline(result),
         robustness=list(filter(None, [rests_on(result), seed_range(result)])),
-        cautions=cautions(result),
+        warnings=[*cautions(result), *warnings],
+        remarks=[note for note in result.notes if note not in warnings],
         predictors=facts.predictors(result),
         provenance=facts.provenance(result, names),
         overview=overview.overview(result, slide, spots) if result.can_be_overlaid else None,

@@ -54,9 +54,11 @@ def leading_classes(result: Result) -> list[int]:
         return []
     ranked = np.argsort(-result.probabilities, kind="stable").tolist()
     predicted = {each.prediction.class_index for each in predictors(result)}
-    return [
+    leading = [
         index for rank, index in enumerate(ranked) if rank < _MOST_CLASSES or index in predicted
     ]
+    # With a threshold, the predicted class need not be the likeliest.
+    return list(dict.fromkeys([result.class_index(), *leading]))
 
 
 def provenance(result: Result, names: Names) -> dict[str, list[str]]:

@@ -1,18 +1,20 @@
 """The whole tissue, and the overlays that can be laid on it."""
 
-import math
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from napari_ttis.core.arrays import Floats, Pixels
+from napari_ttis.core.arrays import Pixels
 from napari_ttis.core.records.result import Result
+from napari_ttis.figures import callouts
+from napari_ttis.figures.callouts import Callout
 from napari_ttis.figures.framing import Box, tissue_frame
 from napari_ttis.figures.report.pictures import HotspotGroup, bar_across, data_uri
+from napari_ttis.figures.shading import paled
 from napari_ttis.io.slides.base import Slide
 from napari_ttis.overlay.legends import Legend, ScaleBar
-from napari_ttis.overlay.maps import Map, answer_map, maps_of
+from napari_ttis.overlay.maps import MAP_KINDS, Map, answer_map, maps_of
 from napari_ttis.overlay.painter import Painter
 from napari_ttis.overlay.raster import Window
 
@@ -20,9 +22,8 @@ _PIXELS = 1600
 _NARROWEST = 0.4
 """The least ratio of the short side to the long one: room for a scale bar and a legend."""
 _OPACITY = 0.7
-_LABEL_REACH = 0.035
-"""From a hotspot to its number, as a share of the picture's long side."""
-_DIRECTIONS = np.array([(1, -1), (-1, -1), (1, 1), (-1, 1)]) / math.sqrt(2)
+_NUMBER_RADIUS = 0.017
+"""As a share of the picture's long side."""
 
 
 class PlacedImage(NamedTuple):
@@ -32,13 +33,10 @@ class PlacedImage(NamedTuple):
 
 
 class Marker(NamedTuple):
-    """A hotspot's number. Positions are shares of the overview's width and height."""
+    """A hotspot's number, placed in level-0 pixels from the overview's corner."""
 
-    number: int
-    x: float
-    y: float
-    direction: tuple[float, float]
-    """In which its number stands."""
+    class_index: int
+    callout: Callout
 
 
 class Layer(NamedTuple):
@@ -68,20 +66,28 @@ def overview(result: Result, slide: Slide | None, hotspots: list[HotspotGroup]) 
         # Fills, unlike outlines, stay legible when the page is printed small.
         painter = Painter(result, colours, views, starts=False, opacity=_OPACITY, outlined=False)
         first, *others = painter.legends()
+        if colours and first.ramp:
+            first = replace(first, ramp=paled(first.ramp, _OPACITY * colours.fill))
         # The heading stands for the first legend's title, unless that has one of its own.
         legends = [replace(first, title=shown.kind.legend_title if shown else ""), *others]
         heading = shown.heading if shown else title
         return Layer(title, heading, _picture(painter(window), window), legends, usual)
 
-    layers, maps, answer = [], maps_of(result), answer_map(result)
-    for each in sorted(maps.values(), key=lambda each: each.name != answer.name):
-        if each.kind.name != "evidence":
-            layers.append(layer(each.title, shown=each))
-        elif each.class_index in markers:  # only the leading classes, each with its own hotspots
-            layers.append(layer(each.title, shown=each)._replace(markers=markers[each.class_index]))
+    layers, answer = [], answer_map(result)
+    # The answer leads, and all the evidence stands together.
+    maps = maps_of(result).values()
+    for each in sorted(maps, key=lambda each: (each.name != answer.name, each.whose is None)):
+        if each.whose is None:
+            if not each.kind.is_for_figures_only:
+                layers.append(layer(each.title, shown=each))
+        elif each.kind is answer.kind:
+            if each.class_index in markers:  # only the leading classes, each with its own hotspots
+                own = markers[each.class_index]
+                layers.append(layer(each.title, shown=each)._replace(markers=own))
+        elif each.class_index == result.class_index() and each.whose != answer.whose:
+            # The hotspots are another prediction's.
+            layers.append(layer(each.title, shown=each)._replace(markers=[]))
     layers += [layer(f"Kept by the {name} view", name) for name in result.views]
-    if len(result.views) > 1:
-        layers.append(layer("Kept by the views", *result.views))
     if tissue := _tissue(result, slide, box, window.downsample):
         layers.insert(1, Layer("Tissue alone", "Tissue alone", None, [], usual))
     return SlideOverview(box, tissue, bar_across(box.width, result.mpp), layers)
@@ -114,20 +120,15 @@ def _tissue(result: Result, slide: Slide | None, box: Box, downsample: float) ->
 
 
 def _markers(result: Result, group: HotspotGroup, box: Box) -> list[Marker]:
-    """A group's markers, each number on the side of its spot where it has the most room."""
     assert result.coords is not None
     assert result.patch_size is not None
-    size, reach = np.array(box[2:]), _LABEL_REACH * max(box[2:])
-    rows = [field.spot.row for field in group.fields]
-    middles: Floats = result.coords[rows] + result.patch_size / 2 - np.array(box[:2])
-    taken, markers = middles, []
-    for field, middle in zip(group.fields, middles, strict=True):
-        places = middle + reach * _DIRECTIONS
-        others = taken[(taken != middle).any(axis=1)]
-        room = np.linalg.norm(places[:, None] - others, axis=2).min(axis=1, initial=2 * reach)
-        to_edge = np.minimum(places, size - places).min(axis=1)
-        best = np.minimum(room, 3 * to_edge).argmax()
-        taken = np.vstack([taken, places[best]])
-        x, y = (middle / size).tolist()
-        markers.append(Marker(field.number, x, y, tuple(_DIRECTIONS[best].round(3).tolist())))
-    return markers
+    middles = result.coords + result.patch_size / 2 - np.array(box[:2])
+    drawn = MAP_KINDS["evidence"].maps(result)[group.class_index].coloured().rows
+    placed = callouts.beside(
+        {str(field.number): middles[field.spot.row] for field in group.fields},
+        Box(0, 0, box.width, box.height),
+        middles[drawn],
+        patch=result.patch_size,
+        radius=_NUMBER_RADIUS * max(box[2:]),
+    )
+    return [Marker(group.class_index, callout) for callout in placed]

@@ -14,14 +14,17 @@ from napari_ttis.core.records.attention import score_word
 from napari_ttis.core.records.hotspots import Hotspot, hotspots
 from napari_ttis.core.records.result import Result
 from napari_ttis.core.words import percent
+from napari_ttis.figures.framing import Box, hotspot_field, outlined_patches
 from napari_ttis.figures.report.facts import leading_classes
 from napari_ttis.io.slides.base import Slide
 from napari_ttis.overlay.legends import ScaleBar, scale_bar
+from napari_ttis.overlay.maps import MAP_KINDS
 from napari_ttis.overlay.raster import packed
 from napari_ttis.palettes import Colour
+from napari_ttis.wording.robustness import hotspot_effect
 
 _HOTSPOTS_OF_PREDICTION, _HOTSPOTS_OF_OTHERS = 6, 3
-_FIELD_PIXELS = 640
+_FIELD_PIXELS, _PATCH_PIXELS = 640, 320
 _GALLERY_PATCHES, _GALLERY_PIXELS = 8, 192
 _LONGEST_BAR = 0.3
 
@@ -31,16 +34,22 @@ class HotspotField(NamedTuple):
 
     number: int
     spot: Hotspot
+    effects: list[str]
     corner: tuple[int, int]
+    """Of its strongest patch."""
     picture: str | None
-    patch_share: float
-    """Of the picture's width."""
+    strongest: str | None
+    """The picture of that patch alone."""
+    squares: list[tuple[Box, float]]
+    """Its patches, in shares of the picture's width, and their strengths."""
     bar: ScaleBar | None
 
 
 class HotspotGroup(NamedTuple):
     class_index: int
-    kind: str
+    heading: str
+    """Of the map that they are in."""
+    colour: Colour
     fields: list[HotspotField]
 
 
@@ -58,29 +67,40 @@ class PatchGallery(NamedTuple):
 
 
 def hotspot_groups(result: Result, slide: Slide | None) -> list[HotspotGroup]:
-    """The leading classes' hotspots, the predicted one's first, numbered through all groups."""
-    if result.coords is None or result.patch_size is None or result.explained is None:
+    """List the leading classes' hotspots, the predicted one's first, numbered as in the dock."""
+    if not result.can_be_overlaid or result.explained is None:
         return []
-    # As much of the surroundings as fits at full resolution, within reason.
-    across = min(3, max(1.5, _FIELD_PIXELS / result.patch_size))
-    width, margin = across * result.patch_size, (across - 1) / 2
-    side, bar = min(_FIELD_PIXELS, round(width)), bar_across(width, result.mpp)
     groups: list[HotspotGroup] = []
-    number = 0
     for index in leading_classes(result):
-        fields = []
         most = _HOTSPOTS_OF_OTHERS if groups else _HOTSPOTS_OF_PREDICTION
-        for spot in hotspots(result, index)[:most]:
-            number += 1
-            x, y = result.coords[spot.row].tolist()
-            picture = None
-            if slide is not None:
-                picture = data_uri(lists.patch_image(slide, result, spot.row, side, margin))
-            fields.append(
-                HotspotField(number, spot, (round(x), round(y)), picture, 1 / across, bar)
-            )
-        groups.append(HotspotGroup(index, str(result.explained.evidence_method), fields))
+        spots = enumerate(hotspots(result, index)[:most], start=1)
+        fields = [_field(result, slide, index, number, spot) for number, spot in spots]
+        shown = MAP_KINDS["evidence"].maps(result)[index]
+        groups.append(HotspotGroup(index, shown.heading, shown.colours[0], fields))
     return groups
+
+
+def _field(
+    result: Result, slide: Slide | None, class_index: int, number: int, spot: Hotspot
+) -> HotspotField:
+    assert result.coords is not None
+    assert result.patch_size is not None
+    field, picture, strongest = hotspot_field(result, spot), None, None
+    if slide is not None:
+        picture = data_uri(slide.read(*field, max(1, field.width / _FIELD_PIXELS)))
+        side = min(_PATCH_PIXELS, round(result.patch_size))
+        strongest = data_uri(lists.patch_image(slide, result, spot.row, side))
+    x, y = result.coords[spot.row].tolist()
+    return HotspotField(
+        number,
+        spot,
+        hotspot_effect(result, spot, class_index),
+        (round(x), round(y)),
+        picture,
+        strongest,
+        outlined_patches(result, spot, class_index, Box(0, 0, 1, 1)),
+        bar_across(field.width, result.mpp),
+    )
 
 
 def galleries(result: Result, slide: Slide) -> list[PatchGallery]:
