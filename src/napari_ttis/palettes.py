@@ -27,7 +27,7 @@ DROPPED: Colour = (45, 45, 55)
 PREDICTION_COLOURS = {"blend": (175, 110, 230), "all patches": (140, 145, 155), **VIEW_COLOURS}
 FEW_KINDS: list[Colour] = [(0, 114, 178), (213, 94, 0), (0, 158, 115), (204, 121, 167), INK]
 """For dots on white, where the pale ones of `distinct_colours` would be lost."""
-AGREEMENT: list[Colour] = [(45, 135, 150), (130, 210, 130), (255, 250, 150)]
+AGREEMENT: list[Colour] = [(45, 135, 150), (130, 210, 130), (250, 255, 205)]
 """For patches chosen by one, two and three views. More is brighter, since dark means dropped."""
 
 _CLASSES: list[Colour] = [(0, 100, 255), (255, 100, 0), (110, 255, 200), (115, 55, 0), (0, 80, 75)]

@@ -94,7 +94,7 @@ def beside(
         for other in found:
             number, leader = shapely.Point(other.place), shapely.LineString(other.leader)
             is_free &= shapely.distance(numbers, number) >= 2.2 * radius
-            is_free &= shapely.distance(numbers, leader) >= 1.3 * radius
+            is_free &= shapely.distance(numbers, leader) >= 2.2 * radius
             is_free &= shapely.distance(leaders, number) >= 1.3 * radius
             is_free &= ~shapely.intersects(leaders, leader)
         if is_free.any():

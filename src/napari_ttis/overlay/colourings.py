@@ -18,6 +18,8 @@ from napari_ttis.palettes import Colour, as_colours
 _MOST_SWATCHES = 16
 _FAINTEST = 0.1
 """Nothing is drawn below this share of a signed scale."""
+_FADE = 0.7
+"""Opacity rises with this power of a value, so that weak evidence shows on a strong stain."""
 _MOST_COVER = 0.3
 """The greatest mean opacity of a signed map."""
 
@@ -71,7 +73,7 @@ class Scale(NamedTuple):
         if not self.fades:
             return np.ones(len(values))
         sizes = abs(self._signed_shares(values))
-        return np.where(sizes < _FAINTEST, 0, sizes)
+        return np.where(sizes < _FAINTEST, 0, sizes**_FADE)
 
     def ramp(self) -> Ramp:
         steps = np.linspace(self.low, self.high, self.ramp_steps)

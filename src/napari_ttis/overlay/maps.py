@@ -214,9 +214,7 @@ def _cluster_numbers(shown: Map) -> list[Label]:
 
 def _hotspot_numbers(shown: Map) -> list[Label]:
     spots = enumerate(hotspots(shown.result, shown.class_index), start=1)
-    return [
-        Label(spot.row, str(number), shown.colours[0], is_beside=True) for number, spot in spots
-    ]
+    return [Label(spot.row, str(number), is_beside=True) for number, spot in spots]
 
 
 def _vector_names(result: Result) -> tuple[str, ...]:
