@@ -14,7 +14,7 @@ import napari_ttis as ttis
 from benchmarks.bags import inertia, real_bag, synthetic_bag
 from benchmarks.measuring import Table, timed
 from napari_ttis.core.method import backend
-from napari_ttis.core.method.clustering import cluster
+from napari_ttis.core.method.clustering import spatial_clusters, subclusters_of
 from napari_ttis.core.method.cpu.backend import CpuBackend
 from napari_ttis.core.method.groups import Groups
 from napari_ttis.core.method.sampling import order_views
@@ -67,7 +67,8 @@ def _compare(kind: str, bag: ttis.Bag) -> dict[str, str]:
             moments.setdefault(stage, []).append(time.perf_counter())
 
         moments.clear()
-        clusters, subclusters = cluster(engine, features, bag.coords, SETTINGS, progress)
+        clusters = spatial_clusters(len(bag), bag.coords, SETTINGS, progress)
+        subclusters = subclusters_of(engine, features, clusters, True, SETTINGS, progress)
         groups = Groups(subclusters)
         starts = [None, *map(groups.best, scores)]
         order_views(engine, groups, clusters, starts, SETTINGS.budget_for(len(bag)))
@@ -124,11 +125,10 @@ def _compare(kind: str, bag: ttis.Bag) -> dict[str, str]:
 
 def _position_inertia(coords: np.ndarray) -> str:
     """One clustering in the plane is a matter of luck for both sides, so take several seeds."""
-    blank = np.zeros((len(coords), 1), np.float32)
     ours, theirs = np.empty((2, POSITION_SEEDS))
     for seed in range(POSITION_SEEDS):
         settings = ttis.Settings(clusters=K, seed=seed)
-        ours[seed] = inertia(coords, cluster(CpuBackend(blank), blank, coords, settings, None)[0])
+        ours[seed] = inertia(coords, spatial_clusters(len(coords), coords, settings, None))
         theirs[seed] = KMeans(K, n_init=10, random_state=seed).fit(coords).inertia_
     each = ours / theirs - 1
     return f"{ours.mean() / theirs.mean() - 1:+.2%} ({each.min():+.2%} to {each.max():+.2%})"

@@ -3,6 +3,7 @@ import os
 from pathlib import Path
 
 import pytest
+import torch
 from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
@@ -13,6 +14,16 @@ def pytest_collection_finish():
     """Spare each later garbage collection the imported modules: napari makes several a test."""
     gc.collect()
     gc.freeze()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item):
+    """Hide any GPU from a test and its fixtures, unless its name asks for CUDA."""
+    with pytest.MonkeyPatch.context() as patch:
+        if "cuda" not in item.name:
+            patch.setattr(torch.cuda, "is_available", lambda: False)
+            patch.setenv("CUDA_VISIBLE_DEVICES", "")  # for the processes that it starts
+        return (yield)
 
 
 @pytest.fixture(scope="session")

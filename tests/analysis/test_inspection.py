@@ -107,6 +107,7 @@ def test_hotspots_are_the_strongest_that_keep_their_distance(result, index):
     least = 0.02 * max(*held.values(), np.nanmax(-values))
     expected = [spot for spot in expected[:10] if held[spot] >= least]
     expected.sort(key=lambda spot: -held[spot])
+    expected[5:] = [spot for spot in expected[5:] if held[spot] >= values[values > 0].sum() / 20]
     spots = hotspots(result, index)
     assert [spot.row for spot in spots] == expected != []
     assert [spot.kept_by for spot in spots] == [result.kept_by(row) for row in expected]

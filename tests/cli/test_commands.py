@@ -72,7 +72,7 @@ def test_check_reports_the_machine_and_compares_every_model(monkeypatch, capsys)
     assert re.search(r"OpenGL: \d.* textures of up to \d+ px", said)
     assert tuple(re.findall(r"^(\S+) .*\d s .*\d s ", said, re.MULTILINE)) == device_check.MODELS
     assert said.endswith("They agree.\n")
-    monkeypatch.setitem(device_check.LIMITS, "inertia", -1)
+    monkeypatch.setitem(device_check.LIMITS, "patches", -1)
     monkeypatch.setattr(device_check, "MODELS", ["ABMIL"])
     monkeypatch.delenv("DISPLAY", raising=False)
     with pytest.raises(typer.Exit):

@@ -159,8 +159,10 @@ def test_ablations_equal_fresh_runs_but_cluster_once_for_each_k(
     cohort, study, tmp_path, monkeypatch
 ):
     write_csv(tmp_path / "few.csv", cohort.rows[:9])
-    clustered, cluster = [], engine.cluster
-    monkeypatch.setattr(engine, "cluster", lambda *given: clustered.append(1) or cluster(*given))
+    clustered, cluster = [], engine.subclusters_of
+    monkeypatch.setattr(
+        engine, "subclusters_of", lambda *given: clustered.append(1) or cluster(*given)
+    )
     wikg = ("--model", study.folder / "models/wikg")
     evaluated(tmp_path / "out", *study.ready, *wikg, "--labels", tmp_path / "few.csv", "--ablate")
     assert len(clustered) == 9 * 5  # the default K of these bags is 2

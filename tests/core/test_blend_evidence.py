@@ -118,6 +118,9 @@ def test_a_hotspots_numbers_are_those_of_two_what_ifs(model):
                 *bag.coords[spot.row],
             )
             assert spot.share == pytest.approx(values[rows].sum() / values[values > 0].sum())
+            if index != ranked[0] and spot.share < 0.1:
+                assert np.isnan([spot.without, spot.alone]).all()
+                continue
             for change, found in (("exclude", spot.without), ("keep", spot.alone)):
                 after = ttis.what_if(bag, model, result, **{change: rows}, evidence=False)
                 assert found == pytest.approx(after.probabilities[index], abs=1e-6)

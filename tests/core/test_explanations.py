@@ -1,5 +1,7 @@
 """Evidence, what-ifs, deletion curves, decisive patches and seeds, against known answers."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 import torch
@@ -75,6 +77,7 @@ def test_evidence_of_a_sum_is_each_terms_change_from_the_mean(run):
 )
 def test_evidence_matches_a_fine_integral_and_adds_up_to_the_change(run, build, error):
     bag, model = make_bag(40), build()
+    model.attribution_steps = None
     features = torch.tensor(bag.features)
     mean, fine = features.mean(0).expand_as(features), 0
     for place in (np.arange(100) + 0.5) / 100:
@@ -88,6 +91,30 @@ def test_evidence_matches_a_fine_integral_and_adds_up_to_the_change(run, build, 
         change = margin(logits_of(model, features) - logits_of(model, mean.clone()), index)
         assert result.baseline.evidence(index).sum() == pytest.approx(change, abs=1e-4)
     assert all(weight.grad is None for weight in model.parameters())
+
+
+@pytest.mark.parametrize(("architecture", "steps"), [(TransMIL, 2), (S4MIL, 4)])
+def test_few_steps_are_the_midpoint_rule_with_the_remainder_shared_out(architecture, steps):
+    bag, model = make_bag(40), small(architecture, classes=2)
+    features, edges = torch.tensor(bag.features), np.linspace(0, 1, steps + 1) ** 1.5
+    mean, each = features.mean(0).expand_as(features), []
+    for start, end in pairwise(edges):
+        between = (mean + (start + end) / 2 * (features - mean)).requires_grad_()
+        slope = torch.autograd.grad(model(between).diff()[0], between)[0]
+        each.append((end - start) * (slope * (features - mean)).sum(1).numpy())
+    shares, sizes = np.sum(each, axis=0), np.abs(each).sum(axis=0)
+    change = margin(logits_of(model, features) - logits_of(model, mean.clone()), 1)
+    expected = shares + (change - shares.sum()) * sizes / sizes.sum()
+    np.testing.assert_allclose(ttis.run(bag, model).baseline.evidence(1), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("crop", ["last", "first"])
+@pytest.mark.parametrize("count", [1, 40, 300])
+def test_transmils_quick_embedding_is_that_of_its_whole_pass(crop, count):
+    model = seeded(lambda: TransMIL(16, 2, hidden_width=16, crop=crop))
+    features = torch.tensor(make_bag(count).features)
+    with torch.no_grad():
+        torch.testing.assert_close(model.slide_embedding(features), model.pool(features).embedding)
 
 
 def test_exact_shares_stay_and_add_up_to_the_margin(run):

@@ -151,8 +151,8 @@ def test_reuse_saves_only_the_work_that_still_applies(run, change, clusters_agai
 
 
 STAGES = [
-    "Scoring all patches",
     "Clustering positions",
+    "Scoring all patches",
     "Clustering embeddings",
     "Sampling",
     "Blending",

@@ -58,7 +58,7 @@ def test_selections_equal_the_reference(run, count, k, percent, seed, ties):
         assert (
             len(set(view.indices)) == len(view.indices) == math.ceil(Fraction(percent * count, 100))
         )
-        assert sorted(view.order) == list(range(count))
+        assert len(set(view.order)) == len(view.order)
 
 
 @pytest.mark.parametrize("k", [0, 4])
@@ -85,9 +85,15 @@ def test_selections_nest_across_ratios(run):
         assert kept[0] < kept[1] < kept[2] < kept[3] < kept[4]
 
 
+def whole_order(run, bag):
+    """An accelerator orders only what a view keeps, until the ratio grows."""
+    short = run(bag, None, ttis.Settings(clusters=0, ratio=0.01))
+    return run(bag, None, ttis.Settings(clusters=0, ratio=0.5), reuse=short).views["centroid"].order
+
+
 def test_known_answer_on_a_line(run):
     bag = ttis.Bag(np.array([[0.0], [1], [4], [9], [10]]))
-    assert run(bag).views["centroid"].order.tolist() == [2, 4, 0, 1, 3]
+    assert whole_order(run, bag).tolist() == [2, 4, 0, 1, 3]
 
 
 def test_a_pair_starts_at_its_lower_row(run):
@@ -105,11 +111,7 @@ def test_identical_rows_are_taken_in_row_order(run):
 
 def test_duplicates_are_taken_last(run):
     distinct = np.random.default_rng(0).normal(size=(37, 1024))
-    order = (
-        run(ttis.Bag(np.tile(distinct, (3, 1))), None, ttis.Settings(clusters=0))
-        .views["centroid"]
-        .order
-    )
+    order = whole_order(run, ttis.Bag(np.tile(distinct, (3, 1))))
     assert sorted(order[:37]) == list(range(37))
     assert order[37:].tolist() == list(range(37, 111))
 

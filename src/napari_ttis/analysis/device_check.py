@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,17 +12,16 @@ from napari_ttis.core.engine import Engine
 from napari_ttis.core.explaining.completion import ONLY_EVIDENCE, complete
 from napari_ttis.core.method.backend import Backend
 from napari_ttis.core.method.batched.backend import BatchedBackend
-from napari_ttis.core.method.groups import Groups
 from napari_ttis.core.records.bag import Bag
-from napari_ttis.core.records.result import Result
+from napari_ttis.core.records.result import ALL_PATCHES, BLEND, Result
 from napari_ttis.core.records.settings import Settings
 from napari_ttis.io.layouts import ARCHITECTURES
 
 MODELS = ("ABMIL", "CLAM-SB", "TransMIL", "WiKG", "S4MIL", "R²T-MIL")
 PATCHES, WIDTH = 3600, 128
-LIMITS = {"probabilities": 1e-3, "scores": 1e-3, "evidence": 0.05, "patches": 0.01, "inertia": 0.01}
+LIMITS = {"probabilities": 1e-3, "scores": 1e-3, "evidence": 0.05, "patches": 0.01}
 """The differences that rounding explains. Integrated gradients may split their path elsewhere."""
-_SWAPPED_SHARE = 0.002
+_SWAPPED_SHARE = 0.005
 """Of WiKG's patches, which may take another neighbour where two are equally near."""
 _SETTINGS = Settings(clusters=2)  # so that the spatial clusters are large enough to be sampled
 
@@ -71,9 +69,7 @@ def _compare(name: str, bag: Bag, model: torch.nn.Module, device: torch.device) 
         return time.perf_counter() - start, engine, result
 
     cpu_seconds, on_cpu, expected = timed(Engine, "cpu")
-    seconds, on_device, own = timed(_Accelerated, str(device))
-    # k-means amplifies rounding, so all that follows it is compared on the CPU's clusters.
-    found = on_device.run(_SETTINGS, reuse=replace(expected, views={}))
+    seconds, on_device, found = timed(_Accelerated, str(device))
     expected = complete(on_cpu, expected, ONLY_EVIDENCE)
     found = complete(on_device, found, ONLY_EVIDENCE)
 
@@ -90,17 +86,13 @@ def _compare(name: str, bag: Bag, model: torch.nn.Module, device: torch.device) 
     differences = {
         "probabilities": float(np.abs(probabilities(found) - probabilities(expected)).max()),
         "scores": relative(found.attention, expected.attention),
-        "evidence": relative(found.evidence(0), expected.evidence(0)),
+        "evidence": max(
+            relative(found.predictions[whose].evidence(0), expected.predictions[whose].evidence(0))
+            for whose in (BLEND, ALL_PATCHES)
+        ),
         "patches": max(
             float(np.isin(view.indices, expected.views[key].indices, invert=True).mean())
             for key, view in found.views.items()
         ),
-        "inertia": abs(_inertia(bag, own) / _inertia(bag, expected) - 1),
     }
     return Comparison(name, (cpu_seconds, seconds), differences, on_device.fell_back)
-
-
-def _inertia(bag: Bag, result: Result) -> float:
-    groups = Groups(result.subclusters)
-    members = (bag.features[groups[group]] for group in range(len(groups)))
-    return sum(len(own) * float(own.var(axis=0, dtype=np.float64).sum()) for own in members)

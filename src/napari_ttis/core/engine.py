@@ -1,6 +1,7 @@
 """The engine: a bag and a model kept ready on a device, and TTIS from end to end on them."""
 
 from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
@@ -14,7 +15,7 @@ from napari_ttis.core.errors import InputError
 from napari_ttis.core.method.backend import Backend
 from napari_ttis.core.method.batched.backend import BatchedBackend
 from napari_ttis.core.method.class_scores import class_similarity, evidence_scores
-from napari_ttis.core.method.clustering import cluster
+from napari_ttis.core.method.clustering import spatial_clusters, subclusters_of
 from napari_ttis.core.method.cpu.backend import CpuBackend
 from napari_ttis.core.method.groups import Groups
 from napari_ttis.core.method.selection import select_views
@@ -22,7 +23,7 @@ from napari_ttis.core.model.domain import Domain
 from napari_ttis.core.model.inference import Blend, Inference
 from napari_ttis.core.model.mismatch import Allowed, model_mismatches, refuse_mismatches
 from napari_ttis.core.model.own_model import OwnModel, describe
-from napari_ttis.core.progress import Progress, stage
+from napari_ttis.core.progress import Progress, is_cancellation, stage
 from napari_ttis.core.records.bag import Bag, as_numbers
 from napari_ttis.core.records.class_vectors import ClassVectors
 from napari_ttis.core.records.notes import NoteKind, has
@@ -43,6 +44,7 @@ class _Loaded(NamedTuple):
 
     backend: Backend
     inference: Inference | None
+    mean_embedding: Floats
 
 
 class Engine:
@@ -69,6 +71,7 @@ class Engine:
             info.check_width(bag.features.shape[1], bag.name)
             self._mismatches = model_mismatches(info, bag.encoder, bag.patch_microns)
         self._device, self._device_description = choose_device(device)
+        self._is_auto = str(device).strip().lower() == "auto"
         self.rows, self._kept = _kept_part(bag, keep)
 
         self._guidance = as_class_vectors(guidance)
@@ -162,6 +165,11 @@ class Engine:
         """Give the output of the views' blend alone, which is quicker."""
         return self._blend(inference, views, settings, with_shares=False).output
 
+    def calibrated(self, inference: Inference, output: Floats, settings: Settings) -> Floats:
+        """Shift a blend's output, if the settings hold a calibration for this model."""
+        calibration = settings.calibration_for(inference.info, self._guidance)
+        return output if calibration is None else calibration.applied_to(output)
+
     def baseline(self, inference: Inference, rows: Ints) -> tuple[Prediction, Floats | None]:
         """Give the prediction from all of these rows, and their (N,) attention."""
         reading = inference.read(self.among_kept(rows))
@@ -202,7 +210,17 @@ class Engine:
         return rows if self._kept is self._bag else np.searchsorted(self.rows, rows)
 
     def _run(self, settings: Settings, reuse: Result | None, progress: Progress | None) -> Result:
-        backend, inference = self._load(progress)
+        if reuse is not None and reuse.held is not None:
+            reuse = replace(reuse, **vars(reuse.held), held=None)
+        planned = self._planned(settings, None)
+        has_clusters = reuse and same_run(
+            planned, reuse, Aspect.BAG | Aspect.ROWS | Aspect.CLUSTERING
+        )
+        if reuse is not None and has_clusters:
+            clusters, subclusters = reuse.clusters[self.rows], reuse.subclusters[self.rows]
+        else:
+            clusters, subclusters = self._cluster(settings, progress)
+        backend, inference, mean_embedding = self._load(progress)
         attributed = reuse if inference and self._has_this_pass(reuse, inference) else None
         if inference is not None and self._attribution is None:
             if attributed is not None and attributed.baseline is not None:
@@ -213,22 +231,16 @@ class Engine:
                     self.attribute(inference, self.rows)
         scores, class_source, notes = self._view_scores(settings, inference)
 
-        info = inference.info if inference else None
-        planned = PlannedRun.of(
-            self._bag, info, settings, self._guidance, rows=self.rows, fingerprint=self._fingerprint
-        )
-        if reuse is not None and reuse.held is not None:
-            reuse = replace(reuse, **vars(reuse.held), held=None)
-        if reuse and same_run(planned, reuse, Aspect.BAG | Aspect.ROWS | Aspect.CLUSTERING):
-            clusters, subclusters = reuse.clusters[self.rows], reuse.subclusters[self.rows]
-        else:
-            reuse, kept = None, self._kept
-            clusters, subclusters = cluster(backend, kept.features, kept.coords, settings, progress)
-
         budget, groups = settings.budget_for(len(self.rows)), Groups(subclusters)
         with stage(progress, "Sampling"):
             views, appearance = select_views(
-                backend, self.rows, groups, clusters, scores, budget, reuse
+                backend,
+                self.rows,
+                groups,
+                clusters,
+                scores,
+                budget,
+                reuse if has_clusters else None,
             )
         if "class" in views:
             notes += self._guidance_notes
@@ -247,7 +259,7 @@ class Engine:
             notes = [*of_the_model, *notes, *self._notes_on_blend(inference, settings)]
 
         result = Result(
-            **planned.input_fields(),
+            **self._planned(settings, inference).input_fields(),
             clusters=self._spread(clusters, -1),
             subclusters=self._spread(subclusters, -1),
             appearance=appearance,
@@ -256,12 +268,29 @@ class Engine:
             baseline=baseline,
             attention=attention,
             unfamiliarity=self._spread(self._unfamiliarity, np.nan),
-            mean_embedding=self._mean_embedding,
+            mean_embedding=mean_embedding,
             class_source=class_source,
             class_similarity=self._similarity if "class" in views else None,
             **self._device_fields((*self._bag.notes, *notes)),
         )
         return result.with_split_status(self._split_status)
+
+    def _planned(self, settings: Settings, inference: Inference | None) -> PlannedRun:
+        info = inference.info if inference else None
+        return PlannedRun.of(
+            self._bag, info, settings, self._guidance, rows=self.rows, fingerprint=self._fingerprint
+        )
+
+    def _cluster(self, settings: Settings, progress: Progress | None) -> tuple[Ints, Ints]:
+        """Give the spatial clusters, which are made while the features upload, and sub-clusters."""
+        features, coords = self._kept.features, self._kept.coords
+        with ThreadPoolExecutor(1) as uploader:
+            upload = None if self._loaded else uploader.submit(on_device, features, self._device)
+            clusters = spatial_clusters(len(features), coords, settings, progress)
+        backend, has_positions = self._load(progress, upload).backend, coords is not None
+        return clusters, subclusters_of(
+            backend, features, clusters, has_positions, settings, progress
+        )
 
     def _blend(
         self, inference: Inference, views: dict[str, View], settings: Settings, *, with_shares: bool
@@ -270,9 +299,9 @@ class Engine:
         found = inference.blend(subsets, settings.temperature, with_shares=with_shares)
         # The shift undoes what sampling does, so views that keep every patch get none.
         is_sampled = any(len(rows) < len(self.rows) for rows in subsets)
-        if is_sampled and (calibration := settings.calibration_for(inference.info, self._guidance)):
-            return found._replace(output=calibration.applied_to(found.output))
-        return found
+        if not is_sampled:
+            return found
+        return found._replace(output=self.calibrated(inference, found.output, settings))
 
     def _view_scores(
         self, settings: Settings, inference: Inference | None
@@ -331,19 +360,33 @@ class Engine:
     def _unfamiliarity(self) -> Any:
         return self._domain.unfamiliarity(self._kept.features) if self._domain else None
 
-    @cached_property
-    def _mean_embedding(self) -> Floats:
-        return self._kept.features.mean(axis=0)
-
-    def _load(self, progress: Progress | None) -> _Loaded:
+    def _load(
+        self, progress: Progress | None, upload: Future[torch.Tensor] | None = None
+    ) -> _Loaded:
         """Put the features on the device and pass them through the model, the first time."""
         if self._loaded is None:
-            features, inference = on_device(self._kept.features, self._device), None
+            features = upload.result() if upload else on_device(self._kept.features, self._device)
+            inference = None
             if self._model is not None:
                 with stage(progress, "Scoring all patches"):
-                    inference = Inference(self._model, features)
-            self._loaded = _Loaded(self.backend_for(features), inference)
+                    features, inference = self._first_pass(self._model, features)
+            mean = features.mean(dim=0).cpu().numpy()
+            self._loaded = _Loaded(self.backend_for(features), inference, mean)
         return self._loaded
+
+    def _first_pass(
+        self, model: torch.nn.Module, features: torch.Tensor
+    ) -> tuple[torch.Tensor, Inference]:
+        """Pass the features through the model. Under "auto", one that fails is tried on the CPU."""
+        try:
+            return features, Inference(model, features)
+        except Exception as error:
+            may_move = self._is_auto and self._device != CPU
+            if not may_move or is_cancellation(error) or is_out_of_memory(error):
+                raise
+        self._device, self._device_description = CPU, "CPU (the model does not run on the GPU)"
+        features = on_device(self._kept.features, CPU)
+        return features, Inference(model, features)
 
     def _on_any_device(self, attempt: Callable[[], _Outcome]) -> _Outcome:
         """Do the work, and again on the CPU if the device runs out of memory."""

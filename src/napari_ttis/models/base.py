@@ -36,6 +36,8 @@ class MilModel(nn.Module, ABC):
     architecture: ClassVar[str]
     fixed_upstream: ClassVar[tuple[str, ...]] = ()
     """The options that only a fork changes, so that a stored guess of them needs no note."""
+    attribution_steps: ClassVar[int | None] = None
+    """How many steps of integrated gradients are known to be enough. By default they adapt."""
 
     def __init__(
         self,
@@ -87,6 +89,10 @@ class MilModel(nn.Module, ABC):
     @abstractmethod
     def pool(self, features: Tensor) -> Pooled:
         """Pool (N, D) features, given in file order."""
+
+    def slide_embedding(self, features: Tensor) -> Tensor:
+        """Give the embedding of `pool` alone, which a model may have a quicker way to."""
+        return self.pool(features).embedding
 
     @abstractmethod
     def classify(self, embedding: Tensor) -> Tensor:

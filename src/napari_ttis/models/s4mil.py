@@ -22,6 +22,7 @@ class S4MIL(MilModel):
     """
 
     architecture = "S4MIL"
+    attribution_steps = 4
 
     def __init__(
         self,

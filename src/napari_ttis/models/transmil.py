@@ -40,6 +40,7 @@ class TransMIL(MilModel):
     """
 
     architecture = "TransMIL"
+    attribution_steps = 2
 
     def __init__(
         self,
@@ -86,19 +87,29 @@ class TransMIL(MilModel):
         self.classifier = nn.Linear(hidden_width, n_classes)
 
     def pool(self, features: Tensor) -> Pooled:
+        tokens, attention = self._transform(features, is_class_token_enough=False)
+        patches = slice(1, len(features) + 1)
+        return Pooled(
+            self.norm(tokens[0]), attention[patches], self.classify(self.norm(tokens[patches]))
+        )
+
+    def slide_embedding(self, features: Tensor) -> Tensor:
+        return self.norm(self._transform(features, is_class_token_enough=True)[0][0])
+
+    def _transform(self, features: Tensor, *, is_class_token_enough: bool) -> tuple[Tensor, Tensor]:
+        """Give the last layer's tokens, and the class token's attention in it."""
         count = len(features)
         embedding_span, *layer_spans = Span().split(1, *[3] * len(self.layers))
         tokens = embedding_span.map_rows(lambda block: self.deeper(self.embed(block)), features)
         # Copies of the first patches fill the grid's last cells.
         tokens = torch.cat([self.class_token[0], tokens, tokens[: square_side(count) ** 2 - count]])
         for index, (layer, span) in enumerate(zip(self.layers, layer_spans, strict=True)):
-            tokens, attention = layer(tokens, span)
+            is_last = index > 0 and layer is self.layers[-1]
+            wanted = 1 if is_last and is_class_token_enough else len(tokens)
+            tokens, attention = layer(tokens, wanted, span)
             if index == 0:
                 tokens = torch.cat([tokens[:1], self.position(tokens[1:])])
-        patches = slice(1, count + 1)
-        return Pooled(
-            self.norm(tokens[0]), attention[patches], self.classify(self.norm(tokens[patches]))
-        )
+        return tokens, attention
 
     def classify(self, embedding: Tensor) -> Tensor:
         return self.classifier(embedding)[..., self.outputs]
@@ -133,19 +144,19 @@ class _NystromLayer(nn.Module):
         self.local = depthwise_layer(heads, value_kernel, 1, bias=False)
         self.out = nn.Linear(width, width)
 
-    def forward(self, tokens: Tensor, span: Span) -> tuple[Tensor, Tensor]:
-        """Give the new (T, H) tokens, and the (T,) attention of the class token."""
+    def forward(self, tokens: Tensor, wanted: int, span: Span) -> tuple[Tensor, Tensor]:
+        """Give the first `wanted` of the new (T, H) tokens, and the class token's attention."""
         projection_span, attention_span, output_span = span.split(3, 3, 1)
         padding = -len(tokens) % self.landmarks
         first_kept = padding if self.crop == "last" else 0
         qkv = projection_span.map_rows(
             self.qkv, functional.pad(self.norm(tokens), (0, 0, padding, 0))
         )
-        mixed, attention = self._attend(qkv, first_kept, attention_span)
-        update = output_span.map_rows(self.out, mixed[first_kept : first_kept + len(tokens)])
-        return tokens + update, attention[padding:]
+        mixed, attention = self._attend(qkv, slice(first_kept, first_kept + wanted), attention_span)
+        return tokens[:wanted] + output_span.map_rows(self.out, mixed), attention[padding:]
 
-    def _attend(self, qkv: Tensor, class_row: int, span: Span) -> tuple[Tensor, Tensor]:
+    def _attend(self, qkv: Tensor, rows: slice, span: Span) -> tuple[Tensor, Tensor]:
+        """Mix the values for these rows, of which the first stands for the class token."""
         queries, keys, values = qkv.unflatten(1, (3, self.heads, -1)).permute(1, 2, 0, 3)
         scale = queries.shape[2] ** -0.5
         query_marks = queries.unflatten(1, (self.landmarks, -1)).mean(dim=2) * scale
@@ -158,14 +169,15 @@ class _NystromLayer(nn.Module):
             to_marks = (queries @ (key_marks[head].T * scale)).softmax(dim=1)
             from_marks = (query_marks[head] @ keys.T).softmax(dim=1)
             mixed = to_marks @ (inverse[head] @ (from_marks @ values))
-            return mixed, to_marks[class_row] @ inverse[head] @ from_marks
+            return mixed, to_marks[0] @ inverse[head] @ from_marks
 
         # For a large bag's gradient, each head's weights are worked out again instead of kept.
         is_costly = qkv.requires_grad and len(qkv) > _MOST_KEPT_TOKENS
         call = partial(checkpoint, attend, use_reentrant=False) if is_costly else attend
-        heads = list(zip(range(self.heads), queries, keys, values, strict=True))
+        heads = list(zip(range(self.heads), queries[:, rows], keys, values, strict=True))
         outputs, class_rows = zip(*(call(*head) for head in span.track(heads)), strict=True)
-        local = convolve_heads(qkv.chunk(3, dim=1)[2][None], self.local.weight)[0]
+        reached = qkv[: rows.stop + self.local.weight.shape[2], -qkv.shape[1] // 3 :]
+        local = convolve_heads(reached[None], self.local.weight)[0, rows]
         return torch.cat(outputs, dim=1) + local, torch.stack(class_rows).mean(dim=0)
 
 

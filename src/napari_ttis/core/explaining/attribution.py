@@ -24,25 +24,30 @@ class _PathStep(NamedTuple):
     """(N, C) by the gradient at its middle."""
 
 
-def integrated_gradients(logits_of: Callable[[Tensor], Tensor], features: Tensor) -> Attribution:
+def integrated_gradients(
+    logits_of: Callable[[Tensor], Tensor], features: Tensor, logits: Tensor, fixed_steps: int | None
+) -> Attribution:
     """Share out, among the patches, how the logits change from a bag of mean embeddings.
 
+    `logits` are those of the bag itself.
+
     Attention can switch within a short stretch of the path, which even steps would miss. So the
-    step whose shares are furthest from its true change is halved, until all are close.
+    step whose shares are furthest from its true change is halved, until all are close. A model
+    whose logits change smoothly needs only a few `fixed_steps`.
     """
     mean = features.mean(dim=0)
     margins: dict[float, Floats] = {}
-    passes = 0
+    passes, most_passes = 0, fixed_steps or _MOST_PASSES
 
-    def note(place: float, logits: Tensor) -> Tensor:
+    def note(place: float, own: Tensor) -> Tensor:
         """Only differences between classes count, which saves one backward pass."""
-        differences = logits - logits[0]
+        differences = own - own[0]
         margins[place] = differences.detach().cpu().double().numpy()
         return differences
 
     def step(start: float, end: float) -> _PathStep:
         nonlocal passes
-        with part(passes / _MOST_PASSES, (passes + 1) / _MOST_PASSES), torch.enable_grad():
+        with part(passes / most_passes, (passes + 1) / most_passes), torch.enable_grad():
             # A share is the gradient for how far one patch has come along its own path.
             places = features.new_full((len(features), 1), (start + end) / 2, requires_grad=True)
             with activations_within_memory(features):
@@ -62,12 +67,13 @@ def integrated_gradients(logits_of: Callable[[Tensor], Tensor], features: Tensor
         return change(of) - of.shares.sum(axis=0)
 
     # Shorter at first, where the patches draw apart and the gradients change fastest.
-    edges = (np.linspace(0, 1, _FIRST_STEPS + 1) ** 1.5).tolist()
-    for edge in edges:
+    edges = (np.linspace(0, 1, (fixed_steps or _FIRST_STEPS) + 1) ** 1.5).tolist()
+    note(1.0, logits)
+    for edge in edges[:1] if fixed_steps else edges[:-1]:
         with part(0, 0):
             note(edge, logits_of(torch.lerp(mean, features, edge)))
     steps = list(map(step, edges[:-1], edges[1:]))
-    while passes < _MOST_PASSES:
+    while passes < most_passes:
         errors = [np.abs(remainder(each)).sum() for each in steps]
         if sum(errors) <= _TOLERANCE * sum(np.abs(change(each)).sum() for each in steps):
             break
@@ -77,5 +83,7 @@ def integrated_gradients(logits_of: Callable[[Tensor], Tensor], features: Tensor
     # What the steps still miss goes to the patches in proportion to their shares' sizes.
     shares = sum(each.shares for each in steps)
     sizes = sum(np.abs(each.shares) for each in steps) + np.finfo(float).tiny
-    shares += sum(map(remainder, steps)) * (sizes / np.sum(sizes, axis=0))
+    shares += (margins[1.0] - margins[0.0] - np.sum(shares, axis=0)) * (
+        sizes / np.sum(sizes, axis=0)
+    )
     return Attribution(shares=np.asarray(shares, np.float32), start=margins[0.0])

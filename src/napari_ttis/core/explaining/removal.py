@@ -2,15 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from napari_ttis.core.arrays import Array, Floats, Ints
-from napari_ttis.core.explaining.what_if import views_within
+from napari_ttis.core.explaining.trials import Trials, quickest_trials
 from napari_ttis.core.progress import Progress, part
-from napari_ttis.core.records.deletion import FRACTIONS, DeletionCurve
+from napari_ttis.core.records.deletion import FRACTIONS, DeletionCurve, log_odds
 from napari_ttis.core.records.hotspots import HotspotTest, untested_hotspots
 from napari_ttis.core.records.prediction import Prediction
 from napari_ttis.core.records.result import DecisiveSet, Result
@@ -21,6 +21,10 @@ if TYPE_CHECKING:  # they load torch, which a saved result does without
 
 MOST_EVIDENCE = 0.9
 _TRIED_ALONE, _RANDOM_ORDERS = 3, 5
+_LEAST_ALONE = 0.1
+"""Where a try is a pass of the model, a patch tried alone needs this share of the evidence."""
+_CLOSE_ENOUGH = 0.25
+"""There, bisection also ends once the number is known to within this share."""
 
 
 def descending(scores: Array) -> Ints:
@@ -50,14 +54,16 @@ def deletion_curve(
     shuffles = [random.permutation(rows) for _ in range(_RANDOM_ORDERS)]
 
     def trace(inference: "Inference") -> DeletionCurve:
-        predict: Callable[[Ints], Floats]
-        if like and of_blend:
-            attention, predict = like.attention, partial(_blend_from, engine, inference, like)
+        without_first: Callable[[Ints], Callable[[int], Floats]]
+        if like and like.blend and of_blend:
+            attention, whole = like.attention, like.blend.output
+            without_first = quickest_trials(engine, inference, like).without_first
         else:
-            attention, predict = engine.baseline(inference, rows)[1], engine.predict
+            baseline, attention = engine.baseline(inference, rows)
+            whole, without_first = baseline.output, partial(_all_without_first, engine)
         maps = [each[rows] for each in (scores, attention) if each is not None]
         orders = [rows[descending(each)] for each in maps] + shuffles
-        removed, curves = _curves_of(predict, orders, (0, *fractions))
+        removed, curves = _curves_of(whole, without_first, orders, (0, *fractions))
         task = inference.info.task if like is None else like.task
         return DeletionCurve(
             fractions=np.array((0, *fractions)),
@@ -94,33 +100,25 @@ def evidence_deletion_curve(
     )
 
 
-def _blend_from(engine: "Engine", inference: "Inference", result: Result, rows: Ints) -> Floats:
-    """Give the blend's output with only these rows left, or NaN if no view kept any of them."""
-    keep = np.zeros(len(result.clusters), bool)
-    keep[rows] = True
-    if not (views := views_within(result.views, keep)):
-        return np.full(len(result.class_names), np.nan)
-    return engine.blend_output(inference, views, result.settings)
-
-
-def _blend_without(engine: "Engine", inference: "Inference", result: Result, rows: Ints) -> Floats:
-    others = np.delete(np.arange(len(result.clusters)), rows)
-    return _blend_from(engine, inference, result, others)
+def _all_without_first(engine: "Engine", order: Ints) -> Callable[[int], Floats]:
+    return lambda count: engine.predict(np.sort(order[count:]))
 
 
 def _curves_of(
-    predict: Callable[[Ints], Floats], orders: list[Ints], fractions: tuple[float, ...]
+    whole: Floats,
+    without_first: Callable[[Ints], Callable[[int], Floats]],
+    orders: list[Ints],
+    fractions: tuple[float, ...],
 ) -> tuple[Ints, Floats]:
     """Give the (steps,) numbers removed and the (orders, steps, C) outputs. One patch stays."""
     count = len(orders[0])
     removed = np.ceil(np.round(np.array(fractions) * count, 6)).clip(max=count - 1).astype(int)
     numbers, steps = np.unique(removed, return_inverse=True)
     probabilities, total = list[Floats](), len(orders) * len(numbers)
-    whole = predict(np.sort(orders[0]))
-    for order in orders:
-        for number in numbers:
+    for without in map(without_first, orders):
+        for number in numbers.tolist():
             with part(len(probabilities) / total, (len(probabilities) + 1) / total):
-                probabilities.append(predict(np.sort(order[number:])) if number else whole)
+                probabilities.append(without(number) if number else whole)
     return removed, np.reshape(probabilities, (len(orders), len(numbers), -1))[:, steps]
 
 
@@ -131,13 +129,11 @@ def with_hotspot_tests(
 
     def test(inference: "Inference") -> Result:
         tests, spots = dict(result.hotspot_tests), untested_hotspots(result)
+        trials = quickest_trials(engine, inference, result)
         for done, spot in enumerate(spots):
             rows = np.array(spot.rows)
             with part(done / len(spots), (done + 1) / len(spots)):
-                tests[spot.rows] = HotspotTest(
-                    without=_blend_without(engine, inference, result, rows),
-                    alone=_blend_from(engine, inference, result, rows),
-                )
+                tests[spot.rows] = HotspotTest(trials.without(rows), trials.only(rows))
         return replace(result, hotspot_tests=tests)
 
     return engine.passes("Testing the hotspots", progress, test)
@@ -147,54 +143,69 @@ def with_decisive_set(engine: "Engine", result: Result, progress: Progress | Non
     """Add the fewest patches found whose removal changes the blend's class."""
 
     def search(inference: "Inference") -> Result:
-        blend_without = partial(_blend_without, engine, inference, result)
-        return replace(result, decisive=decisive_set(result, blend_without))
+        assert result.blend is not None
+        trials, before = quickest_trials(engine, inference, result), result.blend.output
+        found = decisive_set(result, trials)
+        if trials.is_quick and len(found.rows):
+            # The sums round otherwise than the model, which has the last word.
+            by_model = Trials(engine, inference, result)
+            found = replace(found, probabilities=by_model.without(found.rows))
+            if not result.task.differ(found.probabilities, before):
+                found = decisive_set(result, by_model)
+        return replace(result, decisive=found)
 
     return engine.passes("Seeking the patches that decide", progress, search)
 
 
-def decisive_set(result: Result, blend_without: Callable[[Ints], Floats]) -> DecisiveSet:
+def decisive_set(result: Result, trials: Trials) -> DecisiveSet:
     """Remove patches from the most evidence down, until the blend's class changes.
 
-    The number doubles until it does, and is then bisected. The strongest are also tried alone.
+    The strongest are first tried alone. Then the number doubles until the class changes, and is
+    bisected. Where tries are slow, it starts from the number that the evidence suggests.
     """
     assert result.blend is not None
     task, before = result.blend.task, result.blend.output
     winner, rival = result.blend.class_index, task.runner_up(before)
     kept = np.flatnonzero(result.votes)
-    order = kept[descending((result.evidence(winner) - result.evidence(rival))[kept])]
+    # Evidence is against the mean of the other classes, and this is against the rival alone.
+    leads = (result.evidence(winner) - result.evidence(rival))[kept] * (1 - 1 / len(before))
+    ranking = descending(leads)
+    order, leads = kept[ranking], leads[ranking].clip(0)
     most = len(order) - 1  # one patch must stay
-    most_tries = _TRIED_ALONE + 2 * most.bit_length() + 1
-    tried = 0
+    most_tries, tried = _TRIED_ALONE + 2 * most.bit_length() + 1, 0
 
-    @cache
-    def without(start: int, end: int) -> DecisiveSet | None:
+    def attempt(rows: Ints, output: Callable[[], Floats]) -> DecisiveSet | None:
         nonlocal tried
-        rows, tried = np.sort(order[start:end]), tried + 1
+        tried += 1
         with part((tried - 1) / most_tries, tried / most_tries):
-            after = blend_without(rows)
+            after = output()
         if not task.differ(after, before):
             return None
-        return DecisiveSet(rows=rows, probabilities=after)
+        return DecisiveSet(rows=np.sort(rows), probabilities=after)
 
     for place in range(min(_TRIED_ALONE, most)):
-        if found := without(place, place + 1):
+        alone = order[place : place + 1]
+        is_worth_a_try = trials.is_quick or leads[place] >= _LEAST_ALONE * leads.sum()
+        if is_worth_a_try and (found := attempt(alone, partial(trials.without, alone))):
             return found
-    # Double the number removed until the class changes, and then bisect.
-    holds, changes = 0, 1
-    while holds < most and not without(0, changes):
-        holds, changes = changes, min(2 * changes, most)
-    if holds == most:
-        return DecisiveSet(rows=order[:0], probabilities=before)
-    while changes - holds > 1:
-        middle = (holds + changes) // 2
-        if without(0, middle):
-            changes = middle
+
+    holds, count, slack = 0, 1, 0.0
+    if not trials.is_quick:
+        lead = log_odds(before[[rival, winner]], 1)
+        suggested = int(leads.cumsum().searchsorted(lead)) + 1
+        count = max(1, min(suggested, int(np.count_nonzero(leads))))
+        slack = _CLOSE_ENOUGH
+    without_first, fewest = trials.without_first(order), None
+    while holds < most:
+        count = min(count, most)
+        if found := attempt(order[:count], partial(without_first, count)):
+            fewest = found
         else:
-            holds = middle
-    found = without(0, changes)
-    assert found is not None
-    return found
+            holds = count
+        if fewest is not None and len(fewest.rows) - holds <= max(1, slack * holds):
+            break
+        count = 2 * count if fewest is None else (holds + len(fewest.rows)) // 2
+    return fewest or DecisiveSet(rows=order[:0], probabilities=before)
 
 
 def strongest_rows(prediction: Prediction, class_index: int) -> Ints:

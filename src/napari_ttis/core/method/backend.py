@@ -58,8 +58,8 @@ class Backend(Protocol):
     candidates. Both paths get the same ones, so they differ only by rounding.
     """
 
-    def cluster_positions(self, coords: Floats, draws: Floats) -> Ints:
-        """Label each position. Some labels below K may be unused."""
+    orders_to_the_end: bool
+    """Whether ordering all of a sub-cluster costs hardly more than ordering what a view keeps."""
 
     def cluster_features(self, groups: Groups, draws: Floats) -> Ints:
         """Label each row within its group. Some labels below K may be unused."""

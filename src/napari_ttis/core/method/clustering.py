@@ -6,39 +6,51 @@ import numpy as np
 
 from napari_ttis.core.arrays import Array, Floats, Ints
 from napari_ttis.core.method.backend import Backend
+from napari_ttis.core.method.cpu.backend import label_positions
 from napari_ttis.core.method.cpu.threads import one_blas_thread
 from napari_ttis.core.method.groups import Groups
 from napari_ttis.core.progress import Progress, stage
 from napari_ttis.core.records.settings import Settings
 
 
-def cluster(
+def spatial_clusters(
+    count: int, coords: Array | None, settings: Settings, progress: Progress | None
+) -> Ints:
+    """Give each of `count` rows its spatial cluster.
+
+    This runs on the CPU whatever the device. On a grid distances tie, so another code path would
+    break the ties otherwise, and keep other patches.
+    """
+    k, whole = settings.clusters_for(count), np.zeros(count, np.int64)
+    if k == 1 or coords is None:
+        return whole
+    with stage(progress, "Clustering positions"):
+        labels = label_positions(coords - coords.mean(axis=0), _draws(settings, k, 1))
+        return _numbered_by_centre(_filled_up(labels, Groups(whole), coords, k), coords)
+
+
+def subclusters_of(
     backend: Backend,
     features: Floats,
-    coords: Array | None,
+    clusters: Ints,
+    has_positions: bool,
     settings: Settings,
     progress: Progress | None,
-) -> tuple[Ints, Ints]:
-    """Give each row's spatial cluster and sub-cluster."""
-    k = settings.clusters_for(len(features))
-    clusters: Ints = np.zeros(len(features), np.int64)
-    if k == 1:
-        return clusters, clusters.copy()
-    random = np.random.default_rng(settings.seed)
-    draws_shape = (settings.n_init, k, 2 + int(math.log(k)))
-
-    if coords is not None:
-        with stage(progress, "Clustering positions"):
-            centred = coords - coords.mean(axis=0)
-            labels = backend.cluster_positions(centred, random.random((1, *draws_shape)))
-            labels = _filled_up(labels, Groups(clusters), coords, k)
-            clusters = _numbered_by_centre(labels, coords)
-
+) -> Ints:
+    """Give each row its sub-cluster, numbered over the whole slide."""
+    if (k := settings.clusters_for(len(features))) == 1:
+        return clusters.copy()
     with stage(progress, "Clustering embeddings"):
         groups = Groups(clusters)
-        labels = backend.cluster_features(groups, random.random((len(groups), *draws_shape)))
-        labels = _filled_up(labels, groups, features, k)
-        return clusters, _numbered_by_first_row(clusters * k + labels, clusters)
+        # The positions have taken the seed's first draws.
+        draws = _draws(settings, k, has_positions + len(groups))[int(has_positions) :]
+        labels = _filled_up(backend.cluster_features(groups, draws), groups, features, k)
+        return _numbered_by_first_row(clusters * k + labels, clusters)
+
+
+def _draws(settings: Settings, k: int, groups: int) -> Floats:
+    shape = groups, settings.n_init, k, 2 + int(math.log(k))
+    return np.random.default_rng(settings.seed).random(shape)
 
 
 @one_blas_thread()

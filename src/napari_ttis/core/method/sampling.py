@@ -8,19 +8,28 @@ from napari_ttis.core.method.groups import Groups
 
 
 def order_views(
-    backend: Backend, subclusters: Groups, clusters: Ints, starts: list[Ints | None], budget: int
+    backend: Backend,
+    subclusters: Groups,
+    clusters: Ints,
+    starts: list[Ints | None],
+    budget: int,
+    *,
+    is_extension: bool = False,
 ) -> tuple[Ints, Floats]:
     """Order the rows from each view's starting rows; None starts at the centroids.
 
     Returns the orderings (views, length), and the sub-clusters' mean embeddings. An ordering
-    is complete unless a sub-cluster is huge; it then reaches at least as far as `budget` needs.
+    reaches at least as far as `budget` needs. Unless a sub-cluster is huge, it is complete if that
+    costs little, or if it `is_extension` of one that fell short, so that a slider waits once.
     """
     groups, steps = _queue(subclusters, clusters)
     # Keeping every patch needs no ordering beyond the starts.
     needed = np.bincount(
         groups[: budget if budget < len(groups) else 0], minlength=len(subclusters)
     )
-    depths = np.where(subclusters.sizes > MATRIX_ROWS, np.maximum(needed, 1), subclusters.sizes)
+    depths = np.maximum(needed, 1)
+    if backend.orders_to_the_end or is_extension:
+        depths = np.where(subclusters.sizes > MATRIX_ROWS, depths, subclusters.sizes)
 
     ranks = subclusters.ranks()
     firsts = [np.full(len(subclusters), -1) if rows is None else ranks[rows] for rows in starts]

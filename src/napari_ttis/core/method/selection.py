@@ -38,8 +38,14 @@ def select_views(
     if reuse is not None and not missing:
         appearance = reuse.appearance
     else:
+        is_extension = reuse is not None and budget > reuse.budget
         new, means = order_views(
-            backend, subclusters, clusters, [starts[n] for n in missing], budget
+            backend,
+            subclusters,
+            clusters,
+            [starts[n] for n in missing],
+            budget,
+            is_extension=is_extension,
         )
         orders.update(zip(missing, rows[new], strict=True))
         appearance = appearance_of(means)

@@ -5,6 +5,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +23,9 @@ from napari_ttis.core.model.protocol import PatchwiseModel, Pooled
 from napari_ttis.core.progress import is_cancellation, report
 from napari_ttis.core.records.prediction import Attribution
 from napari_ttis.core.records.provenance import numbered_classes
+
+_WIDEST_ATTENTION = 600
+"""Beyond this range of attention logits, the least weights would round to 0 in float64."""
 
 
 class Reading(NamedTuple):
@@ -64,6 +68,8 @@ class Inference:
             else:
                 pooled = self._pool(features.clone())  # a custom model may work in place
         self._patch_logits = pooled.patch_logits
+        self._whole_embedding = pooled.embedding
+        self._view_embeddings: dict[bytes, Tensor] = {}
         self.whole = self._reading(pooled, len(features))
         self.info = replace(self.info, class_names=self._class_names())
 
@@ -96,6 +102,9 @@ class Inference:
             shares = [self.whole.logit_shares if with_shares else None for _ in subsets]
             return Blend(self.whole.output.copy(), each, self._weights(each, temperature), shares)
         pools = [self._pool_rows(rows, with_shares=with_shares) for rows in subsets]
+        if with_shares:  # these are a result's views, of which a removal often leaves some whole
+            pairs = zip(subsets, pools, strict=True)
+            self._view_embeddings = {rows.tobytes(): pooled.embedding for rows, pooled in pairs}
         each = [self.classify(pooled.embedding) for pooled in pools]
         weights = self._weights(each, temperature)
         weighted = [w * pooled.embedding for w, pooled in zip(weights, pools, strict=True)]
@@ -105,22 +114,43 @@ class Inference:
         ]
         return Blend(self.classify(torch.stack(weighted).sum(dim=0)), each, weights, shares)
 
+    @cached_property
+    def pooling_terms(self) -> Floats | None:
+        """Give each patch's weight in each logit and then its weighted logits, as (N, 2 C).
+
+        A subset's logits are the second half of its sum over the first. Only a patchwise model with
+        exact shares has such terms.
+        """
+        logits = self.whole.patch_logits
+        if self._encoded is None or logits is None or self.whole.logit_shares is None:
+            return None
+        attention = self._encoded[1].cpu().double().numpy()
+        if np.ptp(attention) > _WIDEST_ATTENTION:
+            return None
+        weights = np.broadcast_to(np.exp(attention - attention.max()), logits.shape)
+        return np.concatenate([weights, weights * logits], axis=1)
+
     def _weights(self, outputs: list[Floats], temperature: float) -> list[float]:
         return view_weights(list(map(self.info.task.uncertainty, outputs)), temperature).tolist()
 
     def attribution(self, rows: Ints) -> Attribution | None:
         """Attribute the pass over these rows, unless the model gives no gradients for its input."""
 
-        def logits_of(features: Tensor) -> Tensor:
-            logits = self._model.classify(self._pool(features).embedding.clone()).ravel()
+        def logits_of(embedding: Tensor) -> Tensor:
+            logits = self._model.classify(embedding.clone()).ravel()
             return logits if len(logits) > 1 else torch.cat([torch.zeros_like(logits), logits])
 
+        def along_path(features: Tensor) -> Tensor:
+            return logits_of(self._embed(features))
+
+        own_embedding = self._pool_rows(rows).embedding
+        steps = getattr(self._model, "attribution_steps", None)
         # The caller may be in inference mode, whose tensors cannot be differentiated.
         with torch.inference_mode(False), self._evaluating():
             is_plain = len(rows) == len(self._features) and not self._features.is_inference()
             features = self._features if is_plain else self._features[self._index(rows)]
             try:
-                found = integrated_gradients(logits_of, features)
+                found = integrated_gradients(along_path, features, logits_of(own_embedding), steps)
             except RuntimeError as error:
                 if is_cancellation(error) or is_out_of_memory(error):
                     raise
@@ -137,14 +167,19 @@ class Inference:
 
     def _pool_rows(self, rows: Ints, *, with_shares: bool = False) -> Pooled:
         """Give a subset's slide embedding and, if wanted, its exact shares."""
+        if not with_shares and (known := self._view_embeddings.get(rows.tobytes())) is not None:
+            return Pooled(known)
+        if not with_shares and len(rows) == len(self._features):
+            return Pooled(self._whole_embedding)
         index, shares = self._index(rows), None
-        with_shares = with_shares and self.whole.logit_shares is not None
         with self._evaluating():
             if self._encoded is None:
+                if not with_shares:
+                    return Pooled(self._embed(self._features[index]))
                 pooled = self._pool(self._features[index])
-                shares = pooled.logit_shares if with_shares else None
-                return Pooled(pooled.embedding, logit_shares=shares)
-            if with_shares and self._patch_logits is not None:
+                return Pooled(pooled.embedding, logit_shares=pooled.logit_shares)
+            has_shares = self.whole.logit_shares is not None
+            if with_shares and has_shares and self._patch_logits is not None:
                 shares = self._encoded[1][index].softmax(dim=0) * self._patch_logits[index]
             return Pooled(self._model.aggregate(*self._masked(index)), logit_shares=shares)
 
@@ -178,6 +213,12 @@ class Inference:
         report(0.0)
         output = self._model.pool(features.to(self._dtype))
         return Pooled(output) if isinstance(output, Tensor) else Pooled(*output)
+
+    def _embed(self, features: Tensor) -> Tensor:
+        if (quicker := getattr(self._model, "slide_embedding", None)) is None:
+            return self._pool(features).embedding
+        report(0.0)
+        return quicker(features.to(self._dtype))
 
     @contextmanager
     def _evaluating(self) -> Iterator[None]:

@@ -15,7 +15,9 @@ LEAST_NOTABLE = 0.02
 """The share of the largest spot, and of the strongest patch, under which neither is listed."""
 _LEAST_MEMBER = 0.1
 """The share of a hotspot's strongest patch from which one beside it belongs to it."""
-_MOST_HOTSPOTS = 10
+_MOST_HOTSPOTS, _USUAL_HOTSPOTS = 10, 5
+_LEAST_FURTHER, _LEAST_RIVAL = 0.05, 0.1
+"""The shares from which a hotspot is listed beyond the usual number, and a runner-up's tested."""
 
 Rows = tuple[int, ...]
 
@@ -70,12 +72,16 @@ def hotspots(result: "Result", class_index: int) -> list[Hotspot]:
     least_share = LEAST_NOTABLE * max((spot.share for spot in spots), default=0)
     least_peak = LEAST_NOTABLE * np.nanmax(np.abs(values))
     notable = [spot for spot in spots if spot.share >= least_share and spot.evidence > least_peak]
-    return sorted(notable, key=lambda spot: -spot.share)
+    notable.sort(key=lambda spot: -spot.share)
+    further = notable[_USUAL_HOTSPOTS:]
+    return notable[:_USUAL_HOTSPOTS] + [spot for spot in further if spot.share >= _LEAST_FURTHER]
 
 
 def untested_hotspots(result: "Result") -> list[Hotspot]:
-    """List the blend's hotspots for its class and for the runner-up that have no test yet."""
+    """List the blend's hotspots for its class, and the runner-up's large ones, that lack a test."""
     if result.blend is None or result.explained is not result.blend:
         return []
-    classes = result.blend.class_index, result.task.runner_up(result.blend.output)
-    return [spot for index in classes for spot in hotspots(result, index) if spot.test is None]
+    rivals = hotspots(result, result.task.runner_up(result.blend.output))
+    spots = hotspots(result, result.blend.class_index)
+    spots += [spot for spot in rivals if spot.share >= _LEAST_RIVAL]
+    return [spot for spot in spots if spot.test is None]

@@ -345,7 +345,7 @@ class Result(Explanation, Predictions, Selection, RunInputs):
             `row`, `x` and `y` are a hotspot's strongest patch and its top-left corner, and `share`
             is the hotspot's part of the evidence. `without` and `alone` are the class's probability
             when its patches are removed, and when only they are left. They are NaN if it was not
-            tested, as only those of the predicted class and the runner-up are.
+            tested, as only those of the predicted class and the runner-up's large ones are.
 
         Raises
         ------

@@ -27,18 +27,13 @@ BATCH_VALUES = 1 << 28
 
 
 class BatchedBackend:
+    orders_to_the_end = False  # each step of the order is three launches
+
     def __init__(self, features: Tensor) -> None:
         self._features = features
         # Apple's GPUs have no float64.
         self._precise = torch.float32 if features.device.type == "mps" else torch.float64
         self._floor = SAME_POINT[self._precise.itemsize]
-
-    def cluster_positions(self, coords: Floats, draws: Floats) -> Ints:
-        whole = Groups(np.zeros(len(coords), np.int64))
-        return self._cluster(self._tensor(coords, self._precise), whole, draws, may_sample=False)
-
-    def cluster_features(self, groups: Groups, draws: Floats) -> Ints:
-        return self._cluster(self._features, groups, draws, may_sample=True)
 
     def sample(self, groups: Groups, firsts: Ints, depths: Ints) -> tuple[Ints, Floats]:
         width = self._features.shape[1]
@@ -62,7 +57,8 @@ class BatchedBackend:
                 means[ids] = batch_means.float().cpu().numpy()
         return picks, means
 
-    def _cluster(self, source: Tensor, groups: Groups, draws: Floats, *, may_sample: bool) -> Ints:
+    def cluster_features(self, groups: Groups, draws: Floats) -> Ints:
+        source = self._features
         labels = np.empty(len(source), np.int64)
         starts, k = draws.shape[1:3]
         columns = 2 * source.shape[1] + 2 * starts * k
@@ -76,7 +72,7 @@ class BatchedBackend:
                 points, _ = centred_points(source, self._tensor(rows), mask, dtype)
                 norms, done = torch.linalg.vecdot(points, points), batch.start / len(pending)
                 own, counted = self._tensor(draws[ids], self._precise), mask.to(dtype)
-                if may_sample and sample_size(rows.shape[1], k) < rows.shape[1]:
+                if sample_size(rows.shape[1], k) < rows.shape[1]:
                     chosen, weights = self._samples(norms, groups.sizes[ids], draws[ids])
                     sample = points[torch.arange(len(ids), device=points.device)[:, None], chosen]
                     best, _ = kmeans(sample, weights, own, done)

@@ -96,7 +96,7 @@ def _lloyd(
 def _centres(points: Tensor, weights: Tensor, labels: Tensor, k: int) -> tuple[Tensor, Tensor]:
     """The means (groups, starts × k, D) of labels (groups, starts, n), and the clusters' sizes."""
     ids = torch.arange(k, device=points.device)[:, None]
-    members = torch.where(labels[:, :, None] == ids, weights[:, None, None], 0).flatten(1, 2)
+    members = ((labels[:, :, None] == ids) * weights[:, None, None]).flatten(1, 2)
     sizes = members.sum(dim=2, keepdim=True)
     return torch.bmm(members, points).div_(sizes.clamp_min(1)), sizes
 

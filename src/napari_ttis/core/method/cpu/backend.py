@@ -19,26 +19,30 @@ from napari_ttis.core.method.groups import Groups
 _WORKING_BYTES = 1_000_000_000
 
 
+def label_positions(coords: Floats, draws: Floats) -> Ints:
+    """Cluster centred positions. Some labels below K may be unused."""
+    coords = np.ascontiguousarray(coords)
+    norms = np.vecdot(coords, coords)
+    columns = np.ascontiguousarray(coords.T)
+    xs, ys = columns.astype(np.float32)
+    ones = np.ones(len(coords), np.int64)
+
+    def one_start(draws: Floats) -> tuple[float, Ints]:
+        labels = seed_labels(
+            lambda at: (coords[at] @ columns, np.arange(len(at))), norms, ones, draws
+        )
+        explained = lloyd_in_plane(coords, xs, ys, labels, draws.shape[1], norms.sum())
+        return explained[0], labels[0]
+
+    starts = in_parallel(one_start, list(draws[0, :, None]))
+    return max(starts, key=lambda start: start[0])[1]
+
+
 class CpuBackend:
+    orders_to_the_end = True
+
     def __init__(self, features: Floats) -> None:
         self._features = features
-
-    def cluster_positions(self, coords: Floats, draws: Floats) -> Ints:
-        coords = np.ascontiguousarray(coords)
-        norms = np.vecdot(coords, coords)
-        columns = np.ascontiguousarray(coords.T)
-        xs, ys = columns.astype(np.float32)
-        ones = np.ones(len(coords), np.int64)
-
-        def one_start(draws: Floats) -> tuple[float, Ints]:
-            labels = seed_labels(
-                lambda at: (coords[at] @ columns, np.arange(len(at))), norms, ones, draws
-            )
-            explained = lloyd_in_plane(coords, xs, ys, labels, draws.shape[1], norms.sum())
-            return explained[0], labels[0]
-
-        starts = in_parallel(one_start, list(draws[0, :, None]))
-        return max(starts, key=lambda start: start[0])[1]
 
     def cluster_features(self, groups: Groups, draws: Floats) -> Ints:
         labels = np.empty(len(self._features), np.int64)
