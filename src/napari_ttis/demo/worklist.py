@@ -20,8 +20,8 @@ from napari_ttis.io.slides import open_slide
 from napari_ttis.io.tables import write_csv
 from napari_ttis.review.worklist import OWN_TABLES, SLIDES_FOLDER
 
-# Raise this whenever the pieces change.
-_VERSION = 1
+# Raise this whenever the pieces or their results change.
+_VERSION = 2
 _WIDTH, _HEIGHT = 2560, 1792
 _TUMOUR_OFFSETS = (-500 + 200j, 650 - 150j, 250 + 780j)
 _NORMAL_PIECES = 3

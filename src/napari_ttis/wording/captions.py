@@ -45,7 +45,8 @@ def changed_class(result: Result) -> str | None:
     blend, whole = result.blend, result.baseline
     if blend is None or whole is None or not blend.differs_from(whole):
         return None
-    return f"The selection changes the class: all patches say {verdict(whole)}."
+    patches = "all remaining patches" if len(result.excluded) else "all patches"
+    return f"The selection changes the class: {patches} say {verdict(whole)}."
 
 
 def dissenting_views(result: Result) -> str | None:
