@@ -71,7 +71,7 @@ GPU_PYTHON = PYTHONPATH=src $(or $(wildcard $(BIN)/python),$(PYTHON))
 gpu:
 	@$(GPU_PYTHON) -c "import sys, torch; sys.exit(0 if torch.cuda.is_available() else 'torch finds no CUDA GPU.')"
 	$(GPU_PYTHON) -m pytest -q tests/core tests/models -k cuda
-	$(GPU_PYTHON) -m benchmarks cuda models evidence
+	$(GPU_PYTHON) -m benchmarks cuda cuda-peer models evidence
 
 system-packages:
 	@sh .ci/system-packages $(PYTHON)

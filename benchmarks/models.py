@@ -1,12 +1,14 @@
 """Time and peak memory of one pass of each model over a very large bag, at published widths."""
 
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from resource import RUSAGE_SELF, getrusage
 
 import torch
 
 import napari_ttis as ttis
+from benchmarks.bags import synthetic_bag
 from benchmarks.measuring import Table, host_peak_bytes, in_new_process, timed
 from napari_ttis.core.engine import Engine
 from napari_ttis.core.explaining.completion import ONLY_EVIDENCE, complete
@@ -31,6 +33,27 @@ def measure() -> Iterator[Table]:
 
 def measure_evidence() -> Iterator[Table]:
     yield [in_new_process(_measure_evidence, name) for name in ("TransMIL", "S4MIL")]
+
+
+def measure_passes() -> Iterator[Table]:
+    """Time what explaining adds to a run, in passes of the model over the whole bag."""
+    yield [_passes(name, seed) for name in ("TransMIL", "S4MIL") for seed in range(2)]
+
+
+def _passes(architecture: str, seed: int) -> dict[str, str]:
+    torch.manual_seed(seed)
+    model, bag = ARCHITECTURES[architecture](FEATURES, 2).eval(), synthetic_bag(12_000, seed=seed)
+    features, moments = torch.tensor(bag.features), defaultdict(list)
+    with torch.no_grad():
+        one_pass, _ = timed(lambda: model(features), 3)
+    ttis.run(bag, model, device="cpu", progress=lambda n, _: moments[n].append(time.perf_counter()))
+    stages = list(moments)
+    passes = {
+        stage: (moments[stage][-1] - moments[stage][0]) / one_pass
+        for stage in stages[stages.index("Blending") + 1 :]
+    }
+    cells = {stage: f"{count:.1f}" for stage, count in passes.items()}
+    return {"12,000 patches": architecture, **cells, "All": f"{sum(passes.values()):.1f}"}
 
 
 def _measure_evidence(architecture: str) -> dict[str, str]:

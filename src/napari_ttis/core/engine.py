@@ -416,8 +416,9 @@ class Engine:
         """Lay the values of some rows, by default those that take part, out over all the bag's."""
         if values is None:
             return None
+        rows = self.rows if rows is None else rows
         spread = np.full((len(self._bag), *values.shape[1:]), fill, values.dtype)
-        spread[self.rows if rows is None else rows] = values
+        spread[slice(None) if len(rows) == len(spread) else rows] = values  # a slice is quicker
         return spread
 
     def _of_view(self, values: Floats | None, view: View, rows: Ints) -> Any:

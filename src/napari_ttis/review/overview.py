@@ -121,8 +121,7 @@ class Overview:
         """None without labels that are among the model's classes."""
         if OUTCOME not in self.columns:
             return None
-        names = (item.digest.class_names for item in self.items if item.digest)
-        classes = list(dict.fromkeys(name for each in dict.fromkeys(names) for name in each))
+        classes = self._class_names()
         labels, calls, outcomes = (self.columns[t].kinds for t in (LABEL, PREDICTION, OUTCOME))
         pairs = Counter((labels[n], calls[n]) for n in slides if outcomes[n] != BLANK)
         return Confusion(classes, np.array([[pairs[a, b] for b in classes] for a in classes]))
@@ -151,6 +150,10 @@ class Overview:
             places[is_known] = fitted(places[is_known], size)
         return places
 
+    def _class_names(self) -> list[str]:
+        names = (item.digest.class_names for item in self.items if item.digest)
+        return list(dict.fromkeys(name for each in dict.fromkeys(names) for name in each))
+
     def map(
         self, title: str, size: tuple[int, int], slides: Sequence[int]
     ) -> tuple[Pixels, list[Swatch]]:
@@ -161,6 +164,8 @@ class Overview:
         palette = palettes.as_colours(ramp if column.is_ordered else own(len(kinds)))
         is_few = not column.is_ordered and len(kinds) <= len(palettes.FEW_KINDS)
         colour_of = dict(zip(kinds, palettes.FEW_KINDS if is_few else palette, strict=False))
+        if title in (LABEL, PREDICTION) and set(kinds) <= set(classes := self._class_names()):
+            colour_of = dict(zip(classes, palettes.class_colours(classes), strict=True))
         is_shown = np.isin(np.arange(len(places)), slides)
         colours = np.array([colour_of.get(kind, PLAIN) for kind in column.kinds], np.uint8)
         colours[~is_shown] = 225

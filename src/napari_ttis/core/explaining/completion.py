@@ -71,7 +71,23 @@ def advance(
     engine: "Engine", result: Result, wanted: Wanted, progress: Progress | None = None
 ) -> Result:
     """Add the next missing part, if there is one."""
-    match missing(result, wanted):
+    lacking = missing(result, wanted)
+    return result if lacking is None else _with_part(engine, result, lacking, wanted, progress)
+
+
+def complete(
+    engine: "Engine", result: Result, wanted: Wanted = EXPLAINED, progress: Progress | None = None
+) -> Result:
+    """Add all the missing parts."""
+    while (lacking := missing(result, wanted)) is not None:
+        result = _with_part(engine, result, lacking, wanted, progress)
+    return result
+
+
+def _with_part(
+    engine: "Engine", result: Result, lacking: Part, wanted: Wanted, progress: Progress | None
+) -> Result:
+    match lacking:
         case Part.EVIDENCE:
             return _with_views_attributed(engine, result, progress)
         case Part.DECISIVE_SET:
@@ -85,17 +101,6 @@ def advance(
             return replace(result, deletion=curve)
         case Part.SEEDS:
             return _with_seeds(engine, result, wanted.seeds, progress)
-        case None:
-            return result
-
-
-def complete(
-    engine: "Engine", result: Result, wanted: Wanted = EXPLAINED, progress: Progress | None = None
-) -> Result:
-    """Add all the missing parts."""
-    while missing(result, wanted) is not None:
-        result = advance(engine, result, wanted, progress)
-    return result
 
 
 def _with_views_attributed(engine: "Engine", result: Result, progress: Progress | None) -> Result:

@@ -68,7 +68,7 @@ class PooledTrials(Trials):
         rest = self._totals - self._sums(rows)
         if (_weights_of(rest) > _LEAST_REMAINDER * _weights_of(self._totals)).all():
             return self._output(rest)
-        return self.only(np.setdiff1d(self._engine.rows, rows, assume_unique=True))
+        return self.only(np.delete(self._engine.rows, self._engine.among_kept(rows)))
 
     def without_first(self, order: Ints) -> Callable[[int], Floats]:
         own = self._engine.among_kept(order)

@@ -146,7 +146,10 @@ class Selection:
 
     def kept_by(self, row: int) -> tuple[str, ...]:
         """Name the views that kept this row."""
-        return tuple(name for name, view in self.views.items() if row in view.indices)
+        ends = {
+            name: view.indices.searchsorted([row, row + 1]) for name, view in self.views.items()
+        }
+        return tuple(name for name, (first, last) in ends.items() if first < last)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
