@@ -40,6 +40,8 @@ def needs_openslide(path: Path) -> bool:
 
 
 class VendorSlide(Slide):
+    suits_processes = True
+
     def __init__(self, path: Path) -> None:
         try:
             self._slide = slide = openslide.OpenSlide(path)
@@ -65,4 +67,8 @@ class VendorSlide(Slide):
             fresh = openslide.OpenSlide(self.path)
             region = fresh.read_region(corner, index, size)
             self._slide = fresh
-        out[:] = as_rgb(np.asarray(region))
+        if region.getchannel("A").getextrema() == (255, 255):
+            # Pillow drops the alpha several times faster than a strided copy does.
+            out[:] = np.frombuffer(region.tobytes("raw", "RGB"), np.uint8).reshape(out.shape)
+        else:
+            out[:] = as_rgb(np.asarray(region))
