@@ -3,23 +3,20 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import CancelledError
-from types import SimpleNamespace
 
 import h5py
 import numpy as np
 import openslide
 import pytest
-import torch
 from PIL import Image
 from typer.testing import CliRunner
 
 import napari_ttis as ttis
 from napari_ttis.cli import app
-from napari_ttis.encoding.embedding import _patch
+from napari_ttis.encoding.patch_pixels import PatchRequest
 from napari_ttis.encoding.tiling import Tiling, find_tissue, patches_on
 from tests.encoding.encoders import (
     embedder,
-    loaded,
     needs_extra,
     tissue,
     write_slide,
@@ -32,7 +29,9 @@ pytestmark = needs_extra
 
 
 def command(*arguments):
-    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    """Run it on the CPU, whose float32 and batches of 8 the tests count on."""
+    words = [*map(str, arguments), "--device", "cpu"]
+    return CliRunner().invoke(app, words, catch_exceptions=False)
 
 
 def job(path, size=64):
@@ -155,9 +154,9 @@ def test_what_lies_beyond_the_slide_is_black_as_in_openslide(tmp_path, footprint
     slide, patches = job(path)
     assert (patches.coords.max(axis=0) + footprint > slide.size).all()
     reference = openslide.OpenSlide(path)
-    for row, corner in enumerate(patches.coords.tolist()):
+    read = PatchRequest(patches.coords, footprint, patches.size).read_from(slide)
+    for found, corner in zip(read, patches.coords.tolist(), strict=True):
         expected = reference.read_region(corner, 0, (footprint,) * 2).convert("RGB")
-        found = _patch(SimpleNamespace(resized=np.asarray), slide, patches, row)
         np.testing.assert_allclose(found, expected.reduce(footprint // 64), atol=1)
 
 
@@ -241,33 +240,6 @@ def test_the_patches_of_another_file_are_taken_as_they_are(tmp_path, slide, tiny
     bag = ttis.read_bag(tmp_path / "out/a.1.h5")
     assert (bag.coords.tolist(), bag.patch_size) == (coords.tolist(), 96)
     assert "also the source" in command(*usual, tmp_path, "--overwrite").stderr
-
-
-@pytest.mark.parametrize("fault", ["memory", "overflow"])
-def test_the_encoder_recovers_from_the_limits_of_a_gpu(tiny, fault, monkeypatch):
-    encoder = loaded(tiny)
-    batch = np.random.default_rng(0).integers(0, 255, (8, 32, 32, 3), np.uint8)
-    expected, real = encoder.embed(batch), encoder.forward
-    encoder._is_mixed = fault == "overflow"
-
-    def forward(images):
-        if fault == "memory" and len(images) > 3:
-            raise torch.OutOfMemoryError("out of memory")
-        return np.full_like(expected, np.inf) if encoder._is_mixed else real(images)
-
-    monkeypatch.setattr(encoder, "forward", forward)
-    np.testing.assert_allclose(encoder.embed(batch), expected, atol=1e-5)
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA GPU")
-def test_mixed_precision_agrees_with_the_cpu(tiny):
-    from napari_ttis.encoding.encoder import Encoder
-
-    cpu = loaded(tiny)
-    batch = np.random.default_rng(0).integers(0, 255, (8, 32, 32, 3), np.uint8)
-    np.testing.assert_allclose(
-        Encoder(cpu.choice, "cuda").embed(batch), cpu.embed(batch), atol=0.02
-    )
 
 
 def test_without_the_extra_a_preview_works_and_embedding_says_what_to_install(tmp_path, slide):

@@ -27,7 +27,7 @@ def embed(tmp_path, slide, tiny):
 
 @pytest.fixture
 def batches(monkeypatch):
-    """The size of each batch that is encoded. The first is the trial of one patch."""
+    """The size of each batch, which on the CPU is 8. The first is the trial of one patch."""
     sizes, forward = [], Encoder.forward
 
     def counted(encoder, images):

@@ -36,6 +36,7 @@ def embed_dialog(window, slide, encoder, **boxes):
     window.click(window.page.embed)
     dialog = window.page.embed_dialog
     dialog.encoder.name.setEditText(str(encoder))
+    dialog.encoder.show_values(device="cpu")  # for float32, and batches of 8
     for name, value in boxes.items():
         getattr(dialog, name).setValue(value)
     wait(window, dialog.previews)
@@ -47,6 +48,7 @@ def prompts_dialog(window, encoder, text):
     window.click(page.prompts)
     dialog = page.prompts_dialog
     dialog.encoder.name.setEditText(str(encoder))
+    dialog.encoder.show_values(device="cpu")
     dialog.text.setPlainText(text)
     return dialog
 
@@ -106,14 +108,15 @@ def test_embedding_is_cancelled_resumed_and_replaced(window, tmp_path, case, mon
     dialog = embed_dialog(window, write_slide(tmp_path / "a.tiff", tissue()), "UNI", side=64)
     assert "expects 16 features, but UNI gives 1,024" in dialog.notes.text()
     dialog.encoder.name.setEditText(str(encoders.write_timm(tmp_path / "tiny")))
-    real, batches, release = Encoder.embed, [], threading.Event()
+    real, batches, release = Encoder.forward, [], threading.Event()
 
     def held(encoder, batch):
+        assert encoder.device_description == "CPU (as chosen)"
         batches.append(len(batch))
         assert batches != [1, 8, 8] or release.wait(60)
         return real(encoder, batch)
 
-    monkeypatch.setattr(Encoder, "embed", held)
+    monkeypatch.setattr(Encoder, "forward", held)
     window.click(dialog.go)
     window.qtbot.waitUntil(lambda: len(batches) == 3, timeout=120_000)
     bar = dialog.progress.bar

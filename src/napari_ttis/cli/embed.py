@@ -1,5 +1,5 @@
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -93,9 +93,10 @@ def embed(
     from napari_ttis.io.ids import id_of
 
     files = slide_files(slides)
+    choice = Choice.of(encoder, weights, trust_remote_code)
     batch = EmbeddingBatch(
         out=out.expanduser().absolute(),
-        embedder=Embedder(Choice.of(encoder, weights, trust_remote_code), device),
+        embedder=Embedder(choice, device, workers=workers or 1, keeps_readers=True),
         tiling=Tiling(
             magnification=Tiling.magnification if magnification is None else magnification,
             size=Tiling.size if size is None else size,
@@ -108,6 +109,7 @@ def embed(
     failed = {}
     with (
         options.resumable(),
+        closing(batch.embedder),
         Workers(workers, scheduler, device) as pool,
         _progress_bar() as progress,
     ):

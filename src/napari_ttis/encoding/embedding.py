@@ -1,19 +1,14 @@
 """Embed a slide's patches into a file, with reading and inference side by side."""
 
 import hashlib
-import os
+import math
 import time
-from collections import deque
-from collections.abc import Generator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
-
-import numpy as np
 
 from napari_ttis import __version__
 from napari_ttis.core.arrays import Pixels
@@ -21,15 +16,16 @@ from napari_ttis.core.errors import InputError
 from napari_ttis.core.progress import Progress
 from napari_ttis.encoding.choice import Choice
 from napari_ttis.encoding.feature_files import recipe_in, unfinished_rows, write_trident
+from napari_ttis.encoding.patch_pixels import PatchRequest
+from napari_ttis.encoding.readers import Readers
 from napari_ttis.encoding.tiling import Patches
 from napari_ttis.io.files import source_of
-from napari_ttis.io.slides.base import GLASS, Slide
+from napari_ttis.io.slides.base import Slide
 
 if TYPE_CHECKING:
     from napari_ttis.encoding.encoder import Encoder
 
-_BATCHES_AHEAD = 3
-_MOST_READERS = 8
+_SAMPLED_PATCHES = 16
 _MOST_BATCH_PIXELS = 64 * 512**2
 # Raise it whenever the same slide, patches and encoder come to give other features.
 _RECIPE_VERSION = "2:"
@@ -45,6 +41,12 @@ class Embedder:
 
     choice: Choice
     device: str = "auto"
+    workers: int = 1
+    """How many embedders share this machine's cores."""
+    keeps_readers: bool = False
+    """Whether the readers' processes wait for the next slide, until `close`."""
+    readers: Readers | None = None
+    """By default, they are chosen for the device."""
     _encoder: "Encoder | None" = None
     _fault: str | None = None
 
@@ -92,16 +94,24 @@ class Embedder:
                 )
             return 0
         encoder = self.loaded(progress)
-        width = encoder.width_for(_patch(encoder, slide, patches, 0))
+        resize = encoder.network.preprocessing.resize
+        wanted = PatchRequest(patches.coords, patches.footprint, patches.size, resize)
+        width = encoder.width_for(replace(wanted, coords=patches.coords[:1]).read_from(slide))
+        size = min(encoder.batch_size, _MOST_BATCH_PIXELS // patches.size**2)
+        if encoder.untried:
+            spread = patches.coords[:: math.ceil(len(patches) / min(size, _SAMPLED_PATCHES))]
+            encoder.choose_precision(replace(wanted, coords=spread).read_from(slide))
         key = _hashed(recipe, encoder.fingerprint)
         with unfinished_rows(path, key, len(patches), width) as rows:
             first = done = rows.intact()
             began, total = time.monotonic(), len(patches)
-            progress(f"Embedding on {encoder.device_description}", done / total)
-            with closing(_batches(encoder, slide, patches, first)) as batches:
-                for batch in batches:
-                    rows.write(done, encoder.embed(batch))
-                    done += len(batch)
+            stage = f"Embedding in {encoder.precision} on {encoder.device_description}"
+            progress(stage, done / total)
+            unread = replace(wanted, coords=patches.coords[first:])
+            with self._batches(encoder, slide, unread, size) as batches:
+                for features in encoder.embed_each(batches):
+                    rows.write(done, features)
+                    done += len(features)
                     left = (time.monotonic() - began) / (done - first) * (total - done)
                     progress(f"{done:,} of {total:,} patches, {duration(left)} left", done / total)
             about = {
@@ -114,6 +124,27 @@ class Embedder:
             }
             write_trident(path, slide, patches, rows, about)
         return total - first
+
+    def close(self) -> None:
+        """End the readers' processes."""
+        if self.readers is not None:
+            self.readers.close()
+
+    @contextmanager
+    def _batches(
+        self, encoder: "Encoder", slide: Slide, wanted: PatchRequest, size: int
+    ) -> Iterator[Iterator[Pixels]]:
+        if self.readers is None:
+            from joblib import cpu_count  # it knows the limits of a container or a cluster's job
+
+            cores = max(1, cpu_count() // self.workers)
+            self.readers = Readers.for_device(encoder.device.type, cores)
+        try:
+            with closing(self.readers.batches(slide, wanted, size)) as batches:
+                yield batches
+        finally:
+            if not self.keeps_readers:
+                self.close()
 
     def _recipe(self, slide: Slide, patches: Patches) -> str:
         geometry = (
@@ -136,39 +167,3 @@ def duration(seconds: float) -> str:
 
 def _hashed(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
-
-
-def _patch(encoder: "Encoder", slide: Slide, patches: Patches, row: int) -> Pixels:
-    (x, y), side = patches.coords[row].tolist(), patches.footprint
-    step = side / patches.size
-    pixels = slide.read(x, y, side, side, step)
-    # Beyond the slide's edge, OpenSlide gives TRIDENT and CLAM black, where we show glass.
-    across, down = (
-        np.diff((start / step + np.arange(patches.size + 1)).clip(0, end / step))
-        for start, end in zip((x, y), slide.size, strict=True)
-    )
-    if not np.allclose([across, down], 1):
-        beyond = 1 - np.outer(down, across)[..., None]
-        pixels = (pixels - GLASS * beyond).round().clip(0).astype(np.uint8)
-    return encoder.resized(pixels)
-
-
-def _batches(encoder: "Encoder", slide: Slide, patches: Patches, first: int) -> Generator[Pixels]:
-    """Read batches of patches ahead in threads, holding only a few at a time."""
-    # On the CPU, one reader keeps up, and more would only disturb torch's threads.
-    threads = 1 if encoder.device.type == "cpu" else min(_MOST_READERS, os.cpu_count() or 1)
-    size, total = min(encoder.batch_size, _MOST_BATCH_PIXELS // patches.size**2), len(patches)
-
-    def read(start: int) -> Pixels:
-        rows = range(start, min(start + size, total))
-        return np.stack([_patch(encoder, slide, patches, row) for row in rows])
-
-    pool = ThreadPoolExecutor(threads, "read-patches")
-    submitted = (pool.submit(read, start) for start in range(first, total, size))
-    try:
-        ahead: deque[Future[Pixels]] = deque(islice(submitted, threads + _BATCHES_AHEAD))
-        while ahead:
-            ahead.extend(islice(submitted, 1))
-            yield ahead.popleft().result()
-    finally:
-        pool.shutdown(cancel_futures=True)

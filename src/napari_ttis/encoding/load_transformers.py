@@ -14,7 +14,13 @@ from torch import Tensor
 from napari_ttis.core.arrays import Pixels
 from napari_ttis.core.errors import InputError
 from napari_ttis.encoding.choice import Choice
-from napari_ttis.encoding.network import Network, Preprocessing, check_length, wrong_weights
+from napari_ttis.encoding.network import (
+    Network,
+    Preprocessing,
+    check_length,
+    uploaded,
+    wrong_weights,
+)
 
 _SETTINGS_FILES = (
     "config.json",
@@ -75,7 +81,8 @@ def load(choice: Choice) -> Network:
 def _processed(processor: Any, batch: Pixels, device: torch.device) -> Tensor:
     """Run the model's own processor whole, since processors differ in their steps."""
     images = [Image.fromarray(patch) for patch in batch]
-    return processor(images, return_tensors="pt").pixel_values.to(device, torch.float32)
+    values = processor(images, return_tensors="pt").pixel_values
+    return uploaded(values.float().numpy(), device)
 
 
 def _fetch(kind: str, choice: Choice, **options: Any) -> Any:

@@ -12,9 +12,10 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from napari_ttis.core.arrays import Pixels
+from napari_ttis.core.arrays import Array, Pixels
 from napari_ttis.core.errors import InputError
 from napari_ttis.encoding.choice import Choice
+from napari_ttis.encoding.patch_pixels import Resize
 from napari_ttis.encoding.presets import Normalisation, Preset
 from napari_ttis.io.weight_files import read_weights
 
@@ -22,7 +23,7 @@ from napari_ttis.io.weight_files import read_weights
 @dataclass(frozen=True, kw_only=True)
 class Preprocessing:
     resize: Callable[[Pixels], Pixels] = np.asarray
-    """Of one patch, in a reader's thread."""
+    """Of one patch. A `Resize` may run in a reader's process, and anything else in its thread."""
     normalise: Callable[[Pixels, torch.device], Tensor]
     """From a batch of resized patches to the model's input, (B, 3, height, width)."""
 
@@ -30,10 +31,8 @@ class Preprocessing:
     def of(cls, preset: Preset) -> "Preprocessing":
         """A preset's resizing, cropping and normalisation."""
         how = Image.Resampling.BICUBIC if preset.bicubic else Image.Resampling.BILINEAR
-        side = preset.side + 2 * preset.margin
-        size, kept = (side, side), slice(preset.margin, side - preset.margin)
         return cls(
-            resize=lambda pixels: np.asarray(Image.fromarray(pixels).resize(size, how))[kept, kept],
+            resize=Resize(preset.side, preset.margin, how),
             normalise=partial(standardised, preset.normalisation),
         )
 
@@ -52,8 +51,18 @@ class Network:
 
 
 def standardised(normalisation: Normalisation, batch: Pixels, device: torch.device) -> Tensor:
-    mean, deviation = 255 * torch.tensor(normalisation, device=device)[..., None, None]
-    return (torch.from_numpy(batch).to(device).permute(0, 3, 1, 2) - mean).div_(deviation)
+    mean, deviation = 255 * uploaded(np.array(normalisation, np.float32), device)[..., None, None]
+    return (uploaded(batch, device).permute(0, 3, 1, 2) - mean).div_(deviation)
+
+
+def uploaded(array: Array, device: torch.device) -> Tensor:
+    """Copy an array to a device, without waiting for the work that a GPU has queued."""
+    host = torch.from_numpy(array)
+    if device.type != "cuda":
+        return host.to(device)
+    pinned = torch.empty(host.shape, dtype=host.dtype, pin_memory=True)
+    pinned.numpy()[...] = array  # torch would copy on all cores, which the readers are using
+    return pinned.to(device, non_blocking=True)
 
 
 def check_length(text: str, tokens: int, limit: int) -> None:

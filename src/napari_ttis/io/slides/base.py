@@ -58,6 +58,8 @@ class Slide(ABC):
 
     origin = (0, 0)
     mpp_is_given = False
+    suits_processes = False
+    """Whether several processes can open its file, and each decode only the part it reads."""
 
     def __init__(
         self, path: Path, size: tuple[int, int], mpp: float | None, levels: list[Level]

@@ -46,17 +46,20 @@ class TiledSlide(Slide):
         self._stored = stored
         self._tiles = [_cached_tiles(level, white) for level in stored]
         self._one_at_a_time = threading.Lock()
+        self.suits_processes = not self._has_large_pieces(0)
 
     def _is_in_strips(self, index: int) -> bool:
         level = self._stored[index]
         return level.tile[0] >= level.size[0]
 
-    def _read_level(self, index: int, left: int, top: int, out: Pixels) -> None:
+    def _has_large_pieces(self, index: int) -> bool:
+        """Whether readers side by side would each decode the same strips, or the same huge tile."""
         tile = self._stored[index].tile
-        # Threads that read side by side would each decode the same strips, or the same huge tile.
-        is_shared = self._is_in_strips(index) or math.prod(tile) >= _LARGE_TILE_PIXELS
-        with self._one_at_a_time if is_shared else nullcontext():
-            paste_tiles(self._tiles[index], tile, left, top, out)
+        return self._is_in_strips(index) or math.prod(tile) >= _LARGE_TILE_PIXELS
+
+    def _read_level(self, index: int, left: int, top: int, out: Pixels) -> None:
+        with self._one_at_a_time if self._has_large_pieces(index) else nullcontext():
+            paste_tiles(self._tiles[index], self._stored[index].tile, left, top, out)
 
 
 def chosen_planes(path: Path, lengths: dict[str, int]) -> dict[str, int | slice]:
