@@ -41,7 +41,7 @@ def run(
 ) -> Result:
     """Run Test-Time Instance Selection on a bag.
 
-    The same input, seed and device give the same result, and no argument is changed.
+    The same input and seed give the same result, and no argument is changed.
 
     Parameters
     ----------
