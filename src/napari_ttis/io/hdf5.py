@@ -1,17 +1,19 @@
 """Reading HDF5 files that may be damaged."""
 
-import mmap
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import h5py
+import numpy as np
 
+from napari_ttis.core.arrays import Array
 from napari_ttis.io.faults import naming_faults
 from napari_ttis.io.signatures import Format
 
 _HEAP_SIGNATURE = b"GCOL\x01\0\0\0"
+_SEARCHED_PAIRS = 1 << 20
 _HEAP_RECORD = struct.Struct("<H6xQ")  # an index and a size, for a heap and for each object in it
 
 
@@ -44,15 +46,26 @@ def check_text(file: h5py.File, attributes: list[h5py.AttributeManager]) -> None
     if not has_text or file.id.get_create_plist().get_sizes()[1] != 8:
         return
     # Text lies in heaps, whose addresses h5py does not reveal.
-    with (
-        Path(file.filename).open("rb") as opened,
-        mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_READ) as data,
-    ):
-        end = 0
-        while (start := data.find(_HEAP_SIGNATURE, end)) >= 0:
-            at, end = start + _HEAP_RECORD.size, start + _HEAP_RECORD.unpack_from(data, start)[1]
-            while at + _HEAP_RECORD.size <= end:
-                index, size = _HEAP_RECORD.unpack_from(data, at)
-                at += _HEAP_RECORD.size + -(-size // 8) * 8 if index else size or end
-            if at > end:
-                raise ValueError("its text attributes are garbled")
+    data, end = np.memmap(file.filename, mode="r").view(np.ndarray), 0
+    for start in _heap_signatures(data):
+        if start < end:
+            continue
+        at, end = start + _HEAP_RECORD.size, start + _HEAP_RECORD.unpack_from(data.data, start)[1]
+        while at + _HEAP_RECORD.size <= end:
+            index, size = _HEAP_RECORD.unpack_from(data.data, at)
+            at += _HEAP_RECORD.size + -(-size // 8) * 8 if index else size or end
+        if at > end:
+            raise ValueError("its text attributes are garbled")
+
+
+def _heap_signatures(data: Array) -> list[int]:
+    """Find where heaps may start. Unlike `bytes.find`, NumPy lets other threads run meanwhile."""
+    pairs, starts = data[: len(data) // 2 * 2].view(np.uint16), []
+    # At an even offset lie either the signature's first two bytes, or its second and third.
+    for shift in (0, 1):
+        pair = np.frombuffer(_HEAP_SIGNATURE, np.uint16, count=1, offset=shift)
+        for first in range(0, len(pairs), _SEARCHED_PAIRS):
+            found = first + np.flatnonzero(pairs[first : first + _SEARCHED_PAIRS] == pair)
+            starts += (2 * found - shift).tolist()
+    length = len(_HEAP_SIGNATURE)
+    return sorted(at for at in starts if data[at : at + length].tobytes() == _HEAP_SIGNATURE)

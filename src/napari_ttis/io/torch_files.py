@@ -99,7 +99,8 @@ class TorchFile(NamedTuple):
         storage, offset, shape, stride = stored
         if (size := math.prod(shape)) == 0:
             return np.empty(shape, storage.dtype)
-        numbers = np.frombuffer(bytearray(self.storage_bytes(storage.key)), storage.dtype)
+        # NumPy's copy, unlike a bytearray's, lets other threads run.
+        numbers = np.frombuffer(self.storage_bytes(storage.key), storage.dtype).copy()
         last = offset + sum((side - 1) * step for side, step in zip(shape, stride, strict=True))
         if min((offset, *stride)) < 0 or size > len(numbers) or last >= len(numbers):
             raise ValueError("a tensor is larger than its data")
