@@ -11,7 +11,7 @@ from napari_ttis.core.errors import InputError
 
 CPU = torch.device("cpu")
 _PINNED_BYTES = 1 << 26
-_ACTIVATION_BYTES = 100_000
+ACTIVATION_BYTES = 100_000
 """What a backward pass may need for each patch. TransMIL at its published width needs 70 kB."""
 
 
@@ -69,7 +69,7 @@ def activations_within_memory(features: Tensor) -> AbstractContextManager[object
     """Around a forward pass: if a GPU lacks room, the activations wait on the host."""
     if features.is_cuda:
         free, _ = torch.cuda.mem_get_info(features.device)
-        if _ACTIVATION_BYTES * len(features) > free:
+        if ACTIVATION_BYTES * len(features) > free:
             return torch.autograd.graph.save_on_cpu()
     return nullcontext()
 
