@@ -8,6 +8,7 @@ import h5py
 from napari_ttis.io.embeddings.arrays import check_features, chunk_count, incomplete
 from napari_ttis.io.embeddings.named import Contents, features_among, read_named
 from napari_ttis.io.embeddings.positions import Attributes
+from napari_ttis.io.embeddings.row_chunks import with_direct_rows
 from napari_ttis.io.hdf5 import check_filters, check_text
 from napari_ttis.io.kinds import COORDINATE_NAMES, FEATURE_NAMES
 from napari_ttis.io.slides.base import Slide
@@ -16,8 +17,13 @@ from napari_ttis.io.slides.base import Slide
 def read_hdf5(file: Path, slide: Slide | None) -> Contents:
     with h5py.File(file, "r") as h5:
         datasets = datasets_in(h5)
-        _check_written(file, features_among(file, datasets))
-        return read_named(file, datasets, attributes_in(h5), slide)
+        features = features_among(file, datasets)
+        _check_written(file, features)
+        arrays = {
+            name: with_direct_rows(dataset) if dataset is features else dataset
+            for name, dataset in datasets.items()
+        }
+        return read_named(file, arrays, attributes_in(h5), slide)
 
 
 def datasets_in(h5: h5py.File) -> dict[str, h5py.Dataset]:
