@@ -2,6 +2,7 @@ import copy
 import csv
 import os
 import shutil
+import threading
 
 import h5py
 import numpy as np
@@ -14,6 +15,7 @@ from napari_ttis.cohort import reading
 from napari_ttis.cohort.batch import Batch, Recipe, folder, recipe
 from napari_ttis.cohort.workers import Workers
 from napari_ttis.core.engine import Engine
+from napari_ttis.core.records.bag import Bag
 from napari_ttis.core.records.class_vectors import ClassVectors
 from napari_ttis.core.records.correction import Correction
 from napari_ttis.figures.report import write_report
@@ -189,6 +191,68 @@ def test_an_interrupted_run_never_leaves_a_table_that_contradicts_the_results(co
     with (cohort.out / folder.INDEX).open("a") as index:
         index.write('\n["b", ["cut sh')
     assert cohort.run(settings=half) == {"b", "c"}
+
+
+def test_a_slide_computes_while_the_next_is_read_and_the_last_is_saved(cohort, monkeypatch):
+    all_three, finished = threading.Barrier(3, timeout=10), []
+    load_case, save_result, fold = reading.load_case, recipe.save_result, Bag._folded_rows
+
+    def loading(*arguments, embeddings, **keywords):
+        if embeddings.stem == "c":
+            all_three.wait()
+        return load_case(*arguments, embeddings=embeddings, **keywords)
+
+    def computing(bag, *arguments, **keywords):
+        if bag.slide_id == "b":
+            assert not cohort.outcomes  # nothing is done before its file is whole
+            all_three.wait()
+        return Engine(bag, *arguments, **keywords)
+
+    def saving(result, file):
+        if result.slide_id == "a":
+            all_three.wait()
+        save_result(result, file)
+
+    def fingerprinting(bag):
+        assert threading.current_thread() is not threading.main_thread()
+        return fold(bag)
+
+    monkeypatch.setattr(reading, "load_case", loading)
+    monkeypatch.setattr(recipe, "Engine", computing)
+    monkeypatch.setattr(recipe, "save_result", saving)
+    monkeypatch.setattr(Bag, "_folded_rows", fingerprinting)
+    assert cohort.run(tell=lambda name, _: finished.append(name)) == ALL
+    assert finished == ["a", "b", "c"]
+
+
+def test_a_slide_is_recorded_without_waiting_for_the_next_and_outlasts_ctrl_c(cohort, monkeypatch):
+    told = threading.Event()
+
+    def computing(bag, *arguments, **keywords):
+        if bag.slide_id == "b":
+            assert told.wait(10)
+            raise KeyboardInterrupt
+        return Engine(bag, *arguments, **keywords)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(recipe, "Engine", computing)
+        with pytest.raises(KeyboardInterrupt):
+            cohort.run(tell=lambda *_: told.set())
+    assert list(cohort.table) == ["a"]
+    cohort.run()
+    assert list(cohort.outcomes) == ["b", "c"]
+
+
+def test_a_slide_that_cannot_be_saved_fails_alone_and_is_not_done(cohort, monkeypatch):
+    def saving(result, file, save_result=recipe.save_result):
+        if result.slide_id == "b":
+            raise MemoryError
+        save_result(result, file)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(recipe, "save_result", saving)
+        assert cohort.run() == set(cohort.table) == {"a", "c"}
+    assert cohort.run() == {"b"}
 
 
 def test_an_index_of_another_version_is_ignored_and_replaced(cohort, monkeypatch):

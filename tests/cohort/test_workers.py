@@ -3,7 +3,9 @@ import socket
 import sys
 import threading
 import time
+import weakref
 from pathlib import Path
+from types import SimpleNamespace
 
 import dask
 import numpy as np
@@ -15,6 +17,7 @@ import napari_ttis as ttis
 from napari_ttis.case.bag_files import embedding_files
 from napari_ttis.cohort.batch import Batch, Recipe
 from napari_ttis.cohort.dask_cluster import gpus_for
+from napari_ttis.cohort.read_ahead import readers_for
 from napari_ttis.cohort.workers import Workers
 from tests.cases import make_bag
 from tests.files import write_embeddings
@@ -111,6 +114,47 @@ def test_the_next_item_is_read_while_one_computes_and_no_further():
     assert [next(outcomes) for _ in range(3)] == [(item, (True, False)) for item in range(3)]
 
 
+def test_each_step_can_fail_one_item_wherever_it_runs(pool):
+    def told_by(workers):
+        told = {}
+        # 3 fails in reading, 4 in computing and 12 in saving.
+        steps = {"read": scaled, "save": scaled, "tell": told.__setitem__}
+        workers.for_each(scaled, [3, 4, 6], 1, **steps)
+        workers.for_each(scaled, [12], 1, **steps | {"read": lambda *_: 4})
+        return plain(told.items())
+
+    expected = dict.fromkeys([3, 4, 12], "InputError('3 is bad.')") | {6: "2"}
+    assert told_by(Workers()) == told_by(pool) == expected
+
+
+def test_few_items_are_held_and_they_are_told_in_order():
+    begun, alive, told = [threading.Event() for _ in range(12)], weakref.WeakValueDictionary(), []
+
+    def read(item):
+        alive[item] = loaded = np.array(item)
+        begun[item].set()
+        assert item or begun[2].wait(10)  # so that later items are read first
+        return loaded
+
+    def compute(loaded):
+        item = int(loaded)
+        assert begun[min(item + 3, 11)].wait(10)
+        return set(alive) <= set(range(item, item + 4)) and len(told) >= item - 1
+
+    Workers().for_each(
+        compute, range(12), read=read, save=bool, tell=lambda *pair: told.append(pair), readers=3
+    )
+    assert told == [(item, True) for item in range(12)]
+
+
+def test_several_files_are_read_at_once_only_if_memory_is_ample(tmp_path, monkeypatch):
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=10_000))
+    (small := tmp_path / "small").write_bytes(bytes(100))
+    (large := tmp_path / "large").write_bytes(bytes(1000))
+    assert readers_for([small]) == 3
+    assert readers_for([small, large]) == readers_for([small, tmp_path]) == 1
+
+
 def test_shared_arguments_go_once_to_each_worker_and_threads_are_divided(pool, tmp_path):
     places = {place for _, place in pool.map(whereabouts, range(40), Counted(tmp_path))}
     assert len(list(tmp_path.iterdir())) == len(places) == 2
@@ -158,6 +202,13 @@ def test_each_worker_is_dealt_a_gpu_that_this_process_may_use(monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5,2")
     assert gpus_for("CUDA", 2) == ["5", "2"]
     assert gpus_for("cuda:1", 2) == gpus_for("cpu", 2) == gpus_for("auto", 0) == []
+
+
+def test_workers_know_whether_they_share_a_gpu(monkeypatch):
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    assert [Workers(count).shares_a_gpu for count in (1, 2, 3)] == [False, False, True]
+    assert Workers(2, device="cuda:1").shares_a_gpu
 
 
 def test_bad_choices_are_named(monkeypatch):

@@ -8,7 +8,6 @@ import uuid
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import cached_property
 from tempfile import TemporaryDirectory
 from typing import Any, Protocol
 
@@ -36,14 +35,17 @@ _LOCAL_CONFIG = {
 _in_hand = threading.Semaphore(_ITEMS_IN_HAND)
 # Seeds and thread counts belong to the process, so two items at once would disturb each other.
 _computing = threading.Lock()
+_unpickling = threading.Lock()
 
 
-class TwoSteps(Protocol):
-    """Work on an item, whose first step may overlap the second step of another."""
+class Steps(Protocol):
+    """Work on an item, whose first and last steps may overlap the computing of another."""
 
     def loaded(self, item: Any) -> Any: ...
 
-    def outcome(self, loaded: Any) -> Any: ...
+    def computed(self, loaded: Any) -> Any: ...
+
+    def saved(self, computed: Any) -> Any: ...
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ class Cluster:
     threads: int | None
     """For each worker's arithmetic; None for as many as the worker was started with."""
 
-    def map(self, work: TwoSteps, items: list[Any]) -> Generator[tuple[Any, Any]]:
+    def map(self, work: Steps, items: list[Any]) -> Generator[tuple[Any, Any]]:
         name = f"napari-ttis-{uuid.uuid4().hex}"
         # A plugin, unlike scattered data, also reaches workers that join late or restart.
         self.client.register_plugin(_Delivery(cloudpickle.dumps(work), self.threads), name=name)
@@ -107,10 +109,22 @@ class Cluster:
 class _Delivery(distributed.WorkerPlugin):
     def __init__(self, pickled: bytes, threads: int | None) -> None:
         self.pickled, self.threads = pickled, threads
+        self._work: Steps | None = None
 
-    @cached_property
-    def work(self) -> TwoSteps:
-        return cloudpickle.loads(self.pickled)
+    @property
+    def work(self) -> Steps:
+        # A worker's threads all ask at once, and each would otherwise get a model of its own.
+        with _unpickling:
+            if self._work is None:
+                self._work = cloudpickle.loads(self.pickled)
+            return self._work
+
+    def teardown(self, worker: Any) -> None:
+        """Give back the GPU's memory that the work held, since later work asks what is free."""
+        import torch
+
+        self._work = None
+        torch.cuda.empty_cache()
 
 
 def _perform(item: bytes, delivery: str, version: str) -> bytes:
@@ -123,11 +137,14 @@ def _perform(item: bytes, delivery: str, version: str) -> bytes:
         )
     worker = distributed.get_worker()
     plugin = worker.plugins[delivery]
+    work = plugin.work
     with _in_hand:
-        loaded = plugin.work.loaded(cloudpickle.loads(item))
+        loaded = work.loaded(cloudpickle.loads(item))
         with _computing:
             torch.set_num_threads(plugin.threads or worker.state.nthreads)
-            return cloudpickle.dumps(plugin.work.outcome(loaded))
+            computed = work.computed(loaded)
+        del loaded  # before another item takes its place
+    return cloudpickle.dumps(work.saved(computed))
 
 
 @contextmanager

@@ -65,4 +65,5 @@ class SlideReader:
             correction=self.correction,
         )
         assert case.bag is not None
+        case.bag.remember_fingerprint()  # here, which is off the thread that computes
         return case.bag, case.guidance

@@ -1,13 +1,14 @@
 """Mapping a function over items: in this process, in local ones, or on a Dask cluster."""
 
 from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, closing
 from copy import copy
 from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import Any, Self, TypeVar
 
+from napari_ttis.cohort.read_ahead import read_ahead
 from napari_ttis.core.errors import InputError, OutputError, QuestionError
 
 Item = TypeVar("Item")
@@ -18,19 +19,25 @@ MAX_WORKERS = 256
 
 @dataclass(frozen=True)
 class Work:
-    """What is done to each item, in two steps so that one item is read while another computes."""
+    """Do three steps to each item, so that others can be read and saved while one computes."""
 
     function: Callable[..., Any]
     shared: tuple[Any, ...]
     read: Callable[..., Any] | None
+    save: Callable[..., Any] | None = None
 
     def loaded(self, item: Any) -> Any:
-        return item if self.read is None else self._attempt(self.read, item)
+        return self._attempt(self.read, item)
 
-    def outcome(self, loaded: Any) -> Any:
-        return loaded if isinstance(loaded, InputError) else self._attempt(self.function, loaded)
+    def computed(self, loaded: Any) -> Any:
+        return self._attempt(self.function, loaded)
 
-    def _attempt(self, step: Callable[..., Any], argument: Any) -> Any:
+    def saved(self, computed: Any) -> Any:
+        return self._attempt(self.save, computed)
+
+    def _attempt(self, step: Callable[..., Any] | None, argument: Any) -> Any:
+        if step is None or isinstance(argument, InputError):
+            return argument
         try:
             return step(argument, *self.shared)
         except OutputError:
@@ -78,6 +85,17 @@ class Workers:
         """Whether the workers may have devices that this machine lacks."""
         return self._scheduler is not None
 
+    @property
+    def shares_a_gpu(self) -> bool:
+        """Whether several local processes may use one GPU."""
+        if self._count == 1:
+            return False
+        import torch
+
+        from napari_ttis.cohort.dask_cluster import gpus_for
+
+        return self._count > len(gpus_for(self._device, torch.cuda.device_count()))
+
     def __enter__(self) -> Self:
         return self
 
@@ -101,7 +119,50 @@ class Workers:
         """
         work, listed = Work(function, shared, read), list(items)
         if self.is_serial or not listed:
-            return _serially(work, listed)
+            return _serially(work, listed, readers=1)
+        return self._on_cluster(work, listed)
+
+    def for_each(
+        self,
+        function: Callable[..., Any],
+        items: Iterable[Item],
+        *shared: Any,
+        read: Callable[..., Any],
+        save: Callable[..., Outcome],
+        tell: Callable[[Item, Outcome | InputError], None],
+        readers: int = 1,
+    ) -> None:
+        """Work as `map` does, but end with `save(computed, *shared)`, and tell what that returns.
+
+        Saving overlaps the work on the next item. `tell` is called in this process, for one item
+        at a time and maybe in another thread; what it raises ends the work. Without a cluster, the
+        items are told in order, and as many as `readers` are read ahead.
+        """
+        work, listed = Work(function, shared, read, save), list(items)
+        if not self.is_serial and listed:
+            with closing(self._on_cluster(work, listed)) as outcomes:
+                for item, outcome in outcomes:
+                    tell(item, outcome)
+            return
+
+        # The saver tells too, or else an item's record would wait for all of the next one's work.
+        def finish(item: Item, computed: Any) -> None:
+            tell(item, work.saved(computed))
+
+        # However this block ends, it first lets the saver finish the item that it holds.
+        with (
+            closing(_serially(work, listed, readers)) as all_computed,
+            ThreadPoolExecutor(1, thread_name_prefix="save-behind") as saver,
+        ):
+            saving: Future[None] | None = None
+            for item, computed in all_computed:
+                if saving is not None:
+                    saving.result()
+                saving = saver.submit(finish, item, computed)
+            if saving is not None:
+                saving.result()
+
+    def _on_cluster(self, work: Work, items: list[Item]) -> Generator[tuple[Item, Any]]:
         if self._cluster is None:
             from napari_ttis.cohort import dask_cluster
 
@@ -110,16 +171,10 @@ class Workers:
                 if self._scheduler is None
                 else dask_cluster.joined(self._scheduler)
             )
-        return self._cluster.map(work, listed)
+        return self._cluster.map(work, items)
 
 
-def _serially(work: Work, items: list[Item]) -> Generator[tuple[Item, Any]]:
-    if not items:
-        return
-    with ThreadPoolExecutor(1, thread_name_prefix="read-ahead") as reader:
-        upcoming = reader.submit(work.loaded, items[0])
-        for index, item in enumerate(items, start=1):
-            loaded = upcoming.result()
-            if index < len(items):
-                upcoming = reader.submit(work.loaded, items[index])
-            yield item, work.outcome(loaded)
+def _serially(work: Work, items: list[Item], readers: int) -> Generator[tuple[Item, Any]]:
+    with closing(read_ahead(work.loaded, items, readers)) as all_loaded:
+        for item in items:
+            yield item, work.computed(next(all_loaded))

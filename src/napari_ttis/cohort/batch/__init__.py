@@ -2,15 +2,16 @@
 
 from collections import Counter
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from napari_ttis.case.bag_files import Neighbours
 from napari_ttis.cohort.batch.changes import digest, stamp
 from napari_ttis.cohort.batch.folder import Key, ResultFolder
-from napari_ttis.cohort.batch.recipe import Done, Job, Recipe, compute, read
+from napari_ttis.cohort.batch.recipe import Done, Job, Recipe, compute, read, save
 from napari_ttis.cohort.folds import Fold, assign
+from napari_ttis.cohort.read_ahead import readers_for
 from napari_ttis.cohort.reading import SlideFinder
 from napari_ttis.cohort.workers import Workers
 from napari_ttis.core.errors import InputError, OutputError
@@ -106,12 +107,20 @@ class Batch:
     def _compute(self, workers: Workers, tell: Callable[[str, Done | InputError], None]) -> None:
         for slide_id, fault in self._faults.items():
             tell(slide_id, fault)
-        with (
-            workers,
-            closing(workers.map(compute, self._keys, self._with_first(), read=read)) as outcomes,
-        ):
-            for job, outcome in outcomes:
-                if not isinstance(outcome, InputError):
-                    self._folder.add(job.slide_id, self._keys[job], outcome)
-                    self.unfinished.discard(job.slide_id)
-                tell(job.slide_id, outcome)
+
+        def record(job: Job, outcome: Done | InputError) -> None:
+            if not isinstance(outcome, InputError):
+                self._folder.add(job.slide_id, self._keys[job], outcome)
+                self.unfinished.discard(job.slide_id)
+            tell(job.slide_id, outcome)
+
+        with workers:
+            workers.for_each(
+                compute,
+                self._keys,
+                self._with_first(),
+                read=read,
+                save=save,
+                tell=record,
+                readers=readers_for(job.files.embeddings for job in self._keys),
+            )

@@ -137,6 +137,15 @@ class SlideInputs(NamedTuple):
     earlier: Result | None
 
 
+class Computed(NamedTuple):
+    """Hold a slide's result until it is saved, without its bag."""
+
+    job: Job
+    result: Result
+    earlier: Result | None
+    was_run: bool
+
+
 def read(job: Job, recipe: Recipe) -> SlideInputs:
     """Read a slide's inputs and its earlier result, if that exists and can be read."""
     with _failing_alone():
@@ -145,8 +154,8 @@ def read(job: Job, recipe: Recipe) -> SlideInputs:
         return SlideInputs(job, bag, guidance, earlier)
 
 
-def compute(loaded: SlideInputs, recipe: Recipe) -> Done:
-    """Run the slide and save its result, unless the earlier result is still current."""
+def compute(loaded: SlideInputs, recipe: Recipe) -> Computed:
+    """Run the slide, unless the earlier result is still current."""
     job, bag, guidance, earlier = loaded
     model = recipe.models.get(job.fold)
     info, settings = model.info if model else None, recipe.settings_for(job.fold)
@@ -158,9 +167,7 @@ def compute(loaded: SlideInputs, recipe: Recipe) -> Done:
             and _is_current(earlier, job, bag, PlannedRun.of(bag, info, settings, guidance))
         ):
             result = replace(earlier, embeddings=bag.source, slide=bag.slide, model=info)
-            if _paths(result) != _paths(earlier):  # the inputs have moved
-                save_result(result, job.target)
-            return _done(result, job, was_run=False)
+            return Computed(job, result, earlier, was_run=False)
         own = Extraction(job.slide_id, bag.encoder, bag.stated_microns)
         mismatches = cohort_mismatches(recipe.first, own) if recipe.first else []
         refuse_mismatches(mismatches, recipe.allow_mismatch)
@@ -179,10 +186,20 @@ def compute(loaded: SlideInputs, recipe: Recipe) -> Done:
         # The user's own scores belong to the bag's rows, so they outlive a change of settings.
         if earlier is not None and earlier.bag_fingerprint == result.bag_fingerprint:
             result = replace(result, scores=earlier.scores)
-        if earlier and (earlier.scores or len(earlier.excluded)) and not recipe.overwrite:
+        return Computed(job, result, earlier, was_run=True)
+
+
+def save(computed: Computed, recipe: Recipe) -> Done:
+    """Write the result, unless its file holds it already, and put it in words."""
+    job, result, earlier, was_run = computed
+    with _failing_alone():
+        holds_users_work = earlier and (earlier.scores or len(earlier.excluded))
+        if was_run and holds_users_work and not recipe.overwrite:
             check_replaceable(job.target, result)
-        save_result(result, job.target)
-        return _done(result, job, was_run=True)
+        have_inputs_moved = earlier and _paths(result) != _paths(earlier)
+        if was_run or have_inputs_moved:
+            save_result(result, job.target)
+        return _done(result, job, was_run=was_run)
 
 
 def row_of(result: Result) -> dict[str, Any]:

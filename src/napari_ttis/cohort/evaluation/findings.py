@@ -10,11 +10,12 @@ from napari_ttis.cohort.evaluation import scoring, summary
 from napari_ttis.cohort.evaluation.outcomes import Outcome, Tested
 from napari_ttis.cohort.evaluation.plots import write_plots
 from napari_ttis.cohort.evaluation.resuming import SavedScores
-from napari_ttis.cohort.evaluation.scoring import FoldModel, Scorer, SlideTask
+from napari_ttis.cohort.evaluation.scoring import FoldModel, Score, Scorer, SlideTask
 from napari_ttis.cohort.evaluation.tables import result_path, write_tables
 from napari_ttis.cohort.evaluation.trials import Trial
 from napari_ttis.cohort.folds import Assignment
 from napari_ttis.cohort.labels import LabelledSlide
+from napari_ttis.cohort.read_ahead import readers_for
 from napari_ttis.cohort.shortcuts import SlideGroups
 from napari_ttis.cohort.workers import Workers
 from napari_ttis.core.errors import InputError
@@ -79,16 +80,27 @@ def run_trials(
     tasks = _tasks(by_case, out, calibrations)
     waiting = [task for task in tasks if task.slide_id not in saved.scores]
     failed = []
-    finished = pool.map(scoring.score, waiting, scorer, read=scoring.read)
-    for done, (task, scores) in enumerate(finished, start=len(tasks) - len(waiting) + 1):
+
+    def record(task: SlideTask, scores: list[Score] | InputError) -> None:
         if isinstance(scores, InputError):
             failed.append(task.slide_id)
             say(f"Error: {task.slide_id}: {scores}")
         else:
             saved.add(task.slide_id, scores)
+        done = len(saved.scores) + len(failed)
         # Report at each tenth of the slides.
         if done * 10 // len(tasks) > (done - 1) * 10 // len(tasks):
             say(f"Tested {done:,} of {len(tasks):,} slides.")
+
+    pool.for_each(
+        scoring.score,
+        waiting,
+        scorer,
+        read=scoring.read,
+        save=scoring.save,
+        tell=record,
+        readers=readers_for(task.file for task in waiting),
+    )
     tested: dict[str, list[Tested]] = {trial.model: [] for trial in trials}
     for case in (case for case in by_case if case.slide_id in saved.scores):
         for trial, score in zip(by_case[case], saved.scores[case.slide_id], strict=True):

@@ -128,19 +128,26 @@ class LoadedTask(NamedTuple):
     guidance: ClassVectors | None
 
 
+class Scored(NamedTuple):
+    """Hold each model's score, and the results that are still to be saved, by their files."""
+
+    scores: list[Score]
+    results: dict[Path, Result]
+
+
 def read(task: SlideTask, scorer: Scorer) -> LoadedTask:
     """Read a task's slide, which a worker does while it computes the slide before."""
     bag, guidance = scorer.read(scorer.finder.find(task.slide_id, task.file))
     return LoadedTask(task, bag, guidance)
 
 
-def score(loaded: LoadedTask, scorer: Scorer) -> list[Score]:
-    """Test the slide with each of the task's models, save the results, and return the scores."""
+def score(loaded: LoadedTask, scorer: Scorer) -> Scored:
+    """Test the slide with each of the task's models."""
     task, bag, guidance = loaded
     design = scorer.design
     shuffles = _shuffles(task.slide_id, len(bag), design)
     latest: dict[int, Result] = {}  # by K: later models and ratios take over its clusters
-    scores = []
+    scores, to_save = [], {}
     for model in task.models:
         engine = scorer.engine(model.checkpoint, bag, guidance)
         results: dict[Condition, Result] = {}
@@ -175,15 +182,21 @@ def score(loaded: LoadedTask, scorer: Scorer) -> list[Score]:
 
         if model.result_file is not None:
             held_out = main.with_split_status(model.split_status)
-            whole = complete(engine, held_out, Wanted(design.evidence))
-            check_writable(model.result_file.parent)
-            save_result(whole, model.result_file)
+            to_save[model.result_file] = complete(engine, held_out, Wanted(design.evidence))
         foci = scorer.annotated.focus_outcomes(main) if scorer.annotated else []
         kept = int(np.count_nonzero(main.votes))
         notes = Names(are_hidden=False).notes(main.notes)
         threshold = main.model.threshold if main.model else None
         scores.append(Score(probabilities, len(bag), kept, foci, notes, maps, threshold))
-    return scores
+    return Scored(scores, to_save)
+
+
+def save(scored: Scored, _: Scorer) -> list[Score]:
+    """Save a slide's results, while the next slide computes, and return its scores."""
+    for file, result in scored.results.items():
+        check_writable(file.parent)
+        save_result(result, file)
+    return scored.scores
 
 
 def blends_and_baselines(loaded: LoadedTask, scorer: Scorer) -> list[tuple[Floats, Floats]]:

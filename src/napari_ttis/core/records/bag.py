@@ -23,6 +23,7 @@ MAX_FEATURES = 16_384
 # Clustering sums up to MAX_PATCHES products of embeddings in float32.
 _MAX_SQUARED_NORM = 1e30
 _MAX_COORDINATE = 2**31
+_LEAST_BYTES_PER_THREAD = 1 << 22
 _NARROWEST_EMBEDDING = 4
 """With fewer features, a row of zeros can be a true value."""
 
@@ -117,10 +118,16 @@ class Bag:
 
     def fingerprint_and_checksum(self) -> tuple[str, str]:
         """Give both for one pass over the features."""
+        if remembered := vars(self).get("_remembered"):
+            return remembered
         digest = hashlib.sha256(self._folded_rows())
         checksum = digest.hexdigest()[:32]
         digest.update(b"" if self.coords is None else self.coords.tobytes())
         return digest.hexdigest()[:32], checksum
+
+    def remember_fingerprint(self) -> None:
+        """Spare later passes over the features. Call it only if nobody else can change them."""
+        vars(self)["_remembered"] = self.fingerprint_and_checksum()
 
     def _folded_rows(self) -> bytes:
         # Hashing every byte would take as long as a whole run on a GPU, so each row is first
@@ -168,7 +175,9 @@ def as_numbers(values: Any, what: str) -> Array:
 
 def _per_row(reduce: Callable[[Array], Array], values: Array) -> Array:
     """Reduce each row, in threads: one core cannot use the memory's bandwidth."""
-    threads = min(8, os.cpu_count() or 1)
+    threads = min(8, os.cpu_count() or 1, values.nbytes // _LEAST_BYTES_PER_THREAD)
+    if threads < 2:
+        return reduce(values)
     with ThreadPoolExecutor(threads) as pool:
         return np.concatenate(list(pool.map(reduce, np.array_split(values, threads))))
 
