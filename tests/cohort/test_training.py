@@ -1,14 +1,23 @@
+import threading
+from collections import Counter
+from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 
 import napari_ttis as ttis
-from napari_ttis.cohort import features
+from napari_ttis.cohort import kept_bags, training
+from napari_ttis.cohort.evaluation.trials import train_folds
+from napari_ttis.cohort.features import Features
 from napari_ttis.cohort.labels import read_cohort
 from napari_ttis.cohort.recipes import RECIPES, recipe_for
+from napari_ttis.cohort.splitting import Partition
 from napari_ttis.cohort.training import instance_loss, train
+from napari_ttis.cohort.workers import Workers
+from napari_ttis.core.devices import CPU
 from napari_ttis.io.checkpoints import save_model
 from napari_ttis.io.labels import LabelTable
 from tests.cohort.labelled import CLASSES, one_thread, write_cohort
@@ -96,9 +105,131 @@ def test_each_part_of_a_recipe_reaches_the_training(cases, change):
 
 def test_a_cohort_too_large_for_memory_trains_alike(cases, monkeypatch):
     expected = weights_of(trained_on(cases))
-    monkeypatch.setattr(features, "_SHARE_OF_MEMORY", -1)
-    assert not features.Features(cases)._kept
+    monkeypatch.setattr(kept_bags, "_SHARE_OF_MEMORY", -1)
+    bags = kept_bags.HostBags()
+    assert bags.read(cases[0].file) is not bags.read(cases[0].file)
     assert torch.equal(weights_of(trained_on(cases)), expected)
+
+
+def moves_with_room_for(count, monkeypatch):
+    """Let the CPU pose as a device that keeps this many bags, and count each bag's moves."""
+    moves, keep = Counter(), kept_bags.DeviceBags._kept_if_room
+
+    def moved(features, device):
+        moves[features.tobytes()] += 1
+        return torch.tensor(features)
+
+    def with_free_memory(bags, *arguments):
+        with monkeypatch.context() as patch:
+            free = 10**9 if len(bags._kept) < count else 0
+            patch.setattr(kept_bags, "_free_bytes", lambda _: free)
+            return keep(bags, *arguments)
+
+    monkeypatch.setattr(kept_bags, "on_device", moved)
+    monkeypatch.setattr(kept_bags.DeviceBags, "_kept_if_room", with_free_memory)
+    return moves
+
+
+@pytest.mark.parametrize("room", [24, 10])
+def test_a_bag_that_fits_is_moved_once_and_the_weights_stay_the_same(cases, monkeypatch, room):
+    expected = weights_of(trained_on(cases))
+    moves = moves_with_room_for(room, monkeypatch)
+    assert torch.equal(weights_of(trained_on(cases)), expected)
+    assert sorted(moves.values()) == [1] * room + [QUICK.epochs] * (24 - room)
+
+
+def test_folds_and_architectures_share_their_bags(cases, tmp_path, monkeypatch):
+    moves, read, reads = moves_with_room_for(24, monkeypatch), kept_bags.read_embeddings, []
+    monkeypatch.setattr(kept_bags, "read_embeddings", lambda file: reads.append(file) or read(file))
+    recipes = [QUICK, recipe_for("clam-sb", epochs=1, width=16)]
+    splits = [Partition(cases[a : a + 12], cases[a + 12 : a + 16], ()) for a in (0, 8)]
+    options = {"seed": 0, "device": "cpu", "patch_microns": None, "say": print}
+    train_folds(recipes, splits, CLASSES, tmp_path, Workers(), **options)
+    assert list(moves.values()) == list(Counter(reads).values()) == [1] * 24
+
+
+@pytest.mark.parametrize(
+    ("most_patches", "free", "is_kept"), [(100, 6e8, True), (100, 4e8, False), (7000, 6e8, False)]
+)
+def test_bags_leave_half_the_device_and_room_for_activations(
+    cases, monkeypatch, most_patches, free, is_kept
+):
+    bags = kept_bags.DeviceBags()
+    monkeypatch.setattr(kept_bags, "_free_bytes", lambda _: 1e9)
+    bags.leave_room(most_patches, CPU)
+    monkeypatch.setattr(kept_bags, "_free_bytes", lambda _: free)
+    [first], [second] = (bags.in_order([cases[0].file], CPU) for _ in range(2))
+    assert (first is second) == is_kept
+
+
+def test_a_bag_that_does_not_fit_is_uploaded_during_the_step_before(cases, monkeypatch):
+    second, uploaded = ttis.read_bag(cases[1].file).features, threading.Event()
+
+    def moved(features, device):
+        if np.array_equal(features, second):
+            uploaded.set()
+
+    monkeypatch.setattr(kept_bags, "on_device", moved)
+    with closing(kept_bags.DeviceBags().in_order([case.file for case in cases], CPU)) as bags:
+        next(bags)
+        assert uploaded.wait(10)
+
+
+@pytest.mark.parametrize("failures", [1, 2, 3])
+def test_running_out_of_memory_changes_no_weight_unless_one_bag_is_too_much(
+    cases, monkeypatch, failures
+):
+    recipe = recipe_for("clam-sb", epochs=2, width=16)  # its dropout draws random numbers
+    expected, step = weights_of(trained_on(cases, recipe)), training._Learner._step
+    moves_with_room_for(24, monkeypatch)
+    held = []
+
+    def failing(learner):
+        step(learner)
+        if learner._steps == 18 and len(held) < failures:
+            held.append((len(learner._bags._kept), learner._bags._may_upload_ahead))
+            raise torch.OutOfMemoryError
+
+    monkeypatch.setattr(training._Learner, "_step", failing)
+    if failures < 3:
+        assert torch.equal(weights_of(trained_on(cases, recipe)), expected)
+    else:
+        with pytest.raises(ttis.InputError, match="ran out of memory while training CLAM-SB"):
+            trained_on(cases, recipe)
+        assert held == [(24, True), (0, True), (0, False)]
+
+
+class Waits(TorchDispatchMode):
+    """Count what would make the host wait for a GPU, for which the meta device stands."""
+
+    count = 0
+
+    def __torch_dispatch__(self, operation, types, arguments=(), keywords=None):
+        if operation is torch.ops.aten._local_scalar_dense.default and arguments[0].is_meta:
+            self.count += 1
+            return 0.0
+        outcome = operation(*arguments, **keywords or {})
+        if operation is torch.ops.aten._to_copy.default:
+            self.count += outcome.device != arguments[0].device
+        return outcome
+
+    def tensor(self, *arguments, make=torch.tensor, **keywords):
+        """Stand in for `torch.tensor`, whose copy to a device is not dispatched."""
+        made = make(*arguments, **keywords)
+        self.count += made.is_meta
+        return made
+
+
+@pytest.mark.parametrize("name", RECIPES)
+def test_the_host_waits_for_the_device_once_an_epoch(cases, name, monkeypatch):
+    # The fused optimiser has no meta kernel.
+    recipe = replace(recipe_for(name, width=16), rectified=True)
+    model = training._new_model(recipe, Features(cases[:2]), CLASSES, None)
+    learner = training._Learner(model, recipe, kept_bags.DeviceBags(), torch.device("meta"))
+    with Waits() as waits:
+        monkeypatch.setattr(torch, "tensor", waits.tensor)
+        learner.learn(cases[:2])
+    assert waits.count == 1
 
 
 @pytest.mark.parametrize(("count", "used"), [(1, 0), (5, 2), (40, 8)])

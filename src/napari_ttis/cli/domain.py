@@ -20,6 +20,7 @@ def domain(
     """Summarise a model's training embeddings, so that an unfamiliar slide gets a warning."""
     from napari_ttis.case.bag_files import embedding_files, first_bag
     from napari_ttis.cohort.features import Features
+    from napari_ttis.cohort.kept_bags import HostBags
     from napari_ttis.cohort.labels import LabelledSlide
     from napari_ttis.core.model.domain import LEAST_PATIENTS, domain_of
     from napari_ttis.core.model.mismatch import model_mismatches, refuse_mismatches
@@ -34,11 +35,13 @@ def domain(
         LabelledSlide(name, patient_in(name) or name, 0, file)
         for name, file in embedding_files(embeddings).items()
     ]
-    features = Features(slides, allow_mismatch=allow_mismatch)
+    bags = HostBags()
+    features = Features(slides, read=bags.read, allow_mismatch=allow_mismatch)
     info.check_width(features.width, slides[0].file.name)
     mismatches = model_mismatches(info, features.encoder, features.patch_microns)
     refuse_mismatches(mismatches, allow_mismatch)
-    found = domain_of([slide.patient for slide in slides], lambda index: features.of(slides[index]))
+    patients = [slide.patient for slide in slides]
+    found = domain_of(patients, lambda index: bags.read(slides[index].file).features)
     if found is None:
         raise InputError(f"Give the slides of at least {LEAST_PATIENTS} patients.")
     if info.domain_digest not in (None, found.digest) and not overwrite:

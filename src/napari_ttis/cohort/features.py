@@ -1,13 +1,12 @@
-"""The embeddings of the slides that a model trains on."""
+"""Check that a cohort's embeddings can be read, and that they go together."""
 
 import statistics
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from pathlib import Path
 
-import psutil
-
 from napari_ttis.cohort.labels import LabelledSlide
-from napari_ttis.core.arrays import Floats
+from napari_ttis.cohort.read_ahead import read_ahead, readers_for
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.model.encoder_names import are_different
 from napari_ttis.core.model.mismatch import Extraction, cohort_mismatches, refuse_mismatches
@@ -15,46 +14,45 @@ from napari_ttis.core.progress import report
 from napari_ttis.core.records.bag import Bag
 from napari_ttis.io.embeddings import read_embeddings
 
-_SHARE_OF_MEMORY = 0.5
 _FAULTS_SHOWN = 10
 
 
 class Features:
-    """Reads every file once, to name all the bad ones, and keeps as many as memory allows."""
+    """Read every file once, to name all the bad ones, and say what their features share."""
 
     def __init__(
         self,
         cases: Sequence[LabelledSlide],
         *,
-        keep: bool = True,
+        read: Callable[[Path], Bag] = read_embeddings,
         allow_mismatch: bool = False,
         microns_of: Callable[[Bag], float | None] = lambda bag: bag.patch_microns,
     ) -> None:
-        self._kept: dict[Path, Floats] = {}
-        # Asked anew for each file, since other workers on this machine are filling it too.
-        reserve = psutil.virtual_memory().available * (1 - _SHARE_OF_MEMORY)
+        def attempt(file: Path) -> Bag | str:
+            try:
+                return read(file)
+            except InputError as error:
+                return str(error)
+
         widths: dict[int, Path] = {}
         encoders: dict[str, Path] = {}
         sides: list[tuple[float, str]] = []
         self.checksums: list[str] = []
-        """Of the slides' features, if these are kept for training."""
-        faults = []
-        for done, case in enumerate(cases):
-            report(done / len(cases))
-            try:
-                bag = read_embeddings(case.file)
-            except InputError as error:
-                faults.append(f"{case.slide_id}: {error}")
-                continue
-            widths.setdefault(bag.features.shape[1], case.file)
-            if bag.encoder and all(are_different(bag.encoder, known) for known in encoders):
-                encoders[bag.encoder] = case.file
-            if (microns := microns_of(bag)) is not None:
-                sides.append((microns, case.slide_id))
-            if keep:
+        self.most_patches = 0
+        faults, files = [], [case.file for case in cases]
+        with closing(read_ahead(attempt, files, readers_for(files))) as bags:
+            for done, (case, bag) in enumerate(zip(cases, bags, strict=True)):
+                report(done / len(cases))
+                if isinstance(bag, str):
+                    faults.append(f"{case.slide_id}: {bag}")
+                    continue
+                widths.setdefault(bag.features.shape[1], case.file)
+                if bag.encoder and all(are_different(bag.encoder, known) for known in encoders):
+                    encoders[bag.encoder] = case.file
+                if (microns := microns_of(bag)) is not None:
+                    sides.append((microns, case.slide_id))
                 self.checksums.append(bag.checksum())
-            if keep and psutil.virtual_memory().available > reserve:
-                self._kept[case.file] = bag.features
+                self.most_patches = max(self.most_patches, len(bag))
         if faults:
             raise InputError(
                 f"{len(faults):,} of {len(cases):,} slides cannot be read. Mend them, or take them "
@@ -76,7 +74,3 @@ class Features:
         self.patch_microns: float | None = None
         if sides and not self.mismatches:
             self.patch_microns = statistics.median_low(side for side, _ in sides)
-
-    def of(self, case: LabelledSlide) -> Floats:
-        kept = self._kept.get(case.file)
-        return read_embeddings(case.file).features if kept is None else kept

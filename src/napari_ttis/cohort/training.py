@@ -1,9 +1,10 @@
 """Training a MIL model on slide labels, one slide at a time, with early stopping."""
 
 import copy
+import logging
 import math
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -13,9 +14,10 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from napari_ttis.cohort.features import Features
+from napari_ttis.cohort.kept_bags import DeviceBags
 from napari_ttis.cohort.labels import LabelledSlide
 from napari_ttis.cohort.recipes import TrainingRecipe
-from napari_ttis.core.devices import CPU, choose_device, is_out_of_memory, on_device
+from napari_ttis.core.devices import CPU, choose_device, is_out_of_memory
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.model.domain import domain_of
 from napari_ttis.core.model.protocol import PatchwiseModel
@@ -60,6 +62,7 @@ def train(
     device: str = "auto",
     allow_mismatch: bool = False,
     patch_microns: float | None = None,
+    bags: DeviceBags | None = None,
     on_start: Callable[[int], object] = lambda size: None,
     on_epoch: Callable[[Epoch], None] = lambda epoch: None,
 ) -> Trained:
@@ -67,51 +70,71 @@ def train(
 
     `on_start` is told how many bytes the weights take, so that it can check for room.
     `patch_microns` is the patches' side, where the slides tell it and the embeddings do not.
+    `bags` lets several trainings read and move their slides once; its owner releases it.
     """
     place, description = choose_device(device)
     seen = [*training, *validation]
-    features = Features(seen, allow_mismatch=allow_mismatch)
-    with _seeded(seed, place):
-        architecture: Callable[..., MilModel] = ARCHITECTURES[recipe.architecture]
-        model = architecture(features.width, len(class_names), **recipe.model_arguments)
-        model.info = replace(
-            model.info,
-            class_names=class_names,
-            encoder=features.encoder,
-            patch_microns=patch_microns or features.patch_microns,
-        )
-        on_start(sum(weight.nbytes for weight in model.state_dict().values()))
-        learner = _Learner(model, recipe, features, place)
-        shuffler = np.random.default_rng(seed)
-        trained, weights = Trained(model, []), {}
-        for number in range(1, recipe.epochs + 1):
-            try:
-                loss = learner.learn([training[i] for i in shuffler.permutation(len(training))])
-                epoch = Epoch(number, loss, *learner.validate(validation))
-            except RuntimeError as error:
-                if not is_out_of_memory(error):
-                    raise
-                raise InputError(
-                    f"{description} ran out of memory while training {recipe.architecture}. "
-                    "Lower --width, or choose another --device."
-                ) from error
-            if not math.isfinite(epoch.training_loss + epoch.validation_loss):
-                raise InputError(
-                    f"{recipe.architecture} diverged in epoch {number}: its loss is not finite. "
-                    "Lower --learning-rate, and check the scale of the embeddings."
-                )
-            trained.history.append(epoch)
-            on_epoch(epoch)
-            if trained.best is epoch:
-                weights = copy.deepcopy(model.state_dict())
-            elif number - trained.best.number >= recipe.patience and number >= recipe.least_epochs:
-                break
-    model.load_state_dict(weights)
-    model.to(CPU).eval()
+    with ExitStack() as at_the_end:
+        if bags is None:
+            bags = DeviceBags()
+            at_the_end.callback(bags.release)
+        features = Features(seen, read=bags.host.read, allow_mismatch=allow_mismatch)
+        bags.leave_room(features.most_patches, place)
+
+        def from_the_seed() -> Trained:
+            with _seeded(seed, place):
+                model = _new_model(recipe, features, class_names, patch_microns)
+                on_start(sum(weight.nbytes for weight in model.state_dict().values()))
+                learner = _Learner(model, recipe, bags, place)
+                return learner.fit(training, validation, seed, on_epoch)
+
+        trained = _within_memory(from_the_seed, bags, recipe, description)
+    model = trained.model.to(CPU).eval()
     patients = {case.slide_id: case.patient for case in seen}
-    model.training_domain = domain_of([*patients.values()], lambda index: features.of(seen[index]))
+    model.training_domain = domain_of(
+        [*patients.values()], lambda index: bags.host.read(seen[index].file).features
+    )
     model.training_slides = HashedSlides.of_slides(patients, features.checksums)
     return trained
+
+
+def _new_model(
+    recipe: TrainingRecipe,
+    features: Features,
+    class_names: tuple[str, ...],
+    patch_microns: float | None,
+) -> MilModel:
+    architecture: Callable[..., MilModel] = ARCHITECTURES[recipe.architecture]
+    model = architecture(features.width, len(class_names), **recipe.model_arguments)
+    model.info = replace(
+        model.info,
+        class_names=class_names,
+        encoder=features.encoder,
+        patch_microns=patch_microns or features.patch_microns,
+    )
+    return model
+
+
+def _within_memory(
+    attempt: Callable[[], Trained], bags: DeviceBags, recipe: TrainingRecipe, device_name: str
+) -> Trained:
+    """Train, and if the device runs out of memory, train again with fewer bags on it.
+
+    A step that fails has drawn random numbers and may have changed some of the weights. So only
+    starting from the seed is sure to give the same model.
+    """
+    fault = f"{device_name} ran out of memory while training {recipe.architecture}."
+    while True:
+        try:
+            return attempt()
+        except RuntimeError as error:
+            if not is_out_of_memory(error):
+                raise
+            if not bags.can_give_way:
+                raise InputError(f"{fault} Lower --width, or choose another --device.") from error
+        # Outside the handler, so that the traceback no longer holds the device's tensors.
+        bags.give_way()
+        logging.getLogger(__name__).warning("%s Starting again, with fewer slides on it.", fault)
 
 
 def instance_loss(hidden: Tensor, attention: Tensor, classifier: nn.Module) -> Tensor:
@@ -126,9 +149,11 @@ def instance_loss(hidden: Tensor, attention: Tensor, classifier: nn.Module) -> T
 
 class _Learner:
     def __init__(
-        self, model: MilModel, recipe: TrainingRecipe, features: Features, device: torch.device
+        self, model: MilModel, recipe: TrainingRecipe, bags: DeviceBags, device: torch.device
     ) -> None:
-        self._model, self._recipe, self._features, self._device = model, recipe, features, device
+        self._model, self._recipe, self._bags, self._device = model, recipe, bags, device
+        # Copying a label to a GPU would wait for all the steps before it.
+        self._labels = torch.arange(len(model.class_names), device=device)
         self._instance_classifiers = nn.ModuleList(
             nn.Linear(recipe.width, 2) for _ in model.class_names if recipe.instance_weight
         )
@@ -147,16 +172,44 @@ class _Learner:
         )
         self._schedule = torch.optim.lr_scheduler.CosineAnnealingLR(self._optimiser, recipe.epochs)
 
+    def fit(
+        self,
+        training: Sequence[LabelledSlide],
+        validation: Sequence[LabelledSlide],
+        seed: int,
+        on_epoch: Callable[[Epoch], None],
+    ) -> Trained:
+        """Train until the validation loss stops falling, and go back to the best epoch."""
+        model, recipe, shuffler = self._model, self._recipe, np.random.default_rng(seed)
+        trained, weights = Trained(model, []), {}
+        for number in range(1, recipe.epochs + 1):
+            loss = self.learn([training[i] for i in shuffler.permutation(len(training))])
+            epoch = Epoch(number, loss, *self.validate(validation))
+            if not math.isfinite(epoch.training_loss + epoch.validation_loss):
+                raise InputError(
+                    f"{recipe.architecture} diverged in epoch {number}: its loss is not finite. "
+                    "Lower --learning-rate, and check the scale of the embeddings."
+                )
+            trained.history.append(epoch)
+            on_epoch(epoch)
+            if trained.best is epoch:
+                weights = copy.deepcopy(model.state_dict())
+            elif number - trained.best.number >= recipe.patience and number >= recipe.least_epochs:
+                break
+        model.load_state_dict(weights)
+        return trained
+
     def learn(self, cases: Sequence[LabelledSlide]) -> float:
         """One epoch. Gives the mean loss."""
         self._model.train()
         total, per_step = torch.zeros((), device=self._device), self._recipe.slides_per_step
-        for done, case in enumerate(cases, start=1):
-            loss = self._loss(case)
-            (loss / per_step).backward()
-            total += loss.detach()
-            if done % per_step == 0 or done == len(cases):
-                self._step()
+        with self._bags_of(cases) as bags:
+            for done, case in enumerate(cases, start=1):
+                loss = self._loss(next(bags), case.label)
+                (loss / per_step).backward()
+                total += loss.detach()
+                if done % per_step == 0 or done == len(cases):
+                    self._step()
         if self._recipe.cosine:
             self._schedule.step()
         return total.item() / len(cases)
@@ -164,26 +217,25 @@ class _Learner:
     def validate(self, cases: Sequence[LabelledSlide]) -> tuple[float, float]:
         """The mean loss, and the accuracy."""
         self._model.eval()
-        with torch.no_grad():
-            logits = torch.stack([self._model(self._bag(case)) for case in cases]).cpu()
+        with torch.no_grad(), self._bags_of(cases) as bags:
+            logits = torch.stack(list(map(self._model, bags))).cpu()
         labels = torch.tensor([case.label for case in cases])
         return cross_entropy(logits, labels).item(), (
             logits.argmax(1) == labels
         ).float().mean().item()
 
-    def _bag(self, case: LabelledSlide) -> Tensor:
-        return on_device(self._features.of(case), self._device)
+    def _bags_of(self, cases: Sequence[LabelledSlide]) -> closing[Generator[Tensor]]:
+        return closing(self._bags.in_order([case.file for case in cases], self._device))
 
-    def _loss(self, case: LabelledSlide) -> Tensor:
-        model, share = self._model, self._recipe.instance_weight
-        label = torch.tensor(case.label, device=self._device)
+    def _loss(self, bag: Tensor, label: int) -> Tensor:
+        model, share, target = self._model, self._recipe.instance_weight, self._labels[label]
         if not isinstance(model, PatchwiseModel):
-            return cross_entropy(model(self._bag(case)), label)
-        hidden, attention = model.encode(self._bag(case))
-        loss = cross_entropy(model.classify(model.aggregate(hidden, attention)), label)
+            return cross_entropy(model(bag), target)
+        hidden, attention = model.encode(bag)
+        loss = cross_entropy(model.classify(model.aggregate(hidden, attention)), target)
         if not share:
             return loss
-        classifier = self._instance_classifiers[case.label]
+        classifier = self._instance_classifiers[label]
         return (1 - share) * loss + share * instance_loss(hidden, attention, classifier)
 
     def _step(self) -> None:

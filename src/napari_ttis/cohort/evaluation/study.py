@@ -218,9 +218,7 @@ class Study:
 
         Return a warning for each mismatch that was allowed, and the patches' side in µm.
         """
-        features = Features(
-            cases, keep=False, allow_mismatch=self.allow_mismatch, microns_of=scorer.microns_of
-        )
+        features = Features(cases, allow_mismatch=self.allow_mismatch, microns_of=scorer.microns_of)
         mismatches = list(features.mismatches)
         for info in models:
             info.check_width(features.width, f"each slide in {self.embeddings}")

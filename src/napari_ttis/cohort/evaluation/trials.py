@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import torch
 
 from napari_ttis.cohort.folds import Fold, open_folds
+from napari_ttis.cohort.kept_bags import DeviceBags
 from napari_ttis.cohort.labels import Cohort, LabelledSlide
 from napari_ttis.cohort.recipes import TrainingRecipe
 from napari_ttis.cohort.splitting import Partition, write_split
@@ -82,16 +83,20 @@ def train_folds(
     waiting = [job for job in jobs if not (job.fold.file.exists() and job.history.exists())]
     if done := len(jobs) - len(waiting):
         say(f"Resuming: {done} of {len(jobs)} models are trained.")
-    for job, outcome in pool.map(
-        _train, waiting, class_names, seed, device, patch_microns, meanwhile
-    ):
-        if isinstance(outcome, InputError):
-            raise InputError(f"{job.name}: {outcome}")
-        best, epochs = outcome
-        say(
-            f"Trained {job.name}: kept epoch {best.number} of {epochs}, "
-            f"validation loss {best.validation_loss:.3f}."
-        )
+    # One worker's bags would take the room that another's training needs.
+    bags = DeviceBags(may_keep=not pool.shares_a_gpu)
+    shared = class_names, seed, device, patch_microns, bags, meanwhile
+    try:
+        for job, outcome in pool.map(_train, waiting, *shared):
+            if isinstance(outcome, InputError):
+                raise InputError(f"{job.name}: {outcome}")
+            best, epochs = outcome
+            say(
+                f"Trained {job.name}: kept epoch {best.number} of {epochs}, "
+                f"validation loss {best.validation_loss:.3f}."
+            )
+    finally:
+        bags.release()
     return [
         Trial(j.recipe.architecture, j.fold, splits[j.fold.number].test, j.validation) for j in jobs
     ]
@@ -103,6 +108,7 @@ def _train(
     seed: int,
     device: str,
     patch_microns: float | None,
+    bags: DeviceBags,
     say: Callable[[str], None] | None,
 ) -> tuple[Epoch, int]:
     last_word = time.monotonic()
@@ -126,6 +132,7 @@ def _train(
             device=device,
             allow_mismatch=True,  # the whole cohort has been checked
             patch_microns=patch_microns,
+            bags=bags,
             on_start=lambda size: check_writable(job.history.parent, size),
             on_epoch=on_epoch,
         )
