@@ -141,11 +141,25 @@ def test_a_bag_that_fits_is_moved_once_and_the_weights_stay_the_same(cases, monk
 def test_folds_and_architectures_share_their_bags(cases, tmp_path, monkeypatch):
     moves, read, reads = moves_with_room_for(24, monkeypatch), kept_bags.read_embeddings, []
     monkeypatch.setattr(kept_bags, "read_embeddings", lambda file: reads.append(file) or read(file))
+    summarised = []
+    monkeypatch.setattr(kept_bags, "domain_of", lambda patients, _: summarised.append(patients))
     recipes = [QUICK, recipe_for("clam-sb", epochs=1, width=16)]
     splits = [Partition(cases[a : a + 12], cases[a + 12 : a + 16], ()) for a in (0, 8)]
     options = {"seed": 0, "device": "cpu", "patch_microns": None, "say": print}
     train_folds(recipes, splits, CLASSES, tmp_path, Workers(), **options)
     assert list(moves.values()) == list(Counter(reads).values()) == [1] * 24
+    assert summarised == [[case.patient for case in cases[a : a + 16]] for a in (0, 8)]
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+def test_cuda_gives_the_same_weights_whether_or_not_it_keeps_the_bags(cases):
+    keeping, uploading = kept_bags.DeviceBags(), kept_bags.DeviceBags(may_keep=False)
+    first, second = (
+        weights_of(train(QUICK, cases[:16], cases[16:], CLASSES, device="cuda", bags=bags))
+        for bags in (keeping, uploading)
+    )
+    assert (len(keeping._kept), len(uploading._kept)) == (24, 0)
+    assert torch.equal(first, second)
 
 
 @pytest.mark.parametrize(

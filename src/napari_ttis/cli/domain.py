@@ -22,7 +22,7 @@ def domain(
     from napari_ttis.cohort.features import Features
     from napari_ttis.cohort.kept_bags import HostBags
     from napari_ttis.cohort.labels import LabelledSlide
-    from napari_ttis.core.model.domain import LEAST_PATIENTS, domain_of
+    from napari_ttis.core.model.domain import LEAST_PATIENTS
     from napari_ttis.core.model.mismatch import model_mismatches, refuse_mismatches
     from napari_ttis.io.domains import domain_file_of, save_domain
     from napari_ttis.io.ids import patient_in
@@ -40,8 +40,7 @@ def domain(
     info.check_width(features.width, slides[0].file.name)
     mismatches = model_mismatches(info, features.encoder, features.patch_microns)
     refuse_mismatches(mismatches, allow_mismatch)
-    patients = [slide.patient for slide in slides]
-    found = domain_of(patients, lambda index: bags.read(slides[index].file).features)
+    found = bags.domain_of(slides)
     if found is None:
         raise InputError(f"Give the slides of at least {LEAST_PATIENTS} patients.")
     if info.domain_digest not in (None, found.digest) and not overwrite:

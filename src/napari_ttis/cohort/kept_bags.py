@@ -10,8 +10,10 @@ import psutil
 import torch
 from torch import Tensor
 
+from napari_ttis.cohort.labels import LabelledSlide
 from napari_ttis.cohort.read_ahead import read_ahead, readers_for
 from napari_ttis.core.devices import ACTIVATION_BYTES, on_device
+from napari_ttis.core.model.domain import Domain, domain_of
 from napari_ttis.core.records.bag import Bag
 from napari_ttis.io.embeddings import read_embeddings
 
@@ -24,6 +26,7 @@ class HostBags:
 
     def __init__(self) -> None:
         self._kept: dict[Path, Bag] = {}
+        self._domains: dict[tuple[LabelledSlide, ...], Domain | None] = {}
 
     def read(self, file: Path) -> Bag:
         """Return a file's bag, whose features must not be changed."""
@@ -36,6 +39,15 @@ class HostBags:
             bag.remember_fingerprint()
             self._kept[file] = bag
         return bag
+
+    def domain_of(self, slides: Sequence[LabelledSlide]) -> Domain | None:
+        """Summarise these slides, only once for all the models that are trained on them."""
+        if (key := tuple(slides)) not in self._domains:
+            self._domains[key] = domain_of(
+                [slide.patient for slide in slides],
+                lambda index: self.read(slides[index].file).features,
+            )
+        return self._domains[key]
 
     @cached_property
     def _reserve(self) -> float:

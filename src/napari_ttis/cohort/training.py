@@ -19,7 +19,6 @@ from napari_ttis.cohort.labels import LabelledSlide
 from napari_ttis.cohort.recipes import TrainingRecipe
 from napari_ttis.core.devices import CPU, choose_device, is_out_of_memory
 from napari_ttis.core.errors import InputError
-from napari_ttis.core.model.domain import domain_of
 from napari_ttis.core.model.protocol import PatchwiseModel
 from napari_ttis.io.layouts import ARCHITECTURES
 from napari_ttis.io.training_slides import HashedSlides
@@ -90,10 +89,8 @@ def train(
 
         trained = _within_memory(from_the_seed, bags, recipe, description)
     model = trained.model.to(CPU).eval()
+    model.training_domain = bags.host.domain_of(seen)
     patients = {case.slide_id: case.patient for case in seen}
-    model.training_domain = domain_of(
-        [*patients.values()], lambda index: bags.host.read(seen[index].file).features
-    )
     model.training_slides = HashedSlides.of_slides(patients, features.checksums)
     return trained
 
