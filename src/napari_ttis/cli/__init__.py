@@ -1,5 +1,7 @@
 """The napari-ttis command. Commands import what they need late, so that --help is instant."""
 
+import atexit
+import gc
 import io
 import logging
 import sys
@@ -76,6 +78,8 @@ for command in (
 
 
 def main() -> None:
+    # On its way out, Python would spend a second on searching torch's modules for garbage.
+    atexit.register(gc.freeze)
     # tifffile logs a damaged file's faults, which our own message then names.
     logging.getLogger("tifffile").setLevel(logging.CRITICAL)
     for stream in (sys.stdout, sys.stderr):
