@@ -278,8 +278,7 @@ def test_the_maps_are_tested_against_the_model_and_the_outlines(cohort, study, t
     row = next(row for row in rows if row["slide_id"] == "001.0")
     bag, model = ttis.read_bag(cohort.bags / "001.0.h5"), model_of(study, row)
     result, outlined = ttis.run(bag, model), np.arange(64) < 3
-    evidence = result.evidence(result.baseline.probabilities.argmax())
-    fall = ttis.deletion_curve(bag, model, evidence).fall
+    fall = ttis.deletion_curve(bag, model, result.evidence(), result=result).fall
     assert [float(row[f"fall_{name}"]) for name in ("evidence", "attention", "random")] == (
         pytest.approx(list(fall.values()), abs=1e-5)
     )
