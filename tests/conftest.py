@@ -12,6 +12,7 @@ settings.load_profile("seeded")
 
 def pytest_collection_finish():
     """Spare each later garbage collection the imported modules: napari makes several a test."""
+    torch.cuda.is_available()  # CUDA reads which cards it may see once, so before a test hides them
     gc.collect()
     gc.freeze()
 

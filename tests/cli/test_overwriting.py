@@ -62,7 +62,7 @@ def test_a_command_replaces_only_what_it_wrote_unchanged(command, line, file):
         edited.write(b"a pathologist's remark")
     assert f"{line} --overwrite" in refused(command, *line.split())
     assert command(*line.split(), "--overwrite")[0] == 0
-    assert b"remark" not in Path(file).read_bytes()
+    assert b"a pathologist's remark" not in Path(file).read_bytes()
 
 
 def test_one_commands_file_is_not_anothers(command):

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
-from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -45,6 +44,7 @@ class _Loaded(NamedTuple):
     backend: Backend
     inference: Inference | None
     mean_embedding: Floats
+    unfamiliarity: Floats | None
 
 
 class Engine:
@@ -220,7 +220,7 @@ class Engine:
             clusters, subclusters = reuse.clusters[self.rows], reuse.subclusters[self.rows]
         else:
             clusters, subclusters = self._cluster(settings, progress)
-        backend, inference, mean_embedding = self._load(progress)
+        backend, inference, mean_embedding, unfamiliarity = self._load(progress)
         attributed = reuse if inference and self._has_this_pass(reuse, inference) else None
         if inference is not None and self._attribution is None:
             if attributed is not None and attributed.baseline is not None:
@@ -257,6 +257,8 @@ class Engine:
             baseline, attention = self.baseline(inference, self.rows)
             of_the_model = [*inference.info.notes, *inference.notes]
             notes = [*of_the_model, *notes, *self._notes_on_blend(inference, settings)]
+        if self._domain and unfamiliarity is not None and self._domain.is_far(unfamiliarity):
+            notes.append(NoteKind.UNFAMILIAR())
 
         result = Result(
             **self._planned(settings, inference).input_fields(),
@@ -267,7 +269,7 @@ class Engine:
             blend=blend,
             baseline=baseline,
             attention=attention,
-            unfamiliarity=self._spread(self._unfamiliarity, np.nan),
+            unfamiliarity=self._spread(unfamiliarity, np.nan),
             mean_embedding=mean_embedding,
             class_source=class_source,
             class_similarity=self._similarity if "class" in views else None,
@@ -341,8 +343,6 @@ class Engine:
             notes.append(NoteKind.CALIBRATED(slides=own.slides))
         elif settings.calibration is not None:
             notes.append(NoteKind.NOT_CALIBRATED())
-        if self._domain is not None and self._domain.is_far(self._unfamiliarity):
-            notes.append(NoteKind.UNFAMILIAR())
         return notes
 
     def _has_this_pass(self, earlier: Result | None, inference: Inference) -> bool:
@@ -356,10 +356,6 @@ class Engine:
             and np.array_equal(earlier.baseline.output, inference.whole.output)
         )
 
-    @cached_property
-    def _unfamiliarity(self) -> Any:
-        return self._domain.unfamiliarity(self._kept.features) if self._domain else None
-
     def _load(
         self, progress: Progress | None, upload: Future[torch.Tensor] | None = None
     ) -> _Loaded:
@@ -371,7 +367,8 @@ class Engine:
                 with stage(progress, "Scoring all patches"):
                     features, inference = self._first_pass(self._model, features)
             mean = features.mean(dim=0).cpu().numpy()
-            self._loaded = _Loaded(self.backend_for(features), inference, mean)
+            unfamiliarity = self._domain.unfamiliarity(features) if self._domain else None
+            self._loaded = _Loaded(self.backend_for(features), inference, mean, unfamiliarity)
         return self._loaded
 
     def _first_pass(

@@ -7,13 +7,15 @@ from dataclasses import dataclass, replace
 from itertools import compress
 
 import numpy as np
+import torch
 
 from napari_ttis.core.arrays import Floats
+from napari_ttis.core.devices import CPU, on_device
 from napari_ttis.core.progress import report
 
 LEAST_PATIENTS = 20
 LIMITS = ("patch_limit", "slide_limit")
-_CENTRES, _BLOCK_ROWS = 512, 4096
+_CENTRES, _BLOCK_ROWS = 512, 16_384
 _MOST_SLIDES, _SAMPLED_PATCHES = 1000, 48_000
 _USUAL_PATCHES, _USUAL_SLIDES = 0.99, 0.97
 _MARGIN = 1.25
@@ -37,15 +39,21 @@ class Domain:
         parts = (np.asarray(value, np.float32).tobytes() for value in vars(self).values())
         return hashlib.sha256(b"".join(parts)).hexdigest()[:16]
 
-    def unfamiliarity(self, features: Floats) -> Floats:
-        """(N,) distances to the nearest centre, in units of `patch_limit`."""
-        middle, squares = self.centres.mean(axis=0), []
-        centres = self.centres - middle  # or float32 products lose the differences
-        for start in range(0, len(features), _BLOCK_ROWS):
-            block = features[start : start + _BLOCK_ROWS] - middle
-            nearest = (np.vecdot(centres, centres) - 2 * block @ centres.T).min(axis=1)
-            squares.append((np.vecdot(block, block) + nearest).clip(0))
-        return np.sqrt(np.concatenate(squares)) / np.float32(self.patch_limit)
+    def unfamiliarity(self, features: Floats | torch.Tensor) -> Floats:
+        """Give (N,) distances to the nearest centre, in units of `patch_limit`.
+
+        They are worked out on the device that holds the features.
+        """
+        points = features if isinstance(features, torch.Tensor) else on_device(features, CPU)
+        centres = on_device(self.centres, points.device).to(points.dtype)
+        middle, squares = centres.mean(dim=0), []
+        centres = centres - middle  # or float32 products lose the differences
+        norms = centres.square().sum(dim=1)
+        for rows in points.split(_BLOCK_ROWS):
+            block = rows - middle
+            nearest = torch.addmm(norms, block, centres.T, alpha=-2).amin(dim=1)
+            squares.append(block.square().sum(dim=1) + nearest)
+        return torch.cat(squares).clamp_min(0).sqrt().cpu().numpy() / np.float32(self.patch_limit)
 
     def is_far(self, unfamiliarity: Floats) -> bool:
         return bool(np.median(unfamiliarity) > self.slide_limit)
