@@ -176,6 +176,19 @@ def test_evidence_is_reused_only_while_the_weights_are_the_same():
         np.testing.assert_allclose(after, 2 * before, atol=1e-6)
 
 
+def test_a_what_ifs_evidence_is_not_reused_for_the_whole_bag():
+    class Strongest(Squares):
+        def pool(self, features):
+            return features[:, 0].amax()[None]
+
+    bag = make_bag(50)
+    whole = ttis.run(bag, Strongest())
+    after = ttis.what_if(bag, Strongest(), whole, exclude=[bag.features[:, 0].argmin()])
+    assert np.array_equal(after.baseline.probabilities, whole.baseline.probabilities)
+    again = ttis.run(bag, Strongest(), reuse=after)
+    np.testing.assert_array_equal(again.baseline.evidence(), whole.baseline.evidence())
+
+
 def test_evidence_works_in_inference_mode_and_says_when_there_are_no_gradients():
     class Detached(OrderedModel):
         def pool(self, features):

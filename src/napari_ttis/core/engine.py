@@ -13,11 +13,12 @@ from napari_ttis.core.devices import CPU, choose_device, is_out_of_memory, on_de
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.method.backend import Backend
 from napari_ttis.core.method.batched.backend import BatchedBackend
-from napari_ttis.core.method.class_scores import class_similarity, evidence_scores
+from napari_ttis.core.method.class_scores import class_similarity
 from napari_ttis.core.method.clustering import spatial_clusters, subclusters_of
 from napari_ttis.core.method.cpu.backend import CpuBackend
 from napari_ttis.core.method.groups import Groups
 from napari_ttis.core.method.selection import select_views
+from napari_ttis.core.method.starts import StartingScores, starting_scores
 from napari_ttis.core.model.domain import Domain
 from napari_ttis.core.model.inference import Blend, Inference
 from napari_ttis.core.model.mismatch import Allowed, model_mismatches, refuse_mismatches
@@ -32,10 +33,6 @@ from napari_ttis.core.records.run_inputs import Aspect, PlannedRun, same_run
 from napari_ttis.core.records.settings import Settings
 
 _Outcome = TypeVar("_Outcome")
-_NEEDS = {
-    "attention": "a model that gives per-patch scores",
-    "class": "class vectors, or a model that gives per-patch logits",
-}
 
 
 class _Loaded(NamedTuple):
@@ -229,7 +226,7 @@ class Engine:
             if inference.has_only_forward and self._attribution is None:
                 with stage(progress, "Weighing the evidence"):
                     self.attribute(inference, self.rows)
-        scores, class_source, notes = self._view_scores(settings, inference)
+        scores, class_source, notes = self._starting_scores(settings, inference)
 
         budget, groups = settings.budget_for(len(self.rows)), Groups(subclusters)
         with stage(progress, "Sampling"):
@@ -305,37 +302,15 @@ class Engine:
             return found
         return found._replace(output=self.calibrated(inference, found.output, settings))
 
-    def _view_scores(
-        self, settings: Settings, inference: Inference | None
-    ) -> tuple[dict[str, Floats | None], str | None, list[str]]:
-        """Give each possible view's starting scores, the class view's source, and what was lost."""
+    def _starting_scores(self, settings: Settings, inference: Inference | None) -> StartingScores:
         scores, logits = None, None
         if inference is not None:
             scores, logits = inference.whole.scores, inference.whole.patch_logits
             if inference.has_only_forward and self._attribution is not None:
                 task, logits = inference.info.task, self._attribution.shares[self.rows]
                 scores = task.margins(logits, int(task.winner(inference.whole.output)))
-
-        possible: dict[str, Floats | None] = {"centroid": None}
-        class_source = None
-        if scores is not None:
-            possible["attention"] = scores
-        if "class" in settings.views:
-            if self._guidance is not None and self._similarity is not None:
-                possible["class"] = self._similarity[self.rows].max(axis=1)
-                class_source = self._guidance.source
-                if self._guidance.aligned is not None:
-                    class_source += ", matched with aligned embeddings"
-            elif logits is not None:
-                possible["class"] = evidence_scores(logits)
-                class_source = "the patches' own logits"
-
-        lost: list[str] = [
-            NoteKind.NO_VIEW(view=v, needs=_NEEDS[v]) for v in settings.views if v not in possible
-        ]
-        if len(lost) == len(settings.views):
-            raise InputError(f"{' '.join(lost)} Choose the centroid view, or another model.")
-        return {v: possible[v] for v in settings.views if v in possible}, class_source, lost
+        similarity = None if self._similarity is None else self._similarity[self.rows]
+        return starting_scores(settings.views, scores, logits, self._guidance, similarity)
 
     def _notes_on_blend(self, inference: Inference, settings: Settings) -> list[str]:
         notes: list[str] = []
@@ -349,9 +324,10 @@ class Engine:
         """Tell whether an earlier result holds an attribution of this very pass."""
         if earlier is None or earlier.baseline is None or earlier.baseline.attribution is None:
             return False
+        shares = earlier.baseline.attribution.shares
         return (
             earlier.bag_fingerprint == self._fingerprint
-            and np.array_equal(earlier.rows, self.rows)
+            and np.array_equal(np.flatnonzero(~np.isnan(shares[:, 0])), self.rows)
             # To the last bit, since a model's weights can change in memory.
             and np.array_equal(earlier.baseline.output, inference.whole.output)
         )
