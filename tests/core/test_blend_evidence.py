@@ -1,6 +1,7 @@
 """Each prediction's evidence explains its own number, and each hotspot's test is a what-if."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -161,6 +162,32 @@ def test_a_decisive_set_holds_only_patches_that_a_view_kept():
     for result in ttis.run(bag, Planted()), ttis.run(make_bag(seed=3), make_model(seed=3)):
         assert len(result.decisive.rows)
         assert result.votes[result.decisive.rows].all()
+
+
+def test_no_hotspot_changes_the_class_with_fewer_patches_than_the_decisive_set():
+    deciding = 0
+    for seed in (92, 118):
+        result = ttis.run(
+            make_bag(40, seed=seed), seeded(partial(OrderedModel, classes=2 + seed % 3), seed)
+        )
+        for rows, test in result.hotspot_tests.items():
+            if test.without.argmax() != result.class_index():
+                deciding += 1
+                assert 0 < len(result.decisive.rows) <= len(rows)
+    assert deciding
+
+
+def test_names_that_built_in_models_use_mean_nothing_in_a_users_own():
+    class WithNamesakes(OrderedModel):
+        attribution_steps = 1
+
+        def slide_embedding(self, features):
+            return 0 * self.pool(features)[0]
+
+    bag = make_bag(60)
+    plain, named = (ttis.run(bag, seeded(kind)) for kind in (OrderedModel, WithNamesakes))
+    np.testing.assert_array_equal(named.evidence(), plain.evidence())
+    assert named.hotspots().equals(plain.hotspots())
 
 
 def test_an_older_result_never_passes_off_other_evidence_as_the_blends():

@@ -166,7 +166,7 @@ def test_the_verdict_on_a_map_goes_by_its_fall(evidence, attention, words):
         removed=np.arange(10),
         probabilities=falling_to(evidence),
         attention=falling_to(attention),
-        random=np.array([falling_to(0.8), falling_to(0.93)]),
+        random=np.array([falling_to(0.88), falling_to(0.91)]),
         class_names=("A", "B"),
         class_index=1,
         is_of_blend=True,

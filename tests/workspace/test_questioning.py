@@ -10,7 +10,7 @@ from napari_ttis.models.s4mil import S4MIL
 from napari_ttis.workspace.explore.examples import Examples
 from napari_ttis.workspace.explore.findings import Findings
 from napari_ttis.workspace.explore.inspection import Inspection
-from tests.cases import seeded
+from tests.cases import make_model, planted, seeded
 from tests.driven import Driven, ran
 
 FOLD = np.arange(0, 400, 3)
@@ -195,6 +195,9 @@ def test_a_stability_check_is_never_shown_for_another_result(workspace):
     workspace.settle()
     assert findings.stability().of.settings.ratio == 0.3
     assert findings.deletion_curve() is None  # it was of another blend
+    found, result = findings.stability(), workspace.result
+    assert "holds" in found.verdict(result)
+    assert "close call" in found.verdict(planted(result, 1 - result.probabilities))
     workspace.exclude(FOLD)
     result = workspace.settle()
     assert findings.stability() is findings.deletion_curve() is None
@@ -203,3 +206,20 @@ def test_a_stability_check_is_never_shown_for_another_result(workspace):
     found = findings.stability()
     np.testing.assert_array_equal(found.ttis[found.ratios == 0.5][0], result.probabilities)
     np.testing.assert_array_equal(findings.deletion_curve().probabilities[0], result.probabilities)
+
+
+def test_a_hotspots_words_leave_with_the_blends_map(workspace):
+    inspection = Inspection(workspace)
+    inspection.step_hotspots(1)
+    assert inspection.hotspot_words()[0].startswith("Hotspot 1 of")
+    inspection.show_evidence_of("all patches", workspace.result.class_index())
+    assert (inspection.hotspot_words(), len(inspection.chosen_rows())) == ([], 1)
+
+
+def test_a_second_model_on_the_same_embeddings_takes_a_new_patch_size(workspace):
+    workspace.open(second_model=make_model(seed=3))
+    workspace.settle()
+    workspace.files.set_patch_size(32)
+    workspace.run()
+    result = workspace.settle()
+    assert (result.patch_size, result.other.patch_size) == (32, 32)

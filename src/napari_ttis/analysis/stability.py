@@ -44,15 +44,15 @@ class Stability:
             f"Another class wins at {others}\xa0%." if others else "It holds at every ratio tried."
         )
 
-    def verdict(self) -> str:
-        """Say whether the class is steady, once every ratio has been tried."""
+    def verdict(self, result: Result) -> str:
+        """Say whether the class of a result, at its own ratio, holds at the others."""
         if not self.is_complete:
             return ""
         # At a far smaller ratio so few patches are left that any class may change.
-        alike = self.ttis[self.ratios >= _ALIKE_RATIO * self.of.settings.ratio]
-        if (self.of.task.winner(alike) != self.of.class_index()).any():
+        alike = self.ttis[self.ratios >= _ALIKE_RATIO * result.settings.ratio]
+        if (result.task.winner(alike) != result.class_index()).any():
             return "The class depends on the ratio, so take it as a close call."
-        return "The class is steady."
+        return "The class holds at similar and larger ratios."
 
 
 def stability(

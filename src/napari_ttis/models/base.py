@@ -1,14 +1,14 @@
 """What the built-in models share."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from dataclasses import replace
 from typing import Any, ClassVar
 
-from torch import Tensor, nn
+from torch import Tensor
 
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.model.domain import Domain
-from napari_ttis.core.model.protocol import Pooled
+from napari_ttis.core.model.protocol import KnownModel
 from napari_ttis.core.records.provenance import ModelInfo, OptionValue, numbered_classes
 from napari_ttis.models.heads import label_classes
 
@@ -19,7 +19,7 @@ Choices = tuple[OptionValue, ...]
 """The values that an option allows. Empty for a whole number up to `LARGEST_OPTION`."""
 
 
-class MilModel(nn.Module, ABC):
+class MilModel(KnownModel):
     """A model that knows how it was built, so that it can be saved and built again.
 
     Parameters
@@ -36,8 +36,6 @@ class MilModel(nn.Module, ABC):
     architecture: ClassVar[str]
     fixed_upstream: ClassVar[tuple[str, ...]] = ()
     """The options that only a fork changes, so that a stored guess of them needs no note."""
-    attribution_steps: ClassVar[int | None] = None
-    """How many steps of integrated gradients are known to be enough. By default they adapt."""
 
     def __init__(
         self,
@@ -85,14 +83,6 @@ class MilModel(nn.Module, ABC):
         """Become a classifier with a single logit, that of one of the labels."""
         self.outputs, self._labels = slice(index, index + 1), labels
         self.info = replace(self.info, class_names=label_classes(labels[index]))
-
-    @abstractmethod
-    def pool(self, features: Tensor) -> Pooled:
-        """Pool (N, D) features, given in file order."""
-
-    def slide_embedding(self, features: Tensor) -> Tensor:
-        """Give the embedding of `pool` alone, which a model may have a quicker way to."""
-        return self.pool(features).embedding
 
     @abstractmethod
     def classify(self, embedding: Tensor) -> Tensor:

@@ -109,10 +109,10 @@ def faithfulness(curve: DeletionCurve, name: str) -> str:
 def map_verdict(curve: DeletionCurve, name: str) -> str:
     """Say whether the map with this name can be relied on, by its deletion curve."""
     fall = curve.fall
-    if fall["scores"] <= max(0, curve.largest_random_fall):
+    if fall["scores"] <= max(0, curve.fall_by_luck):
         return (
-            f"Do not rely on the map of {name} here: removing its strongest patches matters no "
-            "more than removing any."
+            f"Do not rely on the map of {name} here: removing its strongest patches does not "
+            "clearly matter more than removing any."
         )
     if fall.get("attention", 0) > _CLEAR_LEAD * fall["scores"]:
         return (

@@ -11,7 +11,7 @@ from napari_ttis.core.arrays import Array, Floats, Ints
 from napari_ttis.core.explaining.trials import Trials, quickest_trials
 from napari_ttis.core.progress import Progress, part
 from napari_ttis.core.records.deletion import FRACTIONS, DeletionCurve, log_odds
-from napari_ttis.core.records.hotspots import HotspotTest, untested_hotspots
+from napari_ttis.core.records.hotspots import HotspotTest, Rows, untested_hotspots
 from napari_ttis.core.records.prediction import Prediction
 from napari_ttis.core.records.result import DecisiveSet, Result
 
@@ -134,9 +134,21 @@ def with_hotspot_tests(
             rows = np.array(spot.rows)
             with part(done / len(spots), (done + 1) / len(spots)):
                 tests[spot.rows] = HotspotTest(trials.without(rows), trials.only(rows))
-        return replace(result, hotspot_tests=tests)
+        return replace(result, hotspot_tests=tests, decisive=_smallest_decisive(result, tests))
 
     return engine.passes("Testing the hotspots", progress, test)
+
+
+def _smallest_decisive(result: Result, tests: dict[Rows, HotspotTest]) -> DecisiveSet | None:
+    """Give the result's decisive set, or a hotspot that changes the class with fewer patches."""
+    assert result.blend is not None
+    found = [result.decisive] if result.decisive and len(result.decisive.rows) else []
+    found += [
+        DecisiveSet(rows=np.array(rows), probabilities=test.without)
+        for rows, test in tests.items()
+        if np.isfinite(test.without).all() and result.task.differ(test.without, result.blend.output)
+    ]
+    return min(found, key=lambda each: len(each.rows), default=result.decisive)
 
 
 def with_decisive_set(engine: "Engine", result: Result, progress: Progress | None = None) -> Result:
@@ -215,9 +227,9 @@ def strongest_rows(prediction: Prediction, class_index: int) -> Ints:
     return rows[descending(values[rows])]
 
 
-def main_rows(prediction: Prediction) -> Ints:
-    """List the fewest rows, ascending, that hold `MOST_EVIDENCE` for the predicted class."""
-    values = prediction.evidence()
+def main_rows(prediction: Prediction, class_index: int | None = None) -> Ints:
+    """List the fewest rows, ascending, that hold `MOST_EVIDENCE` for a class, or the predicted."""
+    values = prediction.evidence(class_index)
     # Sorting values is ten times as fast as sorting rows, and the dock asks at every step.
     if not len(ranked := np.sort(values[values > 0])[::-1]):
         return np.zeros(0, np.int64)

@@ -19,7 +19,7 @@ from napari_ttis.core.explaining.attribution import integrated_gradients
 from napari_ttis.core.method.blending import view_weights
 from napari_ttis.core.model.forward_only import ForwardOnly, checked_route
 from napari_ttis.core.model.own_model import OwnModel, describe
-from napari_ttis.core.model.protocol import PatchwiseModel, Pooled
+from napari_ttis.core.model.protocol import KnownModel, PatchwiseModel, Pooled
 from napari_ttis.core.progress import is_cancellation, report
 from napari_ttis.core.records.prediction import Attribution
 from napari_ttis.core.records.provenance import numbered_classes
@@ -144,7 +144,7 @@ class Inference:
             return logits_of(self._embed(features))
 
         own_embedding = self._pool_rows(rows).embedding
-        steps = getattr(self._model, "attribution_steps", None)
+        steps = self._model.attribution_steps if isinstance(self._model, KnownModel) else None
         # The caller may be in inference mode, whose tensors cannot be differentiated.
         with torch.inference_mode(False), self._evaluating():
             is_plain = len(rows) == len(self._features) and not self._features.is_inference()
@@ -215,10 +215,10 @@ class Inference:
         return Pooled(output) if isinstance(output, Tensor) else Pooled(*output)
 
     def _embed(self, features: Tensor) -> Tensor:
-        if (quicker := getattr(self._model, "slide_embedding", None)) is None:
+        if not isinstance(self._model, KnownModel):
             return self._pool(features).embedding
         report(0.0)
-        return quicker(features.to(self._dtype))
+        return self._model.slide_embedding(features.to(self._dtype))
 
     @contextmanager
     def _evaluating(self) -> Iterator[None]:

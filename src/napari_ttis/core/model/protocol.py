@@ -5,7 +5,7 @@ whose `classify` gives (C,) logits, or one for two classes. `ForwardOnly` makes 
 """
 
 from abc import ABC, abstractmethod
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import torch
 from torch import Tensor
@@ -26,6 +26,21 @@ class Pooled(NamedTuple):
     """(N, C) logits of each patch on its own."""
     logit_shares: Tensor | None = None
     """(N, C) terms that add up to the bag's logits."""
+
+
+class KnownModel(torch.nn.Module, ABC):
+    """A built-in model, whose short cuts can be trusted. In another, these names mean nothing."""
+
+    attribution_steps: ClassVar[int | None] = None
+    """How many steps of integrated gradients are known to be enough. By default they adapt."""
+
+    @abstractmethod
+    def pool(self, features: Tensor) -> Pooled:
+        """Pool (N, D) features, given in file order."""
+
+    def slide_embedding(self, features: Tensor) -> Tensor:
+        """Give the embedding of `pool` alone, which a model may have a quicker way to."""
+        return self.pool(features).embedding
 
 
 class PatchwiseModel(torch.nn.Module, ABC):

@@ -10,6 +10,9 @@ FRACTIONS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9)
 SCORED_FRACTIONS = (0.1, 0.2, 0.3, 0.5)
 """Those over which `DeletionCurve.fall` takes its mean."""
 
+_LUCK = 3
+"""In standard deviations. With five random orders, about 1 in 40 further ones goes beyond."""
+
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class DeletionCurve:
@@ -52,9 +55,10 @@ class DeletionCurve:
         return {name: float(self._falls(c).mean()) for name, c in curves.items() if c is not None}
 
     @property
-    def largest_random_fall(self) -> float:
-        """Give the fall in the luckiest of the random orders."""
-        return float(self._falls(self.random).max())
+    def fall_by_luck(self) -> float:
+        """Give the fall that a random order hardly ever exceeds."""
+        falls = self._falls(self.random)
+        return float(falls.mean() + _LUCK * falls.std(ddof=1))
 
     def _falls(self, probabilities: Floats) -> Floats:
         odds = log_odds(probabilities, self.class_index)

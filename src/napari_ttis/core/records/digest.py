@@ -40,7 +40,7 @@ def digest_of(result: Result) -> Digest:
 
     blend, explained, classes = result.blend, result.explained, range(len(result.class_names))
     evidence = [explained.evidence(index) for index in classes] if explained else []
-    strongest = main_rows(explained) if explained else None
+    strongest = main_rows(explained, result.class_index()) if explained else None
     return Digest(
         fingerprint=fingerprint_of(result),
         class_names=result.class_names,

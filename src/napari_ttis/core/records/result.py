@@ -195,19 +195,18 @@ class Predictions:
 
         It is the blend. An older result has evidence only for the prediction from all patches.
         """
-        candidates = self.blend, self.baseline
+        is_to_come = self.blend is not None and self.blend.needs_attribution
+        candidates = () if is_to_come else (self.blend, self.baseline)
         return next((each for each in candidates if each and each.evidence_method), None)
 
     @property
     def whose_is_explained(self) -> str:
-        return BLEND if self.explained is self.blend else ALL_PATCHES
+        return ALL_PATCHES if self.predates_blend_evidence else BLEND
 
     @property
     def predates_blend_evidence(self) -> bool:
         """Tell whether it is from a version that explained only all patches' prediction."""
-        if self.blend is None or self.blend.needs_attribution:
-            return False
-        return self.explained is self.baseline
+        return self.baseline is not None and self.explained is self.baseline
 
     def class_index(self, of: str | int | None = None) -> int:
         """Give the number of a class, by default of the one that the blend predicts."""

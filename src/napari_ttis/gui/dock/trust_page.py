@@ -64,7 +64,10 @@ class TrustPage(QWidget):
             _ratio_curves(found, result, self.shown_class.value) if found and result else None
         )
         show_text(self.summary, found.in_words(result.class_names) if found and result else None)
-        verdicts = [map_verdict(curve, name) if curve else "", found.verdict() if found else ""]
+        verdicts = [
+            map_verdict(curve, name) if curve else "",
+            found.verdict(result) if found and result else "",
+        ]
         show_text(self.verdict, " ".join(filter(None, verdicts)))
 
 

@@ -90,6 +90,7 @@ class SlidePanel(QWidget):
         result = slide_review.result if slide_review else None
         if slide_review and result and (dropped := dropped_evidence(result)):
             review.show(review.display.with_evidence_of(result, ALL_PATCHES, dropped.class_index))
+            slide_review.hotspot = None
             slide_review.select_patches("patch", row := int(dropped.rows[0]))
             self.hotspot_reached.emit(row)
 

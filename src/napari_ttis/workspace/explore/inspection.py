@@ -204,8 +204,13 @@ class Inspection:
 
     def hotspot(self) -> Hotspot | None:
         """Give the hotspot that the user has flown to, if its patch is still in the inspector."""
-        tour = self.tour() if self._is_on_tour else None
-        return None if tour is None or self.focus is None else tour.spots.get(self.focus)
+        result, tour = self._result, self.tour()
+        if not self._is_on_tour or result is None or tour is None or self.focus is None:
+            return None
+        shown = self._workspace.display.evidence(result)
+        # Its share would be untrue of another prediction's map.
+        is_its_map = shown is not None and shown.whose == result.whose_is_explained
+        return tour.spots.get(self.focus) if is_its_map else None
 
     def hotspot_words(self) -> list[str]:
         """Say which hotspot that is, and then what it does to the prediction."""

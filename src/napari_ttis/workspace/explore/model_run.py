@@ -18,6 +18,7 @@ from napari_ttis.core.explaining.completion import (
 )
 from napari_ttis.core.explaining.what_if import what_if, with_original
 from napari_ttis.core.progress import Progress
+from napari_ttis.core.records.bag import Bag
 from napari_ttis.core.records.result import Result
 from napari_ttis.core.records.run_inputs import Aspect, same_run
 from napari_ttis.core.records.settings import Settings
@@ -165,6 +166,15 @@ class ModelRun:
         if self.saved_as is not None and is_as_saved:
             return replace(run, result=result)
         return run.with_result(result)
+
+    def with_patch_size_of(self, bag: Bag | None) -> "ModelRun":
+        """Take these embeddings, if they are its own with another patch size."""
+        own = self.inputs.bag
+        if own is None or bag is None or own.patch_size == bag.patch_size:
+            return self
+        if own.fingerprint() != bag.fingerprint():
+            return self
+        return self.with_inputs(replace(self.inputs, bag=bag), None)
 
     def with_result(self, result: Result) -> "ModelRun":
         """Take a new result, which inherits what the engine does not know from the one before."""

@@ -234,6 +234,7 @@ class Workspace:
             others = [ModelRun(inputs=first.inputs, result=first.result, engines=self._engines())]
         slide = Origin.of(inputs)
         others = [run for run in others if is_same_slide(Origin.of(run.inputs, run.result), slide)]
+        others = [run.with_patch_size_of(inputs.bag) for run in others]
         self._set_runs([first.with_inputs(inputs, result), *others])
 
     def take_saved(self, inputs: Inputs, result: Result, path: Path | None) -> None:
