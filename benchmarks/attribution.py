@@ -81,6 +81,7 @@ if __name__ == "__main__":
     table: dict[str, dict[str, str]] = {}
     for architecture in ("transmil", "s4mil"):
         model = ttis.load_model(study / "models" / architecture / "s_0_checkpoint.safetensors")
+        model.attribution_steps = None  # the methods are compared, and not their short cuts
         rows = [falls(bag, model) for bag in bags]
         for name in rows[0]:
             mean = f"{np.mean([row[name] for row in rows]):.2f}"

@@ -61,7 +61,8 @@ def table(folder):
 def assert_shows_the_evidence(screenshot):
     pixels = np.asarray(Image.open(screenshot)).astype(int)
     canvas = pixels[120:-250, : pixels.shape[1] // 2]  # without the strip and the legend
-    assert (abs(canvas[..., None, :] - class_colours("abc")).max(axis=3) < 45).sum() > 300
+    contours = np.array(class_colours("abc")) // 2  # around the strongest patches
+    assert (canvas[..., None, :] == contours).all(axis=3).sum() > 300
 
 
 def test_check_reports_the_machine_and_compares_every_model(monkeypatch, capsys):
@@ -77,7 +78,7 @@ def test_check_reports_the_machine_and_compares_every_model(monkeypatch, capsys)
     monkeypatch.delenv("DISPLAY", raising=False)
     with pytest.raises(typer.Exit):
         check("cpu")
-    assert "They DIFFER: ABMIL (inertia)" in capsys.readouterr().out
+    assert "They DIFFER: ABMIL (patches)" in capsys.readouterr().out
 
 
 def test_run_saves_the_librarys_result_and_a_table(command, case, tmp_path):

@@ -40,10 +40,8 @@ def test_a_review_shows_the_result_and_never_imports_torch(folder, tmp_path):
     modules = subprocess.check_output(command, text=True, timeout=300).split()
     assert ("napari" in modules, "torch" in modules) == (True, False)
     pixels = np.asarray(Image.open(tmp_path / "w.png"))
-    assert (
-        abs(pixels[120:-250, :700].astype(int) - class_colours(["Normal", "Tumour"])[0]).max(axis=2)
-        < 45
-    ).sum() > 300
+    contours = np.array(class_colours(["Normal", "Tumour"])) // 2  # around the strongest patches
+    assert (pixels[120:-250, :700, None] == contours).all(axis=3).sum() > 300
     assert Log(folder / "reviews", "Reviewer A").entries()[-1].slide_id == "normal_001"
 
 

@@ -29,7 +29,7 @@ def test_the_curves_read_true_off_the_axes(is_of_blend, owner):
         removed=(100 * REMOVED).astype(int),
         probabilities=falling(4),
         attention=falling(6),
-        random=np.stack([falling(1), falling(-1)]),
+        random=np.stack([falling(1), falling(-1), *[falling(0)] * 3]),
         class_names=("A", "B"),
         class_index=1,
         is_of_blend=is_of_blend,

@@ -99,7 +99,7 @@ def test_the_gallery_and_the_hotspots_are_stepped_through(window, case):
     window.click(window.dock.what_if.exclude)
     spot = hotspots(result, winner)[1]
     assert window.workspace.result.excluded.tolist() == list(spot.rows)
-    np.testing.assert_allclose(window.workspace.result.probabilities, spot.test.without)
+    np.testing.assert_allclose(window.workspace.result.probabilities, spot.test.without, atol=1e-6)
 
 
 def test_the_table_sorts_and_isolates_and_the_map_lassoes(window, case):

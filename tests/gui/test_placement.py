@@ -37,7 +37,7 @@ def test_overlay_edges_meet_the_marks_at_every_zoom(window, marked):
     has_scale = window.workspace.result.mpp is not None
     assert window.viewer.canvas.overlays.scale_bar.visible == has_scale
     assert window.canvas.cards.pixel_bar.isVisible() != has_scale
-    for overlay in (("Selection", "Together"), ("Sub-clusters",)):
+    for overlay in (("Selection", "Agreement"), ("Sub-clusters",)):
         window.step(*overlay)
         for corner, zoom in [
             (CORNERS[0], 0.6),
@@ -101,7 +101,7 @@ def test_the_real_clam_case_is_drawn_on_tissue(window, real_data):
     assert window.page.ratio.text.text() == "30 % = 89"
     assert window.page.result_panel.bars.probabilities["all patches"].text() == "0.711"
     assert result.patch_size == 256
-    window.step("Selection", "Together")
+    window.step("Selection", "Agreement")
     shown = window.pixels()
     window.step("Tissue")
     bare = window.pixels()

@@ -35,7 +35,8 @@ from tests.files import MARK, write_marked_slide
 from tests.review.cases import AWKWARD, SLIDES, copy_of_worklist, make_result
 
 Key, LEFT = Qt.Key, Qt.MouseButton.LeftButton
-NORMAL, TUMOUR = class_colours(["Normal", "Tumour"])
+# The contours around the strongest patches for each class.
+NORMAL, TUMOUR = np.array(class_colours(["Normal", "Tumour"])) // 2
 
 
 class Reviewer:
@@ -166,9 +167,9 @@ def test_a_review_by_keys_alone_is_saved_and_resumes(user, folder, monkeypatch):
     verdict = user.page.slide.verdict
     assert (verdict.name.text(), verdict.probability.text()) == ("Normal", "95\xa0%")
     assert "Evidence for Normal" in user.page.canvas.cards.legend.text()
-    assert user.count(NORMAL) > 500
+    assert user.count(NORMAL) + user.count(TUMOUR) > 500
     user.qtbot.mouseClick(user.page.canvas.steps.buttons["Tissue"], LEFT)
-    assert user.count(NORMAL) == 0
+    assert user.count(NORMAL) + user.count(TUMOUR) == 0
     assert user.dock.scroller.verticalScrollBar().maximum() == 0
 
     user.press("1", "c", "m", Key.Key_Right, "u", Key.Key_Right, "2", "n", "1", "s")

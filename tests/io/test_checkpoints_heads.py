@@ -70,7 +70,8 @@ def test_a_run_follows_the_label(label, saved):
     assert result.class_names == (f"not {GENES[label]}", GENES[label])
     assert result.baseline.probabilities[1] == pytest.approx(reference.sigmoid(whole), abs=1e-5)
     assert result.probabilities[1] == pytest.approx(reference.sigmoid(blend), abs=1e-5)
-    assert result.evidence(1).sum() == pytest.approx(whole, abs=1e-4)
+    assert result.baseline.evidence(1).sum() == pytest.approx(whole, abs=1e-4)
+    assert result.evidence(1).sum() == pytest.approx(blend, abs=1e-4)
     np.testing.assert_allclose(result.attention, branches[:, label], atol=1e-4)
 
 

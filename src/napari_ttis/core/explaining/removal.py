@@ -1,5 +1,6 @@
 """Removing patches, to test what a prediction rests on."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -10,7 +11,7 @@ import numpy as np
 from napari_ttis.core.arrays import Array, Floats, Ints
 from napari_ttis.core.explaining.trials import Trials, quickest_trials
 from napari_ttis.core.progress import Progress, part
-from napari_ttis.core.records.deletion import FRACTIONS, DeletionCurve, log_odds
+from napari_ttis.core.records.deletion import FRACTIONS, DeletionCurve
 from napari_ttis.core.records.hotspots import HotspotTest, Rows, untested_hotspots
 from napari_ttis.core.records.prediction import Prediction
 from napari_ttis.core.records.result import DecisiveSet, Result
@@ -172,15 +173,13 @@ def with_decisive_set(engine: "Engine", result: Result, progress: Progress | Non
 def decisive_set(result: Result, trials: Trials) -> DecisiveSet:
     """Remove patches from the most evidence down, until the blend's class changes.
 
-    The strongest are first tried alone. Then the number doubles until the class changes, and is
-    bisected. Where tries are slow, it starts from the number that the evidence suggests.
+    The strongest are first tried alone, and then the number that is removed is bisected.
     """
     assert result.blend is not None
     task, before = result.blend.task, result.blend.output
     winner, rival = result.blend.class_index, task.runner_up(before)
     kept = np.flatnonzero(result.votes)
-    # Evidence is against the mean of the other classes, and this is against the rival alone.
-    leads = (result.evidence(winner) - result.evidence(rival))[kept] * (1 - 1 / len(before))
+    leads = (result.evidence(winner) - result.evidence(rival))[kept]
     ranking = descending(leads)
     order, leads = kept[ranking], leads[ranking].clip(0)
     most = len(order) - 1  # one patch must stay
@@ -201,22 +200,21 @@ def decisive_set(result: Result, trials: Trials) -> DecisiveSet:
         if is_worth_a_try and (found := attempt(alone, partial(trials.without, alone))):
             return found
 
-    holds, count, slack = 0, 1, 0.0
-    if not trials.is_quick:
-        lead = log_odds(before[[rival, winner]], 1)
-        suggested = int(leads.cumsum().searchsorted(lead)) + 1
-        count = max(1, min(suggested, int(np.count_nonzero(leads))))
-        slack = _CLOSE_ENOUGH
     without_first, fewest = trials.without_first(order), None
-    while holds < most:
-        count = min(count, most)
+    holds, changes = 0, most + 1
+    slack = 0 if trials.is_quick else _CLOSE_ENOUGH
+    while changes - holds > (1 if fewest is None else max(1, slack * holds)):
+        # The geometric middle finds one patch as soon as it finds thousands. Quick tries double at
+        # first, since a class that has changed can change back when yet more is removed.
+        count = max(holds + 1, math.isqrt(holds * changes or changes))
+        if trials.is_quick and fewest is None:
+            count = min(max(1, 2 * holds), most)
+        elif fewest is None and changes - holds <= slack * holds:
+            count = most
         if found := attempt(order[:count], partial(without_first, count)):
-            fewest = found
+            fewest, changes = found, count
         else:
             holds = count
-        if fewest is not None and len(fewest.rows) - holds <= max(1, slack * holds):
-            break
-        count = 2 * count if fewest is None else (holds + len(fewest.rows)) // 2
     return fewest or DecisiveSet(rows=order[:0], probabilities=before)
 
 
