@@ -21,7 +21,7 @@ def rests_on(result: Result) -> str | None:
     if explained is None or explained.evidence_method == OWN_LOGIT:  # which is no share of anything
         return None
     subject = f"the evidence for {explained.class_name}"
-    if explained is not result.blend:
+    if result.predates_blend_evidence:
         subject += f" from all patches ({verdict(explained)})"
     line = f"No patch holds any of {subject}"
     if len(rows := main_rows(explained)):
@@ -35,7 +35,7 @@ def rests_on(result: Result) -> str | None:
     if not len(decisive.rows):
         return f"{line}; no removal that was tried changes the class."
     other = result.class_names[result.task.winner(decisive.probabilities)]
-    turned = "it" if explained is result.blend else "the blend"
+    turned = "the blend" if result.predates_blend_evidence else "it"
     return f"{line}; removing {counted(len(decisive.rows), 'patch')} turns {turned} to {other}."
 
 

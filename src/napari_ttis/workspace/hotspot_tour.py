@@ -28,7 +28,7 @@ class HotspotTour:
             return ""
         place = list(self.spots).index(row) + 1
         result, share = self._result, percent(self.spots[row].share, is_exact=True)
-        source = "" if result.explained is result.blend else " from all patches"
+        source = " from all patches" if result.predates_blend_evidence else ""
         name = result.class_names[self.class_index]
         return f"Hotspot {place} of {len(self.spots)}: {share} of the evidence for {name}{source}"
 

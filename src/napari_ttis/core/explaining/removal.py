@@ -46,8 +46,8 @@ def deletion_curve(
 ) -> DeletionCurve:
     """Remove patches by their scores, from those that took part in `like`, or else the engine's.
 
-    With `of_blend`, the patches are those that the views of `like` kept, and
-    each step is a what-if.
+    With `of_blend`, the patches are those that the views of `like` kept, and each step is a
+    what-if.
     """
     took_part = engine.rows if like is None else like.rows
     rows = np.flatnonzero(like.votes) if like and of_blend else took_part
@@ -94,7 +94,7 @@ def evidence_deletion_curve(
         engine,
         result.explained.evidence(),
         like=result,
-        of_blend=result.explained is result.blend,
+        of_blend=not result.predates_blend_evidence,
         seed=result.settings.seed,
         fractions=fractions,
         progress=progress,
@@ -204,13 +204,14 @@ def decisive_set(result: Result, trials: Trials) -> DecisiveSet:
     holds, changes = 0, most + 1
     slack = 0 if trials.is_quick else _CLOSE_ENOUGH
     while changes - holds > (1 if fewest is None else max(1, slack * holds)):
-        # The geometric middle finds one patch as soon as it finds thousands. Quick tries double at
-        # first, since a class that has changed can change back when yet more is removed.
-        count = max(holds + 1, math.isqrt(holds * changes or changes))
-        if trials.is_quick and fewest is None:
+        if fewest is None and trials.is_quick:
+            # Doubling is the surer way, since a class can change back when yet more is removed.
             count = min(max(1, 2 * holds), most)
         elif fewest is None and changes - holds <= slack * holds:
             count = most
+        else:
+            # The geometric middle finds one patch as soon as it finds thousands.
+            count = max(holds + 1, math.isqrt(max(1, holds) * changes))
         if found := attempt(order[:count], partial(without_first, count)):
             fewest, changes = found, count
         else:
