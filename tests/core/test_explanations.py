@@ -114,7 +114,8 @@ def test_transmils_quick_embedding_is_that_of_its_whole_pass(crop, count):
     model = seeded(lambda: TransMIL(16, 2, hidden_width=16, crop=crop))
     features = torch.tensor(make_bag(count).features)
     with torch.no_grad():
-        torch.testing.assert_close(model.slide_embedding(features), model.pool(features).embedding)
+        quick = model.slide_embedding(model.project(features))
+        torch.testing.assert_close(quick, model.pool(features).embedding)
 
 
 def test_exact_shares_stay_and_add_up_to_the_margin(run):

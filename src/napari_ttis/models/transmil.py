@@ -87,20 +87,25 @@ class TransMIL(MilModel):
         self.classifier = nn.Linear(hidden_width, n_classes)
 
     def pool(self, features: Tensor) -> Pooled:
-        tokens, attention = self._transform(features, is_class_token_enough=False)
+        tokens, attention = self._transform(self.project(features), is_class_token_enough=False)
         patches = slice(1, len(features) + 1)
         return Pooled(
             self.norm(tokens[0]), attention[patches], self.classify(self.norm(tokens[patches]))
         )
 
-    def slide_embedding(self, features: Tensor) -> Tensor:
-        return self.norm(self._transform(features, is_class_token_enough=True)[0][0])
+    def project(self, features: Tensor) -> Tensor:
+        linear = partial(functional.linear, weight=self.embed.weight, bias=self.embed.bias)
+        return Span(0, 0).map_rows(linear, features)
 
-    def _transform(self, features: Tensor, *, is_class_token_enough: bool) -> tuple[Tensor, Tensor]:
+    def slide_embedding(self, projected: Tensor) -> Tensor:
+        return self.norm(self._transform(projected, is_class_token_enough=True)[0][0])
+
+    def _transform(
+        self, projected: Tensor, *, is_class_token_enough: bool
+    ) -> tuple[Tensor, Tensor]:
         """Give the last layer's tokens, and the class token's attention in it."""
-        count = len(features)
-        embedding_span, *layer_spans = Span().split(1, *[3] * len(self.layers))
-        tokens = embedding_span.map_rows(lambda block: self.deeper(self.embed(block)), features)
+        count, layer_spans = len(projected), Span().split(*[1] * len(self.layers))
+        tokens = self.deeper(self.embed.dropout(self.embed.activation(projected)))
         # Copies of the first patches fill the grid's last cells.
         tokens = torch.cat([self.class_token[0], tokens, tokens[: square_side(count) ** 2 - count]])
         for index, (layer, span) in enumerate(zip(self.layers, layer_spans, strict=True)):
@@ -149,18 +154,31 @@ class _NystromLayer(nn.Module):
         projection_span, attention_span, output_span = span.split(3, 3, 1)
         padding = -len(tokens) % self.landmarks
         first_kept = padding if self.crop == "last" else 0
-        qkv = projection_span.map_rows(
-            self.qkv, functional.pad(self.norm(tokens), (0, 0, padding, 0))
+        normed = functional.pad(self.norm(tokens), (0, 0, padding, 0))
+        rows = slice(first_kept, first_kept + wanted)
+        # The class token alone needs values only as far as its convolution reaches.
+        reach = rows.stop + self.local.weight.shape[2] if wanted == 1 else len(normed)
+        sources = normed[rows], normed, normed[:reach]
+        queries, keys, values = (
+            part.map_rows(partial(functional.linear, weight=weight), source)
+            for part, weight, source in zip(
+                projection_span.split(1, 1, 1), self.qkv.weight.chunk(3), sources, strict=True
+            )
         )
-        mixed, attention = self._attend(qkv, slice(first_kept, first_kept + wanted), attention_span)
+        mixed, attention = self._attend(normed, queries, keys, values, attention_span)
+        mixed = mixed + convolve_heads(values[None], self.local.weight)[0, rows]
         return tokens[:wanted] + output_span.map_rows(self.out, mixed), attention[padding:]
 
-    def _attend(self, qkv: Tensor, rows: slice, span: Span) -> tuple[Tensor, Tensor]:
-        """Mix the values for these rows, of which the first stands for the class token."""
-        queries, keys, values = qkv.unflatten(1, (3, self.heads, -1)).permute(1, 2, 0, 3)
-        scale = queries.shape[2] ** -0.5
-        query_marks = queries.unflatten(1, (self.landmarks, -1)).mean(dim=2) * scale
-        key_marks = keys.unflatten(1, (self.landmarks, -1)).mean(dim=2)
+    def _attend(
+        self, normed: Tensor, queries: Tensor, keys: Tensor, values: Tensor, span: Span
+    ) -> tuple[Tensor, Tensor]:
+        """Mix the values for each query, of which the first stands for the class token."""
+        query_weights, key_weights, value_weights = self.qkv.weight.unflatten(
+            0, (3, self.heads, -1)
+        )
+        scale = query_weights.shape[1] ** -0.5
+        marks = normed.unflatten(0, (self.landmarks, -1)).mean(dim=1)
+        query_marks, key_marks = marks @ query_weights.mT * scale, marks @ key_weights.mT
         inverse = _iterated_inverse((query_marks @ key_marks.mT).softmax(dim=2), self.iterations)
 
         def attend(
@@ -168,17 +186,18 @@ class _NystromLayer(nn.Module):
         ) -> tuple[Tensor, Tensor]:
             to_marks = (queries @ (key_marks[head].T * scale)).softmax(dim=1)
             from_marks = (query_marks[head] @ keys.T).softmax(dim=1)
-            mixed = to_marks @ (inverse[head] @ (from_marks @ values))
-            return mixed, to_marks[0] @ inverse[head] @ from_marks
+            class_row = to_marks[0] @ inverse[head] @ from_marks
+            if len(queries) == 1:  # mixing the tokens first leaves only one to be projected
+                return class_row[None] @ normed @ value_weights[head].T, class_row
+            return to_marks @ (inverse[head] @ (from_marks @ values)), class_row
 
         # For a large bag's gradient, each head's weights are worked out again instead of kept.
-        is_costly = qkv.requires_grad and len(qkv) > _MOST_KEPT_TOKENS
+        is_costly = normed.requires_grad and len(normed) > _MOST_KEPT_TOKENS
         call = partial(checkpoint, attend, use_reentrant=False) if is_costly else attend
-        heads = list(zip(range(self.heads), queries[:, rows], keys, values, strict=True))
+        by_head = (each.chunk(self.heads, dim=1) for each in (queries, keys, values))
+        heads = list(zip(range(self.heads), *by_head, strict=True))
         outputs, class_rows = zip(*(call(*head) for head in span.track(heads)), strict=True)
-        reached = qkv[: rows.stop + self.local.weight.shape[2], -qkv.shape[1] // 3 :]
-        local = convolve_heads(reached[None], self.local.weight)[0, rows]
-        return torch.cat(outputs, dim=1) + local, torch.stack(class_rows).mean(dim=0)
+        return torch.cat(outputs, dim=1), torch.stack(class_rows).mean(dim=0)
 
 
 def _iterated_inverse(matrices: Tensor, iterations: int) -> Tensor:

@@ -147,8 +147,8 @@ class Inference:
         steps = self._model.attribution_steps if isinstance(self._model, KnownModel) else None
         # The caller may be in inference mode, whose tensors cannot be differentiated.
         with torch.inference_mode(False), self._evaluating():
-            is_plain = len(rows) == len(self._features) and not self._features.is_inference()
-            features = self._features if is_plain else self._features[self._index(rows)]
+            is_plain = len(rows) == len(self._features) and not self._inputs.is_inference()
+            features = self._inputs if is_plain else self._inputs[self._index(rows)]
             try:
                 found = integrated_gradients(along_path, features, logits_of(own_embedding), steps)
             except RuntimeError as error:
@@ -175,7 +175,7 @@ class Inference:
         with self._evaluating():
             if self._encoded is None:
                 if not with_shares:
-                    return Pooled(self._embed(self._features[index]))
+                    return Pooled(self._embed(self._inputs[index]))
                 pooled = self._pool(self._features[index])
                 return Pooled(pooled.embedding, logit_shares=pooled.logit_shares)
             has_shares = self.whole.logit_shares is not None
@@ -214,11 +214,18 @@ class Inference:
         output = self._model.pool(features.to(self._dtype))
         return Pooled(output) if isinstance(output, Tensor) else Pooled(*output)
 
-    def _embed(self, features: Tensor) -> Tensor:
+    @cached_property
+    def _inputs(self) -> Tensor:
+        """Give the rows that `_embed` takes. A straight path of features is straight in them."""
         if not isinstance(self._model, KnownModel):
-            return self._pool(features).embedding
+            return self._features
+        return self._model.project(self._features.to(self._dtype))
+
+    def _embed(self, inputs: Tensor) -> Tensor:
+        if not isinstance(self._model, KnownModel):
+            return self._pool(inputs).embedding
         report(0.0)
-        return self._model.slide_embedding(features.to(self._dtype))
+        return self._model.slide_embedding(inputs)
 
     @contextmanager
     def _evaluating(self) -> Iterator[None]:

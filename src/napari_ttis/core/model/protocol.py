@@ -38,9 +38,13 @@ class KnownModel(torch.nn.Module, ABC):
     def pool(self, features: Tensor) -> Pooled:
         """Pool (N, D) features, given in file order."""
 
-    def slide_embedding(self, features: Tensor) -> Tensor:
-        """Give the embedding of `pool` alone, which a model may have a quicker way to."""
-        return self.pool(features).embedding
+    def project(self, features: Tensor) -> Tensor:
+        """Apply a first affine map to each patch, which all passes over a bag can then share."""
+        return features
+
+    def slide_embedding(self, projected: Tensor) -> Tensor:
+        """Give the embedding of `pool` alone from `project`'s rows, which may be quicker."""
+        return self.pool(projected).embedding
 
 
 class PatchwiseModel(torch.nn.Module, ABC):
