@@ -207,6 +207,8 @@ def _iterated_inverse(matrices: Tensor, iterations: int) -> Tensor:
     inverse = matrices.mT / (matrices.sum(dim=2).max() * matrices.sum(dim=1).max())
     for _ in range(iterations):
         product = matrices @ inverse
-        series = 13 * identity - product @ (15 * identity - product @ (7 * identity - product))
+        series = 7 * identity - product
+        for constant in (15, 13):
+            series = torch.baddbmm(identity, product, series, beta=constant, alpha=-1)
         inverse = inverse @ series / 4
     return inverse
