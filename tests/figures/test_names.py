@@ -12,11 +12,11 @@ from napari_ttis.core.records.class_vectors import ClassVectors
 from napari_ttis.core.records.notes import NoteKind, recognised
 from napari_ttis.core.records.provenance import Source
 from napari_ttis.figures.figure import lay_out
-from napari_ttis.figures.names import HIDDEN, HIDDEN_NOTE, Names
 from napari_ttis.figures.options import FigureOptions
 from napari_ttis.figures.report import write_report
 from napari_ttis.figures.subjects import Subject
-from napari_ttis.review.summary import Caveat
+from napari_ttis.wording.names import HIDDEN, HIDDEN_NOTE, Names
+from napari_ttis.wording.notes import Caveat
 from tests.cases import make_bag, make_model
 from tests.figures.figure_cases import texts
 

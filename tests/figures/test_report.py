@@ -14,8 +14,8 @@ from playwright.sync_api import sync_playwright
 import napari_ttis as ttis
 from napari_ttis.core.records.notes import NoteKind
 from napari_ttis.figures import report
-from napari_ttis.figures.names import HIDDEN_NOTE
 from napari_ttis.figures.report import write_report
+from napari_ttis.wording.names import HIDDEN_NOTE
 from tests.cases import OrderedModel, make_bag, make_model, seeded
 from tests.figures.figure_cases import OLDER_RESULT
 from tests.files import MARK, write_embeddings, write_marked_slide

@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 
 import napari_ttis as ttis
-from napari_ttis.review.log import Entry, Log
+from napari_ttis.review.log import Entry, Log, ReviewStep
 from tests.cases import make_bag, make_model
 from tests.files import write_marked_slide
 
@@ -64,13 +64,13 @@ def write_worklist(folder, slides=SLIDES):
     return folder / "results"
 
 
-def enter(worklist, reviewer, slide_id, kind, *, blinded=False, subject="", **data):
+def enter(worklist, reviewer, slide_id, kind, *, step=ReviewStep.EXPLANATION, subject="", **data):
     digest = next(item.digest for item in worklist.items if item.slide_id == slide_id)
     if kind == "diagnosis":
         data |= {"prediction": digest.prediction, "all_patches": digest.all_patches}
     about = {"slide_id": slide_id, "fingerprint": digest.fingerprint, "subject": subject}
     Log(worklist.home / "reviews", reviewer).append(
-        [Entry(kind=kind, data=data, blinded=blinded, **about)]
+        [Entry(kind=kind, data=data, step=step, **about)]
     )
 
 

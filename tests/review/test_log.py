@@ -13,10 +13,11 @@ from hypothesis import strategies as st
 
 from napari_ttis.core.errors import InputError
 from napari_ttis.review.findings import title_of
-from napari_ttis.review.log import Entry, Log, read_log
+from napari_ttis.review.log import Entry, Log, ReviewStep, read_log
 from napari_ttis.review.record import Record, answer_of
 from tests.review.cases import AWKWARD
 
+ALONE, PREDICTION, EXPLANATION = ReviewStep
 WRITER = """
 import sys
 from pathlib import Path
@@ -113,8 +114,9 @@ def test_a_version_1_file_still_reads(tmp_path):
     record = Record(entries)
     (work,) = record.slides["007"].values()
     assert (name, record.last_opened, record.tags) == ("Reviewer A", "007", ("fold", "diagnostic"))
-    assert (answer_of(work.blinded_diagnosis), answer_of(work.diagnosis)) == ("unsure", "Tumour")
-    assert (work.confidence, work.note, work.missed, work.revealed) == ("high", AWKWARD, True, True)
+    assert answers(work) == {ALONE: "unsure", EXPLANATION: "Tumour"}
+    assert (answer_of(work.diagnosis), work.revealed) == ("Tumour", EXPLANATION)
+    assert (work.confidence, work.note, work.missed) == ("high", AWKWARD, True)
     assert [(title_of(e), e.data.get("tag")) for e in work.findings.values()] == [
         ("Patch 9", "fold"),
         ("Region", None),
@@ -133,21 +135,53 @@ def test_any_name_gets_a_file_of_its_own_in_the_folder(tmp_path):
         Log(tmp_path, " ")
 
 
-def test_an_answer_is_blinded_only_if_no_result_of_the_slide_was_ever_seen():
-    def entry(kind, slide_id, blinded, value=None, fingerprint="new"):
-        about = {"slide_id": slide_id, "fingerprint": fingerprint, "blinded": blinded}
-        return Entry(kind=kind, data={"value": value}, **about)
+def entry(kind, step, value=None, fingerprint="new", **data):
+    about = {"slide_id": "a", "fingerprint": fingerprint, "step": step}
+    return Entry(kind=kind, data={"value": value, **data}, **about)
 
-    record = Record(
-        [
-            entry("diagnosis", "a", True, "slip"),
-            entry("diagnosis", "a", True, "Normal"),
-            entry("reveal", "a", False),
-            entry("diagnosis", "a", False, "Tumour"),
-            entry("open", "b", False, fingerprint="old"),
-            entry("diagnosis", "b", True, "Tumour"),
-        ]
-    )
-    works = [record.of(slide_id, "new") for slide_id in "ab"]
-    assert [answer_of(work.blinded_diagnosis) for work in works] == ["Normal", None]
-    assert [answer_of(work.diagnosis) for work in works] == ["Tumour", "Tumour"]
+
+def answers(work):
+    return {step: answer_of(diagnosis) for step, diagnosis in work.diagnoses.items()}
+
+
+def test_an_answer_and_its_confidence_stand_until_they_are_changed(tmp_path):
+    entries = [
+        entry("diagnosis", ALONE, "slip"),
+        entry("confidence", ALONE, "low"),
+        entry("diagnosis", ALONE, "Normal"),
+        entry("time", ALONE, seconds=4),
+        entry("time", ALONE, seconds=1.5),
+        entry("reveal", PREDICTION),
+        entry("confidence", PREDICTION, "medium"),
+        entry("time", PREDICTION, seconds=2),
+        entry("reveal", EXPLANATION),
+        entry("diagnosis", EXPLANATION, "Tumour"),
+    ]
+    (log := Log(tmp_path, "A")).append(entries)
+    assert log.entries() == entries
+    work = Record(entries).of("a", "new")
+    assert answers(work) == {ALONE: "Normal", PREDICTION: "Normal", EXPLANATION: "Tumour"}
+    assert work.confidences == {ALONE: "low", PREDICTION: "medium", EXPLANATION: "medium"}
+    assert work.seconds == {ALONE: 5.5, PREDICTION: 2}
+
+
+FIRST, LAST = entry("diagnosis", ALONE, "Normal"), entry("diagnosis", EXPLANATION, "Tumour")
+SHOWN, EXPLAINED = entry("reveal", PREDICTION), entry("reveal", EXPLANATION)
+ENDED = Entry(kind="settings", data={"blind": False})
+
+
+@pytest.mark.parametrize(
+    ("entries", "counted"),
+    [
+        ([LAST], []),
+        ([entry("open", EXPLANATION, fingerprint="old"), FIRST, SHOWN, EXPLAINED, LAST], []),
+        ([entry("reveal", PREDICTION, fingerprint="old"), FIRST, SHOWN, EXPLAINED, LAST], []),
+        ([FIRST, LAST], [ALONE]),
+        ([FIRST, SHOWN, LAST], [ALONE, PREDICTION]),
+        ([FIRST, SHOWN, EXPLAINED, ENDED, LAST], [ALONE, PREDICTION, EXPLANATION]),
+    ],
+)
+def test_an_answer_counts_only_if_no_more_was_seen_than_its_step_shows(entries, counted):
+    work = Record(entries).of("a", "new")
+    assert answers(work) == dict.fromkeys(counted, "Normal")
+    assert answer_of(work.diagnosis) == "Tumour"

@@ -17,7 +17,7 @@ from sklearn.metrics import cohen_kappa_score
 import napari_ttis as ttis
 from napari_ttis.review.agreement import agreement
 from napari_ttis.review.findings import patches_mark, region_mark, ruler
-from napari_ttis.review.log import Entry, Log
+from napari_ttis.review.log import Entry, Log, ReviewStep
 from napari_ttis.review.summary import summarise
 from napari_ttis.review.summary_files import write_summary
 from napari_ttis.review.worklist import open_worklist
@@ -49,7 +49,7 @@ def test_agreement_with_the_model_the_labels_and_each_other(folder):
     worklist = open_worklist(folder)
     normal, tumour = "Normal", "Tumour"
     for slide, value in zip(SLIDES, (normal, normal, tumour, tumour, None), strict=True):
-        enter(worklist, "Reviewer A", slide, "diagnosis", value=value, blinded=True)
+        enter(worklist, "Reviewer A", slide, "diagnosis", value=value, step=ReviewStep.ALONE)
         enter(worklist, "Reviewer B", slide, "diagnosis", value=tumour)
     enter(worklist, "Reviewer A", "normal_002", "reveal")
     enter(worklist, "Reviewer A", "normal_002", "diagnosis", value=tumour)
@@ -172,9 +172,9 @@ def returned(folder, *entries, start=None):
     return log.path
 
 
-def said(worklist, slide, value=None, *, kind="diagnosis", blinded=False):
+def said(worklist, slide, value=None, *, kind="diagnosis", step=ReviewStep.EXPLANATION):
     digest = next(item.digest for item in worklist.items if item.slide_id == slide)
-    about = {"slide_id": slide, "fingerprint": digest.fingerprint, "blinded": blinded}
+    about = {"slide_id": slide, "fingerprint": digest.fingerprint, "step": step}
     return Entry(kind=kind, data={"value": value}, **about)
 
 
@@ -230,7 +230,7 @@ def test_a_look_in_one_copy_does_not_unblind_the_answer_in_another(folder, tmp_p
     worklist = open_worklist(folder)
     start = returned(tmp_path / "sent", Entry(kind="settings", data={"blind": True}))
     look = replace(said(worklist, "007", kind="open"), time="2020-01-01T00:00:00.000+00:00")
-    answer = said(worklist, "007", "Normal", blinded=True)
+    answer = said(worklist, "007", "Normal", step=ReviewStep.ALONE)
     files = [
         returned(tmp_path / "organiser", look, start=start),
         returned(tmp_path / "from-a", answer, start=start),

@@ -12,9 +12,9 @@ from napari_ttis.core.errors import InputError
 
 if TYPE_CHECKING:
     from napari_ttis.core.records.result import Result
-    from napari_ttis.figures.names import Names
     from napari_ttis.io.slides.base import Slide
     from napari_ttis.review.worklist import Item, Worklist
+    from napari_ttis.wording.names import Names
 
 _IN_FULL = 20
 

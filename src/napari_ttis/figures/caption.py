@@ -7,11 +7,11 @@ from napari_ttis.core.words import counted, listed
 from napari_ttis.figures.deletion import deletion_verdict
 from napari_ttis.figures.framing import extent_of
 from napari_ttis.figures.lettering import printable
-from napari_ttis.figures.names import Names
 from napari_ttis.figures.options import DELETION, FigureOptions
 from napari_ttis.figures.page import Page
 from napari_ttis.figures.subjects import Subject, is_pair
 from napari_ttis.wording.captions import class_order, disagreement
+from napari_ttis.wording.names import Names
 from napari_ttis.wording.robustness import cautions, rests_on, seed_range
 
 

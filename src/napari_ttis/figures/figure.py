@@ -11,7 +11,6 @@ from napari_ttis.core.records.notes import NoteKind
 from napari_ttis.figures.caption import caption_of
 from napari_ttis.figures.layout import Layout
 from napari_ttis.figures.lettering import MM_PER_INCH, missing_letters
-from napari_ttis.figures.names import Names
 from napari_ttis.figures.options import FigureOptions, format_of
 from napari_ttis.figures.page import Page, Picture, Text
 from napari_ttis.figures.panels import chosen_panels
@@ -25,6 +24,7 @@ from napari_ttis.figures.rendering import (
 )
 from napari_ttis.figures.subjects import Subject, paired
 from napari_ttis.io.files import written_atomically
+from napari_ttis.wording.names import Names
 
 MAX_PIXELS = 100_000_000
 MAX_RESULTS = 50

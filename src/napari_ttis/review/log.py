@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from enum import IntEnum
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ MAX_NAME = 60
 _APPLICATION_ID = int.from_bytes(b"TTIS")
 _LOCK_WAIT_SECONDS = 5
 _FIELDS = "uid, time, slide_id, fingerprint, blinded, kind, subject, data"
+_PREDICTION_ONLY = "prediction_only"
 _SCHEMA = (
     f"PRAGMA application_id = {_APPLICATION_ID}",
     f"PRAGMA user_version = {SCHEMA_VERSION}",
@@ -46,6 +48,14 @@ _REASONS = {
 }
 
 
+class ReviewStep(IntEnum):
+    """How much of the model's work a reviewer is shown. An unblinded review has only the last."""
+
+    ALONE = 1
+    PREDICTION = 2
+    EXPLANATION = 3
+
+
 def _now() -> str:
     return datetime.now(UTC).isoformat(timespec="milliseconds")
 
@@ -58,8 +68,8 @@ class Entry:
     """Empty for an entry about the whole review."""
     fingerprint: str = ""
     """Of the result that was on screen."""
-    blinded: bool = False
-    """Whether the slide's name, label and result were hidden."""
+    step: ReviewStep = ReviewStep.EXPLANATION
+    """What was on show. For a "reveal", it is what is shown from then on."""
     subject: str = ""
     """Which of a slide's marks, measurements or stars it is about."""
     time: str = field(default_factory=_now)
@@ -81,10 +91,7 @@ class Log:
 
     def append(self, entries: Iterable[Entry]) -> None:
         """Once this returns, the entries are on the disk. One that is there already is skipped."""
-        rows = [
-            (e.uid, e.time, e.slide_id, e.fingerprint, e.blinded, e.kind, e.subject, _json(e.data))
-            for e in entries
-        ]
+        rows = list(map(_row_of, entries))
         try:
             self.path.parent.mkdir(exist_ok=True)
         except OSError as error:
@@ -113,10 +120,7 @@ def read_log(path: Path) -> tuple[str, list[Entry]]:
         (name,) = database.execute("SELECT name FROM reviewer").fetchone()
         database.row_factory = sqlite3.Row
         rows = database.execute(f"SELECT {_FIELDS} FROM entries ORDER BY number").fetchall()
-        return name, [
-            Entry(**{**row, "blinded": bool(row["blinded"]), "data": json.loads(row["data"])})
-            for row in rows
-        ]
+        return name, [_entry_of(**row) for row in rows]
 
 
 def same_reviewer(one: str, other: str) -> bool:
@@ -128,8 +132,21 @@ def _dashed(name: str) -> str:
     return name.casefold().replace(" ", "-")
 
 
-def _json(data: dict[str, Any]) -> str:
-    return json.dumps(data, separators=(",", ":"))
+def _row_of(entry: Entry) -> tuple[object, ...]:
+    """Give the values of `_FIELDS`. Their column `blinded` tells only the first step."""
+    step = {_PREDICTION_ONLY: True} if entry.step is ReviewStep.PREDICTION else {}
+    data = json.dumps(entry.data | step, separators=(",", ":"))
+    shown = entry.slide_id, entry.fingerprint, entry.step is ReviewStep.ALONE
+    return entry.uid, entry.time, *shown, entry.kind, entry.subject, data
+
+
+def _entry_of(blinded: int, data: str, **fields: str) -> Entry:
+    values, step = json.loads(data), ReviewStep.EXPLANATION
+    if blinded:
+        step = ReviewStep.ALONE
+    elif values.pop(_PREDICTION_ONLY, False):
+        step = ReviewStep.PREDICTION
+    return Entry(step=step, data=values, **fields)
 
 
 @contextmanager

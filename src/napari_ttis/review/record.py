@@ -4,11 +4,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from napari_ttis.review.log import Entry
+from napari_ttis.review.log import Entry, ReviewStep
+from napari_ttis.wording.names import DEFAULT_TAGS
 
 UNSURE = "unsure"
 CONFIDENCES = ("low", "medium", "high")
-DEFAULT_TAGS = ("diagnostic", "not informative", "artefact", "missed by TTIS")
 FINDINGS = ("mark", "ruler", "star")
 """The kinds of entry of which a slide can have many, told apart by their subject."""
 
@@ -20,13 +20,20 @@ class SlideRecord:
     slide_id: str
     fingerprint: str
     diagnosis: Entry | None = None
+    """The latest one, whatever was on show."""
     confidence: str | None = None
     note: str = ""
     missed: bool = False
-    blinded_diagnosis: Entry | None = None
-    """The last one given before the reviewer first saw any result of this slide."""
-    blinded_confidence: str | None = None
-    revealed: bool = False
+    revealed: ReviewStep = ReviewStep.ALONE
+    """The step that a blinded review of it has reached."""
+    diagnoses: dict[ReviewStep, Entry] = field(default_factory=dict)
+    """The answer that stood at the end of each step of a blinded review, changed or kept.
+
+    A step is missing if it was not reached, or if the reviewer had seen more than it shows.
+    """
+    confidences: dict[ReviewStep, str | None] = field(default_factory=dict)
+    seconds: dict[ReviewStep, float] = field(default_factory=dict)
+    """The time spent at each step, without idle time."""
     findings: dict[str, Entry] = field(default_factory=dict)
 
     @property
@@ -43,7 +50,9 @@ class Record:
         """By slide id, then by the result's fingerprint, oldest first."""
         self.settings: dict[str, Any] = {}
         self.last_opened: str | None = None
-        self._seen: set[str] = set()
+        self._seen: dict[str, ReviewStep] = {}
+        self._unblinded: set[str] = set()
+        """The slides that have been open beside their labels."""
         for entry in entries:
             self.add(entry)
 
@@ -63,30 +72,41 @@ class Record:
         if entry.kind == "settings":
             self.settings |= entry.data
             return
-        if not entry.blinded:
-            self._seen.add(entry.slide_id)
-        is_blind = entry.slide_id not in self._seen
         work = self.of(entry.slide_id, entry.fingerprint)
         self.slides.setdefault(entry.slide_id, {})[entry.fingerprint] = work
+        if entry.kind == "reveal":
+            work.revealed = max(work.revealed, entry.step)
+        is_fair = self._is_fair(entry, work)
         match entry.kind:
             case "open":
                 self.last_opened = entry.slide_id
             case "diagnosis":
                 work.diagnosis = entry
-                work.blinded_diagnosis = entry if is_blind else work.blinded_diagnosis
             case "confidence":
                 work.confidence = entry.data["value"]
-                work.blinded_confidence = work.confidence if is_blind else work.blinded_confidence
+            case "time" if is_fair:
+                work.seconds[entry.step] = work.seconds.get(entry.step, 0) + entry.data["seconds"]
             case "note":
                 work.note = entry.data["value"]
             case "missed":
                 work.missed = entry.data["value"]
-            case "reveal":
-                work.revealed = True
             case "remove":
                 work.findings.pop(entry.subject, None)
             case kind if kind in FINDINGS:
                 work.findings[entry.subject] = entry
+        if is_fair and work.diagnosis is not None:
+            work.diagnoses[entry.step] = work.diagnosis
+            work.confidences[entry.step] = work.confidence
+
+    def _is_fair(self, entry: Entry, work: SlideRecord) -> bool:
+        """Note what was on show, and tell whether the reviewer has seen no more than that."""
+        slide_id, step = entry.slide_id, entry.step
+        has_ended = self.settings.get("blind") is False
+        if step > (ReviewStep.ALONE if has_ended else work.revealed):
+            self._unblinded.add(slide_id)
+        self._seen[slide_id] = max(step, self._seen.get(slide_id, step))
+        has_begun = step is ReviewStep.ALONE or ReviewStep.ALONE in work.diagnoses
+        return has_begun and step is self._seen[slide_id] and slide_id not in self._unblinded
 
 
 def answer_of(diagnosis: Entry | None) -> str | None:

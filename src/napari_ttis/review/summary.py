@@ -14,9 +14,10 @@ from napari_ttis.core.suffixes import slide_name
 from napari_ttis.io.files import PathLike, existing_path
 from napari_ttis.review.agreement import agreement
 from napari_ttis.review.findings import NO_VIEW
-from napari_ttis.review.log import SUFFIX, Entry, read_log, same_reviewer
+from napari_ttis.review.log import SUFFIX, Entry, ReviewStep, read_log, same_reviewer
 from napari_ttis.review.record import FINDINGS, Record, SlideRecord, answer_of
 from napari_ttis.review.worklist import REVIEWS_FOLDER, Item, Worklist, open_worklist
+from napari_ttis.wording.notes import Caveat
 
 Table = tuple[list[str], list[list[Any]]]
 """Headings and rows. A cell is text, a number, or None."""
@@ -36,19 +37,6 @@ _RECOMPUTED = (
 _WITHOUT_SLIDE = "Diagnoses that were given without the slide, on its thumbnail at most: {count}."
 _ODD_LABELS = "Labels that are not among the model's classes are left out: {labels}."
 _UNLISTED = "Reviewed slides that are not on this worklist are left out: {count}."
-
-
-class Caveat(str):
-    """A summary's note. It keeps its wording and values, so that a report can hide the values."""
-
-    wording: str
-    values: dict[str, Any]
-
-    @classmethod
-    def of(cls, wording: str, **values: Any) -> "Caveat":
-        caveat = cls(wording.format(**values))
-        caveat.wording, caveat.values = wording, values
-        return caveat
 
 
 class _Copies(NamedTuple):
@@ -181,9 +169,9 @@ def _are_copies(one: _Copies, other: _Copies) -> bool:
 def _overrules(own: list[Entry], theirs: list[Entry]) -> bool:
     """Tell whether these entries would replace one of their answers, or end its blinding."""
     answered = {entry.slide_id for entry in own if entry.kind in _ANSWER_KINDS}
-    seen = {entry.slide_id for entry in own if not entry.blinded}
+    seen = {entry.slide_id: entry.step for entry in sorted(own, key=lambda entry: entry.step)}
     return any(
-        entry.slide_id in answered or (entry.blinded and entry.slide_id in seen)
+        entry.slide_id in answered or entry.step < seen.get(entry.slide_id, ReviewStep.ALONE)
         for entry in theirs
         if entry.kind in _ANSWER_KINDS
     )
@@ -208,12 +196,12 @@ def _answers(works: list[ReviewedSlide]) -> Table:
     rows = []
     for work in works:
         reviewer, item, record = work
-        given, blinded = record.diagnosis, record.blinded_diagnosis
+        given, blinded = record.diagnosis, record.diagnoses.get(ReviewStep.ALONE)
         shown = given.data if given else {}
         rows.append(
             [
                 *(slide_name(item.slide_id), reviewer, answer_of(given), record.confidence),
-                *(answer_of(blinded), record.blinded_confidence, item.label),
+                *(answer_of(blinded), record.confidences.get(ReviewStep.ALONE), item.label),
                 *(shown.get("prediction"), shown.get("all_patches")),
                 *("yes" if record.missed else None, record.note or None),
                 blinded.data.get("shown_as") if blinded else None,
@@ -231,7 +219,11 @@ def _agreements(works: list[ReviewedSlide]) -> Table:
         # An answer on the current result replaces one on an earlier result.
         for work in sorted(works, key=lambda work: work.result == "current"):
             record = work.record
-            if entry := record.diagnosis if stage == "final" else record.blinded_diagnosis:
+            if (
+                entry := record.diagnosis
+                if stage == "final"
+                else record.diagnoses.get(ReviewStep.ALONE)
+            ):
                 given[work.reviewer][record.slide_id] = entry
         answers = {
             reviewer: {slide: entry.data["value"] for slide, entry in given[reviewer].items()}

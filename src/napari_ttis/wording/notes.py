@@ -1,6 +1,7 @@
 """Which notes stand beside the answer, and in what words. All are in the details as they are."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from napari_ttis.core.records.notes import NoteKind, is_warning, kind_of_note
 
@@ -14,6 +15,19 @@ _PLAIN_WORDS: dict[NoteKind | None, str] = {
     NoteKind.HELD_OUT: "The model has not seen this slide before.",
 }
 _FACTS_IN_SIGHT = NoteKind.SYNTHETIC, NoteKind.THUMBNAIL_SHOWN, NoteKind.HELD_OUT, NoteKind.NO_VIEW
+
+
+class Caveat(str):
+    """A summary's note. It keeps its wording and values, so that a report can hide the values."""
+
+    wording: str
+    values: dict[str, Any]
+
+    @classmethod
+    def of(cls, wording: str, **values: Any) -> "Caveat":
+        caveat = cls(wording.format(**values))
+        caveat.wording, caveat.values = wording, values
+        return caveat
 
 
 def plain_warnings(notes: Sequence[str]) -> list[str]:

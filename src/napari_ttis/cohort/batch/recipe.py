@@ -23,11 +23,11 @@ from napari_ttis.core.records.provenance import ModelInfo
 from napari_ttis.core.records.result import Result, SplitStatus
 from napari_ttis.core.records.run_inputs import PlannedRun, same_run
 from napari_ttis.core.records.settings import Settings
-from napari_ttis.figures.names import Names
 from napari_ttis.io.calibrations import calibrated
 from napari_ttis.io.overwriting import OverwriteError
 from napari_ttis.io.results import check_replaceable, load_result, save_result
 from napari_ttis.models.base import MilModel
+from napari_ttis.wording.names import Names
 from napari_ttis.wording.predictions import prediction_row
 from napari_ttis.wording.robustness import cautions, rests_on, seed_range
 

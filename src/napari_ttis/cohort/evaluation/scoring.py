@@ -24,12 +24,12 @@ from napari_ttis.core.records.bag import Bag
 from napari_ttis.core.records.class_vectors import ClassVectors
 from napari_ttis.core.records.provenance import OptionValue
 from napari_ttis.core.records.result import Result, SplitStatus
-from napari_ttis.figures.names import Names
 from napari_ttis.io.files import check_writable
 from napari_ttis.io.model_code import ModelCode, open_model
 from napari_ttis.io.results import save_result
 from napari_ttis.io.slides import open_slide
 from napari_ttis.models.base import MilModel
+from napari_ttis.wording.names import Names
 
 
 class FoldModel(NamedTuple):

@@ -15,11 +15,11 @@ from napari_ttis.core.records.headline import headline
 from napari_ttis.core.records.provenance import same_content
 from napari_ttis.core.records.result import Result
 from napari_ttis.core.words import percent
-from napari_ttis.figures.names import Names
 from napari_ttis.figures.report import facts, overview, pictures, review
 from napari_ttis.io.files import PathLike, as_path, written_atomically
 from napari_ttis.io.slides.base import Slide
 from napari_ttis.palettes import VIEW_COLOURS, as_hex
+from napari_ttis.wording.names import Names
 from napari_ttis.wording.robustness import cautions, rests_on, seed_range
 
 MAX_SLIDES = 200

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from napari_ttis.figures.names import Names
 from napari_ttis.figures.report.pictures import data_uri
 from napari_ttis.review.overview import CONFIDENCE, LABEL, OUTCOME, PREDICTION, WRONG, Overview
+from napari_ttis.wording.names import Names
 
 _MAP_SIZE, _MOST_MAPS, _MOST_KINDS = (420, 320), 6, 100
 _PATCHES, _SIDE, _MOST_CLASSES = 16, 160, 6

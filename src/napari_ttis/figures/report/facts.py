@@ -7,8 +7,8 @@ import numpy as np
 from napari_ttis.core.records.provenance import Source
 from napari_ttis.core.records.result import Result
 from napari_ttis.core.words import counted
-from napari_ttis.figures.names import Names
 from napari_ttis.wording import captions
+from napari_ttis.wording.names import Names
 from napari_ttis.wording.predictions import PredictionSummary, Predictor, summarise
 
 _MOST_CLASSES = 3

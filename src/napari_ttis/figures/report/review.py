@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from numbers import Real
 from typing import Any, NamedTuple
 
-from napari_ttis.figures.names import Names
 from napari_ttis.review.record import UNSURE
 from napari_ttis.review.summary import COMPARED_WITH
+from napari_ttis.wording.names import Names
 
 # The columns whose text the product wrote. One that is on no list counts as typed.
 _OWN_COLUMNS = (

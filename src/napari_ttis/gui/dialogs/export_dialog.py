@@ -17,7 +17,6 @@ from napari_ttis.core.records.result import Result
 from napari_ttis.figures import exporting
 from napari_ttis.figures.commands import UNSAVED, command_line
 from napari_ttis.figures.figure import Figure
-from napari_ttis.figures.names import Names
 from napari_ttis.figures.options import FORMATS, FigureOptions, Region
 from napari_ttis.figures.panels import Layers
 from napari_ttis.figures.subjects import Subject
@@ -29,6 +28,7 @@ from napari_ttis.gui.kit.text_boxes import CopyBox
 from napari_ttis.gui.kit.widgets import button, column_in, row_in, show_text, text_label
 from napari_ttis.io.annotations import Annotations
 from napari_ttis.io.slides.base import Slide
+from napari_ttis.wording.names import Names
 
 _PREVIEW_BOX = (1250, 1600)
 _PAUSE_MS = 150

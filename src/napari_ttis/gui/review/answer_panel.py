@@ -20,6 +20,7 @@ from napari_ttis.gui.kit.widgets import (
     text_label,
     unfocused_button,
 )
+from napari_ttis.review.log import ReviewStep
 from napari_ttis.review.record import CONFIDENCES, SlideRecord, answer_of
 from napari_ttis.workspace.review.session import Review
 
@@ -117,7 +118,9 @@ class AnswerPanel(QWidget):
         show_text(self.differs, "Your diagnosis differs from the model's." if differs else None)
         self.reveal.setEnabled(work.diagnosis is not None)
         self.missed.setEnabled(not slide_review.is_hidden)
-        blinded = None if slide_review.is_hidden else answer_of(work.blinded_diagnosis)
+        blinded = (
+            None if slide_review.is_hidden else answer_of(work.diagnoses.get(ReviewStep.ALONE))
+        )
         show_text(self.blinded_answer, blinded and f"Your blinded answer: {blinded}")
 
     def _on_button(self, index: int) -> None:

@@ -11,7 +11,7 @@ from napari_ttis.case.loading import MissingSlideError
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.words import counted
 from napari_ttis.io.files import existing_path
-from napari_ttis.review.log import Entry
+from napari_ttis.review.log import Entry, ReviewStep
 from napari_ttis.review.ordering import CRITERIA, UNREVIEWED, aliases, arranged, meets
 from napari_ttis.review.portable import is_blinded_pack
 from napari_ttis.review.record import answer_of
@@ -149,7 +149,7 @@ class Review:
             return None
         work = self.journal.record.of(slide_id, item.digest.fingerprint)
         given = work.diagnosis.data["value"] if work.diagnosis else None
-        if given is None or (self.blind and not work.revealed):
+        if given is None or (self.blind and work.revealed is ReviewStep.ALONE):
             return None
         return given == item.digest.prediction
 

@@ -10,7 +10,7 @@ import shapely
 from napari_ttis.core.arrays import Floats
 from napari_ttis.core.records.result import Result
 from napari_ttis.review import findings
-from napari_ttis.review.log import Entry
+from napari_ttis.review.log import Entry, ReviewStep
 from napari_ttis.review.record import SlideRecord
 from napari_ttis.workspace.display import Display
 from napari_ttis.workspace.hotspot_tour import HotspotTour, tour_on_show
@@ -48,7 +48,7 @@ class SlideReview:
 
     @property
     def is_hidden(self) -> bool:
-        return self._alias is not None and not self.work.revealed
+        return self._alias is not None and self.work.revealed is not ReviewStep.EXPLANATION
 
     @property
     def result(self) -> Result | None:
@@ -170,7 +170,9 @@ class SlideReview:
                 data=data,
                 slide_id=self._item.slide_id,
                 fingerprint=self._digest.fingerprint,
-                blinded=self.is_hidden and kind != "reveal",
+                step=ReviewStep.ALONE
+                if self.is_hidden and kind != "reveal"
+                else ReviewStep.EXPLANATION,
             )
         )
         self._changed()

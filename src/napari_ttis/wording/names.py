@@ -18,9 +18,9 @@ from napari_ttis.core.records.provenance import ModelInfo
 from napari_ttis.core.records.result import Result
 from napari_ttis.core.suffixes import slide_name
 from napari_ttis.io.labels import label_key
-from napari_ttis.review.record import DEFAULT_TAGS
-from napari_ttis.review.summary import Caveat
+from napari_ttis.wording.notes import Caveat
 
+DEFAULT_TAGS = ("diagnostic", "not informative", "artefact", "missed by TTIS")
 HIDDEN = "(name hidden)"
 HIDDEN_NOTE = "A note is hidden, since it may hold a name or a folder. The viewer shows it."
 
