@@ -57,7 +57,7 @@ class Names:
             result,
             notes=self.notes(result.notes),
             encoder=result.encoder and self._encoder(result.encoder),
-            class_source=self._class_source(result),
+            class_source=self.class_source(result),
             model=result.model and self._model(result.model),
             other=result.other and self.shown(result.other),
         )
@@ -99,6 +99,31 @@ class Names:
     def notes(self, notes: Iterable[str]) -> tuple[str, ...]:
         """Word our own notes again. A note from elsewhere goes whole, or not at all."""
         return tuple(dict.fromkeys(map(self._note, notes)))
+
+    def note(self, note: Note) -> Note:
+        """Make a note of the same kind from the values that may go."""
+        values = {
+            name: self._value(name, note.values[name], number_format or "")
+            for _, name, number_format, _ in Formatter().parse(note.kind.value)
+            if name
+        }
+        return note.kind(**values)
+
+    def class_source(self, result: Result) -> str | None:
+        """Say what the class view started from. A .vectors file may say anything there."""
+        source, vectors = result.class_source, result.class_vectors
+        if not source or self._unlisted(source):
+            return source
+        words = next(filter(source.startswith, _CLASS_SOURCES), "class vectors")
+        if vectors is None:
+            return words
+        if vectors.names:
+            words += f" ({', '.join(vectors.names)})"
+        if vectors.prompts and vectors.encoder:
+            words += f", encoded by {self._encoder(vectors.encoder)}"
+        if vectors.aligned:
+            words += ", matched with aligned embeddings"
+        return words
 
     def _note(self, note: str) -> str:
         if not isinstance(note, Note | Caveat):
@@ -143,22 +168,6 @@ class Names:
         # Two models' files may have one name.
         name = self.file(model.name) or self._numbered("Model", f"{model.name} {model.identity}")
         return replace(model, source=replace(model.source, path=Path(name)))
-
-    def _class_source(self, result: Result) -> str | None:
-        """Put it together again unless it can go whole. A .vectors file may say anything."""
-        source, vectors = result.class_source, result.class_vectors
-        if not source or self._unlisted(source):
-            return source
-        words = next(filter(source.startswith, _CLASS_SOURCES), "class vectors")
-        if vectors is None:
-            return words
-        if vectors.names:
-            words += f" ({', '.join(vectors.names)})"
-        if vectors.prompts and vectors.encoder:
-            words += f", encoded by {self._encoder(vectors.encoder)}"
-        if vectors.aligned:
-            words += ", matched with aligned embeddings"
-        return words
 
     def _numbered(self, noun: str, name: str) -> str:
         if not self.are_hidden:
