@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from napari.settings import get_settings
 from npe2 import PluginManifest
-from qtpy.QtCore import QPoint, Qt
-from qtpy.QtGui import QAction
+from qtpy.QtCore import QEvent, QPoint, Qt
+from qtpy.QtGui import QAction, QKeyEvent
 from qtpy.QtWidgets import (
     QApplication,
     QComboBox,
@@ -17,6 +17,7 @@ from qtpy.QtWidgets import (
     QFileDialog,
     QInputDialog,
     QLabel,
+    QLineEdit,
     QMessageBox,
     QTreeWidget,
     QWidget,
@@ -25,16 +26,18 @@ from qtpy.QtWidgets import (
 import napari_ttis as ttis
 from napari_ttis.core.records.hotspots import hotspots
 from napari_ttis.gui.review.dock import review_dock_in
+from napari_ttis.models.abmil import ABMIL
 from napari_ttis.palettes import ANNOTATION, VIEW_COLOURS, class_colours
 from napari_ttis.review.log import Log
 from napari_ttis.review.ordering import aliases
+from napari_ttis.review.pack import pack
 from napari_ttis.review.summary import summarise
 from napari_ttis.review.worklist import open_worklist
 from tests.cases import make_bag, make_model
-from tests.files import MARK, write_marked_slide
+from tests.files import MARK, write_embeddings, write_marked_slide
 from tests.review.cases import AWKWARD, SLIDES, copy_of_worklist, make_result
 
-Key, LEFT = Qt.Key, Qt.MouseButton.LeftButton
+Key, LEFT, NO_MODIFIER = Qt.Key, Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
 # The contours around the strongest patches for each class.
 NORMAL, TUMOUR = np.array(class_colours(["Normal", "Tumour"])) // 2
 
@@ -62,8 +65,8 @@ class Reviewer:
     def listed(self):
         return [tuple(row[:2]) for row in self.page.list.slides.rows]
 
-    def open(self, folder, **options):
-        self.dock.open(folder, "Reviewer A", **options)
+    def open(self, folder, reviewer="Reviewer A", **options):
+        self.dock.open(folder, reviewer, **options)
         self.settle()
         assert self.dock.error.text() == ""
         self.window.activateWindow()
@@ -73,7 +76,7 @@ class Reviewer:
         self.qtbot.waitUntil(lambda: not self.dock.is_busy, timeout=60_000)
         self.qtbot.wait(10)
 
-    def press(self, *keys, modifier=Qt.KeyboardModifier.NoModifier):
+    def press(self, *keys, modifier=NO_MODIFIER):
         for key in keys:
             self.qtbot.keyClick(QApplication.focusWidget(), key, modifier)
             self.settle()
@@ -129,6 +132,7 @@ class Reviewer:
 @pytest.fixture
 def folder(tmp_path_factory, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
     return copy_of_worklist(tmp_path_factory, tmp_path / "study")
 
 
@@ -158,7 +162,8 @@ def table(folder, title):
 
 def test_a_review_by_keys_alone_is_saved_and_resumes(user, folder, monkeypatch):
     monkeypatch.setattr(QFileDialog, "getExistingDirectory", lambda *_: str(folder))
-    user.dock.start.name.setText("Reviewer A")
+    user.qtbot.keyClick(user.dock.start.name, "a", Qt.KeyboardModifier.ControlModifier)
+    user.qtbot.keyClicks(user.dock.start.name, "Reviewer A\r")
     user.dock.start.kinds.actions()[0].trigger()
     user.settle()
     user.window.activateWindow()
@@ -291,11 +296,20 @@ def test_blinding_hides_everything_until_a_diagnosis_is_committed(user, folder):
     assert user.name.startswith("Slide ")
     user.press("1", "c")
     assert [secret for secret in secrets if secret in user.words()] == []
+    user.press(Key.Key_Return, Key.Key_Space, Key.Key_F6)
+    user.qtbot.mouseDClick(user.page.answer.reveal, LEFT)
+    held = QKeyEvent(QEvent.Type.KeyPress, Key.Key_Return, NO_MODIFIER, "", autorep=True)
+    QApplication.sendEvent(QApplication.focusWidget(), held)
+    assert "Step 2 of 3" in user.words()
+    assert user.page.slide.verdict.name.text() in ("Normal", "Tumour")
+    assert {secret for secret in secrets if secret in user.words()} <= {"\xa0%", "differs"}
+    assert (len(user.viewer.layers), user.page.slide.bars.isVisible()) == (1, False)
     user.press(Key.Key_Return, "2")
+    assert "You alone: Normal. After the prediction: Normal." in user.words()
+    assert [secret for secret in (*SLIDES, "Label:") if secret in user.words()] == []
     (answer,) = table(folder, "Answers")
     assert (answer["Blinded diagnosis"], answer["Diagnosis"]) == ("Normal", "Tumour")
     assert (answer["Blinded name"], answer["Blinded confidence"]) == (user.name, "low")
-    assert f"Name: {answer['slide_id']}." in user.words()
     (other := folder / "other.csv").write_text(f"slide_id\nz1\nz2\nz3\n{answer['slide_id']}\n")
     assert aliases(open_worklist(other).items)[answer["slide_id"]] != user.name
     assert table(other, "Answers")[0]["Blinded name"] == user.name
@@ -303,6 +317,87 @@ def test_blinding_hides_everything_until_a_diagnosis_is_committed(user, folder):
     assert user.count(NORMAL) + user.count(TUMOUR) > 500
     user.press(Key.Key_Left)
     assert {secret for secret in secrets if secret in user.words()} <= {"≠"}  # of the revealed one
+
+
+def test_a_name_is_confirmed_before_the_first_answer_and_a_pack_stays_blinded(user, folder):
+    start = user.dock.start
+    start.name.setText("admin")
+    user.open(folder, reviewer=None)
+    user.press("1", "c", "s", Key.Key_Right)
+    assert (user.name, start.question.text()[:17]) == ("normal_002", "Are you “admin”? ")
+    assert summarise(folder).reviewers == ()
+    user.press(Key.Key_Return, "1")
+    assert (summarise(folder).reviewers, start.question.isVisible()) == (("admin",), False)
+
+    pack(open_worklist(folder), out := folder.parent / "pack", blind=True)
+    start.is_confirmed = False  # as in a new window
+    user.open(out, reviewer=None)
+    assert (user.page, len(user.viewer.layers), (out / "reviews").exists()) == (None, 0, False)
+    start.name.setFocus()
+    start.name.selectAll()
+    user.press("B", Key.Key_Return)
+    user.qtbot.mouseClick(start.blind, LEFT, pos=QPoint(8, start.blind.height() // 2))
+    user.press("2")
+    assert (user.name, start.blind.isChecked()) == ("Slide 1", True)
+    assert [file.name for file in (out / "reviews").iterdir()] == ["review-b.sqlite"]
+
+
+@pytest.mark.parametrize("blind", [False, True])
+def test_one_key_leads_to_a_slides_explanation_and_back(user, tmp_path, blind):
+    bag, model = make_bag(), ABMIL(make_bag().features.shape[1], 2)
+    ttis.save_model(model, checkpoint := tmp_path / "model.safetensors")
+    for name in ("tumor_1", "tumor_2"):
+        write_marked_slide(tmp_path / f"{name}.tiff", (2100, 1700), bag.coords, 64, 0.5, (1, 4))
+        write_embeddings(tmp_path / f"{name}.h5", bag.features, bag.coords)
+        opened = ttis.read_bag(tmp_path / f"{name}.h5", slide=tmp_path / f"{name}.tiff")
+        result = ttis.run(opened, ttis.load_model(checkpoint, class_names=["Normal", "Tumour"]))
+        ttis.save_result(result, tmp_path / f"{name}.ttis")
+    user.open(tmp_path, blind=blind)
+    user.press(Key.Key_Right, "1")
+    if blind:
+        user.press("y", Key.Key_Return, "y")
+        assert user.dock.other_dock() is None
+        user.press(Key.Key_Return)
+    bars, name = user.page.slide.bars, user.name
+    for view, own in result.views.items():
+        assert bars.weights[view].text() == f"{own.weight:.3f}"
+        assert bars.probabilities[view].text() == f"{own.probabilities[result.class_index()]:.3f}"
+    user.qtbot.mouseClick(bars.probabilities["centroid"], LEFT)
+    assert "centroid view" in user.page.canvas.cards.legend.text()
+    user.page.canvas.fly_to((700, 500), 40)
+    (centre, zoom), layers = user.page.canvas.viewpoint(), len(user.viewer.layers)
+
+    def turn(to):
+        user.press("y")
+        explorer = user.dock.other_dock()
+        user.qtbot.waitUntil(lambda: explorer.workspace.jobs.idle, timeout=60_000)
+        canvas = user.page.canvas if to is user.dock else explorer.link.canvas
+        assert user.dock.isVisible() == (to is user.dock) != explorer.isVisible()
+        assert len(user.viewer.layers) == layers
+        assert all(map(canvas.scene.owns, user.viewer.layers))
+        np.testing.assert_allclose(np.r_[*canvas.viewpoint()], [*centre, zoom], rtol=1e-3)
+        assert "centroid view" in canvas.cards.legend.text()
+        return explorer
+
+    explorer = turn(None)
+    workspace = explorer.workspace
+    np.testing.assert_array_equal(workspace.result.probabilities, result.probabilities)
+    workspace.exclude(np.arange(20))
+    user.qtbot.waitUntil(lambda: workspace.jobs.idle, timeout=60_000)
+    expected = ttis.what_if(opened, model, result, exclude=np.arange(20)).probabilities
+    np.testing.assert_allclose(workspace.result.probabilities, expected, atol=1e-6)
+    texts = [each.text() + each.toolTip() for each in explorer.findChildren((QLabel, QLineEdit))]
+    assert any("tumor_" in text for text in [*texts, user.words()]) != blind
+    user.press("2")  # which is no answer here
+
+    turn(user.dock)
+    assert (user.name, user.page.notice.isVisible()) == (name, False)
+    assert table(tmp_path, "Answers")[0]["Diagnosis"] == "Normal"
+    assert len(turn(None).workspace.result.excluded) == 20
+    user.viewer.window.remove_dock_widget(explorer)
+    user.settle()
+    user.press("2")
+    assert table(tmp_path, "Answers")[0]["Diagnosis"] == "Tumour"
 
 
 def test_lost_slides_show_their_thumbnail_and_their_folder_is_asked_for_once(

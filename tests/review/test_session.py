@@ -4,6 +4,7 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -12,6 +13,7 @@ from napari_ttis.demo.worklist import demo_worklist
 from napari_ttis.review.log import Entry
 from napari_ttis.review.pack import pack
 from napari_ttis.review.worklist import open_worklist, result_of
+from napari_ttis.workspace.review import stopwatch
 from napari_ttis.workspace.review.journal import Journal
 from napari_ttis.workspace.review.session import Review, open_review
 from tests.review.cases import make_result
@@ -38,11 +40,11 @@ class Driven(Review):
 def test_the_next_slide_is_ready_and_a_distant_one_takes_no_keys_until_it_is(folder):
     review = Driven(folder)
     review.step(1)
-    assert review.slide_review.true_name == "normal_002"
+    assert review.slide_review.result.slide_id == "normal_002"
     review.go_to("007")
     assert review.slide_review is None
     review.settle()
-    assert review.slide_review.true_name == "007"
+    assert review.slide_review.result.slide_id == "007"
     review.step(1)
     assert (review.current, review.notice) == (
         "007",
@@ -95,6 +97,52 @@ def test_blinding_drops_telling_filters_and_messages(folder):
     with pytest.raises(ttis.InputError, match="could give an answer away") as refusal:
         open_review(folder, "Reviewer A", True)
     assert "tumor" not in str(refusal.value)
+
+
+def test_each_step_gets_its_own_time_without_pauses(folder, monkeypatch):
+    now = [0.0]
+    monkeypatch.setattr(stopwatch, "time", SimpleNamespace(monotonic=lambda: now[0]))
+    review = Driven(folder, blind=True)
+    first = review.slide_review
+
+    def work(*gaps):
+        for gap in gaps:
+            now[0] += gap
+            review.slide_review.stopwatch.note_activity()
+
+    work(5, 60, 61, 2)  # the third is a pause
+    first.diagnose("Normal")
+    work(1)
+    review.reveal()
+    work(3)
+    first.stopwatch.pause()  # for another program
+    work(20, 4)
+    review.reveal()
+    work(9)
+    review.step(1)
+    review.settle()
+    work(30)
+    review.step(-1)
+    review.settle()
+    work(2)
+    review.close()
+    record = Journal(folder, "Reviewer A").record
+    seconds = [
+        list(work.seconds.values()) for s in review.order[:2] for work in record.slides[s].values()
+    ]
+    assert seconds == [[68, 7, 11], [30]]
+
+
+def test_a_blinded_slide_is_reviewed_after_its_last_step(folder):
+    review = Driven(folder, blind=True)
+    review.reveal()  # not before there is an answer
+    assert review.slide_review.prediction is None
+    review.slide_review.diagnose(None)
+    for status in ("unsure, step 1 of 3", "unsure, step 2 of 3"):
+        assert (review.line(review.current).status, review.progress()) == (status, (0, 5))
+        assert review.slide_review.result is review.slide_review.request is None
+        review.reveal()
+    assert (review.line(review.current).status, review.progress()) == ("unsure", (1, 5))
 
 
 def test_a_file_that_is_taken_away_comes_back_whole(tmp_path):

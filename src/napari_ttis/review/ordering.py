@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable, Iterable
 
+from napari_ttis.review.log import ReviewStep
 from napari_ttis.review.record import Record
 from napari_ttis.review.worklist import Item
 
@@ -20,7 +21,9 @@ CRITERIA = {
 def meets(criterion: str, item: Item, record: Record) -> bool:
     digest = item.digest
     if criterion == UNREVIEWED:
-        return digest is None or record.of(item.slide_id, digest.fingerprint).diagnosis is None
+        work = record.of(item.slide_id, digest.fingerprint if digest else "")
+        lacks_steps = record.settings.get("blind") and work.revealed < ReviewStep.EXPLANATION
+        return work.diagnosis is None or bool(lacks_steps)
     if digest is None or digest.probability is None:
         return False
     return {

@@ -30,6 +30,8 @@ class Keys(QObject):
         self.actions: dict[str, Callable[[], object]] = {}
         """By a name such as "H", "Shift+N", "Ctrl+Z" or "Esc"."""
         self._is_active = is_active
+        self.unrepeated: set[str] = set()
+        """The keys that act once, however long they are held."""
 
     def listen_to(self, widgets: Iterable[QWidget]) -> None:
         for widget in widgets:
@@ -51,7 +53,8 @@ class Keys(QObject):
         modifiers = event.modifiers() & ~Qt.KeyboardModifier.KeypadModifier
         if event.text().isdigit():  # some keyboards need Shift for digits
             modifiers &= ~Qt.KeyboardModifier.ShiftModifier
-        action = self.actions.get(QKeySequence(modifiers.value | event.key()).toString())
-        if action is not None:
+        name = QKeySequence(modifiers.value | event.key()).toString()
+        action = self.actions.get(name)
+        if action is not None and not (event.isAutoRepeat() and name in self.unrepeated):
             action()
         return action is not None

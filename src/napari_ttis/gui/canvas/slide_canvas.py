@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from napari.utils.notifications import show_info
@@ -23,6 +23,7 @@ from napari_ttis.gui.canvas.scene import Scene
 from napari_ttis.gui.canvas.sketch import REGION, RULER, Sketch
 from napari_ttis.gui.canvas.steps import STEP_KEYS, Steps
 from napari_ttis.gui.canvas.tools import MAGNIFICATIONS, CanvasTools, magnification
+from napari_ttis.gui.kit.widgets import ancestors
 from napari_ttis.gui.kit.window import show_layer_panels
 from napari_ttis.io.slides.base import Slide
 from napari_ttis.overlay.legends import Legend, view_swatches
@@ -35,6 +36,13 @@ _TITLE_HEIGHT = 26
 _PATCH_POWER = 10
 _BEYOND_OUTLINES = 1.25
 """A flight ends this far beyond the zoom at which outlines start, so that a nudge keeps them."""
+
+
+class Viewpoint(NamedTuple):
+    """The level-0 point in the middle of the canvas, and the screen pixels to a level-0 one."""
+
+    centre: Floats
+    zoom: float
 
 
 class SlideCanvas(QObject):
@@ -126,6 +134,15 @@ class SlideCanvas(QObject):
     def visible_box(self) -> Floats | None:
         layer = self._slide_layer()
         return None if layer is None else framing.visible_box(self._viewer, layer)
+
+    def viewpoint(self) -> Viewpoint | None:
+        if (box := self.visible_box()) is None:
+            return None
+        return Viewpoint(box.mean(axis=0), self._zoom_at(None))
+
+    def return_to(self, viewpoint: Viewpoint | None) -> None:
+        if viewpoint is not None and (layer := self._slide_layer()) is not None:
+            framing.look_at(self._viewer, layer, *viewpoint)
 
     def frame(self, box: Floats) -> None:
         if (layer := self._slide_layer()) is not None:
@@ -296,7 +313,3 @@ class SlideCanvas(QObject):
             row = patch_at(result, *framing.slide_point(layer, event.position))
             text = None if row is None else patch_summary(result, row)
         self.cards.show_hover(text, QPoint(*map(int, event.pos)))
-
-
-def ancestors(widget: QWidget | None) -> list[QWidget]:
-    return [] if widget is None else [widget, *ancestors(widget.parentWidget())]

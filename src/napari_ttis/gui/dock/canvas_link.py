@@ -9,8 +9,10 @@ import shapely
 from qtpy.QtCore import QEvent, QObject, Signal
 from qtpy.QtWidgets import QAbstractButton, QWidget
 
+from napari_ttis.core.records.result import Result
 from napari_ttis.gui.canvas.sketch import Mark
-from napari_ttis.gui.canvas.slide_canvas import SlideCanvas, ancestors
+from napari_ttis.gui.canvas.slide_canvas import SlideCanvas, Viewpoint
+from napari_ttis.gui.kit.widgets import ancestors
 from napari_ttis.io.kinds import kind_of
 from napari_ttis.overlay.legends import Legend, Swatch
 from napari_ttis.palettes import ANNOTATION
@@ -34,6 +36,8 @@ class CanvasLink(QObject):
     ) -> None:
         super().__init__(dock)
         self._workspace, self._inspection = workspace, inspection
+        self._outgoing: Result | None = None
+        self._next_viewpoint: Viewpoint | None = None
         self.canvas = canvas = SlideCanvas(viewer, dock, workspace.jobs.failed.emit)
         canvas.display_wanted.connect(workspace.show)
         canvas.patch_clicked.connect(self._on_click)
@@ -64,7 +68,13 @@ class CanvasLink(QObject):
         outlines = Legend("Outlines", [Swatch("annotation", ANNOTATION)])
         legends = (outlines,) if inputs.annotations else ()
         self.canvas.show(inputs.slide, workspace.result or inputs.bag, workspace.display, legends)
+        if workspace.result is not self._outgoing:
+            self.canvas.return_to(self._next_viewpoint)
+            self._outgoing = self._next_viewpoint = None
         self._mark()
+
+    def show_next_result_from(self, viewpoint: Viewpoint | None) -> None:
+        self._outgoing, self._next_viewpoint = self._workspace.result, viewpoint
 
     def close(self) -> None:
         self._workspace.changed.disconnect(self.refresh)

@@ -1,5 +1,6 @@
 """The dock widget: a page with the answer, and pages to question it."""
 
+from collections.abc import Callable
 from enum import StrEnum
 from functools import partial
 from typing import Any
@@ -11,7 +12,9 @@ from qtpy.QtWidgets import QStackedWidget, QTabBar
 
 from napari_ttis.core.errors import QuestionError
 from napari_ttis.core.records.headline import headline
+from napari_ttis.core.records.result import Result
 from napari_ttis.demo.case import DemoCase, demo_case
+from napari_ttis.gui.canvas.slide_canvas import Viewpoint
 from napari_ttis.gui.dock.answer_page import AnswerPage
 from napari_ttis.gui.dock.canvas_link import CanvasLink
 from napari_ttis.gui.dock.clusters_page import ClustersPage
@@ -24,10 +27,16 @@ from napari_ttis.gui.dock.pictures import PictureCache
 from napari_ttis.gui.dock.sampling_page import SamplingPage
 from napari_ttis.gui.dock.trust_page import TrustPage
 from napari_ttis.gui.dock.what_if_bar import WhatIfBar
-from napari_ttis.gui.kit.dock import BaseDock, open_dock, scrolling
+from napari_ttis.gui.kit.dock import TURN_KEY, BaseDock, open_dock, scrolling
 from napari_ttis.gui.kit.jobs import JobProgress, close_with
-from napari_ttis.gui.kit.widgets import column_in, show_text, text_label
-from napari_ttis.workspace.display import Step
+from napari_ttis.gui.kit.widgets import (
+    column_in,
+    ignore_text_width,
+    show_text,
+    text_label,
+    unfocused_button,
+)
+from napari_ttis.workspace.display import Display, Step
 from napari_ttis.workspace.explore.examples import Examples
 from napari_ttis.workspace.explore.findings import Findings
 from napari_ttis.workspace.explore.inspection import Inspection
@@ -56,6 +65,8 @@ class Dock(BaseDock):
         self.inspection = inspection = Inspection(workspace)
         self.findings = findings = Findings(workspace, self._post)
         self.link: CanvasLink | None = None
+        self._was_docked = False
+        self._explained: tuple[Request, str] | None = None
 
         self.pictures, self._examples = PictureCache(self), Examples(workspace)
         self._page = DockPage.ANSWER
@@ -80,6 +91,10 @@ class Dock(BaseDock):
         self.headline = text_label(bold=True)
         self.question, self.what_if = QuestionBox(workspace), WhatIfBar(workspace, inspection)
         self.progress = JobProgress(workspace.jobs)
+        self.back = unfocused_button("", "Your place in the list is kept.", self._go_back)
+        ignore_text_width(self.back)
+        self.back.hide()
+        self._resume_other: Callable[[], object] | None = None
         self._lay_out()
 
         self.tabs.currentChanged.connect(lambda index: self.turn_to(list(self.pages)[index]))
@@ -135,14 +150,48 @@ class Dock(BaseDock):
             self._follow_parent()
         return super().event(event)
 
+    def explain(self, request: Request, display: Display, viewpoint: Viewpoint | None) -> None:
+        """Take over from a review, with its result, its map and its field of view."""
+        assert self.link is not None
+        assert isinstance(request.result, Result)
+        workspace, result = self.workspace, self.workspace.result
+        workspace.show(display)
+        # The what-ifs on a slide outlast a look at the list.
+        if result is not None and self._explained == (request, result.slide_id):
+            self.link.canvas.return_to(viewpoint)
+            return
+        self._explained = request, request.alias or request.result.slide_id
+        self.turn_to(DockPage.ANSWER)
+        self.link.show_next_result_from(viewpoint)
+        workspace.files.open(request)
+
+    def _go_back(self) -> None:
+        if self._resume_other is not None:
+            self._resume_other()
+
+    def _follow_turn(self) -> None:
+        other = None if self.is_waiting else self.other_dock()
+        place = other.place_to_resume if other else None
+        self._resume_other = other.parentWidget().show if other and place else None
+        self.back.setText(f"{TURN_KEY}  Back to {place}")
+        self.back.setVisible(place is not None)
+        self._follow_parent()
+
     def _follow_parent(self) -> None:
-        if self.parentWidget() is None and self.link is not None:
-            self.workspace.jobs.close()
-            self.findings.jobs.close()
+        is_closed = self.parentWidget() is None
+        if (is_closed or self.is_waiting) and self.link is not None:
             self.link.close()
             self.link = None
-        elif self.link is None and hasattr(self.window(), "centralWidget"):
+        if is_closed and self._was_docked:
+            self._was_docked = False
+            self.workspace.jobs.close()
+            self.findings.jobs.close()
+            self._go_back()
+        elif not (self.link or self.is_waiting) and hasattr(self.window(), "centralWidget"):
+            self._was_docked = True
             self.link = CanvasLink(self._viewer, self, self.workspace, self.inspection)
+            self.link.canvas.keys.actions[TURN_KEY] = self._go_back
+            self.link.canvas.keys.unrepeated.add(TURN_KEY)
             self.link.inspected.connect(self._turn_to_the_patch)
             self.link.cluster_opened.connect(self._turn_to_the_cluster)
             self.pages[DockPage.FOCI].framed.connect(self.link.canvas.frame)
@@ -153,8 +202,8 @@ class Dock(BaseDock):
             self.tabs.addTab(title)
             self._stack.addWidget(scrolling(page))
         self.tabs.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-        parts = (self.tabs, self.headline, self._stack, self.what_if, self.progress)
-        layout = column_in(self, *parts, self.error, self.question, stretch=[2])
+        parts = (self.back, self.tabs, self.headline, self._stack, self.what_if, self.progress)
+        layout = column_in(self, *parts, self.error, self.question, stretch=[3])
         layout.setContentsMargins(6, 0, 6, 2)
 
     def _refresh(self) -> None:

@@ -9,9 +9,9 @@ from napari_ttis.core.records.notes import is_warning
 from napari_ttis.core.records.provenance import are_unnamed
 from napari_ttis.core.records.result import BLEND
 from napari_ttis.core.words import percent
-from napari_ttis.gui.dock.bars import PredictionBars
 from napari_ttis.gui.dock.open_panel import ClassNames
 from napari_ttis.gui.dock.pictures import PictureCache, PictureRow
+from napari_ttis.gui.kit.bars import PredictionBars
 from napari_ttis.gui.kit.verdict import Verdict
 from napari_ttis.gui.kit.widgets import (
     SPACING,

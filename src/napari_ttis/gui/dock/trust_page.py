@@ -8,7 +8,7 @@ from qtpy.QtWidgets import QWidget
 from napari_ttis.analysis.stability import DRAWS, Stability
 from napari_ttis.core.records.deletion import DeletionCurve, log_odds
 from napari_ttis.core.records.result import ALL_PATCHES, BLEND, Result
-from napari_ttis.gui.dock.bars import class_titles
+from napari_ttis.gui.kit.bars import class_titles
 from napari_ttis.gui.kit.plot import Curves, Line, Plot
 from napari_ttis.gui.kit.widgets import Menu, button, column_in, hint, row, show_text, text_label
 from napari_ttis.palettes import PREDICTION_COLOURS

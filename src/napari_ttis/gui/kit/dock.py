@@ -11,9 +11,16 @@ from napari_ttis.gui.kit.widgets import ERROR, callout, show_text
 from napari_ttis.gui.kit.window import grow_for_canvas
 from napari_ttis.gui.triton_guard import bind_triton_to_itself
 
+TURN_KEY = "Y"
+"""This key leads from a review to a slide's explanation, and back."""
+
 
 class BaseDock(QWidget):
-    """A panel of full height beside the canvas, which fits a laptop's screen."""
+    """A panel of full height beside the canvas, which fits a laptop's screen.
+
+    The docks of a window take turns. The one that is shown has the canvas, and the other waits out
+    of sight with its work.
+    """
 
     def __init__(self, viewer: Any) -> None:
         super().__init__()
@@ -22,6 +29,7 @@ class BaseDock(QWidget):
         self._viewer = getattr(viewer, "__wrapped__", viewer)
         self._post = MainThread(self).post
         self.error = callout(ERROR)
+        self.is_waiting = False
         self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
         self.setMinimumWidth(self.fontMetrics().horizontalAdvance("n" * 51))
 
@@ -30,8 +38,33 @@ class BaseDock(QWidget):
 
     def showEvent(self, event: QShowEvent) -> None:
         if not event.spontaneous():  # as it is when the window comes back from the task bar
+            self._take_turn()
             self._post(self._make_room)
         super().showEvent(event)
+
+    @property
+    def place_to_resume(self) -> str | None:
+        """Name the work to which the other dock should offer a way back."""
+        return None
+
+    def other_dock(self) -> "BaseDock | None":
+        docks = self.window().findChildren(BaseDock)
+        return next((dock for dock in docks if dock is not self), None)
+
+    def _take_turn(self) -> None:
+        other = self.other_dock()
+        if other is None and not self.is_waiting:
+            return
+        if other is not None and not other.is_waiting:
+            other.is_waiting = True
+            other._follow_turn()
+            other.parentWidget().hide()
+        self.is_waiting = False
+        self._follow_turn()
+
+    def _follow_turn(self) -> None:
+        """Leave the canvas, or take it again, as `is_waiting` says."""
+        raise NotImplementedError
 
     def _make_room(self) -> None:
         if isinstance(window := self.window(), QMainWindow):

@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
-from qtpy.QtCore import QSize, Qt, Signal
+from qtpy.QtCore import QSize, Qt, QTimer, Signal
 from qtpy.QtGui import QResizeEvent
 from qtpy.QtWidgets import (
     QFrame,
@@ -20,6 +20,7 @@ from qtpy.QtWidgets import (
 from napari_ttis.gui.kit.widgets import (
     ACCENT,
     SPACING,
+    ancestors,
     as_tip,
     grid_in,
     ignore_text_width,
@@ -41,6 +42,8 @@ class ChoiceButtons(QScrollArea):
         self._offered: list[tuple[str, str]] = []
         self.buttons: list[QPushButton] = []
         self._arranged_width = 0
+        # A choice can make other parts appear, which move the buttons.
+        self._scroll_timer = QTimer(self, interval=0, singleShot=True, timeout=self._show_chosen)
         self.setWidget(QWidget())
         self._grid = grid_in(self.widget())
 
@@ -55,11 +58,17 @@ class ChoiceButtons(QScrollArea):
             self._build()
         for index, made in enumerate(self.buttons):
             if index == chosen and not made.isChecked():
-                self.ensureWidgetVisible(made, 0, 0)
+                self._scroll_timer.start()
             made.setChecked(index == chosen)
 
     def clear_choice(self) -> None:
         self.offer(self._offered, None)
+
+    def _show_chosen(self) -> None:
+        holders = [each for each in ancestors(self) if isinstance(each, QScrollArea)]
+        for chosen in filter(QPushButton.isChecked, self.buttons):
+            for holder in holders:
+                holder.ensureWidgetVisible(chosen, 0, 0)
 
     def _build(self) -> None:
         for old in self.buttons:

@@ -6,6 +6,7 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QWidget
 
 from napari_ttis.core.records.headline import headline
+from napari_ttis.core.records.prediction import Prediction
 from napari_ttis.core.records.result import Result
 from napari_ttis.core.words import percent
 from napari_ttis.gui.kit.widgets import (
@@ -53,15 +54,19 @@ class Verdict(QWidget):
         answer = self.changed_class, self._class, self.seeds, self._basis, self._dropped
         column_in(self, *answer, self.unchecked, self.warnings, gap=2)
 
+    def show_only(self, prediction: Prediction | None) -> None:
+        """Show a class and its probability, with nothing that explains them."""
+        self.show_result(None, ())
+        if prediction is not None:
+            self._show_class(prediction.class_name, percent(prediction.probability))
+
     def show_result(self, result: Result | None, notes: Sequence[str]) -> None:
         """Show a result, with those of the notes that are warnings."""
         basis = rests_on(result) if result else None
-        name, probability = "No model, no prediction" if result else "", ""
         if result is not None and result.blend is not None:
-            name, probability = result.blend.class_name, percent(result.blend.probability)
-        self._class.setVisible(result is not None)
-        self.name.setText(name)
-        self.probability.setText(probability)
+            self._show_class(result.blend.class_name, percent(result.blend.probability))
+        else:
+            self._show_class("No model, no prediction" if result else "", "")
         set_tip(self._class, headline(result) if result else "")
         show_text(self.seeds, seed_range(result) if result else None)
         self.basis.setText(basis or "")
@@ -73,3 +78,8 @@ class Verdict(QWidget):
         self._dropped.setVisible(dropped is not None)
         own = [dissenting_views(result), *doubts(result)] if result else []
         show_text(self.warnings, "\n".join(filter(None, [*own, *plain_warnings(notes)])))
+
+    def _show_class(self, name: str, probability: str) -> None:
+        self.name.setText(name)
+        self.probability.setText(probability)
+        self._class.setVisible(bool(name))

@@ -175,6 +175,11 @@ class CompactMenu(Menu):
         event.ignore()  # scrolling the dock must not change an answer
 
 
+def ancestors(widget: QWidget | None) -> list[QWidget]:
+    """List a widget and all that hold it, from the inside out."""
+    return [] if widget is None else [widget, *ancestors(widget.parentWidget())]
+
+
 def ignore_text_width(widget: QWidget) -> None:
     """Give a widget the width that its layout has left, however long its text."""
     widget.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)

@@ -3,7 +3,7 @@
 from functools import partial
 from itertools import product
 
-from qtpy.QtCore import Qt
+from qtpy.QtCore import QEvent, QObject, Qt
 from qtpy.QtWidgets import QCheckBox, QWidget
 
 from napari_ttis.gui.kit.lists import ChoiceButtons
@@ -23,8 +23,10 @@ from napari_ttis.gui.kit.widgets import (
 from napari_ttis.review.log import ReviewStep
 from napari_ttis.review.record import CONFIDENCES, SlideRecord, answer_of
 from napari_ttis.workspace.review.session import Review
+from napari_ttis.workspace.review.slide_review import SlideReview
 
 DIGITS, UNSURE_KEY = "123456789", "U"
+_STEP_TITLES = {ReviewStep.ALONE: "You alone", ReviewStep.PREDICTION: "After the prediction"}
 
 
 def class_keys(count: int) -> list[str]:
@@ -38,12 +40,9 @@ class AnswerPanel(QWidget):
         super().__init__()
         self._review = review
         self.diagnoses = ChoiceButtons(self._on_button, height=26)
-        self.reveal = unfocused_button(
-            "Enter  Commit and reveal",
-            "Your blinded answer is then final. You can still give a second one.",
-            self.commit,
-        )
-        self.blinded_answer, self.differs = text_label(), callout(ACCENT)
+        self.reveal = unfocused_button("", "Your answer at this step is then final.", review.reveal)
+        self.reveal.installEventFilter(self)
+        self.earlier_answers, self.differs = text_label(), callout(ACCENT)
         self._typed: tuple[object, str] = None, ""
         self.confidence = CompactMenu("How sure you are (C). Optional.", self._set_confidence)
         self.missed = QCheckBox("TTIS missed something", focusPolicy=Qt.FocusPolicy.NoFocus)
@@ -56,7 +55,7 @@ class AnswerPanel(QWidget):
             self.diagnoses,
             self.differs,
             self.reveal,
-            self.blinded_answer,
+            self.earlier_answers,
             extras,
             self.note,
             gap=SPACING,
@@ -78,10 +77,6 @@ class AnswerPanel(QWidget):
         if typed in keys:
             self.diagnose(keys.index(typed))
 
-    def commit(self) -> None:
-        if (slide_review := self._review.slide_review) is not None:
-            slide_review.reveal()
-
     def next_confidence(self) -> None:
         if (slide_review := self._review.slide_review) is not None:
             cycle = (None, *CONFIDENCES, None)
@@ -94,7 +89,10 @@ class AnswerPanel(QWidget):
     def refresh(self) -> None:
         slide_review = self._review.slide_review
         self.setEnabled(slide_review is not None)
-        self.reveal.setVisible(slide_review.is_hidden if slide_review else self._review.blind)
+        following = slide_review.next_step if slide_review else ReviewStep.PREDICTION
+        self.reveal.setVisible(self._review.blind and following is not None)
+        if following is not None:
+            self.reveal.setText(f"Enter  Show the {following.name.lower()}")
         work = slide_review.work if slide_review else SlideRecord("", "")
         self.note.bind(
             slide_review, work.note, partial(slide_review.say, "note") if slide_review else None
@@ -104,7 +102,7 @@ class AnswerPanel(QWidget):
         self.missed.setChecked(work.missed)
         if slide_review is None:
             self.diagnoses.clear_choice()
-            show_text(self.blinded_answer, None)
+            show_text(self.earlier_answers, None)
             show_text(self.differs, None)
             return
         answers = [*slide_review.classes, None]
@@ -118,10 +116,11 @@ class AnswerPanel(QWidget):
         show_text(self.differs, "Your diagnosis differs from the model's." if differs else None)
         self.reveal.setEnabled(work.diagnosis is not None)
         self.missed.setEnabled(not slide_review.is_hidden)
-        blinded = (
-            None if slide_review.is_hidden else answer_of(work.diagnoses.get(ReviewStep.ALONE))
-        )
-        show_text(self.blinded_answer, blinded and f"Your blinded answer: {blinded}")
+        show_text(self.earlier_answers, _earlier_answers(slide_review))
+
+    def eventFilter(self, watched: QObject, event: QEvent) -> bool:
+        # A double click must not skip a step.
+        return event.type() == QEvent.Type.MouseButtonDblClick
 
     def _on_button(self, index: int) -> None:
         self.diagnose(None if index == len(self.diagnoses.buttons) - 1 else index)
@@ -130,3 +129,12 @@ class AnswerPanel(QWidget):
     def _set_confidence(self, level: str | None) -> None:
         if (slide_review := self._review.slide_review) is not None:
             slide_review.say("confidence", level)
+
+
+def _earlier_answers(slide_review: SlideReview) -> str:
+    given = slide_review.work.diagnoses
+    return " ".join(
+        f"{title}: {answer_of(given[step])}."
+        for step, title in _STEP_TITLES.items()
+        if step in given and step < slide_review.step
+    )

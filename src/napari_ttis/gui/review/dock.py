@@ -8,9 +8,10 @@ from qtpy.QtWidgets import QMessageBox, QWidget
 
 from napari_ttis.core.progress import Progress
 from napari_ttis.demo.worklist import demo_worklist
+from napari_ttis.gui.canvas.keys import Keys
 from napari_ttis.gui.kit.dock import BaseDock, open_dock, scrolling
 from napari_ttis.gui.kit.jobs import JobProgress, close_with
-from napari_ttis.gui.kit.widgets import SPACING, column_in, text_label
+from napari_ttis.gui.kit.widgets import SPACING, column_in, show_text, text_label
 from napari_ttis.gui.review.page import ReviewPage
 from napari_ttis.gui.review.start_panel import StartPanel
 from napari_ttis.review.worklist import results_of_study
@@ -19,7 +20,7 @@ from napari_ttis.workspace.review.session import Opened, Review, open_review
 
 _SYNC_EVERY_MS = 2000
 _WELCOME = (
-    "Check your name, and open a worklist: a folder of results, or an Excel or CSV table of "
+    "Open a worklist: a folder of results, or an Excel or CSV table of "
     "slides. Everything that you enter is saved at once. For research, not diagnosis."
 )
 
@@ -29,6 +30,9 @@ class ReviewDock(BaseDock):
         super().__init__(napari_viewer)
         self.jobs = jobs = Jobs(self._post)
         self.page: ReviewPage | None = None
+        self._opened: Opened | None = None
+        self._slides: Path | None = None
+        self._wants_overview = False
         self.start, self.progress, self.hint = StartPanel(), JobProgress(jobs), text_label(_WELCOME)
         self.hint.setAlignment(Qt.AlignmentFlag.AlignTop)
         parts = (self.start, self.progress, self.error, self.hint)
@@ -40,6 +44,10 @@ class ReviewDock(BaseDock):
 
         self.start.open_wanted.connect(lambda path, blind: self.open(path, blind=blind))
         self.start.demo_wanted.connect(self.open_demo)
+        self.start.confirmed.connect(self._show_opened)
+        self._keys = Keys(self, lambda: self.start.confirm.isVisible())
+        self._keys.actions |= dict.fromkeys(("Return", "Enter"), self.start.accept)
+        self._keys.listen_to([self])
         jobs.failed.connect(self._show_error)
         close_with(self, jobs)
         self._sync_timer = QTimer(self, interval=_SYNC_EVERY_MS, timeout=self._sync)
@@ -51,6 +59,10 @@ class ReviewDock(BaseDock):
     def is_busy(self) -> bool:
         return self.jobs.busy or (self.page is not None and self.page.review.is_loading)
 
+    @property
+    def place_to_resume(self) -> str | None:
+        return None if self.page is None else "the review"
+
     def open(
         self,
         path: Path,
@@ -59,27 +71,20 @@ class ReviewDock(BaseDock):
         slides: Path | None = None,
         overview: bool = False,
     ) -> None:
-        """A study opens with its overview in any case."""
+        """Open a worklist, and a study with its overview. A name that is not given is asked for."""
         name = self.start.name.text() if reviewer is None else reviewer
         if not self._may_leave():
-            self.start.show_review(self.page and self.page.review)
+            self.start.show_review(self._opened)
             return
 
-        def wants_overview() -> bool:
-            return overview or results_of_study(path.expanduser()) is not None
+        def read(_: Progress) -> tuple[Opened, bool]:
+            whole = overview or results_of_study(path.expanduser()) is not None
+            return open_review(path, name, blind, whole=whole), whole
 
-        def read(_: Progress) -> Opened:
-            return open_review(path, name, blind, whole=wants_overview())
-
-        def show(opened: Opened) -> None:
-            review = Review(opened, slides, self._post)
-            self.page = ReviewPage(self._viewer, self.scroller.widget(), review)
-            self.scroller.widget().layout().addWidget(self.page, 1)
-            self.start.show_review(review)
-            self.hint.hide()
-            self.window().installEventFilter(self)
-            self._sync_timer.start()
-            self.page.show_overview(wants_overview())
+        def show(found: tuple[Opened, bool]) -> None:
+            (self._opened, self._wants_overview), self._slides = found, slides
+            self.start.is_confirmed |= reviewer is not None
+            self._show_opened()
 
         self._close_page()
         self.error.hide()
@@ -107,6 +112,43 @@ class ReviewDock(BaseDock):
                 self._close_page()
         return super().eventFilter(watched, event)
 
+    def _show_opened(self) -> None:
+        opened, is_named = self._opened, self.start.is_confirmed
+        if opened is None:
+            return
+        self.start.show_review(opened)
+        self.hint.setText("")
+        # Under another's name, a blinded review would show their answers and revealed slides.
+        if self.page is None and opened.blind and not is_named:
+            self.setFocus()
+            return
+        if self.page is None:
+            self._open_page(opened)
+        assert self.page is not None
+        self.page.wait_for_name(None if is_named else self.start.accept)
+
+    def _open_page(self, opened: Opened) -> None:
+        review = Review(opened, self._slides, self._post)
+        self.page = ReviewPage(self._viewer, self.scroller.widget(), review)
+        self.page.slide.explanation_wanted.connect(self._explain)
+        self.scroller.widget().layout().addWidget(self.page, 1)
+        self.hint.hide()
+        self.window().installEventFilter(self)
+        self._sync_timer.start()
+        self.page.show_overview(self._wants_overview)
+
+    def _explain(self) -> None:
+        from napari_ttis.gui.dock.dock import dock_in  # most reviews never need its many pages
+
+        assert self.page is not None
+        review, viewpoint = self.page.review, self.page.canvas.viewpoint()
+        if review.slide_review is not None and (request := review.slide_review.request):
+            dock_in(self._viewer).explain(request, review.display, viewpoint)
+
+    def _follow_turn(self) -> None:
+        if self.page is not None:
+            self.page.set_waiting(self.is_waiting)
+
     def _may_leave(self) -> bool:
         if self.page is None:
             return True
@@ -123,12 +165,12 @@ class ReviewDock(BaseDock):
         )
 
     def _close_page(self) -> None:
-        page, self.page = self.page, None
+        page, self.page, self._opened = self.page, None, None
         if page is not None:
             page.dispose()
             self._sync_timer.stop()
-            self.start.show_review(None)
-            self.hint.show()
+        self.start.show_review(None)
+        show_text(self.hint, _WELCOME)
 
     def _on_layers(self) -> None:
         self._layers_timer.start()

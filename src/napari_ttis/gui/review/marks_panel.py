@@ -47,8 +47,8 @@ class MarksPanel(QWidget):
         self.findings = RowList(least_rows=3, stretched=1)
         self.findings.chosen.connect(self._on_row)
         tools = row(self.target, self.star, self.meeting, self.edit, stretch=[0])
-        comment = row(self.comment, self.remove, stretch=[0])
-        column_in(self, tools, self.selected, self.tags, comment, self.findings, gap=SPACING)
+        self._words = row(self.comment, self.remove, stretch=[0])
+        column_in(self, tools, self.selected, self.tags, self._words, self.findings, gap=SPACING)
 
     def select_patches(self, clicked: int | None) -> None:
         if (slide_review := self._review.slide_review) is not None:
@@ -87,9 +87,11 @@ class MarksPanel(QWidget):
             [(name, TAG_KEYS[i : i + 1]) for i, name in enumerate(tags)],
             tags.index(tag) if tag in tags else None,
         )
-        self.tags.setEnabled(chosen is not None and chosen.kind == "mark")
+        self.tags.setVisible(chosen is not None and chosen.kind == "mark")
+        self._words.setVisible(chosen is not None)
         findings = slide_review.work.findings if slide_review else {}
         subjects = list(findings)
+        self.findings.setVisible(bool(findings))
         is_kept = chosen is not None and chosen.subject in findings
         self.remove.setEnabled(is_kept)
         self.findings.show_rows(

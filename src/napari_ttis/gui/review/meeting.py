@@ -8,8 +8,8 @@ from qtpy.QtCore import QEvent, QObject, Qt, QTimer
 from qtpy.QtWidgets import QDockWidget, QMenuBar, QStatusBar, QWidget
 
 from napari_ttis.gui.canvas.keys import Keys
-from napari_ttis.gui.canvas.slide_canvas import SlideCanvas, ancestors
-from napari_ttis.gui.kit.widgets import CARD_STYLE, text_label
+from napari_ttis.gui.canvas.slide_canvas import SlideCanvas
+from napari_ttis.gui.kit.widgets import CARD_STYLE, ancestors, text_label
 from napari_ttis.review.log import Entry
 from napari_ttis.workspace.review.session import Review
 

@@ -10,17 +10,20 @@ from qtpy.QtWidgets import QWidget
 
 from napari_ttis.gui.canvas.keys import Keys
 from napari_ttis.gui.canvas.sketch import RULER, Mark
-from napari_ttis.gui.canvas.slide_canvas import SlideCanvas, ancestors
+from napari_ttis.gui.canvas.slide_canvas import SlideCanvas, Viewpoint
+from napari_ttis.gui.kit.dock import TURN_KEY
 from napari_ttis.gui.kit.widgets import (
     ACCENT,
     ERROR,
     SPACING,
     WARNING,
+    ancestors,
     callout,
     column_in,
     rule,
     show_text,
 )
+from napari_ttis.gui.review.activity import Activity
 from napari_ttis.gui.review.answer_panel import DIGITS, UNSURE_KEY, AnswerPanel
 from napari_ttis.gui.review.list_panel import ListPanel
 from napari_ttis.gui.review.marks_panel import TAG_KEYS, MarksPanel
@@ -45,7 +48,9 @@ class ReviewPage(QWidget):
     def __init__(self, viewer: Any, holder: QWidget, review: Review) -> None:
         super().__init__(holder)
         self._viewer, self.review = viewer, review
-        self._is_refreshing = self._is_stale = False
+        self._is_refreshing = self._is_stale = self._is_waiting = False
+        self._last_view: Viewpoint | None = None
+        self._confirm_name: Callable[[], object] | None = None
         self.save_error, self.notice = callout(ERROR), callout(WARNING)
         self.closing = callout(ACCENT)
         self.list, self.slide = ListPanel(review, self.show_overview), SlidePanel(review)
@@ -58,6 +63,7 @@ class ReviewPage(QWidget):
         self.canvas = canvas = SlideCanvas(viewer, self, review.report_damage)
         self.meeting = Meeting(canvas, review)
         self._bind_keys()
+        self._activity = Activity(self, review, lambda: not self.meeting.is_on)
         canvas.display_wanted.connect(review.show)
         canvas.patch_clicked.connect(self._on_click)
         canvas.sketch.measured.connect(self._on_measured)
@@ -84,7 +90,28 @@ class ReviewPage(QWidget):
         elif not is_wanted and self._close_overview():
             self.review.follow(None)
 
+    def wait_for_name(self, confirm: Callable[[], object] | None) -> None:
+        """Take no entries while Enter is to `confirm` the reviewer's name."""
+        self._confirm_name = confirm
+        self.refresh()
+        self.canvas.widget.setFocus()
+
+    def set_waiting(self, is_waiting: bool) -> None:
+        """Leave the canvas to the TTIS dock, or come back to the same field of view."""
+        if is_waiting == self._is_waiting:
+            return
+        if is_waiting:
+            self.flush()
+            self._last_view = self.canvas.viewpoint()
+        self._is_waiting = is_waiting
+        if self.overview is not None:
+            self.overview.parentWidget().setVisible(not is_waiting)
+        self.refresh()
+        self.canvas.return_to(self._last_view)
+        self.canvas.widget.setFocus()
+
     def flush(self) -> None:
+        self.review.note_time()
         self.answer.note.flush()
         self.marks.comment.flush()
 
@@ -114,14 +141,17 @@ class ReviewPage(QWidget):
             self._is_refreshing = False
 
     def _refresh(self) -> None:
-        review, opened, is_blocked = self.review, self.review.slide_review, self._has_other_image()
+        review, opened = self.review, self.review.slide_review
+        is_blocked = self._is_waiting or self._has_other_image()
         show_text(self.save_error, review.journal.trouble)
         show_text(self.notice, _OTHER_IMAGE if is_blocked else review.notice)
         show_text(self.closing, review.closing_words())
         for panel in (self.list, self.slide, self.answer, self.marks):
             panel.refresh()
-        if is_blocked:
+        self.marks.setEnabled(self._confirm_name is None)
+        if is_blocked or self._confirm_name is not None:
             self.answer.setEnabled(False)
+        if is_blocked:
             opened = None
         if is_blocked or not review.is_loading:  # the layers wait for the next slide
             slide, result = (opened.slide, opened.result) if opened else (None, None)
@@ -172,16 +202,16 @@ class ReviewPage(QWidget):
 
     def _bind_keys(self) -> None:
         review, canvas, answer, marks = self.review, self.canvas, self.answer, self.marks
-        self._keys = keys = Keys(self, self._takes_keys)
-        keys.listen_to(ancestors(canvas.widget))
-        keys.listen_within(self)
-        bindings: dict[tuple[str, ...], Callable[[], object]] = {
+        browsing: dict[tuple[str, ...], Callable[[], object]] = {
             ("Right", "PgDown"): partial(review.step, 1),
             ("Left", "PgUp"): partial(review.step, -1),
             ("Space",): partial(self.slide.step_hotspot, 1),
             ("Shift+Space",): partial(self.slide.step_hotspot, -1),
+            (TURN_KEY,): self.slide.explanation_wanted.emit,
+            ("Return", "Enter"): lambda: (self._confirm_name or review.reveal)(),
+        }
+        entering: dict[tuple[str, ...], Callable[[], object]] = {
             (UNSURE_KEY,): partial(answer.diagnose, None),
-            ("Return", "Enter"): answer.commit,
             ("C",): answer.next_confidence,
             ("M",): answer.toggle_missed,
             ("N",): answer.note.setFocus,
@@ -191,8 +221,22 @@ class ReviewPage(QWidget):
             **{(key,): partial(answer.type_digit, key) for key in DIGITS},
             **{(key,): partial(marks.tag, i) for i, key in enumerate(TAG_KEYS)},
         }
-        for names, action in bindings.items():
+        self._keys = keys = Keys(self, self._takes_keys)
+        keys.listen_to(ancestors(canvas.widget))
+        keys.listen_within(self)
+        keys.unrepeated |= {"Return", "Enter", TURN_KEY}
+        for names, action in browsing.items():
             keys.actions |= dict.fromkeys(names, action)
+        for names, action in entering.items():
+            keys.actions |= dict.fromkeys(names, partial(self._enter, action))
+
+    @property
+    def _takes_entries(self) -> bool:
+        return self._confirm_name is None and not self.meeting.is_on
+
+    def _enter(self, action: Callable[[], object]) -> None:
+        if self._takes_entries:
+            action()
 
     def _takes_keys(self) -> bool:
         active = self._viewer.layers.selection.active
@@ -209,13 +253,13 @@ class ReviewPage(QWidget):
             self.marks.select_patches(row)
 
     def _on_measured(self, line: Any) -> None:
-        if (slide_review := self.review.slide_review) and line.length and not self.meeting.is_on:
+        if (slide_review := self.review.slide_review) and line.length and self._takes_entries:
             self.canvas.sketch.set_marks(RULER, [])
             slide_review.add_ruler(shapely.get_coordinates(line))
 
     def _on_drawn(self, region: Any) -> None:
         slide_review = self.review.slide_review
-        if slide_review and region.area >= 1 and not self.meeting.is_on:
+        if slide_review and region.area >= 1 and self._takes_entries:
             slide_review.add_region(region)
 
     def _fly_to_finding(self, finding: Entry) -> None:

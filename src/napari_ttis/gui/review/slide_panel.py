@@ -6,6 +6,8 @@ from qtpy.QtWidgets import QWidget
 from napari_ttis.analysis.evidence import dropped_evidence
 from napari_ttis.core.records.result import ALL_PATCHES
 from napari_ttis.core.words import counted
+from napari_ttis.gui.kit.bars import PredictionBars
+from napari_ttis.gui.kit.dock import TURN_KEY
 from napari_ttis.gui.kit.verdict import Verdict
 from napari_ttis.gui.kit.widgets import (
     SPACING,
@@ -18,16 +20,23 @@ from napari_ttis.gui.kit.widgets import (
     unfocused_button,
 )
 from napari_ttis.review.findings import title_of
+from napari_ttis.review.log import ReviewStep
 from napari_ttis.review.record import SlideRecord, answer_of
 from napari_ttis.wording.notes import plain_facts
 from napari_ttis.workspace.hotspot_tour import HotspotTour
 from napari_ttis.workspace.review.session import Review
 
-_HIDDEN = "Blinded: choose a diagnosis, then commit it to see the result."
+_ASKED = {
+    ReviewStep.ALONE: "Step 1 of 3: give your own diagnosis.",
+    ReviewStep.PREDICTION: "Step 2 of 3: this is the model's prediction. Keep your diagnosis, or "
+    "choose again.",
+    ReviewStep.EXPLANATION: "Step 3 of 3: your last answer.",
+}
 
 
 class SlidePanel(QWidget):
     hotspot_reached = Signal(int)
+    explanation_wanted = Signal()
 
     def __init__(self, review: Review) -> None:
         super().__init__()
@@ -43,9 +52,16 @@ class SlidePanel(QWidget):
             "", "The next hotspot (Space). Shift+Space goes back.", lambda: self.step_hotspot(1)
         )
         ignore_text_width(self.hotspot)
-        self.effect = text_label()
+        self.explain = unfocused_button(
+            f"{TURN_KEY}  Explain this slide",
+            "Open it in the TTIS panel, for what-ifs and figures. The same key leads back.",
+            self.explanation_wanted.emit,
+        )
+        self.bars, self.effect = PredictionBars(self._show_evidence_of), text_label()
         title = row(self.previous, self.name, self.next, stretch=[1])
-        column_in(self, title, self.verdict, self.about, self.hotspot, self.effect, gap=SPACING)
+        about = row(self.about, self.explain, stretch=[0])
+        parts = title, self.verdict, self.bars, self.hotspot, self.effect, about
+        column_in(self, *parts, gap=SPACING)
 
     def step_hotspot(self, step: int) -> None:
         slide_review = self._review.slide_review
@@ -65,25 +81,30 @@ class SlidePanel(QWidget):
         self.name.setAlignment(flags.AlignVCenter if is_cut else flags.AlignCenter)
         set_tip(self.name, name)
         result = slide_review.result if slide_review else None
-        self.hotspot.setVisible(result is not None)
+        for part in (self.hotspot, self.explain):
+            part.setVisible(result is not None)
+        self.bars.show_result(result, review.display.shown_map(result) if result else None)
         self.effect.hide()
+        asked = [_ASKED[slide_review.step]] if slide_review and review.blind else []
         if slide_review is None or result is None:
-            self.verdict.show_result(None, ())
+            self.verdict.show_only(slide_review.prediction if slide_review else None)
             set_tip(self.about, "")
-            show_text(
-                self.about, _HIDDEN if slide_review else "Opening…" if review.is_loading else ""
-            )
+            self.about.setText("Opening…" if review.is_loading else "".join(asked))
             return
         self.verdict.show_result(result, (*result.notes, *map(_earlier, slide_review.earlier)))
-        about = [f"Name: {slide_review.true_name}."] if review.blind else []
-        if slide_review.label:
-            about.append(f"Label: {slide_review.label}.")
-        show_text(self.about, " ".join([*about, *plain_facts(result.notes)]))
+        label = [f"Label: {slide_review.label}."] if slide_review.label else []
+        self.about.setText(" ".join([*asked, *label, *plain_facts(result.notes)]))
         set_tip(self.about, "\n".join(result.notes))
         tour = slide_review.tour(review.display)
         self.hotspot.setText(_hotspot_text(tour, slide_review.hotspot))
         show_text(self.effect, " ".join(tour.effect(slide_review.hotspot)) if tour else None)
         self.hotspot.setEnabled(bool(tour and tour.spots))
+
+    def _show_evidence_of(self, whose: str, class_index: int) -> None:
+        review, slide_review = self._review, self._review.slide_review
+        if slide_review is not None and slide_review.result is not None:
+            slide_review.hotspot = None
+            review.show(review.display.with_evidence_of(slide_review.result, whose, class_index))
 
     def _show_dropped(self) -> None:
         review, slide_review = self._review, self._review.slide_review

@@ -24,6 +24,7 @@ from napari_ttis.io.annotations import find_annotations
 from napari_ttis.io.files import unchanged_path
 from napari_ttis.io.kinds import kind_of
 from napari_ttis.io.results import load_result
+from napari_ttis.workspace.alias import under_alias
 from napari_ttis.workspace.explore.inputs import Inputs
 from napari_ttis.workspace.explore.messages import Question
 from napari_ttis.workspace.explore.request import Opened, Read, Request, reading
@@ -53,7 +54,7 @@ class Files:
         if request.model is not None or request.result is not None:
             self._unanswered = None
         if request.result:
-            self._open_result(request.result)
+            self._open_result(request.result, request.saved_as, request.alias)
         if request.allow_mismatch:
             self._step(request, "Starting", reading(partial(replace, allowed=True)))
         for title, read in request.steps():
@@ -182,7 +183,7 @@ class Files:
 
         self._workspace.compare_with(request.with_second_model, ask)
 
-    def _open_result(self, given: Path | Result) -> None:
+    def _open_result(self, given: Path | Result, saved_as: Path | None, alias: str | None) -> None:
         workspace = self._workspace
 
         def read(_: Progress) -> tuple[Inputs, Result | None]:
@@ -191,14 +192,18 @@ class Files:
             info = result.slide
             if info is not None and (slide := unchanged_path(info.source)):
                 inputs = load_case(inputs, slide=slide, mpp=given_mpp(info))
-            return inputs, inputs.attach_result(result)
+            if alias is None:
+                return inputs, inputs.attach_result(result)
+            inputs, result = under_alias(inputs.with_sources_of(result), result, alias)
+            return inputs, result
 
         def show(read: tuple[Inputs, Result]) -> None:
-            workspace.take_saved(*read, given if isinstance(given, Path) else None)
+            workspace.take_saved(*read, given if isinstance(given, Path) else saved_as)
 
         workspace.jobs.submit("open", "Opening the result", read, show)
-        # This is a job of its own, so that the result shows before torch has loaded.
-        self._step(Request(), "Looking for its embeddings and model", _with_sources)
+        if alias is None:
+            # This is a job of its own, so that the result shows before torch has loaded.
+            self._step(Request(), "Looking for its embeddings and model", _with_sources)
 
     def _partners(self, request: Request, _: Progress) -> tuple[Request, str, list[Path]]:
         """Give the request, the kind of file that is still missing, and the candidates for it."""

@@ -36,6 +36,10 @@ class Request:
     """Files or objects to open together, named as `kind_of` names them, and how to read them."""
 
     result: Path | Result | None = None
+    saved_as: Path | None = None
+    """The file of a `result` that has been read already."""
+    alias: str | None = None
+    """A neutral name, under which the `result` and its files are shown."""
     slide: Path | Slide | None = None
     embeddings: Path | Bag | None = None
     model: Any = None

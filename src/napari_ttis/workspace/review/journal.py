@@ -26,8 +26,8 @@ class Journal:
         self.is_safe = True
         """Whether every entry is on some disk."""
 
-    def add(self, entry: Entry) -> None:
-        self._entries[entry.uid] = entry
+    def add(self, *entries: Entry) -> None:
+        self._entries |= {entry.uid: entry for entry in entries}
         self._save()
 
     def sync(self) -> bool:

@@ -11,7 +11,6 @@ from typing import NamedTuple
 import numpy as np
 
 from napari_ttis.case.loading import MissingSlideError
-from napari_ttis.core.arrays import Pixels
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.records.digest import digest_of
 from napari_ttis.core.records.result import Result
@@ -28,17 +27,6 @@ class Loaded(NamedTuple):
     slide: Slide | None
     """Its thumbnail, or else None, if it `is_slide_lost`."""
     is_slide_lost: bool = False
-
-
-class Renamed(Slide):
-    """A slide under a neutral name, which layers and messages then take for its own."""
-
-    def __init__(self, slide: Slide, name: str) -> None:
-        super().__init__(Path(name), slide.size, slide.mpp, slide.levels)
-        self._slide = slide
-
-    def _read_level(self, index: int, left: int, top: int, out: Pixels) -> None:
-        self._slide._read_level(index, left, top, out)
 
 
 class Loader:

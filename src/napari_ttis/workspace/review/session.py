@@ -19,7 +19,7 @@ from napari_ttis.review.worklist import REVIEWS_FOLDER, Worklist, home_of, open_
 from napari_ttis.workspace.display import Display
 from napari_ttis.workspace.jobs import Jobs, Post
 from napari_ttis.workspace.review.journal import Journal
-from napari_ttis.workspace.review.loader import Loaded, Loader, Renamed
+from napari_ttis.workspace.review.loader import Loaded, Loader
 from napari_ttis.workspace.review.slide_review import SlideReview
 
 _SLIDES_PER_COLLECTION = 5
@@ -30,6 +30,7 @@ class Opened(NamedTuple):
     worklist: Worklist
     journal: Journal
     blind: bool
+    is_blinded_pack: bool
 
 
 class ListedSlide(NamedTuple):
@@ -51,7 +52,7 @@ def open_review(path: Path, reviewer: str, blind: bool | None, *, whole: bool = 
     sorting = {journal.record.settings.get(key) for key in ("only", "first")} - {None, UNREVIEWED}
     needed = None if whole or sorting else journal.record.slides
     try:
-        return Opened(open_worklist(path, needed), journal, is_blind)
+        return Opened(open_worklist(path, needed), journal, is_blind, usual)
     except InputError:
         if is_blind:
             raise InputError(
@@ -69,7 +70,7 @@ class Review:
     changed = Signal()
 
     def __init__(self, opened: Opened, slides: Path | None, post: Post) -> None:
-        self.worklist, self.journal, self.blind = opened
+        self.worklist, self.journal, self.blind, is_pack = opened
         self._post, self._is_closed = post, False
         self._aliases = aliases(self.worklist.items) if self.blind else {}
         listed = {item.slide_id: item for item in self.worklist.items}
@@ -87,7 +88,7 @@ class Review:
         """Until all results are read, the list cannot be filtered and has no overview."""
 
         record, settings = self.journal.record, self.journal.record.settings
-        if self.blind or settings.get("blind", is_blinded_pack(self.worklist.home)):
+        if self.blind or settings.get("blind", is_pack):
             self._remember(blind=self.blind)
         if slides is not None:
             self._remember(slides=str(slides.absolute()))
@@ -130,9 +131,12 @@ class Review:
     def line(self, slide_id: str) -> ListedSlide:
         item, record = self._items[slide_id], self.journal.record
         fingerprint = item.digest.fingerprint if item.digest else ""
-        status = answer_of(record.of(slide_id, fingerprint).diagnosis) or ""
+        own = record.of(slide_id, fingerprint)
+        status = answer_of(own.diagnosis) or ""
         if item.problem:
             status = "slide not found" if slide_id in self._missing else "cannot be opened"
+        elif status and self.blind and own.revealed < ReviewStep.EXPLANATION:
+            status += f", step {own.revealed} of {len(ReviewStep)}"
         elif self.agrees(slide_id) is False:
             status += " ≠ model"
         elif not status and slide_id in self._missing:
@@ -245,11 +249,22 @@ class Review:
         self.notice = "A part of this slide cannot be read, and is grey." if self.blind else message
         self._post(self.changed.emit)  # napari is in the middle of drawing
 
+    def reveal(self) -> None:
+        """Go on to the slide's next step. Its explanation is shown, though the last was hidden."""
+        if self.slide_review is not None and self.slide_review.is_hidden:
+            self._display = replace(self._display, hidden=False)
+            self.slide_review.reveal()
+
+    def note_time(self) -> None:
+        if self.slide_review is not None:
+            self.slide_review.note_time()
+
     def sync(self) -> None:
         if self.journal.sync():
             self.changed.emit()
 
     def close(self) -> None:
+        self.note_time()
         self._is_closed, self.slide_review, self._onward = True, None, None
         self._loader.close()
         self._reading.close()
@@ -275,6 +290,7 @@ class Review:
         self.go_to(first, others)
 
     def _ask_for(self, slide_id: str, onward: list[str]) -> None:
+        self.note_time()
         # Until it arrives nothing is under review, so a hasty key cannot land on the last slide.
         self.current, self.slide_review, self._onward = slide_id, None, onward
         here = self.order.index(slide_id) if slide_id in self.order else 0
@@ -319,9 +335,7 @@ class Review:
 
     def _open_slide(self, loaded: Loaded) -> None:
         item = self._items[loaded.item.slide_id] = loaded.item
-        if (alias := self._aliases.get(item.slide_id)) and loaded.slide:
-            loaded = loaded._replace(slide=Renamed(loaded.slide, alias))
-        classes = self.worklist.classes_for(item)
+        alias, classes = self._aliases.get(item.slide_id), self.worklist.classes_for(item)
         self.slide_review = SlideReview(loaded, classes, self.journal, alias, self.changed.emit)
         if self._is_quiet:
             self.changed.emit()

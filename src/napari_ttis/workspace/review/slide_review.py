@@ -8,14 +8,19 @@ import numpy as np
 import shapely
 
 from napari_ttis.core.arrays import Floats
+from napari_ttis.core.records.prediction import Prediction
 from napari_ttis.core.records.result import Result
 from napari_ttis.review import findings
+from napari_ttis.review.blinding import blinded
 from napari_ttis.review.log import Entry, ReviewStep
 from napari_ttis.review.record import SlideRecord
+from napari_ttis.workspace.alias import Renamed
 from napari_ttis.workspace.display import Display
+from napari_ttis.workspace.explore.request import Request
 from napari_ttis.workspace.hotspot_tour import HotspotTour, tour_on_show
 from napari_ttis.workspace.review.journal import Journal
 from napari_ttis.workspace.review.loader import Loaded
+from napari_ttis.workspace.review.stopwatch import Stopwatch
 
 
 class SlideReview:
@@ -31,9 +36,15 @@ class SlideReview:
     ) -> None:
         """`alias` is the slide's neutral name, if the review is blinded."""
         self._item, self._result, self.slide, self.is_slide_lost = loaded
+        self._request = Request(result=loaded.result, saved_as=loaded.item.result_path, pair=False)
+        if alias is not None:
+            self._request = Request(result=loaded.result, alias=alias, pair=False)
+            self._result = blinded(loaded.result, alias)
+            self.slide = loaded.slide and Renamed(loaded.slide, alias)
         assert self._item.digest is not None
         self._digest, self._journal, self._changed = self._item.digest, journal, changed
         self._alias, self.classes = alias, classes
+        self.stopwatch = Stopwatch()
         self.selected: str | None = None
         """The subject that a tag or comment goes to."""
         self._unmarked: dict[str, Entry] = {}
@@ -47,20 +58,38 @@ class SlideReview:
         return self._journal.record.of(self._item.slide_id, self._digest.fingerprint)
 
     @property
+    def step(self) -> ReviewStep:
+        return ReviewStep.EXPLANATION if self._alias is None else self.work.revealed
+
+    @property
+    def next_step(self) -> ReviewStep | None:
+        """Give the step that `reveal` leads to. Without a model, there is no prediction to show."""
+        if not self.is_hidden:
+            return None
+        is_due = self.step is ReviewStep.ALONE and self._result.blend is not None
+        return ReviewStep.PREDICTION if is_due else ReviewStep.EXPLANATION
+
+    @property
     def is_hidden(self) -> bool:
-        return self._alias is not None and self.work.revealed is not ReviewStep.EXPLANATION
+        """Tell whether the result's maps and numbers are still hidden, but for `prediction`."""
+        return self.step is not ReviewStep.EXPLANATION
+
+    @property
+    def prediction(self) -> Prediction | None:
+        return None if self.step is ReviewStep.ALONE else self._result.blend
 
     @property
     def result(self) -> Result | None:
         return None if self.is_hidden else self._result
 
     @property
-    def true_name(self) -> str | None:
-        return None if self.is_hidden else self._item.slide_id
+    def request(self) -> Request | None:
+        """Give what opens this very result in the TTIS dock, once it may be seen."""
+        return None if self.is_hidden else self._request
 
     @property
     def label(self) -> str | None:
-        return None if self.is_hidden else self._item.label
+        return self._item.label if self._alias is None else None
 
     @property
     def earlier(self) -> list[SlideRecord]:
@@ -70,6 +99,12 @@ class SlideReview:
 
     def note_opening(self) -> None:
         self._enter("open")
+        self.stopwatch.note_activity()
+
+    def note_time(self) -> None:
+        """Save the time that has been spent since the last entry."""
+        if spent := self._time_spent():
+            self._journal.add(*spent)
 
     def diagnose(self, name: str | None) -> None:
         """None stands for unsure."""
@@ -79,8 +114,10 @@ class SlideReview:
             self._enter("diagnosis", value=name, shown_as=self._alias, **model, **lost)
 
     def reveal(self) -> None:
-        if self.is_hidden and self.work.diagnosis is not None:
-            self._enter("reveal")
+        """Take the answer as it stands, and go on to the next step."""
+        if (step := self.next_step) is not None and self.work.diagnosis is not None:
+            self._journal.add(*self._time_spent(), self._entry("reveal", step))
+            self._changed()
 
     def say(self, kind: str, value: Any) -> None:
         """Set the "confidence", the "note", or whether the selection "missed" something."""
@@ -163,16 +200,20 @@ class SlideReview:
         self._enter(kind, self.selected, **data)
 
     def _enter(self, kind: str, subject: str = "", /, **data: Any) -> None:
-        self._journal.add(
-            Entry(
-                kind=kind,
-                subject=subject,
-                data=data,
-                slide_id=self._item.slide_id,
-                fingerprint=self._digest.fingerprint,
-                step=ReviewStep.ALONE
-                if self.is_hidden and kind != "reveal"
-                else ReviewStep.EXPLANATION,
-            )
-        )
+        self._journal.add(*self._time_spent(), self._entry(kind, self.step, subject, **data))
         self._changed()
+
+    def _time_spent(self) -> list[Entry]:
+        seconds = round(self.stopwatch.take(), 2)
+        is_timed = self._alias is not None and seconds > 0
+        return [self._entry("time", self.step, seconds=seconds)] if is_timed else []
+
+    def _entry(self, kind: str, step: ReviewStep, subject: str = "", /, **data: Any) -> Entry:
+        return Entry(
+            kind=kind,
+            subject=subject,
+            data=data,
+            slide_id=self._item.slide_id,
+            fingerprint=self._digest.fingerprint,
+            step=step,
+        )
