@@ -7,11 +7,20 @@ from pathlib import Path
 from typing import NamedTuple
 
 from napari_ttis.case.bag_files import embedding_files
-from napari_ttis.cohort.patient_columns import SlideRow, likely_patient_columns
 from napari_ttis.core.errors import Answer, InputError, QuestionError
 from napari_ttis.io.files import as_path, existing_folder, source_of
-from napari_ttis.io.ids import IdIndex, folded, id_key, patient_in, patient_key, same_id, site_in
+from napari_ttis.io.ids import (
+    IdIndex,
+    folded,
+    id_key,
+    named_patient,
+    patient_in,
+    patient_key,
+    same_id,
+    site_in,
+)
 from napari_ttis.io.labels import LabelRow, LabelTable, counted, label_key
+from napari_ttis.io.patient_columns import SlideRow, likely_patient_columns
 from napari_ttis.io.remembered import recall, remember
 from napari_ttis.io.tables import plain_heading
 
@@ -143,8 +152,8 @@ def _joined(
             f"least two of the classes ({', '.join(names)}) must occur. Check --label-column and "
             "--class."
         )
-    owners = {id_key(entry.slide): _patient(entry) for entry in entries} | patients
-    return Cohort(cases, names, tuple(notes), owners)
+    owners = {id_key(entry.slide): named_patient(entry.slide, entry.patient) for entry in entries}
+    return Cohort(cases, names, tuple(notes), owners | patients)
 
 
 def _with_sites(columns: dict[str, dict[str, str]]) -> dict[str, dict[str, str]]:
@@ -201,15 +210,8 @@ def _listed(labels: set[str]) -> str:
     return ", ".join([*sorted(labels)[:8], "…"] if len(labels) > 8 else sorted(labels))
 
 
-def _patient(entry: LabelRow) -> str:
-    """Empty if the table names none. Some keep the slide's own id in the column of patients."""
-    if same_id(entry.patient, entry.slide):
-        return ""
-    return patient_in(entry.patient) or entry.patient
-
-
 def _patients(labelled: dict[str, LabelRow], notes: list[str]) -> dict[str, str]:
-    given = {slide_id: _patient(entry) for slide_id, entry in sorted(labelled.items())}
+    given = {s: named_patient(entry.slide, entry.patient) for s, entry in sorted(labelled.items())}
     if not any(given.values()):
         has_column = any(entry.patient for entry in labelled.values())
         fault = "repeats the slides' ids as patients" if has_column else "names no patients"

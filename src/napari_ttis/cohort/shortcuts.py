@@ -7,10 +7,10 @@ import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
 from napari_ttis.cohort.labels import Cohort, LabelledSlide
-from napari_ttis.cohort.patient_columns import OF_THE_DISEASE
 from napari_ttis.core.arrays import Floats, Ints
 from napari_ttis.core.errors import InputError
 from napari_ttis.io.labels import counted, read_labels
+from napari_ttis.io.patient_columns import OF_THE_DISEASE
 from napari_ttis.io.tables import plain_heading
 
 _LEAST_PATIENTS, _ERRORS_SAVED = 12, 0.8

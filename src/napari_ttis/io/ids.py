@@ -74,6 +74,13 @@ def patient_in(slide_id: str) -> str | None:
     return found[0] if found else None
 
 
+def named_patient(slide_id: str, cell: str) -> str:
+    """Give the patient that a table's cell names, or "". Some repeat the slide's own id there."""
+    if same_id(cell, slide_id):
+        return ""
+    return patient_in(cell) or cell
+
+
 def beginnings_of(slide_id: str) -> set[str]:
     """Give what its patient or block could be called: P7 and P7-A, for P7-A-1."""
     key = id_key(slide_id)

@@ -1,11 +1,9 @@
-"""Columns of a label table that may name patients, whose slides must stay in one fold."""
+"""Columns of a table that may name patients, whose slides are not independent of each other."""
 
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
-
-from scipy.stats import binomtest
 
 from napari_ttis.io.ids import patient_key
 from napari_ttis.io.labels import HEADINGS, read_labels
@@ -72,6 +70,8 @@ def _groups(rows: Sequence[SlideRow], title: str) -> dict[str, list[SlideRow]]:
 
 def _share_labels(groups: dict[str, list[SlideRow]]) -> bool:
     """Tell whether slides of one value have the same label far more often than by chance."""
+    from scipy.stats import binomtest  # which would double the time that `summary` takes to start
+
     counts = Counter(row.label for group in groups.values() for row in group)
     chance = sum(count**2 for count in counts.values()) / counts.total() ** 2
     agree = [row.label == first.label for first, *rest in groups.values() for row in rest]
