@@ -20,6 +20,7 @@ from napari_ttis.core.progress import report
 from napari_ttis.core.records.provenance import SlideInfo
 from napari_ttis.io.faults import known_fault
 from napari_ttis.io.files import source_of
+from napari_ttis.io.slides.compressed import CompressedTiles
 from napari_ttis.io.slides.levels import Level, paste_tiles
 from napari_ttis.io.slides.tile_cache import TileCache
 
@@ -33,7 +34,7 @@ _REDUCED_TILE, _REDUCED_STRIP_TILE = (256, 256), (1024, 64)
 _LABEL_NAME = re.compile(r"(label|macro|overview|thumbnail)[ _]?(image)?", re.IGNORECASE)
 
 
-class _Step(NamedTuple):
+class Step(NamedTuple):
     """A level to read from: one of the file's, or else a reduction of the step before it."""
 
     level: Level
@@ -72,7 +73,7 @@ class Slide(ABC):
                 "level. Save it as a pyramid within them."
             )
         self.path, self.size, self.levels, self.mpp = path, size, levels, mpp
-        self._steps, self._reduced = _steps_of(levels), TileCache()
+        self.steps, self._reduced = _steps_of(levels), TileCache()
         self._reducing_strips = threading.Lock()
 
     def read(
@@ -112,7 +113,7 @@ class Slide(ABC):
             )
         index = self._step_for(downsample)
         # Blocks bound the memory where the file has no level near this downsample.
-        step = max(1, int(_BLOCK_SIDE * self._steps[index].level.downsample_x / downsample))
+        step = max(1, int(_BLOCK_SIDE * self.steps[index].level.downsample_x / downsample))
         pixels = np.empty((rows, columns, 3), np.uint8)
         for top, left in product(range(0, rows, step), range(0, columns, step)):
             report(top / rows)
@@ -135,6 +136,14 @@ class Slide(ABC):
             mpp_is_given=self.mpp_is_given,
         )
 
+    def colour_profile(self) -> bytes | None:
+        """Give the file's ICC profile, which `read` does not apply."""
+        return None
+
+    def compressed_tiles(self, index: int) -> CompressedTiles | None:
+        """Give a level's tiles, if they are of a kind that can be copied into a TIFF."""
+        return None
+
     @abstractmethod
     def _read_level(self, index: int, left: int, top: int, out: Pixels) -> None:
         """Fill `out` from a box that lies inside a level, in that level's pixels."""
@@ -144,12 +153,12 @@ class Slide(ABC):
         return False
 
     def _step_for(self, downsample: float) -> int:
-        downsamples = (step.level.downsample_x for step in self._steps)
+        downsamples = (step.level.downsample_x for step in self.steps)
         return max((i for i, d in enumerate(downsamples) if d <= downsample * 1.001), default=0)
 
-    def _box(self, index: int, left: int, top: int, width: int, height: int) -> Pixels:
-        """A box of one step, in its own pixels."""
-        level, in_file = self._steps[index]
+    def read_step(self, index: int, left: int, top: int, width: int, height: int) -> Pixels:
+        """Read a box of one of `steps`, in its own pixels."""
+        level, in_file = self.steps[index]
         pixels = np.full((height, width, 3), GLASS, np.uint8)
         inside = pixels[
             max(0, -top) : max(0, level.height - top), max(0, -left) : max(0, level.width - left)
@@ -170,7 +179,7 @@ class Slide(ABC):
         return pixels
 
     def _tile_of(self, index: int) -> tuple[int, int]:
-        finer = self._steps[index - 1].in_file
+        finer = self.steps[index - 1].in_file
         from_strips = finer is not None and self._is_in_strips(finer)
         return _REDUCED_STRIP_TILE if from_strips else _REDUCED_TILE
 
@@ -180,20 +189,22 @@ class Slide(ABC):
                 self._reduce(index, x, y)
             else:
                 with self._reducing_strips:  # the whole row, while its strips are decoded
-                    for left in range(0, self._steps[index].level.width, _REDUCED_STRIP_TILE[0]):
+                    for left in range(0, self.steps[index].level.width, _REDUCED_STRIP_TILE[0]):
                         self._reduce(index, left, y)
         return self._reduced[index, x, y]
 
     def _reduce(self, index: int, x: int, y: int) -> None:
         if (index, x, y) not in self._reduced:
-            finer = self._box(index - 1, *(_REDUCTION * n for n in (x, y, *self._tile_of(index))))
+            finer = self.read_step(
+                index - 1, *(_REDUCTION * n for n in (x, y, *self._tile_of(index)))
+            )
             self._reduced[index, x, y] = np.asarray(Image.fromarray(finer).reduce(_REDUCTION))
 
     def _prepare(self, index: int) -> None:
         """Make the costliest reduction that a step rests on, in threads and with progress."""
-        first = 1 + max(i for i in range(index + 1) if self._steps[i].in_file is not None)
+        first = 1 + max(i for i in range(index + 1) if self.steps[i].in_file is not None)
         if first <= index:
-            level, (wide, tall) = self._steps[first].level, self._tile_of(first)
+            level, (wide, tall) = self.steps[first].level, self._tile_of(first)
             with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
                 for y in range(0, level.height, tall):
                     report(y / level.height)
@@ -201,11 +212,11 @@ class Slide(ABC):
                     list(pool.map(row, range(0, level.width, wide)))
 
     def _fill(self, block: Pixels, index: int, x: float, y: float, downsample: float) -> None:
-        level, (rows, columns, _) = self._steps[index].level, block.shape
+        level, (rows, columns, _) = self.steps[index].level, block.shape
         x0, x1 = x / level.downsample_x, (x + columns * downsample) / level.downsample_x
         y0, y1 = y / level.downsample_y, (y + rows * downsample) / level.downsample_y
         left, top, right, bottom = math.floor(x0), math.floor(y0), math.ceil(x1), math.ceil(y1)
-        source = self._box(index, left, top, right - left, bottom - top)
+        source = self.read_step(index, left, top, right - left, bottom - top)
         box, factor = (x0 - left, y0 - top, x1 - left, y1 - top), round((x1 - x0) / columns)
         if box != (0, 0, columns * factor, rows * factor):
             source = np.asarray(
@@ -216,11 +227,11 @@ class Slide(ABC):
         block[:] = source
 
 
-def _steps_of(levels: list[Level]) -> list[_Step]:
+def _steps_of(levels: list[Level]) -> list[Step]:
     """The file's levels, with reductions wherever it lacks some to zoom out through."""
     steps = []
     for index, level in enumerate(levels):
-        steps.append(_Step(level, index))
+        steps.append(Step(level, index))
         while (
             levels[index + 1].downsample_x > _WIDEST_GAP * level.downsample_x
             if index + 1 < len(levels)
@@ -228,5 +239,5 @@ def _steps_of(levels: list[Level]) -> list[_Step]:
         ):
             width, height = (math.ceil(side / _REDUCTION) for side in level[:2])
             level = Level(width, height, *(_REDUCTION * factor for factor in level[2:]))
-            steps.append(_Step(level, None))
+            steps.append(Step(level, None))
     return steps

@@ -68,12 +68,16 @@ class FrameDecoder:
     tables: bytes | None = None
 
     def __call__(self, frame: bytes) -> Pixels:
+        return self._decode(frame, self.is_ycbcr(frame))
+
+    def is_ycbcr(self, frame: bytes) -> bool:
+        """Tell whether a tile's samples must be converted to RGB."""
         is_ycbcr = None
         if self.codec == "jpeg":
             is_ycbcr = _jpeg_states_ycbcr(frame)
         elif self.codec == "jpeg 2000" and _jpeg_2000_decodes_to_rgb(frame):
             is_ycbcr = False
-        return self._decode(frame, self._holds_ycbcr if is_ycbcr is None else is_ycbcr)
+        return self._holds_ycbcr if is_ycbcr is None else is_ycbcr
 
     def _decode(self, frame: bytes, is_ycbcr: bool) -> Pixels:
         if self.codec == "jpeg":

@@ -13,6 +13,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 from pydicom import encaps, filereader, uid
+from tifffile import COMPRESSION
 
 from napari_ttis.core.arrays import Array
 from napari_ttis.core.errors import InputError
@@ -21,6 +22,7 @@ from napari_ttis.io.kinds import is_named_as_dicom
 from napari_ttis.io.signatures import Format, format_of
 from napari_ttis.io.slides.base import Slide
 from napari_ttis.io.slides.colours import Codec, FrameDecoder
+from napari_ttis.io.slides.compressed import CompressedTiles
 from napari_ttis.io.slides.dicom_planes import Corner, Place, frames_of_one_plane
 from napari_ttis.io.slides.levels import levels_of
 from napari_ttis.io.slides.scale import microns, stated_mpp
@@ -33,6 +35,7 @@ _CODECS: dict[str, Codec] = {
     uid.JPEGExtended12Bit: "jpeg",
     **dict.fromkeys(uid.JPEG2000TransferSyntaxes, "jpeg 2000"),
 }
+_IN_A_TIFF = {"jpeg": COMPRESSION.JPEG, "jpeg 2000": COMPRESSION.APERIO_JP2000_RGB}
 _COLOURS = ("RGB", "YBR_FULL", "YBR_FULL_422", "YBR_ICT", "YBR_RCT")
 _PER_FRAME_GROUPS = 0x52009230
 # pydicom takes a minute over a large level's per-frame groups, so these are found by their tags.
@@ -76,6 +79,11 @@ def read_dicom(path: Path) -> Slide:
             )
     levels = levels_of([s.size for s in stored], [s.spacing for s in stored], stored[0].tile)
     return TiledSlide(path, stated_mpp(*stored[0].spacing), stored, levels)
+
+
+def files_of_series(path: Path) -> list[Path]:
+    """List a slide's own files, from its folder or from any one of them."""
+    return [instance.file for instance in _series(path)]
 
 
 def _series(path: Path) -> list[_Instance]:
@@ -194,8 +202,20 @@ class _DicomLevel:
             raise ValueError(f"a frame has the shape {pixels.shape}")
         return pixels
 
+    def colour_profile(self) -> bytes | None:
+        paths = self._parts[0].header.get("OpticalPathSequence")
+        return paths[0].get("ICCProfile") if paths else None
+
+    def compressed_tiles(self) -> CompressedTiles | None:
+        if self._codec == "none":
+            return None
+        return CompressedTiles(
+            _IN_A_TIFF[self._codec], self.tile, self._read, self._decode.is_ycbcr
+        )
+
     def _read(self, x: int, y: int) -> bytes:
-        frame = self._frames[x, y]
+        if (frame := self._frames.get((x, y))) is None:
+            return b""
         with frame.file.open("rb") as opened:
             opened.seek(frame.start)
             data = opened.read(frame.end - frame.start)

@@ -65,6 +65,10 @@ class PictureSlide(Slide):
         """The tiles, or why there are none, so that a damaged file is not decoded again."""
         self._decoding = threading.Lock()
 
+    def colour_profile(self) -> bytes | None:
+        with _opened(self.path) as image:
+            return image.info.get("icc_profile")
+
     def _read_level(self, index: int, left: int, top: int, out: Pixels) -> None:
         with self._decoding:
             if self._tiles is None:

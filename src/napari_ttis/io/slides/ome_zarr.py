@@ -60,6 +60,12 @@ class _ZarrLevel:
         # Stacking interleaves the colours several times faster than a strided copy does.
         return np.stack(np.unstack(samples, axis=2), axis=2)
 
+    def colour_profile(self) -> None:
+        return None
+
+    def compressed_tiles(self) -> None:
+        return None
+
 
 def _axes(image: dict[str, Any]) -> list[dict[str, str]]:
     """The image's axes. Version 0.3 lists only names, and earlier ones have a fixed five."""

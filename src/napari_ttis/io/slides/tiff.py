@@ -20,6 +20,10 @@ from napari_ttis.io.slides.scale import microns, mpp_of_resolution, stated_mpp
 from napari_ttis.io.slides.tiff_level import TiffLevel
 from napari_ttis.io.slides.tiled import TiledSlide, chosen_planes
 
+OWN_DESCRIPTION = "napari-ttis slide"
+"""Marks the TIFFs of a blinded pack, whose descriptions state their origin and scale."""
+
+_OWN_ORIGIN = re.compile(rf"{OWN_DESCRIPTION}\|Origin = (-?\d+),(-?\d+)")
 _APERIO_LABEL = re.compile(r"Aperio[^|]*\n(label|macro)\b", re.IGNORECASE)
 _NOT_THE_SCAN = tifffile.FILETYPE.MASK | tifffile.FILETYPE.MACRO
 
@@ -50,6 +54,8 @@ def read_tiff(path: Path) -> Slide:
         spacings = [(_resolution_mpp(tiff, image.keyframe) or math.nan,) * 2 for image in images]
         levels = levels_of([level.size for level in stored], spacings, stored[0].segment)
         slide = TiledSlide(path, _mpp(tiff, images[0].keyframe), stored, levels)
+        if origin := _OWN_ORIGIN.match(images[0].keyframe.description):
+            slide.origin = int(origin[1]), int(origin[2])
         weakref.finalize(slide, on_failure.pop_all().close)
     return slide
 
@@ -130,7 +136,8 @@ def _planes(path: Path, tiff: tifffile.TiffFile, image: Any) -> list[Any]:
 
 
 def _mpp(tiff: tifffile.TiffFile, page: Any) -> float | None:
-    if tiff.is_svs and (stated := re.search(r"\|\s*MPP\s*=([^|]*)", _description(page))):
+    is_described = tiff.is_svs or page.description.startswith(OWN_DESCRIPTION)
+    if is_described and (stated := re.search(r"\|\s*MPP\s*=([^|]*)", _description(page))):
         return stated_mpp(microns(stated[1]))
     if tiff.ome_metadata:
         for pixels in ElementTree.fromstring(tiff.ome_metadata).iterfind(".//{*}Pixels"):

@@ -12,6 +12,7 @@ from tifffile import COMPRESSION, PHOTOMETRIC, TIFF
 from napari_ttis.core.arrays import Array
 from napari_ttis.core.errors import InputError
 from napari_ttis.io.slides.colours import Codec, FrameDecoder
+from napari_ttis.io.slides.compressed import CompressedTiles
 
 _RAW_TILE = (1024, 128)
 _FRAME_CODECS: dict[int, Codec] = {
@@ -21,6 +22,7 @@ _FRAME_CODECS: dict[int, Codec] = {
     COMPRESSION.APERIO_JP2000_RGB: "jpeg 2000",
     COMPRESSION.APERIO_JP2000_YCBC: "jpeg 2000",
 }
+_WITHOUT_HEADERS = (COMPRESSION.LZW, COMPRESSION.ADOBE_DEFLATE, COMPRESSION.DEFLATE)
 _COLOURS = {
     PHOTOMETRIC.MINISBLACK: (1, 2, 3),
     PHOTOMETRIC.MINISWHITE: (1,),
@@ -68,6 +70,25 @@ class TiffLevel:
             palette = self._page.colormap.T
             return (palette >> 8 * int(palette.max() > 255)).astype(np.uint8)[samples[..., 0]]
         return ~samples if self._page.photometric == PHOTOMETRIC.MINISWHITE else samples
+
+    def colour_profile(self) -> bytes | None:
+        return self._page.iccprofile
+
+    def compressed_tiles(self) -> CompressedTiles | None:
+        page, first = self._page, self._planes[0][0]
+        is_plain = (len(self._planes), self._interleaved, page.bitspersample) == (1, 3, 8)
+        if not (page.is_tiled and is_plain and self.dtype == np.uint8 and page.fillorder == 1):
+            return None
+        read, compression = partial(self._read, first, 0), page.compression
+        if self._frames:
+            if compression in (COMPRESSION.JPEG2000, COMPRESSION.JPEG_2000_LOSSY):
+                compression = COMPRESSION.APERIO_JP2000_RGB  # the same, by a name OpenSlide knows
+            return CompressedTiles(
+                compression, self.segment, read, self._frames.is_ycbcr, first.jpegtables
+            )
+        if compression in _WITHOUT_HEADERS and page.photometric == PHOTOMETRIC.RGB:
+            return CompressedTiles(compression, self.segment, read, predictor=page.predictor)
+        return None
 
     def _frame_decoder(self) -> FrameDecoder | None:
         page = self._page

@@ -15,6 +15,7 @@ from napari_ttis.core.errors import InputError
 from napari_ttis.io.faults import check_memory
 from napari_ttis.io.slides.base import Slide
 from napari_ttis.io.slides.colours import as_rgb, white_point
+from napari_ttis.io.slides.compressed import CompressedTiles
 from napari_ttis.io.slides.levels import Level, Size, paste_tiles, spread_tiles
 
 _CACHE_BYTES, _MOST_CACHE_BYTES = 12_000_000, 256_000_000
@@ -30,6 +31,10 @@ class StoredLevel(Protocol):
 
     def decode(self, x: int, y: int) -> Array | None:
         """The tile with this corner as (rows, columns, samples), or None if it was left out."""
+
+    def colour_profile(self) -> bytes | None: ...
+
+    def compressed_tiles(self) -> CompressedTiles | None: ...
 
 
 class TiledSlide(Slide):
@@ -47,6 +52,12 @@ class TiledSlide(Slide):
         self._tiles = [_cached_tiles(level, white) for level in stored]
         self._one_at_a_time = threading.Lock()
         self.suits_processes = not self._has_large_pieces(0)
+
+    def colour_profile(self) -> bytes | None:
+        return self._stored[0].colour_profile()
+
+    def compressed_tiles(self, index: int) -> CompressedTiles | None:
+        return self._stored[index].compressed_tiles()
 
     def _is_in_strips(self, index: int) -> bool:
         level = self._stored[index]

@@ -2,6 +2,7 @@
 
 import math
 import re
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -12,9 +13,10 @@ from napari_ttis.core.arrays import Pixels
 from napari_ttis.core.errors import InputError
 from napari_ttis.io.slides.base import Slide
 from napari_ttis.io.slides.colours import as_rgb
+from napari_ttis.io.slides.compressed import CompressedTiles
 from napari_ttis.io.slides.levels import levels_of
 from napari_ttis.io.slides.scale import microns, stated_mpp
-from napari_ttis.io.slides.tiff import not_accepted, open_tiff
+from napari_ttis.io.slides.tiff import not_accepted, open_tiff, read_tiff
 
 
 def needs_openslide(path: Path) -> bool:
@@ -55,6 +57,23 @@ class VendorSlide(Slide):
         super().__init__(path, slide.dimensions, mpp, levels_of(slide.level_dimensions, spacings))
         x, y = (int(stated.get(f"openslide.bounds-{axis}", 0)) for axis in "xy")
         self.origin = (x, y)
+
+    def colour_profile(self) -> bytes | None:
+        if self._as_tiff is not None:
+            return self._as_tiff.colour_profile()
+        profile = self._slide.color_profile
+        return None if profile is None else profile.tobytes()
+
+    def compressed_tiles(self, index: int) -> CompressedTiles | None:
+        if self._as_tiff is None or self._as_tiff.levels != self.levels:
+            return None
+        return self._as_tiff.compressed_tiles(index)
+
+    @cached_property
+    def _as_tiff(self) -> Slide | None:
+        """Open an Aperio file as the plain TIFF that it is. Others' tiles may overlap."""
+        is_aperio = self._slide.properties.get("openslide.vendor") == "aperio"
+        return read_tiff(self.path) if is_aperio else None
 
     def _read_level(self, index: int, left: int, top: int, out: Pixels) -> None:
         downsample = self._downsamples[index]
