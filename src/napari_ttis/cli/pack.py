@@ -10,6 +10,12 @@ from napari_ttis.core.errors import InputError
 
 Criterion = Literal["baseline-differs", "views-differ", "low-confidence", "label-differs"]
 
+_BLINDED = (
+    "The slides have no label image or header. Text within the scanned area stays, such as writing "
+    "on the glass: look at them before you send them."
+)
+_PLAIN = "The slides are whole, with any label image and header. --blind leaves those out."
+
 
 def pack(
     worklist: WorklistPath,
@@ -17,11 +23,12 @@ def pack(
     slides: options.SlideFolder = None,
     only: Annotated[Criterion | None, typer.Option(help="Pack only such slides.")] = None,
     blind: Annotated[
-        bool, typer.Option("--blind", help="Make the pack open as a blinded review.")
+        bool, typer.Option("--blind", help="Code the ids, and leave out labels and headers.")
     ] = False,
 ) -> None:
     """Copy results and their slides into one folder, for review on another computer."""
     from napari_ttis.io.files import existing_folder
+    from napari_ttis.io.slides.bare_tiff import Encoding
     from napari_ttis.review import pack as packing
     from napari_ttis.review.ordering import meets
     from napari_ttis.review.record import Record
@@ -36,9 +43,16 @@ def pack(
         if not items:
             raise InputError(f"No slide of {worklist} meets --only {only}. Leave it out.")
         opened = replace(opened, items=items)
-    left_out = packing.pack(opened, out, slides=slides, blind=blind, on_packed=typer.echo)
-    for slide_id, reason in left_out.items():
+
+    def on_packed(slide_id: str, encoding: Encoding) -> None:
+        typer.echo(slide_id if encoding is Encoding.COPIED else f"{slide_id}: {encoding.value}")
+
+    packed = packing.pack(opened, out, slides=slides, blind=blind, on_packed=on_packed)
+    for slide_id, reason in packed.left_out.items():
         typer.echo(f"Error: {slide_id} is left out: {reason}", err=True)
-    typer.echo(f"Packed {len(opened.items) - len(left_out)} of {len(opened.items)} into {out}")
-    if left_out:
+    typer.echo(f"Packed {len(packed.encodings)} of {len(opened.items)} into {out}")
+    if packed.key is not None:
+        typer.echo(f"The key to its codes is {packed.key}. Keep it there, and do not send it.")
+    typer.echo(_BLINDED if blind else _PLAIN)
+    if packed.left_out:
         raise typer.Exit(1)

@@ -411,8 +411,9 @@ def _source_record(source: Source, folder: Path) -> dict[str, str]:
     record = {"path": source.path.as_posix(), "fingerprint": source.fingerprint}
     if source.checksum:
         record["checksum"] = source.checksum
-    with suppress(ValueError):  # on Windows, another drive has no relative path
-        record["relative"] = Path(os.path.relpath(source.path, folder)).as_posix()
+    if source.path.is_absolute():  # a pack's paths count from the result's folder already
+        with suppress(ValueError):  # on Windows, another drive has no relative path
+            record["relative"] = Path(os.path.relpath(source.path, folder)).as_posix()
     return record
 
 

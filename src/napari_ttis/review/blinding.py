@@ -16,7 +16,7 @@ from napari_ttis.core.records.result import Result
 from napari_ttis.core.records.settings import Settings
 from napari_ttis.wording.names import Names
 
-WITHHELD_NOTE = "A note on this result is withheld, since it may hold a name."
+WITHHELD_NOTE = "A note on this result is withheld, since it may hold a name or a folder."
 
 _OF_RESULT = (
     *("coords", "patch_size", "unit", "version"),
@@ -75,11 +75,11 @@ def blinded(result: Result, name: str) -> Result:
     """
     names = Names(are_hidden=True)
     return Result(
-        **_fields(result, _OF_RESULT),
+        **fields_of(result, _OF_RESULT),
         slide_id=name,
         slide=result.slide and _slide(result.slide, name),
-        model=result.model and ModelInfo(architecture="MIL", **_fields(result.model, _OF_MODEL)),
-        settings=Settings(**_fields(result.settings, _OF_SETTINGS)),
+        model=result.model and ModelInfo(architecture="MIL", **fields_of(result.model, _OF_MODEL)),
+        settings=Settings(**fields_of(result.settings, _OF_SETTINGS)),
         class_vectors=result.class_vectors and _class_vectors(result.class_vectors),
         class_source=names.class_source(result),
         notes=_notes(result.notes, names),
@@ -91,12 +91,12 @@ def blinded(result: Result, name: str) -> Result:
     )
 
 
-def _fields(record: object, names: Iterable[str]) -> dict[str, Any]:
+def fields_of(record: object, names: Iterable[str]) -> dict[str, Any]:
     return {name: getattr(record, name) for name in names}
 
 
 def _slide(slide: SlideInfo, name: str) -> SlideInfo:
-    return SlideInfo(source=Source(Path(name), ""), **_fields(slide, _OF_SLIDE))
+    return SlideInfo(source=Source(Path(name), ""), **fields_of(slide, _OF_SLIDE))
 
 
 def _class_vectors(guidance: ClassVectors) -> ClassVectors:

@@ -54,7 +54,7 @@ Slides to review with napari-ttis. For research, not diagnosis.
 2. Double-click the Review file for your computer. If macOS refuses, open Terminal, type sh and a
    space, drag the file into the window, and press Enter. The first time, it offers to install
    the viewer, which needs the internet but no administrator. No slide leaves your computer.
-3. Check your name at the top of the panel. Everything that you enter is saved at once.
+3. You are asked to confirm your name. Everything that you then enter is saved at once.
 4. When you have finished, close the window and send back the folder named "reviews".
 
 To install the viewer by hand, or to replace an older one, run this in this folder:
@@ -62,7 +62,8 @@ To install the viewer by hand, or to replace an older one, run this in this fold
     {_INSTALL}
 """
 _BLINDED = """
-This review is blinded. The other files and folders here give the answers away: do not open them.
+This review is blinded. Each slide takes three answers: alone, after the model's prediction, and
+after its explanation. The folder "results" holds the predictions: open it only through the review.
 """
 
 

@@ -14,6 +14,7 @@ from napari_ttis.core.suffixes import slide_name
 from napari_ttis.io.files import PathLike, existing_path
 from napari_ttis.review.agreement import agreement
 from napari_ttis.review.findings import NO_VIEW
+from napari_ttis.review.key import decoded, notes_on_codes
 from napari_ttis.review.log import SUFFIX, Entry, ReviewStep, read_log, same_reviewer
 from napari_ttis.review.record import FINDINGS, Record, SlideRecord, answer_of
 from napari_ttis.review.worklist import REVIEWS_FOLDER, Item, Worklist, open_worklist
@@ -101,7 +102,7 @@ def _records(
     """Each reviewer's work, and notes on the files and folders that hold none."""
     places = [existing_path(path, "a review") for path in reviews]
     files: list[Path] = []
-    notes: list[str] = []
+    notes = notes_on_codes(worklist)
     own = worklist.home / REVIEWS_FOLDER
     for place in (*([existing_path(own, "reviews")] if own.exists() else []), *places):
         found = [place] if place.is_file() else sorted(place.glob(f"[!.]*{SUFFIX}"))
@@ -114,6 +115,7 @@ def _records(
         if not name:
             notes.append(Caveat.of(_EMPTY_FILE, file=file.name))
             continue
+        entries = decoded(entries, worklist.home)
         if not _holds_answers(entries):
             notes.append(Caveat.of(_NO_ANSWERS, file=file.name))
         logs.append(_Copies(name, file, {entry.uid: entry for entry in entries}))

@@ -13,6 +13,8 @@ import napari_ttis
 _VERSION = f"{napari_ttis.__version__}+review"
 WHEEL_NAME = f"napari_ttis-{_VERSION}-py3-none-any.whl"
 
+# Caches and editors' backups in the package's folder can name the server's folders.
+_SUFFIXES = (".py", ".typed", ".yaml", ".html", ".css", ".js")
 _QT = "napari[pyqt6]"
 _TAGS = "Wheel-Version: 1.0\nGenerator: napari-ttis\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
 
@@ -23,7 +25,7 @@ def write_wheel(folder: Path) -> None:
     files = {
         file.relative_to(package.parent).as_posix(): file.read_bytes()
         for file in sorted(package.rglob("*"))
-        if file.is_file() and "__pycache__" not in file.parts
+        if file.is_file() and file.suffix in _SUFFIXES
     }
     needs = (need for need in installed.requires or () if not re.match(r"torch\b|.*extra ==", need))
     lines = ["Metadata-Version: 2.1", "Name: napari-ttis", f"Version: {_VERSION}"]

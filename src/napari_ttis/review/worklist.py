@@ -20,11 +20,14 @@ from napari_ttis.io.labels import HEADINGS, label_key, read_labels
 from napari_ttis.io.results import load_digest, load_result
 from napari_ttis.io.slides.base import Slide
 from napari_ttis.io.tables import Row, read_table
+from napari_ttis.review.portable import is_blinded_pack
 
 MAX_SLIDES = 5_000
 _READ_AT_ONCE = 100
 OWN_TABLES = ("worklist.csv", "worklist.xlsx")
 """A folder that holds one of these stands for it."""
+DIAGNOSES_TABLE = "diagnoses.csv"
+"""A blinded pack has no labels, so this lists the diagnoses for results without a model."""
 SLIDES_FOLDER, REVIEWS_FOLDER = "slides", "reviews"
 STUDY_RESULTS = "results"
 """In this folder, `evaluate` leaves a worklist with its results for each model."""
@@ -82,7 +85,11 @@ class Worklist:
 
     @cached_property
     def _labels(self) -> tuple[str, ...]:
-        return tuple(sorted({item.label for item in self.items if item.label}))
+        labels = {item.label for item in self.items if item.label}
+        if not labels and is_blinded_pack(self.home) and (self.home / DIAGNOSES_TABLE).is_file():
+            rows = read_table(self.home / DIAGNOSES_TABLE, {"name": ("diagnosis",)})
+            labels = {row.cells["name"] for row in rows}
+        return tuple(sorted(labels))
 
     def slide_of(self, item: Item, result: Result, slides: Path | None) -> tuple[Result, Slide]:
         """The result, laid on its slide. Slides may lie beside the worklist, or in `slides`."""

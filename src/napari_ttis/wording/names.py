@@ -56,7 +56,7 @@ class Names:
         return replace(
             result,
             notes=self.notes(result.notes),
-            encoder=result.encoder and self._encoder(result.encoder),
+            encoder=result.encoder and self.encoder(result.encoder),
             class_source=self.class_source(result),
             model=result.model and self._model(result.model),
             other=result.other and self.shown(result.other),
@@ -112,7 +112,7 @@ class Names:
     def class_source(self, result: Result) -> str | None:
         """Say what the class view started from. A .vectors file may say anything there."""
         source, vectors = result.class_source, result.class_vectors
-        if not source or self._unlisted(source):
+        if not source or self.unlisted(source):
             return source
         words = next(filter(source.startswith, _CLASS_SOURCES), "class vectors")
         if vectors is None:
@@ -120,14 +120,26 @@ class Names:
         if vectors.names:
             words += f" ({', '.join(vectors.names)})"
         if vectors.prompts and vectors.encoder:
-            words += f", encoded by {self._encoder(vectors.encoder)}"
+            words += f", encoded by {self.encoder(vectors.encoder)}"
         if vectors.aligned:
             words += ", matched with aligned embeddings"
         return words
 
+    def unlisted(self, text: str) -> str | None:
+        """Let text of unknown origin go only if names may, and it cannot hold a path."""
+        words = text.replace("µm/px", "")
+        return None if "/" in words or "\\" in words else self.typed(text)
+
+    def encoder(self, encoder: str) -> str:
+        """Name a published encoder. Any other is named after the user's own folder or file."""
+        name = _last_part(encoder)
+        if not self.are_hidden:
+            return name
+        return name.partition("@")[0] if is_known(name) else HIDDEN
+
     def _note(self, note: str) -> str:
         if not isinstance(note, Note | Caveat):
-            return self._unlisted(note) or HIDDEN_NOTE
+            return self.unlisted(note) or HIDDEN_NOTE
         wording = note.kind.value if isinstance(note, Note) else note.wording
         parts = []
         for words, name, number_format, _ in Formatter().parse(wording):
@@ -145,22 +157,10 @@ class Names:
             return text
         if name in _ENCODERS:
             encoder = text.removesuffix(_BEFORE_PROJECTION)
-            return self._encoder(encoder) + text.removeprefix(encoder)
+            return self.encoder(encoder) + text.removeprefix(encoder)
         if name in _FILES:
             return self.file(text) or HIDDEN
-        return self._unlisted(text) or HIDDEN
-
-    def _unlisted(self, text: str) -> str | None:
-        """Let text of unknown origin go only if names may, and it cannot hold a path."""
-        words = text.replace("µm/px", "")
-        return None if "/" in words or "\\" in words else self.typed(text)
-
-    def _encoder(self, encoder: str) -> str:
-        """Name a published encoder. Any other is named after the user's own folder or file."""
-        name = _last_part(encoder)
-        if not self.are_hidden:
-            return name
-        return name.partition("@")[0] if is_known(name) else HIDDEN
+        return self.unlisted(text) or HIDDEN
 
     def _model(self, model: ModelInfo) -> ModelInfo:
         if model.source is None:

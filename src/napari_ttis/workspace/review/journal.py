@@ -8,6 +8,7 @@ from pathlib import Path
 import platformdirs
 
 from napari_ttis.core.errors import InputError
+from napari_ttis.review.key import Keys
 from napari_ttis.review.log import Entry, Log
 from napari_ttis.review.record import Record
 from napari_ttis.review.worklist import REVIEWS_FOLDER
@@ -20,7 +21,8 @@ class Journal:
         self._spare = Log(platformdirs.user_data_path("napari-ttis") / "unsaved" / place, reviewer)
         self._entries = {e.uid: e for e in (*self.log.entries(), *self._spare.entries())}
         self._stamp: tuple[int, int] | None = None
-        self.record = Record(self._entries.values())
+        self._keys = Keys(home)
+        self.record = self._new_record()
         self.trouble: str | None = None
         """Why the entries are not in the reviewer's file, and where they are."""
         self.is_safe = True
@@ -50,7 +52,11 @@ class Journal:
                     self._take_in(self._spare)
                     self._merge_with(self.log)
                     self._spare.path.unlink()
-        self.record = Record(self._entries.values())
+        self.record = self._new_record()
+
+    def _new_record(self) -> Record:
+        """Add up the entries. Those from a blinded pack count once its key is at hand."""
+        return Record(map(self._keys.decoded_if_possible, self._entries.values()))
 
     def _merge_with(self, log: Log) -> None:
         """All that the file lacks is written, so even one that was deleted comes back whole."""
