@@ -1,4 +1,5 @@
 import shutil
+import zipfile
 from dataclasses import fields, replace
 from pathlib import Path
 
@@ -23,6 +24,7 @@ from napari_ttis.review.ordering import aliases
 from napari_ttis.review.pack import pack
 from napari_ttis.review.plain_result import without_folders
 from napari_ttis.review.summary import summarise
+from napari_ttis.review.wheel import WHEEL_NAME, write_wheel
 from napari_ttis.review.worklist import open_worklist, result_of
 from napari_ttis.workspace.review.journal import Journal
 from tests.cases import make_bag
@@ -273,3 +275,11 @@ def test_a_plain_pack_holds_only_the_slides_own_dicom_series(tmp_path, chosen):
     files = sorted(file.name for file in (tmp_path / "pack").rglob("*.dcm"))
     assert files == ["1.2.3.LABEL1.dcm", "1.2.3.VOLUME0.dcm"]
     assert result_of(open_worklist(tmp_path / "pack").items[0]).slide.source.path.exists()
+
+
+def test_the_wheel_holds_every_kind_of_file_that_the_package_needs(tmp_path):
+    write_wheel(tmp_path)
+    with zipfile.ZipFile(tmp_path / WHEEL_NAME) as wheel:
+        held = {Path(name).suffix for name in wheel.namelist()}
+    files = Path(ttis.__file__).parent.rglob("[!.]*.*")
+    assert {file.suffix for file in files if "__pycache__" not in file.parts} <= held

@@ -14,7 +14,7 @@ _VERSION = f"{napari_ttis.__version__}+review"
 WHEEL_NAME = f"napari_ttis-{_VERSION}-py3-none-any.whl"
 
 # Caches and editors' backups in the package's folder can name the server's folders.
-_SUFFIXES = (".py", ".typed", ".yaml", ".html", ".css", ".js")
+_SUFFIXES = (".py", ".typed", ".yaml", ".html", ".css")
 _QT = "napari[pyqt6]"
 _TAGS = "Wheel-Version: 1.0\nGenerator: napari-ttis\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
 
