@@ -72,6 +72,36 @@ def test_agreement_with_the_model_the_labels_and_each_other(folder):
     assert (changed["Blinded diagnosis"], changed["Diagnosis"]) == (normal, tumour)
 
 
+def test_three_answers_reach_the_files_with_the_worklists_patients(folder, tmp_path):
+    table = "slide_id,label,case_id\ntumor_001,Tumour,P1\ntumor_002,tumour,p1\n"
+    (folder / "worklist.csv").write_text(table)
+    worklist = open_worklist(folder)
+    for slide in ("tumor_001", "tumor_002"):
+        for step, value in zip(ReviewStep, ("Normal", None, "Tumour"), strict=True):
+            if step is not ReviewStep.ALONE:
+                enter(worklist, "A", slide, "reveal", step=step)
+            enter(worklist, "A", slide, "diagnosis", step=step, value=value)
+            enter(worklist, "A", slide, "time", step=step, seconds=step + 0.5)
+        enter(worklist, "A", slide, "confidence", value="high")
+    summary = summarise(worklist)
+    expected = {
+        "Blinded diagnosis": "Normal",
+        "Diagnosis after prediction": "unsure",
+        "Diagnosis after explanation": "Tumour",
+        "Confidence after prediction": None,
+        "Confidence after explanation": "high",
+        "Seconds alone": 1.5,
+        "Seconds with explanation": 3.5,
+        "Label": "Tumour",
+    }
+    assert rows_of(summary, "Answers")[0].items() >= expected.items()
+    write_summary(summary, tmp_path / "s.csv", worklist=worklist.path)
+    with (tmp_path / "s-assistance.csv").open(encoding="utf-8-sig", newline="") as file:
+        last = list(csv.DictReader(file))[-1]
+    headings = "Reviewer", "Patients", "Helped", "Harmed", "p McNemar", "p by patient"
+    assert [last[each] for each in headings] == ["All reviewers", "1", "2", "0", "0.5", "1.0"]
+
+
 def test_copies_of_a_file_count_once_and_the_later_word_wins(folder, tmp_path):
     worklist = open_worklist(folder)
     enter(worklist, "Reviewer A", "007", "diagnosis", value="Normal")

@@ -20,15 +20,17 @@ def summary(
     ] = None,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Gather the reviewers' answers, and their agreement with the model, labels and each other."""
+    """Gather the reviewers' answers: whether the model helped, and how far they agree."""
     from napari_ttis.review.summary import require_reviews, summarise
     from napari_ttis.review.summary_files import write_summary
+    from napari_ttis.review.verdict import verdict
     from napari_ttis.review.worklist import open_worklist
 
     opened = open_worklist(worklist)
     found = summarise(opened, reviews or ())
     require_reviews(found, opened)
     files = write_summary(found, out, worklist=opened.path, overwrite=overwrite)
+    typer.echo(verdict(found.assistance))
     for one, other, stage, slides, agreed, _, kappa, unsure in found.tables["Agreement"][1]:
         line = f"{one} and {other}, {stage} answers: {agreed} of {slides} agree"
         line += ", κ undefined" if kappa is None else f", κ {kappa:.2f}"

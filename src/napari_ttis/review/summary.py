@@ -13,6 +13,8 @@ from napari_ttis.core.records.settings import VIEWS
 from napari_ttis.core.suffixes import slide_name
 from napari_ttis.io.files import PathLike, existing_path
 from napari_ttis.review.agreement import agreement
+from napari_ttis.review.assistance import Assistance, assistance_of
+from napari_ttis.review.assistance_table import ASSISTANCE, assistance_table
 from napari_ttis.review.findings import NO_VIEW
 from napari_ttis.review.key import decoded, notes_on_codes
 from napari_ttis.review.log import SUFFIX, Entry, ReviewStep, read_log, same_reviewer
@@ -64,6 +66,7 @@ class ReviewedSlide(NamedTuple):
 @dataclass(frozen=True)
 class Summary:
     reviewers: tuple[str, ...]
+    assistance: Assistance
     tables: dict[str, Table]
     notes: tuple[str, ...]
     """What a reader must know to read the numbers."""
@@ -83,15 +86,18 @@ def summarise(worklist: Worklist | PathLike, reviews: Iterable[PathLike] = ()) -
         if not work.is_empty
     ]
     findings = [(work, entry) for work in works for entry in work.record.findings.values()]
+    assistance = assistance_of(worklist, records)
     return Summary(
         reviewers=tuple(sorted({work.reviewer for work in works})),
+        assistance=assistance,
         tables={
             "Answers": _answers(works),
+            ASSISTANCE: assistance_table(assistance),
             "Agreement": _agreements(works),
             "Tags by view": _tags_by_view(findings),
             "Findings": _findings(findings),
         },
-        notes=(*empty, *_notes(worklist, records, works)),
+        notes=(*empty, *_notes(worklist, records, works), *assistance.notes),
         regions=[(work, entry) for work, entry in findings if "outline" in entry.data],
     )
 
@@ -193,7 +199,10 @@ def _origins(files: list[Path]) -> list[str]:
 
 def _answers(works: list[ReviewedSlide]) -> Table:
     columns = ["slide_id", "Reviewer", "Diagnosis", "Confidence", "Blinded diagnosis"]
-    columns += ["Blinded confidence", "Label", "TTIS", "All patches", "Selection missed something"]
+    columns += ["Blinded confidence", "Diagnosis after prediction", "Confidence after prediction"]
+    columns += ["Diagnosis after explanation", "Confidence after explanation"]
+    columns += ["Seconds alone", "Seconds with prediction", "Seconds with explanation"]
+    columns += ["Label", "TTIS", "All patches", "Selection missed something"]
     columns += ["Note", "Blinded name", "Time (UTC)", "Result", "Fingerprint"]
     rows = []
     for work in works:
@@ -203,14 +212,23 @@ def _answers(works: list[ReviewedSlide]) -> Table:
         rows.append(
             [
                 *(slide_name(item.slide_id), reviewer, answer_of(given), record.confidence),
-                *(answer_of(blinded), record.confidences.get(ReviewStep.ALONE), item.label),
-                *(shown.get("prediction"), shown.get("all_patches")),
+                *_by_step(record),
+                *(item.label, shown.get("prediction"), shown.get("all_patches")),
                 *("yes" if record.missed else None, record.note or None),
                 blinded.data.get("shown_as") if blinded else None,
                 *(_clock(given) if given else None, work.result, record.fingerprint),
             ]
         )
     return columns, rows
+
+
+def _by_step(record: SlideRecord) -> Iterator[str | float | None]:
+    """Give each step's diagnosis and confidence, and then each step's seconds."""
+    for step in ReviewStep:
+        yield answer_of(record.diagnoses.get(step))
+        yield record.confidences.get(step)
+    for step in ReviewStep:
+        yield round(record.seconds[step], 3) if step in record.seconds else None
 
 
 def _agreements(works: list[ReviewedSlide]) -> Table:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import openpyxl
 import shapely.affinity
-from openpyxl.styles import Alignment, Font
+from openpyxl.styles import DEFAULT_FONT, Alignment, Font, NamedStyle
 
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.suffixes import slide_name
@@ -17,12 +17,15 @@ from napari_ttis.io.geojson import Feature, classification, feature, write_featu
 from napari_ttis.io.overwriting import replacing
 from napari_ttis.io.tables import write_sheet
 from napari_ttis.palettes import distinct_colours
+from napari_ttis.review.assistance_table import ASSISTANCE
 from napari_ttis.review.portable import portable_names
 from napari_ttis.review.summary import Summary, Table
+from napari_ttis.review.verdict import verdict
 
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _WIDEST_COLUMN = 50
 _LONGEST_CELL = 32_000
+_NUMBER_FORMATS = {"Text": "@", "Number": "General", "Statistic": "0.000", "Tiny": "0.0E+00"}
 _Writers = dict[Path, Callable[[Path], None]]
 
 
@@ -43,9 +46,9 @@ def _writers(summary: Summary, path: Path) -> _Writers:
     """Give each file that the summary takes, with what writes it."""
     suffix = path.suffix.lower()
     if suffix == ".xlsx":
-        notes: Table = (["Note"], [[note] for note in summary.notes])
-        tables = summary.tables | ({"Notes": notes} if summary.notes else {})
-        return {path: partial(_write_workbook, tables=tables)}
+        lines = verdict(summary.assistance), *summary.notes
+        notes: Table = (["Note"], [[line] for line in lines])
+        return {path: partial(_write_workbook, tables=summary.tables | {"Notes": notes})}
     if suffix == ".csv":
         parts = {title: _beside(path, title.lower().replace(" ", "-")) for title in summary.tables}
         parts["Answers"] = path
@@ -66,19 +69,20 @@ def _beside(path: Path, part: str) -> Path:
 def _write_workbook(path: Path, tables: dict[str, Table]) -> None:
     book = openpyxl.Workbook()
     book.remove(book.active)
+    # A named style is quicker to give to each cell than its parts are.
+    at_top = Alignment(vertical="top", wrap_text=True)
+    for name, code in _NUMBER_FORMATS.items():
+        book.add_named_style(NamedStyle(name, DEFAULT_FONT, alignment=at_top, number_format=code))
     for title, (columns, rows) in tables.items():
         sheet = book.create_sheet(title)
         for column, values in enumerate(zip(columns, *rows, strict=True), start=1):
             for line, value in enumerate(values, start=1):
                 cell = sheet.cell(line, column)
-                cell.alignment = Alignment(vertical="top", wrap_text=True)
+                cell.style = _style_of(value, title)
                 if isinstance(value, str):
-                    cell.value = _for_excel(value)
-                    cell.data_type, cell.number_format = "s", "@"  # never a formula
+                    cell.value, cell.data_type = _for_excel(value), "s"  # never a formula
                 else:
                     cell.value = value
-                    if isinstance(value, float) and title == "Agreement":
-                        cell.number_format = "0.000"
             heading = sheet.cell(1, column)
             heading.font = Font(bold=True)
             longest = max(len(str(value)) for value in values if not isinstance(value, float))
@@ -86,6 +90,14 @@ def _write_workbook(path: Path, tables: dict[str, Table]) -> None:
         sheet.freeze_panes, sheet.auto_filter.ref = "A2", sheet.dimensions
     with written_atomically(path) as scratch:
         book.save(scratch)
+
+
+def _style_of(value: object, table: str) -> str:
+    if isinstance(value, str):
+        return "Text"
+    if isinstance(value, float) and table in ("Agreement", ASSISTANCE):
+        return "Tiny" if 0 < value < 0.001 else "Statistic"  # a small p must not read as 0.000
+    return "Number"
 
 
 def _for_excel(text: str) -> str:

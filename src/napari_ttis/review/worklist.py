@@ -1,7 +1,7 @@
 """A worklist: the slides to review, from a folder of results or from a table."""
 
 from collections import defaultdict
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -58,9 +58,7 @@ class Item:
         """The label as the model spells it; None if it is not one of the model's classes."""
         if self.label is None or not (self.digest and self.digest.class_names):
             return self.label
-        names = self.digest.class_names
-        alike = (name for name in names if label_key(name) == label_key(self.label))
-        return self.label if self.label in names else next(alike, None)
+        return class_named(self.label, self.digest.class_names)
 
 
 @dataclass(frozen=True)
@@ -111,6 +109,13 @@ class Worklist:
         if folder not in self._indexes:
             self._indexes[folder] = SlideIndex(folder)
         return self._indexes[folder]
+
+
+def class_named(name: str, classes: Sequence[str]) -> str | None:
+    """Give the class that a label or an answer spells, if there is one."""
+    if name in classes:
+        return name
+    return next((each for each in classes if label_key(each) == label_key(name)), None)
 
 
 def home_of(path: Path) -> Path:
