@@ -163,11 +163,18 @@ def _overview(
 
 def _summary(worklist: "Worklist", reviews: list[Path]) -> dict[str, Any]:
     """Sum up the reviews, as keyword arguments for `write_report`."""
+    from napari_ttis.review.assistance_table import ASSISTANCE
     from napari_ttis.review.summary import require_reviews, summarise
 
     summary = summarise(worklist, reviews)
     require_reviews(summary, worklist)
-    return {"review_tables": summary.tables, "review_notes": summary.notes}
+    # That table is too wide for a page, so the report lays out its numbers anew.
+    tables = {title: table for title, table in summary.tables.items() if title != ASSISTANCE}
+    return {
+        "assistance": summary.assistance,
+        "review_tables": tables,
+        "review_notes": summary.notes,
+    }
 
 
 def _class_names(worklist: "Worklist | None") -> list[str]:

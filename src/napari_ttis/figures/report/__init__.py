@@ -16,9 +16,11 @@ from napari_ttis.core.records.provenance import same_content
 from napari_ttis.core.records.result import Result
 from napari_ttis.core.words import percent
 from napari_ttis.figures.report import facts, overview, pictures, review
+from napari_ttis.figures.report.assistance import assistance_values
 from napari_ttis.io.files import PathLike, as_path, written_atomically
 from napari_ttis.io.slides.base import Slide
 from napari_ttis.palettes import VIEW_COLOURS, as_hex
+from napari_ttis.review.assistance import Assistance
 from napari_ttis.wording.names import Names
 from napari_ttis.wording.robustness import cautions, rests_on, seed_range
 
@@ -48,6 +50,7 @@ def write_report(
     path: PathLike,
     *,
     hide_names: bool = False,
+    assistance: Assistance | None = None,
     review_tables: Mapping[str, review.Sheet] | None = None,
     review_notes: Sequence[str] = (),
     cohort: Callable[[Names], dict[str, Any]] | None = None,
@@ -62,6 +65,8 @@ def write_report(
         Taken one at a time. A result without its slide is shown on its thumbnail, if it has one.
     hide_names
         Number the slides, models and reviewers, and leave out all that a person typed.
+    assistance
+        Whether the model helped the reviewers, which leads their summary.
     review_tables, review_notes
         A review summary's tables by title, and its caveats. They come before the slides.
     cohort
@@ -87,6 +92,7 @@ def write_report(
         head = _render(
             "head.html",
             entries=entries,
+            assistance=assistance and assistance_values(assistance, names),
             tables={title: review.columns_of(sheet, names) for title, sheet in sheets.items()},
             review_notes=names.notes(review_notes),
             cohort=cohort and cohort(names),
