@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from napari_ttis.api.cohorts import tissue_types as tissue_types
     from napari_ttis.api.commands import embed as embed
     from napari_ttis.api.commands import evaluate as evaluate
     from napari_ttis.api.commands import train as train
@@ -53,6 +54,7 @@ _HOMES = {
     "run": "api.running",
     "save_model": "api.saving",
     "save_result": "api.saving",
+    "tissue_types": "api.cohorts",
     "train": "api.commands",
     "view": "api.viewing",
     "what_if": "api.running",

@@ -122,3 +122,8 @@ def _from_oklab(lightness: Floats, green_red: Floats, blue_yellow: Floats) -> Pi
     linear = np.clip(cones @ _CONES_TO_RGB.T, 0, 1)
     encoded = np.where(linear < 0.0031308, 12.92 * linear, 1.055 * linear ** (1 / 2.4) - 0.055)
     return np.round(255 * encoded).astype(np.uint8)
+
+
+def type_colours(count: int) -> dict[int, Colour]:
+    """Give the colours of a cohort's tissue types, by their numbers."""
+    return dict(enumerate(as_colours(distinct_colours(count)), start=1))

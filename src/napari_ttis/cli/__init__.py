@@ -28,6 +28,7 @@ from napari_ttis.cli import (
     run,
     summary,
     train,
+    types,
     view,
 )
 from napari_ttis.core.errors import InputError
@@ -72,6 +73,7 @@ for command in (
     train.train,
     domain.domain,
     evaluate.evaluate,
+    types.types,
     check.check,
 ):
     app.command(cls=figure.FigureCommand if command is figure.figure else None)(_exiting(command))

@@ -3,7 +3,7 @@
 import json
 import os
 from contextlib import closing, suppress
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 from io import BytesIO
 from pathlib import Path
 from typing import Any
@@ -38,6 +38,7 @@ from napari_ttis.io.faults import check_memory
 from napari_ttis.io.files import PathLike, as_path, existing_file, writing, written_atomically
 from napari_ttis.io.hdf5 import check_text, reading
 from napari_ttis.io.overwriting import OverwriteError, holds_work, is_as_written, refuse_input
+from napari_ttis.io.tissue_types import patch_types_near
 
 FORMAT = "napari-ttis result"
 FORMAT_VERSION = 4
@@ -46,6 +47,7 @@ SAVE_RESULT = "save_result"
 
 _MOST = 1_000_000
 """Values of a digest, so that a damaged size cannot exhaust the memory."""
+_BLANK = np.full((1, 1, 3), 255, np.uint8)
 _ARRAYS = (
     "coords",
     "clusters",
@@ -219,6 +221,11 @@ def load_result(path: PathLike) -> Result:
     'a'
     """
     file = existing_file(path, "a saved result")
+    return _with_tissue_types(read_result(file), file)
+
+
+def read_result(file: Path, *, with_thumbnail: bool = True) -> Result:
+    """Read the file alone. The thumbnail takes half the time, and can be left blank."""
     with reading(file, "a TTIS result") as h5:
         check_text(h5, [h5.attrs])
         if h5.attrs.get("format") != FORMAT.encode():
@@ -299,7 +306,9 @@ def load_result(path: PathLike) -> Result:
             model=info,
             slide=slide
             and SlideInfo(
-                **_tuples(slide), thumbnail=array("thumbnail", True), source=sources["slide"]
+                **_tuples(slide),
+                thumbnail=array("thumbnail", True) if with_thumbnail else _BLANK,
+                source=sources["slide"],
             ),
             unit=record.get("unit", "px"),
             size_source=record.get("size_source"),
@@ -314,7 +323,16 @@ def load_result(path: PathLike) -> Result:
             split_status=SplitStatus(**record["standing"]) if record.get("standing") else None,
         )
         _check_consistent(result)
+    return result
+
+
+def _with_tissue_types(result: Result, file: Path) -> Result:
+    try:
+        types = patch_types_near(file, result.bag_fingerprint)
+    except InputError:  # the overview and the command say why, and the result is sound
         return result
+    is_theirs = types is not None and len(types.unmerged) == len(result.clusters)
+    return replace(result, tissue_types=types) if is_theirs else result
 
 
 def load_digest(file: Path) -> Digest:

@@ -183,6 +183,20 @@ def subclusters(result: Result) -> PatchMap:
     return PatchMap(rows, palette[result.subclusters[rows]], legend, has_borders=True)
 
 
+def tissue_types(result: Result) -> PatchMap:
+    """Give each type its colour. The legend names those on the slide, the largest if many."""
+    assert result.tissue_types is not None
+    rows, names = result.rows, result.tissue_types.names
+    numbers, palette = result.tissue_types.numbers[rows], palettes.type_colours(len(names.given))
+    present, sizes = np.unique(numbers, return_counts=True)
+    largest = np.sort(present[np.argsort(-sizes, kind="stable")[:_MOST_SWATCHES]]).tolist()
+    swatches = [Swatch(names.title(number), palette[number]) for number in largest]
+    if more := len(present) - len(largest):
+        swatches.append(Swatch(f"and {more} more"))
+    colours = np.array([palettes.WHITE, *palette.values()], np.uint8)
+    return PatchMap(rows, colours[numbers], Legend("", swatches))
+
+
 def agreement(result: Result) -> PatchMap:
     votes, palette = result.votes, [palettes.DROPPED, *palettes.AGREEMENT[-len(result.views) :]]
     rows = _ascending(result, votes)

@@ -295,6 +295,20 @@ _KINDS = (
         "within a slide, with the borders of the spatial clusters",
     ),
     MapKind(
+        name="types",
+        title="Tissue types",
+        colouring=lambda shown: colourings.tissue_types(shown.result),
+        needs=(
+            Need(
+                lambda result: result.tissue_types is not None,
+                "its folder has no tissue types",
+                "Find them with 'napari-ttis types FOLDER'",
+            ),
+        ),
+        caption="The cohort's tissue types, by k-means of the patches' embeddings",
+        is_translucent=True,
+    ),
+    MapKind(
         name="attention",
         title="{score}, percentile",
         colouring=lambda shown: colourings.ranked_attention(shown.result),

@@ -15,6 +15,7 @@ from napari_ttis.core.records.hotspots import Hotspot, HotspotTest, Rows, hotspo
 from napari_ttis.core.records.notes import NoteKind, is_warning, without
 from napari_ttis.core.records.prediction import Prediction, blend_of
 from napari_ttis.core.records.run_inputs import Aspect, RunInputs, same_run
+from napari_ttis.core.records.tissue_types import PatchTypes
 from napari_ttis.core.words import counted
 
 if TYPE_CHECKING:
@@ -229,6 +230,8 @@ class Explanation:
     """The deletion test of the evidence, if it was made."""
     scores: dict[str, Floats] = field(default_factory=dict)
     """The user's own (N,) values by name; NaN for a patch that has none."""
+    tissue_types: PatchTypes | None = None
+    """If the result's folder has types. They are saved there, and not with the result."""
     unfamiliarity: Floats | None = None
     """(N,) if the model's training domain is known. 99 % of its patches stay under 1."""
     mean_embedding: Floats | None = None

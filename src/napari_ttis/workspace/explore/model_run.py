@@ -185,6 +185,8 @@ class ModelRun:
             slide = slide or earlier.slide  # a saved result's thumbnail
             if earlier.scores and not result.scores:
                 result = replace(result, scores=earlier.scores)
+            if earlier.tissue_types and not result.tissue_types:
+                result = replace(result, tissue_types=earlier.tissue_types)
         if slide is not result.slide:
             result = replace(result, slide=slide)
         return replace(self, result=result.with_split_status_of(earlier), saved_as=None)

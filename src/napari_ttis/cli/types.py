@@ -1,0 +1,78 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from napari_ttis.cli import options
+from napari_ttis.core.errors import InputError
+
+_MOST_NAMED = 10
+
+
+def types(
+    folder: Annotated[
+        Path, typer.Argument(metavar="FOLDER", help="A folder of results, or a study.")
+    ],
+    count: Annotated[
+        int | None, typer.Option(metavar="N", help="How many types to find. By default, 12.")
+    ] = None,
+    seed: Annotated[int | None, typer.Option(metavar="N", help="By default, 0.")] = None,
+    apply: Annotated[
+        Path | None,
+        typer.Option(metavar="FOLDER", help="Use this cohort's saved types, with their names."),
+    ] = None,
+    name: Annotated[
+        list[str] | None,
+        typer.Option(metavar="N=NAME", help="Name a type; may be repeated. Namesakes are merged."),
+    ] = None,
+    embeddings: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="DIR", help="Where the embeddings are, if they have moved."),
+    ] = None,
+    model: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help=f"The model, if it has moved. {options.OWN_CODE}."),
+    ] = None,
+    device: options.Device = "auto",
+    allow_mismatch: options.AllowMismatch = False,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Find the tissue types that a cohort's slides share, and how much each counts."""
+    names = dict(map(_numbered_name, name or ()))
+
+    from napari_ttis.cohort.tissue_types import TypeOptions, update_types
+    from napari_ttis.io.model_code import named_model, open_model
+    from napari_ttis.wording.tissue_types import type_in_words
+
+    wanted = TypeOptions(
+        count=count,
+        seed=seed,
+        apply=apply,
+        names=names,
+        embeddings=embeddings or (),
+        model=model and open_model(named_model(model)),
+        device=device,
+        allow_mismatch=allow_mismatch,
+        overwrite=overwrite,
+    )
+    stages: set[str] = set()
+
+    def tell(stage: str, _done: float) -> None:
+        if stage not in stages:
+            stages.add(stage)
+            typer.echo(f"{stage}…", err=True)
+
+    found = update_types(folder, wanted, tell)
+    lines = [type_in_words(row, found.class_names) for row in found.rows]
+    typer.echo("\n".join([*lines, *found.notes, *(f"Wrote {file}" for file in found.table_files)]))
+    for slide_id, reason in list(found.failed.items())[:_MOST_NAMED]:
+        typer.echo(f"Error: {slide_id} is left out: {reason}", err=True)
+    if found.failed:
+        raise typer.Exit(1)
+
+
+def _numbered_name(typed: str) -> tuple[int, str]:
+    number, sign, name = typed.partition("=")
+    if not (sign and number.strip().isdecimal()):
+        raise InputError(f"--name {typed} names no type. Write it as 3=stroma.")
+    return int(number), name

@@ -1,0 +1,95 @@
+"""Cluster a cohort's sample into tissue types: the common ones, and rare ones that matter."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from napari_ttis.analysis.tissue_types import nearest_centres, squared_distances
+from napari_ttis.core.arrays import Array, Floats, Ints
+from napari_ttis.core.method.clustering import subclusters_of
+from napari_ttis.core.method.cpu.backend import CpuBackend
+from napari_ttis.core.progress import Progress
+from napari_ttis.core.records.settings import Settings
+
+_CANDIDATES = 16
+_LEAST_EVIDENCE = 0.02
+"""The share of the cohort's evidence from which rare tissue gets a type."""
+_LEAST_GAP = 4
+"""In standard deviations of the type that it would be lost in. A nearer one is that type's tail."""
+
+
+class Sample(NamedTuple):
+    """Holds three sets of (n, D) embeddings, to which every slide gives as many."""
+
+    even: Floats
+    proposing: Floats
+    """These are drawn by their evidence, and propose rare types."""
+    confirming: Floats
+    """These are drawn likewise, but are other patches, since a few always lie near their mean."""
+
+
+def type_centres(sample: Sample, count: int, seed: int, progress: Progress | None) -> Floats:
+    """Give up to `count` centres. Up to a third are of rare tissue, and the others share the rest.
+
+    Weighing all patches by their evidence would instead cut one common tissue into many types.
+    """
+    centres = _kmeans(sample.even, count, seed, progress)
+    if not (len(sample.proposing) and len(sample.confirming)):
+        return centres
+    candidates, rare = _kmeans(sample.proposing, _CANDIDATES, seed, progress), 0
+    while rare < max(1, count // 3):
+        if (found := _rare_centre(sample, centres, candidates)) is None:
+            break
+        centres, rare = np.vstack([found, centres]), rare + 1
+    if not rare:
+        return centres
+    rest = sample.even[nearest_centres(sample.even, centres)[0] >= rare]
+    return np.vstack([centres[:rare], _kmeans(rest, count - rare, seed, progress)])
+
+
+def overlaps(one: Ints, other: Ints, count: int) -> Floats:
+    """Give the Jaccard index of each of one clustering's `count` clusters with its best match."""
+    shared = np.zeros((count, other.max() + 1))
+    np.add.at(shared, (one, other), 1)
+    either = shared.sum(axis=1, keepdims=True) + shared.sum(axis=0) - shared
+    return (shared / either.clip(1)).max(axis=1)
+
+
+def _kmeans(points: Floats, count: int, seed: int, progress: Progress | None) -> Floats:
+    whole, settings = np.zeros(len(points), np.int64), Settings(clusters=count, seed=seed)
+    labels = subclusters_of(CpuBackend(points), points, whole, False, settings, progress)
+    return _means(points, labels[:, None] == np.arange(labels.max() + 1))
+
+
+def _rare_centre(sample: Sample, centres: Floats, candidates: Floats) -> Floats | None:
+    """Give the candidate that would take most evidence, of those that lie apart from all types."""
+    is_taken = _taken_by(candidates, sample.proposing, centres)
+    if not len(candidates := _means(sample.proposing, is_taken[:, is_taken.any(axis=0)])):
+        return None
+    is_taken = _taken_by(candidates, sample.confirming, centres)
+    is_left = ~_taken_by(candidates, sample.even, centres), ~is_taken
+    pools = sample.even, sample.confirming
+    types = [nearest_centres(pool, centres)[0] for pool in pools]
+    shares = is_taken.mean(axis=0)
+    for index in np.argsort(-shares, kind="stable"):
+        if shares[index] < _LEAST_EVIDENCE:
+            break
+        host = np.bincount(types[1][is_taken[:, index]]).argmax()
+        places = [pool @ (candidates[index] - centres[host]) for pool in pools]
+        each = zip(places, types, is_left, strict=True)
+        stay = np.concatenate([at[(own == host) & left[:, index]] for at, own, left in each])
+        gap = places[1][is_taken[:, index]].mean() - stay.mean() if len(stay) > 1 else 0
+        if gap > 0 and gap >= _LEAST_GAP * stay.std():
+            return candidates[index]
+    return None
+
+
+def _taken_by(candidates: Floats, points: Floats, centres: Floats) -> Array:
+    """Tell, as (points, candidates), whether a candidate is nearer to a point than any centre."""
+    distances = squared_distances(points, np.vstack([centres, candidates]))
+    own, others = np.split(distances, [len(centres)], axis=1)
+    return others < own.min(axis=1, keepdims=True)
+
+
+def _means(points: Floats, is_member: Array) -> Floats:
+    return (is_member / is_member.sum(axis=0)).astype(np.float32).T @ points

@@ -1,0 +1,310 @@
+"""A cohort's tissue types as people see them: one row a type, with its name and its evidence."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from napari_ttis.analysis.galleries import patch_image
+from napari_ttis.core.arrays import Array, Floats, Pixels
+from napari_ttis.core.errors import InputError
+from napari_ttis.core.progress import report
+from napari_ttis.core.records.tissue_types import Members, Removal, TypeNames, TypeRow
+from napari_ttis.core.suffixes import slide_name
+from napari_ttis.core.words import counted, percent
+from napari_ttis.io.overwriting import OverwriteError, replacing
+from napari_ttis.io.tables import write_csv
+from napari_ttis.io.tissue_types import SavedTypes, load_names, load_types, save_names
+from napari_ttis.review import type_sources
+from napari_ttis.review.patients import patients_of
+from napari_ttis.review.worklist import Item, Worklist, open_worklist, result_of
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+TABLES = ("types.csv", "types-by-slide.csv")
+SURROUNDINGS = 0.5
+"""A typical patch is shown with this many patch widths of tissue on every side."""
+UNSTABLE = 0.5
+"""Below this overlap with its best match from other seeds, a type is flagged."""
+
+
+class TypicalPatch(NamedTuple):
+    item: Item
+    row: int
+    pixels: Pixels
+    """The patch, in the middle of its `SURROUNDINGS`."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class TissueTypes:
+    """The tissue types of a cohort.
+
+    Attributes
+    ----------
+    table : DataFrame
+        One row for each type, the one with most evidence first, as in types.csv.
+    by_slide : DataFrame
+        One row for each slide and type, as in types-by-slide.csv.
+    notes : list of str
+        What a reader must know, such as how stable the types are between seeds.
+    failed : dict
+        The slides that were left out, with the reasons.
+    """
+
+    worklist: Worklist
+    folder: Path
+    saved: SavedTypes
+    names: TypeNames
+    failed: dict[str, str] = field(default_factory=dict)
+
+    def __repr__(self) -> str:
+        return (
+            f"TissueTypes({counted(len(self.rows), 'type')}, {counted(len(self.items), 'slide')})"
+        )
+
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        return self.saved.census.class_names
+
+    @cached_property
+    def items(self) -> list[Item]:
+        """List the census's slides. One that has since left the worklist has only its id."""
+        listed, first = (
+            {item.slide_id: item for item in self.worklist.items},
+            self.worklist.items[0],
+        )
+        blanks = tuple((title, "") for title, _ in first.others)
+        return [
+            listed.get(slide_id) or Item(slide_id=slide_id, result_path=None, others=blanks)
+            for slide_id in self.saved.census.slide_ids
+        ]
+
+    @cached_property
+    def called(self) -> tuple[Array, Array]:
+        """Tell, as (slides, C), which slides were rightly and which wrongly called each class."""
+        right, wrong = np.zeros((2, len(self.items), len(self.class_names)), bool)
+        for index, item in enumerate(self.items):
+            if item.label_class and item.digest and self._is_current[index]:
+                is_call = [name == item.digest.prediction for name in self.class_names]
+                (right if item.label_class == item.digest.prediction else wrong)[index] = is_call
+        return right, wrong
+
+    @cached_property
+    def rows(self) -> list[TypeRow]:
+        """List the merged types, the one with most evidence for any class first."""
+        rows = [self._row(number, members) for number, members in self.names.members.items()]
+        return sorted(rows, key=lambda row: -row.evidence[row.class_index])
+
+    @property
+    def is_out_of_date(self) -> bool:
+        return not all(self._is_current)
+
+    @property
+    def notes(self) -> list[str]:
+        agreement, listed = self.saved.centres.agreement, len(self.worklist.items)
+        how = "well" if agreement >= 0.8 else "only in part" if agreement >= 0.4 else "poorly"
+        notes = [f"Other seeds agree {how} with these types (adjusted Rand index {agreement:.2f})."]
+        if self.is_out_of_date:
+            notes.append("Results have changed since the types were counted. Count them again.")
+        elif lacking := listed - len(self.items):
+            notes.append(f"Of the {listed:,} slides, {lacking:,} are not counted.")
+        if not self.saved.removals:
+            notes.append("No removal was measured, since the model was not at hand.")
+        return notes
+
+    @property
+    def table(self) -> "DataFrame":
+        from pandas import DataFrame  # slow to import
+
+        return DataFrame(list(map(self._line, self.rows)))
+
+    @property
+    def by_slide(self) -> "DataFrame":
+        from pandas import DataFrame
+
+        return DataFrame(list(self._slide_lines()))
+
+    @property
+    def table_files(self) -> list[Path]:
+        return _table_files(self.saved.worklist)
+
+    def shares_of(self, number: int) -> dict[str, float]:
+        """Give a merged type's share of each slide, by id, the richest first."""
+        shares = self._summed(self.saved.census.shares, self.names.members[number])
+        order = np.argsort(-shares, kind="stable")
+        return {self.items[index].slide_id: float(shares[index]) for index in order}
+
+    def typical_patches(
+        self, number: int, count: int, side: int, slides: Path | None = None
+    ) -> list[TypicalPatch]:
+        """Read the patches nearest to a type's centre, each from another patient.
+
+        Slides that are not at hand are passed over, and it gives up after twice as many tries.
+        """
+        found: list[TypicalPatch] = []
+        for index, row in list(self._typical_rows(number))[: 2 * count]:
+            report(len(found) / count)
+            item = self.items[index]
+            with suppress(InputError):
+                if len(found) < count and (result := result_of(item)).can_be_overlaid:
+                    if result.bag_fingerprint != self.saved.census.bag_fingerprints[index]:
+                        continue
+                    result, slide = self.worklist.slide_of(item, result, slides)
+                    pixels = patch_image(slide, result, row, side, SURROUNDINGS)
+                    found.append(TypicalPatch(item, row, pixels))
+        return found
+
+    def rename(self, number: int, name: str) -> "TissueTypes":
+        """Name a type, and save that at once. Types of one name are merged.
+
+        Parameters
+        ----------
+        number : int
+            The type, as in the column `type`.
+        name : str
+            With "", it has no name, and the types that were merged into it part again.
+
+        Returns
+        -------
+        TissueTypes
+            With the new name.
+        """
+        if (saved := load_types(self.folder)) is None or (
+            saved.centres.digest != self.saved.centres.digest
+        ):
+            raise InputError(f"The types in {self.folder} have been found anew. Open them again.")
+        names = load_names(self.folder).renamed(number, name)  # another window may have named some
+        save_names(self.folder, saved.centres, names)
+        renamed = replace(self, saved=saved, names=names)
+        # Tables that somebody has edited stay, and the command then asks about them.
+        with suppress(OverwriteError), writing_tables(saved.worklist):
+            renamed.write_tables()
+        return renamed
+
+    def write_tables(self) -> None:
+        """Write both tables. Call it inside `writing_tables`."""
+        types, by_slide = self.table_files
+        write_csv(types, list(map(self._line, self.rows)))
+        write_csv(by_slide, list(self._slide_lines()))
+
+    @cached_property
+    def _is_current(self) -> list[bool]:
+        pairs = zip(self.items, self.saved.census.fingerprints, strict=True)
+        return [item.digest is not None and item.digest.fingerprint == then for item, then in pairs]
+
+    @cached_property
+    def _patients(self) -> list[str]:
+        return list(patients_of(self.items)[0].values())
+
+    @staticmethod
+    def _summed(values: Floats, members: Members) -> Floats:
+        return values[:, np.subtract(members, 1)].sum(axis=1)
+
+    def _row(self, number: int, members: Members) -> TypeRow:
+        census = self.saved.census
+        shares, evidence = (
+            self._summed(each, members) for each in (census.shares, census.evidence)
+        )
+        stability = float(self.saved.centres.stability[np.subtract(members, 1)].mean())
+        with np.errstate(invalid="ignore"):
+            right, wrong = (
+                (evidence * each).sum(axis=0) / each.sum(axis=0) for each in self.called
+            )
+            kept = self._summed(census.kept, members).sum() / shares.sum()
+        return TypeRow(
+            number=number,
+            members=members,
+            title=self.names.title(number),
+            share=float(shares.mean()),
+            slides=int(np.count_nonzero(shares)),
+            kept=float(kept),
+            evidence=evidence.mean(axis=0),
+            class_index=int(evidence.mean(axis=0).argmax()),
+            when_right=right,
+            when_wrong=wrong,
+            removal=self.saved.removals.get(members),
+            stability=stability,
+            flags=tuple(self._flags(shares, stability if len(members) == 1 else 1)),
+        )
+
+    def _flags(self, shares: Floats, stability: float) -> Iterator[str]:
+        if share := type_sources.share_of_one_site(shares, type_sources.sites_of(self.items)):
+            yield f"{percent(share, is_exact=True)} from one site"
+        if share := type_sources.share_of_few_patients(shares, self._patients):
+            yield f"{percent(share, is_exact=True)} from one or two patients"
+        if stability < UNSTABLE:
+            yield "depends on the seed"
+
+    def _typical_rows(self, number: int) -> Iterator[tuple[int, int]]:
+        """Yield a slide's index and a row in it, from the parts of a merged type in turn."""
+        census, columns = self.saved.census, np.subtract(self.names.members[number], 1)
+        nearest = np.argsort(census.typical_distances[:, columns], axis=0, kind="stable")
+        shown = set[str]()
+        for (_, part), index in np.ndenumerate(nearest):
+            row, patient = census.typical_rows[index, columns[part]], self._patients[index]
+            if row >= 0 and patient not in shown:
+                shown.add(patient)
+                yield int(index), int(row)
+
+    def _line(self, row: TypeRow) -> dict[str, Any]:
+        line: dict[str, Any] = {"type": row.number, "name": self.names.given[row.number - 1]}
+        line |= {
+            "share": row.share,
+            "slides": row.slides,
+            **self._by_class("evidence", row.evidence),
+        }
+        if np.any(self.called):
+            line |= self._by_class("evidence_right", row.when_right)
+            line |= self._by_class("evidence_wrong", row.when_wrong)
+        line |= {"kept": _number(row.kept), "speaks_for": self.class_names[row.class_index]}
+        for name in Removal._fields[1:]:
+            line[f"removal_{name}"] = getattr(row.removal, name, None)
+        members = " ".join(map(str, row.members)) if len(row.members) > 1 else ""
+        return line | {"stability": row.stability, "merged": members, "flags": "; ".join(row.flags)}
+
+    def _slide_lines(self) -> Iterator[dict[str, Any]]:
+        census = self.saved.census
+        shares = [self._summed(census.shares, row.members).tolist() for row in self.rows]
+        evidence = [self._summed(census.evidence, row.members) for row in self.rows]
+        for index, slide_id in enumerate(map(slide_name, census.slide_ids)):
+            for row, own_shares, own in zip(self.rows, shares, evidence, strict=True):
+                line = {"slide_id": slide_id, "type": row.number, "share": own_shares[index]}
+                yield line | self._by_class("evidence", own[index])
+
+    def _by_class(self, heading: str, values: Floats) -> dict[str, float | None]:
+        pairs = zip(self.class_names, values.tolist(), strict=True)
+        return {f"{heading}({name})": _number(value) for name, value in pairs}
+
+
+def types_folder(worklist: Worklist) -> Path:
+    """Give the folder of a worklist's types: that of its results, or else its own."""
+    folders = {item.result_path.parent.resolve() for item in worklist.items if item.result_path}
+    return folders.pop() if len(folders) == 1 else worklist.home
+
+
+def open_tissue_types(worklist: Worklist) -> TissueTypes | None:
+    """Give the saved types of a worklist's results, over the cohort that they were counted in."""
+    if (saved := load_types(folder := types_folder(worklist))) is None:
+        return None
+    if not saved.worklist.exists():
+        saved = replace(saved, worklist=worklist.path)
+    elif saved.worklist not in (worklist.path, worklist.home) or not worklist.is_whole:
+        worklist = open_worklist(saved.worklist)
+    return TissueTypes(worklist, folder, saved, load_names(folder))
+
+
+def writing_tables(worklist: Path, overwrite: bool = False) -> AbstractContextManager[None]:
+    return replacing(*_table_files(worklist), by="types", inputs=[worklist], overwrite=overwrite)
+
+
+def _table_files(worklist: Path) -> list[Path]:
+    return [(worklist if worklist.is_dir() else worklist.parent) / name for name in TABLES]
+
+
+def _number(value: float) -> float | None:
+    return None if np.isnan(value) else value

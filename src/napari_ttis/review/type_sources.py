@@ -1,0 +1,51 @@
+"""Whether a tissue type comes from one site or from few patients, and so may be no biology."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from napari_ttis.core.arrays import Floats
+from napari_ttis.io.ids import site_in
+from napari_ttis.io.tables import plain_heading
+from napari_ttis.review.worklist import Item
+
+FEW_PATIENTS = 2
+_SITE_HEADINGS = ("site", "tcga site", "hospital", "centre", "center", "institution", "tss")
+_LEAST_SHARE, _LEAST_ODDS_RATIO = 0.5, 4
+
+
+def sites_of(items: Sequence[Item]) -> list[str]:
+    """Give each slide's site, from the table or else from a TCGA barcode. It may be ""."""
+    columns = {plain_heading(title): title for title, _ in items[0].others}
+    for heading in map(plain_heading, _SITE_HEADINGS):
+        if heading in columns:
+            return [dict(item.others)[columns[heading]].strip().upper() for item in items]
+    return [site_in(item.slide_id) or "" for item in items]
+
+
+def share_of_one_site(shares: Floats, sites: Sequence[str]) -> float | None:
+    """Give the part of a type that one site supplies, if that is most of it and out of proportion.
+
+    `shares` are the type's parts of the slides.
+    """
+    is_known = np.array(sites) != ""
+    if not shares[is_known].any():
+        return None
+    owners = np.unique_inverse(np.array(sites)[is_known]).inverse_indices
+    supplied = np.bincount(owners, shares[is_known]) / shares[is_known].sum()
+    largest = supplied.argmax()
+    return _if_excessive(supplied[largest], np.mean(owners == largest))
+
+
+def share_of_few_patients(shares: Floats, patients: Sequence[str]) -> float | None:
+    """Give the same for the `FEW_PATIENTS` who have most of it, however many slides each has."""
+    owners = np.unique_inverse(np.array(patients)).inverse_indices
+    means = np.sort(np.bincount(owners, shares) / np.bincount(owners))
+    if not means.any():
+        return None
+    return _if_excessive(means[-FEW_PATIENTS:].sum() / means.sum(), FEW_PATIENTS / len(means))
+
+
+def _if_excessive(share: float, expected: float) -> float | None:
+    is_out_of_proportion = share * (1 - expected) >= _LEAST_ODDS_RATIO * expected * (1 - share)
+    return float(share) if share >= _LEAST_SHARE and expected < 1 and is_out_of_proportion else None

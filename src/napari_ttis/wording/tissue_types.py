@@ -1,0 +1,70 @@
+"""Tissue types in words: on one slide, and across a cohort."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from napari_ttis.analysis.tissue_types import evidence_by_type
+from napari_ttis.core.arrays import Ints
+from napari_ttis.core.records.prediction import OWN_LOGIT
+from napari_ttis.core.records.result import Result
+from napari_ttis.core.records.tissue_types import TypeRow
+from napari_ttis.core.words import counted, listed, percent
+
+_MOST_NAMED = 3
+
+
+def mostly_from(result: Result) -> str | None:
+    """Name the types that hold most of the evidence for the prediction, if there are types."""
+    if result.tissue_types is None or result.evidence_method in (None, OWN_LOGIT):
+        return None
+    index = result.class_index()
+    totals = {number: own for number, own in evidence_by_type(result, index).items() if own > 0}
+    if not totals:
+        return None
+    held = np.cumsum(list(totals.values()))
+    needed = int(np.searchsorted(held, held[-1] / 2, side="right")) + 1
+    titles = [result.tissue_types.names.title(number) for number in totals]
+    subject = f"The evidence for {result.class_names[index]} is"
+    if needed > _MOST_NAMED:
+        return f"{subject} spread over many types, led by {titles[0]}."
+    return f"{subject} mostly from {listed(titles[:needed])}."
+
+
+def type_of(result: Result, rows: Ints | Sequence[int]) -> str | None:
+    """Say what a patch, or a group such as a sub-cluster or a hotspot, is made of."""
+    if result.tissue_types is None or not len(rows):
+        return None
+    counts = np.bincount(result.tissue_types.numbers[np.asarray(rows)])
+    title = result.tissue_types.names.title(int(counts.argmax()))
+    if counts.max() == len(rows):
+        return title
+    return f"mostly {title}" if counts.max() > len(rows) / 2 else f"partly {title}"
+
+
+def signed(value: float) -> str:
+    """Write evidence or a change of the log-odds, or a dash for NaN."""
+    return "–" if np.isnan(value) else f"{round(value, 2) + 0.0:+.2f}".replace("-", "−")
+
+
+def removal_in_words(row: TypeRow, class_names: Sequence[str]) -> str | None:
+    """Say what removing a type did, if that was measured."""
+    if (test := row.removal) is None:
+        return None
+    return (
+        f"Without it, the log-odds of {class_names[test.class_index]} change by "
+        f"{signed(test.change)}, and {test.turned:,} of {counted(test.slides, 'slide')} change "
+        f"class (without as many random patches: {signed(test.random_change)}, and "
+        f"{round(test.random_turned):,})."
+    )
+
+
+def type_in_words(row: TypeRow, class_names: Sequence[str]) -> str:
+    """Sum up a cohort's type in a line or two."""
+    name = "" if row.title == f"type {row.number}" else f", {row.title}"
+    flags = "".join(f"; {flag}" for flag in row.flags)
+    line = (
+        f"Type {row.number}{name}: {percent(row.share, is_exact=True)} of the tissue, "
+        f"{signed(row.evidence[row.class_index])} for {class_names[row.class_index]}{flags}."
+    )
+    return "\n  ".join(filter(None, [line, removal_in_words(row, class_names)]))
