@@ -56,6 +56,7 @@ def test_each_public_name_has_an_example_that_holds(name, tmp_path, monkeypatch)
     case = write_case(tmp_path, "a")
     ttis.save_result(ttis.run(ttis.read_bag(case.embeddings)), "a.ttis")
     save_class_vectors(ClassVectors(vectors=np.eye(2, 16), names=("A", "B")), "a.vectors")
+    Path("results").mkdir()
     names = {"ttis": ttis, "np": np}
     test = doctest.DocTestParser().get_doctest(getattr(ttis, name).__doc__, names, name, None, 0)
     failed, attempted = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(test)

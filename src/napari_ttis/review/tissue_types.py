@@ -112,7 +112,7 @@ class TissueTypes:
         if self.is_out_of_date:
             notes.append("Results have changed since the types were counted. Count them again.")
         elif lacking := listed - len(self.items):
-            notes.append(f"Of the {listed:,} slides, {lacking:,} are not counted.")
+            notes.append(f"Slides that are not counted: {lacking:,} of {listed:,}.")
         if not self.saved.removals:
             notes.append("No removal was measured, since the model was not at hand.")
         return notes

@@ -11,7 +11,7 @@ from napari_ttis.core.method.cpu.backend import CpuBackend
 from napari_ttis.core.progress import Progress
 from napari_ttis.core.records.settings import Settings
 
-_CANDIDATES = 16
+_CANDIDATES, _ROUNDS = 16, 4
 _LEAST_EVIDENCE = 0.02
 """The share of the cohort's evidence from which rare tissue gets a type."""
 _LEAST_GAP = 4
@@ -62,33 +62,30 @@ def _kmeans(points: Floats, count: int, seed: int, progress: Progress | None) ->
 
 
 def _rare_centre(sample: Sample, centres: Floats, candidates: Floats) -> Floats | None:
-    """Give the candidate that would take most evidence, of those that lie apart from all types."""
-    is_taken = _taken_by(candidates, sample.proposing, centres)
-    if not len(candidates := _means(sample.proposing, is_taken[:, is_taken.any(axis=0)])):
-        return None
-    is_taken = _taken_by(candidates, sample.confirming, centres)
-    is_left = ~_taken_by(candidates, sample.even, centres), ~is_taken
-    pools = sample.even, sample.confirming
-    types = [nearest_centres(pool, centres)[0] for pool in pools]
-    shares = is_taken.mean(axis=0)
-    for index in np.argsort(-shares, kind="stable"):
-        if shares[index] < _LEAST_EVIDENCE:
-            break
-        host = np.bincount(types[1][is_taken[:, index]]).argmax()
-        places = [pool @ (candidates[index] - centres[host]) for pool in pools]
-        each = zip(places, types, is_left, strict=True)
-        stay = np.concatenate([at[(own == host) & left[:, index]] for at, own, left in each])
-        gap = places[1][is_taken[:, index]].mean() - stay.mean() if len(stay) > 1 else 0
-        if gap > 0 and gap >= _LEAST_GAP * stay.std():
+    """Give the candidate that fits the evidence best, of those that lie apart from all types."""
+    for _ in range(_ROUNDS):
+        is_taken = _gains(candidates, sample.proposing, centres) > 0
+        candidates = _means(sample.proposing, is_taken[:, is_taken.any(axis=0)])
+    pool = np.concatenate([sample.confirming, sample.even])
+    types, gains = nearest_centres(pool, centres)[0], _gains(candidates, pool, centres)
+    is_strong = np.arange(len(pool)) < len(sample.confirming)
+    for index in np.argsort(-gains[is_strong].sum(axis=0), kind="stable"):
+        is_taken = gains[:, index] > 0
+        if is_taken[is_strong].mean() < _LEAST_EVIDENCE:
+            continue
+        host = np.bincount(types[is_taken & is_strong]).argmax()
+        places = pool @ (candidates[index] - centres[host])
+        taken, left = places[is_taken & is_strong], places[~is_taken & (types == host)]
+        if len(left) > 1 and taken.mean() - left.mean() > _LEAST_GAP * left.std():
             return candidates[index]
     return None
 
 
-def _taken_by(candidates: Floats, points: Floats, centres: Floats) -> Array:
-    """Tell, as (points, candidates), whether a candidate is nearer to a point than any centre."""
+def _gains(candidates: Floats, points: Floats, centres: Floats) -> Floats:
+    """Give, as (points, candidates), by how much a candidate is nearer than the nearest centre."""
     distances = squared_distances(points, np.vstack([centres, candidates]))
     own, others = np.split(distances, [len(centres)], axis=1)
-    return others < own.min(axis=1, keepdims=True)
+    return (own.min(axis=1, keepdims=True) - others).clip(0)
 
 
 def _means(points: Floats, is_member: Array) -> Floats:
