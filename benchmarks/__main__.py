@@ -24,6 +24,7 @@ PARTS = {
     "figures": "benchmarks.figures:measure",
     "review": "benchmarks.review:measure",
     "overview": "benchmarks.review:measure_overview",
+    "types": "benchmarks.tissue_types:measure",
     "embedding": "benchmarks.embedding:measure",
     "start-up": "benchmarks.start_up:measure",
 }

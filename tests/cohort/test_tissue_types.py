@@ -123,7 +123,7 @@ def test_planted_types_are_found_with_their_evidence(cohort):
     assert table.loc[numbers[INK], "flags"].replace("\xa0", " ") == (
         "100 % from one site; 100 % from one or two patients"
     )
-    assert table.loc[numbers[STROMA], "flags"] == ""
+    assert (table.loc[numbers[STROMA], "flags"], table.loc[numbers[INK], "site"]) == ("", "A")
     assert found.notes == ["Other seeds agree well with these types (adjusted Rand index 1.00)."]
     written = pd.read_csv(top / "results" / "types.csv")
     assert list(written)[:6] == ["type", "name", "share", "slides", *list(table)[3:5]]
@@ -277,9 +277,9 @@ def test_an_edited_table_stays_and_damaged_types_hide_no_result(folder):
 
 def test_a_site_or_patient_is_flagged_only_out_of_proportion():
     sites = ["A"] * 8 + ["B"] * 2
-    assert type_sources.share_of_one_site(np.ones(10), sites) is None
-    assert type_sources.share_of_one_site(np.array([1] * 8 + [6] * 2), sites) == 0.6
-    assert type_sources.share_of_one_site(np.arange(3.0), ["A"] * 3) is None
+    assert type_sources.dominant_site(np.ones(10), sites) is None
+    assert type_sources.dominant_site(np.array([1] * 8 + [6] * 2), sites) == ("B", 0.6)
+    assert type_sources.dominant_site(np.arange(3.0), ["A"] * 3) is None
     # Many slides of one patient count as one.
     assert type_sources.share_of_few_patients(np.ones(20), ["a"] * 12 + [*"bcdefghi"]) is None
     assert type_sources.share_of_few_patients(np.array([8] * 2 + [0.5] * 8), [*"abcdefghij"]) == 0.8

@@ -233,12 +233,15 @@ class TissueTypes:
         )
 
     def _flags(self, shares: Floats, stability: float) -> Iterator[str]:
-        if share := type_sources.share_of_one_site(shares, type_sources.sites_of(self.items)):
-            yield f"{percent(share, is_exact=True)} from one site"
+        if site := self._dominant_site(shares):
+            yield f"{percent(site[1], is_exact=True)} from one site"
         if share := type_sources.share_of_few_patients(shares, self._patients):
             yield f"{percent(share, is_exact=True)} from one or two patients"
         if stability < UNSTABLE:
             yield "depends on the seed"
+
+    def _dominant_site(self, shares: Floats) -> tuple[str, float] | None:
+        return type_sources.dominant_site(shares, type_sources.sites_of(self.items))
 
     def _typical_rows(self, number: int) -> Iterator[tuple[int, int]]:
         """Yield a slide's index and a row in it, from the parts of a merged type in turn."""
@@ -265,7 +268,9 @@ class TissueTypes:
         for name in Removal._fields[1:]:
             line[f"removal_{name}"] = getattr(row.removal, name, None)
         members = " ".join(map(str, row.members)) if len(row.members) > 1 else ""
-        return line | {"stability": row.stability, "merged": members, "flags": "; ".join(row.flags)}
+        site = self._dominant_site(self._summed(self.saved.census.shares, row.members))
+        line |= {"stability": row.stability, "merged": members, "flags": "; ".join(row.flags)}
+        return line | {"site": site[0] if site else ""}
 
     def _slide_lines(self) -> Iterator[dict[str, Any]]:
         census = self.saved.census

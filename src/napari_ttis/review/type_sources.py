@@ -9,7 +9,7 @@ from napari_ttis.io.ids import site_in
 from napari_ttis.io.tables import plain_heading
 from napari_ttis.review.worklist import Item
 
-FEW_PATIENTS = 2
+_FEW_PATIENTS = 2
 _SITE_HEADINGS = ("site", "tcga site", "hospital", "centre", "center", "institution", "tss")
 _LEAST_SHARE, _LEAST_ODDS_RATIO = 0.5, 4
 
@@ -23,27 +23,28 @@ def sites_of(items: Sequence[Item]) -> list[str]:
     return [site_in(item.slide_id) or "" for item in items]
 
 
-def share_of_one_site(shares: Floats, sites: Sequence[str]) -> float | None:
-    """Give the part of a type that one site supplies, if that is most of it and out of proportion.
+def dominant_site(shares: Floats, sites: Sequence[str]) -> tuple[str, float] | None:
+    """Give the site that supplies most of a type, and its part, if that is out of proportion.
 
     `shares` are the type's parts of the slides.
     """
     is_known = np.array(sites) != ""
     if not shares[is_known].any():
         return None
-    owners = np.unique_inverse(np.array(sites)[is_known]).inverse_indices
+    names, owners = np.unique_inverse(np.array(sites)[is_known])
     supplied = np.bincount(owners, shares[is_known]) / shares[is_known].sum()
     largest = supplied.argmax()
-    return _if_excessive(supplied[largest], np.mean(owners == largest))
+    share = _if_excessive(supplied[largest], np.mean(owners == largest))
+    return None if share is None else (str(names[largest]), share)
 
 
 def share_of_few_patients(shares: Floats, patients: Sequence[str]) -> float | None:
-    """Give the same for the `FEW_PATIENTS` who have most of it, however many slides each has."""
+    """Give likewise the part of the patients who have most. Each patient counts once."""
     owners = np.unique_inverse(np.array(patients)).inverse_indices
     means = np.sort(np.bincount(owners, shares) / np.bincount(owners))
     if not means.any():
         return None
-    return _if_excessive(means[-FEW_PATIENTS:].sum() / means.sum(), FEW_PATIENTS / len(means))
+    return _if_excessive(means[-_FEW_PATIENTS:].sum() / means.sum(), _FEW_PATIENTS / len(means))
 
 
 def _if_excessive(share: float, expected: float) -> float | None:
