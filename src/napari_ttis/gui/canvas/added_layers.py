@@ -10,6 +10,7 @@ from napari_ttis.core.arrays import are_equal
 from napari_ttis.core.records.result import Result
 from napari_ttis.gui.canvas.backdrop import Backdrop
 from napari_ttis.gui.canvas.layer_data import LayerData, layer_data
+from napari_ttis.gui.canvas.layer_list import remove_layers
 
 _CATCH_UP_MS = 200
 """The layers wait until the Ratio slider rests, which they would otherwise slow down."""
@@ -95,11 +96,11 @@ class AddedLayers:
 
     def _keep_only(self, names: set[str]) -> None:
         """Remove the other layers, and forget those that the user has deleted."""
-        for name, layer in list(self._layers.items()):
-            if name not in names and layer in self._viewer.layers:
-                self._viewer.layers.remove(layer)
-            if layer not in self._viewer.layers:
-                del self._layers[name]
+        listed = self._viewer.layers
+        gone = [
+            name for name, own in self._layers.items() if name not in names or own not in listed
+        ]
+        remove_layers(self._viewer, [self._layers.pop(name) for name in gone])
 
 
 def _same_patches(one: Result, other: Result) -> bool:

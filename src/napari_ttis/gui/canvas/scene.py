@@ -16,6 +16,7 @@ from napari_ttis.core.records.result import Result
 from napari_ttis.gui.canvas import framing
 from napari_ttis.gui.canvas.added_layers import AddedLayers
 from napari_ttis.gui.canvas.backdrop import Backdrop, of_patches, of_slide
+from napari_ttis.gui.canvas.layer_list import remove_layers
 from napari_ttis.gui.canvas.pyramids import LazyLevel, pyramid
 from napari_ttis.gui.kit.window import narrow_layer_controls
 from napari_ttis.io.slides.base import Slide
@@ -301,11 +302,8 @@ class Scene(QObject):
         layer.help = self._viewer.help = ""  # its hint is of that tool
 
     def _keep_only(self, wanted: list[Any]) -> None:
-        for key, layer in list(self._layers.items()):
-            if layer not in wanted:
-                del self._layers[key]
-                if layer in self._viewer.layers:
-                    self._viewer.layers.remove(layer)
+        unwanted = [key for key, layer in self._layers.items() if layer not in wanted]
+        remove_layers(self._viewer, [self._layers.pop(key) for key in unwanted])
 
     def _set_panels(self, panels: int) -> None:
         if max(panels, 1) != max(self._panels, 1):
