@@ -17,7 +17,7 @@ def look_alike(one: Pixels, other: Pixels) -> bool:
     """Tell a copy in another format or quality from another scan, even of the next section."""
     if one.shape != other.shape:
         return False
-    if np.abs(one.mean(axis=(0, 1)) - other.mean(axis=(0, 1))).max() > _MOST_SHIFT:
+    if np.abs(_mean_colour(one) - _mean_colour(other)).max() > _MOST_SHIFT:
         return False
     first, second = _detail(one), _detail(other)
     if max(first.std(), second.std()) < _LEAST_DETAIL:
@@ -25,6 +25,10 @@ def look_alike(one: Pixels, other: Pixels) -> bool:
     return bool(np.mean(first * second) > _LEAST_CORRELATION * first.std() * second.std())
 
 
+def _mean_colour(pixels: Pixels) -> Floats:
+    return pixels.mean(axis=0).mean(axis=0)  # NumPy is slow along an axis of three
+
+
 def _detail(pixels: Pixels) -> Floats:
-    grey = pixels.mean(axis=2, dtype=np.float32)
+    grey = np.ascontiguousarray(pixels.transpose(2, 0, 1)).mean(axis=0, dtype=np.float32)
     return ndimage.gaussian_filter(grey, _FINE) - ndimage.gaussian_filter(grey, _COARSE)

@@ -14,17 +14,18 @@ def tissue_mask(pixels: Pixels) -> Array:
 
     A fixed threshold on saturation would lose pale tissue such as fat and loose stroma.
     """
-    absorbed = ndimage.uniform_filter(_glass(pixels) - pixels.astype(np.float32), (3, 3, 1))
-    stained = (np.ptp(absorbed, axis=2) > _LEAST_TINT) | (absorbed.mean(axis=2) > _LEAST_SHADE)
+    planes = np.ascontiguousarray(pixels.transpose(2, 0, 1))  # NumPy is slow along an axis of three
+    darkest, brightest = planes.min(axis=0), planes.max(axis=0)
+    is_pale = (darkest > _BRIGHT) & (darkest < 255) & (brightest - darkest < _NEUTRAL)
+    absorbed = _commonest(pixels[is_pale])[:, None, None] - planes.astype(np.float32)
+    absorbed = ndimage.uniform_filter(absorbed, (1, 3, 3))
+    stained = (np.ptp(absorbed, axis=0) > _LEAST_TINT) | (absorbed.mean(axis=0) > _LEAST_SHADE)
     # Scanners fill what they did not scan with pure white or black.
-    return stained & (pixels.min(axis=2) < 255) & (pixels.max(axis=2) > _BLACK)
+    return stained & (darkest < 255) & (brightest > _BLACK)
 
 
-def _glass(pixels: Pixels) -> Floats:
-    """The commonest bright, nearly grey colour; white if there is none."""
-    colours = pixels.reshape(-1, 3)
-    darkest = colours.min(axis=1)
-    colours = colours[(darkest > _BRIGHT) & (darkest < 255) & (np.ptp(colours, axis=1) < _NEUTRAL)]
+def _commonest(colours: Pixels) -> Floats:
+    """The commonest of these colours; white if there is none."""
     if not len(colours):
         return np.full(3, 255, np.float32)
     bins = (colours // 4).astype(np.int64) @ [64 * 64, 64, 1]

@@ -82,5 +82,5 @@ def border_mask(regions: Ints, reach: int, *, with_rim: bool = False) -> Array:
     mask = np.zeros(own.shape, bool)
     for top, left in ((0, 0), (0, 2 * reach), (2 * reach, 0), (2 * reach, 2 * reach)):
         other = regions[top : top + height, left : left + width]
-        mask |= (other != own) & ((other != 0) | with_rim)
+        mask |= other != own if with_rim else (other != own) & (other != 0)
     return mask & (own != 0)
