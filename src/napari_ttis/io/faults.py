@@ -15,6 +15,8 @@ from napari_ttis.io.signatures import Format, format_of
 
 # A garbled offset or a missing part of a store gives these, so they do not clear the file.
 _OF_THE_FILE = (None, errno.EINVAL, errno.ENOENT, errno.EOVERFLOW)
+_SURELY_FREE = 1_000_000
+"""Asking how much memory is free takes longer than reading this many bytes."""
 
 
 @contextmanager
@@ -68,6 +70,8 @@ def known_fault(path: Path, error: Exception) -> InputError | None:
 
 def check_memory(path: Path, needed_bytes: int) -> None:
     """Refuse a file that needs more memory than is free."""
+    if needed_bytes < _SURELY_FREE:
+        return
     available = psutil.virtual_memory().available
     if needed_bytes > available:
         raise InputError(

@@ -1,5 +1,6 @@
 """Reading HDF5 files that may be damaged."""
 
+import math
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,7 +10,7 @@ import h5py
 import numpy as np
 
 from napari_ttis.core.arrays import Array
-from napari_ttis.io.faults import naming_faults
+from napari_ttis.io.faults import check_memory, naming_faults
 from napari_ttis.io.signatures import Format
 
 _HEAP_SIGNATURE = b"GCOL\x01\0\0\0"
@@ -22,6 +23,15 @@ def reading(path: Path, kind: str) -> Iterator[h5py.File]:
     """Open a file that should hold `kind`. Faults in it, then or later, become an InputError."""
     with naming_faults(path, kind, [Format.HDF5]), h5py.File(path, "r") as file:
         yield file
+
+
+def read_array(path: Path, file: h5py.File, name: str) -> Array:
+    """Read a whole dataset of numbers, if it fits in memory, without the cost of a `Dataset`."""
+    dataset = h5py.h5d.open(file.id, name.encode())
+    shape, dtype = dataset.shape, dataset.dtype
+    check_memory(path, math.prod(shape) * dtype.itemsize)
+    dataset.read(h5py.h5s.ALL, h5py.h5s.ALL, array := np.zeros(shape, dtype))
+    return array
 
 
 def check_filters(dataset: h5py.Dataset) -> None:

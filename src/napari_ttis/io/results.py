@@ -34,9 +34,8 @@ from napari_ttis.core.records.result import (
     View,
 )
 from napari_ttis.core.records.settings import VIEWS, Settings
-from napari_ttis.io.faults import check_memory
 from napari_ttis.io.files import PathLike, as_path, existing_file, writing, written_atomically
-from napari_ttis.io.hdf5 import check_text, reading
+from napari_ttis.io.hdf5 import check_text, read_array, reading
 from napari_ttis.io.overwriting import OverwriteError, holds_work, is_as_written, refuse_input
 from napari_ttis.io.tissue_types import patch_types_near
 
@@ -237,10 +236,7 @@ def read_result(file: Path, *, with_thumbnail: bool = True) -> Result:
             )
 
         def array(name: str, required: bool = False) -> Any:
-            if not required and name not in h5:
-                return None
-            check_memory(file, h5[name].nbytes)
-            return h5[name][()]
+            return read_array(file, h5, name) if required or name in h5 else None
 
         record = json.loads(array("record", required=True).tobytes())
         _restore_notes(record)
