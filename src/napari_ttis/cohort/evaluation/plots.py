@@ -6,6 +6,7 @@ from typing import Any
 
 import matplotlib
 import numpy as np
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 from napari_ttis.cohort.evaluation.conditions import (
@@ -64,7 +65,8 @@ def write_plots(out: Path, outcomes: Sequence[Outcome], class_names: Sequence[st
             figures["foci"] = _foci(annotated)
         for name, figure in figures.items():
             with written_atomically(out / f"{name}.png") as scratch:
-                figure.savefig(scratch, format="png", dpi=_DPI)
+                figure.set_dpi(_DPI)
+                FigureCanvasAgg(figure).print_png(scratch)  # savefig would draw it twice
 
 
 def _points(gains: Sequence[Estimate]) -> Any:
