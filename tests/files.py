@@ -1,7 +1,6 @@
 """Synthetic slides, embeddings and checkpoints on disk."""
 
 import json
-from itertools import product
 from types import SimpleNamespace
 
 import h5py
@@ -59,19 +58,21 @@ def write_marked_slide(path, size, corners, side, mpp=0.5, downsamples=(1, 4, 16
     def tiles(downsample, height, width):
         near = np.asarray(corners) / downsample
         far = near + side / downsample
-        for top, left in product(range(0, height, TILE), range(0, width, TILE)):
-            origin = np.array([left, top])
-            touching = ((near < origin + TILE) & (far > origin)).all(axis=1)
-            cover = np.zeros((TILE, TILE)) if touching.any() or top == left == 0 else None
-            for low, high in zip(near[touching] - origin, far[touching] - origin, strict=True):
-                cells = np.arange(TILE)[:, None]
-                across, down = np.clip(np.minimum(cells + 1, high) - np.maximum(cells, low), 0, 1).T
-                cover += np.outer(down, across)
-            if cover is not None:
-                cover = np.round(255 - cover.clip(0, 1)[..., None] * np.subtract(255, MARK)).astype(
-                    np.uint8
-                )
-            yield cover
+        for top in range(0, height, TILE):
+            in_row = (near[:, 1] < top + TILE) & (far[:, 1] > top)
+            is_bare = top > 0 and not in_row.any()
+            for left in range(0, width, TILE):
+                yield None if is_bare else tile(near[in_row], far[in_row], left, top)
+
+    def tile(near, far, left, top):
+        touching = (near[:, 0] < left + TILE) & (far[:, 0] > left)
+        if not touching.any() and (left or top):
+            return None
+        low, high = (ends[touching, :, None] - [[left], [top]] for ends in (near, far))
+        cells = np.arange(TILE)
+        shares = np.clip(np.minimum(cells + 1, high) - np.maximum(cells, low), 0, 1)
+        cover = (shares[:, 1].T @ shares[:, 0]).clip(0, 1)
+        return np.dstack([np.round(255 - cover * (255 - own)).astype(np.uint8) for own in MARK])
 
     with tifffile.TiffWriter(path) as tiff:
         for downsample in downsamples:
@@ -83,6 +84,7 @@ def write_marked_slide(path, size, corners, side, mpp=0.5, downsamples=(1, 4, 16
                 dtype=np.uint8,
                 tile=(TILE, TILE),
                 compression="zlib",
+                compressionargs={"level": 1},
                 subfiletype=int(downsample > 1),
                 resolution=(per_centimetre, per_centimetre) if mpp else None,
                 resolutionunit="centimeter" if mpp else None,
