@@ -1,5 +1,8 @@
 import gc
+import itertools
 import os
+import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -8,6 +11,7 @@ from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
+_numbers = itertools.count()
 
 
 def pytest_collection_finish():
@@ -27,6 +31,12 @@ def pytest_runtest_protocol(item):
         return (yield)
 
 
+def pytest_runtest_logfinish():
+    """Spare later collections what this test has imported or compiled, too."""
+    gc.collect()
+    gc.freeze()
+
+
 @pytest.fixture(scope="session")
 def real_data():
     """The folder of real slides, embeddings and checkpoints, which cannot be redistributed."""
@@ -34,6 +44,33 @@ def real_data():
     if not folder:
         pytest.skip("TTIS_TEST_DATA does not name the folder of real test data")
     return Path(folder).resolve()
+
+
+@pytest.fixture
+def tmp_path(tmp_path_factory, request):
+    """A folder that goes once its test has passed, and whose name no other test gets.
+
+    Opening a slide or a bag searches the folders nearby, of which there would be thousands.
+    """
+    name = re.sub(r"\W", "_", request.node.name)[:30]
+    folder = tmp_path_factory.mktemp(f"{name}_{next(_numbers)}", numbered=False)
+    failures = request.session.testsfailed
+    yield folder
+    if request.session.testsfailed == failures:
+        for each in (folder, f"{folder}-state"):
+            shutil.rmtree(each, ignore_errors=True)
+
+
+@pytest.fixture
+def small_overviews(monkeypatch):
+    """Draw a report's overlays small, for tests that read only its words."""
+    monkeypatch.setattr("napari_ttis.figures.report.overview._PIXELS", 200)
+
+
+@pytest.fixture(scope="session")
+def demo_cache(tmp_path_factory):
+    """The cache in which the demo is built once for all tests."""
+    return tmp_path_factory.mktemp("demo-cache")
 
 
 @pytest.fixture(autouse=True)

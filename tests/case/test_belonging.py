@@ -11,6 +11,7 @@ from PIL import Image
 from scipy import ndimage
 
 import napari_ttis as ttis
+from napari_ttis.analysis import same_scan
 from napari_ttis.analysis.same_scan import look_alike
 from napari_ttis.case.scores import scores_for
 from napari_ttis.io.tables import write_csv
@@ -55,10 +56,13 @@ def test_a_result_is_drawn_on_a_copy_of_its_scan_but_on_no_other(tmp_path):
 
 
 @pytest.mark.slow
-def test_no_two_glas_images_pass_for_each_other(real_data):
+def test_no_two_glas_images_pass_for_each_other(real_data, monkeypatch):
     files = sorted((real_data / "glas/slides").iterdir())[::6]
     images = [ttis.open_slide(file).info.thumbnail for file in files]
-    assert not any(look_alike(one, other) for one, other in combinations(images, 2))
+    with monkeypatch.context() as patch:  # each image is filtered once, and not for every pair
+        details = {id(image): same_scan._detail(image) for image in images}
+        patch.setattr(same_scan, "_detail", lambda image: details[id(image)])
+        assert not any(look_alike(one, other) for one, other in combinations(images, 2))
     assert all(look_alike(image, recompressed(image, 30)) for image in images)
 
 

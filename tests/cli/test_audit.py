@@ -229,6 +229,7 @@ def test_a_calibration_of_version_1_opens_and_a_later_one_is_refused(tmp_path):
         load_calibrations(tmp_path / "c.json")
 
 
+@pytest.mark.usefixtures("small_overviews")
 def test_the_report_has_the_overview_of_a_study(study, tmp_path, monkeypatch):
     monkeypatch.setattr("napari_ttis.cli.report._IN_FULL", 2)
     flags = "--overview", "--column", "case_id", "--column", "site", "--column", "scanner"

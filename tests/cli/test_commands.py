@@ -187,16 +187,19 @@ def test_view_runs_and_saves_a_screenshot(case, tmp_path):
 
 
 @pytest.fixture(scope="module")
-def demo_cache(tmp_path_factory):
+def user_cache(tmp_path_factory):
     return str(tmp_path_factory.mktemp("cache"))
 
 
-def test_the_demo_builds_itself_and_shows_a_result(demo_cache, tmp_path):
+def test_the_demo_builds_itself_and_shows_a_result(user_cache, demo_cache, tmp_path):
     process, _ = in_new_process(
-        "demo", "--screenshot", tmp_path / "a.png", XDG_CACHE_HOME=demo_cache
+        "demo", "--screenshot", tmp_path / "a.png", XDG_CACHE_HOME=user_cache
     )
     assert process.returncode == 0, process.stderr
     assert_shows_the_evidence(tmp_path / "a.png")
+    # The demo's own tests then need not build it again.
+    if (built := Path(user_cache, "napari-ttis")).is_dir() and not any(demo_cache.iterdir()):
+        shutil.copytree(built, demo_cache, dirs_exist_ok=True)
 
 
 def test_the_python_page_runs_as_a_script(case, tmp_path, monkeypatch):
@@ -213,9 +216,9 @@ def test_the_python_page_runs_as_a_script(case, tmp_path, monkeypatch):
     assert Image.open("two.png").width > 2000
 
 
-def test_the_notebook_runs_in_a_kernel_and_shows_a_card_and_a_figure(demo_cache, tmp_path):
+def test_the_notebook_runs_in_a_kernel_and_shows_a_card_and_a_figure(user_cache, tmp_path):
     programs = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    environment = os.environ | {"XDG_CACHE_HOME": demo_cache, "PATH": programs}
+    environment = os.environ | {"XDG_CACHE_HOME": user_cache, "PATH": programs}
     cells, shown = json.loads((DOCS / "example.ipynb").read_bytes())["cells"], []
     with run_kernel(cwd=tmp_path, env=environment) as kernel:
         for cell in cells:

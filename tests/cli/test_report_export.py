@@ -16,6 +16,8 @@ from tests.review.cases import enter, write_worklist
 
 # ruff: noqa: F811
 
+pytestmark = pytest.mark.usefixtures("small_overviews")
+
 
 @pytest.fixture(scope="module")
 def result(case):

@@ -10,6 +10,8 @@ from napari_ttis.review.summary import summarise
 from napari_ttis.review.worklist import open_worklist
 from tests.review.cases import SLIDES, copy_of_worklist, enter, make_result
 
+pytestmark = pytest.mark.usefixtures("small_overviews")
+
 TABLE = """slide_id,label,Patient name,DOB,Site,slide_path
 normal_001,Normal,Jane Roe,1950-01-02,Leeds,
 normal_002,Normal,Jane Roe,1950-01-02,Leeds,

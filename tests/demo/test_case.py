@@ -34,13 +34,8 @@ class Cancelled(Exception):
 
 
 @pytest.fixture(scope="session")
-def cache(tmp_path_factory):
-    return tmp_path_factory.mktemp("demo-cache")
-
-
-@pytest.fixture(scope="session")
-def case(cache):
-    return demo_case(folder=cache)
+def case(demo_cache):
+    return demo_case(folder=demo_cache)
 
 
 @pytest.fixture(scope="module")
@@ -141,19 +136,19 @@ def test_training_repeats_and_leaves_global_state_alone(patches, monkeypatch):
     torch.testing.assert_close(train(*examples, seed=1).state_dict(), first.state_dict())
 
 
-def test_a_cache_hit_loads_nothing_heavy(case, cache):
+def test_a_cache_hit_loads_nothing_heavy(case, demo_cache):
     script = (
         "import pathlib, sys; from napari_ttis.demo.case import demo_case;"
         "print(demo_case(folder=pathlib.Path(sys.argv[1])).tumour_focus,"
         "[name for name in ('torch', 'numba', 'napari') if name in sys.modules])"
     )
-    output = subprocess.check_output([sys.executable, "-c", script, cache], text=True)
+    output = subprocess.check_output([sys.executable, "-c", script, demo_cache], text=True)
     assert output.strip() == f"{case.tumour_focus} []"
 
 
 @pytest.mark.parametrize("name", ["*.tiff", "*.h5", "*.safetensors", "*.json"])
 @pytest.mark.parametrize("damage", ["deleted", "truncated"])
-def test_a_damaged_cache_is_rebuilt_once(case, cache, tmp_path, monkeypatch, name, damage):
+def test_a_damaged_cache_is_rebuilt_once(case, demo_cache, tmp_path, monkeypatch, name, damage):
     builds = []
 
     def copy_the_section(slide, embeddings, progress):
@@ -168,7 +163,7 @@ def test_a_damaged_cache_is_rebuilt_once(case, cache, tmp_path, monkeypatch, nam
 
     monkeypatch.setattr(building, "write_section", copy_the_section)
     monkeypatch.setattr(building, "write_model", copy_the_model)
-    shutil.copytree(cache, tmp_path, dirs_exist_ok=True)
+    shutil.copytree(demo_cache, tmp_path, dirs_exist_ok=True)
     intact = demo_case(folder=tmp_path)
     assert not builds
 

@@ -92,6 +92,7 @@ def test_only_a_published_encoder_is_named_among_hidden_names(result, encoder, s
 
 
 @pytest.mark.parametrize("hide_names", [False, True])
+@pytest.mark.usefixtures("small_overviews")
 def test_captions_and_reports_name_no_folder(result, tmp_path, hide_names):
     encoder = "/home/jroe/plip"
     source = f"text prompts (A, B), encoded by {encoder}"
@@ -112,6 +113,7 @@ def test_captions_and_reports_name_no_folder(result, tmp_path, hide_names):
     assert set(result.to_dataframe()["slide_id"]) == {"a"}
 
 
+@pytest.mark.usefixtures("small_overviews")
 def test_hidden_names_leave_out_all_that_was_typed(result, tmp_path):
     result = replace(
         with_model_file(result, "for-roe.pt"),

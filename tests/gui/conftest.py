@@ -1,3 +1,7 @@
+import re
+from functools import cache
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from napari._qt.utils import QImg2array
@@ -6,6 +10,8 @@ from qtpy.QtCore import QPoint, QRect, Qt
 from qtpy.QtGui import QImage
 from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QDockWidget
+from vispy.gloo import program
+from vispy.visuals.text.text import SDFRendererCPU
 
 from napari_ttis.gui.dock.dock import dock_in
 from napari_ttis.workspace.explore.warm_up import start_warm_up
@@ -151,6 +157,29 @@ class Window:
         self.qtbot.wait(60)
         card = self.canvas.cards.hover
         return card.text() if card.isVisible() else None
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _glyphs_and_shaders_are_prepared_once():
+    """Keep two results that vispy would work out again, slowly, for each new window."""
+    render, glyphs = SDFRendererCPU.render_to_texture, {}
+
+    class Writes(list):
+        def __setitem__(self, place, pixels):
+            self.append((place, pixels))
+
+    def render_once(renderer, data, texture, offset, size):
+        if (key := (data.tobytes(), data.shape, size)) not in glyphs:
+            render(renderer, data, writes := Writes(), offset, size)
+            ((_, glyphs[key]),) = writes
+        (left, top), (width, height) = offset, size
+        texture[top : top + height, left : left + width, :] = glyphs[key].copy()
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(SDFRendererCPU, "render_to_texture", render_once)
+        # It strips a shader's comments with a pattern that takes quadratic time.
+        patch.setattr(program, "re", SimpleNamespace(**vars(re) | {"sub": cache(re.sub)}))
+        yield
 
 
 @pytest.fixture
