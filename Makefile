@@ -12,12 +12,13 @@ XVFB := xvfb-run -a -s "-screen 0 1920x1080x24"
 OWN_SCREEN = $(if $(shell command -v xvfb-run),env -u WAYLAND_DISPLAY $(XVFB))
 
 # The tests import a small part of what they install, and compiling the rest takes minutes.
-# So they install with --no-compile, and Python must keep what it compiles on the way.
+# So they install with uv, which compiles nothing, and Python must keep what it compiles on the way.
 unexport PYTHONDONTWRITEBYTECODE
+INSTALL = $(BIN)/pip install
 
-.PHONY: demo quick test lowest gpu test-quick test-windows test-rest lint benchmark system-packages browser
+.PHONY: demo quick test lowest gpu test-quick test-windows test-rest kernels lint benchmark system-packages browser
 
-demo: .venv/.with-all
+demo: system-packages .venv/.with-all
 ifeq ($(HEADLESS),yes)
 	$(XVFB) $(BIN)/napari-ttis demo --screenshot demo.png --overwrite
 	@echo "There is no display, so the demo was saved as $(CURDIR)/demo.png"
@@ -26,7 +27,7 @@ else
 endif
 
 # The linters, beside the tests that need no window, browser, download, real slide or worker process.
-quick: .venv/.with-test
+quick: system-packages .venv/.with-test
 	$(MAKE) --jobs=2 --keep-going --output-sync test-quick lint
 
 # The demo, the encoders, commands and studies take seconds a test, so they are left to `make test`.
@@ -38,7 +39,7 @@ test-quick:
 # Two halves at once, each on its own screen and with one thread, or they would starve each other.
 test:
 	$(MAKE) --jobs=2 .venv/.with-test browser
-	OMP_NUM_THREADS=1 $(MAKE) --jobs=2 --keep-going test-windows test-rest lint
+	OMP_NUM_THREADS=1 $(MAKE) --jobs=2 --keep-going lint test-windows test-rest
 
 # The same tests on the oldest versions that pyproject.toml allows, in an environment of their own.
 LOWEST := .venv/lowest
@@ -50,11 +51,17 @@ lowest: browser | $(BIN)/pip
 	$(BIN)/uv pip install --python $(LOWEST) -e ".[test]"
 	OMP_NUM_THREADS=1 $(MAKE) --jobs=2 --keep-going BIN=$(LOWEST)/bin test-windows test-rest
 
-test-windows:
-	$(OWN_SCREEN) $(BIN)/pytest tests/gui tests/cli/test_commands.py
+# numba keeps what it compiles. Without this step, both halves would compile the same kernels.
+kernels:
+	$(BIN)/python -c "from napari_ttis.workspace.explore.warm_up import start_warm_up; start_warm_up().join()"
 
-test-rest:
-	$(OWN_SCREEN) $(BIN)/pytest --ignore=tests/gui --ignore=tests/cli/test_commands.py
+# The halves are about equally long. The tests that share the demo, or the encoders' imports, stay together.
+WITH_WINDOWS := tests/gui tests/cli/test_commands.py tests/demo tests/review tests/encoding
+test-windows: kernels
+	$(OWN_SCREEN) $(BIN)/pytest $(WITH_WINDOWS)
+
+test-rest: kernels
+	$(OWN_SCREEN) $(BIN)/pytest $(WITH_WINDOWS:%=--ignore=%)
 
 lint: .venv/.with-test
 	$(BIN)/ruff check .
@@ -63,7 +70,7 @@ lint: .venv/.with-test
 	$(BIN)/lint-imports
 	$(BIN)/npe2 validate src/napari_ttis/napari.yaml --imports
 
-benchmark: .venv/.with-benchmark
+benchmark: system-packages .venv/.with-benchmark
 	$(OWN_SCREEN) $(BIN)/python -m benchmarks $(PARTS)
 
 # It installs nothing, and takes the Python at hand if there is no .venv. It needs no napari.
@@ -78,9 +85,10 @@ system-packages:
 
 # The report's tests drive Chromium. Ubuntu has it only as a snap, so there it is left to you.
 browser: system-packages
-	@if grep -qsx ID=debian /etc/os-release; then sh .ci/system-packages $(PYTHON) "chromium poppler-utils"; fi
+	@if grep -qsx ID=debian /etc/os-release; then sh .ci/system-packages $(PYTHON) "chromium fonts-liberation poppler-utils"; fi
 
-$(BIN)/pip: | system-packages
+# Python's packages are installed beside the system's, unless venv itself is one of those.
+$(BIN)/pip: | $(shell $(PYTHON) -c "import ensurepip" 2>/dev/null || echo system-packages)
 	$(PYTHON) -m venv .venv
 
 .venv/.torch: | $(BIN)/pip
@@ -89,12 +97,12 @@ $(BIN)/pip: | system-packages
 
 # It stands for .torch too, so that a later demo leaves the pair as it is.
 .venv/.torchvision: | $(BIN)/pip
-	$(BIN)/pip install $(PIP_OPTIONS) $(TORCH_AND_VISION)
+	$(INSTALL) $(TORCH_AND_VISION)
 	@touch $@ .venv/.torch
 
 .venv/.with-all: .venv/.torch
 .venv/.with-test .venv/.with-benchmark: .venv/.torchvision
-.venv/.with-test: PIP_OPTIONS := --no-compile
+.venv/.with-test: INSTALL = sh .ci/uv-install $(BIN)
 .venv/.with-%: pyproject.toml
-	$(BIN)/pip install $(PIP_OPTIONS) -e ".[$*]"
+	$(INSTALL) -e ".[$*]"
 	@touch $@
