@@ -1,5 +1,6 @@
 import json
 import pickle
+import re
 import zipfile
 from contextlib import suppress
 
@@ -22,8 +23,10 @@ ONE_FILE = [w for w in layouts.LAYOUTS if w not in (layouts.lazyslide, layouts.z
 
 
 def refused(path, message):
-    with pytest.raises(ttis.InputError, match=message) as caught:
+    with pytest.raises(ttis.InputError) as caught:
         read_embeddings(path)
+    # Without the folder, which is named after the test.
+    assert re.search(message, str(caught.value).replace(str(path.parent), ""))
     assert path.name in str(caught.value)
 
 

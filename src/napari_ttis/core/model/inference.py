@@ -230,7 +230,8 @@ class Inference:
     @contextmanager
     def _evaluating(self) -> Iterator[None]:
         training = [module for module in self._model.modules() if module.training]
-        self._model.eval()
+        if training:
+            self._model.eval()
         try:
             with torch.no_grad():
                 yield
