@@ -103,12 +103,11 @@ def _reader_for(file: Path) -> Callable[[Path, Slide | None], Contents]:
     if h5py.is_hdf5(file):
         return read_hdf5
     if kind == "model" and (found in _PICKLES or zipfile.is_zipfile(file)):
-        if found is Format.LEGACY_TORCH:
-            with open_torch_file(file):  # which raises if the file is merely cut short
-                pass
+        # A zip that is cut short is no zip, but a pickle gives no such sign.
+        doubt = ", or damaged" if found in _PICKLES else ""
         raise InputError(
             f"{file} holds no tensor of features, alone or named {' or '.join(FEATURE_NAMES)}. "
-            f"It may be a checkpoint. {_EXPECTED}"
+            f"It may be a checkpoint{doubt}. {_EXPECTED}"
         )
     if is_torch and kind == "embeddings":
         return read_tensors
