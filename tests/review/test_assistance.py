@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from scipy.stats import binomtest, permutation_test
+from scipy.stats import beta, binomtest, permutation_test, sem, t
 
 from napari_ttis.core.records.digest import Digest
 from napari_ttis.figures.report import write_report
@@ -90,8 +90,10 @@ def test_with_one_answer_a_patient_all_is_scipys(helped, harmed):
     p = binomtest(helped, helped + harmed).pvalue if helped + harmed else 1
     assert mcnemar(helped, harmed) == pytest.approx(p, rel=1e-9, abs=0)
     assert sign_flip_test(gains, patients) == pytest.approx(p, rel=1e-9, abs=0)
-    _, low, high = gain_interval(gains, patients)
-    assert (low > 0 or high < 0) == (p < 0.05)
+    padded = np.r_[gains, 1, -1]
+    reach = t.ppf(0.975, len(gains) - 1) * sem(padded)
+    expected = np.clip(padded.mean() + np.array([-reach, reach]), -1, 1)
+    assert gain_interval(gains, patients)[1:] == pytest.approx(expected)
     exact = binomtest(helped, len(gains)).proportion_ci()
     assert share_interval(gains > 0, patients)[1:] == pytest.approx(exact)
 
@@ -111,21 +113,22 @@ def test_copies_of_a_patients_answer_do_not_narrow_the_interval(right):
     found = share_interval(hits, patients)
     assert found[1:] == pytest.approx(binomtest(right, 8).proportion_ci(), abs=0.01)
     assert found == share_interval(hits[::-1], patients[::-1])
-    gains = hits.astype(int)
-    assert gain_interval(gains, patients) == pytest.approx(gain_interval(gains[::5], patients[::5]))
 
 
-def test_the_bootstrap_is_that_of_a_weight_for_each_patient():
-    random = np.random.default_rng(0)
-    gains, patients = random.choice([-1, 0, 0, 1, 1], 60), random.integers(15, size=60)
-    sizes = np.bincount(patients)
-    weights = random.dirichlet(np.ones(16), 20_000)
-    weights = np.column_stack([weights[:, patients], weights[:, -1] * sizes.mean()])
-    nets = [net for net in np.bincount(patients, gains) if net]
-    typical = np.sqrt(np.mean(np.square([*nets, sizes.mean()]))) / sizes.mean()
-    low, high = (weights @ [*gains, sign * typical] / weights.sum(axis=1) for sign in (-1, 1))
-    expected = gains.mean(), np.quantile(low, 0.025), np.quantile(high, 0.975)
-    assert gain_interval(gains, patients) == pytest.approx(expected, abs=0.015)
+def test_intervals_over_patients_worked_by_hand():
+    # Ten patients of six answers, of which 6, 6, 5, 5, 5, 4, 4, 4, 3 and 3 count: 45 of 60.
+    sums, patients = np.array([6, 6, 5, 5, 5, 4, 4, 4, 3, 3]), np.arange(10).repeat(6)
+    hits = (np.arange(6) < sums[:, None]).ravel()
+    variance = 10.5 / 9 * 10 / 60**2
+    count = 0.75 * 0.25 / variance * (t.ppf(0.975, 59) / t.ppf(0.975, 9)) ** 2
+    found, missed = 0.75 * count, 0.25 * count
+    expected = 0.75, beta.ppf(0.025, found, missed + 1), beta.ppf(0.975, found + 1, missed)
+    assert share_interval(hits, patients) == pytest.approx(expected)
+
+    residuals = np.r_[sums, 1, -1] - np.r_[[6] * 10, 1, 1] * 45 / 62
+    reach = t.ppf(0.975, 9) * np.sqrt(12 / 11 * (residuals @ residuals)) / 62
+    expected = 0.75, 45 / 62 - reach, 45 / 62 + reach
+    assert gain_interval(hits.astype(int), patients) == pytest.approx(expected)
 
 
 WORKED = [
@@ -241,7 +244,11 @@ def test_what_cannot_be_judged_is_left_out_with_its_reason(slide, reason):
         (["T T TTT"] * 60, None, "There are too few slides to tell"),
         (["T T TTT"] * 100, None, "Any change that the model made to accuracy is under 5 points"),
         (["T T NTT"] * 6, None, "The model helped: on 6 slides of 6 patients, 1 reviewer was"),
-        (["T T NTT TTT"] * 6 + ["T T TTT TTT"], None, "The model seems to have helped"),
+        (
+            ["T T NTT"] * 16 + ["T T TTT"] * 54,
+            [*range(6), *[6] * 10, *[*range(6)] * 9],
+            "The model seems to have helped",
+        ),
         (["T N TNN"] * 6, None, "The model did harm"),
     ],
 )

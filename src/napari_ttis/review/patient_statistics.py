@@ -12,8 +12,6 @@ from napari_ttis.core.arrays import Array, Ints
 LEVEL = 0.05
 """Tests are significant below this, and intervals cover the rest."""
 
-_DRAWS, _SEED = 20_000, 0
-
 
 class Interval(NamedTuple):
     """A value with its 95 % interval."""
@@ -24,21 +22,41 @@ class Interval(NamedTuple):
 
 
 def share_interval(hits: Array, patients: Ints) -> Interval:
-    """Give the share of answers that are hits."""
+    """Give the share of answers that are hits, with Korn and Graubard's (1998) interval.
+
+    That is Clopper and Pearson's for as many independent answers as would be as precise. They are
+    taken to be no fewer than the patients, which is also all that 0 % or 100 % can show.
+    """
+    from scipy.special import betaincinv
+
     sums, sizes = _by_patient(hits, patients)
-    if sizes.max() == 1:
-        return _clopper_pearson(int(hits.sum()), len(hits))
-    return _bootstrap(sums, sizes, worst=0, best=sizes.mean())
+    share, count = float(hits.mean()), float(len(sizes))
+    if 0 < share < 1 and 1 < len(sizes) < len(hits):
+        variance = _variance_of_mean(sums, sizes)
+        effective = share * (1 - share) / variance if variance else np.inf
+        effective = min(effective, len(hits)) * (_t(len(hits)) / _t(len(sizes))) ** 2
+        count = max(count, effective)
+    found, missed = share * count, (1 - share) * count
+    low = betaincinv(found, missed + 1, LEVEL / 2) if found else 0
+    high = betaincinv(found + 1, missed, 1 - LEVEL / 2) if missed else 1
+    return Interval(share, float(low), float(high))
 
 
 def gain_interval(gains: Ints, patients: Ints) -> Interval:
-    """Give the mean of the answers' gains, each of which is -1, 0 or 1."""
+    """Give the mean of the answers' gains, each of which is -1, 0 or 1, with a t interval.
+
+    As in Bonett and Price (2012), one helped and one harmed answer are added, so that it keeps its
+    width when few answers changed.
+    """
     nets, sizes = _by_patient(gains, patients)
-    # Reviewers seldom all change at once, so the added patient changes as much as those who did.
-    # Among them counts one whose every answer changed, which decides while few are known.
-    changes = np.append(nets[nets != 0], sizes.mean())
-    typical = min(np.sqrt(np.mean(changes**2)), sizes.mean())
-    return _bootstrap(nets, sizes, worst=-typical, best=typical)
+    if len(sizes) < 2:
+        return Interval(float(gains.mean()), -1, 1)
+    padded = np.append(nets, [1, -1]), np.append(sizes, [1, 1])
+    middle, reach = (
+        nets.sum() / (len(gains) + 2),
+        _t(len(sizes)) * _variance_of_mean(*padded) ** 0.5,
+    )
+    return Interval(float(gains.mean()), *np.clip([middle - reach, middle + reach], -1, 1).tolist())
 
 
 def mcnemar(helped: int, harmed: int) -> float:
@@ -63,34 +81,20 @@ def sign_flip_test(gains: Ints, patients: Ints) -> float:
     return min(1.0, 2 * float(chances.sum()))
 
 
-def _clopper_pearson(hits: int, count: int) -> Interval:
-    """Give what `_bootstrap` tends to with one answer a patient, without its random error."""
-    from scipy.special import betaincinv
-
-    misses = count - hits
-    low = betaincinv(hits, misses + 1, LEVEL / 2) if hits else 0
-    high = betaincinv(hits + 1, misses, 1 - LEVEL / 2) if misses else 1
-    return Interval(hits / count, float(low), float(high))
-
-
 def _by_patient(values: Array, patients: Ints) -> tuple[Ints, Ints]:
     """Give each patient's sum, and their number of answers."""
     _, owners = np.unique(patients, return_inverse=True)
     return np.bincount(owners, values).astype(int), np.bincount(owners)
 
 
-def _bootstrap(sums: Ints, sizes: Ints, worst: float, best: float) -> Interval:
-    """Give the mean of all answers, by a Bayesian bootstrap of the patients.
+def _variance_of_mean(sums: Ints, sizes: Ints) -> float:
+    """Give the cluster-robust variance of the mean of all answers, from each patient's sum."""
+    residuals = sums - sizes * sums.sum() / sizes.sum()
+    return float(len(sizes) * residuals.var(ddof=1) / sizes.sum() ** 2)
 
-    A plain bootstrap is too narrow with few patients, and has no width if all are alike. So each
-    limit allows for one more patient of average size, whose sum is the `worst` or the `best`.
-    """
-    # The exponential weights of patients who are alike add up to one gamma weight.
-    kinds, counts = np.unique(np.column_stack([sums, sizes]), axis=0, return_counts=True)
-    random = np.random.default_rng(_SEED)
-    total, size = (random.standard_gamma(counts, (_DRAWS, len(counts))) @ kinds).T
-    added = random.standard_exponential(_DRAWS)
-    size += added * sizes.mean()
-    low = np.quantile((total + added * worst) / size, LEVEL / 2)
-    high = np.quantile((total + added * best) / size, 1 - LEVEL / 2)
-    return Interval(float(sums.sum() / sizes.sum()), float(low), float(high))
+
+def _t(count: int) -> float:
+    """Give Student's critical value for a mean of so many."""
+    from scipy.special import stdtrit
+
+    return float(stdtrit(count - 1, 1 - LEVEL / 2))

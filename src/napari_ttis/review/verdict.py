@@ -8,6 +8,8 @@ from napari_ttis.review.readings import Fault
 
 _MATTERS = 0.05
 """While an interval reaches this change in accuracy, a test that finds nothing tells nothing."""
+_LEAST_PATIENTS = 72
+"""With fewer, a study too easily lacks a kind of patient who is one in twenty."""
 _NOTHING = "There is nothing to tell about whether the model helps, since"
 
 
@@ -60,12 +62,12 @@ def _finding(last: StepOutcome, change: Change) -> str:
         # A label on screen may be what changed the answers.
         if last.older:
             return f"Accuracy {'rose' if has_helped else 'fell'} once the model was shown"
-        # The interval, unlike the test, allows for a kind of patient that the study missed.
+        # The interval, unlike the test, is approximate, so the two can disagree.
         if change.gain.low <= 0 <= change.gain.high:
             deed = "helped" if has_helped else "done harm"
             return f"The model seems to have {deed}, though perhaps not by much"
         return "The model helped" if has_helped else "The model did harm"
-    if max(-change.gain.low, change.gain.high) < _MATTERS:
+    if last.patients >= _LEAST_PATIENTS and max(-change.gain.low, change.gain.high) < _MATTERS:
         return f"Any change that the model made to accuracy is under {100 * _MATTERS:.0f} points"
     return "There are too few slides to tell whether the model helps"
 
