@@ -125,6 +125,13 @@ def test_a_version_1_file_still_reads(tmp_path):
     ]
 
 
+def test_a_stored_review_of_three_steps_still_reads(tmp_path):
+    stored = Path(__file__).parents[1] / "fixtures" / "review-v1-three-steps.sqlite"
+    work = Record(read_log(Path(shutil.copy(stored, tmp_path)))[1]).of("007", "f")
+    assert answers(work) == {ALONE: "Normal", PREDICTION: "unsure", EXPLANATION: "Tumour"}
+    assert work.seconds == {ALONE: 12.5, PREDICTION: 3, EXPLANATION: 8}
+
+
 def test_any_name_gets_a_file_of_its_own_in_the_folder(tmp_path):
     names = ["Reviewer A", "Reviewer B", "../x", "a/b", "a:b", "CON", "Zoë 病理", "a?b#c%"]
     for name in names:

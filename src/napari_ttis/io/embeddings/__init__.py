@@ -29,7 +29,6 @@ from napari_ttis.io.kinds import FEATURE_NAMES, kind_of
 from napari_ttis.io.signatures import Format, format_of
 from napari_ttis.io.slides import open_slide
 from napari_ttis.io.slides.base import Slide
-from napari_ttis.io.torch_files import open_torch_file
 
 __all__ = ["embedding_files_in", "read_embeddings"]
 
