@@ -38,6 +38,9 @@ class TypicalPatch(NamedTuple):
     row: int
     pixels: Pixels
     """The patch, in the middle of its `SURROUNDINGS`."""
+    slide_file: Path
+    microns: float | None
+    """The width of the patch itself, if the slide's scale is known."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -156,7 +159,8 @@ class TissueTypes:
                         continue
                     result, slide = self.worklist.slide_of(item, result, slides)
                     pixels = patch_image(slide, result, row, side, SURROUNDINGS)
-                    found.append(TypicalPatch(item, row, pixels))
+                    microns = result.mpp and result.patch_size and result.mpp * result.patch_size
+                    found.append(TypicalPatch(item, row, pixels, slide.path, microns))
         return found
 
     def rename(self, number: int, name: str) -> "TissueTypes":
