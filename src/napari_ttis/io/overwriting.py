@@ -4,8 +4,10 @@ No marker inside a file can tell that somebody has since edited it. So each outp
 kept in the user's own state folder, under the output's path.
 """
 
+import errno
 import hashlib
 import os
+import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -48,14 +50,28 @@ def replacing(
     files, inputs = list(map(as_path, paths)), list(inputs)
     for file in files:
         refuse_input(file, inputs)
-        if not overwrite and holds_work(file) and not is_as_written(file, by):
-            raise OverwriteError(f"{file} exists, and is not as '{by}' left it.")
+        _refuse_work(file, by, overwrite)
     yield
     for file in files:
         # Without a record, the next command merely has to ask.
         with suppress(OSError):
             _record_of(file).parent.mkdir(parents=True, exist_ok=True)
             _record_of(file).write_text(f"{by} {checksum_of(file)}")
+
+
+def check_output(path: Path, *, by: str, overwrite: bool = False) -> None:
+    """Refuse, ahead of long work, a file that `by` could not write. This changes nothing."""
+    file = as_path(path)
+    _refuse_work(file, by, overwrite)
+    with writing(file):
+        if file.is_dir():
+            raise IsADirectoryError(errno.EISDIR, "")
+        tempfile.TemporaryFile(dir=file.parent).close()
+
+
+def _refuse_work(file: Path, by: str, overwrite: bool) -> None:
+    if not overwrite and holds_work(file) and not is_as_written(file, by):
+        raise OverwriteError(f"{file} exists, and is not as '{by}' left it.")
 
 
 def holds_work(file: Path) -> bool:
