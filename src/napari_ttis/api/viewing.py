@@ -156,13 +156,14 @@ def layers(result: Any, slide: Any = None) -> list[LayerData]:
     Returns
     -------
     list of (data, options, layer type) tuples
-        Labels of the spatial clusters, of the sub-clusters and of each view's selection, and
-        then Points. Only the first is visible.
+        Labels of the spatial clusters, of the sub-clusters, of each view's selection and of any
+        tissue types, and then Points. Only the first is visible.
 
-        Label 0 is the background, so a cluster's label is its number plus 1, and a kept patch's
-        is 1. Excluded patches are background. Where patches overlap, the later row shows. The
-        data are read-only pyramids in steps of two, from the slide's level 0 down. They are
-        drawn as they are sliced, so take `np.asarray` only of a level that fits in memory.
+        Label 0 is the background, so a cluster's label is its number plus 1, a kept patch's is 1,
+        and a type's is its number. Excluded patches are background. Where patches overlap, the
+        later row shows. The data are read-only pyramids in steps of two, from the slide's level 0
+        down. They are drawn as they are sliced, so take `np.asarray` only of a level that fits in
+        memory.
 
         The Points lie at the middles of the patches, in the bag's order. Their features are the
         columns of `Result.to_dataframe`.

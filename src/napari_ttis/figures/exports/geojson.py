@@ -50,18 +50,28 @@ def write_geojson(result: Result, path: Path, origin: tuple[int, int]) -> None:
 
 
 def _tiles(result: Result, corners: Array, size: float) -> Iterator[Feature]:
-    for corner, values in zip(corners, measurements(result), strict=True):
+    for corner, values, own_class in zip(
+        corners, measurements(result), _tile_classes(result), strict=True
+    ):
         left, top = corner.tolist()
         right, bottom = left + size, top + size
         ring = [[left, top], [right, top], [right, bottom], [left, bottom], [left, top]]
         yield feature(
             {"type": "Polygon", "coordinates": [ring]},
             objectType="tile",
-            classification=_EXCLUDED
-            if values["views"] is None
-            else _BY_VOTES[int(values["views"])],
+            classification=_EXCLUDED if values["excluded"] else own_class,
             measurements={name: value for name, value in values.items() if value is not None},
         )
+
+
+def _tile_classes(result: Result) -> list[dict[str, Any]]:
+    """Class each patch by its tissue type, or without types by how many views kept it."""
+    if (types := result.tissue_types) is None:
+        return [_BY_VOTES[votes] for votes in result.votes.tolist()]
+    # A measurement can hold no name, and QuPath colours it along a ramp, which suits only `views`.
+    colours = palettes.type_colours(len(types.names.given))
+    classes = {n: classification(types.names.title(n), colour) for n, colour in colours.items()}
+    return [classes[number] for number in types.numbers.tolist()]
 
 
 def _clusters(result: Result, corners: Array, size: float) -> Iterator[Feature]:

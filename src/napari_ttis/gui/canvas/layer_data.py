@@ -14,7 +14,7 @@ from napari_ttis.gui.canvas import framing
 from napari_ttis.gui.canvas.pyramids import LazyLevel, pyramid
 from napari_ttis.overlay.maps import patch_map
 from napari_ttis.overlay.raster import Window, paint, patch_boxes
-from napari_ttis.palettes import INK, VIEW_COLOURS, as_colours, as_hex
+from napari_ttis.palettes import INK, VIEW_COLOURS, as_colours, as_hex, type_colours
 
 LayerData = tuple[Any, dict[str, Any], str]
 
@@ -27,6 +27,7 @@ def layer_data(result: Result, size: tuple[int, int], mpp: float | None) -> list
         _clusters(result, size, "Spatial clusters", "cluster", result.clusters),
         _clusters(result, size, "Sub-clusters", "subcluster", result.subclusters),
         *(_selection(result, size, view) for view in result.views),
+        *([_tissue_types(result, size)] if result.tissue_types else []),
         _patches(result),
     ]
     for place, (_, options, _) in enumerate(layers):
@@ -58,6 +59,24 @@ def _selection(result: Result, size: tuple[int, int], view: str) -> LayerData:
         **_labels_options(np.array([VIEW_COLOURS[view]], np.uint8)),
     }
     return _label_pyramid(result, size, rows, np.ones_like(rows)), options, "labels"
+
+
+def _tissue_types(result: Result, size: tuple[int, int]) -> LayerData:
+    """Label each patch with its type's own number, since types count from 1."""
+    assert result.tissue_types is not None
+    labels, names = result.tissue_types.numbers[result.rows], result.tissue_types.names
+    colours = type_colours(len(names.given))
+    features = {
+        "type": np.arange(len(colours) + 1),
+        "type_name": np.array(["", *map(names.title, colours)], object),
+        "patches": np.bincount(labels, minlength=len(colours) + 1),
+    }
+    options = {
+        "name": "Tissue types",
+        "features": features,
+        **_labels_options(np.array(list(colours.values()), np.uint8)),
+    }
+    return _label_pyramid(result, size, result.rows, labels), options, "labels"
 
 
 def _patches(result: Result) -> LayerData:
