@@ -8,9 +8,18 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from napari_ttis.api.arguments import as_result, is_path, refusal, slide_or_path
+from napari_ttis.core.errors import InputError
 from napari_ttis.figures.figure import lay_out
 from napari_ttis.figures.options import FigureOptions, parse_panel, parse_width
 from napari_ttis.figures.subjects import subjects_for
+from napari_ttis.figures.type_figure import type_figure
+from napari_ttis.io.files import existing_folder
+from napari_ttis.review.tissue_types import TissueTypes
+
+_ONLY_A_SIZE = (
+    "The figure of tissue types has no panels or maps. Give only the slides' folder, width, "
+    "max_height and dpi."
+)
 
 
 def figure(
@@ -34,10 +43,11 @@ def figure(
 
     Parameters
     ----------
-    result : Result or path, or a list of them
-        Several become rows. Two of one slide, by different models, are compared.
+    result : Result or path, or a list of them, or TissueTypes
+        Several become rows. Two of one slide, by different models, are compared. A cohort's
+        tissue types have a figure of their own, which takes `width`, `max_height` and `dpi`.
     slide : Slide or path, or a list with one for each result, optional
-        By default, the slide that the result was run with.
+        By default, the slide that the result was run with. For tissue types, the slides' folder.
     panels : list of str, optional
         Their names, as docs/figures.md lists them, such as "hotspots" or "score:Ki-67".
     scores : dict of (N,) arrays by name, or the path of a table, optional
@@ -62,11 +72,6 @@ def figure(
     >>> drawn = ttis.figure(result, "a.tiff", ["hotspots", "views"])
     >>> drawn.savefig("a.pdf")
     """
-    given = result if isinstance(result, list | tuple) else [result]
-    results = [as_result(each) for each in given]
-    slides = slide if isinstance(slide, list | tuple) else [slide] * len(results)
-    if not results or len(slides) != len(results):
-        raise refusal("slide", slide, "one slide, or one for each of at least one result")
     if not (annotations is None or is_path(annotations)):
         raise refusal("argument 'annotations'", annotations, "the path of a GeoJSON or XML file")
     x_y_width_height: Any = None if region is None else tuple(map(float, region))
@@ -90,6 +95,15 @@ def figure(
         colour_map=colour_map,
         value_range=None if value_range is None else _as_range(value_range),
     )
+    if isinstance(result, TissueTypes):
+        if scores is not None or annotations is not None:
+            raise InputError(_ONLY_A_SIZE)
+        return _figure_of_types(result, slide, options)
+    given = result if isinstance(result, list | tuple) else [result]
+    results = [as_result(each) for each in given]
+    slides = slide if isinstance(slide, list | tuple) else [slide] * len(results)
+    if not results or len(slides) != len(results):
+        raise refusal("slide", slide, "one slide, or one for each of at least one result")
     subjects = subjects_for(
         results,
         options,
@@ -98,6 +112,15 @@ def figure(
         scores=[] if scores is None else [scores],
     )
     return lay_out(subjects, options).as_matplotlib()
+
+
+def _figure_of_types(types: TissueTypes, slides: Any, options: FigureOptions) -> Figure:
+    if options.panels or options.region or options.sheet or options.changes_shading:
+        raise InputError(_ONLY_A_SIZE)
+    if not (slides is None or is_path(slides)):
+        raise refusal("slide", slides, "the folder of the cohort's slides")
+    folder = None if slides is None else existing_folder(Path(slides).expanduser(), "slides")
+    return type_figure(types, options, folder).as_matplotlib()
 
 
 def _as_range(given: Any) -> tuple[float, float]:

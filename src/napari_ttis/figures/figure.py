@@ -75,13 +75,11 @@ def lay_out(subjects: list[Subject], options: FigureOptions) -> Figure:
     drawn = [replace(subject, result=allowed.shown(subject.result)) for subject in subjects]
     with matplotlib_context():
         page = Layout(drawn, names, panels, options).page()
-        missing = missing_letters("".join(m.text for m in page.marks if isinstance(m, Text)))
     notes = [note for subject in subjects for note in _notes(subject, options, len(subjects) > 1)]
-    if missing:
-        notes.append(NoteKind.LETTERS_MISSING(letters=missing))
+    notes += letter_notes(page)
     inputs = [file for subject in subjects for file in subject.files]
     caption = caption_of(subjects, names, panels, page, options)
-    return Figure(page, _dpi(page, options), caption, notes, inputs)
+    return Figure(page, printed_dpi(page, options), caption, notes, inputs)
 
 
 def check_count(results: int) -> None:
@@ -99,7 +97,15 @@ def _notes(subject: Subject, options: FigureOptions, is_one_of_many: bool) -> li
     return [f"{result.slide_id}: {note}" if is_one_of_many else note for note in notes]
 
 
-def _dpi(page: Page, options: FigureOptions) -> int:
+def letter_notes(page: Page) -> list[str]:
+    """Name the letters on a page that no font can draw, if there are any."""
+    with matplotlib_context():
+        missing = missing_letters("".join(m.text for m in page.marks if isinstance(m, Text)))
+    return [NoteKind.LETTERS_MISSING(letters=missing)] if missing else []
+
+
+def printed_dpi(page: Page, options: FigureOptions) -> int:
+    """Give the dpi that the options ask for, unless that makes too many pixels."""
     dpi, remedy = options.dpi, "Lower the dpi or the width."
     scales = [mark.scale for mark in page.marks if isinstance(mark, Picture) and mark.scale]
     if (
