@@ -13,6 +13,7 @@ from napari_ttis.figures.subjects import Subject, is_pair
 from napari_ttis.wording.captions import class_order, disagreement
 from napari_ttis.wording.names import Names
 from napari_ttis.wording.robustness import cautions, rests_on, seed_range
+from napari_ttis.wording.tissue_types import mostly_from
 
 
 def caption_of(
@@ -61,7 +62,8 @@ def _how_compared(result: Result) -> list[str]:
 
 def _about(subject: Subject, names: Names, shows_deletion: bool) -> list[str]:
     result = names.shown(subject.result)
-    sentences = [f"{headline(result)}.", disagreement(result), rests_on(result), seed_range(result)]
+    sentences = [f"{headline(result)}.", disagreement(result), mostly_from(result)]
+    sentences += [rests_on(result), seed_range(result)]
     if shows_deletion:
         sentences.append(deletion_verdict(result))
     sentences += [*cautions(result), _patches(result), _settings(result)]

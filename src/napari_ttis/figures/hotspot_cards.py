@@ -14,6 +14,7 @@ from napari_ttis.figures.subjects import Subject
 from napari_ttis.overlay.maps import Map
 from napari_ttis.palettes import WHITE
 from napari_ttis.wording.robustness import hotspot_effect
+from napari_ttis.wording.tissue_types import type_of
 
 _THINNEST, _THICKEST, _CASING = 0.1, 0.5, 0.16
 _ABOVE_WORDS = 0.5
@@ -38,6 +39,8 @@ class Card(NamedTuple):
         share = percent(self.spot.share, is_exact=True)
         heading = f"Hotspot {self.number}: {share} of the evidence"
         top = page.write(left, top + _ABOVE_WORDS, heading, SMALL_BOLD, width=width)
+        if tissue := type_of(self.shown.result, self.spot.rows):
+            top = page.write(left, top, f"Tissue: {tissue}.", width=width)
         effects = hotspot_effect(self.shown.result, self.spot, self.shown.class_index)
         for sentence in effects or ["Not tested."]:
             top = page.write(left, top, sentence, width=width)

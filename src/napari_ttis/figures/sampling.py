@@ -24,6 +24,7 @@ from napari_ttis.overlay.painter import Painter
 from napari_ttis.overlay.scatter import PLAIN, fitted
 from napari_ttis.palettes import VIEW_COLOURS, Colour
 from napari_ttis.wording.captions import VIEW_STARTS
+from napari_ttis.wording.tissue_types import type_of
 
 _SIDE, _BETWEEN, _DOT = 26.0, 0.8, 0.7
 _MOST_PICKS = 6
@@ -82,12 +83,15 @@ def sampling(subject: Subject, panel: str, width: float) -> Cell:
         if points is None
         else "on the slide, along the sub-cluster's two principal axes in embedding space,"
     )
+    named = f"sub-cluster {subcluster}"
+    if tissue := type_of(result, members):
+        named += f" ({tissue})"
     description = (
-        f"Each view's first picks among the {counted(len(members), 'patch')} of sub-cluster "
-        f"{subcluster}, numbered in order, {where} and as pictures. After its start, each pick is "
-        "the patch least like those before it"
+        f"Each view's first picks among the {counted(len(members), 'patch')} of {named}, numbered "
+        f"in order, {where} and as pictures. After its start, each pick is the patch least like "
+        "those before it"
     )
-    return Cell(f"Farthest-point sampling in sub-cluster {subcluster}", description, draw)
+    return Cell(f"Farthest-point sampling in {named}", description, draw)
 
 
 def _points_of(subject: Subject, subcluster: int) -> Floats | None:

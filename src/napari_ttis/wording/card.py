@@ -8,13 +8,14 @@ from napari_ttis.palettes import as_hex
 from napari_ttis.wording.captions import disagreement, weights_in_words
 from napari_ttis.wording.predictions import summarise
 from napari_ttis.wording.robustness import cautions, rests_on, seed_range
+from napari_ttis.wording.tissue_types import mostly_from
 
 _BAR_PIXELS = 120
 
 
 def as_html(result: Result) -> str:
     parts = [f"<b>{escape(result.slide_id)}</b>", f"<big>{escape(headline(result))}</big>"]
-    parts += map(escape, filter(None, [rests_on(result), seed_range(result)]))
+    parts += map(escape, filter(None, [mostly_from(result), rests_on(result), seed_range(result)]))
     if summary := summarise(result):
         index = result.class_index()
         rows = [
