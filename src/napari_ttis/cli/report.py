@@ -101,11 +101,16 @@ def report(
     else:
         items = [item for item in listed.items if item.digest]
         if overview or len(items) > MAX_SLIDES:
-            items, front["cohort"] = _overview(listed, column or [], slides, not no_slides)
+            items, front["cohort"] = _overview(listed, column or [])
         files = [item.result_path for item in items if item.result_path]
     check_count(len(files))
     slide_files = options.one_each(slide, "--slide", len(files))
     index = options.slide_index(slides)
+    # Results that are given one by one go without the cohort's types, which show other slides.
+    if listed is not None:
+        front["types"] = _types(listed, slides, not no_slides)
+    elif results and len(results) == 1:
+        front["types"] = _types(results[0].expanduser(), slides, not no_slides)
 
     def with_slide(number: int, result: "Result") -> tuple["Result", "Slide | None"]:
         if no_slides or not result.can_be_overlaid:
@@ -147,7 +152,7 @@ def report(
 
 
 def _overview(
-    worklist: "Worklist", columns: list[str], slides: Path | None, has_pictures: bool
+    worklist: "Worklist", columns: list[str]
 ) -> tuple[list["Item"], Callable[["Names"], dict[str, Any]]]:
     """Choose the slides to show in full, and give the `cohort` of `write_report`."""
     from napari_ttis.figures.report.cohort import mistakes_first, overview_values
@@ -157,8 +162,28 @@ def _overview(
     given = list(dict.fromkeys(map(whole.given_title, columns)))
     items = (whole.items[number] for number in mistakes_first(whole))
     shown = [item for item in items if item.digest][:_IN_FULL]
-    values = partial(overview_values, whole, given=given, slides=slides, has_pictures=has_pictures)
-    return shown, values
+    return shown, partial(overview_values, whole, given=given)
+
+
+def _types(
+    cohort: "Worklist | Path", slides: Path | None, has_pictures: bool
+) -> Callable[["Names"], dict[str, Any]] | None:
+    """Give the `types` of `write_report`, if this worklist or folder has any."""
+    from napari_ttis.figures.report.tissue_types import type_values
+    from napari_ttis.io.tissue_types import TYPES_FILE
+    from napari_ttis.review.tissue_types import open_tissue_types
+    from napari_ttis.review.worklist import open_worklist
+
+    if isinstance(cohort, Path) and not (cohort / TYPES_FILE).is_file():
+        return None
+    try:
+        types = open_tissue_types(open_worklist(cohort) if isinstance(cohort, Path) else cohort)
+    except InputError as error:  # the results are sound without them
+        typer.echo(f"Warning: The tissue types are left out. {error}", err=True)
+        return None
+    if types is None:
+        return None
+    return partial(type_values, types, slides=slides, has_pictures=has_pictures)
 
 
 def _summary(worklist: "Worklist", reviews: list[Path]) -> dict[str, Any]:

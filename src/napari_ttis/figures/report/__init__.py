@@ -23,6 +23,7 @@ from napari_ttis.palettes import VIEW_COLOURS, as_hex
 from napari_ttis.review.assistance import Assistance
 from napari_ttis.wording.names import Names
 from napari_ttis.wording.robustness import cautions, rests_on, seed_range
+from napari_ttis.wording.tissue_types import mostly_from
 
 MAX_SLIDES = 200
 SUFFIXES = (".html", ".htm")
@@ -54,6 +55,7 @@ def write_report(
     review_tables: Mapping[str, review.Sheet] | None = None,
     review_notes: Sequence[str] = (),
     cohort: Callable[[Names], dict[str, Any]] | None = None,
+    types: Callable[[Names], dict[str, Any]] | None = None,
     labels: Sequence[str | None] = (),
     class_names: Iterable[str] = (),
 ) -> None:
@@ -69,8 +71,8 @@ def write_report(
         Whether the model helped the reviewers, which leads their summary.
     review_tables, review_notes
         A review summary's tables by title, and its caveats. They come before the slides.
-    cohort
-        Gives the `overview_values` of a worklist, which come before the slides too.
+    cohort, types
+        These give a worklist's `overview_values` and `type_values`, which come before the slides.
     labels
         The worklist's, in the order of `cases`.
     class_names
@@ -96,6 +98,7 @@ def write_report(
             tables={title: review.columns_of(sheet, names) for title, sheet in sheets.items()},
             review_notes=names.notes(review_notes),
             cohort=cohort and cohort(names),
+            types=types and types(names),
         )
         with scratch.open("wb") as page:
             page.write(head)
@@ -133,6 +136,7 @@ def _section(result: Result, slide: Slide | None, entry: facts.SlideLine, names:
         result=result,
         has_slide=slide is not None,
         headline=headline(result),
+        mostly_from=mostly_from(result),
         robustness=list(filter(None, [rests_on(result), seed_range(result)])),
         warnings=[*cautions(result), *warnings],
         remarks=[note for note in result.notes if note not in warnings],

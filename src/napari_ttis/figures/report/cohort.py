@@ -1,7 +1,6 @@
 """The report's overview of a worklist, as the viewer shows it."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,6 @@ from napari_ttis.review.overview import CONFIDENCE, LABEL, OUTCOME, PREDICTION, 
 from napari_ttis.wording.names import Names
 
 _MAP_SIZE, _MOST_MAPS, _MOST_KINDS = (420, 320), 6, 100
-_PATCHES, _SIDE, _MOST_CLASSES = 16, 160, 6
 
 
 def mistakes_first(overview: Overview) -> list[int]:
@@ -26,9 +24,7 @@ def mistakes_first(overview: Overview) -> list[int]:
     return sorted(range(len(overview.items)), key=rank)
 
 
-def overview_values(
-    whole: Overview, names: Names, given: Sequence[str], slides: Path | None, has_pictures: bool
-) -> dict[str, Any]:
+def overview_values(whole: Overview, names: Names, given: Sequence[str]) -> dict[str, Any]:
     """Give the values of cohort.html. Of the user's columns, only the `given` ones go into it."""
     overview = whole.narrowed(given, names.label)
     order, columns = mistakes_first(overview), overview.columns
@@ -36,25 +32,10 @@ def overview_values(
     coloured = [t for t in coloured if len(columns[t].choices) <= min(_MOST_KINDS, len(order) / 2)]
     placed = int(np.isfinite(overview.points[:, 0]).sum())
     maps = {t: overview.map(t, _MAP_SIZE, order) for t in coloured[:_MOST_MAPS] if placed}
-
-    classes = columns[PREDICTION].choices[:_MOST_CLASSES] if PREDICTION in columns else []
-    peaks = {f"Strongest for {name}": overview.peaks(order, name) for name in classes}
-    if OUTCOME in columns:
-        peaks["Strongest for the wrong class"] = overview.peaks(
-            overview.matching({OUTCOME: WRONG}), None
-        )
-    galleries = {
-        title: [
-            (names.title_of(peak.item.slide_id), data_uri(pixels))
-            for peak, pixels in overview.pictures(own, _PATCHES, _SIDE, slides)
-        ]
-        for title, own in (peaks.items() if has_pictures else ())
-    }
     return {
         "confusion": overview.confusion(order),
         "placed": placed,
         "maps": {title: (data_uri(pixels), legend) for title, (pixels, legend) in maps.items()},
-        "galleries": {title: patches for title, patches in galleries.items() if patches},
         "headings": list(columns),
         "rows": [
             (names.title_of(overview.items[n].slide_id), [c.texts[n] for c in columns.values()])

@@ -22,6 +22,7 @@ from napari_ttis.overlay.maps import MAP_KINDS
 from napari_ttis.overlay.raster import packed
 from napari_ttis.palettes import Colour
 from napari_ttis.wording.robustness import hotspot_effect
+from napari_ttis.wording.tissue_types import type_of
 
 _HOTSPOTS_OF_PREDICTION, _HOTSPOTS_OF_OTHERS = 6, 3
 _FIELD_PIXELS, _PATCH_PIXELS = 640, 320
@@ -34,6 +35,8 @@ class HotspotField(NamedTuple):
 
     number: int
     spot: Hotspot
+    tissue: str | None
+    """What it is made of, if the cohort has types."""
     effects: list[str]
     corner: tuple[int, int]
     """Of its strongest patch."""
@@ -56,6 +59,7 @@ class HotspotGroup(NamedTuple):
 class Patch(NamedTuple):
     row: int
     kept_by: tuple[str, ...]
+    tissue: str | None
     picture: str
 
 
@@ -94,6 +98,7 @@ def _field(
     return HotspotField(
         number,
         spot,
+        type_of(result, spot.rows),
         hotspot_effect(result, spot, class_index),
         (round(x), round(y)),
         picture,
@@ -107,12 +112,13 @@ def galleries(result: Result, slide: Slide) -> list[PatchGallery]:
     assert result.patch_size is not None
     side = min(_GALLERY_PIXELS, round(result.patch_size))
 
+    def patch(row: int) -> Patch:
+        picture = data_uri(lists.patch_image(slide, result, row, side))
+        return Patch(row, result.kept_by(row), type_of(result, [row]), picture)
+
     def gallery(title: str, about: str, rows: Ints, shown: Ints | None = None) -> PatchGallery:
-        patches = [
-            Patch(row, result.kept_by(row), data_uri(lists.patch_image(slide, result, row, side)))
-            for row in (rows[:_GALLERY_PATCHES] if shown is None else shown).tolist()
-        ]
-        return PatchGallery(title, about, len(rows), patches)
+        shown = rows[:_GALLERY_PATCHES] if shown is None else shown
+        return PatchGallery(title, about, len(rows), list(map(patch, shown.tolist())))
 
     found = []
     if result.attention is not None and result.model is not None:
