@@ -76,7 +76,10 @@ def type_figure(types: TissueTypes, options: FigureOptions, slides: Path | None 
         page = replace(sheet, table=table, side=sheet.side if table.patches else 0).page()
     notes = letter_notes(page)
     if not table.patches:
-        notes.append("No slide with its patches' positions is at hand, so there are no pictures.")
+        notes.append(
+            "There are no pictures, for lack of the slides or of the patches' positions. If the "
+            "slides have moved, give their folder."
+        )
     if page.height > options.max_height:
         notes.append(
             f"The types need {page.height:.0f} mm, which is more than {options.max_height:g}. "
