@@ -32,6 +32,7 @@ AGREEMENT: list[Colour] = [(45, 135, 150), (130, 210, 130), (250, 255, 205)]
 
 _CLASSES: list[Colour] = [(0, 100, 255), (255, 100, 0), (110, 255, 200), (115, 55, 0), (0, 80, 75)]
 
+_EOSIN_AND_HAEMATOXYLIN: list[Colour] = [(235, 150, 200), (130, 70, 160)]
 _HEAT = np.array([(20, 35, 110), (25, 105, 175), (40, 175, 170), (165, 220, 90), (255, 245, 70)])
 _GOLDEN_ANGLE = np.pi * (3 - np.sqrt(5))
 
@@ -125,5 +126,10 @@ def _from_oklab(lightness: Floats, green_red: Floats, blue_yellow: Floats) -> Pi
 
 
 def type_colours(count: int) -> dict[int, Colour]:
-    """Give the colours of a cohort's tissue types, by their numbers."""
-    return dict(enumerate(as_colours(distinct_colours(count)), start=1))
+    """Give the colours of a cohort's tissue types, by their numbers.
+
+    The leading types get those that look least like a class's colour, or like the stain.
+    """
+    colours, taken = distinct_colours(count), np.array([*_CLASSES[:2], *_EOSIN_AND_HAEMATOXYLIN])
+    gaps = np.linalg.norm(colours[:, None] - taken, axis=2).min(axis=1)
+    return dict(enumerate(as_colours(colours[np.argsort(-gaps, kind="stable")]), start=1))

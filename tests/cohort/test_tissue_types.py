@@ -217,6 +217,7 @@ def test_names_are_saved_merge_types_and_reach_the_results(cohort, folder):
     assert kept.table["removal_change"].notna().all()
     with pytest.raises(ttis.InputError, match="have names, which new types would lose"):
         ttis.tissue_types(folder, count=3)
+    assert ttis.tissue_types(folder, count=4, overwrite=True).names == kept.names
     assert len(kept.rename(numbers[FAT], "").rows) == 4
     assert ttis.tissue_types(folder, count=3, overwrite=True).names.given == ("", "", "")
     with pytest.raises(ttis.InputError, match="found anew"):

@@ -43,7 +43,7 @@ def tissue_types(
     model : torch module or path, optional
         The results' model, if it has moved or is your own. It measures the removals.
     overwrite : bool
-        Find the types anew, though that loses their names.
+        Replace tables that were edited, and named types by those of another count, seed or cohort.
     device, allow_mismatch, progress
         As for `run`.
 

@@ -62,9 +62,9 @@ def update_types(path: Path, options: TypeOptions, progress: Progress | None = N
         worklist = open_worklist(path)
     folder, reader = types_folder(worklist), CohortReader(options.embeddings, options.model)
     with sole_writer(folder), writing_tables(path, options.overwrite):
-        earlier = None if options.overwrite else load_types(folder)
+        earlier = _earlier_types(folder, options.overwrite)
         centres, names = _types_to_keep(folder, earlier, options)
-        if earlier is not None and _is_current(earlier, worklist, centres, options):
+        if earlier and not options.overwrite and _is_current(earlier, worklist, centres, options):
             saved = earlier
         else:
             saved = _counted(path, worklist, reader, centres, options, progress)
@@ -79,6 +79,15 @@ def update_types(path: Path, options: TypeOptions, progress: Progress | None = N
     return replace(found, failed=reader.left_out)
 
 
+def _earlier_types(folder: Path, overwrite: bool) -> SavedTypes | None:
+    try:
+        return load_types(folder)
+    except InputError:
+        if overwrite:
+            return None
+        raise
+
+
 def _types_to_keep(
     folder: Path, earlier: SavedTypes | None, options: TypeOptions
 ) -> tuple[TypeCentres | None, TypeNames | None]:
@@ -90,7 +99,7 @@ def _types_to_keep(
         source = _folder_with_types(options.apply)
         other, names = load_types(source), load_names(source)
         assert other is not None
-        if earlier and is_named:
+        if earlier and is_named and not options.overwrite:
             is_same = other.centres.digest == earlier.centres.digest
             if not is_same or names != load_names(folder):
                 raise OverwriteError(f"The types in {folder} have names, which would be lost.")
@@ -99,9 +108,11 @@ def _types_to_keep(
         return None, None
     # Names are somebody's work, so named types stay as they are while the cohort changes.
     own = earlier.centres
-    if options.count not in (None, len(own.centres)) or options.seed not in (None, own.seed):
+    if options.count in (None, len(own.centres)) and options.seed in (None, own.seed):
+        return own, None
+    if not options.overwrite:
         raise OverwriteError(f"The types in {folder} have names, which new types would lose.")
-    return own, None
+    return None, None
 
 
 def _folder_with_types(given: Path) -> Path:
