@@ -185,6 +185,7 @@ ENDED = Entry(kind="settings", data={"blind": False})
         ([entry("reveal", PREDICTION, fingerprint="old"), FIRST, SHOWN, EXPLAINED, LAST], []),
         ([FIRST, LAST], [ALONE]),
         ([FIRST, SHOWN, LAST], [ALONE, PREDICTION]),
+        ([FIRST, SHOWN, EXPLAINED] * 2 + [LAST], [ALONE, PREDICTION, EXPLANATION]),
         ([FIRST, SHOWN, EXPLAINED, ENDED, LAST], [ALONE, PREDICTION, EXPLANATION]),
     ],
 )

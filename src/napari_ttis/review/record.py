@@ -51,8 +51,8 @@ class Record:
         self.settings: dict[str, Any] = {}
         self.last_opened: str | None = None
         self._seen: dict[str, ReviewStep] = {}
-        self._unblinded: set[str] = set()
-        """The slides that have been open beside their labels."""
+        self._closed: set[str] = set()
+        """The slides on which no further answer counts as a step's."""
         for entry in entries:
             self.add(entry)
 
@@ -101,12 +101,15 @@ class Record:
     def _is_fair(self, entry: Entry, work: SlideRecord) -> bool:
         """Note what was on show, and tell whether the reviewer has seen no more than that."""
         slide_id, step = entry.slide_id, entry.step
-        has_ended = self.settings.get("blind") is False
-        if step > (ReviewStep.ALONE if has_ended else work.revealed):
-            self._unblinded.add(slide_id)
         self._seen[slide_id] = max(step, self._seen.get(slide_id, step))
+        has_ended = self.settings.get("blind") is False
+        shows_label = step > (ReviewStep.ALONE if has_ended else work.revealed)
+        # As when a second pack has the slide under another code.
+        starts_again = entry.kind == "diagnosis" and step < self._seen[slide_id]
+        if shows_label or starts_again:
+            self._closed.add(slide_id)
         has_begun = step is ReviewStep.ALONE or ReviewStep.ALONE in work.diagnoses
-        return has_begun and step is self._seen[slide_id] and slide_id not in self._unblinded
+        return has_begun and step is self._seen[slide_id] and slide_id not in self._closed
 
 
 def answer_of(diagnosis: Entry | None) -> str | None:

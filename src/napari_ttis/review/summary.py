@@ -33,6 +33,10 @@ _ANSWER_KINDS = ("diagnosis", "confidence", "note", "missed", "remove", *FINDING
 _NO_FILES = "The folder {folder} holds no " + SUFFIX + " file."
 _EMPTY_FILE = "{file} is empty, as after a copy that failed. Ask for it again."
 _NO_ANSWERS = "{file} holds no answers."
+_NAMESAKES = (
+    "Files of one name are counted as different reviewers. If one person saw a slide in two "
+    "rounds, the second round was not blinded: sum up the rounds apart."
+)
 _RECOMPUTED = (
     "Rows of Answers whose result has since been recomputed or lost: {count}. Their "
     "diagnoses are compared with the prediction of that time, and their tags counted apart."
@@ -131,6 +135,8 @@ def _records(
         namesakes = [each for each in reviewers if same_reviewer(each.name, reviewer.name)]
         title = reviewer.name
         if len(namesakes) > 1:
+            if (note := Caveat.of(_NAMESAKES)) not in notes:
+                notes.append(note)
             origins = _origins([each.file for each in namesakes])
             title += f" ({origins[namesakes.index(reviewer)]})"
         # Someone else may have typed this very title as their name.

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -52,6 +53,8 @@ class Inputs(Case):
 
     def with_sources_of(self, result: Result) -> "Inputs":
         """Add a saved result's embeddings and model, as far as they are still there, unchanged."""
+        if find_spec("torch") is None:  # a reviewer's install can do nothing with them
+            return self
         inputs, info = self, result.model
         if path := unchanged_path(result.embeddings):
             with suppress(InputError):
