@@ -220,7 +220,7 @@ def load_result(path: PathLike) -> Result:
     'a'
     """
     file = existing_file(path, "a saved result")
-    return _with_tissue_types(read_result(file), file)
+    return with_tissue_types(read_result(file), file)
 
 
 def read_result(file: Path, *, with_thumbnail: bool = True) -> Result:
@@ -322,7 +322,8 @@ def read_result(file: Path, *, with_thumbnail: bool = True) -> Result:
     return result
 
 
-def _with_tissue_types(result: Result, file: Path) -> Result:
+def with_tissue_types(result: Result, file: Path) -> Result:
+    """Give a result the types that lie near this file now, if its patches have any there."""
     try:
         types = patch_types_near(file, result.bag_fingerprint)
     except InputError:  # the overview and the command say why, and the result is sound

@@ -31,6 +31,7 @@ SURROUNDINGS = 0.5
 """A typical patch is shown with this many patch widths of tissue on every side."""
 UNSTABLE = 0.5
 """Below this overlap with its best match from other seeds, a type is flagged."""
+_LEADING_TYPES = 5
 
 
 class TypicalPatch(NamedTuple):
@@ -102,6 +103,11 @@ class TissueTypes:
         """List the merged types, the one with most evidence for any class first."""
         rows = [self._row(number, members) for number, members in self.names.members.items()]
         return sorted(rows, key=lambda row: -row.evidence[row.class_index])
+
+    @property
+    def unmeasured(self) -> list[TypeRow]:
+        """List the leading types whose removal has yet to be measured."""
+        return [row for row in self.rows[:_LEADING_TYPES] if row.removal is None]
 
     @property
     def is_out_of_date(self) -> bool:

@@ -30,8 +30,6 @@ from napari_ttis.io.tissue_types import (
 from napari_ttis.review.tissue_types import TissueTypes, types_folder, writing_tables
 from napari_ttis.review.worklist import Worklist, open_worklist
 
-_LEADING_TYPES = 5
-
 
 @dataclass(frozen=True, kw_only=True)
 class TypeOptions:
@@ -172,8 +170,7 @@ def _counted(
 def _with_removals(
     found: TissueTypes, reader: CohortReader, device: str, progress: Progress | None
 ) -> TissueTypes:
-    saved, leading = found.saved, found.rows[:_LEADING_TYPES]
-    wanted = {row.members: row.class_index for row in leading if row.removal is None}
+    saved, wanted = found.saved, {row.members: row.class_index for row in found.unmeasured}
     if not wanted:
         return found
     new = measure_removals(found.items, reader, saved.centres, wanted, device, progress)
