@@ -1,6 +1,5 @@
 """A small worklist for trying a review: pieces cut from the demo's synthetic section."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +9,6 @@ from napari_ttis.core.errors import InputError
 from napari_ttis.core.explaining.completion import complete
 from napari_ttis.core.progress import Progress, stage
 from napari_ttis.core.records.bag import Bag
-from napari_ttis.core.records.notes import NoteKind
 from napari_ttis.core.records.result import Result
 from napari_ttis.core.records.settings import Settings
 from napari_ttis.demo.case import DemoCase, demo_case
@@ -21,10 +19,11 @@ from napari_ttis.io.tables import write_csv
 from napari_ttis.review.worklist import OWN_TABLES, SLIDES_FOLDER
 
 # Raise this whenever the pieces or their results change.
-_VERSION = 2
+_VERSION = 3
 _WIDTH, _HEIGHT = 2560, 1792
 _TUMOUR_OFFSETS = (-500 + 200j, 650 - 150j, 250 + 780j)
 _NORMAL_PIECES = 3
+_EMBEDDINGS_FOLDER = "embeddings"
 
 
 def demo_worklist(progress: Progress | None = None, *, folder: Path | None = None) -> Path:
@@ -34,18 +33,20 @@ def demo_worklist(progress: Progress | None = None, *, folder: Path | None = Non
     pieces = _pieces(case)
     files = [
         home / OWN_TABLES[0],
-        *(path for name in pieces for path in (_slide(home, name), home / f"{name}.ttis")),
+        *(path for name in pieces for path in _files_of(home, name)),
     ]
     if all(file.is_file() for file in files):
         return home
     try:
-        (home / SLIDES_FOLDER).mkdir(parents=True, exist_ok=True)
+        for name in (SLIDES_FOLDER, _EMBEDDINGS_FOLDER):
+            (home / name).mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"Cannot create {home} for the demo: {error.strerror}.") from error
     for index, (name, centre) in enumerate(pieces.items()):
+        slide, embeddings, file = _files_of(home, name)
         with stage(progress, f"Making demo slide {index + 1} of {len(pieces)}"):
-            bag = _cut(case, centre, index, _slide(home, name))
-        result, file = _run(case, replace(bag, slide_id=name)), home / f"{name}.ttis"
+            _cut(case, centre, index, slide, embeddings)
+        result = _run(case, read_bag(embeddings, slide=slide))
         check_replaceable(file, result)  # a user may have saved a what-if in its place
         save_result(result, file)
     write_csv(files[0], [{"slide_id": n, "label": n.split("_")[0].capitalize()} for n in pieces])
@@ -62,8 +63,10 @@ def _run(case: DemoCase, bag: Bag) -> Result:
     return complete(engine, engine.run(Settings()))
 
 
-def _slide(home: Path, name: str) -> Path:
-    return home / SLIDES_FOLDER / f"{name}.tiff"
+def _files_of(home: Path, name: str) -> tuple[Path, Path, Path]:
+    """Give the paths of a piece's slide, its embeddings and its result."""
+    slide = home / SLIDES_FOLDER / f"{name}.tiff"
+    return slide, home / _EMBEDDINGS_FOLDER / f"{name}.h5", home / f"{name}.ttis"
 
 
 def _pieces(case: DemoCase) -> dict[str, complex]:
@@ -80,11 +83,11 @@ def _pieces(case: DemoCase) -> dict[str, complex]:
     }
 
 
-def _cut(case: DemoCase, centre: complex, index: int, path: Path) -> Bag:
+def _cut(case: DemoCase, centre: complex, index: int, path: Path, embeddings: Path) -> None:
     """Write an oval piece as a slide, flipped so that no two look alike, and embed it."""
     from napari_ttis.demo.build import write_pyramid
     from napari_ttis.demo.canvas import GLASS
-    from napari_ttis.demo.embeddings import ENCODER, PATCH_SIZE, embed
+    from napari_ttis.demo.embeddings import PATCH_SIZE, embed, write_embeddings
 
     corner = np.array([centre.real - _WIDTH / 2, centre.imag - _HEIGHT / 2]) // PATCH_SIZE
     left, top = corner * PATCH_SIZE
@@ -106,11 +109,5 @@ def _cut(case: DemoCase, centre: complex, index: int, path: Path) -> Bag:
     slide = open_slide(path)
     coords = PATCH_SIZE * np.argwhere(np.flip(cells & is_tissue, flips))[:, ::-1]
     features = embed(slide.read(0, 0, *slide.size), coords)
-    return Bag(
-        features,
-        coords,
-        PATCH_SIZE,
-        encoder=ENCODER,
-        notes=(NoteKind.SYNTHETIC(),),
-        slide=slide.info,
-    )
+    with written_atomically(embeddings) as scratch:
+        write_embeddings(features, coords, scratch)
