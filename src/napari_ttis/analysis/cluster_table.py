@@ -26,6 +26,13 @@ class ClusterTable(NamedTuple):
     """That evidence: its sum, or for the patches' own logits their mean."""
 
 
+def rows_by_cluster(result: Result, level: str) -> list[Ints]:
+    """Give the rows of each cluster, by its id."""
+    rows = np.flatnonzero(result.clusters >= 0)
+    ids = getattr(result, level)[rows]
+    return np.split(rows[np.argsort(ids, kind="stable")], np.bincount(ids).cumsum()[:-1])
+
+
 def cluster_table(result: Result, level: str) -> ClusterTable:
     rows = np.flatnonzero(result.clusters >= 0)
     ids = getattr(result, level)[rows]

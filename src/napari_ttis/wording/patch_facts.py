@@ -1,11 +1,15 @@
 """One patch in words."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
+from napari_ttis.core.arrays import Ints
 from napari_ttis.core.records.attention import attention_weights, percentiles
 from napari_ttis.core.records.result import Result
 from napari_ttis.core.words import percent
 from napari_ttis.wording.predictions import owner_in_words
+from napari_ttis.wording.tissue_types import type_of
 
 _MOST_SCORES = 4
 
@@ -21,17 +25,27 @@ def patch_at(result: Result, x: float, y: float) -> int | None:
     return int(rows[np.hypot(dx[rows] - size / 2, dy[rows] - size / 2).argmin()])
 
 
+def patch_title(result: Result, row: int) -> str:
+    return with_type(f"Patch {row}", result, [row])
+
+
+def with_type(title: str, result: Result, rows: Ints | Sequence[int]) -> str:
+    """Add the tissue type of some patches to their title, if the result has types."""
+    made_of = type_of(result, rows)
+    return f"{title} ({made_of})" if made_of else title
+
+
 def patch_summary(result: Result, row: int) -> str:
     """A few short lines on a patch, for hovering."""
     if result.clusters[row] < 0:
-        return f"Patch {row}\nExcluded from the run"
+        return f"{patch_title(result, row)}\nExcluded from the run"
     views = [
         f"{name} (start)" if row in result.views[name].starts else name
         for name in result.kept_by(row)
     ]
     return "\n".join(
         [
-            f"Patch {row}",
+            patch_title(result, row),
             f"Spatial cluster {result.clusters[row]}, sub-cluster {result.subclusters[row]}",
             *_score(result, row),
             *_own_scores(result, row),

@@ -43,6 +43,7 @@ class Step(StrEnum):
     EVIDENCE = "Evidence"
     SCORES = "Scores"
     MODELS = "Two models"
+    TYPES = "Types"
 
 
 STEP_MAPS = {
@@ -53,6 +54,7 @@ STEP_MAPS = {
     Step.EVIDENCE: tuple(EVIDENCE_KINDS.values()),
     Step.SCORES: ("score",),
     Step.MODELS: ("comparison",),
+    Step.TYPES: ("types",),
 }
 """The kinds of map that belong to each step."""
 
@@ -79,6 +81,8 @@ class Display:
     outlined: bool | None = None
     """By default, patches are filled when zoomed out and outlined when zoomed in."""
     picked: Ints | None = None
+    tissue_type: int | None = None
+    """The type that stands out on the map of types. Unlike picked rows, it suits any slide."""
     sampling: Sampling | None = None
     """Shown in place of the map and the views."""
     two_models: bool = False
@@ -102,6 +106,13 @@ class Display:
         """Without a map there is always one, though the result may lack those asked for."""
         views = tuple(name for name in result.views if name in self.views)
         return views or (() if self.map else tuple(result.views)[:1])
+
+    def shown_type(self, result: Result) -> int | None:
+        """Give the number of the type that stands out, as it is merged now."""
+        if result.tissue_types is None:
+            return None
+        merged = result.tissue_types.names.members.items()
+        return next((number for number, members in merged if self.tissue_type in members), None)
 
     def patch_map(self, result: Result) -> PatchMap | None:
         return shown.coloured() if (shown := self.shown_map(result)) else None
@@ -159,6 +170,9 @@ class Display:
         """That map alone, since with the selections on top it is hard to read."""
         return replace(self.with_views(()), map=name)
 
+    def with_type(self, number: int) -> "Display":
+        return replace(self.with_step(Step.TYPES), tissue_type=number)
+
     def with_views(self, views: tuple[str, ...], *, side_by_side: bool = False) -> "Display":
         """Those views' selections alone."""
         return replace(
@@ -169,6 +183,7 @@ class Display:
             hidden=False,
             sampling=None,
             two_models=False,
+            tissue_type=None,
         )
 
     def with_next_view(self, result: Result | None) -> "Display":
@@ -205,11 +220,17 @@ class Display:
                 views,
                 starts=self.starts,
                 opacity=self.opacity,
-                picked=self.picked,
+                picked=self._outstanding_rows(result),
                 outlined=self.outlined,
             )
             for title, views in panels.items()
         }
+
+    def _outstanding_rows(self, result: Result) -> Ints | None:
+        number = self.shown_type(result)
+        if self.picked is not None or number is None or result.tissue_types is None:
+            return self.picked
+        return result.tissue_types.rows_of(number)
 
     def _painters_of_two(self, result: Result) -> dict[str, Painter]:
         """Paint each model's evidence for one class, or else for its own predicted class.

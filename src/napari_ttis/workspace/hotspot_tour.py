@@ -4,6 +4,7 @@ from napari_ttis.core.records.hotspots import Hotspot, hotspots
 from napari_ttis.core.records.result import Result
 from napari_ttis.core.words import percent
 from napari_ttis.wording.robustness import hotspot_effect
+from napari_ttis.wording.tissue_types import type_of
 from napari_ttis.workspace.display import Display
 
 HOTSPOT_POWER = 20
@@ -33,10 +34,12 @@ class HotspotTour:
         return f"Hotspot {place} of {len(self.spots)}: {share} of the evidence for {name}{source}"
 
     def effect(self, row: int | None) -> list[str]:
-        """Say what the hotspot at this row does to the prediction, if that is known."""
+        """Say what the hotspot at this row is made of and does to the prediction, if known."""
         if row is None or row not in self.spots:
             return []
-        return hotspot_effect(self._result, self.spots[row], self.class_index)
+        effect = hotspot_effect(self._result, self.spots[row], self.class_index)
+        made_of = type_of(self._result, self.spots[row].rows)
+        return [f"It is {made_of}.", *effect] if made_of else effect
 
 
 def tour_on_show(

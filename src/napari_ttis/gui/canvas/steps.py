@@ -13,7 +13,7 @@ from napari_ttis.core.records.settings import VIEWS
 from napari_ttis.gui.canvas.tools import Strip
 from napari_ttis.gui.kit.widgets import row, set_tip, swatch_icon, text_label
 from napari_ttis.overlay.maps import MAP_KINDS, Map
-from napari_ttis.palettes import VIEW_COLOURS, Colour
+from napari_ttis.palettes import VIEW_COLOURS, Colour, type_colours
 from napari_ttis.wording.captions import VIEW_STARTS
 from napari_ttis.workspace.display import STEP_MAPS, Display, Step
 
@@ -27,6 +27,7 @@ _TIPS = {
     Step.EVIDENCE: "Which patches speak for a class, and which against it.",
     Step.SCORES: "Your own values for the patches.",
     Step.MODELS: "Each model's evidence on one scale, and where the two agree.",
+    Step.TYPES: "The tissue types that this slide shares with the others of its folder.",
 }
 _SHORT_TITLES = {
     "attention": "Percentile",
@@ -119,6 +120,8 @@ class Steps(Strip):
                 ),
                 _Choice("Agreement", "How many views kept each patch.", bool(shown), agreement),
             ]
+        if step is Step.TYPES:
+            return self._choices_of_types(result)
         maps = self._maps(step)
         if step is Step.EVIDENCE and shown is not None:
             maps = shown.kind.maps(result)  # the dock's bars choose whose evidence it is
@@ -156,6 +159,19 @@ class Steps(Strip):
             colour = each.colours[0] if each.whose else None
             choices.append(_Choice(text, each.caption, _is(each, shown), change, colour))
         return choices
+
+    def _choices_of_types(self, result: Result) -> list[_Choice]:
+        """Name the type that stands out, if one does, beside the way back to all."""
+        number, types = self._display.shown_type(result), result.tissue_types
+        if number is None or types is None:
+            return []
+        title, colour = types.names.title(number), type_colours(len(types.names.given))[number]
+        name = self.fontMetrics().elidedText(title, Qt.TextElideMode.ElideRight, _LONGEST_NAME)
+        whole = partial(Display.with_step, step=Step.TYPES)
+        return [
+            _Choice("All types", "Show every type in its colour.", False, whole),
+            _Choice(name, title, True, partial(Display.with_type, number=number), colour),
+        ]
 
     def _offer(self, choices: list[_Choice]) -> None:
         if [choice.text for choice in choices] != [choice.text for choice in self._offered]:

@@ -119,12 +119,15 @@ class CanvasLink(QObject):
 
     def _on_click(self, row: int | None, has_shift: bool) -> None:
         result, display = self._workspace.result, self._workspace.display
-        level = _LEVELS.get(display.step(result)) if result else None
-        if result and level and row is not None and not has_shift and result.clusters[row] >= 0:
-            self._inspection.pick_clusters(level, [int(getattr(result, level)[row])])
-            self._inspection.look_at(row if level == "subclusters" else None)
-            self.cluster_opened.emit()
-            return
+        if result and row is not None and not has_shift and result.clusters[row] >= 0:
+            step = display.step(result)
+            if level := _LEVELS.get(step):
+                self._inspection.pick_clusters(level, [int(getattr(result, level)[row])])
+                self._inspection.look_at(row if level == "subclusters" else None)
+                self.cluster_opened.emit()
+                return
+            if step is Step.TYPES:
+                self._inspection.pick_type_of(row)
         if has_shift and row is not None:
             self._inspection.toggle_patch(row)
         self._inspection.look_at(row)

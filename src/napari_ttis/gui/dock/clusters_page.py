@@ -6,7 +6,7 @@ import numpy as np
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QSizePolicy, QWidget
 
-from napari_ttis.analysis.cluster_table import LEVELS, cluster_table
+from napari_ttis.analysis.cluster_table import LEVELS, cluster_table, rows_by_cluster
 from napari_ttis.analysis.selections import typical_patches
 from napari_ttis.core.records.prediction import OWN_LOGIT
 from napari_ttis.core.records.result import Result
@@ -27,6 +27,7 @@ from napari_ttis.gui.kit.widgets import (
 from napari_ttis.overlay.legends import Label
 from napari_ttis.palettes import appearance_colours, as_colours
 from napari_ttis.wording.predictions import owner_in_words
+from napari_ttis.wording.tissue_types import type_of
 from napari_ttis.workspace.explore.findings import Findings
 from napari_ttis.workspace.explore.inspection import Inspection
 from napari_ttis.workspace.explore.state import Workspace
@@ -123,6 +124,9 @@ def _columns(result: Result, level: str) -> list[Column]:
                 f"The class with the most evidence in {whose}, and its {how}",
             )
         )
+    if result.tissue_types is not None:
+        types = [type_of(result, rows) or "–" for rows in rows_by_cluster(result, level)]
+        columns.append(Column("Type", types, tip="The tissue type that most of its patches have"))
     return columns
 
 

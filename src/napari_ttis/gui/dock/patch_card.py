@@ -11,7 +11,7 @@ from napari_ttis.core.records.result import Result
 from napari_ttis.gui.dock.pictures import PatchPicture, PictureCache
 from napari_ttis.gui.kit.widgets import SPACING, grid_in, row, set_tip, small_button, text_label
 from napari_ttis.palettes import INK, VIEW_COLOURS
-from napari_ttis.wording.patch_facts import patch_details
+from napari_ttis.wording.patch_facts import patch_details, patch_title
 from napari_ttis.workspace.explore.inspection import SIMILAR, Inspection
 from napari_ttis.workspace.explore.state import Workspace
 
@@ -56,7 +56,7 @@ class PatchCard(QWidget):
         if result is None or focus is None:
             return
         self.picture.show_row(focus)
-        self.title.setText(f"Patch {focus}")
+        self.title.setText(patch_title(result, focus))
         shown = self._workspace.display.evidence(result)
         self.facts.setText(patch_details(result, focus, shown.whose if shown else None))
         method = f"Evidence: {shown.prediction.evidence_method}. " if shown else ""

@@ -25,6 +25,7 @@ from napari_ttis.gui.kit.widgets import (
 from napari_ttis.overlay.maps import Map
 from napari_ttis.wording import captions
 from napari_ttis.wording.notes import plain_facts
+from napari_ttis.wording.patch_facts import patch_title
 from napari_ttis.wording.predictions import owner_in_words
 from napari_ttis.workspace.explore.inspection import Inspection
 from napari_ttis.workspace.explore.messages import notes_on
@@ -113,7 +114,11 @@ class ResultPanel(QWidget):
             shares = values[rows] / (np.nansum(values.clip(0)) or 1)
             tips = (f"{percent(s, 1, is_exact=True)} of the evidence {side}" for s in shares)
             described = [
-                (row, numbers.get(row, ""), f"Patch {row}: {tip}. Click to fly there.")
+                (
+                    row,
+                    numbers.get(row, ""),
+                    f"{patch_title(shown.result, row)}: {tip}. Click to fly there.",
+                )
                 for row, tip in zip(rows, tips, strict=True)
             ]
             pictures.show_rows(described, colour)

@@ -5,6 +5,7 @@ from qtpy.QtCore import QPointF, QSignalBlocker, Qt, QTimer
 from qtpy.QtGui import QColor, QPainter, QPaintEvent, QPen, QPolygonF
 from qtpy.QtWidgets import QSlider, QWidget
 
+from napari_ttis.analysis.cluster_table import rows_by_cluster
 from napari_ttis.analysis.selections import picks_in
 from napari_ttis.core.arrays import Floats, Ints
 from napari_ttis.core.records.result import Result
@@ -24,6 +25,7 @@ from napari_ttis.overlay.legends import Label, placed
 from napari_ttis.overlay.scatter import PLAIN, fitted
 from napari_ttis.palettes import VIEW_COLOURS, Colour
 from napari_ttis.wording.captions import VIEW_STARTS
+from napari_ttis.wording.patch_facts import with_type
 from napari_ttis.workspace.explore.findings import Findings
 from napari_ttis.workspace.explore.inspection import Inspection
 from napari_ttis.workspace.explore.state import Workspace
@@ -112,8 +114,11 @@ class SamplingPage(QWidget):
         result, sampling = self._workspace.result, self._workspace.display.sampling
         if result is None:
             return
-        sizes = np.bincount(result.subclusters[result.rows]).tolist()
-        titles = {i: f"Sub-cluster {i}: {counted(n, 'patch')}" for i, n in enumerate(sizes) if n}
+        titles = {
+            number: with_type(f"Sub-cluster {number}: {counted(len(rows), 'patch')}", result, rows)
+            for number, rows in enumerate(rows_by_cluster(result, "subclusters"))
+            if len(rows)
+        }
         self.subcluster.offer(
             titles if sampling else {None: "Choose a sub-cluster…", **titles},
             sampling.subcluster if sampling else None,

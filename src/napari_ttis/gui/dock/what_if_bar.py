@@ -2,8 +2,11 @@
 
 from qtpy.QtWidgets import QWidget
 
+from napari_ttis.core.records.result import Result
 from napari_ttis.gui.kit.widgets import column_in, row, set_tip, show_text, small_button, text_label
 from napari_ttis.wording.captions import before_and_after
+from napari_ttis.wording.patch_facts import with_type
+from napari_ttis.wording.tissue_types import type_of
 from napari_ttis.workspace.explore.inspection import Inspection
 from napari_ttis.workspace.explore.state import Workspace
 
@@ -36,10 +39,13 @@ class WhatIfBar(QWidget):
         self._pick.setVisible(rows is not None)
         self._outcome.setVisible(has_excluded or bool(workspace.first.before_exclusions))
         self.setVisible(not (self._pick.isHidden() and self._outcome.isHidden()))
-        if rows is not None:
+        if result is not None and rows is not None:
             words = f"Patch {rows[0]}" if len(rows) == 1 else f"Hotspot: {len(rows)} patches"
-            self.picked.setText(f"{pick.title}: {len(rows):,}" if pick else words)
-        show_text(self.outcome, before_and_after(result) if result else None)
+            if pick is not None:
+                words = f"{pick.title}: {len(rows):,}"
+            is_named = pick is not None and pick.title == type_of(result, rows)
+            self.picked.setText(words if is_named else with_type(words, result, rows))
+        show_text(self.outcome, _outcome(result) if result else None)
         obstacle = workspace.first.why_no_rerun()
         for button, is_possible, tip in (
             (
@@ -58,3 +64,9 @@ class WhatIfBar(QWidget):
         ):
             button.setEnabled(bool(is_possible) and obstacle is None)
             set_tip(button, obstacle or tip)
+
+
+def _outcome(result: Result) -> str:
+    made_of = type_of(result, result.excluded)
+    lines = [f"What is excluded is {made_of}."] if made_of else []
+    return "\n".join([*lines, before_and_after(result)])

@@ -23,6 +23,7 @@ from napari_ttis.gui.kit.widgets import (
 from napari_ttis.wording.captions import changed_class, dissenting_views
 from napari_ttis.wording.notes import plain_warnings
 from napari_ttis.wording.robustness import doubts, dropped_in_words, rests_on, seed_range
+from napari_ttis.wording.tissue_types import mostly_from
 
 _BOLD = "QLabel { font-weight: bold; }"
 _UNCHECKED_TIP = (
@@ -51,8 +52,9 @@ class Verdict(QWidget):
             "Show", "Show them in the evidence from all patches.", show_dropped
         )
         self._dropped = row(self.dropped, self.show_dropped, stretch=[0])
-        answer = self.changed_class, self._class, self.seeds, self._basis, self._dropped
-        column_in(self, *answer, self.unchecked, self.warnings, gap=2)
+        self.types = text_label()
+        answer = self.changed_class, self._class, self.seeds, self._basis, self.types
+        column_in(self, *answer, self._dropped, self.unchecked, self.warnings, gap=2)
 
     def show_only(self, prediction: Prediction | None) -> None:
         """Show a class and its probability, with nothing that explains them."""
@@ -71,6 +73,7 @@ class Verdict(QWidget):
         show_text(self.seeds, seed_range(result) if result else None)
         self.basis.setText(basis or "")
         self._basis.setVisible(basis is not None)
+        show_text(self.types, mostly_from(result) if result else None)
         self.unchecked.setVisible(bool(result and result.model and result.unfamiliarity is None))
         show_text(self.changed_class, changed_class(result) if result else None)
         dropped = dropped_in_words(result) if result else None

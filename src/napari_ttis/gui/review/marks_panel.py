@@ -14,8 +14,9 @@ from napari_ttis.gui.kit.widgets import (
     text_label,
     unfocused_button,
 )
-from napari_ttis.review.findings import NO_VIEW, TARGETS, title_of
+from napari_ttis.review.findings import NO_VIEW, TARGETS, rows_of, title_of
 from napari_ttis.review.log import Entry
+from napari_ttis.wording.patch_facts import with_type
 from napari_ttis.workspace.review.session import Review
 from napari_ttis.workspace.review.slide_review import SlideReview
 
@@ -121,13 +122,17 @@ def _description(slide_review: SlideReview | None, chosen: Entry | None) -> str:
     if slide_review is None or chosen is None:
         click = "" if slide_review is None or slide_review.is_hidden else "click a patch, or "
         return f"To tag, {click}draw a region (D)."
-    if chosen.kind != "mark" or slide_review.is_hidden:
-        return title_of(chosen)
+    title, result = title_of(chosen), slide_review.result
+    if chosen.kind != "mark" or result is None:
+        return title
+    if "number" in chosen.data:  # which a drawn region has not
+        rows = rows_of(result, chosen.data["target"], chosen.data["number"])
+        title = with_type(title, result, rows)
     kept = {view: count for view, count in chosen.data["kept"].items() if count}
     if chosen.data["target"] == "patch":
-        return f"{title_of(chosen)}, kept by {', '.join(kept) or 'no view'}"
+        return f"{title}, kept by {', '.join(kept) or 'no view'}"
     count = chosen.data["patches"]
-    return f"{title_of(chosen)}: {counted(count, 'patch')}, {count - kept.get(NO_VIEW, 0):,} kept"
+    return f"{title}: {counted(count, 'patch')}, {count - kept.get(NO_VIEW, 0):,} kept"
 
 
 def _row_of(finding: Entry) -> tuple[str, str, str]:

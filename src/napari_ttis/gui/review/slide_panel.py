@@ -96,7 +96,7 @@ class SlidePanel(QWidget):
         self.about.setText(" ".join([*asked, *label, *plain_facts(result.notes)]))
         set_tip(self.about, "\n".join(result.notes))
         tour = slide_review.tour(review.display)
-        self.hotspot.setText(_hotspot_text(tour, slide_review.hotspot))
+        self.hotspot.setText(_hotspot_text(tour, slide_review.hotspot).replace("&", "&&"))
         show_text(self.effect, " ".join(tour.effect(slide_review.hotspot)) if tour else None)
         self.hotspot.setEnabled(bool(tour and tour.spots))
 

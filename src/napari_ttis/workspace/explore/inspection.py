@@ -17,6 +17,7 @@ from napari_ttis.core.explaining.removal import descending, main_rows
 from napari_ttis.core.records.hotspots import Hotspot
 from napari_ttis.core.records.result import ALL_PATCHES, Result
 from napari_ttis.core.records.run_inputs import Aspect, same_run
+from napari_ttis.core.records.tissue_types import TypeNames
 from napari_ttis.core.words import counted
 from napari_ttis.workspace.display import Sampling, Step
 from napari_ttis.workspace.explore.state import Workspace
@@ -71,7 +72,9 @@ class Inspection:
         display, rows = self._workspace.display, self.pick and self.pick.rows
         if step is not None:
             display = display.with_step(step)
-        self._workspace.show(display, picked=rows, hidden=False, sampling=sampling)
+        self._workspace.show(
+            display, picked=rows, hidden=False, sampling=sampling, tissue_type=None
+        )
         self.changed.emit()
 
     def clear(self) -> None:
@@ -107,6 +110,13 @@ class Inspection:
         )
         if opens:
             self.framed.emit(rows)
+
+    def pick_type_of(self, row: int) -> None:
+        """Pick the patches of a patch's tissue type, but for those that are excluded."""
+        if (result := self._result) is None or (types := result.tissue_types) is None:
+            return
+        rows = np.intersect1d(types.rows_of(int(types.numbers[row])), result.rows)
+        self.pick_rows(types.title_at(row), rows)
 
     def picked_cluster(self, level: str) -> int | None:
         """Give the one spatial cluster, or sub-cluster, that holds a pick of clusters."""
@@ -243,6 +253,11 @@ class Inspection:
             is_stale = not np.array_equal(result.subclusters, earlier.subclusters)
         else:
             is_stale = not np.array_equal(result.excluded, earlier.excluded)
+            is_stale |= _names_of_types(result) != _names_of_types(earlier)  # a title may be one
         if is_stale and self.pick is not None:
             self.pick = None
             self._workspace.show(picked=None, sampling=None)
+
+
+def _names_of_types(result: Result) -> TypeNames | None:
+    return result.tissue_types.names if result.tissue_types else None

@@ -185,7 +185,7 @@ class ModelRun:
             slide = slide or earlier.slide  # a saved result's thumbnail
             if earlier.scores and not result.scores:
                 result = replace(result, scores=earlier.scores)
-            if earlier.tissue_types and not result.tissue_types:
+            if earlier.tissue_types not in (None, result.tissue_types):  # it has the latest names
                 result = replace(result, tissue_types=earlier.tissue_types)
         if slide is not result.slide:
             result = replace(result, slide=slide)
