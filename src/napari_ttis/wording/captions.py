@@ -19,14 +19,18 @@ VIEW_STARTS = {
 }
 
 
-def before_and_after(result: Result) -> str:
-    """The probability of the original's class, with and without the excluded patches."""
+def before_and_after(result: Result, made_of: str | None = None) -> str:
+    """Give the probability of the original's class, with and without the excluded patches.
+
+    `made_of` is their tissue type, if that is to be named.
+    """
     if not (count := len(result.excluded)):
         return "No patch is excluded."
-    lines = [f"Excluded: {count:,}, and TTIS was run afresh."]
+    kind = f" ({made_of})" if made_of else ""
+    lines = [f"Excluded: {count:,}{kind}, and TTIS was run afresh."]
     if result.held:
         taken = int(result.sampled_from.sum()) - result.patches
-        more = " more" if taken < count else ""
+        more = " more" if taken < count else kind
         lines = [f"Excluded: {taken:,}{more}, with the selections held."]
     if (summary := summarise(result)) and (before := summary.before_excluding):
         index, predicted = before.prediction.class_index, before.prediction.class_name

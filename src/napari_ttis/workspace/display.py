@@ -211,6 +211,10 @@ class Display:
             return {OVERLAY: painter}
         if self.shows_two_models(result):
             return self._painters_of_two(result)
+        picked, number = self.picked, self.shown_type(result)
+        if result.tissue_types is not None and number is not None:
+            # In true colour, since one must see a type to name it.
+            shown, picked = None, result.tissue_types.rows_of(number)
         if self.side_by_side:
             panels = {f"{name.capitalize()} view": (name,) for name in result.views}
         return {
@@ -220,17 +224,11 @@ class Display:
                 views,
                 starts=self.starts,
                 opacity=self.opacity,
-                picked=self._outstanding_rows(result),
+                picked=picked,
                 outlined=self.outlined,
             )
             for title, views in panels.items()
         }
-
-    def _outstanding_rows(self, result: Result) -> Ints | None:
-        number = self.shown_type(result)
-        if self.picked is not None or number is None or result.tissue_types is None:
-            return self.picked
-        return result.tissue_types.rows_of(number)
 
     def _painters_of_two(self, result: Result) -> dict[str, Painter]:
         """Paint each model's evidence for one class, or else for its own predicted class.

@@ -126,7 +126,9 @@ def _columns(result: Result, level: str) -> list[Column]:
         )
     if result.tissue_types is not None:
         types = [type_of(result, rows) or "–" for rows in rows_by_cluster(result, level)]
-        columns.append(Column("Type", types, tip="The tissue type that most of its patches have"))
+        made_of = Column("Type", types, tip="The tissue type that most of its patches have")
+        # The dock is too narrow for all, so the counts go out of sight.
+        return [columns[0], made_of, *columns[:0:-1]]
     return columns
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from enum import StrEnum
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -154,16 +155,28 @@ class Dock(BaseDock):
         """Take over from a review, with its result, its map and its field of view."""
         assert self.link is not None
         assert isinstance(request.result, Result)
-        workspace, result = self.workspace, self.workspace.result
+        workspace, earlier = self.workspace, self._request_on_show()
         workspace.show(display)
         # The what-ifs on a slide outlast a look at the list.
-        if result is not None and self._explained == (request, result.slide_id):
+        if earlier is not None and earlier.brings_result_of(request):
             self.link.canvas.return_to(viewpoint)
             return
         self._explained = request, request.alias or request.result.slide_id
         self.turn_to(DockPage.ANSWER)
         self.link.show_next_result_from(viewpoint)
         workspace.files.open(request)
+
+    def renew_types(self, near: Path) -> None:
+        request = self._request_on_show()
+        if request is None or request.alias is None:  # a blinded review's slide gets no types
+            self.workspace.renew_types(near)
+
+    def _request_on_show(self) -> Request | None:
+        """Give what a review handed over, unless another slide has been opened since."""
+        if self._explained is None or (result := self.workspace.result) is None:
+            return None
+        request, slide_id = self._explained
+        return request if slide_id == result.slide_id else None
 
     def _go_back(self) -> None:
         if self._resume_other is not None:

@@ -2,12 +2,14 @@
 
 from qtpy.QtWidgets import QWidget
 
+from napari_ttis.core.arrays import Ints
 from napari_ttis.core.records.result import Result
+from napari_ttis.core.words import counted
 from napari_ttis.gui.kit.widgets import column_in, row, set_tip, show_text, small_button, text_label
 from napari_ttis.wording.captions import before_and_after
 from napari_ttis.wording.patch_facts import with_type
 from napari_ttis.wording.tissue_types import type_of
-from napari_ttis.workspace.explore.inspection import Inspection
+from napari_ttis.workspace.explore.inspection import Inspection, Pick
 from napari_ttis.workspace.explore.state import Workspace
 
 _AFRESH = (
@@ -40,12 +42,9 @@ class WhatIfBar(QWidget):
         self._outcome.setVisible(has_excluded or bool(workspace.first.before_exclusions))
         self.setVisible(not (self._pick.isHidden() and self._outcome.isHidden()))
         if result is not None and rows is not None:
-            words = f"Patch {rows[0]}" if len(rows) == 1 else f"Hotspot: {len(rows)} patches"
-            if pick is not None:
-                words = f"{pick.title}: {len(rows):,}"
-            is_named = pick is not None and pick.title == type_of(result, rows)
-            self.picked.setText(words if is_named else with_type(words, result, rows))
-        show_text(self.outcome, _outcome(result) if result else None)
+            self.picked.setText(_chosen(result, pick, rows))
+        made_of = type_of(result, result.excluded) if result else None
+        show_text(self.outcome, before_and_after(result, made_of) if result else None)
         obstacle = workspace.first.why_no_rerun()
         for button, is_possible, tip in (
             (
@@ -66,7 +65,10 @@ class WhatIfBar(QWidget):
             set_tip(button, obstacle or tip)
 
 
-def _outcome(result: Result) -> str:
-    made_of = type_of(result, result.excluded)
-    lines = [f"What is excluded is {made_of}."] if made_of else []
-    return "\n".join([*lines, before_and_after(result)])
+def _chosen(result: Result, pick: Pick | None, rows: Ints) -> str:
+    if pick is None:
+        words = f"Patch {rows[0]}" if len(rows) == 1 else f"Hotspot: {len(rows)} patches"
+        return with_type(words, result, rows)
+    if pick.title == type_of(result, rows):
+        return f"{counted(len(rows), 'patch')} of {pick.title}"
+    return with_type(f"{pick.title}: {len(rows):,}", result, rows)

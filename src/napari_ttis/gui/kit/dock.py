@@ -1,5 +1,6 @@
 """What the TTIS dock and the Review dock have in common."""
 
+from pathlib import Path
 from typing import Any
 
 from qtpy.QtCore import QSize, Qt
@@ -46,6 +47,9 @@ class BaseDock(QWidget):
     def place_to_resume(self) -> str | None:
         """Name the work to which the other dock should offer a way back."""
         return None
+
+    def renew_types(self, near: Path) -> None:
+        """Follow the other dock, which has changed the tissue types that lie near this file."""
 
     def other_dock(self) -> "BaseDock | None":
         docks = self.window().findChildren(BaseDock)

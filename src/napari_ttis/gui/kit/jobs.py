@@ -64,6 +64,13 @@ class JobProgress(QWidget):
         jobs.idle_changed.connect(self._on_idle)
         jobs.progressed.connect(self._on_progress)
         self.hide()
+        if not jobs.idle:
+            self._delay.start()
+
+    def let_go(self) -> None:
+        """Stop following jobs that outlive this widget."""
+        self._jobs.idle_changed.disconnect(self._on_idle)
+        self._jobs.progressed.disconnect(self._on_progress)
 
     def stop(self) -> None:
         self._jobs.cancel()

@@ -14,7 +14,9 @@ from napari_ttis.gui.kit.jobs import JobProgress, close_with
 from napari_ttis.gui.kit.widgets import SPACING, column_in, show_text, text_label
 from napari_ttis.gui.review.page import ReviewPage
 from napari_ttis.gui.review.start_panel import StartPanel
+from napari_ttis.io.tissue_types import TYPES_FILE
 from napari_ttis.review.worklist import results_of_study
+from napari_ttis.workspace.display import Step
 from napari_ttis.workspace.jobs import Jobs
 from napari_ttis.workspace.review.session import Opened, Review, open_review
 
@@ -131,19 +133,31 @@ class ReviewDock(BaseDock):
         review = Review(opened, self._slides, self._post)
         self.page = ReviewPage(self._viewer, self.scroller.widget(), review)
         self.page.slide.explanation_wanted.connect(self._explain)
+        self.page.exclusion_wanted.connect(self._explain)
+        review.types.replaced.connect(self._pass_on_types)
         self.scroller.widget().layout().addWidget(self.page, 1)
         self.hint.hide()
         self.window().installEventFilter(self)
         self._sync_timer.start()
         self.page.show_overview(self._wants_overview)
 
-    def _explain(self) -> None:
+    def _explain(self, without_type: int | None = None) -> None:
         from napari_ttis.gui.dock.dock import dock_in  # most reviews never need its many pages
 
         assert self.page is not None
         review, viewpoint = self.page.review, self.page.canvas.viewpoint()
         if review.slide_review is not None and (request := review.slide_review.request):
-            dock_in(self._viewer).explain(request, review.display, viewpoint)
+            explorer = dock_in(self._viewer)
+            if without_type is None:
+                explorer.explain(request, review.display, viewpoint)
+            else:
+                explorer.explain(request, review.display.with_step(Step.EVIDENCE), viewpoint)
+                explorer.workspace.exclude_type(without_type)
+
+    def _pass_on_types(self) -> None:
+        found = self.page.review.types.found if self.page else None
+        if found is not None and (other := self.other_dock()) is not None:
+            other.renew_types(found.folder / TYPES_FILE)
 
     def _follow_turn(self) -> None:
         if self.page is not None:
@@ -154,9 +168,11 @@ class ReviewDock(BaseDock):
             return True
         self.page.meeting.stop()  # or napari would remember the full screen
         self.page.flush()
-        self.page.review.sync()
-        buttons = QMessageBox.StandardButton
-        return self.page.review.journal.is_safe or buttons.Discard == QMessageBox.warning(
+        review, buttons = self.page.review, QMessageBox.StandardButton
+        review.sync()
+        review.types.save_again()
+        is_safe = review.journal.is_safe and not review.types.unsaved
+        return is_safe or buttons.Discard == QMessageBox.warning(
             self,
             "Entries not saved",
             "Your latest entries could not be saved. If you leave now, they are lost.",

@@ -1,40 +1,31 @@
-"""The overview's pictures: the confusion matrix, the map of slides and the strongest patches."""
+"""The overview's pictures: the confusion matrix and the map of slides."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable
 
 import numpy as np
-from qtpy.QtCore import QPointF, QSize, Qt, Signal
-from qtpy.QtGui import QColor, QIcon, QMouseEvent, QPainter, QPaintEvent, QPen, QPixmap
+from qtpy.QtCore import QPointF, Qt, Signal
+from qtpy.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent, QPen, QPixmap
 from qtpy.QtWidgets import (
     QHeaderView,
-    QListWidget,
-    QListWidgetItem,
     QSizePolicy,
     QTableWidget,
     QTableWidgetItem,
     QWidget,
 )
 
-from napari_ttis.core.arrays import Pixels
 from napari_ttis.gui.canvas.cards import legend_markup
-from napari_ttis.gui.kit.jobs import MainThread, close_with
 from napari_ttis.gui.kit.widgets import (
     CompactMenu,
     as_tip,
     column_in,
-    hint,
     pixmap_of,
-    show_text,
     text_label,
 )
 from napari_ttis.overlay.legends import Legend
 from napari_ttis.palettes import INK, RIGHT, WRONG
-from napari_ttis.review.overview import LABEL, PREDICTION, Confusion, Overview, Peak
-from napari_ttis.workspace.jobs import Jobs
-from napari_ttis.workspace.review.session import Review
+from napari_ttis.review.overview import LABEL, PREDICTION, Confusion, Overview
 
-_PATCHES, _SIDE, _REACH = 24, 72, 10
+_REACH = 10
 
 
 class ConfusionTable(QTableWidget):
@@ -141,62 +132,3 @@ class SlideMap(QWidget):
         gaps = np.nan_to_num(np.linalg.norm(places - (at.x(), at.y()), axis=1), nan=np.inf)
         if len(gaps) and gaps.min() <= _REACH:
             self._go_to(self._slides[gaps.argmin()])
-
-
-class PeakGallery(QWidget):
-    """The strongest patch of each listed slide. Pictures are read only while it is on show."""
-
-    def __init__(self, overview: Overview, review: Review, visit: Callable[[Peak], None]) -> None:
-        super().__init__()
-        self._overview, self._review = overview, review
-        self._slides: list[int] = []
-        self._asked: object = None
-        self.peaks: list[Peak] = []
-        self.jobs = Jobs(MainThread(self).post)
-        close_with(self, self.jobs)
-        digests = (item.digest for item in overview.items if item.digest)
-        classes = {name: f"For {name}" for digest in digests for name in digest.class_names}
-        self.of = CompactMenu("The class that the patches speak for.", lambda _: self.load())
-        self.of.offer({None: "For each slide’s prediction", **classes}, None)
-        self.status, self.pictures = hint(), QListWidget(iconSize=QSize(_SIDE, _SIDE))
-        self.pictures.setViewMode(QListWidget.ViewMode.IconMode)
-        self.pictures.setResizeMode(QListWidget.ResizeMode.Adjust)
-        self.pictures.setMovement(QListWidget.Movement.Static)
-        self.pictures.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-        self.pictures.setStyleSheet("QListView::item { padding: 0; margin: 0; border: none; }")
-        self.pictures.clicked.connect(lambda index: visit(self.peaks[index.row()]))
-        self.jobs.failed.connect(partial(show_text, self.status))
-        column_in(self, self.of, self.status, self.pictures, stretch=[2], gap=2)
-
-    def show_slides(self, slides: list[int]) -> None:
-        self._slides = slides
-        self.load()
-
-    def showEvent(self, event: object) -> None:
-        self.load()
-
-    def load(self) -> None:
-        asked = slides, name, folder = self._slides, self.of.value, self._review.slides_folder
-        if asked == self._asked or not self.isVisible():
-            return
-        self._asked, peaks = asked, self._overview.peaks(slides, name)
-        self._show([])
-        show_text(self.status, "Reading…")
-        self.jobs.cancel()
-        self.jobs.submit(
-            "pictures",
-            "",
-            lambda _: self._overview.pictures(peaks, _PATCHES, _SIDE, folder),
-            self._show,
-        )
-
-    def _show(self, found: Sequence[tuple[Peak, Pixels]]) -> None:
-        self.peaks = [peak for peak, _ in found]
-        self.pictures.clear()
-        for peak, pixels in found:
-            picture = QListWidgetItem(QIcon(pixmap_of(pixels)), "", self.pictures)
-            picture.setSizeHint(QSize(_SIDE + 2, _SIDE + 2))
-            label = f", labelled {peak.item.label}" if peak.item.label else ""
-            about = f"{peak.item.slide_id}{label}: {peak.evidence:+.2g} for {peak.class_name}"
-            picture.setToolTip(as_tip(about))
-        show_text(self.status, None if found else "Pictures need the slides, and their evidence.")

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import shapely
+from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QWidget
 
 from napari_ttis.gui.canvas.keys import Keys
@@ -33,7 +34,7 @@ from napari_ttis.gui.review.slide_panel import SlidePanel
 from napari_ttis.palettes import ANNOTATION, WHITE
 from napari_ttis.review.findings import title_of
 from napari_ttis.review.log import Entry
-from napari_ttis.review.overview import Peak
+from napari_ttis.review.tissue_types import TypicalPatch
 from napari_ttis.workspace.hotspot_tour import HOTSPOT_POWER
 from napari_ttis.workspace.review.session import Review
 from napari_ttis.workspace.review.slide_review import SlideReview
@@ -45,6 +46,9 @@ _OTHER_IMAGE = (
 
 
 class ReviewPage(QWidget):
+    exclusion_wanted = Signal(int)
+    """The user asked what this slide would give without this tissue type."""
+
     def __init__(self, viewer: Any, holder: QWidget, review: Review) -> None:
         super().__init__(holder)
         self._viewer, self.review = viewer, review
@@ -55,7 +59,7 @@ class ReviewPage(QWidget):
         self.closing = callout(ACCENT)
         self.list, self.slide = ListPanel(review, self.show_overview), SlidePanel(review)
         self.overview: OverviewPanel | None = None
-        self._wanted_peak: Peak | None = None
+        self._wanted_patch: TypicalPatch | None = None
         self.answer, self.marks = AnswerPanel(review), MarksPanel(review)
         parts = (self.save_error, self.list, self.closing, self.notice, self.slide, self.answer)
         column_in(self, *parts, rule(), self.marks, stretch=[1], gap=2 * SPACING)
@@ -82,7 +86,11 @@ class ReviewPage(QWidget):
         is_wanted = is_wanted and not self.review.blind
         self.list.overview.setChecked(is_wanted)
         if is_wanted and self.overview is None:
-            self.overview = panel = OverviewPanel(self.review, self._visit)
+            self.overview = panel = OverviewPanel(self.review)
+            panel.types.table.type_shown.connect(partial(self.canvas.magnify, 0))
+            panel.types.table.patch_wanted.connect(self._visit)
+            panel.types.table.exclusion_wanted.connect(self.exclusion_wanted)
+            panel.types.table.typing_ended.connect(self.canvas.widget.setFocus)
             self._viewer.window.add_dock_widget(panel, area="bottom", name="Overview")
             panel.closed.connect(partial(self.show_overview, False))
             self._keys.listen_within(panel)
@@ -114,6 +122,8 @@ class ReviewPage(QWidget):
         self.review.note_time()
         self.answer.note.flush()
         self.marks.comment.flush()
+        if self.overview is not None:
+            self.overview.types.table.flush()
 
     def dispose(self) -> None:
         """Save what is being typed, close the review, and take its layers off the canvas."""
@@ -160,14 +170,22 @@ class ReviewPage(QWidget):
         self.meeting.refresh()
         if self.overview is not None:
             self.overview.refresh()
-        if (peak := self._wanted_peak) and not review.is_loading:
-            self._wanted_peak = None
-            if opened and review.current == peak.item.slide_id:
-                self.canvas.fly_to_patch(peak.row, HOTSPOT_POWER)
+        if (patch := self._wanted_patch) and not review.is_loading:
+            self._wanted_patch = None
+            if opened and review.current == patch.item.slide_id:
+                self._arrive_at(opened, patch.row)
 
-    def _visit(self, peak: Peak) -> None:
-        self.review.go_to(peak.item.slide_id)
-        self._wanted_peak = peak
+    def _arrive_at(self, opened: SlideReview, row: int) -> None:
+        display, types = self.review.display, opened.result and opened.result.tissue_types
+        if types and display.tissue_type is not None:  # or the patch might be among the paled
+            self.review.show(display.with_type(int(types.numbers[row])))
+        opened.select_patches("patch", row)
+        self.canvas.fly_to_patch(row, HOTSPOT_POWER)
+
+    def _visit(self, patch: TypicalPatch) -> None:
+        self.canvas.widget.setFocus()  # which ends the typing of a name
+        self.review.go_to(patch.item.slide_id)
+        self._wanted_patch = patch
         self.refresh()
 
     def _close_overview(self) -> bool:
@@ -175,7 +193,7 @@ class ReviewPage(QWidget):
         panel, self.overview = self.overview, None
         if panel is not None:
             panel.closed.disconnect()
-            panel.gallery.jobs.close()
+            panel.dispose()
             if panel.parentWidget() is not None:
                 self._viewer.window.remove_dock_widget(panel)
             panel.deleteLater()

@@ -67,6 +67,12 @@ class Request:
         """Tell whether it brings a slide, embeddings or a result."""
         return bool(self.result or self.slide or self.embeddings)
 
+    def brings_result_of(self, other: "Request") -> bool:
+        """Tell whether both bring one reading of a result, whatever its types are called by now."""
+        if not (isinstance(self.result, Result) and isinstance(other.result, Result)):
+            return False
+        return self.alias == other.alias and self.result.clusters is other.result.clusters
+
     def steps(self) -> Iterator[tuple[str, Read]]:
         """Yield what to read, by title, in an order in which the files can be checked together."""
         if self.slide:

@@ -20,7 +20,7 @@ from napari_ttis.core.records.class_vectors import ClassVectors
 from napari_ttis.core.records.result import Result
 from napari_ttis.core.records.run_inputs import Aspect, same_run
 from napari_ttis.core.records.settings import Settings
-from napari_ttis.io.results import save_result
+from napari_ttis.io.results import save_result, with_tissue_types
 from napari_ttis.overlay.maps import renamed_map
 from napari_ttis.workspace.display import Display, Step
 from napari_ttis.workspace.explore.engines import Engines
@@ -167,6 +167,26 @@ class Workspace:
                 self.ask(Question("TTIS can cluster and sample them anew.", answers))
 
         self._what_if(lambda run, progress: run.keeping(keep, progress), offer_a_fresh_run)
+
+    def exclude_type(self, number: int) -> None:
+        """Exclude a tissue type in place of earlier what-ifs, once all that waits has opened."""
+
+        def exclude(_: None) -> None:
+            if self.result is None or self.result.tissue_types is None:
+                return
+            if self.first.before_exclusions:
+                self.restore_all()
+            self.exclude(self.result.tissue_types.rows_of(number))
+
+        self.jobs.submit("what if", "Starting", lambda _: None, exclude)
+
+    def renew_types(self, near: Path) -> None:
+        """Take the tissue types as they are now saved near a file, if they are this bag's."""
+
+        def renew(run: ModelRun, _: Progress) -> ModelRun:
+            return replace(run, result=run.result and with_tissue_types(run.result, near))
+
+        self.change("open", "Reading the tissue types", renew)
 
     def run_afresh(self, keep: Array | None = None) -> None:
         """Cluster and sample the remaining patches anew, as if the bag held no others."""

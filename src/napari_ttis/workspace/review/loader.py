@@ -64,6 +64,10 @@ class Loader:
     def is_idle(self) -> bool:
         return all(load.done() for load in self._loads.values())
 
+    def forget(self) -> None:
+        """Let go of all slides, so that they are read anew when they are next wanted."""
+        self.want([])
+
     def close(self) -> None:
         self._thread.shutdown(wait=False, cancel_futures=True)
         self._loads.clear()

@@ -18,6 +18,7 @@ from napari_ttis.review.record import answer_of
 from napari_ttis.review.worklist import REVIEWS_FOLDER, Worklist, home_of, open_worklist
 from napari_ttis.workspace.display import Display
 from napari_ttis.workspace.jobs import Jobs, Post
+from napari_ttis.workspace.review.cohort_types import CohortTypes
 from napari_ttis.workspace.review.journal import Journal
 from napari_ttis.workspace.review.loader import Loaded, Loader
 from napari_ttis.workspace.review.slide_review import SlideReview
@@ -86,6 +87,8 @@ class Review:
         self._is_quiet, self._shown = False, 0
         self.is_whole, self._reading = self.worklist.is_whole, Jobs(post)
         """Until all results are read, the list cannot be filtered and has no overview."""
+        self.types = CohortTypes(post)
+        self.types.replaced.connect(self._renew_types)
 
         record, settings = self.journal.record, self.journal.record.settings
         if self.blind or settings.get("blind", is_pack):
@@ -216,6 +219,10 @@ class Review:
         self, slide_id: str, onward: list[str] | None = None, *, quietly: bool = False
     ) -> None:
         """`quietly` leaves the place at which the review resumes as it is."""
+        if slide_id not in self._items:  # types may have been counted in a longer list
+            self.notice = f"{slide_id} is not on this worklist."
+            self.changed.emit()
+            return
         self.notice, self._is_quiet = None, quietly
         self._ask_for(slide_id, onward or [])
         if not self._arrive():
@@ -268,6 +275,15 @@ class Review:
         self._is_closed, self.slide_review, self._onward = True, None, None
         self._loader.close()
         self._reading.close()
+        self.types.close()
+
+    def _renew_types(self) -> None:
+        if self.slide_review is not None:
+            self.slide_review.renew_types()
+        self._loader.forget()
+        if self.current is not None:
+            self._load_around(self.current, self._onward or [])
+        self.changed.emit()
 
     def _take_whole(self, worklist: Worklist) -> None:
         # The folder may have changed meanwhile, but a review's list holds still.
@@ -293,6 +309,9 @@ class Review:
         self.note_time()
         # Until it arrives nothing is under review, so a hasty key cannot land on the last slide.
         self.current, self.slide_review, self._onward = slide_id, None, onward
+        self._load_around(slide_id, onward)
+
+    def _load_around(self, slide_id: str, onward: list[str]) -> None:
         here = self.order.index(slide_id) if slide_id in self.order else 0
         near = (self.order[here + 1 :], self.order[:here][::-1])
         sound = (next((s for s in side if not self._items[s].problem), slide_id) for side in near)

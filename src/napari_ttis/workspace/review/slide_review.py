@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import shapely
 from napari_ttis.core.arrays import Floats
 from napari_ttis.core.records.prediction import Prediction
 from napari_ttis.core.records.result import Result
+from napari_ttis.io.results import with_tissue_types
 from napari_ttis.review import findings
 from napari_ttis.review.blinding import blinded
 from napari_ttis.review.log import Entry, ReviewStep
@@ -96,6 +98,12 @@ class SlideReview:
         """The work on results that this one has replaced."""
         others = self._journal.record.earlier(self._item.slide_id, self._digest.fingerprint)
         return [] if self.is_hidden else others
+
+    def renew_types(self) -> None:
+        """Take the tissue types as they are saved now. A blinded review has none."""
+        if self._alias is None and (file := self._item.result_path) is not None:
+            self._result, self._tour = with_tissue_types(self._result, file), None
+            self._request = replace(self._request, result=self._result)
 
     def note_opening(self) -> None:
         self._enter("open")
