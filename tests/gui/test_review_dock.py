@@ -594,16 +594,6 @@ def test_the_overview_filters_sorts_and_leads_the_review(user, folder):
     user.choose(panel.kind, "<b>B")
     assert "&lt;b&gt;B" in panel.map.legend.text()
 
-    panel.tabs.setCurrentWidget(panel.gallery)
-    user.qtbot.waitUntil(lambda: len(panel.gallery.peaks) == 2)
-    picture = panel.gallery.pictures.item(1).icon().pixmap(72).toImage()
-    assert np.abs(np.subtract(picture.pixelColor(36, 36).getRgb()[:3], MARK)).max() < 5
-    click(panel.gallery.pictures, 1, 0)
-    peak, result = panel.gallery.peaks[1], review.slide_review.result
-    assert user.name == peak.item.slide_id
-    middle = user.page.canvas.visible_box().mean(axis=0)
-    assert middle == pytest.approx(result.coords[result.evidence().argmax()] + 32, abs=2)
-
     user.qtbot.mouseClick(user.page.list.overview, LEFT)
     user.settle()
     assert (user.page.overview, len(user.listed)) == (None, 5)

@@ -106,7 +106,7 @@ class NameCell(QWidget):
         ignore_text_width(self.parts)
         buttons = row(self.show_it, self.richest, self.exclude, self.merge)
         column_in(lines := QWidget(), self.name, buttons, self.parts, gap=_GAP).addStretch()
-        row_in(self, self._swatch, lines, stretch=[1]).setContentsMargins(0, _GAP, 0, _GAP)
+        row_in(self, self._swatch, lines, stretch=[1]).setContentsMargins(0, _GAP, 2 * _GAP, _GAP)
 
     def show_row(self, own: TypeRow) -> None:
         found, number = self._types.found, self._number

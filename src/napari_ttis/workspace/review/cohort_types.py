@@ -19,7 +19,7 @@ from napari_ttis.review.tissue_types import (
 from napari_ttis.review.worklist import OWN_TABLES, Worklist
 from napari_ttis.workspace.jobs import Jobs, Post
 
-PICTURES, PICTURE_SIDE = 6, 128
+PICTURES, PICTURE_SIDE = 5, 128
 _NO_TORCH = (
     "This is a reviewer's install, which has no torch and so cannot count tissue types. Ask "
     "whoever prepared the worklist to run 'napari-ttis types' on it."
