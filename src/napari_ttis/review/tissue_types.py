@@ -21,7 +21,7 @@ from napari_ttis.io.tables import write_csv
 from napari_ttis.io.tissue_types import SavedTypes, load_names, load_types, save_names
 from napari_ttis.review import type_sources
 from napari_ttis.review.patients import patients_of
-from napari_ttis.review.worklist import Item, Worklist, open_worklist, result_of
+from napari_ttis.review.worklist import OWN_TABLES, Item, Worklist, open_worklist, result_of
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -308,13 +308,18 @@ def open_tissue_types(worklist: Worklist) -> TissueTypes | None:
         return None
     if not saved.worklist.exists():
         saved = replace(saved, worklist=worklist.path)
-    elif saved.worklist not in (worklist.path, worklist.home) or not worklist.is_whole:
+    elif saved.worklist not in _paths_of(worklist) or not worklist.is_whole:
         worklist = open_worklist(saved.worklist)
     return TissueTypes(worklist, folder, saved, load_names(folder))
 
 
 def writing_tables(worklist: Path, overwrite: bool = False) -> AbstractContextManager[None]:
     return replacing(*_table_files(worklist), by="types", inputs=[worklist], overwrite=overwrite)
+
+
+def _paths_of(worklist: Worklist) -> list[Path]:
+    """List what opens this worklist. A folder stands for its own table, and for no other."""
+    return [worklist.path, worklist.home] if worklist.path.name in OWN_TABLES else [worklist.path]
 
 
 def _table_files(worklist: Path) -> list[Path]:
