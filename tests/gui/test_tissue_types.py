@@ -24,8 +24,9 @@ class Namer(Reviewer):
         return self.page.overview.types.table
 
     def settle(self):
+        other = self.dock.other_dock()
+
         def is_idle():
-            other = self.dock.other_dock()
             is_ready = self.page is None or self.page.review.types.is_idle
             return is_ready and not self.dock.is_busy and (not other or other.workspace.jobs.idle)
 
@@ -140,7 +141,7 @@ def test_types_are_found_shown_named_and_merged_in_the_overview(user, folder, mo
     assert load_names(folder).given == ("stroma", "half typed", "")
 
 
-def test_a_type_is_excluded_in_the_ttis_dock_and_a_blinded_review_has_none(user, folder):
+def test_a_type_is_excluded_in_the_ttis_dock_which_follows_its_name(user, folder):
     ttis.tissue_types(folder, count=3)
     user.open(folder, overview=True)
     user.turn_to_types()
@@ -157,9 +158,7 @@ def test_a_type_is_excluded_in_the_ttis_dock_and_a_blinded_review_has_none(user,
     user.press(Key.Key_Return)
     assert bar.outcome.text().startswith(f"Excluded: 20 ({NAME}), with")
     user.press("y")
-    workspace.set_ratio(0.5)
-    user.click(bar.undo)
-    assert (len(workspace.result.excluded), workspace.result.settings.ratio) == (0, 0.5)
+    user.click(bar.undo)  # which is there only if the what-if has outlasted the new name
 
     canvas = explorer.link.canvas
     user.click(canvas.steps.buttons[Step.TYPES])
@@ -173,15 +172,3 @@ def test_a_type_is_excluded_in_the_ttis_dock_and_a_blinded_review_has_none(user,
     assert table.headerData(1, Qt.Orientation.Horizontal) == "Type"
     explorer.inspection.step_hotspots(1)
     assert explorer.inspection.hotspot_words()[1].startswith("It is ")
-
-    user.press("y")
-    user.open(folder, "Reviewer B", blind=True)
-    user.press("1", Key.Key_Return, Key.Key_Return)
-    steps = user.page.canvas.steps.buttons
-    assert (steps[Step.EVIDENCE].isVisible(), steps[Step.TYPES].isVisible()) == (True, False)
-    assert not user.page.slide.verdict.types.isVisible()
-    user.press("y")
-    explorer.renew_types(folder / "first.ttis")
-    workspace.set_ratio(0.4)
-    user.settle()
-    assert (workspace.result.slide_id, workspace.result.tissue_types) == ("Slide 1", None)

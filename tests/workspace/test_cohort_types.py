@@ -1,11 +1,16 @@
 import queue
 import sys
+from functools import partial
 
 import pytest
 
 import napari_ttis as ttis
+from napari_ttis.core.explaining.completion import ONLY_EVIDENCE
 from napari_ttis.review.worklist import open_worklist
+from napari_ttis.workspace.explore.request import Request
 from napari_ttis.workspace.review.cohort_types import CohortTypes
+from tests import driven
+from tests.review.test_session import Driven as DrivenReview
 from tests.review.typed_cases import write_typed_worklist
 
 
@@ -22,7 +27,8 @@ class Driven(CohortTypes):
 
 
 @pytest.fixture
-def folder(tmp_path):
+def folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
     return write_typed_worklist(tmp_path)
 
 
@@ -68,3 +74,31 @@ def test_types_that_were_saved_before_a_cancel_are_shown(folder, monkeypatch):
     types.count()
     types.settle()
     assert (len(types.found.unmeasured), types.trouble) == (3, None)
+
+
+def test_the_latest_names_outlast_what_ifs_and_runs(folder, monkeypatch):
+    monkeypatch.setattr("napari_ttis.workspace.explore.state._IN_THE_BACKGROUND", ONLY_EVIDENCE)
+    found, workspace = ttis.tissue_types(folder, count=3), driven.Driven()
+    workspace.files.open(Request(result=folder / "first.ttis"))
+    for number in (1, 2):
+        workspace.exclude_type(number)
+        result = workspace.settle()
+        assert result.excluded.tolist() == result.tissue_types.rows_of(number).tolist()
+    found.rename(1, "stroma")
+    workspace.renew_types(folder / "first.ttis")
+    for change in (partial(workspace.set_ratio, 0.5), workspace.undo_exclusion, workspace.run):
+        change()
+        assert workspace.settle().tissue_types.names.title(1) == "stroma"
+    assert workspace.errors == []
+
+
+def test_a_blinded_review_has_no_types_and_hands_none_over(folder):
+    ttis.tissue_types(folder, count=3)
+    review, workspace = DrivenReview(folder, blind=True), driven.Driven()
+    review.slide_review.diagnose("Normal")
+    for _ in range(2):
+        review.reveal()
+    review.slide_review.renew_types()
+    assert review.slide_review.result.tissue_types is None
+    workspace.files.open(review.slide_review.request)
+    assert (workspace.settle().slide_id, workspace.result.tissue_types) == ("Slide 1", None)
