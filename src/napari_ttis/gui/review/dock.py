@@ -170,7 +170,6 @@ class ReviewDock(BaseDock):
         self.page.flush()
         review, buttons = self.page.review, QMessageBox.StandardButton
         review.sync()
-        review.types.save_again()
         is_safe = review.journal.is_safe and not review.types.unsaved
         return is_safe or buttons.Discard == QMessageBox.warning(
             self,

@@ -76,7 +76,8 @@ class CohortTypes:
 
     def count(self, embeddings: Path | None = None) -> None:
         """Find the types, or bring those that there are up to date."""
-        if self._worklist is None or self.jobs.busy:
+        # A name that is still to be saved might land on another type.
+        if self._worklist is None or self.jobs.busy or self.unsaved:
             return
         if find_spec("torch") is None:
             self._report(_NO_TORCH)

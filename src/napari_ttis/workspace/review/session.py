@@ -267,6 +267,7 @@ class Review:
             self.slide_review.note_time()
 
     def sync(self) -> None:
+        self.types.save_again()
         if self.journal.sync():
             self.changed.emit()
 
