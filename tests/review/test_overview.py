@@ -47,6 +47,15 @@ def test_a_digest_is_read_without_the_result_and_leaves_the_file_closed(tmp_path
     h5py.File(tmp_path / "a.ttis", "r+").close()  # which HDF5 refuses while it is open
 
 
+def test_a_stored_digest_with_the_strongest_patches_is_still_read_quickly(monkeypatch):
+    file = FIXTURES / "result-v4.ttis"
+    with h5py.File(file) as h5:
+        assert b'"peak_rows"' in h5["digest"][()].tobytes()
+    expected = digest_of(ttis.load_result(file))
+    monkeypatch.delattr("napari_ttis.io.results.load_result")
+    assert load_digest(file) == expected
+
+
 def test_columns_filter_and_count(overview):
     columns = overview.columns
     assert columns["Outcome"].texts == ["wrong", "right", "right", "–", "–"]
@@ -64,12 +73,3 @@ def test_the_map_keeps_distances_and_colours_each_slide_at_its_place(overview):
     colours = {swatch.label: swatch.colour for swatch in legend}
     shown = [tuple(pixels[y, x, :3]) for x, y in overview.places((200, 50))[:4].astype(int)]
     assert shown == [colours["Tumour"], colours["Tumour"], colours["Normal"], (225, 225, 225)]
-
-
-def test_peaks_are_each_slides_strongest_patch_for_its_prediction(overview):
-    peaks = overview.peaks(range(5), None)
-    assert [p.evidence for p in peaks] == sorted((p.evidence for p in peaks), reverse=True)
-    assert len(peaks) == 4
-    for peak in peaks:
-        assert peak.row == ttis.load_result(peak.item.result_path).evidence().argmax()
-    assert overview.pictures(peaks, 4, 16, None) == []

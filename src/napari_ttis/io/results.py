@@ -46,6 +46,7 @@ SAVE_RESULT = "save_result"
 
 _MOST = 1_000_000
 """Values of a digest, so that a damaged size cannot exhaust the memory."""
+_DIGEST_FIELDS = {field.name for field in fields(Digest)}
 _BLANK = np.full((1, 1, 3), 255, np.uint8)
 _ARRAYS = (
     "coords",
@@ -344,7 +345,9 @@ def load_digest(file: Path) -> Digest:
         has_mean = h5.links.exists(b"mean_embedding")
         mean = _short_vector(h5, b"mean_embedding", np.float32) if has_mean else None
         if version <= FORMAT_VERSION:
-            return Digest(**_tuples(stored), mean_embedding=mean)
+            # Earlier releases stored facts that a digest no longer holds.
+            known = {name: stored[name] for name in stored.keys() & _DIGEST_FIELDS}
+            return Digest(**_tuples(known), mean_embedding=mean)
     return digest_of(load_result(file))
 
 

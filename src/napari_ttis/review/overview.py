@@ -1,29 +1,25 @@
-"""A worklist as a whole: its columns, confusion matrix, map and strongest patches."""
+"""A worklist as a whole: its columns, confusion matrix and map."""
 
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from copy import copy
 from functools import cached_property
 from itertools import pairwise
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from napari_ttis import palettes
 from napari_ttis.analysis.embedding_space import projection
-from napari_ttis.analysis.galleries import patch_image
 from napari_ttis.core.arrays import Floats, Ints, Pixels
 from napari_ttis.core.errors import InputError
-from napari_ttis.core.progress import report
 from napari_ttis.core.records.digest import Digest
 from napari_ttis.core.words import percent
 from napari_ttis.io.tables import plain_heading
 from napari_ttis.overlay.legends import Swatch
 from napari_ttis.overlay.scatter import PLAIN, dots, fitted
-from napari_ttis.review.worklist import Item, Worklist, result_of
+from napari_ttis.review.worklist import Worklist
 
 LABEL, PREDICTION, OUTCOME, CONFIDENCE = "Label", "Prediction", "Outcome", "Confidence"
 RESTS_ON, WRONG, BLANK = "Rests on", "wrong", "–"
@@ -52,15 +48,6 @@ class Confusion(NamedTuple):
     classes: list[str]
     counts: Ints
     """By label, in rows, and by prediction."""
-
-
-class Peak(NamedTuple):
-    """A slide's strongest patch for a class."""
-
-    item: Item
-    class_name: str
-    row: int
-    evidence: float
 
 
 class Overview:
@@ -178,31 +165,6 @@ class Overview:
         if more := len({column.kinds[n] for n in slides} - {*commonest, BLANK}):
             legend.append(Swatch(f"and {more:,} more"))
         return dots(places[order], colours[order], np.full((len(order), 1), side), size), legend
-
-    def peaks(self, slides: Sequence[int], class_name: str | None) -> list[Peak]:
-        """One of each slide, strongest first: for a class, or else for what it was called."""
-        found = []
-        for item in (self.items[number] for number in slides):
-            name = class_name or (item.digest and item.digest.prediction)
-            if item.digest and item.digest.peaks and name in item.digest.class_names:
-                index = item.digest.class_names.index(name)
-                found.append(
-                    Peak(item, name, item.digest.peak_rows[index], item.digest.peaks[index])
-                )
-        return sorted((peak for peak in found if peak.evidence > 0), key=lambda p: -p.evidence)
-
-    def pictures(
-        self, peaks: Sequence[Peak], count: int, side: int, slides: Path | None
-    ) -> list[tuple[Peak, Pixels]]:
-        """Of the first peaks whose slides are at hand. It gives up after twice as many tries."""
-        found: list[tuple[Peak, Pixels]] = []
-        for peak in peaks[: 2 * count]:
-            report(len(found) / count)
-            with suppress(InputError):
-                if len(found) < count and (result := result_of(peak.item)).can_be_overlaid:
-                    result, slide = self.worklist.slide_of(peak.item, result, slides)
-                    found.append((peak, patch_image(slide, result, peak.row, side)))
-        return found
 
 
 def _named(values: Sequence[str | None]) -> SlideColumn:

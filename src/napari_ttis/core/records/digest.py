@@ -25,9 +25,6 @@ class Digest:
     """Each view's prediction."""
     evidence_patches: int | None = None
     """How many hold most of the evidence for `prediction`."""
-    peak_rows: tuple[int, ...] = ()
-    peaks: tuple[float, ...] = ()
-    """For each class, the evidence of its strongest patch, which `peak_rows` names."""
     is_unfamiliar: bool = False
     mean_embedding: Floats | None = field(default=None, compare=False)
 
@@ -38,8 +35,7 @@ def digest_of(result: Result) -> Digest:
     def class_of(prediction: Prediction | None) -> str | None:
         return None if prediction is None else prediction.class_name
 
-    blend, explained, classes = result.blend, result.explained, range(len(result.class_names))
-    evidence = [explained.evidence(index) for index in classes] if explained else []
+    blend, explained = result.blend, result.explained
     strongest = main_rows(explained, result.class_index()) if explained else None
     return Digest(
         fingerprint=fingerprint_of(result),
@@ -49,8 +45,6 @@ def digest_of(result: Result) -> Digest:
         all_patches=class_of(result.baseline),
         views=tuple(class_of(view.prediction) for view in result.views.values()),
         evidence_patches=None if strongest is None else len(strongest),
-        peak_rows=tuple(int(np.nanargmax(values)) for values in evidence),
-        peaks=tuple(float(np.nanmax(values)) for values in evidence),
         is_unfamiliar=has(result.notes, NoteKind.UNFAMILIAR),
         mean_embedding=result.mean_embedding,
     )
