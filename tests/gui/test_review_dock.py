@@ -2,6 +2,7 @@ import gc
 import shutil
 import weakref
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -33,6 +34,7 @@ from napari_ttis.review.ordering import aliases
 from napari_ttis.review.pack import pack
 from napari_ttis.review.summary import summarise
 from napari_ttis.review.worklist import open_worklist
+from napari_ttis.workspace.review import stopwatch
 from tests.cases import make_bag, make_model
 from tests.files import MARK, write_embeddings, write_marked_slide
 from tests.review.cases import AWKWARD, SLIDES, copy_of_worklist, make_result
@@ -329,8 +331,19 @@ def test_a_name_is_confirmed_before_the_first_answer_and_a_pack_stays_blinded(us
     user.press(Key.Key_Return, "1")
     assert (summarise(folder).reviewers, start.question.isVisible()) == (("admin",), False)
 
-    pack(open_worklist(folder), out := folder.parent / "pack", blind=True)
+    start.name.setText("B")
     start.is_confirmed = False  # as in a new window
+    user.dock.open(folder, slides=folder.parent / "scans")
+    start.name.setText("C")  # while it is being read
+    user.settle()
+    assert (user.page, start.question.text()[:12]) == (None, "Are you “C”?")  # admin may be blinded
+    user.qtbot.keyClicks(start.name, "D\r")
+    user.settle()
+    review = user.page.review
+    assert (review.journal.log.reviewer, review.slides_folder.name) == ("CD", "scans")
+
+    pack(open_worklist(folder), out := folder.parent / "pack", blind=True)
+    start.is_confirmed = False
     user.open(out, reviewer=None)
     assert (user.page, len(user.viewer.layers), (out / "reviews").exists()) == (None, 0, False)
     start.name.setFocus()
@@ -394,10 +407,29 @@ def test_one_key_leads_to_a_slides_explanation_and_back(user, tmp_path, blind):
     assert (user.name, user.page.notice.isVisible()) == (name, False)
     assert table(tmp_path, "Answers")[0]["Diagnosis"] == "Normal"
     assert len(turn(None).workspace.result.excluded) == 20
-    user.viewer.window.remove_dock_widget(explorer)
+    if blind:
+        turn(user.dock)
+        user.open(tmp_path)  # as for the next reviewer
+        user.qtbot.waitUntil(lambda: workspace.result is None)
+    else:
+        user.viewer.window.remove_dock_widget(explorer)
     user.settle()
     user.press("2")
     assert table(tmp_path, "Answers")[0]["Diagnosis"] == "Tumour"
+
+
+def test_the_time_in_another_program_is_not_counted(user, folder, monkeypatch):
+    now = [0.0]
+    monkeypatch.setattr(stopwatch, "time", SimpleNamespace(monotonic=lambda: now[0]))
+    user.open(folder, blind=True)
+    states, changed = Qt.ApplicationState, QApplication.instance().applicationStateChanged
+    for step, state in enumerate((states.ApplicationInactive, states.ApplicationActive) * 2):
+        now[0] += 50
+        user.qtbot.mouseMove(user.window.windowHandle(), QPoint(300 + step, 300))
+        now[0] += 50
+        changed.emit(state)
+    user.press("1")
+    assert table(folder, "Answers")[0]["Seconds alone"] == 200
 
 
 def test_lost_slides_show_their_thumbnail_and_their_folder_is_asked_for_once(

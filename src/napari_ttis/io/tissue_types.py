@@ -146,7 +146,11 @@ def _names(folder: Path, head: dict[str, Any]) -> TypeNames:
 @contextmanager
 def _opened(folder: Path) -> Iterator[tuple[Mapping[str, Any], dict[str, Any]]]:
     file = folder / TYPES_FILE
-    with naming_faults(file, "tissue types", [Format.ZIP], _ADVICE), np.load(file) as archive:
+    with (
+        naming_faults(file, "tissue types", [Format.ZIP], _ADVICE),
+        file.open("rb") as opened,
+        np.load(opened) as archive,
+    ):
         head = json.loads(archive["head.json"])
         if head["format"] != FORMAT or head["format_version"] > FORMAT_VERSION:
             raise InputError(f"{file} is from a later napari-ttis. Upgrade to open it.")

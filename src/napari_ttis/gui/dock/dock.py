@@ -166,6 +166,10 @@ class Dock(BaseDock):
         self.link.show_next_result_from(viewpoint)
         workspace.files.open(request)
 
+    def close_handed_over(self) -> None:
+        if self.is_waiting and self._request_on_show() is not None:
+            self.workspace.files.close_all()
+
     def renew_types(self, near: Path) -> None:
         request = self._request_on_show()
         if request is None or request.alias is None:  # a blinded review's slide gets no types

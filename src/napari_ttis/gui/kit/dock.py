@@ -51,6 +51,9 @@ class BaseDock(QWidget):
     def renew_types(self, near: Path) -> None:
         """Follow the other dock, which has changed the tissue types that lie near this file."""
 
+    def close_handed_over(self) -> None:
+        """Close what a review has handed over, if this dock takes any."""
+
     def other_dock(self) -> "BaseDock | None":
         docks = self.window().findChildren(BaseDock)
         return next((dock for dock in docks if dock is not self), None)

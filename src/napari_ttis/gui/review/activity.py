@@ -22,6 +22,7 @@ class Activity(QObject):
     def __init__(self, page: QWidget, review: Review, is_timed: Callable[[], bool]) -> None:
         super().__init__(page)
         self._review, self._is_timed = review, is_timed
+        self._is_in_front = True
         # All input passes through the native window, whichever widget it is meant for.
         page.window().winId()
         page.window().windowHandle().installEventFilter(self)
@@ -29,16 +30,17 @@ class Activity(QObject):
 
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:
         if event.type() in _INPUT:
-            self._note(is_at_work=True)
+            self._note()
         return False
 
     def _on_state(self, state: Qt.ApplicationState) -> None:
-        self._note(is_at_work=state == Qt.ApplicationState.ApplicationActive)
+        self._is_in_front = state == Qt.ApplicationState.ApplicationActive
+        self._note()
 
-    def _note(self, *, is_at_work: bool) -> None:
+    def _note(self) -> None:
         if (slide_review := self._review.slide_review) is None:
             return
-        if is_at_work and self._is_timed():
+        if self._is_in_front and self._is_timed():
             slide_review.stopwatch.note_activity()
         else:
             slide_review.stopwatch.pause()

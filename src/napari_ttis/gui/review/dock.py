@@ -44,7 +44,7 @@ class ReviewDock(BaseDock):
         self.scroller.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         column_in(self, self.scroller)
 
-        self.start.open_wanted.connect(lambda path, blind: self.open(path, blind=blind))
+        self.start.open_wanted.connect(self._open_from_panel)
         self.start.demo_wanted.connect(self.open_demo)
         self.start.confirmed.connect(self._show_opened)
         self._keys = Keys(self, lambda: self.start.confirm.isVisible())
@@ -84,6 +84,9 @@ class ReviewDock(BaseDock):
             return open_review(path, name, blind, whole=whole), whole
 
         def show(found: tuple[Opened, bool]) -> None:
+            if reviewer is None and self.start.name.text() != name:  # it was typed meanwhile
+                self.open(path, None, blind, slides, overview)
+                return
             (self._opened, self._wants_overview), self._slides = found, slides
             self.start.is_confirmed |= reviewer is not None
             self._show_opened()
@@ -114,14 +117,20 @@ class ReviewDock(BaseDock):
                 self._close_page()
         return super().eventFilter(watched, event)
 
+    def _open_from_panel(self, path: Path, blind: bool | None) -> None:
+        if self._opened is not None and path == self._opened.worklist.path:
+            self.open(path, None, blind, self._slides, self._wants_overview)
+        else:
+            self.open(path, None, blind)
+
     def _show_opened(self) -> None:
         opened, is_named = self._opened, self.start.is_confirmed
         if opened is None:
             return
         self.start.show_review(opened)
         self.hint.setText("")
-        # Under another's name, a blinded review would show their answers and revealed slides.
-        if self.page is None and opened.blind and not is_named:
+        # Under another's name, a blinded reviewer could see answers, labels and revealed slides.
+        if self.page is None and opened.may_be_blinded and not is_named:
             self.setFocus()
             return
         if self.page is None:
@@ -183,6 +192,8 @@ class ReviewDock(BaseDock):
         page, self.page, self._opened = self.page, None, None
         if page is not None:
             page.dispose()
+            if (other := self.other_dock()) is not None:
+                other.close_handed_over()  # the next reviewer may not have seen that slide
             self._sync_timer.stop()
         self.start.show_review(None)
         show_text(self.hint, _WELCOME)

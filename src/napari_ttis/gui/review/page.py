@@ -67,7 +67,7 @@ class ReviewPage(QWidget):
         self.canvas = canvas = SlideCanvas(viewer, self, review.report_damage)
         self.meeting = Meeting(canvas, review)
         self._bind_keys()
-        self._activity = Activity(self, review, lambda: not self.meeting.is_on)
+        self._activity = Activity(self, review, self._is_timed)
         canvas.display_wanted.connect(review.show)
         canvas.patch_clicked.connect(self._on_click)
         canvas.sketch.measured.connect(self._on_measured)
@@ -247,6 +247,12 @@ class ReviewPage(QWidget):
             keys.actions |= dict.fromkeys(names, action)
         for names, action in entering.items():
             keys.actions |= dict.fromkeys(names, partial(self._enter, action))
+
+    def _is_timed(self) -> bool:
+        """Tell whether work in the window is on this slide. The TTIS dock's is at the last step."""
+        slide_review = self.review.slide_review
+        is_elsewhere = self._is_waiting and slide_review is not None and slide_review.is_hidden
+        return not (self.meeting.is_on or is_elsewhere)
 
     @property
     def _takes_entries(self) -> bool:

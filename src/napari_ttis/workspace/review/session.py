@@ -11,7 +11,7 @@ from napari_ttis.case.loading import MissingSlideError
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.words import counted
 from napari_ttis.io.files import existing_path
-from napari_ttis.review.log import Entry, ReviewStep
+from napari_ttis.review.log import SUFFIX, Entry, ReviewStep
 from napari_ttis.review.ordering import CRITERIA, UNREVIEWED, aliases, arranged, meets
 from napari_ttis.review.portable import is_blinded_pack
 from napari_ttis.review.record import answer_of
@@ -32,6 +32,13 @@ class Opened(NamedTuple):
     journal: Journal
     blind: bool
     is_blinded_pack: bool
+
+    @property
+    def may_be_blinded(self) -> bool:
+        """Tell whether it is blinded, or could be so under another reviewer's name."""
+        own = self.journal.log.path
+        has_others = any(file != own for file in own.parent.glob(f"*{SUFFIX}"))
+        return self.blind or self.is_blinded_pack or has_others
 
 
 class ListedSlide(NamedTuple):
