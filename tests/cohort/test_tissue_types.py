@@ -78,8 +78,8 @@ def cohort(tmp_path_factory):
 
 @pytest.fixture
 def folder(cohort, tmp_path):
-    """A copy of the cohort with its types, whose tables may be written again."""
-    shutil.copytree(cohort[0], tmp_path / "copy", ignore=shutil.ignore_patterns("types*.csv"))
+    """A copy of the cohort with its types."""
+    shutil.copytree(cohort[0], tmp_path / "copy")
     return tmp_path / "copy" / "results"
 
 

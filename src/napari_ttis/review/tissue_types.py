@@ -1,5 +1,7 @@
 """A cohort's tissue types as people see them: one row a type, with its name and its evidence."""
 
+import filecmp
+import tempfile
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field, replace
@@ -192,13 +194,22 @@ class TissueTypes:
         save_names(self.folder, saved.centres, names)
         renamed = replace(self, saved=saved, names=names)
         # Tables that somebody has edited stay, and the command then asks about them.
-        with suppress(OverwriteError), writing_tables(saved.worklist):
+        with suppress(OverwriteError), writing_tables(saved.worklist, self.has_own_tables):
             renamed.write_tables()
         return renamed
 
-    def write_tables(self) -> None:
-        """Write both tables. Call it inside `writing_tables`."""
-        types, by_slide = self.table_files
+    @property
+    def has_own_tables(self) -> bool:
+        """Tell whether the tables are as these types give them, wherever they were written."""
+        with tempfile.TemporaryDirectory() as name, suppress(OSError):
+            self.write_tables(own := _table_files(Path(name)))
+            pairs = zip(own, self.table_files, strict=True)
+            return all(filecmp.cmp(*pair, shallow=False) for pair in pairs)
+        return False
+
+    def write_tables(self, files: list[Path] | None = None) -> None:
+        """Write both tables. For their usual files, call it inside `writing_tables`."""
+        types, by_slide = files or self.table_files
         write_csv(types, list(map(self._line, self.rows)))
         write_csv(by_slide, list(self._slide_lines()))
 

@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from numbers import Integral
 from pathlib import Path
@@ -59,8 +60,13 @@ def update_types(path: Path, options: TypeOptions, progress: Progress | None = N
     with stage(progress, "Reading the results"):
         worklist = open_worklist(path)
     folder, reader = types_folder(worklist), CohortReader(options.embeddings, options.model)
-    with sole_writer(folder), writing_tables(path, options.overwrite):
+    with sole_writer(folder), ExitStack() as held:
         earlier = _earlier_types(folder, options.overwrite)
+        known = earlier and TissueTypes(
+            worklist, folder, replace(earlier, worklist=path), load_names(folder)
+        )
+        may_replace = options.overwrite or bool(known and known.has_own_tables)
+        held.enter_context(writing_tables(path, may_replace))
         centres, names = _types_to_keep(folder, earlier, options)
         if earlier and not options.overwrite and _is_current(earlier, worklist, centres, options):
             saved = earlier

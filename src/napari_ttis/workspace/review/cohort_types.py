@@ -198,7 +198,7 @@ def _counted(
             options = TypeOptions(embeddings=embeddings, apply=earlier.folder)
     try:
         return update_types(path, options, progress)
-    except OverwriteError as error:  # overwriting would drop the names too
+    except OverwriteError as error:
         raise InputError(f"{error} Move it away, and try again.") from error
 
 
