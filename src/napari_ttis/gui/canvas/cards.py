@@ -10,7 +10,7 @@ from napari_ttis.overlay.legends import Legend, round_below
 from napari_ttis.palettes import Colour
 
 _MARGIN = 8
-_SCALE_BAR_WIDTH = 190
+_SCALE_BAR_WIDTH = 225
 _RAMP_STEPS = 24
 _BAR_STYLE = "background: rgba(255, 255, 255, 200); color: black; border-bottom: 3px solid black;"
 
