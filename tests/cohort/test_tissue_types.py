@@ -11,6 +11,7 @@ import torch
 from typer.testing import CliRunner
 
 import napari_ttis as ttis
+from napari_ttis.analysis.tissue_types import nearest_centres
 from napari_ttis.cli import app
 from napari_ttis.cohort.tissue_types import centres, reading
 from napari_ttis.cohort.tissue_types.clustering import Sample, type_centres
@@ -164,6 +165,18 @@ def test_rare_evidence_gets_a_type_unless_it_is_a_common_types_tail(seed, gap, h
     assert np.count_nonzero(gaps[1:] < 1.5) == (6 if has_own_type else 8)
 
 
+@pytest.mark.parametrize("patches", [8, 50])
+def test_a_handful_of_wide_embeddings_get_a_type(patches):
+    random = np.random.default_rng(0)
+    common = random.normal(size=(3, 1024))
+    even = (random.choice(common, 900) + random.normal(size=(900, 1024))).astype("f")
+    rare = (common[0] + 14 * np.eye(1024)[0] + random.normal(size=(patches, 1024))).astype("f")
+    halves = (np.vstack([half.repeat(10, 0), even[:40]]) for half in np.split(rare, 2))
+    found = type_centres(Sample(even, *halves), 4, 0, None)
+    assert not nearest_centres(rare, found)[0].any()
+    assert nearest_centres(even, found)[0].all()
+
+
 def test_a_few_strong_patches_of_common_tissue_make_no_type():
     random = np.random.default_rng(0)
     common = random.normal(size=(3, 512))
@@ -224,6 +237,36 @@ def test_names_are_saved_merge_types_and_reach_the_results(cohort, folder):
         kept.rename(1, "late")
 
 
+def test_a_name_goes_to_the_type_that_was_seen(cohort, folder):
+    def types(*arguments, path=folder):
+        return CliRunner().invoke(app, ["types", str(path), *arguments]).exception
+
+    digest, before = cohort[2].saved.centres.digest, (folder / "tissue.types").read_bytes()
+    assert "Find them first" in str(types("--count", "3", "--name", "1=A"))
+    assert "There is no type 9" in str(types("--name", "9=A"))
+    assert (folder / "tissue.types").read_bytes() == before
+    (folder / "mistakes.csv").write_text("slide_id\ns1\n")
+    assert types("--name", "1=A", "--name", "2=B", path=folder / "mistakes.csv") is None
+    assert types("--name", "1=B", "--name", "2=A") is None
+    saved = load_types(folder)
+    assert (saved.centres.digest, len(saved.census.slide_ids)) == (digest, SLIDES)
+    assert load_names(folder).given == ("B", "A", "", "")
+
+    (folder.parent / "worklist.csv").write_text("slide_id,result_path\na,a.ttis\nb,results/s1.ttis")
+    shutil.copy(folder / "s0.ttis", folder.parent / "a.ttis")
+    assert "these results have types in" in str(types(path=folder.parent))
+
+
+def test_named_types_do_not_pass_onto_other_embeddings_unasked(tmp_path):
+    write_cohort(tmp_path / "a", slides=2)
+    write_cohort(tmp_path / "b", seed=1, slides=2)
+    ttis.tissue_types(folder := tmp_path / "a" / "results", count=3).rename(1, "stroma")
+    shutil.copytree(tmp_path / "b", tmp_path / "a", dirs_exist_ok=True)
+    with pytest.raises(ttis.InputError, match="other embeddings than the types"):
+        ttis.tissue_types(folder)
+    assert ttis.tissue_types(folder, allow_mismatch=True).names.given[0] == "stroma"
+
+
 def test_saved_types_apply_to_another_cohort_of_the_same_encoder(cohort, folder, tmp_path):
     numbers = numbers_of(folder, cohort[1])
     command = ["types", str(folder), "--count", "4", "--name", f"{numbers[TUMOUR]}=tumour"]
@@ -249,7 +292,7 @@ def test_moved_or_changed_inputs_are_named(cohort, folder, tmp_path):
     assert "is not what the result was run on" in found.failed["s0"]
     assert found.notes[1:] == [
         "Slides that are not counted: 1 of 8.",
-        "No removal was measured, since the model was not at hand.",
+        "No removal was measured, which needs the results' model.",
     ]
     assert ttis.tissue_types(
         folder, count=3, embeddings=moved, model=planted_model()

@@ -35,7 +35,7 @@ def tissue_types(
     folder : path
         A folder of results, or a study.
     count, seed : int, optional
-        How many types to find, by default 12, and the seed, by default 0.
+        How many types to find, and the seed. By default they are as before, or else 12 and 0.
     apply : path, optional
         A cohort of the same encoder, whose saved types and names are to be used.
     embeddings : path, optional

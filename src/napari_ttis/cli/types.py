@@ -17,7 +17,8 @@ def types(
         Path, typer.Argument(metavar="FOLDER", help="A folder of results, or a study.")
     ],
     count: Annotated[
-        int | None, typer.Option(metavar="N", help="How many types to find. By default, 12.")
+        int | None,
+        typer.Option(metavar="N", help="How many types to find. By default, as before, or 12."),
     ] = None,
     seed: Annotated[int | None, typer.Option(metavar="N", help="By default, 0.")] = None,
     apply: Annotated[

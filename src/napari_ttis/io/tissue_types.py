@@ -29,7 +29,7 @@ TYPES_FILE, NAMES_FILE = "tissue.types", "type-names.json"
 FORMAT = "napari-ttis tissue types"
 FORMAT_VERSION = 1
 
-_ADVICE = "Move it away, and run 'napari-ttis types' again."
+_ADVICE = "Move it away, and find the types again. The same count and seed keep their names."
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

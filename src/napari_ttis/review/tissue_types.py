@@ -125,7 +125,7 @@ class TissueTypes:
         elif lacking := listed - len(self.items):
             notes.append(f"Slides that are not counted: {lacking:,} of {listed:,}.")
         if not self.saved.removals:
-            notes.append("No removal was measured, since the model was not at hand.")
+            notes.append("No removal was measured, which needs the results' model.")
         return notes
 
     @property
@@ -190,7 +190,8 @@ class TissueTypes:
             saved.centres.digest != self.saved.centres.digest
         ):
             raise InputError(f"The types in {self.folder} have been found anew. Open them again.")
-        names = load_names(self.folder).renamed(number, name)  # another window may have named some
+        # From the file, since another window may have named some.
+        names = load_names(self.folder).renamed({number: name})
         save_names(self.folder, saved.centres, names)
         renamed = replace(self, saved=saved, names=names)
         # Tables that somebody has edited stay, and the command then asks about them.

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from numbers import Integral
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,13 +14,21 @@ from napari_ttis.cohort.tissue_types.census import in_order, patch_types_from, t
 from napari_ttis.cohort.tissue_types.centres import find_centres
 from napari_ttis.cohort.tissue_types.reading import CohortReader
 from napari_ttis.cohort.tissue_types.removal import measure_removals
-from napari_ttis.core.errors import InputError
+from napari_ttis.core.devices import choose_device
+from napari_ttis.core.errors import Answer, InputError, QuestionError
 from napari_ttis.core.progress import Progress, stage
 from napari_ttis.core.records.settings import Settings
-from napari_ttis.core.records.tissue_types import MOST_TYPES, USUAL_TYPES, TypeCentres, TypeNames
+from napari_ttis.core.records.tissue_types import (
+    MOST_TYPES,
+    USUAL_TYPES,
+    TypeCensus,
+    TypeCentres,
+    TypeNames,
+)
 from napari_ttis.io.files import existing_path
 from napari_ttis.io.overwriting import OverwriteError, sole_writer
 from napari_ttis.io.tissue_types import (
+    TYPES_FILE,
     SavedTypes,
     load_names,
     load_types,
@@ -29,7 +37,7 @@ from napari_ttis.io.tissue_types import (
     saved_patch_types,
 )
 from napari_ttis.review.tissue_types import TissueTypes, types_folder, writing_tables
-from napari_ttis.review.worklist import Worklist, open_worklist
+from napari_ttis.review.worklist import OWN_TABLES, Worklist, open_worklist
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,69 +62,104 @@ class TypeOptions:
         Settings(seed=self.seed or 0)  # which refuses a bad seed
 
 
+class _Plan(NamedTuple):
+    centres: TypeCentres | None
+    """None if they are to be found, as many as there are `names`."""
+    names: TypeNames
+    seed: int
+
+
 def update_types(path: Path, options: TypeOptions, progress: Progress | None = None) -> TissueTypes:
     """Give a worklist's types, doing only the work that its files still lack."""
-    path = existing_path(path, "the results")
+    choose_device(options.device)  # which refuses a wrong one before anything is replaced
     with stage(progress, "Reading the results"):
-        worklist = open_worklist(path)
+        path, worklist = _whole_cohort(existing_path(path, "the results"))
     folder, reader = types_folder(worklist), CohortReader(options.embeddings, options.model)
+    _refuse_rivals(worklist, folder)
     with sole_writer(folder), ExitStack() as held:
-        earlier = _earlier_types(folder, options.overwrite)
-        known = earlier and TissueTypes(
-            worklist, folder, replace(earlier, worklist=path), load_names(folder)
-        )
+        known = _known_types(path, worklist, folder, options.overwrite)
         may_replace = options.overwrite or bool(known and known.has_own_tables)
         held.enter_context(writing_tables(path, may_replace))
-        centres, names = _types_to_keep(folder, earlier, options)
-        if earlier and not options.overwrite and _is_current(earlier, worklist, centres, options):
-            saved = earlier
+
+        plan = _plan(known, options)
+        plan.names.renamed(options.names)  # which refuses a wrong number
+        if known and plan.centres is known.saved.centres and _is_current(known):
+            saved = known.saved
         else:
-            saved = _counted(path, worklist, reader, centres, options, progress)
-        names = names or load_names(folder)
-        for number, name in options.names.items():
-            names = names.renamed(number, name)
-        if names != load_names(folder):
+            saved = _counted(path, worklist, reader, plan, known, options, progress)
+        names = load_names(folder) if plan.centres is None else plan.names
+        if (names := names.renamed(options.names)) != load_names(folder):
             save_names(folder, saved.centres, names)
-        found = TissueTypes(worklist, folder, replace(saved, worklist=path), names)
+        found = TissueTypes(worklist, folder, saved, names)
+        found.write_tables()  # since the removals may fail or be cancelled
         found = _with_removals(found, reader, options.device, progress)
-        found.write_tables()
     return replace(found, failed=reader.left_out)
 
 
-def _earlier_types(folder: Path, overwrite: bool) -> SavedTypes | None:
+def _whole_cohort(path: Path) -> tuple[Path, Worklist]:
+    """Open the results' own worklist in place of another table, which may list only mistakes."""
+    folder = types_folder(worklist := open_worklist(path))
+    if path.is_file() and any((folder / name).is_file() for name in OWN_TABLES):
+        return folder, open_worklist(folder)
+    return path, worklist
+
+
+def _refuse_rivals(worklist: Worklist, folder: Path) -> None:
+    """Refuse results that have types in a folder above or below, since a result takes only one."""
+    files = (item.result_path.resolve() for item in worklist.items if item.result_path)
+    own = {item.digest.fingerprint for item in worklist.items if item.digest}
+    for other in {near for file in files for near in file.parents[:2]} - {folder.resolve()}:
+        if (saved := load_types(other)) and own.intersection(saved.census.fingerprints):
+            raise InputError(
+                f"Some of these results have types in {other / TYPES_FILE}. Use those, or move "
+                "that file away."
+            )
+
+
+def _known_types(
+    path: Path, worklist: Worklist, folder: Path, overwrite: bool
+) -> TissueTypes | None:
+    """Give the folder's types so far. A damaged file counts as none, if it may be overwritten."""
     try:
-        return load_types(folder)
+        saved = load_types(folder)
     except InputError:
         if overwrite:
             return None
         raise
+    if saved is None:
+        return None
+    return TissueTypes(worklist, folder, replace(saved, worklist=path), load_names(folder))
 
 
-def _types_to_keep(
-    folder: Path, earlier: SavedTypes | None, options: TypeOptions
-) -> tuple[TypeCentres | None, TypeNames | None]:
-    """Give the centres that are not to be found anew, and the names that come with them."""
-    is_named = earlier is not None and any(load_names(folder).given)
+def _plan(known: TissueTypes | None, options: TypeOptions) -> _Plan:
+    """Decide whether the folder's types stay, others are applied, or new ones are found."""
+    is_named = known is not None and any(known.names.given)
     if options.apply is not None:
         if options.count is not None or options.seed is not None:
             raise InputError("Saved types have their own count and seed. Leave those out.")
         source = _folder_with_types(options.apply)
         other, names = load_types(source), load_names(source)
         assert other is not None
-        if earlier and is_named and not options.overwrite:
-            is_same = other.centres.digest == earlier.centres.digest
-            if not is_same or names != load_names(folder):
-                raise OverwriteError(f"The types in {folder} have names, which would be lost.")
-        return other.centres, names
-    if earlier is None or not is_named:
-        return None, None
-    # Names are somebody's work, so named types stay as they are while the cohort changes.
-    own = earlier.centres
-    if options.count in (None, len(own.centres)) and options.seed in (None, own.seed):
-        return own, None
-    if not options.overwrite:
-        raise OverwriteError(f"The types in {folder} have names, which new types would lose.")
-    return None, None
+        so_far = known and (known.saved.centres.digest, known.names)
+        if is_named and so_far != (other.centres.digest, names) and not options.overwrite:
+            raise OverwriteError("These results' types have names, which would be lost.")
+        return _Plan(other.centres, names, other.centres.seed)
+    if known is None:
+        return _Plan(None, TypeNames(("",) * (options.count or USUAL_TYPES)), options.seed or 0)
+
+    own = known.saved.centres
+    count = options.count or len(own.centres)
+    seed = own.seed if options.seed is None else options.seed
+    if (count, seed) == (len(own.centres), own.seed):
+        # Names are somebody's work, so named types stay as they are while the cohort changes.
+        must_stay = is_named or options.names or known.saved.is_applied
+        if must_stay or (_is_current(known) and not options.overwrite):
+            return _Plan(own, known.names, seed)
+    elif options.names:
+        raise InputError("New types get new numbers. Find them first, and then name them.")
+    elif is_named and not options.overwrite:
+        raise OverwriteError(f"The types in {known.folder} have names, which new types would lose.")
+    return _Plan(None, TypeNames(("",) * count), seed)
 
 
 def _folder_with_types(given: Path) -> Path:
@@ -130,30 +173,36 @@ def _folder_with_types(given: Path) -> Path:
     return folder
 
 
-def _is_current(
-    earlier: SavedTypes, worklist: Worklist, centres: TypeCentres | None, options: TypeOptions
-) -> bool:
-    own, census = earlier.centres, earlier.census
-    if centres is None:
-        wanted = options.count or USUAL_TYPES, options.seed or 0
-        are_same = not earlier.is_applied and wanted == (len(own.centres), own.seed)
-    else:
-        are_same = centres.digest == own.digest
-    listed = {item.slide_id: item.digest and item.digest.fingerprint for item in worklist.items}
-    return are_same and listed == dict(zip(census.slide_ids, census.fingerprints, strict=True))
+def _is_current(known: TissueTypes) -> bool:
+    listed = {item.slide_id for item in known.worklist.items}
+    return not known.is_out_of_date and listed == set(known.saved.census.slide_ids)
+
+
+def _refuse_other_embeddings(earlier: TypeCensus, census: TypeCensus) -> None:
+    """Refuse to keep types once most slides have other embeddings, whose encoder is not known."""
+    before = dict(zip(earlier.slide_ids, earlier.bag_fingerprints, strict=True))
+    now = zip(census.slide_ids, census.bag_fingerprints, strict=True)
+    changed = [before[slide_id] != own for slide_id, own in now if slide_id in before]
+    if sum(changed) > len(changed) / 2:
+        raise QuestionError(
+            "The slides have other embeddings than the types were found in. If those are of "
+            "another encoder, find new types with another --seed.",
+            [Answer("If they are of the same encoder", {"allow_mismatch": True})],
+        )
 
 
 def _counted(
     path: Path,
     worklist: Worklist,
     reader: CohortReader,
-    given: TypeCentres | None,
+    plan: _Plan,
+    known: TissueTypes | None,
     options: TypeOptions,
     progress: Progress | None,
 ) -> SavedTypes:
     """Give every patch its type, and save that."""
     items, allowed = worklist.items, options.allow_mismatch
-    count, seed = options.count or USUAL_TYPES, options.seed or 0
+    given, count, seed = plan.centres, len(plan.names.given), plan.seed
     centres = given or find_centres(items, reader, count, seed, allowed, progress)
     with tempfile.TemporaryFile() as scratch:
         with stage(progress, "Giving each patch its type"):
@@ -161,12 +210,15 @@ def _counted(
         if centres is None or census is None:
             slide_id, reason = next(iter(reader.left_out.items()))
             raise InputError(f"No slide of {path} can be used for types. {slide_id}: {reason}")
+        if known and given is known.saved.centres and not (centres.encoder or allowed):
+            _refuse_other_embeddings(known.saved.census, census)
         # New types are numbered by their evidence, and saved ones keep their numbers.
         strengths = census.evidence.mean(axis=0).max(axis=1)
         order = np.arange(len(strengths)) if given else np.argsort(-strengths, kind="stable")
         centres, census = in_order(centres, census, order)
+        is_applied = bool(options.apply or (given and known and known.saved.is_applied))
         saved = SavedTypes(
-            centres=centres, census=census, removals={}, worklist=path, is_applied=bool(given)
+            centres=centres, census=census, removals={}, worklist=path, is_applied=is_applied
         )
         patch_types = patch_types_from(scratch, len(census.slide_ids), order)
         save_types(types_folder(worklist), saved, patch_types)
@@ -182,4 +234,5 @@ def _with_removals(
     new = measure_removals(found.items, reader, saved.centres, wanted, device, progress)
     saved = replace(saved, removals=saved.removals | new)
     save_types(found.folder, saved, saved_patch_types(found.folder, saved.census.bag_fingerprints))
-    return replace(found, saved=saved)
+    (found := replace(found, saved=saved)).write_tables()
+    return found

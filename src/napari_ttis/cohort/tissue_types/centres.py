@@ -82,13 +82,29 @@ def _sample(
     items: Sequence[Item], reader: CohortReader, seed: int, allowed: Allowed
 ) -> tuple[Sample, Extraction] | None:
     random, parts, like = np.random.default_rng(seed), list[Sample](), None
+    totals: list[float] = []
     count, slides = reader.some(items, seed, _LEAST_SLIDES, _MOST_SLIDES, _ENOUGH_PATCHES)
     for slide in slides:
         features, like = slide.bag.features, like or _extraction_of(slide)
         check_alike(slide, (parts[0].even if parts else features).shape[1], like, allowed)
         rows = _draw_rows(slide.result, _DRAWS // count, random)
         parts.append(Sample(*(features[each] for each in rows)))
-    return like and (Sample(*map(np.concatenate, zip(*parts, strict=True))), like)
+        totals.append(_sizes_of_evidence(slide.result).sum())
+    if like is None:
+        return None
+    even, *strong = zip(*parts, strict=True)
+    by_evidence = (_weighted(each, totals, random) for each in strong)
+    return Sample(np.concatenate(even), *by_evidence), like
+
+
+def _weighted(parts: Sequence[Floats], weights: list[float], random: np.random.Generator) -> Floats:
+    """Draw again from the slides' patches, so that each slide counts by its weight."""
+    points, chances = np.concatenate(parts), np.repeat(weights, list(map(len, parts)))
+    return random.choice(points, len(points), p=chances / chances.sum()) if len(points) else points
+
+
+def _sizes_of_evidence(result: Result) -> Floats:
+    return np.abs(evidence_by_class(result)[result.rows]).max(axis=1)
 
 
 def _draw_rows(result: Result, count: int, random: np.random.Generator) -> tuple[Ints, Ints, Ints]:
@@ -100,6 +116,6 @@ def _draw_rows(result: Result, count: int, random: np.random.Generator) -> tuple
             return rows[:0]
         return rows.repeat(random.multinomial(count, weights / weights.sum()).clip(0, _MOST_COPIES))
 
-    strong = draw(np.abs(evidence_by_class(result)[rows]).max(axis=1))
+    strong = draw(_sizes_of_evidence(result))
     proposes = (random.random(len(result.clusters)) < 0.5)[strong]
     return draw(np.ones(len(rows))), strong[proposes], strong[~proposes]

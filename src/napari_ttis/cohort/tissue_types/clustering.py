@@ -11,7 +11,7 @@ from napari_ttis.core.method.cpu.backend import CpuBackend
 from napari_ttis.core.progress import Progress
 from napari_ttis.core.records.settings import Settings
 
-_CANDIDATES, _ROUNDS = 16, 4
+_CANDIDATES, _ROUNDS = (2, 5, 16), 4
 _LEAST_EVIDENCE = 0.02
 """The share of the cohort's evidence from which rare tissue gets a type."""
 _LEAST_GAP = 4
@@ -19,9 +19,10 @@ _LEAST_GAP = 4
 
 
 class Sample(NamedTuple):
-    """Holds three sets of (n, D) embeddings, to which every slide gives as many."""
+    """Holds three sets of (n, D) embeddings."""
 
     even: Floats
+    """Every slide gives as many of these."""
     proposing: Floats
     """These are drawn by their evidence, and propose rare types."""
     confirming: Floats
@@ -36,7 +37,9 @@ def type_centres(sample: Sample, count: int, seed: int, progress: Progress | Non
     centres = _kmeans(sample.even, count, seed, progress)
     if not (len(sample.proposing) and len(sample.confirming)):
         return centres
-    candidates, rare = _kmeans(sample.proposing, _CANDIDATES, seed, progress), 0
+    # At several scales, since a fine one cuts a few patches into single ones.
+    candidates = np.vstack([_kmeans(sample.proposing, k, seed, progress) for k in _CANDIDATES])
+    rare = 0
     while rare < max(1, count // 3):
         if (found := _rare_centre(sample, centres, candidates)) is None:
             break
@@ -63,9 +66,14 @@ def _kmeans(points: Floats, count: int, seed: int, progress: Progress | None) ->
 
 def _rare_centre(sample: Sample, centres: Floats, candidates: Floats) -> Floats | None:
     """Give the candidate that fits the evidence best, of those that lie apart from all types."""
+    # Each patch counts once in a mean, or the strongest one's noise would be most of it.
+    distinct = sample.proposing[np.unique(sample.proposing.sum(axis=1), return_index=True)[1]]
     for _ in range(_ROUNDS):
-        is_taken = _gains(candidates, sample.proposing, centres) > 0
-        candidates = _means(sample.proposing, is_taken[:, is_taken.any(axis=0)])
+        is_taken = _gains(candidates, distinct, centres) > 0
+        candidates = _means(distinct, is_taken[:, is_taken.any(axis=0)])
+    # The mean of a few wide embeddings is mostly noise, and may fit their like better from halfway.
+    halfway = (candidates + centres[nearest_centres(candidates, centres)[0]]) / 2
+    candidates = np.vstack([candidates, halfway])
     pool = np.concatenate([sample.confirming, sample.even])
     types, gains = nearest_centres(pool, centres)[0], _gains(candidates, pool, centres)
     is_strong = np.arange(len(pool)) < len(sample.confirming)
@@ -74,9 +82,11 @@ def _rare_centre(sample: Sample, centres: Floats, candidates: Floats) -> Floats 
         if is_taken[is_strong].mean() < _LEAST_EVIDENCE:
             continue
         host = np.bincount(types[is_taken & is_strong]).argmax()
-        places = pool @ (candidates[index] - centres[host])
+        places = pool @ (axis := candidates[index] - centres[host])
         taken, left = places[is_taken & is_strong], places[~is_taken & (types == host)]
-        if len(left) > 1 and taken.mean() - left.mean() > _LEAST_GAP * left.std():
+        # A rare host has too few patches to tell its own spread.
+        usual_spread = (places - (centres @ axis)[types])[~is_strong].std()
+        if len(left) and taken.mean() - left.mean() > _LEAST_GAP * max(left.std(), usual_spread):
             return candidates[index]
     return None
 

@@ -17,7 +17,7 @@ from napari_ttis.core.records.bag import Bag
 from napari_ttis.core.records.prediction import OWN_LOGIT
 from napari_ttis.core.records.provenance import same_content
 from napari_ttis.core.records.result import Result
-from napari_ttis.io.files import unchanged_path
+from napari_ttis.io.files import existing_path, unchanged_path
 from napari_ttis.io.model_code import open_model
 from napari_ttis.io.results import read_result
 from napari_ttis.review.worklist import Item
@@ -37,9 +37,9 @@ class CohortReader:
     """Reads slides, and remembers why any could not be used."""
 
     def __init__(self, embeddings: Sequence[Path], model: Any = None) -> None:
-        """Take where the embeddings are now, and a model to use in place of the results' own."""
-        self._files = embedding_files(list(embeddings))
-        self._given_model = model
+        """Take where the embeddings are now, and a model for results whose own is not at hand."""
+        self._files = embedding_files([existing_path(each, "embeddings") for each in embeddings])
+        self.given_model = model
         self._models: dict[str, Any] = {}
         self._kept: dict[str, ReadSlide] = {}
         self._room = _MOST_KEPT_BYTES
@@ -69,9 +69,9 @@ class CohortReader:
                 yield slide
 
     def model_of(self, result: Result) -> Any:
-        """Give the model that made a result, or None if it is no longer at hand."""
-        if self._given_model is not None or (info := result.model) is None:
-            return self._given_model
+        """Give the model that made a result if it is at hand, or else the given one, if any."""
+        assert result.model is not None
+        info = result.model
         if info.identity not in self._models:
             self._models[info.identity] = None
             if path := unchanged_path(info.source, whole=True):
@@ -82,7 +82,8 @@ class CohortReader:
                         class_names=result.class_names,
                         options=info.stated_options,
                     )
-        return self._models[info.identity]
+        own = self._models[info.identity]
+        return self.given_model if own is None else own
 
     def _read(self, item: Item) -> ReadSlide | None:
         try:

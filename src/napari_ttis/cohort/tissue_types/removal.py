@@ -10,6 +10,7 @@ from napari_ttis.analysis.tissue_types import nearest_centres
 from napari_ttis.cohort.tissue_types.reading import CohortReader, ReadSlide
 from napari_ttis.core.arrays import Floats, Ints
 from napari_ttis.core.engine import Engine
+from napari_ttis.core.errors import InputError
 from napari_ttis.core.explaining.trials import quickest_trials
 from napari_ttis.core.explaining.what_if import check_model
 from napari_ttis.core.progress import Progress, stage
@@ -36,10 +37,15 @@ def measure_removals(
 ) -> dict[Members, Removal]:
     """Test each type for the class that it is `wanted` with, on a random part of the slides."""
     effects: dict[Members, list[Floats]] = {members: [] for members in wanted}
+    refusal: InputError | None = None
     with stage(progress, "Removing the leading types"):
         _, slides = reader.some(items, centres.seed, _LEAST_SLIDES, _MOST_SLIDES, _ENOUGH_PATCHES)
         for slide in slides:
-            if (engine := _engine_for(slide, reader, device)) is None:
+            try:
+                engine = _engine_for(slide, reader, device)
+            except InputError as error:  # a model that is given may be one fold of several
+                engine, refusal = None, error
+            if engine is None:
                 continue
             numbers = nearest_centres(slide.bag.features, centres.centres)[0] + 1
             for members, class_index in wanted.items():
@@ -49,6 +55,8 @@ def measure_removals(
                 test = partial(_effect, engine, slide.result, rows, class_index, draws)
                 if np.isfinite(found := engine.passes("", None, test)).all():
                     effects[members].append(found)
+    if refusal is not None and not any(effects.values()):
+        raise refusal
     return {
         members: _summed_up(np.array(found), wanted[members])
         for members, found in effects.items()

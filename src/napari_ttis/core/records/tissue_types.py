@@ -1,6 +1,7 @@
 """Tissue types: the kinds of patch that a cohort's slides share, and what people call them."""
 
 import hashlib
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -36,15 +37,19 @@ class TypeNames:
             groups.setdefault(self.title(number).casefold(), []).append(number)
         return {group[0]: tuple(group) for group in groups.values()}
 
-    def renamed(self, number: int, name: str) -> "TypeNames":
-        """Name a type and those merged with it. Without a name, they part again."""
-        name, count = " ".join(name.split()), len(self.given)
-        if not 1 <= number <= count:
-            raise InputError(f"There is no type {number}. Give a number from 1 to {count}.")
-        if len(name) > LONGEST_NAME:
-            raise InputError(f"A type's name has at most {LONGEST_NAME} characters. Shorten it.")
-        own = next(group for group in self.members.values() if number in group)
-        return TypeNames(tuple(name if n in own else old for n, old in enumerate(self.given, 1)))
+    def renamed(self, names: Mapping[int, str]) -> "TypeNames":
+        """Name types by their numbers, and those merged with them. Without a name, they part."""
+        given = list(self.given)
+        for number, typed in names.items():
+            if not 1 <= number <= len(given):
+                raise InputError(f"There is no type {number}. Give one from 1 to {len(given)}.")
+            if len(name := " ".join(typed.split())) > LONGEST_NAME:
+                raise InputError(
+                    f"A type's name has at most {LONGEST_NAME} characters. Shorten it."
+                )
+            for member in next(group for group in self.members.values() if number in group):
+                given[member - 1] = name
+        return TypeNames(tuple(given))
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,5 @@
 """The tissue types of the worklist under review: finding and naming them, and their pictures."""
 
-from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -14,9 +13,8 @@ from napari_ttis.review.tissue_types import (
     TissueTypes,
     TypicalPatch,
     open_tissue_types,
-    types_folder,
 )
-from napari_ttis.review.worklist import OWN_TABLES, Worklist
+from napari_ttis.review.worklist import Worklist
 from napari_ttis.workspace.jobs import Jobs, Post
 
 PICTURES, PICTURE_SIDE = 5, 128
@@ -190,19 +188,8 @@ def _counted(
 ) -> TissueTypes:
     from napari_ttis.cohort.tissue_types import TypeOptions, update_types  # loads torch
 
-    path, options = _cohort_of(worklist), TypeOptions(embeddings=embeddings)
-    if earlier is not None:
-        path, centres = earlier.saved.worklist, earlier.saved.centres
-        options = replace(options, count=len(centres.centres), seed=centres.seed)
-        if earlier.saved.is_applied:
-            options = TypeOptions(embeddings=embeddings, apply=earlier.folder)
+    path = worklist.path if earlier is None else earlier.saved.worklist
     try:
-        return update_types(path, options, progress)
+        return update_types(path, TypeOptions(embeddings=embeddings), progress)
     except OverwriteError as error:
         raise InputError(f"{error} Move it away, and try again.") from error
-
-
-def _cohort_of(worklist: Worklist) -> Path:
-    """Give the folder's own worklist if it has one, since this may list only its mistakes."""
-    folder = types_folder(worklist)
-    return folder if any((folder / name).is_file() for name in OWN_TABLES) else worklist.path
