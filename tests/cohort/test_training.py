@@ -68,13 +68,17 @@ def test_each_model_learns_and_its_checkpoint_predicts_the_same(name, cases, tmp
 
 
 def test_training_stops_when_validation_worsens_and_keeps_the_best_epoch(cases):
-    contrary = [*cases[:16], *(case._replace(label=1 - case.label) for case in cases[16:])]
+    contrary = [case._replace(label=1 - case.label) for case in cases[8:]]  # of 12 patients
+
+    def trained_by(recipe):
+        return train(recipe, cases[:8], contrary, CLASSES, device="cpu")
+
     recipe = replace(QUICK, epochs=30, patience=2)
-    trained = trained_on(contrary, recipe)
+    trained = trained_by(recipe)
     assert len(trained.history) == trained.best.number + 2
-    until_best = trained_on(contrary, replace(recipe, epochs=trained.best.number))
+    until_best = trained_by(replace(recipe, epochs=trained.best.number))
     assert torch.equal(weights_of(trained), weights_of(until_best))
-    assert len(trained_on(contrary, replace(recipe, least_epochs=9)).history) == 9
+    assert len(trained_by(replace(recipe, least_epochs=9)).history) == 9
 
 
 def test_the_seed_decides_the_weights_and_leaves_the_global_one_alone(cases):
@@ -135,7 +139,10 @@ def test_a_bag_that_fits_is_moved_once_and_the_weights_stay_the_same(cases, monk
     expected = weights_of(trained_on(cases))
     moves = moves_with_room_for(room, monkeypatch)
     assert torch.equal(weights_of(trained_on(cases)), expected)
-    assert sorted(moves.values()) == [1] * room + [QUICK.epochs] * (24 - room)
+    # The 16 training slides are predicted once more, to check that the model has learnt.
+    again = max(0, 16 - room)
+    others = [QUICK.epochs] * (24 - room - again) + [QUICK.epochs + 1] * again
+    assert sorted(moves.values()) == [1] * room + others
 
 
 def test_folds_and_architectures_share_their_bags(cases, tmp_path, monkeypatch):

@@ -6,6 +6,7 @@ import typer
 from napari_ttis.cli import options
 from napari_ttis.cli import training_options as shared
 from napari_ttis.core.errors import InputError
+from napari_ttis.core.records.notes import NoteKind
 
 if TYPE_CHECKING:
     from napari_ttis.models.base import MilModel
@@ -69,9 +70,9 @@ def train(
         if holds_work(file) and not overwrite:
             raise OverwriteError(f"{file} exists.")
 
-    from napari_ttis.cohort import training
+    from napari_ttis.cohort import splitting, training
     from napari_ttis.cohort.labels import read_cohort
-    from napari_ttis.cohort.splitting import with_validation, write_split
+    from napari_ttis.cohort.learning_check import REMEDIES
     from napari_ttis.core.devices import choose_device
     from napari_ttis.io.checkpoints import load_model, save_model
     from napari_ttis.io.files import check_writable
@@ -89,7 +90,10 @@ def train(
         refuse_input(file, (case.file for case in cohort.cases))
     for line in (cohort.describe(), *cohort.notes):
         shared.say(line)
-    split = with_validation(cohort.cases, cohort.class_names, seed)
+    split = splitting.with_validation(cohort.cases, cohort.class_names, seed)
+    split = splitting.without_idle_validation(split)
+    for line in splitting.describe_validation([split]):
+        shared.say(line)
     shared.say(
         f"{recipe.describe()}. {len(split.train):,} slides to train on and "
         f"{len(split.validation):,} to validate, on {choose_device(device)[1]}."
@@ -107,9 +111,12 @@ def train(
         on_epoch=lambda epoch: shared.say(epoch.describe()),
     )
     save_model(trained.model, out)
-    write_split(split, split_file)
+    splitting.write_split(split, split_file)
+    if part := trained.model.info.not_learnt_on:
+        typer.echo(f"Warning: {NoteKind.NOT_LEARNT(part=part)} {REMEDIES[part]}")
     typer.echo(f"Saved {out}. {trained.best.describe()}")
     typer.echo(
-        "Validation chose that epoch, so its score is too high. 'evaluate' gives a fair one."
+        f"{trained.chosen_on.capitalize()} chose that epoch, so its score is too good. "
+        "'evaluate' gives a fair one."
     )
     return load_model(out)

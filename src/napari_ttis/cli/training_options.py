@@ -33,7 +33,7 @@ Classes = Annotated[
 Epochs = Annotated[int | None, typer.Option(metavar="N", min=1, help="Train for at most N epochs.")]
 Patience = Annotated[
     int | None,
-    typer.Option(metavar="N", min=1, help="Stop after N epochs without a lower validation loss."),
+    typer.Option(metavar="N", min=1, help="Stop after N epochs without a lower loss."),
 ]
 LearningRate = Annotated[
     float | None, typer.Option(metavar="RATE", help="In place of the published one.")

@@ -17,7 +17,7 @@ class TrainingRecipe:
     epochs: int
     weight_decay: float = 1e-5
     patience: int = 10
-    """Epochs without a lower validation loss after which training stops."""
+    """Training stops after this many epochs without a lower loss."""
     least_epochs: int = 0
     width: int = _WIDTH
     arguments: dict[str, Any] = field(default_factory=dict)

@@ -14,6 +14,7 @@ from napari_ttis.io.patient_columns import OF_THE_DISEASE
 from napari_ttis.io.tables import plain_heading
 
 _LEAST_PATIENTS, _ERRORS_SAVED = 12, 0.8
+_MOST_SUBGROUPS, _BLANK = 10, "(blank)"
 
 
 class SlideGroups(NamedTuple):
@@ -45,6 +46,17 @@ def groups_in(cohort: Cohort, column: str) -> SlideGroups:
     if blank := [slide_id for slide_id, value in values.items() if value is None]:
         raise InputError(f"Some slides have no {title} {counted(blank)}. Fill it in for each.")
     return SlideGroups(title, {slide_id: value or "" for slide_id, value in values.items()})
+
+
+def subgroups_in(cases: Sequence[LabelledSlide]) -> list[SlideGroups]:
+    """Divide the slides by each of the label table's other columns that has a few values."""
+    found = []
+    for title, _ in cases[0].others:
+        pairs = zip(cases, _values(cases, title), strict=True)
+        by_slide = {case.slide_id: value or _BLANK for case, value in pairs}
+        if 2 <= len(set(by_slide.values())) <= min(_MOST_SUBGROUPS, len(by_slide) / 2):
+            found.append(SlideGroups(title, by_slide))
+    return found
 
 
 def confounders(cohort: Cohort) -> dict[str, float]:

@@ -15,6 +15,8 @@ from napari_ttis.core.errors import InputError
 from napari_ttis.io.tables import write_sheet
 
 VALIDATION_SHARE = 0.15
+LEAST_TO_VALIDATE = 10
+"""The loss of fewer patients than this says more about them than about an epoch."""
 
 
 class Partition(NamedTuple):
@@ -36,6 +38,36 @@ def with_validation(
         count = max(1, round(VALIDATION_SHARE * len(patients)))
         aside.update(patients[i] for i in random.permutation(len(patients))[:count])
     return Partition(*_parted(cases, aside))
+
+
+def can_validate(cases: Sequence[LabelledSlide]) -> bool:
+    """Tell whether these slides are of enough patients to choose an epoch, or judge a model."""
+    return len({case.patient for case in cases}) >= LEAST_TO_VALIDATE
+
+
+def without_idle_validation(split: Partition) -> Partition:
+    """Train on the validation patients too, if they are too few to validate.
+
+    In a small cohort they can hold a third of the slides, or nearly all of one kind of tissue.
+    """
+    if can_validate(split.validation):
+        return split
+    return Partition(tuple(sorted(split.train + split.validation)), (), split.test)
+
+
+def describe_validation(splits: Sequence[Partition]) -> list[str]:
+    """Say how the epoch is chosen, if the validation loss does not always choose it."""
+    small = [str(n) for n, split in enumerate(splits) if not can_validate(split.validation)]
+    if not small:
+        return []
+    where = "" if len(small) == len(splits) else f" in fold {' and '.join(small)}"
+    fate = "They are trained on"
+    if all(split.validation for split in splits):
+        fate = "They are set aside only to calibrate"
+    return [
+        f"Validation would have fewer than {LEAST_TO_VALIDATE} patients{where}, too few to choose "
+        f"an epoch. {fate}, and the training loss chooses it."
+    ]
 
 
 def cross_validation(

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -16,25 +16,32 @@ from torch.nn.functional import cross_entropy
 from napari_ttis.cohort.features import Features
 from napari_ttis.cohort.kept_bags import DeviceBags
 from napari_ttis.cohort.labels import LabelledSlide
+from napari_ttis.cohort.learning_check import Answers, part_not_learnt
 from napari_ttis.cohort.recipes import TrainingRecipe
+from napari_ttis.cohort.splitting import can_validate
 from napari_ttis.core.devices import CPU, choose_device, is_out_of_memory
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.model.protocol import PatchwiseModel
+from napari_ttis.core.records.notes import NoteKind
 from napari_ttis.io.layouts import ARCHITECTURES
 from napari_ttis.io.training_slides import HashedSlides
 from napari_ttis.models.base import MilModel
 
 _INSTANCES = 8
 _LOOKAHEAD_STEPS, _LOOKAHEAD_SHARE = 6, 0.5
+_LEAST_FALL = 0.01
+"""A training loss creeps towards 0 for ever, so a smaller fall than this does not count."""
 
 
 class Epoch(NamedTuple):
     number: int
     training_loss: float
-    validation_loss: float
-    validation_accuracy: float
+    validation_loss: float | None = None
+    validation_accuracy: float | None = None
 
     def describe(self) -> str:
+        if self.validation_loss is None or self.validation_accuracy is None:
+            return f"Epoch {self.number}: training loss {self.training_loss:.3f}."
         return (
             f"Epoch {self.number}: training loss {self.training_loss:.3f}, validation loss "
             f"{self.validation_loss:.3f} and accuracy {self.validation_accuracy * 100:.1f} %."
@@ -45,10 +52,29 @@ class Trained(NamedTuple):
     model: MilModel
     """With the weights of the best epoch."""
     history: list[Epoch]
+    chosen_on: Literal["training", "validation"]
+    """The loss of these slides chooses the epoch, and ends the training."""
+
+    @property
+    def losses(self) -> list[float]:
+        """Give the loss that chooses, for each epoch."""
+        return [getattr(epoch, f"{self.chosen_on}_loss") for epoch in self.history]
 
     @property
     def best(self) -> Epoch:
-        return min(self.history, key=lambda epoch: epoch.validation_loss)
+        return self.history[np.argmin(self.losses)]
+
+    def has_stalled(self, patience: int) -> bool:
+        """Tell whether this many of the latest epochs have not lowered the loss."""
+        earlier, latest = self.losses[:-patience], self.losses[-patience:]
+        least_fall = _LEAST_FALL if self.chosen_on == "training" else 0
+        return bool(earlier) and min(latest) >= min(earlier) - least_fall
+
+    def describe(self) -> str:
+        return (
+            f"kept epoch {self.best.number} of {len(self.history)}, "
+            f"{self.chosen_on} loss {min(self.losses):.3f}"
+        )
 
 
 def train(
@@ -65,8 +91,10 @@ def train(
     on_start: Callable[[int], object] = lambda size: None,
     on_epoch: Callable[[Epoch], None] = lambda epoch: None,
 ) -> Trained:
-    """The same slides, seed and machine give the same weights.
+    """Train a model. The same slides, seed and machine give the same weights.
 
+    `validation` chooses the epoch only if it has enough patients, and may be empty. A model
+    that has not learnt says so in its notes.
     `on_start` is told how many bytes the weights take, so that it can check for room.
     `patch_microns` is the patches' side, where the slides tell it and the embeddings do not.
     `bags` lets several trainings read and move their slides once; its owner releases it.
@@ -85,7 +113,11 @@ def train(
                 model = _new_model(recipe, features, class_names, patch_microns)
                 on_start(sum(weight.nbytes for weight in model.state_dict().values()))
                 learner = _Learner(model, recipe, bags, place)
-                return learner.fit(training, validation, seed, on_epoch)
+                trained = learner.fit(training, validation, seed, on_epoch)
+                held_out = learner.answer(validation) if can_validate(validation) else None
+                if part := part_not_learnt(learner.answer(training), held_out):
+                    model.info = replace(model.info, notes=(NoteKind.NOT_LEARNT(part=part),))
+                return trained
 
         trained = _within_memory(from_the_seed, bags, recipe, description)
     model = trained.model.to(CPU).eval()
@@ -176,13 +208,15 @@ class _Learner:
         seed: int,
         on_epoch: Callable[[Epoch], None],
     ) -> Trained:
-        """Train until the validation loss stops falling, and go back to the best epoch."""
+        """Train until the loss stops falling, and go back to the best epoch."""
         model, recipe, shuffler = self._model, self._recipe, np.random.default_rng(seed)
-        trained, weights = Trained(model, []), {}
+        trained = Trained(model, [], "validation" if can_validate(validation) else "training")
+        weights = {}
         for number in range(1, recipe.epochs + 1):
             loss = self.learn([training[i] for i in shuffler.permutation(len(training))])
-            epoch = Epoch(number, loss, *self.validate(validation))
-            if not math.isfinite(epoch.training_loss + epoch.validation_loss):
+            scores = self.validate(validation) if validation else ()
+            epoch = Epoch(number, loss, *scores)
+            if not math.isfinite(loss + sum(scores)):
                 raise InputError(
                     f"{recipe.architecture} diverged in epoch {number}: its loss is not finite. "
                     "Lower --learning-rate, and check the scale of the embeddings."
@@ -191,7 +225,7 @@ class _Learner:
             on_epoch(epoch)
             if trained.best is epoch:
                 weights = copy.deepcopy(model.state_dict())
-            elif number - trained.best.number >= recipe.patience and number >= recipe.least_epochs:
+            if trained.has_stalled(recipe.patience) and number >= recipe.least_epochs:
                 break
         model.load_state_dict(weights)
         return trained
@@ -213,13 +247,20 @@ class _Learner:
 
     def validate(self, cases: Sequence[LabelledSlide]) -> tuple[float, float]:
         """The mean loss, and the accuracy."""
-        self._model.eval()
-        with torch.no_grad(), self._bags_of(cases) as bags:
-            logits = torch.stack(list(map(self._model, bags))).cpu()
+        logits = self._logits(cases)
         labels = torch.tensor([case.label for case in cases])
         return cross_entropy(logits, labels).item(), (
             logits.argmax(1) == labels
         ).float().mean().item()
+
+    def answer(self, cases: Sequence[LabelledSlide]) -> Answers:
+        """Predict these slides with the weights as they are."""
+        return Answers(cases, self._logits(cases).numpy())
+
+    def _logits(self, cases: Sequence[LabelledSlide]) -> Tensor:
+        self._model.eval()
+        with torch.no_grad(), self._bags_of(cases) as bags:
+            return torch.stack(list(map(self._model, bags))).cpu()
 
     def _bags_of(self, cases: Sequence[LabelledSlide]) -> closing[Generator[Tensor]]:
         return closing(self._bags.in_order([case.file for case in cases], self._device))

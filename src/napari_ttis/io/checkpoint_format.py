@@ -38,6 +38,7 @@ class Description:
     thresholds: tuple[float, ...]
     training_slides: HashedSlides | None
     domain_limits: dict[str, float] | None
+    not_learnt_on: str | None
 
     @classmethod
     def of(cls, model: MilModel) -> Self:
@@ -55,6 +56,7 @@ class Description:
             thresholds=model.thresholds,
             training_slides=model.training_slides,
             domain_limits=domain.limits if domain else None,
+            not_learnt_on=info.not_learnt_on,
         )
 
     @classmethod
@@ -69,9 +71,11 @@ class Description:
                     f"It has format version {version}, and this napari-ttis reads up to version "
                     f"{FORMAT_VERSION}. {_UPGRADE}"
                 )
-            # Version 1 has none of these four.
+            # Version 1 has none of these five.
             microns, thresholds = fields.get("patch_microns"), fields.get("thresholds", ())
             slides, limits = fields.get("training_slides"), fields.get("domain_limits")
+            if (part := fields.get("not_learnt_on")) not in (None, "training", "validation"):
+                raise _damaged("not_learnt_on names no part of a split")
             if slides is not None:
                 slides = HashedSlides(**slides | {"hashes": frozenset(slides["hashes"])})
             return cls(
@@ -85,6 +89,7 @@ class Description:
                 thresholds=tuple(map(float, thresholds)),
                 training_slides=slides,
                 domain_limits=limits and {name: float(limits[name]) for name in LIMITS},
+                not_learnt_on=part,
             )
         except InputError:
             raise

@@ -161,10 +161,11 @@ def _our_model(
     model.training_domain, model.training_slides = domain, saved.training_slides
     assumed = {n: v for n, v in model.info.options.items() if n in {*saved.assumed} - {*stated}}
     noted = {name: value for name, value in assumed.items() if name not in model.fixed_upstream}
+    failure = [NoteKind.NOT_LEARNT(part=saved.not_learnt_on)] if saved.not_learnt_on else []
     model.info = replace(
         model.info,
         assumed=tuple(assumed),
-        notes=tuple(_assumption_notes(noted)),
+        notes=(*failure, *_assumption_notes(noted)),
         encoder=saved.encoder,
         patch_microns=saved.patch_microns,
     )

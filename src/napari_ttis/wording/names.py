@@ -26,8 +26,8 @@ HIDDEN_NOTE = "A note is hidden, since it may hold a name or a folder. The viewe
 
 # The values of notes that may go, by their names. Numbers go under any name.
 _OWN_WORDS = (
-    *("cause", "finding", "fold", "head", "needs", "options", "output", "reading", "shape"),
-    *("size", "steps", "threshold", "trained_size", "unit", "view", "what"),
+    *("cause", "finding", "fold", "head", "needs", "options", "output", "part", "reading"),
+    *("shape", "size", "steps", "threshold", "trained_size", "unit", "view", "what"),
 )
 _ENCODERS = ("encoder", "trained_on")
 _FILES = ("file", "slide")

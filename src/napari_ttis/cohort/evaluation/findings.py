@@ -39,7 +39,7 @@ def learn_calibrations(
     if bare := [trial.fold.split.path for trial in trials if not trial.validation]:
         raise InputError(
             f"--calibrate learns on validation slides, but {bare[0]} has none of this cohort "
-            "under val. Add them, or leave it out."
+            "under val. Add them, train again with --calibrate, or leave it out."
         )
     tasks, pairs = _tasks(_by_case(trials, "validation"), out, {}), defaultdict(list)
     for task, found in pool.map(scoring.blends_and_baselines, tasks, scorer, read=scoring.read):
@@ -107,7 +107,14 @@ def run_trials(
             tested[trial.model].append(Tested(case, trial.fold.number, score))
     if not all(tested.values()):
         raise InputError("No slide could be tested. Mend the faults named above.")
-    outcomes = [Outcome(model, rows, scorer.design, groups) for model, rows in tested.items()]
+    not_learnt: dict[str, dict[int, str]] = defaultdict(dict)
+    for trial in trials:
+        if trial.not_learnt_on:
+            not_learnt[trial.model][trial.fold.number] = trial.not_learnt_on
+    outcomes = [
+        Outcome(model, rows, scorer.design, groups, not_learnt[model])
+        for model, rows in tested.items()
+    ]
     return StudyResults(outcomes, sorted(failed))
 
 
@@ -151,7 +158,6 @@ def write_findings(
     out: Path,
     *,
     trained: bool,
-    groups: SlideGroups | None,
     shortcuts: Sequence[str],
 ) -> list[str]:
     """Write the tables, the plots and the summary, and return the summary's leading lines.
@@ -159,14 +165,18 @@ def write_findings(
     Models that were `trained` here cannot have their class names in the wrong order.
     """
     outcomes, failed = findings
-    alerts = [*shortcuts, *summary.warnings(outcomes, class_names, may_be_swapped=not trained)]
+    alerts = [
+        *(summary.not_learnt_warning(outcome) for outcome in outcomes if outcome.not_learnt),
+        *shortcuts,
+        *summary.warnings(outcomes, class_names, may_be_swapped=not trained),
+    ]
     if failed:
         alerts.append(f"Warning: slides that failed, and are in no figure {counted(failed)}.")
     facts = [*facts, _settings_of(scorer), *summary.slide_notes(outcomes)]
-    write_tables(out, outcomes, class_names, groups)
+    write_tables(out, outcomes, class_names)
     write_plots(out, outcomes, class_names)
     with written_atomically(out / "summary.md") as scratch:
-        text = summary.markdown(outcomes, class_names, alerts, facts, groups)
+        text = summary.markdown(outcomes, class_names, alerts, facts)
         scratch.write_text(text, encoding="utf-8", errors="replace")
     return alerts + [summary.headline(outcome, class_names) for outcome in outcomes]
 

@@ -1,9 +1,11 @@
-"""Where a model is wrong: by class, by its confidence, and by group. Folds are pooled."""
+"""Where a model is wrong: by class, by its confidence, by fold and by group."""
 
 from collections import Counter, defaultdict
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
 
 import numpy as np
+from scipy.stats import hypergeom
 
 from napari_ttis.cohort.evaluation.conditions import BASELINE, Condition
 from napari_ttis.cohort.evaluation.outcomes import Outcome
@@ -11,6 +13,7 @@ from napari_ttis.cohort.shortcuts import SlideGroups
 from napari_ttis.core.arrays import Ints
 
 _MOST_BINS, _LEAST_A_BIN = 10, 20
+_LEAST_MISTAKES, _LEAST_SHARE, _BY_LUCK = 5, 0.25, 0.05
 
 
 class Bin(NamedTuple):
@@ -25,6 +28,19 @@ class GroupScore(NamedTuple):
     slides: Ints
     """By label."""
     accuracies: dict[Condition, float]
+    wrong: int
+    """TTIS gets this many of its slides wrong."""
+
+
+class Cause(NamedTuple):
+    """Name a patient, a fold or a subgroup, as the place where the mistakes gather."""
+
+    kind: Literal["patient", "fold", "subgroup"]
+    column: str
+    """A subgroup is a value in this column."""
+    group: GroupScore
+    by_luck: float
+    """So many mistakes would fall on its slides this often, if all slides were alike."""
 
 
 def confusion(outcome: Outcome, classes: int) -> Ints:
@@ -34,11 +50,36 @@ def confusion(outcome: Outcome, classes: int) -> Ints:
     return counts
 
 
-def most_mistaken_patient(outcome: Outcome) -> tuple[str, int]:
-    """With the number of that patient's slides that TTIS gets wrong."""
-    wrong = np.flatnonzero(outcome.calls(outcome.design.ttis)[:, 0] != outcome.labels)
-    counts = Counter(outcome.tested[row].case.patient for row in wrong)
-    return counts.most_common(1)[0] if counts else ("", 0)
+def causes(outcome: Outcome, classes: int) -> list[Cause]:
+    """List every patient, fold and subgroup, from the one that best explains the mistakes."""
+    slides, wrong = len(outcome.tested), outcome.is_wrong.sum()
+    patients = _scores(outcome, [one.case.patient for one in outcome.tested], classes)
+    # Of causes that hold the same slides, the earlier is named.
+    found = [Cause("patient", "", group, 1) for group in patients]
+    found += [Cause("fold", "", group, 1) for group in by_fold(outcome, classes)]
+    for groups in filter(None, [outcome.groups, *outcome.subgroups]):
+        scores = by_group(outcome, groups, classes)
+        found += [Cause("subgroup", groups.column, group, 1) for group in scores]
+    sizes = [cause.group.slides.sum() for cause in found]
+    chances = hypergeom.sf([cause.group.wrong - 1 for cause in found], slides, wrong, sizes)
+    found = [cause._replace(by_luck=p) for cause, p in zip(found, chances, strict=True)]
+    return sorted(found, key=lambda cause: cause.by_luck)
+
+
+def plainest_cause(outcome: Outcome, classes: int) -> Cause | None:
+    """Find what best explains many of the mistakes, if anything does beyond luck."""
+    candidates = causes(outcome, classes)
+    least = max(_LEAST_MISTAKES, _LEAST_SHARE * outcome.is_wrong.sum())
+    # The more groups of a kind are looked at, the more readily one stands out.
+    tried = Counter(cause.kind for cause in candidates)
+    clear = [
+        cause
+        for cause in candidates
+        if cause.group.wrong >= least and cause.by_luck * tried[cause.kind] < _BY_LUCK
+    ]
+    # A fold that has not learnt also makes its patients and their subgroups look bad.
+    failed = [c for c in clear if c.kind == "fold" and int(c.group.name) in outcome.not_learnt]
+    return next(iter(failed or clear), None)
 
 
 def reliability(outcome: Outcome, condition: Condition) -> list[Bin]:
@@ -59,17 +100,30 @@ def calibration_error(bins: list[Bin]) -> float:
     )
 
 
+def by_fold(outcome: Outcome, classes: int) -> list[GroupScore]:
+    """Score each fold's test slides, in the order of the folds."""
+    scores = _scores(outcome, list(map(str, outcome.folds)), classes)
+    return sorted(scores, key=lambda score: int(score.name))
+
+
 def by_group(outcome: Outcome, groups: SlideGroups, classes: int) -> list[GroupScore]:
-    """The largest first."""
+    """Score each group's slides, the largest group first."""
+    return _scores(outcome, [groups.by_slide[t.case.slide_id] for t in outcome.tested], classes)
+
+
+def _scores(outcome: Outcome, names: Sequence[str], classes: int) -> list[GroupScore]:
+    """Score the slides that share each name, the most numerous first."""
     members = defaultdict(list)
-    for row, one in enumerate(outcome.tested):
-        members[groups.by_slide[one.case.slide_id]].append(row)
+    for row, name in enumerate(names):
+        members[name].append(row)
     is_right = {c: outcome.calls(c)[:, 0] == outcome.labels for c in whole_methods(outcome)}
+    is_wrong = outcome.is_wrong
     return [
         GroupScore(
             name,
             np.bincount(outcome.labels[rows], minlength=classes),
             {condition: float(right[rows].mean()) for condition, right in is_right.items()},
+            int(is_wrong[rows].sum()),
         )
         for name, rows in sorted(members.items(), key=lambda pair: (-len(pair[1]), pair[0]))
     ]

@@ -1,6 +1,6 @@
 """One model's test predictions beside their labels, and the numbers that follow from them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,9 +11,11 @@ from napari_ttis.cohort.evaluation.conditions import BASELINE, Condition, Design
 from napari_ttis.cohort.evaluation.metrics import Estimate
 from napari_ttis.cohort.evaluation.scoring import Score
 from napari_ttis.cohort.labels import LabelledSlide
-from napari_ttis.cohort.shortcuts import SlideGroups
-from napari_ttis.core.arrays import Ints
+from napari_ttis.cohort.shortcuts import SlideGroups, subgroups_in
+from napari_ttis.core.arrays import Array, Ints
 from napari_ttis.core.model.tasks import Classification
+
+NOT_LEARNT_MARK = " †"
 
 
 class Tested(NamedTuple):
@@ -72,8 +74,11 @@ class Outcome:
         tested: Sequence[Tested],
         design: Design,
         groups: SlideGroups | None = None,
+        not_learnt: Mapping[int, str] | None = None,
     ) -> None:
-        self.model, self.design = model, design
+        self.model, self.design, self.groups = model, design, groups
+        self.not_learnt = dict(not_learnt or {})
+        """These folds have not learnt, each with the part of its slides that showed it."""
         self.tested = sorted(tested, key=lambda one: (one.case.slide_id, one.fold))
         self.labels = np.array([one.case.label for one in self.tested])
         self.folds = np.array([one.fold for one in self.tested])
@@ -87,6 +92,9 @@ class Outcome:
             for condition in design.conditions
         }
         cases = [one.case for one in self.tested]
+        self.subgroups = [
+            each for each in subgroups_in(cases) if not groups or each.column != groups.column
+        ]
         units = groups.blocks(cases) if groups else [case.patient for case in cases]
         self.units = len(set(units))
         """How many patients, or else groups, are resampled."""
@@ -97,9 +105,19 @@ class Outcome:
             for condition, scores in self._scores.items()
         }
 
+    @property
+    def title(self) -> str:
+        """Name the model in a table or plot, with a mark if one of its folds has not learnt."""
+        return self.model + (NOT_LEARNT_MARK if self.not_learnt else "")
+
     def calls(self, condition: Condition) -> Ints:
         """Give the (slides, draws) predicted classes."""
         return Classification().winner(self._scores[condition])
+
+    @property
+    def is_wrong(self) -> Array:
+        """Tell for each slide whether TTIS gets it wrong."""
+        return self.calls(self.design.ttis)[:, 0] != self.labels
 
     def scores(self, condition: Condition) -> list[Estimate]:
         """In the order of `METRICS`."""

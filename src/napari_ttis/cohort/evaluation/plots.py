@@ -86,7 +86,7 @@ def _comparison(outcomes: Sequence[Outcome]) -> Figure:
             axes.hlines(rows + shift, low, high, color=colour)
             axes.plot(value, rows + shift, "o", color=colour, label=None if metric else label)
         axes.set(title=METRICS[metric], ylim=(len(rows) - 0.5, -0.5))
-        axes.set_yticks(rows, [outcome.model for outcome in outcomes])
+        axes.set_yticks(rows, [outcome.title for outcome in outcomes])
     figure.supxlabel(_DIFFERENCE, size="medium")
     figure.legend(loc="outside upper center", ncols=3)
     return figure
@@ -106,7 +106,7 @@ def _mistakes(outcomes: Sequence[Outcome], class_names: Sequence[str]) -> Figure
             matrix.text(call, label, f"{count:,}", ha="center", va="center", color=colour)
         matrix.set_xticks(range(classes), names, rotation=45, ha="right", rotation_mode="anchor")
         matrix.set_yticks(range(classes), names)
-        matrix.set(title=f"{outcome.model}: slides", xlabel="Predicted by TTIS", ylabel="Label")
+        matrix.set(title=f"{outcome.title}: slides", xlabel="Predicted by TTIS", ylabel="Label")
         diagram.axline((100, 100), slope=1, color="black", linewidth=0.6)
         for condition in whole_methods(outcome):
             bins = reliability(outcome, condition)
@@ -144,7 +144,7 @@ def _ablations(outcomes: Sequence[Outcome]) -> Figure:
         for axes, title in zip(grid[-1], titles, strict=True):
             axes.set_xlabel(title)
         grid[0, 2].legend()
-        part.suptitle(f"{outcome.model}: {_DIFFERENCE.lower()}", size="large")
+        part.suptitle(f"{outcome.title}: {_DIFFERENCE.lower()}", size="large")
     return figure
 
 
@@ -174,6 +174,6 @@ def _foci(outcomes: Sequence[Outcome]) -> Figure:
             texts = [f"{share:.0f}" if n else "" for share, n in zip(shares, totals, strict=True)]
             axes.bar_label(drawn, texts, fontsize="small")
         axes.set_xticks(range(len(sizes)), [f"{kept.size} (n = {kept.foci:,})" for kept in sizes])
-        axes.set(ylabel=f"{outcome.model}: foci kept (%)", ylim=(0, 110))
+        axes.set(ylabel=f"{outcome.title}: foci kept (%)", ylim=(0, 110))
     figure.legend(*grid[0].get_legend_handles_labels(), loc="outside upper center", ncols=6)
     return figure

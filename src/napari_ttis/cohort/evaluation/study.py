@@ -22,7 +22,11 @@ from napari_ttis.cohort.labels import Cohort, LabelledSlide, read_cohort
 from napari_ttis.cohort.reading import SlideFinder
 from napari_ttis.cohort.recipes import TrainingRecipe
 from napari_ttis.cohort.shortcuts import SlideGroups, groups_in, shortcut_warnings
-from napari_ttis.cohort.splitting import cross_validation
+from napari_ttis.cohort.splitting import (
+    cross_validation,
+    describe_validation,
+    without_idle_validation,
+)
 from napari_ttis.cohort.workers import Workers
 from napari_ttis.core.devices import choose_device
 from napari_ttis.core.errors import InputError
@@ -141,8 +145,11 @@ class Study:
             seed = self.design.settings.seed
             whole = f"patient and each {groups.column}" if groups else "patient"
             splits = cross_validation(cohort, self.folds, seed, groups)
+            if not self.design.calibrate:  # which needs slides that the model has not fitted
+                splits = list(map(without_idle_validation, splits))
             state(
                 f"{self.folds} folds, stratified by class, with each {whole} in one.",
+                *describe_validation(splits),
                 *(f"{recipe.describe()}." for recipe in self.recipes),
             )
             mismatches, microns = self._check_slides(scorer, cohort.cases, ())
@@ -161,14 +168,7 @@ class Study:
             )
         findings = run_trials(trials, scorer, saved, out, pool, say, groups)
         lines = write_findings(
-            findings,
-            scorer,
-            cohort.class_names,
-            facts,
-            out,
-            trained=not ready,
-            groups=groups,
-            shortcuts=shortcuts,
+            findings, scorer, cohort.class_names, facts, out, trained=not ready, shortcuts=shortcuts
         )
         saved.finish()
         return Evaluation(out, tuple(lines), tuple(findings.failed))

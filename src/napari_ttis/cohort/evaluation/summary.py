@@ -4,6 +4,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from statistics import fmean
 
 from scipy.stats import binomtest
 
@@ -11,30 +12,66 @@ from napari_ttis.cohort.evaluation.conditions import BASELINE, label_of
 from napari_ttis.cohort.evaluation.faithfulness import LEAST_PATCHES, MAPS
 from napari_ttis.cohort.evaluation.metrics import METRICS, RESAMPLES, Estimate, doubt_about_classes
 from napari_ttis.cohort.evaluation.mistakes import (
+    Cause,
+    GroupScore,
+    by_fold,
     by_group,
+    causes,
     confusion,
-    most_mistaken_patient,
+    plainest_cause,
     whole_methods,
 )
-from napari_ttis.cohort.evaluation.outcomes import Outcome, Tested
+from napari_ttis.cohort.evaluation.outcomes import NOT_LEARNT_MARK, Outcome, Tested
 from napari_ttis.cohort.evaluation.trials import folder_name
-from napari_ttis.cohort.shortcuts import SlideGroups
+from napari_ttis.cohort.learning_check import REMEDIES
 from napari_ttis.review.worklist import STUDY_RESULTS
 
 _ABLATIONS = {"views": "Each view alone", "clusters": "Clusters", "ratio": "Ratio"}
-_NOTES_SHOWN, _GROUPS_SHOWN, _LEAST_OF_ONE_PATIENT = 5, 20, 5
+_NOTES_SHOWN, _GROUPS_SHOWN, _COLUMNS_SHOWN = 5, 20, 2
+
+
+def not_learnt_warning(outcome: Outcome) -> str:
+    """Name the folds that have not learnt, and give the accuracy of the others alone."""
+    failed = outcome.not_learnt
+    parts = sorted(set(failed.values()))
+    folds = f"fold{'s' * (len(failed) > 1)} {', '.join(map(str, failed))}"
+    words = (
+        f"Warning: {outcome.model} has not learnt in {folds}: on its own {' or '.join(parts)} "
+        "slides it does little or no better than guessing."
+    )
+    is_right = outcome.calls(BASELINE)[:, 0] == outcome.labels
+    if others := sorted(set(outcome.folds) - set(failed)):
+        accuracy = fmean(is_right[outcome.folds == fold].mean() for fold in others)
+        words += (
+            f" The figures marked{NOT_LEARNT_MARK} include every fold. The others alone give "
+            f"{accuracy * 100:.1f} % with all patches, which flatters the model."
+        )
+    else:
+        words += f" No fold has learnt, so the figures marked{NOT_LEARNT_MARK} are no result."
+    return " ".join([words, *(REMEDIES[part] for part in parts)])
 
 
 def warnings(
     outcomes: Sequence[Outcome], class_names: Sequence[str], *, may_be_swapped: bool
 ) -> list[str]:
+    """Warn of each model whose test slides, over all folds, are no better than chance."""
     alerts = []
     for outcome in outcomes:
         calls, has_learnt = outcome.calls(BASELINE)[:, 0], outcome.has_learnt
         ask = may_be_swapped and has_learnt
-        if doubt := doubt_about_classes(outcome.labels, calls, class_names, ask):
-            guess = "" if has_learnt else " These slides do not show that it has learnt."
-            alerts.append(f"Warning: {outcome.model} {doubt}{guess}")
+        doubt = doubt_about_classes(outcome.labels, calls, class_names, ask)
+        findings = [doubt] if doubt else []
+        auc = outcome.scores(BASELINE)[METRICS.index("AUC")]
+        if is_like_chance := auc.low <= 0.5 <= auc.high:
+            findings.append(
+                f"cannot be told from guessing: its AUC is {auc.value * 100:.0f} % "
+                f"({auc.low * 100:.0f} to {auc.high * 100:.0f}), and chance is 50 %. Either it "
+                "found no signal in this cohort, or the patients are too few to tell."
+            )
+        if findings:
+            is_unshown = is_like_chance or not has_learnt
+            guess = " These slides do not show that it has learnt." if is_unshown else ""
+            alerts.append(f"Warning: {outcome.model} {' It '.join(findings)}{guess}")
     return alerts
 
 
@@ -57,7 +94,7 @@ def headline(outcome: Outcome, class_names: Sequence[str]) -> str:
         for c in outcome.design.blends[1:]
     )
     return (
-        f"{outcome.model}: of {total.slides:,} slides, TTIS fixed {total.fixed:.0f} ({fixed}) and "
+        f"{outcome.title}: of {total.slides:,} slides, TTIS fixed {total.fixed:.0f} ({fixed}) and "
         f"broke {total.broken:.0f} ({broken}). Accuracy, as a mean over the folds: "
         f"{_percent(outcome.scores(BASELINE)[0])} % with all patches, "
         f"{_percent(outcome.scores(ttis)[0])} % with TTIS: {_gain(gain)} points, {verdict}."
@@ -80,7 +117,6 @@ def markdown(
     class_names: Sequence[str],
     alerts: Sequence[str],
     facts: Sequence[str],
-    groups: SlideGroups | None = None,
 ) -> str:
     """`alerts` stand above everything, and `facts` say what was run and what was left out."""
     blocks = [
@@ -88,9 +124,11 @@ def markdown(
         *(f"**{_escaped(alert)}**" for alert in alerts),
         *(_escaped(headline(outcome, class_names)) for outcome in outcomes),
         *_mistakes(outcomes, class_names),
-        *(_groups(outcomes, class_names, groups) if groups else ()),
+        *_folds(outcomes, class_names),
+        *_subgroups(outcomes, class_names),
+        *_groups(outcomes, class_names),
         *_changes(outcomes, class_names),
-        *_comparison(outcomes, groups),
+        *_comparison(outcomes),
         *_maps(outcomes),
         *_foci(outcomes),
         *_ablations(outcomes),
@@ -105,29 +143,86 @@ def _mistakes(outcomes: Sequence[Outcome], class_names: Sequence[str]) -> Iterat
     for outcome in outcomes:
         counts = confusion(outcome, len(class_names))
         wrong = counts.sum() - counts.trace()
-        words = f"{_escaped(outcome.model)} with TTIS: {wrong:,} of {counts.sum():,} wrong."
-        patient, most = most_mistaken_patient(outcome)
-        if most >= max(_LEAST_OF_ONE_PATIENT, wrong / 4):
-            words += f" {most:,} of those are of one patient, {_escaped(patient)}."
+        words = f"{_escaped(outcome.title)} with TTIS: {wrong:,} of {counts.sum():,} wrong."
+        if cause := plainest_cause(outcome, len(class_names)):
+            words += f" {_escaped(_cause_in_words(cause, outcome))}"
         worklist = f"{STUDY_RESULTS}/{folder_name(outcome.model)}/mistakes.csv"
         yield f"{words} `napari-ttis review {worklist}` opens them." if wrong else words
     yield "![Confusion matrices and reliability diagrams](mistakes.png)"
 
 
-def _groups(
-    outcomes: Sequence[Outcome], class_names: Sequence[str], groups: SlideGroups
-) -> Iterator[str]:
+def _cause_in_words(cause: Cause, outcome: Outcome) -> str:
+    name, wrong, slides = cause.group.name, cause.group.wrong, cause.group.slides.sum()
+    place = {
+        "patient": f"are of one patient, {name}",
+        "fold": f"are in fold {name}",
+        "subgroup": f"have the {cause.column} “{name}”",
+    }[cause.kind]
+    if cause.kind == "fold" and int(name) in outcome.not_learnt:
+        place += ", which has not learnt"
+    others = len(outcome.tested) - slides
+    wrong_in_others = outcome.is_wrong.sum() - wrong
+    return (
+        f"{wrong:,} of those {place}. Of these {slides:,} slides {100 - wrong / slides * 100:.0f} "
+        f"% are right, and of the others {100 - wrong_in_others / others * 100:.0f} %."
+    )
+
+
+def _folds(outcomes: Sequence[Outcome], class_names: Sequence[str]) -> Iterator[str]:
+    yield "## By fold"
+    yield "Test slides, and accuracy (%)."
+    rows = []
+    for outcome in outcomes:
+        for fold in by_fold(outcome, len(class_names)):
+            mark = " (has not learnt)" if int(fold.name) in outcome.not_learnt else ""
+            rows.append([outcome.title, fold.name + mark, *_group_cells(fold)])
+    yield _table(["Model", "Fold", *_group_headings(outcomes, class_names)], rows)
+
+
+def _subgroups(outcomes: Sequence[Outcome], class_names: Sequence[str]) -> Iterator[str]:
+    columns = {groups.column for outcome in outcomes for groups in outcome.subgroups}
+    if not columns:
+        return
+    found = [cause for outcome in outcomes for cause in causes(outcome, len(class_names))]
+    ranked = [cause.column for cause in sorted(found, key=lambda cause: cause.by_luck)]
+    shown = sorted(columns, key=ranked.index)[:_COLUMNS_SHOWN]
+    yield "## By subgroup"
+    if len(columns) > len(shown):
+        yield "These columns best explain the mistakes. subgroups.csv has all."
+    for column in shown:
+        yield _table(
+            ["Model", column, *_group_headings(outcomes, class_names)],
+            (
+                [outcome.title, group.name, *_group_cells(group)]
+                for outcome in outcomes
+                for groups in outcome.subgroups
+                if groups.column == column
+                for group in by_group(outcome, groups, len(class_names))
+            ),
+        )
+
+
+def _groups(outcomes: Sequence[Outcome], class_names: Sequence[str]) -> Iterator[str]:
+    if (groups := outcomes[0].groups) is None:
+        return
     yield f"## By {_escaped(groups.column)}"
     yield f"Slides and accuracy (%), of up to {_GROUPS_SHOWN} of the largest. groups.csv has all."
-    methods = [label_of("comparison", each) for each in whole_methods(outcomes[0])]
     yield _table(
-        ["Model", groups.column, *class_names, *methods],
+        ["Model", groups.column, *_group_headings(outcomes, class_names)],
         (
-            [o.model, name, *slides, *(f"{share * 100:.0f}" for share in accuracies.values())]
+            [o.title, group.name, *_group_cells(group)]
             for o in outcomes
-            for name, slides, accuracies in by_group(o, groups, len(class_names))[:_GROUPS_SHOWN]
+            for group in by_group(o, groups, len(class_names))[:_GROUPS_SHOWN]
         ),
     )
+
+
+def _group_headings(outcomes: Sequence[Outcome], class_names: Sequence[str]) -> list[str]:
+    return [*class_names, *(label_of("comparison", each) for each in whole_methods(outcomes[0]))]
+
+
+def _group_cells(group: GroupScore) -> list[object]:
+    return [*group.slides, *(f"{share * 100:.0f}" for share in group.accuracies.values())]
 
 
 def _changes(outcomes: Sequence[Outcome], class_names: Sequence[str]) -> Iterator[str]:
@@ -141,16 +236,16 @@ def _changes(outcomes: Sequence[Outcome], class_names: Sequence[str]) -> Iterato
             )
             counts = [f"{count:.0f}" for count in ttis]
             rows.append(
-                [outcome.model, name, *counts, f"{random.fixed:.1f}", f"{random.broken:.1f}"]
+                [outcome.title, name, *counts, f"{random.fixed:.1f}", f"{random.broken:.1f}"]
             )
     headings = "Model|Label|Slides|TTIS fixed|TTIS broke|Wrong to wrong|Random fixed|Random broke"
     yield _table(headings.split("|"), rows)
 
 
-def _comparison(outcomes: Sequence[Outcome], groups: SlideGroups | None) -> Iterator[str]:
+def _comparison(outcomes: Sequence[Outcome]) -> Iterator[str]:
     yield "## All patches, random sampling and TTIS"
     units = "patients"
-    if groups is not None:
+    if groups := outcomes[0].groups:
         units = f"{outcomes[0].units:,} groups of {_escaped(groups.column)}"
     yield (
         "Means over the folds, in per cent. F1 and AUC are means over the classes. Differences are "
@@ -161,7 +256,7 @@ def _comparison(outcomes: Sequence[Outcome], groups: SlideGroups | None) -> Iter
     yield _table(
         ["Model", "Patches", *METRICS],
         (
-            [o.model, label_of("comparison", c), *map(_percent, o.scores(c))]
+            [o.title, label_of("comparison", c), *map(_percent, o.scores(c))]
             for o in outcomes
             for c in design.experiments["comparison"]
         ),
@@ -171,7 +266,7 @@ def _comparison(outcomes: Sequence[Outcome], groups: SlideGroups | None) -> Iter
     yield _table(
         ["Model", "Difference", *METRICS],
         (
-            [o.model, f"{one.method} − {other.method}", *map(_gain, o.gains(one, other))]
+            [o.title, f"{one.method} − {other.method}", *map(_gain, o.gains(one, other))]
             for o in outcomes
             for one, other in pairs
         ),
@@ -209,13 +304,13 @@ def _map_table(
             method = next(one.score.maps.method for one in outcome.tested if one.score.maps)
             means = (_decimal(scores.means[m].value) if m in scores.means else "–" for m in maps)
             gains = (_lead(scores.gains[m]) if m in scores.gains else "–" for m in maps[1:])
-            rows.append([outcome.model, method, scores.slides, *means, *gains])
+            rows.append([outcome.title, method, scores.slides, *means, *gains])
     names, leads = map(str.capitalize, maps), (f"Evidence − {name}" for name in maps[1:])
     return _table(["Model", "Evidence by", "Slides", *names, *leads], rows) if rows else None
 
 
 def _foci(outcomes: Sequence[Outcome]) -> Iterator[str]:
-    rows = [(outcome.model, kept) for outcome in outcomes for kept in outcome.foci_kept()]
+    rows = [(outcome.title, kept) for outcome in outcomes for kept in outcome.foci_kept()]
     if not rows:
         return
     design = outcomes[0].design
@@ -268,7 +363,7 @@ def _ablations(outcomes: Sequence[Outcome]) -> Iterator[str]:
         yield _table(
             ["Model", "Patches", *METRICS],
             (
-                [o.model, label_of(experiment, c), *map(_both, o.scores(c), o.gains(c))]
+                [o.title, label_of(experiment, c), *map(_both, o.scores(c), o.gains(c))]
                 for o in outcomes
                 for c in design.experiments[experiment]
             ),

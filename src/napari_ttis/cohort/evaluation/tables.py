@@ -2,16 +2,21 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 from napari_ttis.cohort.evaluation.conditions import BASELINE, RANDOM, Condition
 from napari_ttis.cohort.evaluation.metrics import METRICS, Estimate
-from napari_ttis.cohort.evaluation.mistakes import by_group, confusion, reliability, whole_methods
+from napari_ttis.cohort.evaluation.mistakes import (
+    GroupScore,
+    by_fold,
+    by_group,
+    confusion,
+    reliability,
+    whole_methods,
+)
 from napari_ttis.cohort.evaluation.outcomes import Outcome, Tested
 from napari_ttis.cohort.evaluation.trials import folder_name
-from napari_ttis.cohort.shortcuts import SlideGroups
 from napari_ttis.io.files import check_writable
 from napari_ttis.io.tables import plain_heading, write_csv
 from napari_ttis.review.worklist import STUDY_RESULTS
@@ -29,16 +34,16 @@ def result_path(model: str, slide_id: str) -> Path:
     return _results_folder(model) / f"{slide_id}.ttis"
 
 
-def write_tables(
-    out: Path, outcomes: Sequence[Outcome], class_names: Names, groups: SlideGroups | None
-) -> None:
+def write_tables(out: Path, outcomes: Sequence[Outcome], class_names: Names) -> None:
     tables: dict[str, Callable[[Outcome, Names], Iterator[Row]]] = {
         "predictions": _predictions,
         "changes": _changes,
         "metrics": _metrics,
         "confusion": _confusion,
         "reliability": _reliability,
-        "groups": partial(_groups, groups),
+        "folds": _folds,
+        "groups": _groups,
+        "subgroups": _subgroups,
         "maps": _maps,
         "foci": _foci,
         "foci_by_size": _foci_by_size,
@@ -131,6 +136,7 @@ def _prediction(outcome: Outcome, tested: Tested, class_names: Names) -> Row:
         "random_draws_right": float((draws == label).mean()),
         "patches": score.patches,
         "kept_by_any_view": score.kept_by_any_view,
+        "not_learnt_on": outcome.not_learnt.get(tested.fold),
         "notes": " ".join(score.notes),
     }
     return _with_others(row, tested)
@@ -174,7 +180,7 @@ def _metrics(outcome: Outcome, class_names: Names) -> Iterator[Row]:
                 row["metric"] = metric
                 for name, estimates in columns.items():
                     row |= _with_interval(name, estimates[index])
-                yield row
+                yield row | {"folds_not_learnt": len(outcome.not_learnt)}
 
 
 def _confusion(outcome: Outcome, class_names: Names) -> Iterator[Row]:
@@ -189,15 +195,31 @@ def _reliability(outcome: Outcome, class_names: Names) -> Iterator[Row]:
             yield {"model": outcome.model, "method": condition.method} | each._asdict()
 
 
-def _groups(groups: SlideGroups | None, outcome: Outcome, class_names: Names) -> Iterator[Row]:
-    for name, slides, accuracies in by_group(outcome, groups, len(class_names)) if groups else ():
-        yield {
-            "model": outcome.model,
-            "group": name,
-            "slides": int(slides.sum()),
-            **{f"slides({n})": int(count) for n, count in zip(class_names, slides, strict=True)},
-            **{f"accuracy_{_heading(c)}": share for c, share in accuracies.items()},
-        }
+def _folds(outcome: Outcome, class_names: Names) -> Iterator[Row]:
+    for fold in by_fold(outcome, len(class_names)):
+        row = {"model": outcome.model, "fold": fold.name} | _group_score(fold, class_names)
+        yield row | {"not_learnt_on": outcome.not_learnt.get(int(fold.name))}
+
+
+def _groups(outcome: Outcome, class_names: Names) -> Iterator[Row]:
+    for group in by_group(outcome, outcome.groups, len(class_names)) if outcome.groups else ():
+        yield {"model": outcome.model, "group": group.name} | _group_score(group, class_names)
+
+
+def _subgroups(outcome: Outcome, class_names: Names) -> Iterator[Row]:
+    for groups in outcome.subgroups:
+        for group in by_group(outcome, groups, len(class_names)):
+            row = {"model": outcome.model, "column": groups.column, "group": group.name}
+            yield row | _group_score(group, class_names)
+
+
+def _group_score(group: GroupScore, class_names: Names) -> Row:
+    return {
+        "slides": int(group.slides.sum()),
+        **{f"slides({n})": int(count) for n, count in zip(class_names, group.slides, strict=True)},
+        **{f"accuracy_{_heading(c)}": share for c, share in group.accuracies.items()},
+        "wrong_ttis": group.wrong,
+    }
 
 
 def _heading(condition: Condition) -> str:

@@ -20,7 +20,7 @@ from napari_ttis.cohort.training import Epoch, train
 from napari_ttis.cohort.workers import Workers
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.records.provenance import ModelInfo, are_unnamed
-from napari_ttis.io.checkpoints import save_model
+from napari_ttis.io.checkpoints import read_model, save_model
 from napari_ttis.io.files import check_writable
 from napari_ttis.io.labels import counted
 from napari_ttis.io.model_code import Example, ModelCode
@@ -36,6 +36,8 @@ class Trial(NamedTuple):
     fold: Fold
     test: tuple[LabelledSlide, ...]
     validation: tuple[LabelledSlide, ...]
+    not_learnt_on: str | None
+    """The checkpoint names the slides, if any, which showed that it has not learnt."""
 
 
 class _Training(NamedTuple):
@@ -90,16 +92,16 @@ def train_folds(
         for job, outcome in pool.map(_train, waiting, *shared):
             if isinstance(outcome, InputError):
                 raise InputError(f"{job.name}: {outcome}")
-            best, epochs = outcome
-            say(
-                f"Trained {job.name}: kept epoch {best.number} of {epochs}, "
-                f"validation loss {best.validation_loss:.3f}."
-            )
+            say(f"Trained {job.name}: {outcome}")
     finally:
         bags.release()
-    return [
-        Trial(j.recipe.architecture, j.fold, splits[j.fold.number].test, j.validation) for j in jobs
-    ]
+    trials = []
+    for job in jobs:
+        # From the file, since an earlier command may have trained it.
+        part = read_model(job.fold.file, remembers=False).info.not_learnt_on
+        test = splits[job.fold.number].test
+        trials.append(Trial(job.recipe.architecture, job.fold, test, job.validation, part))
+    return trials
 
 
 def _train(
@@ -110,7 +112,8 @@ def _train(
     patch_microns: float | None,
     bags: DeviceBags,
     say: Callable[[str], None] | None,
-) -> tuple[Epoch, int]:
+) -> str:
+    """Train and save one fold's model, and say how that went."""
     last_word = time.monotonic()
 
     def on_epoch(epoch: Epoch) -> None:
@@ -141,7 +144,7 @@ def _train(
     save_model(trained.model, job.fold.file)
     history = [epoch._asdict() for epoch in trained.history]
     write_csv(job.history, history)
-    return trained.best, len(history)
+    return " ".join([f"{trained.describe()}.", *trained.model.info.notes])
 
 
 class ReadyModels:
@@ -192,7 +195,9 @@ class ReadyModels:
             )
         notes = [note for info in self.infos.values() for note in info.notes]
         trials = [
-            Trial(name, fold, *_unseen(fold, cohort, notes))
+            Trial(
+                name, fold, *_unseen(fold, cohort, notes), self.infos[fold.checkpoint].not_learnt_on
+            )
             for name, folds in self._models.items()
             for fold in folds
         ]

@@ -104,6 +104,10 @@ class NoteKind(Enum):
         "The model draws random numbers when it predicts. They are fixed here, and other draws "
         "would give other probabilities."
     )
+    NOT_LEARNT = (
+        "The model has not learnt: on its own {part} slides it does little or no better than "
+        "guessing, so its prediction may mean nothing."
+    )
     UNFAMILIAR = (
         "This slide is unlike those that the model was trained on, so its prediction may mean "
         "nothing. The map of unfamiliar patches shows where."

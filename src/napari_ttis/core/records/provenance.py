@@ -7,6 +7,7 @@ from pathlib import Path
 from napari_ttis.core.arrays import Pixels
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.model.tasks import Classification, Task
+from napari_ttis.core.records.notes import Note, NoteKind
 
 OptionValue = str | int | float | bool
 
@@ -74,6 +75,14 @@ class ModelInfo:
     """Identifies the code of a user's own model. Results of format versions 1 and 2 lack it."""
     domain_digest: str | None = None
     """Identifies the summary of its training embeddings, if it has one."""
+
+    @property
+    def not_learnt_on(self) -> str | None:
+        """Give "training" or "validation", if those slides showed that it has not learnt."""
+        for note in self.notes:
+            if isinstance(note, Note) and note.kind is NoteKind.NOT_LEARNT:
+                return str(note.values["part"])
+        return None
 
     @property
     def name(self) -> str:
