@@ -38,6 +38,7 @@ EXPERIMENTS = {
     "lung-clam": ("lung", "--arch clam-sb"),
     "kidney-clam": ("kidney", "--arch clam-sb --no-evidence"),
     "brca-clam": ("brca", "--arch clam-sb --no-evidence"),
+    **{f"glas-default-{seed}": ("glas", f"--no-evidence --seed {seed}") for seed in range(5)},
     "glas": ("glas", f"--arch abmil --arch clam-sb --arch wikg --arch rrt-mil {_GLAS}"),
     "glas-sequences": ("glas", f"--arch transmil --arch s4mil {_GLAS}"),
 }

@@ -57,9 +57,17 @@ def test_folds_and_columns_of_few_values_are_tabulated(tmp_path):
     assert r"| M | \<b>\|odd | 7 | 5 | 50 | 50 |" in text
 
 
-def test_a_cohort_without_signal_is_said_to_be_so():
-    def warned(wrong):
-        return "".join(summary.warnings([outcome_of(wrong)], CLASSES, may_be_swapped=False))
-
-    assert "M cannot be told from guessing: its AUC is 50 %" in warned(range(0, 72, 2))
-    assert not warned(range(0, 72, 8))
+@pytest.mark.parametrize(("patients", "each", "is_warned"), [(8, 10, True), (80, 1, False)])
+def test_a_signal_must_show_in_patients_and_not_only_in_their_slides(patients, each, is_warned):
+    tested = []
+    for number in range(patients * each):
+        patient = number // each
+        label, is_wrong = patient % 2, patient % 8 < 2
+        case = LabelledSlide(str(number), str(patient), label, None)
+        outputs = dict.fromkeys(DESIGN.conditions, np.eye(2)[[label ^ is_wrong]])
+        tested.append(outcomes.Tested(case, 0, Score(outputs, 1, 1, [], ())))
+    alerts = summary.warnings(
+        [outcomes.Outcome("M", tested, DESIGN)], CLASSES, may_be_swapped=False
+    )
+    words = "M cannot be told from guessing: luck could give its AUC of 75 %."
+    assert [words in alert for alert in alerts] == [True] * is_warned

@@ -93,17 +93,25 @@ def _mean_of_defined(values: Floats) -> Floats:
         return np.nansum(values, axis=0) / np.isfinite(values).sum(axis=0)
 
 
-def has_learnt(labels: Ints, probabilities: Floats, folds: Ints) -> bool:
-    """Whether (slides, C) probabilities depend on the labels, in whatever order of the classes."""
+def has_learnt(labels: Ints, probabilities: Floats, folds: Ints, patients: Sequence[str]) -> bool:
+    """Tell whether (slides, C) probabilities depend on the labels, in any order of the classes.
+
+    A patient's slides of one label count once, since they are alike with or without a signal.
+    """
     ranks: Floats = np.empty(probabilities.shape)
     for rows in (folds == fold for fold in np.unique(folds)):
         ranks[rows] = rankdata(probabilities[rows], axis=0) / (rows.sum() + 1)
-    groups: list[Floats] = [ranks[labels == label] for label in np.unique(labels)]
+    groups, owners = [], np.array(patients)
+    for rows in (labels == label for label in np.unique(labels)):
+        means = [ranks[rows & (owners == one)].mean(axis=0) for one in np.unique(owners[rows])]
+        groups.append(np.array(means))
     if len(groups) < 2:
         return False
-    varying = np.flatnonzero(np.ptp(ranks, axis=0))
+    varying = np.flatnonzero(np.ptp(np.vstack(groups), axis=0))
     tests = (kruskal(*(group[:, column] for group in groups)) for column in varying)
-    return any(test.pvalue < _BY_LUCK / ranks.shape[1] for test in tests)
+    # With two classes, the second's test is the first's.
+    tries = 1 if ranks.shape[1] == 2 else ranks.shape[1]
+    return any(test.pvalue < _BY_LUCK / tries for test in tests)
 
 
 def doubt_about_classes(

@@ -139,7 +139,8 @@ class Outcome:
 
     @property
     def has_learnt(self) -> bool:
-        return metrics.has_learnt(self.labels, self._scores[BASELINE][:, 0], self.folds)
+        patients = [one.case.patient for one in self.tested]
+        return metrics.has_learnt(self.labels, self._scores[BASELINE][:, 0], self.folds, patients)
 
     @property
     def share_kept_by_any_view(self) -> float:

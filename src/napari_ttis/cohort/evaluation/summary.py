@@ -61,16 +61,15 @@ def warnings(
         ask = may_be_swapped and has_learnt
         doubt = doubt_about_classes(outcome.labels, calls, class_names, ask)
         findings = [doubt] if doubt else []
-        auc = outcome.scores(BASELINE)[METRICS.index("AUC")]
-        if is_like_chance := auc.low <= 0.5 <= auc.high:
+        auc = outcome.scores(BASELINE)[METRICS.index("AUC")].value
+        # Slides of one class alone have no AUC, and can show nothing.
+        if not has_learnt and not math.isnan(auc):
             findings.append(
-                f"cannot be told from guessing: its AUC is {auc.value * 100:.0f} % "
-                f"({auc.low * 100:.0f} to {auc.high * 100:.0f}), and chance is 50 %. Either it "
-                "found no signal in this cohort, or the patients are too few to tell."
+                f"cannot be told from guessing: luck could give its AUC of {auc * 100:.0f} %. "
+                "Either it found no signal in this cohort, or the patients are too few to tell."
             )
         if findings:
-            is_unshown = is_like_chance or not has_learnt
-            guess = " These slides do not show that it has learnt." if is_unshown else ""
+            guess = "" if has_learnt else " These slides do not show that it has learnt."
             alerts.append(f"Warning: {outcome.model} {' It '.join(findings)}{guess}")
     return alerts
 
