@@ -47,7 +47,8 @@ def train(
 
     Examples
     --------
-    >>> model = ttis.train("bags", "labels.csv", "abmil", "m.safetensors", width=8, epochs=1)
+    >>> quick = {"width": 8, "epochs": 4, "learning_rate": 0.02}
+    >>> model = ttis.train("bags", "labels.csv", "abmil", "m.safetensors", **quick)
     Saved m.safetensors...
     >>> model.class_names
     ('Normal', 'Tumour')
