@@ -60,9 +60,13 @@ def _counted_memory() -> Table:
 
     def one_gradient(model: torch.nn.Module) -> None:
         features, places = torch.empty(bag.features.shape), torch.empty(len(bag), 1)
+        with torch.no_grad():
+            inputs = model.project(features)
         with on_host:
-            logits = model(torch.lerp(features[0], features, places.requires_grad_()))
-        torch.autograd.grad(logits[0], places)
+            embedding = model.slide_embedding(
+                torch.lerp(inputs[0], inputs, places.requires_grad_())
+            )
+        torch.autograd.grad(model.classify(embedding)[0], places)
 
     with torch.device("meta"), patch.object(torch.Tensor, "is_cuda", True):
         for name in ("TransMIL", "S4MIL", "ABMIL (TRIDENT)"):

@@ -217,7 +217,7 @@ def test_python_draws_the_types_and_refuses_what_they_have_no_use_for(types, tmp
 
 
 def test_the_command_refuses_a_bad_figure_before_any_work(folder, tmp_path, monkeypatch):
-    monkeypatch.delattr("napari_ttis.cohort.tissue_types.update_types")
+    monkeypatch.delattr("napari_ttis.cohort.tissue_types.updating.update_types")
     (tmp_path / "mine.png").write_text("work")
     (tmp_path / "folder.png").mkdir()
     for arguments, words in (

@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from napari_ttis.api.arguments import as_model, is_path, refusal
-from napari_ttis.cohort.tissue_types import TypeOptions, update_types
+from napari_ttis.cohort.tissue_types.plan import TypeOptions
+from napari_ttis.cohort.tissue_types.updating import update_types
 from napari_ttis.core.progress import Progress
 from napari_ttis.review.tissue_types import TissueTypes
 

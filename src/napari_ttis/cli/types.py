@@ -50,7 +50,8 @@ def types(
     names = dict(map(_numbered_name, name or ()))
     _check_figure(figure, slides, overwrite)
 
-    from napari_ttis.cohort.tissue_types import TypeOptions, update_types
+    from napari_ttis.cohort.tissue_types.plan import TypeOptions
+    from napari_ttis.cohort.tissue_types.updating import update_types
     from napari_ttis.io.model_code import named_model, open_model
     from napari_ttis.wording.tissue_types import type_in_words
 

@@ -29,6 +29,7 @@ from napari_ttis.io.kinds import FEATURE_NAMES, kind_of
 from napari_ttis.io.signatures import Format, format_of
 from napari_ttis.io.slides import open_slide
 from napari_ttis.io.slides.base import Slide
+from napari_ttis.io.torch_files import StandIn, peek
 
 __all__ = ["embedding_files_in", "read_embeddings"]
 
@@ -102,8 +103,8 @@ def _reader_for(file: Path) -> Callable[[Path, Slide | None], Contents]:
     if h5py.is_hdf5(file):
         return read_hdf5
     if kind == "model" and (found in _PICKLES or zipfile.is_zipfile(file)):
-        # A zip that is cut short is no zip, but a pickle gives no such sign.
-        doubt = ", or damaged" if found in _PICKLES else ""
+        is_cut = found in _PICKLES and not isinstance(peek(file), dict | StandIn)
+        doubt = ", or damaged" if is_cut else ""
         raise InputError(
             f"{file} holds no tensor of features, alone or named {' or '.join(FEATURE_NAMES)}. "
             f"It may be a checkpoint{doubt}. {_EXPECTED}"

@@ -186,7 +186,8 @@ def _have_same_patches(one: TissueTypes, other: TissueTypes) -> bool:
 def _counted(
     worklist: Worklist, earlier: TissueTypes | None, embeddings: list[Path], progress: Progress
 ) -> TissueTypes:
-    from napari_ttis.cohort.tissue_types import TypeOptions, update_types  # loads torch
+    from napari_ttis.cohort.tissue_types.plan import TypeOptions
+    from napari_ttis.cohort.tissue_types.updating import update_types  # loads torch
 
     path = worklist.path if earlier is None else earlier.saved.worklist
     try:
