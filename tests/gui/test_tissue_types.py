@@ -5,7 +5,7 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QApplication, QMessageBox
 
 import napari_ttis as ttis
-from napari_ttis.cohort import tissue_types
+from napari_ttis.cohort.tissue_types import plan
 from napari_ttis.core.errors import OutputError
 from napari_ttis.io.tissue_types import load_names
 from napari_ttis.palettes import type_colours
@@ -73,7 +73,7 @@ def user(make_napari_viewer, npe2pm, qtbot):
 
 
 def test_types_are_found_shown_named_and_merged_in_the_overview(user, folder, monkeypatch):
-    monkeypatch.setattr(tissue_types, "USUAL_TYPES", 3)
+    monkeypatch.setattr(plan, "USUAL_TYPES", 3)
     user.open(folder, overview=True)
     page, review, verdict = user.page, user.page.review, user.page.slide.verdict
     panel, step = page.overview, page.canvas.steps.buttons[Step.TYPES]

@@ -52,6 +52,7 @@ _NOTE_KINDS = {
     NoteKind.THRESHOLD,
     NoteKind.RANDOM_MODEL,
     NoteKind.UNFAMILIAR,
+    NoteKind.NOT_LEARNT,
     NoteKind.CALIBRATED,
     NoteKind.NOT_CALIBRATED,
     NoteKind.OTHER_ENCODER,
