@@ -63,7 +63,7 @@ def test_a_count_says_what_it_lacks_and_keeps_the_types_that_there_are(folder, m
 def test_types_that_were_saved_before_a_cancel_are_shown(folder, monkeypatch):
     from napari_ttis.cohort.tissue_types import updating
 
-    measure, types = tissue_types.measure_removals, Driven(folder)
+    measure, types = updating.measure_removals, Driven(folder)
 
     def cancelled(*arguments):
         types.jobs.cancel()
