@@ -61,7 +61,7 @@ def test_a_count_says_what_it_lacks_and_keeps_the_types_that_there_are(folder, m
 
 
 def test_types_that_were_saved_before_a_cancel_are_shown(folder, monkeypatch):
-    from napari_ttis.cohort.tissue_types import updating
+    from napari_ttis.cohort.tissue_types import plan, updating
 
     measure, types = updating.measure_removals, Driven(folder)
 
@@ -70,7 +70,7 @@ def test_types_that_were_saved_before_a_cancel_are_shown(folder, monkeypatch):
         return measure(*arguments)
 
     monkeypatch.setattr(updating, "measure_removals", cancelled)
-    monkeypatch.setattr(updating, "USUAL_TYPES", 3)
+    monkeypatch.setattr(plan, "USUAL_TYPES", 3)
     types.count()
     types.settle()
     assert (len(types.found.unmeasured), types.trouble) == (3, None)
