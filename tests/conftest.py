@@ -61,6 +61,15 @@ def tmp_path(tmp_path_factory, request):
             shutil.rmtree(each, ignore_errors=True)
 
 
+@pytest.fixture(scope="module")
+def on_one_thread():
+    """Run a module's tests on one thread, which is quicker for tiny models."""
+    from tests.cohort.labelled import one_thread  # which a bare GPU server cannot import
+
+    with one_thread():
+        yield
+
+
 @pytest.fixture
 def small_overviews(monkeypatch):
     """Draw a report's overlays small, for tests that read only its words."""

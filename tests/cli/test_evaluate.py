@@ -19,7 +19,7 @@ from napari_ttis.io.class_vectors import save_class_vectors
 from napari_ttis.io.splits import read_split
 from napari_ttis.io.tables import write_csv
 from napari_ttis.review.worklist import open_worklist
-from tests.cohort.labelled import CLASSES, WIDTH, command, one_thread, rows_of, write_cohort
+from tests.cohort.labelled import CLASSES, WIDTH, command, rows_of, write_cohort
 from tests.files import write_embeddings, write_marked_slide
 
 # Too little training to be sure of anything, so that TTIS changes some calls.
@@ -27,10 +27,7 @@ QUICK = ("--width", 16, "--epochs", 3, "--learning-rate", 0.01)
 BOTH = ("--arch", "abmil", "--arch", "wikg", *QUICK)
 
 
-@pytest.fixture(scope="module", autouse=True)
-def _quickly():
-    with one_thread():
-        yield
+pytestmark = pytest.mark.usefixtures("on_one_thread")
 
 
 @pytest.fixture(scope="module")

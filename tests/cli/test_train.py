@@ -5,15 +5,12 @@ import pytest
 
 import napari_ttis as ttis
 from napari_ttis.io.splits import read_split
-from tests.cohort.labelled import command, one_thread, rows_of, write_cohort
+from tests.cohort.labelled import command, rows_of, write_cohort
 
 QUICK = ("--arch", "abmil", "--width", 16, "--epochs", 6, "--learning-rate", 0.01)
 
 
-@pytest.fixture(scope="module", autouse=True)
-def _quickly():
-    with one_thread():
-        yield
+pytestmark = pytest.mark.usefixtures("on_one_thread")
 
 
 @pytest.fixture(scope="module")

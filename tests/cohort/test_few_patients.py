@@ -14,15 +14,12 @@ from napari_ttis.cohort.splitting import with_validation, without_idle_validatio
 from napari_ttis.cohort.training import Epoch, Trained, train
 from napari_ttis.io.labels import LabelTable
 from napari_ttis.io.splits import read_split
-from tests.cohort.labelled import CLASSES, command, one_thread, rows_of, write_cohort
+from tests.cohort.labelled import CLASSES, command, rows_of, write_cohort
 
 QUICK = ("--arch", "abmil", "--width", 8, "--epochs", 4, "--learning-rate", 0.02)
 
 
-@pytest.fixture(scope="module", autouse=True)
-def _quickly():
-    with one_thread():
-        yield
+pytestmark = pytest.mark.usefixtures("on_one_thread")
 
 
 @pytest.fixture(scope="module")

@@ -20,16 +20,13 @@ from napari_ttis.cohort.workers import Workers
 from napari_ttis.core.devices import CPU
 from napari_ttis.io.checkpoints import save_model
 from napari_ttis.io.labels import LabelTable
-from tests.cohort.labelled import CLASSES, one_thread, write_cohort
+from tests.cohort.labelled import CLASSES, write_cohort
 from tests.files import write_embeddings
 
 QUICK = recipe_for("abmil", epochs=2, width=16, learning_rate=0.01)
 
 
-@pytest.fixture(scope="module", autouse=True)
-def _quickly():
-    with one_thread():
-        yield
+pytestmark = pytest.mark.usefixtures("on_one_thread")
 
 
 @pytest.fixture(scope="module")

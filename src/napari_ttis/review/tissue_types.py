@@ -80,11 +80,8 @@ class TissueTypes:
     @cached_property
     def items(self) -> list[Item]:
         """List the census's slides. One that has since left the worklist has only its id."""
-        listed, first = (
-            {item.slide_id: item for item in self.worklist.items},
-            self.worklist.items[0],
-        )
-        blanks = tuple((title, "") for title, _ in first.others)
+        listed = {item.slide_id: item for item in self.worklist.items}
+        blanks = tuple((title, "") for title, _ in self.worklist.items[0].others)
         return [
             listed.get(slide_id) or Item(slide_id=slide_id, result_path=None, others=blanks)
             for slide_id in self.saved.census.slide_ids
@@ -167,8 +164,7 @@ class TissueTypes:
                         continue
                     result, slide = self.worklist.slide_of(item, result, slides)
                     pixels = patch_image(slide, result, row, side, SURROUNDINGS)
-                    microns = result.mpp and result.patch_size and result.mpp * result.patch_size
-                    found.append(TypicalPatch(item, row, pixels, slide.path, microns))
+                    found.append(TypicalPatch(item, row, pixels, slide.path, result.patch_microns))
         return found
 
     def rename(self, number: int, name: str) -> "TissueTypes":
@@ -223,6 +219,10 @@ class TissueTypes:
     def _patients(self) -> list[str]:
         return list(patients_of(self.items)[0].values())
 
+    @cached_property
+    def _sites(self) -> list[str]:
+        return type_sources.sites_of(self.items)
+
     @staticmethod
     def _summed(values: Floats, members: Members) -> Floats:
         return values[:, np.subtract(members, 1)].sum(axis=1)
@@ -255,15 +255,12 @@ class TissueTypes:
         )
 
     def _flags(self, shares: Floats, stability: float) -> Iterator[str]:
-        if site := self._dominant_site(shares):
+        if site := type_sources.dominant_site(shares, self._sites):
             yield f"{percent(site[1], is_exact=True)} from one site"
         if share := type_sources.share_of_few_patients(shares, self._patients):
             yield f"{percent(share, is_exact=True)} from one or two patients"
         if stability < UNSTABLE:
             yield "depends on the seed"
-
-    def _dominant_site(self, shares: Floats) -> tuple[str, float] | None:
-        return type_sources.dominant_site(shares, type_sources.sites_of(self.items))
 
     def _typical_rows(self, number: int) -> Iterator[tuple[int, int]]:
         """Yield a slide's index and a row in it, from the parts of a merged type in turn."""
@@ -290,7 +287,8 @@ class TissueTypes:
         for name in Removal._fields[1:]:
             line[f"removal_{name}"] = getattr(row.removal, name, None)
         members = " ".join(map(str, row.members)) if len(row.members) > 1 else ""
-        site = self._dominant_site(self._summed(self.saved.census.shares, row.members))
+        shares = self._summed(self.saved.census.shares, row.members)
+        site = type_sources.dominant_site(shares, self._sites)
         line |= {"stability": row.stability, "merged": members, "flags": "; ".join(row.flags)}
         return line | {"site": site[0] if site else ""}
 

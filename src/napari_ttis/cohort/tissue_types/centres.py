@@ -74,8 +74,7 @@ def check_alike(slide: ReadSlide, width: int, like: Extraction, allowed: Allowed
 
 def _extraction_of(slide: ReadSlide) -> Extraction:
     item, result, bag = slide
-    measured = result.patch_size and result.mpp and result.patch_size * result.mpp
-    return Extraction(item.slide_id, result.encoder, bag.stated_microns or measured)
+    return Extraction(item.slide_id, result.encoder, bag.stated_microns or result.patch_microns)
 
 
 def _sample(

@@ -39,7 +39,7 @@ class CohortReader:
     def __init__(self, embeddings: Sequence[Path], model: Any = None) -> None:
         """Take where the embeddings are now, and a model for results whose own is not at hand."""
         self._files = embedding_files([existing_path(each, "embeddings") for each in embeddings])
-        self.given_model = model
+        self._given_model = model
         self._models: dict[str, Any] = {}
         self._kept: dict[str, ReadSlide] = {}
         self._room = _MOST_KEPT_BYTES
@@ -83,7 +83,7 @@ class CohortReader:
                         options=info.stated_options,
                     )
         own = self._models[info.identity]
-        return self.given_model if own is None else own
+        return self._given_model if own is None else own
 
     def _read(self, item: Item) -> ReadSlide | None:
         try:

@@ -53,6 +53,11 @@ class RunInputs:
         return 1.0 if self.unit == "µm" else self.slide.mpp if self.slide else None
 
     @property
+    def patch_microns(self) -> float | None:
+        """Give the side of a patch in µm, if the scale is known."""
+        return self.patch_size and self.mpp and self.patch_size * self.mpp
+
+    @property
     def can_be_overlaid(self) -> bool:
         return self.coords is not None and self.patch_size is not None
 
