@@ -8,7 +8,8 @@ import typer
 ARCHITECTURES = "abmil, clam-sb, transmil, wikg, s4mil or rrt-mil"
 
 Embeddings = Annotated[
-    Path, typer.Option("--embeddings", metavar="DIR", help="One embedding file for each slide.")
+    list[Path],
+    typer.Option("--embeddings", metavar="DIR", help="One file for each slide; repeat it."),
 ]
 Labels = Annotated[
     Path, typer.Option("--labels", metavar="TABLE", help="The labels, as CSV, TSV or Excel.")

@@ -135,10 +135,12 @@ class Assignment(NamedTuple):
         return SplitStatus(status=self.status, fold=number, note=_NOTES[self.part](fold=number))
 
 
-def assign(folds: list[Fold], slide_ids: Collection[str]) -> dict[str, Assignment]:
+def assign(
+    folds: list[Fold], slide_ids: Collection[str], patient_of: Callable[[str], str] | None = None
+) -> dict[str, Assignment]:
     """For each slide, the first fold that held it out, or else the one that saw least of it."""
     rank = list(_STATUS).index
-    matched = [(fold, fold.match(slide_ids).parts) for fold in folds]
+    matched = [(fold, fold.match(slide_ids, patient_of).parts) for fold in folds]
 
     def fairest(slide_id: str) -> Assignment:
         choices = (
@@ -175,6 +177,25 @@ def read_folds(model: Path | ModelCode, splits: Path) -> list[Fold]:
             "and its one split file."
         )
     return [_fold(n, files, tables.get(n, []), splits) for n, files in sorted(checkpoints.items())]
+
+
+def checkpoints_in(model: Path) -> dict[int, Path]:
+    """Give each fold's checkpoint, by its number. A file whose name has none is fold 0."""
+    model = existing_path(model, "a trained model")
+    found = _numbered_checkpoints(model)
+    if model.is_file():
+        return {next(iter(found), 0): model}
+    if not found:
+        raise InputError(
+            f"{model} holds no checkpoint named like s_0_checkpoint.pt, so the folds cannot be "
+            "told. Name them so, or give one checkpoint."
+        )
+    for number, files in found.items():
+        if len(files) > 1:
+            raise InputError(
+                f"{files[0]} and {files[1].name} are both fold {number}. Keep one there."
+            )
+    return {number: files[0] for number, files in sorted(found.items())}
 
 
 def open_folds(

@@ -59,7 +59,7 @@ class Cohort:
 
 
 def read_cohort(
-    folder: Path,
+    folders: Path | Sequence[Path],
     table: LabelTable,
     class_names: Sequence[str] = (),
     group_column: str | None = None,
@@ -68,7 +68,13 @@ def read_cohort(
 
     While a column other than `group_column` may be that of the patients, the user is asked once.
     """
-    files = embedding_files([existing_folder(folder.expanduser().absolute(), "embeddings")])
+    places = [folders] if isinstance(folders, Path) else folders
+    if not places:
+        raise InputError("No folder of embeddings was given. Name one.")
+    files = embedding_files(
+        [existing_folder(place.expanduser().absolute(), "embeddings") for place in places]
+    )
+    folder = " or ".join(map(str, places))
     cohort = _joined(files, folder, table, class_names)
     source = source_of(as_path(table.slide_table or table.path))
     if table.patient_column is not None:
@@ -109,7 +115,7 @@ def _question_about_patients(
 
 
 def _joined(
-    files: dict[str, Path], folder: Path, table: LabelTable, class_names: Sequence[str]
+    files: dict[str, Path], folder: str, table: LabelTable, class_names: Sequence[str]
 ) -> Cohort:
     entries, notes = table.read(class_names)
     source = table.slide_table or table.path

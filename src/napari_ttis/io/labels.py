@@ -59,6 +59,18 @@ class LabelTable:
             for row, label in zip(rows, labels, strict=True)
         ], notes
 
+    def patients(self) -> list[LabelRow]:
+        """List the slides with their patients, and no labels. A table of patients lists none."""
+        try:
+            rows = self._rows(self.slide_table or self.path, "slide", "patient")
+        except InputError as error:
+            is_of_patients = isinstance(error.__cause__, MissingColumnError)
+            if self.slide_table or self.slide_column or not is_of_patients:
+                raise
+            self._rows(self.path, "patient")
+            return []
+        return [LabelRow(row.cells["slide"], row.cells["patient"], None, row.line) for row in rows]
+
     def title_of(self, column: str) -> str | None:
         """Give the heading of the slides' or the patients' column as it is written, if any."""
         table = Table(self.slide_table or self.path, {"slide": self._headings("slide")})

@@ -81,7 +81,7 @@ class Evaluation:
 class Study:
     """Test the checkpoints in `models` on their `splits`, or else train and test `recipes`."""
 
-    embeddings: Path
+    embeddings: Sequence[Path]
     labels: LabelTable
     class_names: Sequence[str]
     design: Design
@@ -117,7 +117,7 @@ class Study:
         ready = self.splits and ReadyModels(
             [read_folds(model, self.splits) for model in self.models],
             self.model_choices,
-            partial(first_bag, [self.embeddings]),
+            partial(first_bag, list(self.embeddings)),
         )
         names = ready.class_names if ready else self.class_names
         cohort = read_cohort(self.embeddings, self.labels, names, self.group_column)
@@ -221,7 +221,7 @@ class Study:
         features = Features(cases, allow_mismatch=self.allow_mismatch, microns_of=scorer.microns_of)
         mismatches = list(features.mismatches)
         for info in models:
-            info.check_width(features.width, f"each slide in {self.embeddings}")
+            info.check_width(features.width, f"each slide in {self.embeddings[0]}")
             mismatches += model_mismatches(info, features.encoder, features.patch_microns)
         for case in cases:
             if scorer.annotated and case.slide_id in scorer.annotated.files:

@@ -1,0 +1,35 @@
+"""Whose each slide is: from a table, or else from the ids of public cohorts."""
+
+from collections.abc import Collection
+
+from napari_ttis.core.errors import InputError
+from napari_ttis.io.ids import IdIndex, named_patient, patient_in, patient_key
+from napari_ttis.io.labels import LabelTable
+
+
+def patients_of(slide_ids: Collection[str], table: LabelTable | None) -> dict[str, str]:
+    """Give each slide's patient, in one spelling. Slides of unknown patients are left out.
+
+    The table need not have labels.
+    """
+    stated = _stated_in(table, IdIndex(slide_ids)) if table else {}
+    spellings: dict[str, str] = {}
+    return {
+        slide_id: spellings.setdefault(patient_key(name), name)
+        for slide_id in sorted(slide_ids)
+        if (name := stated.get(slide_id) or patient_in(slide_id))
+    }
+
+
+def _stated_in(table: LabelTable, index: IdIndex) -> dict[str, str]:
+    stated: dict[str, str] = {}
+    for row in table.patients():
+        slide_id, patient = index.find(row.slide), named_patient(row.slide, row.patient)
+        if slide_id is None or not patient:
+            continue
+        if patient_key(first := stated.setdefault(slide_id, patient)) != patient_key(patient):
+            raise InputError(
+                f"{table.slide_table or table.path} gives the slide {slide_id} to both {first} "
+                f"and {patient} (row {row.line}). Keep one row for it."
+            )
+    return stated

@@ -1,0 +1,34 @@
+import pytest
+
+from napari_ttis import InputError
+from napari_ttis.cohort.slide_patients import patients_of
+from napari_ttis.io.labels import LabelTable
+
+BARCODES = ("TCGA-05-4250-01Z-00-DX1", "tcga-05-4250-01Z-00-DX2")
+
+
+@pytest.fixture
+def table(tmp_path):
+    def written(text, name="labels.csv", **options):
+        (tmp_path / name).write_text(text)
+        return LabelTable(path=tmp_path / name, **options)
+
+    return written
+
+
+def test_barcodes_tell_patients_in_one_spelling(table):
+    expected = dict.fromkeys(BARCODES, "TCGA-05-4250")
+    assert patients_of([*BARCODES, "a"], None) == expected
+    assert patients_of(BARCODES, table("case_id,label\nTCGA-05-4250,A\n")) == expected
+
+
+def test_a_table_tells_patients_without_labels(table):
+    slides = table("PATIENT,FILENAME\nP1,a.h5\np1,b.h5\nP2,gone.h5\n", "slides.csv")
+    clinical = table("PATIENT,age\nP1,70\n", slide_table=slides.path)
+    for given in (slides, clinical):
+        assert patients_of("abc", given) == {"a": "P1", "b": "P1"}
+
+
+def test_a_slide_has_one_patient(table):
+    with pytest.raises(InputError, match="a to both P1 and P2"):
+        patients_of("a", table("case_id,slide_id\nP1,a\nP2,a.svs\n"))
