@@ -124,6 +124,38 @@ def test_patho_benchs_task_is_read_two_folders_up(tmp_path):
     assert len(ttis.load_model(path).class_names) == 3
 
 
+@pytest.mark.parametrize(
+    ("sample", "combines", "expected"),
+    [("case_id", True, True), ("case_id", False, False), ("slide_id", True, False)],
+)
+def test_patho_bench_tells_whether_slides_were_joined(
+    sample, combines, expected, tmp_path, monkeypatch
+):
+    path = saved(LAYOUTS["patho_bench"].state_dict(), tmp_path / "checkpoints/fold_0/epoch_9.pt")
+    split = {"split": {"path": "k=all.tsv", "id_col": sample}}
+    children = {"slide": split | {"combine_slides_per_patient": combines}, "labels": split}
+    config = {"task_type": "classification", "dataset": {"child_datasets": children}}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    monkeypatch.chdir(path.parent)
+    assert ttis.load_model(path.name).info.joins_slides is expected
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        ({"stamp_version": "2.5.0"}, True),
+        ({"train_patients": ["a"], "categories": ["MSI", "MSS"]}, True),
+        ({"train_patients": ["a"]}, False),
+    ],
+)
+def test_stamp_joins_slides_and_a_saved_copy_says_so(settings, expected, tmp_path):
+    content = {"state_dict": LAYOUTS["clam_sb"].state_dict(), "hyper_parameters": settings}
+    model = ttis.load_model(saved(content, tmp_path / "model.ckpt"))
+    ttis.save_model(model, tmp_path / "copy.safetensors")
+    assert model.info.joins_slides is expected
+    assert ttis.load_model(tmp_path / "copy.safetensors").info.joins_slides is expected
+
+
 @pytest.mark.parametrize("predicted", [0, 1])
 def test_dsmils_threshold_decides_the_class_and_leaves_the_probability(predicted, tmp_path):
     path = saved(LAYOUTS["dsmil"].state_dict(), tmp_path / "fold_0_1.pth")

@@ -35,6 +35,7 @@ class Description:
     class_names: list[str]
     encoder: str | None
     patch_microns: float | None
+    joins_slides: bool
     thresholds: tuple[float, ...]
     training_slides: HashedSlides | None
     domain_limits: dict[str, float] | None
@@ -53,6 +54,7 @@ class Description:
             class_names=list(model.output_names),
             encoder=info.encoder and _without_folder(info.encoder),
             patch_microns=info.patch_microns,
+            joins_slides=info.joins_slides,
             thresholds=model.thresholds,
             training_slides=model.training_slides,
             domain_limits=domain.limits if domain else None,
@@ -71,7 +73,7 @@ class Description:
                     f"It has format version {version}, and this napari-ttis reads up to version "
                     f"{FORMAT_VERSION}. {_UPGRADE}"
                 )
-            # Version 1 has none of these five.
+            # Version 1 has none of these five, and early files of version 2 lack `joins_slides`.
             microns, thresholds = fields.get("patch_microns"), fields.get("thresholds", ())
             slides, limits = fields.get("training_slides"), fields.get("domain_limits")
             if (part := fields.get("not_learnt_on")) not in (None, "training", "validation"):
@@ -86,6 +88,7 @@ class Description:
                 class_names=list(fields["class_names"]),
                 encoder=None if fields["encoder"] is None else str(fields["encoder"]),
                 patch_microns=None if microns is None else float(microns),
+                joins_slides=fields.get("joins_slides") is True,
                 thresholds=tuple(map(float, thresholds)),
                 training_slides=slides,
                 domain_limits=limits and {name: float(limits[name]) for name in LIMITS},

@@ -168,6 +168,7 @@ def _our_model(
         notes=(*failure, *_assumption_notes(noted)),
         encoder=saved.encoder,
         patch_microns=saved.patch_microns,
+        joins_slides=saved.joins_slides,
     )
     _apply_thresholds(model, saved.thresholds)
     return model
@@ -202,6 +203,7 @@ def _foreign_model(
     _apply_head(model, head, class_names, settings.class_names(outputs) or model.class_names)
     ask_about(source.path, spec, in_doubt - {*options})
 
+    model.info = replace(model.info, joins_slides=settings.joins_slides())
     if patients := settings.training_patients():
         model.training_slides = HashedSlides.of_patients(patients)
     if spec.model_class is DSMIL:

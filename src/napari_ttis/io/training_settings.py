@@ -35,6 +35,7 @@ _CLASS_KEYS = (
 )
 # As in {"loss": {"name": "cox"}}, these stand for the key above them.
 _NAMING_KEYS = ("name", "type", "target", "classpath")
+_PATHO_BENCH_KEYS = ("tasktype", "idcol", "combineslidesperpatient")
 _HUGGING_FACE_STEMS = ("model", "pytorch_model")
 _CLAM_STEM = re.compile(r"s_\d+_.*checkpoint")
 _DSMIL_STEM = re.compile(r"fold_\d+_\d+|mil_threshold_fold_\d+")
@@ -97,6 +98,14 @@ class TrainingSettings:
         """Give those that STAMP lists. Its `valid_patients` are a cross-validation's test fold."""
         return next((_in_order(v) for key, v, _ in self._own if key == "trainpatients"), ())
 
+    def joins_slides(self) -> bool:
+        """Tell whether a bag in training was all of a patient's slides, as it is in STAMP."""
+        if self.has("stamp_version") or (self.has("train_patients") and self.has("categories")):
+            return True
+        # Patho-Bench joins the slides of a sample, which in some tasks is one slide.
+        has_cases = self.value("id_col") not in (None, "slide_id")
+        return has_cases and self.value("combine_slides_per_patient") is True
+
     def thresholds(self, outputs: int) -> tuple[float, ...]:
         """Give the thresholds that DSMIL's training writes beside its weights, if it has."""
         name = self._checkpoint.stem.replace("mil_weights_fold", "mil_threshold_fold")
@@ -154,9 +163,9 @@ def _settings_beside(checkpoint: Path) -> Iterator[Setting]:
         if checkpoint.stem in _HUGGING_FACE_STEMS or setting.key in _TASK_KEYS + _LOSS_KEYS:
             yield setting
     # Patho-Bench's checkpoints lie in RUN/checkpoints/fold_K, and its settings in RUN.
-    if checkpoint.parent.parent.name == "checkpoints":
-        for setting in _settings_in(checkpoint.parents[2] / "config.json", json.loads):
-            if setting.key == "tasktype":
+    if (folds := checkpoint.parent.resolve().parent).name == "checkpoints":
+        for setting in _settings_in(folds.with_name("config.json"), json.loads):
+            if setting.key in _PATHO_BENCH_KEYS:
                 yield setting
     # CLAM and the code bases that grew from it print a dict there.
     if _CLAM_STEM.fullmatch(checkpoint.stem):

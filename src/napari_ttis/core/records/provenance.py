@@ -64,6 +64,8 @@ class ModelInfo:
     encoder: str | None = None
     patch_microns: float | None = None
     """The side of the patches that it was trained on."""
+    joins_slides: bool = False
+    """Whether its files say that it was trained on each patient's slides as one bag."""
     threshold: float | None = None
     """The probability from which the second of two classes is predicted, if not one half."""
     notes: tuple[str, ...] = ()
