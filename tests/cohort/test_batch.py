@@ -11,6 +11,7 @@ import torch
 
 import napari_ttis as ttis
 from napari_ttis.case.bag_files import embedding_files
+from napari_ttis.case.scales import Scales
 from napari_ttis.cohort import reading
 from napari_ttis.cohort.batch import Batch, Recipe, folder, recipe
 from napari_ttis.cohort.workers import Workers
@@ -146,7 +147,7 @@ def test_a_slide_that_arrives_or_is_rescaled_is_redone(cohort, tmp_path):
     case.slide.rename(slides / case.slide.name)
     assert cohort.run(slides) == {"s"}
     assert "No slide" not in cohort.table["s"]["notes"]
-    assert cohort.run(slides, mpp=0.25) == {"s"}
+    assert cohort.run(slides, scales=Scales({"s": 0.25})) == {"s"}
     assert ttis.load_result(cohort.out / "s.ttis").mpp == 0.25
 
 

@@ -41,7 +41,7 @@ def embed(
             metavar="PATH", help="Take the patches of these embeddings: a file or folder."
         ),
     ] = None,
-    mpp: options.Mpp = None,
+    mpp: options.SlideScales = None,
     preview: Annotated[
         bool, typer.Option("--preview", help="Only count the patches, and save a picture of them.")
     ] = False,
@@ -79,6 +79,7 @@ def embed(
             "--patches-of fixes the patches. Leave out --magnification, --size and --preview."
         )
 
+    from napari_ttis.case.scales import scales_for
     from napari_ttis.cohort.workers import Workers
     from napari_ttis.encoding.batch import (
         Embedded,
@@ -93,6 +94,9 @@ def embed(
     from napari_ttis.io.ids import id_of
 
     files = slide_files(slides)
+    scales = scales_for(mpp, {id_of(file): file for file in files})
+    for note in scales.notes:
+        typer.echo(note)
     choice = Choice.of(encoder, weights, trust_remote_code)
     batch = EmbeddingBatch(
         out=out.expanduser().absolute(),
@@ -101,7 +105,7 @@ def embed(
             magnification=Tiling.magnification if magnification is None else magnification,
             size=Tiling.size if size is None else size,
         ),
-        mpp=mpp,
+        scales=scales,
         like=embeddings_by_slide(patches_of, files) if patches_of else None,
         overwrite=overwrite,
         only_preview=preview,
@@ -124,7 +128,7 @@ def embed(
                 failed[id_of(file)] = str(outcome)
                 typer.echo(f"Error: {id_of(file)}: {outcome}", err=True)
     done = [] if preview else [file for file in files if id_of(file) not in failed]
-    return Embedded({batch.file_of(slide): slide for slide in done}, mpp, failed)
+    return Embedded({batch.file_of(slide): slide for slide in done}, scales, failed)
 
 
 @contextmanager

@@ -1,4 +1,3 @@
-import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -79,7 +78,7 @@ def evaluate(
     aligned: options.AlignedFolder = None,
     slides: options.SlideFolder = None,
     patch_size: options.PatchSize = None,
-    mpp: options.Mpp = None,
+    mpp: options.SlideScales = None,
     seed: shared.Seed = 0,
     device: options.Device = "auto",
     workers: options.WorkerCount = None,
@@ -121,7 +120,6 @@ def evaluate(
             annotations and mpp is None and not slides,
             "The sizes of foci need the slides' µm/px. Give --slides, or --mpp.",
         ),
-        (mpp is not None and not 0 < mpp < math.inf, f"--mpp is {mpp}. Give a number above 0."),
     ):
         if is_wrong:
             raise InputError(message)

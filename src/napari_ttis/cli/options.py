@@ -46,6 +46,14 @@ Mpp = Annotated[
     float | None,
     typer.Option(metavar="UM", help="µm per level-0 pixel, if the slide's is wrong or missing."),
 ]
+SlideScales = Annotated[
+    float | None,
+    typer.Option(
+        metavar="UM|TABLE",
+        parser=str,
+        help="µm/px of slides that state none; or a table of slide and mpp, which corrects any.",
+    ),
+]
 FixCoords = Annotated[
     str | None,
     typer.Option(

@@ -40,7 +40,7 @@ def run(
     class_names: options.ClassNames = None,
     option: options.ModelOptions = None,
     patch_size: options.PatchSize = None,
-    mpp: options.Mpp = None,
+    mpp: options.SlideScales = None,
     fix_coords: options.FixCoords = None,
     class_vectors: options.ClassVectorsFile = None,
     aligned: options.AlignedFolder = None,
@@ -103,6 +103,7 @@ def run(
     from napari_ttis.cli.run_log import RunLog
     from napari_ttis.cohort.batch import Batch, Recipe
     from napari_ttis.cohort.folds import open_folds, read_folds
+    from napari_ttis.cohort.reading import cohort_scales
     from napari_ttis.core.devices import choose_device
     from napari_ttis.io.calibrations import load_calibrations
     from napari_ttis.io.class_vectors import load_class_vectors
@@ -117,12 +118,16 @@ def run(
         folds, models = [fold for fold, _ in opened], {fold.number: own for fold, own in opened}
     elif model:
         models[None] = open_model(named_model(model), example=example, **choices)
+    files = embedding_files(embeddings)
+    scales = cohort_scales(mpp, files, slides)
+    for note in scales.notes:
+        typer.echo(note)
     recipe = Recipe(
         models=models,
         settings=settings,
         device=device,
         patch_size=patch_size,
-        mpp=mpp,
+        scales=scales,
         correction=parse_correction(fix_coords),
         guidance=load_class_vectors(class_vectors) if class_vectors else None,
         overwrite=overwrite,
@@ -130,7 +135,6 @@ def run(
         wanted=Wanted(not no_evidence, seeds=seeds, deletion_curve=deletion_curve),
         calibrations=load_calibrations(calibration) if calibration else None,
     )
-    files = embedding_files(embeddings)
     batch = Batch(files, out, recipe, slides=slides, aligned=aligned, folds=folds)
     if batch.unfinished and not pool.is_remote:
         typer.echo(f"Device: {description}.")

@@ -1,15 +1,20 @@
 """Find and read the files of a cohort's slides, in the same way for `run` and `evaluate`."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from napari_ttis.case.bag_files import AlignedFiles
 from napari_ttis.case.loading import Case, load_case
+from napari_ttis.case.scales import Scales, scales_for
 from napari_ttis.case.slide_index import SlideIndex
+from napari_ttis.core.errors import InputError
 from napari_ttis.core.records.bag import Bag
 from napari_ttis.core.records.class_vectors import ClassVectors
 from napari_ttis.core.records.correction import Correction
+from napari_ttis.io.ids import id_of
 
 
 class SlideFiles(NamedTuple):
@@ -43,27 +48,43 @@ class SlideFinder:
         return SlideFiles(embeddings, slide, aligned)
 
 
+def cohort_scales(mpp: Any, slide_ids: Iterable[str], slides: Path | None) -> Scales:
+    """Apply `--mpp` to a cohort, whose images are in the folder `slides`, if that is given."""
+    if mpp is None:
+        return Scales()
+    finder = SlideFinder(slides, None)
+    paths: dict[str, Path | None] = {}
+    for slide_id in slide_ids:
+        paths[slide_id] = None
+        with suppress(InputError):  # the slide then fails by name
+            paths[slide_id] = finder.slide_of(slide_id)
+    return scales_for(mpp, paths)
+
+
 @dataclass(frozen=True, kw_only=True)
 class SlideReader:
     """Read each slide of a cohort with the same options. A command's work builds on this class."""
 
     patch_size: float | None = None
-    mpp: float | None = None
+    scales: Scales = field(default_factory=Scales)
     correction: Correction | str | None = None
     guidance: ClassVectors | None = None
 
     def read(self, files: SlideFiles) -> tuple[Bag, ClassVectors | None]:
         """Return the slide's bag, and the class vectors with its aligned embeddings, if any."""
+        slide_id = id_of(files.embeddings)
         case = load_case(
             Case(),
             slide=files.slide,
             embeddings=files.embeddings,
             guidance=self.guidance,
             aligned=files.aligned,
-            mpp=self.mpp,
+            mpp=self.scales.of(slide_id),
             patch_size=self.patch_size,
             correction=self.correction,
         )
         assert case.bag is not None
+        if self.patch_size is None:  # with another size, the file's says nothing of the scale
+            self.scales.check(slide_id, case.bag)
         case.bag.remember_fingerprint()  # here, which is off the thread that computes
         return case.bag, case.guidance

@@ -1,13 +1,14 @@
 """Embedding many slides into one folder."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from PIL import Image
 
 from napari_ttis.case.placement import read_bag
+from napari_ttis.case.scales import Scales
 from napari_ttis.core.errors import InputError, OutputError
 from napari_ttis.core.progress import Progress
 from napari_ttis.core.records.bag import Bag
@@ -48,7 +49,7 @@ class EmbeddingBatch:
     out: Path
     embedder: Embedder
     tiling: Tiling
-    mpp: float | None = None
+    scales: Scales = field(default_factory=Scales)
     like: dict[str, Path] | None = None
     """By slide, the embeddings whose patches are taken in place of a tiling."""
     overwrite: bool = False
@@ -63,7 +64,7 @@ class EmbeddingBatch:
         return self.out / f"{id_of(slide)}.h5"
 
     def embed(self, path: Path, progress: Progress) -> str:
-        slide, file = open_slide(path, mpp=self.mpp), self.file_of(path)
+        slide, file = _opened(path, self.scales), self.file_of(path)
         patches = self._patches(slide, file)
         added = self.embedder.embed(slide, patches, file, progress, overwrite=self.overwrite)
         earlier = len(patches) - added
@@ -72,7 +73,7 @@ class EmbeddingBatch:
         return _lines(patches.in_words() + done, patches)
 
     def preview(self, path: Path) -> str:
-        slide, file = open_slide(path, mpp=self.mpp), self.out / "previews" / f"{id_of(path)}.jpg"
+        slide, file = _opened(path, self.scales), self.out / "previews" / f"{id_of(path)}.jpg"
         tissue = find_tissue(slide)
         patches = patches_on(slide, tissue, self.tiling)
         guard = replacing(file, by="embed --preview", inputs=[path], overwrite=self.overwrite)
@@ -93,9 +94,9 @@ class EmbeddingBatch:
 class Embedded(Sequence[Bag]):
     """The bags that a batch made. Each is read when asked for, since all may not fit in memory."""
 
-    def __init__(self, slides: dict[Path, Path], mpp: float | None, failed: dict[str, str]) -> None:
+    def __init__(self, slides: dict[Path, Path], scales: Scales, failed: dict[str, str]) -> None:
         """`slides` are by their embedding file, and `failed` has the reasons by slide id."""
-        self.files, self._slides, self._mpp, self.failed = list(slides), slides, mpp, failed
+        self.files, self._slides, self._scales, self.failed = list(slides), slides, scales, failed
 
     def __repr__(self) -> str:
         return f"Embedded({len(self)} done, {len(self.failed)} failed)"
@@ -107,7 +108,7 @@ class Embedded(Sequence[Bag]):
         if isinstance(index, slice):
             return [self[each] for each in range(len(self))[index]]
         file = self.files[index]
-        return read_bag(file, slide=open_slide(self._slides[file], mpp=self._mpp))
+        return read_bag(file, slide=_opened(self._slides[file], self._scales))
 
 
 def embeddings_by_slide(path: Path, slides: list[Path]) -> dict[str, Path]:
@@ -126,6 +127,10 @@ def embed_one(path: Path, batch: EmbeddingBatch, progress: Progress = lambda *_:
     if not batch.out.is_dir():
         raise OutputError(f"Cannot write in {batch.out}: it is gone. Choose another folder.")
     return batch.preview(path) if batch.only_preview else batch.embed(path, progress)
+
+
+def _opened(path: Path, scales: Scales) -> Slide:
+    return open_slide(path, mpp=scales.of(id_of(path)))
 
 
 def _lines(summary: str, patches: Patches) -> str:

@@ -57,7 +57,7 @@ class Recipe(SlideReader):
     def digest(self, fold: int | None) -> str:
         """Identify all that decides a result, but for the slide's own files."""
         info = self.models[fold].info if fold in self.models else None
-        reading = self.patch_size, self.mpp, self.correction
+        reading = self.patch_size, self.scales.by_slide or None, self.correction
         place = info and info.source and info.source.path
         settings = self.settings_for(fold)
         return digest(settings, info, place, self.guidance, reading, tuple(self.wanted))

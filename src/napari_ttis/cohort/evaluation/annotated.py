@@ -9,6 +9,7 @@ import numpy as np
 from scipy.stats import hypergeom
 
 from napari_ttis.analysis.foci import Focus, foci, rows_within
+from napari_ttis.case.scales import Scales
 from napari_ttis.cohort.labels import Cohort
 from napari_ttis.core.arrays import Array
 from napari_ttis.core.errors import InputError
@@ -47,7 +48,7 @@ class Annotated:
     files: dict[str, Path]
     labels: frozenset[str]
     """Folded. Regions with other labels are no foci."""
-    mpp: float | None
+    scales: Scales
     notes: tuple[str, ...]
 
     def scale_of(self, patches: Bag | Result) -> float:
@@ -58,7 +59,8 @@ class Annotated:
                 f"{name} is in level-0 pixels, but where the patches of {patches.slide_id} lie in "
                 "pixels is unknown. Use embeddings with positions; if in µm, add --slides."
             )
-        if (mpp := (patches.slide.mpp if patches.slide else None) or self.mpp) is None:
+        mpp = patches.slide.mpp if patches.slide else self.scales.of(patches.slide_id)
+        if mpp is None:
             raise InputError(
                 f"The sizes of the foci in {name} need the slide's µm/px. Put the slide in "
                 "--slides, or give --mpp."
@@ -101,7 +103,7 @@ class Annotated:
 
 
 def find_annotated(
-    folder: Path, cohort: Cohort, labels: Sequence[str], mpp: float | None
+    folder: Path, cohort: Cohort, labels: Sequence[str], scales: Scales
 ) -> Annotated:
     """Pair the folder's files with slides, and read each once, before any long work."""
     names = IdIndex(case.slide_id for case in cohort.cases)
@@ -131,4 +133,4 @@ def find_annotated(
             ". Name each label that marks a focus with --focus."
         )
     notes = [f"Annotations of no slide in the cohort {counted(strays)}."] if strays else []
-    return Annotated(files, wanted, mpp, tuple(notes))
+    return Annotated(files, wanted, scales, tuple(notes))

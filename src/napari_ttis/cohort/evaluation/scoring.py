@@ -91,7 +91,7 @@ class Scorer(SlideReader):
 
     def microns_of(self, bag: Bag) -> float | None:
         """Give the side of a bag's patches in µm, with its slide's help, but read no pixels."""
-        size, mpp = self.patch_size or bag.patch_size, self.mpp
+        size, mpp = self.patch_size or bag.patch_size, self.scales.of(bag.slide_id)
         if bag.patch_microns is not None or size is None:
             return bag.patch_microns
         with suppress(InputError):  # the slide then fails by name

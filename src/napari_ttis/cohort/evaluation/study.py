@@ -19,7 +19,7 @@ from napari_ttis.cohort.evaluation.trials import ReadyModels, Trial, train_folds
 from napari_ttis.cohort.features import Features
 from napari_ttis.cohort.folds import Fold, read_folds
 from napari_ttis.cohort.labels import Cohort, LabelledSlide, read_cohort
-from napari_ttis.cohort.reading import SlideFinder
+from napari_ttis.cohort.reading import SlideFinder, cohort_scales
 from napari_ttis.cohort.recipes import TrainingRecipe
 from napari_ttis.cohort.shortcuts import SlideGroups, groups_in, shortcut_warnings
 from napari_ttis.cohort.splitting import (
@@ -96,7 +96,7 @@ class Study:
     focus_labels: Sequence[str]
     slides: Path | None
     patch_size: float | None
-    mpp: float | None
+    mpp: float | str | Path | dict[str, float] | None
     device: str
     group_column: str | None = None
     allow_mismatch: bool = False
@@ -127,6 +127,8 @@ class Study:
         state(
             cohort.describe(), *cohort.notes, *(scorer.annotated.notes if scorer.annotated else ())
         )
+        for note in scorer.scales.notes:
+            state(note)
         if not pool.is_remote:
             state(f"Device: {choose_device(self.device)[1]}.")
 
@@ -186,7 +188,7 @@ class Study:
         splits = [
             sorted(names) for f in folds for names in (f.split.train, f.split.val, f.split.test)
         ]
-        settings = replace(self, device="")
+        settings = replace(self, device="", mpp=scorer.scales.by_slide or None)
         return digest(
             __version__, FORMAT_VERSION, settings, cohort, splits, scorer.guidance, stamp(files)
         )
@@ -194,9 +196,10 @@ class Study:
     def _scorer(self, cohort: Cohort, models: dict[Path | ModelCode, ModelInfo]) -> Scorer:
         options = {p: info.stated_options for p, info in models.items() if isinstance(p, Path)}
         guidance = load_class_vectors(self.class_vectors) if self.class_vectors else None
+        scales = cohort_scales(self.mpp, (case.slide_id for case in cohort.cases), self.slides)
         annotated = None
         if self.annotations:
-            annotated = find_annotated(self.annotations, cohort, self.focus_labels, self.mpp)
+            annotated = find_annotated(self.annotations, cohort, self.focus_labels, scales)
         return Scorer(
             design=self.design,
             classes=len(cohort.class_names),
@@ -208,7 +211,7 @@ class Study:
             finder=SlideFinder(self.slides, self.aligned),
             annotated=annotated,
             patch_size=self.patch_size,
-            mpp=self.mpp,
+            scales=scales,
         )
 
     def _check_slides(

@@ -48,7 +48,7 @@ def open_slide(path: PathLike, *, mpp: float | None = None) -> Slide:
     with naming_faults(found, "a slide", _FORMATS, _ADVICE):
         slide = _open(found)
     if mpp is not None:
-        slide.mpp, slide.mpp_is_given = given_mpp(mpp, found), True
+        slide.mpp, slide.mpp_is_given = given_mpp(mpp, f"for {found.name}"), True
     return slide
 
 

@@ -2,7 +2,6 @@
 
 import math
 from numbers import Real
-from pathlib import Path
 from typing import Any
 
 from napari_ttis.core.errors import InputError
@@ -39,10 +38,11 @@ def mpp_of_resolution(pixels_per_unit: tuple[float, float], unit: Any) -> float 
     return stated_mpp(*(microns(1 / count if count else None, unit) for count in pixels_per_unit))
 
 
-def given_mpp(mpp: Any, slide: Path) -> float:
+def given_mpp(mpp: Any, where: str) -> float:
+    """Check a scale from the user. `where` says which it is, as in "for a.svs"."""
     if isinstance(mpp, Real) and mpp is not True and _FINEST <= float(mpp) <= _COARSEST_GIVEN:
         return float(mpp)
     raise InputError(
-        f"The scale given for {slide.name} is {mpp!r}, but {_FINEST} to {_COARSEST_GIVEN} µm/px "
+        f"The scale given {where} is {mpp!r}, but {_FINEST} to {_COARSEST_GIVEN} µm/px "
         "is expected. A 20× scan has about 0.5, and a 40× scan about 0.25."
     )
