@@ -321,7 +321,7 @@ def test_clams_splits_overlap_and_leak_and_its_checkpoints_have_no_names(cohort,
         (tmp_path / f"splits_{fold}.csv").write_text("\n".join([",train,val,test", *lines]))
     # 000.0 has no embeddings here, and still tells that its patient was trained on.
     bags = shutil.copytree(cohort.bags, tmp_path / "bags", ignore=lambda *_: ["000.0.h5"])
-    flags = (*cohort.flags, "--embeddings", bags, "--model", tmp_path, "--splits", tmp_path)
+    flags = ("--embeddings", bags, *cohort.flags[2:], "--model", tmp_path, "--splits", tmp_path)
     assert (
         "Give --class once for each" in command("evaluate", *flags, "--out", tmp_path / "out").err
     )
@@ -372,7 +372,7 @@ def test_bad_input_is_refused_before_any_work(cohort, tmp_path, monkeypatch, fla
     write_embeddings(bags / "001.0.h5", np.ones((5, WIDTH)))
     write_regions(tmp_path / "drawn/001.0.geojson", Tumour=(0, 0, 9, 9))
     save_class_vectors(ClassVectors(vectors=np.eye(3)), tmp_path / "c.vectors")
-    done = command("evaluate", *cohort.flags, "--embeddings", bags, "--out", "out", *flags)
+    done = command("evaluate", "--embeddings", bags, *cohort.flags[2:], "--out", "out", *flags)
     assert done.status == 1
     assert message in done.err
     assert not (tmp_path / "out").exists()

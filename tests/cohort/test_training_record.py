@@ -115,7 +115,7 @@ def test_class_vectors_of_another_encoder_are_refused(study, tmp_path):
 def test_a_cohort_at_two_magnifications_is_refused(study, tmp_path):
     bags = shutil.copytree(study.bags, tmp_path / "bags")
     retile(bags / "004.0.h5", magnification=40)
-    flags = *study.flags, "--embeddings", bags
+    flags = "--embeddings", bags, *study.flags[2:]
     for line in (
         ("train", *flags, "--arch", "abmil", "--out", tmp_path / "m.safetensors"),
         ("evaluate", *flags, *QUICK, "--out", tmp_path / "s"),
