@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from napari_ttis.core.records.settings import Settings as Settings
     from napari_ttis.io.checkpoints import load_model as load_model
     from napari_ttis.io.class_vectors import load_class_vectors as load_class_vectors
+    from napari_ttis.io.own_weights import load_weights as load_weights
     from napari_ttis.io.results import load_result as load_result
     from napari_ttis.io.slides import open_slide as open_slide
 
@@ -48,6 +49,7 @@ _HOMES = {
     "load_class_vectors": "io.class_vectors",
     "load_model": "io.checkpoints",
     "load_result": "io.results",
+    "load_weights": "io.own_weights",
     "open_slide": "io.slides",
     "picked": "api.viewing",
     "read_bag": "case.placement",

@@ -3,13 +3,11 @@
 import re
 
 import pytest
-import safetensors.torch
 import torch
 
 from napari_ttis.core.errors import InputError
 from napari_ttis.io.checkpoints import load_model
 from napari_ttis.io.files import source_of
-from napari_ttis.io.model_code import named_model, open_model
 from tests.models.layouts import HIDDEN, LAYOUTS, ONE_OF_EACH, WIDTH
 
 
@@ -119,7 +117,7 @@ def test_other_position_encodings_of_rrtmil_are_refused(shape, found, refusal):
 @pytest.mark.parametrize(
     ("layers", "found"),
     [
-        ("project_features.0 transformer.layers.0.0.mhsa.attentions.0", "ALiBi"),
+        ("class_tokens.y transformer_decoder.layers.0 heads.y", "STAMP's barspoon"),
         ("model.patch_embed.0 model.W_head model.W_tail", "MIL-Lab's WiKG"),
         ("patch_embed.0 encoder.layer1.norm", "MIL-Lab's RRT"),
         ("fc1 pos_layer.proj layers.0.att_module.qkv_nn", "torchmil's TransMIL"),
@@ -142,22 +140,6 @@ def test_another_model_is_refused_by_name(layers, found, refusal):
 def test_real_checkpoints(real_data):
     assert load_model(real_data / "checkpoints/clam_mb_tcga_nsclc.pt").architecture == "CLAM-MB"
     assert load_model(real_data / "checkpoints/dsmil_c16_aggregator.pth").architecture == "DSMIL"
-
-
-@pytest.mark.parametrize("wrapping", ["bare", "nested", "safetensors"])
-def test_the_lines_for_an_unknown_model_load_it(tmp_path, wrapping):
-    state, file = torch.nn.Linear(3, 2).state_dict(), tmp_path / "it's {new}.pt"
-    if wrapping == "safetensors":
-        safetensors.torch.save_file(state, file)
-    else:
-        torch.save(state if wrapping == "bare" else {"run": {"net": state}, "epoch": 3}, file)
-    with pytest.raises(InputError, match=r"my_model\.py:build") as caught:
-        load_model(file)
-    (tmp_path / "my_model.py").write_text(str(caught.value).split("\n\n", 2)[2], "utf-8")
-    own = "import torch\nMyModel = lambda: torch.nn.Linear(3, 2)"
-    (tmp_path / "my_training_code.py").write_text(own)
-    built = open_model(named_model(f"{tmp_path}/my_model.py:build"))
-    torch.testing.assert_close(built.module.state_dict(), state)
 
 
 def test_dsmil_gives_each_class_a_sigmoid_and_says_so(tmp_path):

@@ -89,14 +89,53 @@ def dsmil(w, x, *, value_relu=None):
     return *predict(x), np.array([predict(patch[None])[0] for patch in x])
 
 
-def vit(w, x, *, n_heads=8):
+def plain_mixing(w, name, u, n_heads, masked):
+    qkv = u @ w[f"{name}.in_proj_weight"].T + w[f"{name}.in_proj_bias"]
+    q, k, v = (np.array(np.hsplit(part, n_heads)) for part in np.hsplit(qkv, 3))
+    logits = q @ k.mT / math.sqrt(q.shape[2])
+    if masked:
+        logits[:, 1:, 0] = -np.inf
+    a = softmax(logits)
+    return linear(w, f"{name}.out_proj", np.hstack(a @ v)), a
+
+
+def alibi_mixing(w, name, u, positions, masked):
+    places = np.vstack([(0, 0), positions])
+    distances = np.linalg.norm(places[:, None] - places, axis=2)
+    if masked:
+        distances[0] = distances[:, 0] = 0
+    mixed, a = [], []
+    for head in range(2):
+        q, k, v = (linear(w, f"{name}.{r}_encoders.{head}", u) for r in ("query", "key", "value"))
+        a.append(softmax(q @ k.T / math.sqrt(q.shape[1])))
+        own = f"{name}.attentions.{head}"
+        slope = w[f"{own}.bias_scale"] / w[f"{own}.scale_distance.running_mean"]
+        weights = a[-1] - slope * distances
+        if masked:
+            weights[1:, 0] = 0
+        mixed.append(weights @ v)
+    return linear(w, f"{name}.fc", np.hstack(mixed)), np.array(a)
+
+
+def mean_pooling(w, x, *, layers):
+    def predict(v):
+        for name in layers[:-1]:
+            v = relu(linear(w, name, v))
+        return linear(w, layers[-1], v)
+
+    logits, own = predict(x.mean(0)), predict(x)
+    return logits, x.mean(0), for_predicted_class(own, logits), own
+
+
+def vit(w, x, *, n_heads=8, positions=None, masked=False):
     t = np.vstack([w["class_token"], gelu(linear(w, "project_features.0", x))])
     for name in ("transformer.layers.0", "transformer.layers.1"):
-        qkv = layer_norm(w, f"{name}.0.norm", t) @ w[f"{name}.0.mhsa.in_proj_weight"].T
-        parts = np.hsplit(qkv + w[f"{name}.0.mhsa.in_proj_bias"], 3)
-        q, k, v = (np.array(np.hsplit(part, n_heads)) for part in parts)
-        a = softmax(q @ k.mT / math.sqrt(q.shape[2]))
-        t = t + linear(w, f"{name}.0.mhsa.out_proj", np.hstack(a @ v))
+        u = layer_norm(w, f"{name}.0.norm", t)
+        if positions is None:
+            mixed, a = plain_mixing(w, f"{name}.0.mhsa", u, n_heads, masked)
+        else:
+            mixed, a = alibi_mixing(w, f"{name}.0.mhsa", u, positions, masked)
+        t = t + mixed
         inner = gelu(linear(w, f"{name}.1.1", layer_norm(w, f"{name}.1.0", t)))
         t = t + linear(w, f"{name}.1.4", inner)
     t = layer_norm(w, "transformer.norm", t)

@@ -20,9 +20,10 @@ from napari_ttis.io.layouts.attention_pooling import MHIM_RECIPES
 from napari_ttis.io.layouts.spec import ADVICE, LayoutError, ModelSpec, some_of
 from napari_ttis.io.model_questions import ask_about, options_in_doubt
 from napari_ttis.io.remembered import recall, remember
-from napari_ttis.io.training_settings import MULTI_LABEL, Task, TrainingSettings
+from napari_ttis.io.training_settings import CLASSIFICATION, MULTI_LABEL, Task, TrainingSettings
 from napari_ttis.io.training_slides import HashedSlides
-from napari_ttis.io.weight_files import loading_code, read_weights
+from napari_ttis.io.training_tensors import has_weight_for_each_label, is_for_training
+from napari_ttis.io.weight_files import read_weights
 from napari_ttis.models.base import MilModel, check_option, option_text
 from napari_ttis.models.clam import MultiBranchCLAM, SingleBranchCLAM
 from napari_ttis.models.dsmil import DSMIL
@@ -111,18 +112,16 @@ def save_model(model: MilModel, path: PathLike) -> None:
 
 
 def _as_own_model(file: Path) -> str:
-    module, weights = loading_code(file)
     return f"""\
 Any torch model works through its own code. Save these lines as my_model.py, with your class, and \
 give my_model.py:build as the model:
 
-import {module}
+import napari_ttis as ttis
 from my_training_code import MyModel
 
 def build():
     model = MyModel()  # with the sizes that it was trained with
-    model.load_state_dict({weights})
-    return model"""
+    return ttis.load_weights(model, {str(file.absolute())!r})"""
 
 
 def _load(
@@ -183,7 +182,12 @@ def _foreign_model(
 ) -> tuple[MilModel, set[str]]:
     """Build other software's model. Also name the options that only the user could settle."""
     task = _classification_task(settings.task(), is_head_stated=HEAD in stated)
-    spec = recognise(tensors)
+    spec = recognise(tensors, settings)
+    if has_weight_for_each_label(tensors, spec.arguments["n_classes"]) and not spec.is_multi_label:
+        doubt = "Its loss has a pos_weight for each output, as a loss for several labels does."
+        spec = replace(spec, doubt_about_head=doubt)
+        if task is not None and task.kind == CLASSIFICATION:
+            task = None  # such settings do not tell classes from labels
     # MHIM-MIL saves a teacher beside every model, and gives CLAM its own activation too.
     if settings.has("teacher") and issubclass(spec.model_class, SingleBranchCLAM | MultiBranchCLAM):
         spec = replace(spec, recipes=MHIM_RECIPES if "act" in spec.options else ())
@@ -329,7 +333,8 @@ def _matching_tensors(
     faults = []
     if missing := [key for key in our_keys if key not in tensors]:
         faults.append(f"lacks {some_of(missing)}")
-    if surplus := [key for key in tensors if key not in our_keys and not spec.ignores(key)]:
+    others = [key for key in tensors if key not in our_keys and not spec.ignores(key)]
+    if surplus := [key for key in others if not is_for_training(key, tensors[key])]:
         faults.append(f"has tensors that this model does not: {some_of(surplus)}")
     if faults:
         raise LayoutError(

@@ -39,6 +39,7 @@ _PATHO_BENCH_KEYS = ("tasktype", "idcol", "combineslidesperpatient")
 _HUGGING_FACE_STEMS = ("model", "pytorch_model")
 _CLAM_STEM = re.compile(r"s_\d+_.*checkpoint")
 _DSMIL_STEM = re.compile(r"fold_\d+_\d+|mil_threshold_fold_\d+")
+_VERSION_DEPTH = 3
 _LARGEST_FILE_BYTES = 1 << 20
 
 
@@ -98,9 +99,17 @@ class TrainingSettings:
         """Give those that STAMP lists. Its `valid_patients` are a cross-validation's test fold."""
         return next((_in_order(v) for key, v, _ in self._own if key == "trainpatients"), ())
 
+    def is_stamps(self) -> bool:
+        """Tell whether STAMP wrote the checkpoint."""
+        return self.has("stamp_version") or (self.has("train_patients") and self.has("categories"))
+
+    def stamp_release(self) -> tuple[int, ...]:
+        """Give the numbers of STAMP's version, or none if the checkpoint does not state it."""
+        return next((_release(v) for key, v, _ in self._own if key == "stampversion"), ())
+
     def joins_slides(self) -> bool:
         """Tell whether a bag in training was all of a patient's slides, as it is in STAMP."""
-        if self.has("stamp_version") or (self.has("train_patients") and self.has("categories")):
+        if self.is_stamps():
             return True
         # Patho-Bench joins the slides of a sample, which in some tasks is one slide.
         has_cases = self.value("id_col") not in (None, "slide_id")
@@ -177,6 +186,21 @@ def _settings_in(file: Path, parse: Callable[[str], object]) -> Iterator[Setting
     with suppress(OSError, ValueError, SyntaxError, TypeError, RecursionError):
         if file.is_file() and file.stat().st_size <= _LARGEST_FILE_BYTES:
             yield from _settings(parse(file.read_text(encoding="utf-8-sig")), file.name)
+
+
+def _release(version: object) -> tuple[int, ...]:
+    """Read a version's numbers from text, or from any form in which `packaging` pickles them."""
+    if isinstance(version, str):
+        return tuple(map(int, re.findall(r"\d+", version)[:3]))
+    parts = [getattr(version, "state", None)]
+    for _ in range(_VERSION_DEPTH):
+        parts = [tuple(dict.values(part)) if isinstance(part, dict) else part for part in parts]
+        groups = [part for part in parts if isinstance(part, tuple) and part]
+        for group in groups:
+            if all(type(number) is int for number in group):
+                return group
+        parts = [part for group in groups for part in group]
+    return ()
 
 
 def _in_order(classes: object) -> tuple[str, ...]:

@@ -1,6 +1,7 @@
 """Find the named tensors in a checkpoint file, whatever wraps them."""
 
 import json
+import re
 import zipfile
 from contextlib import suppress
 from pathlib import Path
@@ -16,6 +17,7 @@ from napari_ttis.io.signatures import Format, format_of
 from napari_ttis.io.torch_files import BFLOAT16, StandIn, StoredTensor, open_torch_file
 
 _WRAPPER_KEYS = ("state_dict", "model_state_dict", "model", "model_state", "net", "module")
+_AVERAGED = re.compile("(?<![a-z])(ema|swa)(?![a-z])", re.IGNORECASE)
 _DEPTH = 3
 _NEAR_MISSES = {
     Format.EMPTY: "empty",
@@ -53,16 +55,6 @@ def read_weights(path: Path) -> tuple[dict[str, Tensor], dict[Any, Any]]:
         ) from error
     what = _NEITHER if found is None else _NEAR_MISSES.get(found, f"{found}, and so {_NEITHER}")
     raise InputError(f"It is {what}. {_EXPECTED}")
-
-
-def loading_code(path: Path) -> tuple[str, str]:
-    """For a file that `read_weights` reads: a module, and the expression that gives its weights."""
-    name = repr(str(path.absolute()))
-    if format_of(path) is Format.SAFETENSORS:
-        return "safetensors.torch", f"safetensors.torch.load_file({name})"
-    with open_torch_file(path) as saved:
-        (route,) = _tensor_dicts(saved.content, _DEPTH)
-    return "torch", f"torch.load({name}, map_location='cpu'){''.join(f'[{k!r}]' for k in route)}"
 
 
 def _tensor(numbers: Array) -> Tensor:
@@ -127,9 +119,9 @@ def _tensor_dicts(content: Any, depth: int) -> dict[tuple[str, ...], dict[str, A
     nested = {key: _tensor_dicts(value, depth - 1) for key, value in items.items()}
     usual = [key for key in _WRAPPER_KEYS if nested.get(key)]
     tensors = {key: value for key, value in items.items() if _is_tensor(key, value)}
-    found = {
-        (key, *rest): state for key in usual[:1] or nested for rest, state in nested[key].items()
-    }
+    # The run may have predicted with its averaged weights, so they are a candidate too.
+    chosen = [*usual[:1], *filter(_AVERAGED.search, nested)] if usual else nested
+    found = {(key, *rest): state for key in chosen for rest, state in nested[key].items()}
     # Layers have dots in their names, which a metric or random state beside them has not.
     if tensors and (not found or (not usual and any("." in key for key in tensors))):
         return {(): tensors}

@@ -1,7 +1,9 @@
 """Reading a user's module by its `forward`, against which any other route is checked."""
 
 import copy
+import inspect
 import random
+import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -18,6 +20,7 @@ from napari_ttis.core.records.provenance import ModelInfo
 
 _WRAP_IT = "Wrap it in a module whose forward takes (N, D) features and returns only the logits."
 _SHAPES = {False: "(N, D)", True: "(1, N, D)"}
+_POSITIONS = re.compile("coord|position|^(pos|xy|locs?|locations)$")
 _GROWTH = 1000
 _SHARES_GROWN = (0.5, 0.1, 0) * 8
 """Of the weights, in each trial of an output's range. A deep model overflows if many grow."""
@@ -103,6 +106,7 @@ class ForwardOnly(nn.Module):
                 reason = str(error).partition("\n")[0]
                 faults.append(f"With {_SHAPES[is_batched]}: {type(error).__name__}: {reason}.")
         if not found:
+            _refuse_if_it_needs_positions(module, info)
             raise InputError(
                 f"{info.name} gives no logits for {features.shape[1]} features per patch. "
                 f"{' '.join(faults)} {_WRAP_IT}"
@@ -232,6 +236,20 @@ class ForwardOnly(nn.Module):
             has_moved |= bool(((output - values[0]).abs() > 0).any())  # NaN is no movement
         # An output that nothing moves tells nothing, unless it is a saturated probability.
         return has_moved or bool((values == 1).all())
+
+
+def _refuse_if_it_needs_positions(module: nn.Module, info: ModelInfo) -> None:
+    """Say so, since the usual advice to wrap a model would invite made-up positions."""
+    forward = module.forward
+    parameters = inspect.signature(forward).parameters if inspect.ismethod(forward) else {}
+    for name, parameter in list(parameters.items())[1:]:
+        if _POSITIONS.search(name.lower()) and parameter.default is parameter.empty:
+            raise InputError(
+                f"{info.name} needs the patches' positions ({name}), but a model of your own gets "
+                "only their features. If it makes no use of them, wrap it in a module whose "
+                "forward takes only (N, D) features. Otherwise it cannot be explained: made-up "
+                "positions would change its prediction."
+            )
 
 
 def _copy_of(module: nn.Module) -> nn.Module:

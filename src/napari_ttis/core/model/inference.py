@@ -24,6 +24,7 @@ from napari_ttis.core.progress import is_cancellation, report
 from napari_ttis.core.records.prediction import Attribution
 from napari_ttis.core.records.provenance import numbered_classes
 
+_ALL = slice(None)
 _WIDEST_ATTENTION = 600
 """Beyond this range of attention logits, the least weights would round to 0 in float64."""
 
@@ -50,12 +51,18 @@ class Blend(NamedTuple):
 class Inference:
     """One pass over the whole bag, kept for the subsets that follow."""
 
-    def __init__(self, model: torch.nn.Module, features: Tensor) -> None:
+    def __init__(
+        self, model: torch.nn.Module, features: Tensor, positions: Floats | None = None
+    ) -> None:
+        """`positions` are what `positions_for` gives for these rows."""
         self.info = describe(model)
         self._model = _placed(
             model.module if isinstance(model, OwnModel) else model, features.device
         )
         self._features = features
+        self._positions = None
+        if positions is not None:
+            self._positions = torch.tensor(positions, dtype=torch.float32, device=features.device)
         self._dtype = next((p.dtype for p in self._model.parameters()), features.dtype)
         self._encoded: tuple[Tensor, Tensor] | None = None
         with self._evaluating(), self._checking_width():
@@ -80,7 +87,7 @@ class Inference:
         index = self._index(rows)
         with self._evaluating():
             if self._encoded is None:
-                return self._reading(self._pool(self._features[index]), len(rows))
+                return self._reading(self._pool(self._features[index], index), len(rows))
             embedding, *per_patch = self._model.explain(*self._masked(index))
         own = (None if values is None else values[index] for values in per_patch)
         return self._reading(Pooled(embedding, *own), len(rows))
@@ -141,14 +148,15 @@ class Inference:
             return logits if len(logits) > 1 else torch.cat([torch.zeros_like(logits), logits])
 
         def along_path(features: Tensor) -> Tensor:
-            return logits_of(self._embed(features))
+            return logits_of(self._embed(features, index))
 
         own_embedding = self._pool_rows(rows).embedding
         steps = self._model.attribution_steps if isinstance(self._model, KnownModel) else None
         # The caller may be in inference mode, whose tensors cannot be differentiated.
         with torch.inference_mode(False), self._evaluating():
+            index = self._index(rows)
             is_plain = len(rows) == len(self._features) and not self._inputs.is_inference()
-            features = self._inputs if is_plain else self._inputs[self._index(rows)]
+            features = self._inputs if is_plain else self._inputs[index]
             try:
                 found = integrated_gradients(along_path, features, logits_of(own_embedding), steps)
             except RuntimeError as error:
@@ -175,8 +183,8 @@ class Inference:
         with self._evaluating():
             if self._encoded is None:
                 if not with_shares:
-                    return Pooled(self._embed(self._inputs[index]))
-                pooled = self._pool(self._features[index])
+                    return Pooled(self._embed(self._inputs[index], index))
+                pooled = self._pool(self._features[index], index)
                 return Pooled(pooled.embedding, logit_shares=pooled.logit_shares)
             has_shares = self.whole.logit_shares is not None
             if with_shares and has_shares and self._patch_logits is not None:
@@ -209,9 +217,11 @@ class Inference:
         array = self._per_patch(values, what, count, (1, 2) if classes == 2 else (classes,))
         return None if array is None else _at_least_two_classes(array)
 
-    def _pool(self, features: Tensor) -> Pooled:
+    def _pool(self, features: Tensor, index: Tensor | slice = _ALL) -> Pooled:
+        """Pool the features of the patches that `index` picks from the bag."""
         report(0.0)
-        output = self._model.pool(features.to(self._dtype))
+        positions = () if self._positions is None else (self._positions[index],)
+        output = self._model.pool(features.to(self._dtype), *positions)
         return Pooled(output) if isinstance(output, Tensor) else Pooled(*output)
 
     @cached_property
@@ -221,9 +231,9 @@ class Inference:
             return self._features
         return self._model.project(self._features.to(self._dtype))
 
-    def _embed(self, inputs: Tensor) -> Tensor:
-        if not isinstance(self._model, KnownModel):
-            return self._pool(inputs).embedding
+    def _embed(self, inputs: Tensor, index: Tensor) -> Tensor:
+        if not isinstance(self._model, KnownModel) or self._positions is not None:
+            return self._pool(inputs, index).embedding
         report(0.0)
         return self._model.slide_embedding(inputs)
 

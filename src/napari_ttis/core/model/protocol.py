@@ -33,6 +33,8 @@ class KnownModel(torch.nn.Module, ABC):
 
     attribution_steps: ClassVar[int | None] = None
     """How many steps of integrated gradients are known to be enough. By default they adapt."""
+    needs_positions = False
+    """Whether `pool` also takes the patches' (N, 2) corners in µm, as `positions`."""
 
     @abstractmethod
     def pool(self, features: Tensor) -> Pooled:

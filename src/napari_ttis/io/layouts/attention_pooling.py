@@ -9,7 +9,7 @@ from napari_ttis.models.clam import MultiBranchCLAM, SingleBranchCLAM
 from napari_ttis.models.dsmil import DSMIL
 from napari_ttis.models.multihead_abmil import MultiHeadABMIL
 
-_CLAM_TRAINING_LAYERS = ("instance_classifiers", "instance_loss_fn")
+_CLAM_TRAINING_LAYERS = ("instance_classifiers",)
 _RRT_ATTENTION_WIDTH = 128
 MHIM_RECIPES = (
     Recipe("MHIM-MIL with one of its configuration files", {"act": "gelu"}),
@@ -76,7 +76,7 @@ def torchmil(keys: WeightKeys) -> ModelSpec:
         _abmil(keys, [], attention, "classifier.module", score_bias=False),
         model_class=SingleBranchCLAM if "inst_classifiers" in keys else ABMIL,
         options=("att_act",),
-        unused=("inst_classifiers", "criterion"),  # a weighted loss is saved with the model
+        unused=("inst_classifiers",),
         expects_one_logit=True,
     )
 

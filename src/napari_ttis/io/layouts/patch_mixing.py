@@ -6,7 +6,6 @@ from napari_ttis.io.layouts.spec import ADVICE, LayoutError, Layouts, ModelSpec,
 from napari_ttis.models.rrtmil import RRTMIL
 from napari_ttis.models.s4mil import S4MIL
 from napari_ttis.models.transmil import TransMIL
-from napari_ttis.models.vit import ViT
 from napari_ttis.models.wikg import WiKG
 
 _TRANSMIL_RECIPES = (
@@ -34,20 +33,6 @@ def mil_lab_transmil(keys: WeightKeys) -> ModelSpec:
     layers = [f"blocks.{index}" for index in range(max(1, keys.count("blocks.{}")))]
     embedding = [f"patch_embed.{3 * i}" for i in range(max(1, keys.count("patch_embed.{}", 3)))]
     return _transmil(keys, embedding, layers, "attention", "classifier")
-
-
-def stamp_vit(keys: WeightKeys) -> ModelSpec:
-    names = {"embed": "project_features.0", "norm": "transformer.norm", "classifier": "mlp_head.0"}
-    layers = max(1, keys.count("transformer.layers.{}"))
-    for index in range(layers):
-        ours, theirs = f"layers.{index}", f"transformer.layers.{index}"
-        names[f"{ours}.norm"] = f"{theirs}.0.norm"
-        names[f"{ours}.out"] = f"{theirs}.0.mhsa.out_proj"
-        names |= {f"{ours}.qkv.{t}": f"{theirs}.0.mhsa.in_proj_{t}" for t in ("weight", "bias")}
-        names |= {f"{ours}.feed_forward.{i}": f"{theirs}.1.{j}" for i, j in enumerate((0, 1, 4))}
-    width = keys.outputs(names["layers.0.feed_forward.1"])
-    arguments = _sizes(keys, names) | {"layers": layers, "feed_forward_width": width}
-    return ModelSpec(ViT, arguments, ("n_heads",), names)
 
 
 def wikg(keys: WeightKeys) -> ModelSpec:
@@ -172,12 +157,11 @@ def _sizes(keys: WeightKeys, names: dict[str, str]) -> dict[str, int]:
     }
 
 
-MODELS = (TransMIL, WiKG, S4MIL, RRTMIL, ViT)
+MODELS = (TransMIL, WiKG, S4MIL, RRTMIL)
 LAYOUTS: Layouts = {
     ("pos_layer", "layer1"): transmil,
     ("pos_layer", "blocks"): mil_lab_transmil,
     ("W_head",): wikg,
     ("s4_block",): s4mil,
     ("patch_to_emb", "online_encoder"): rrtmil,
-    ("project_features", "transformer"): stamp_vit,
 }

@@ -36,7 +36,7 @@ class ModelSpec:
     names: dict[str, str] = field(default_factory=dict)
     """The file's name for each of our layers or tensors, where it differs."""
     unused: tuple[str, ...] = ()
-    """Layers of the file that play no part in a prediction."""
+    """Layers or tensors of the file that play no part in a prediction."""
     prefix: str = ""
     """What wrappers, such as Lightning's or DataParallel, put before the file's names."""
     expects_one_logit: bool = False
@@ -53,7 +53,7 @@ class ModelSpec:
         return self.prefix + self.names.get(our_key, self.names.get(layer, layer) + dot + tensor)
 
     def ignores(self, key: str) -> bool:
-        return key.startswith(tuple(f"{self.prefix}{layer}." for layer in self.unused))
+        return f"{key}.".startswith(tuple(f"{self.prefix}{layer}." for layer in self.unused))
 
 
 class WeightKeys:
