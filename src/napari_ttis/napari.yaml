@@ -26,8 +26,9 @@ contributions:
   readers:
     - command: napari-ttis.read
       filename_patterns:
-        ["*.svs", "*.tif", "*.tiff", "*.ndpi", "*.mrxs", "*.scn", "*.bif", "*.vms", "*.svslide",
-         "*.dcm", "*.h5", "*.hdf5", "*.pt", "*.npz", "*.zarr", "*.zarr.zip", "*.ttis"]
+        ["*.svs", "*.tif", "*.tiff", "*.btf", "*.tf2", "*.tf8", "*.ptif", "*.ptiff", "*.qptiff",
+         "*.ndpi", "*.mrxs", "*.scn", "*.bif", "*.czi", "*.vms", "*.vmu", "*.svslide", "*.dcm",
+         "*.h5", "*.hdf5", "*.pt", "*.npz", "*.zarr", "*.zarr.zip", "*.ttis"]
       accepts_directories: true
   sample_data:
     - command: napari-ttis.demo

@@ -86,20 +86,22 @@ def embed(
         EmbeddingBatch,
         embed_one,
         embeddings_by_slide,
-        slide_files,
     )
     from napari_ttis.encoding.choice import Choice
     from napari_ttis.encoding.embedding import Embedder
+    from napari_ttis.encoding.listing import list_slides, skipped_in_words
     from napari_ttis.encoding.tiling import Tiling
     from napari_ttis.io.ids import id_of
 
-    files = slide_files(slides)
+    out = out.expanduser().absolute()
+    files, skipped = list_slides(slides)
+    skipped = [path for path in skipped if path.absolute() != out]
     scales = scales_for(mpp, {id_of(file): file for file in files})
-    for note in scales.notes:
+    for note in (*skipped_in_words(skipped), *scales.notes):
         typer.echo(note)
     choice = Choice.of(encoder, weights, trust_remote_code)
     batch = EmbeddingBatch(
-        out=out.expanduser().absolute(),
+        out=out,
         embedder=Embedder(choice, device, workers=workers or 1, keeps_readers=True),
         tiling=Tiling(
             magnification=Tiling.magnification if magnification is None else magnification,

@@ -3,8 +3,12 @@
 import re
 from pathlib import Path, PureWindowsPath
 
-FLAT_IMAGES = (".png", ".jpg", ".jpeg")
-PYRAMIDS = (".svs", ".tif", ".tiff", ".ndpi", ".mrxs", ".scn", ".bif", ".vms", ".svslide", ".dcm")
+FLAT_IMAGES = (".png", ".jpg", ".jpeg", ".jpe", ".jfif")
+_TIFFS = (".tif", ".tiff", ".btf", ".tf2", ".tf8")
+PYRAMIDS = (
+    *(".svs", *_TIFFS, ".ptif", ".ptiff", ".qptiff", ".ndpi", ".mrxs", ".scn", ".bif", ".czi"),
+    *(".vms", ".vmu", ".svslide", ".dcm"),
+)
 STORES = (".zarr",)
 SLIDES = PYRAMIDS + FLAT_IMAGES + STORES
 HDF5 = (".h5", ".hdf5")
@@ -16,7 +20,8 @@ ANNOTATIONS = (".geojson", ".json", ".xml")
 CLASS_VECTORS = (".vectors",)
 COMPRESSED = (".zip", ".gz", ".bz2", ".xz")
 
-_DOUBLE = (".ome.tif", ".ome.tiff", ".ome.zarr", ".zarr.zip", ".features.h5", ".features.pt")
+_OME = tuple(f".ome{suffix}" for suffix in (*_TIFFS, *STORES))
+_DOUBLE = (*_OME, ".zarr.zip", ".features.h5", ".features.pt")
 _DOUBLE_NPY = (".features.npy", ".features.0.npy")
 UNNAMED_BAGS = tuple(
     stem + suffix

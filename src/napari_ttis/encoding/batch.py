@@ -18,30 +18,9 @@ from napari_ttis.encoding.tiling import Patches, Tiling, find_tissue, patches_of
 from napari_ttis.io.embeddings import embedding_files_in
 from napari_ttis.io.files import check_writable, existing_path, written_atomically
 from napari_ttis.io.ids import IdIndex, id_of
-from napari_ttis.io.kinds import kind_of
 from napari_ttis.io.overwriting import replacing
 from napari_ttis.io.slides import open_slide
 from napari_ttis.io.slides.base import Slide
-
-
-def slide_files(paths: list[Path]) -> list[Path]:
-    """List the slides to embed. A folder stands for the slides directly in it."""
-    slides: dict[str, Path] = {}
-    for path in (existing_path(path, "a slide") for path in paths):
-        found = [path]
-        if path.is_dir() and kind_of(path) != "slide":
-            visible = (p for p in sorted(path.iterdir()) if not p.name.startswith("."))
-            if not (found := [p for p in visible if kind_of(p) == "slide"]):
-                raise InputError(f"{path} holds no slides. Choose slides, or their own folder.")
-        for slide in found:
-            # Some file systems do not tell letter cases apart.
-            earlier = slides.setdefault(id_of(slide).casefold(), slide)
-            if not earlier.samefile(slide):
-                raise InputError(
-                    f"{earlier} and {slide} would both be saved as {id_of(slide)}.h5. Rename one, "
-                    "or embed them into different folders."
-                )
-    return list(slides.values())
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,6 +6,7 @@ from pathlib import Path
 from napari_ttis.io.ids import id_of
 from napari_ttis.io.kinds import is_ome_zarr
 from napari_ttis.io.signatures import Format, format_of
+from napari_ttis.io.slides.companions import companions_of
 
 
 def size_of(slide: Path) -> int:
@@ -39,14 +40,7 @@ def _parts(slide: Path) -> list[Path]:
         files = files_of_series(slide)
         # Of a file that is there twice, the series may list the other.
         return files if slide.is_dir() or slide in files else [slide, *files]
-    match slide.suffix.lower():
-        case ".mrxs":
-            return [slide, slide.with_suffix("")]
-        case ".vms":
-            index = slide.read_text("latin-1")
-            named = {line.partition("=")[2].strip() for line in index.splitlines()}
-            return [slide, *(path for path in sorted(slide.parent.iterdir()) if path.name in named)]
-    return [slide]
+    return [slide, *companions_of(slide)]
 
 
 def _is_dicom(slide: Path) -> bool:
