@@ -6,18 +6,21 @@ import numpy as np
 import openslide
 import pytest
 import tifffile
-from PIL import Image, ImageCms
+from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
 from napari_ttis.core.errors import InputError
 from napari_ttis.io.slides import bare_tiff, open_slide
 from napari_ttis.io.slides.bare_tiff import Encoding, write_bare_tiff
+from napari_ttis.io.slides.icc import bare_profile
+from tests import profiles
 from tests.io import slide_files
 from tests.io.slide_files import JPEG, PYRAMIDS, TILE, pyramid, write_pages
 
 NAME = b"DOE^JANE"
 LEVELS = pyramid(203, 150)
-PROFILE = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+PROFILE = profiles.profile()
+BARE_PROFILE = bare_profile(PROFILE)
 WRITERS = PYRAMIDS | {
     "SCN, with an origin": partial(slide_files.leica, origin=(64, 32)),
     "MIRAX, with an origin": partial(slide_files.mirax, origin=(64, 32)),
@@ -71,7 +74,7 @@ def test_jpeg_tiles_lose_every_segment_that_can_hold_text(tmp_path, options):
     tables = b"\xff\xd8" + segment(0xFE) + b"\xff\xd9"
     path = with_tiles(tmp_path, lambda t: encode(t) + NAME, compression="jpeg", jpegtables=tables)
     slide, copy, encoding = copy_of(path, mpp=0.3)
-    assert (encoding, copy.mpp, copy.colour_profile()) == (Encoding.COPIED, 0.3, PROFILE)
+    assert (encoding, copy.mpp, copy.colour_profile()) == (Encoding.COPIED, 0.3, BARE_PROFILE)
     np.testing.assert_array_equal(whole(copy), whole(slide))
     np.testing.assert_array_equal(as_openslide_reads(copy), whole(slide))
 
@@ -86,7 +89,7 @@ def test_jpeg_2000_tiles_lose_their_comments(tmp_path, colours):
     compression = 33005 if colours == "RGB" else 33003
     about = {"compression": compression, "description": b"Aperio Image Library|MPP = 0.5|" + NAME}
     slide, copy, encoding = copy_of(with_tiles(tmp_path, encode, photometric="rgb", **about))
-    assert (encoding, copy.mpp, copy.colour_profile()) == (Encoding.COPIED, 0.5, PROFILE)
+    assert (encoding, copy.mpp, copy.colour_profile()) == (Encoding.COPIED, 0.5, BARE_PROFILE)
     np.testing.assert_array_equal(whole(copy), whole(slide))
     assert np.abs(as_openslide_reads(copy).astype(int) - LEVELS[0]).max() <= 3
 
@@ -110,7 +113,7 @@ def test_a_picture_keeps_its_exact_pixels_and_profile_but_no_text(tmp_path, name
     about = {"comment": NAME, "pnginfo": text, "icc_profile": PROFILE}
     slide, copy, encoding = copy_of(slide_files.picture(tmp_path, LEVELS, name, **about))
     assert NAME in slide.path.read_bytes()
-    assert (encoding, copy.colour_profile()) == (Encoding.LOSSLESS, PROFILE)
+    assert (encoding, copy.colour_profile()) == (Encoding.LOSSLESS, BARE_PROFILE)
     np.testing.assert_array_equal(whole(copy), whole(slide))
 
 
@@ -138,6 +141,7 @@ def test_scanners_own_tiles_are_copied(real_data, tmp_path, name):
     path = tmp_path / "copy.tiff"
     assert write_bare_tiff(slide, path) is Encoding.COPIED
     copy, content = open_slide(path), path.read_bytes()
-    assert (copy.levels, copy.colour_profile()) == (slide.levels, slide.colour_profile())
+    assert copy.levels == slide.levels
+    np.testing.assert_array_equal(copy.read_shown(*box), slide.read_shown(*box))
     np.testing.assert_array_equal(copy.read(*box), slide.read(*box))
     assert not [word for word in (b"CMU-1", b"TCGA", b"Kakadu", b"Filename") if word in content]

@@ -81,4 +81,4 @@ def patch_image(slide: Slide, result: Result, row: int, side: int, margin: float
     assert result.patch_size is not None
     x, y = result.coords[row] - margin * result.patch_size
     width = (1 + 2 * margin) * result.patch_size
-    return slide.read(x, y, width, width, width / side)
+    return slide.read_shown(x, y, width, width, width / side)

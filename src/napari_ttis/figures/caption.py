@@ -15,6 +15,8 @@ from napari_ttis.wording.names import Names
 from napari_ttis.wording.robustness import cautions, rests_on, seed_range
 from napari_ttis.wording.tissue_types import mostly_from
 
+THROUGH_PROFILE = "The tissue's colours are shown through the slide's ICC profile."
+
 
 def caption_of(
     subjects: list[Subject],
@@ -82,6 +84,8 @@ def _about(subject: Subject, names: Names, shows_deletion: bool) -> list[str]:
         sentences.append(f"The class view starts from {result.class_source}.")
     if result.can_be_overlaid and result.mpp is None:
         sentences.append("The slide's µm/px is unknown, so there is no scale bar.")
+    if subject.slide is not None and subject.slide.is_colour_managed:
+        sentences.append(THROUGH_PROFILE)
     sentences.append(f"Run with napari-ttis {result.version}.")
     sentences += names.notes(subject.notes)
     return list(filter(None, sentences))

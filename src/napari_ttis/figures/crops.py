@@ -94,7 +94,7 @@ def tissue_pixels(subject: Subject, crop: Crop, columns: int, rows: int, dpi: fl
     """The tissue in a crop or, for a slide that is not known, the patches in grey."""
     result, step = subject.result, crop.downsample(dpi)
     if subject.slide is not None:
-        return subject.slide.read(crop.x, crop.y, columns * step, rows * step, step)
+        return subject.slide.read_shown(crop.x, crop.y, columns * step, rows * step, step)
     assert result.coords is not None
     assert result.patch_size is not None
     canvas = np.full((rows, columns), packed(WHITE)[0])

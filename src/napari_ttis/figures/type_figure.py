@@ -85,9 +85,13 @@ def type_figure(types: TissueTypes, options: FigureOptions, slides: Path | None 
             f"The types need {page.height:.0f} mm, which is more than {options.max_height:g}. "
             "For a shorter figure, merge some or find fewer."
         )
-    caption = printable(" ".join([*table.caption(), *types.notes]))
+    patches = [patch for own in table.patches.values() for patch in own]
+    sentences = [*table.caption(), *types.notes]
+    if any(patch.is_colour_managed for patch in patches):
+        sentences.append("Patches are shown through their slide's ICC profile, where it has one.")
+    caption = printable(" ".join(sentences))
     inputs = [file for item in types.items for file in (item.result_path, item.slide_path) if file]
-    inputs += [patch.slide_file for own in table.patches.values() for patch in own]
+    inputs += [patch.slide_file for patch in patches]
     return Figure(page, dpi, caption, notes, inputs)
 
 

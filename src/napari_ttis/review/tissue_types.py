@@ -44,6 +44,7 @@ class TypicalPatch(NamedTuple):
     slide_file: Path
     microns: float | None
     """The width of the patch itself, if the slide's scale is known."""
+    is_colour_managed: bool = False
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -164,7 +165,8 @@ class TissueTypes:
                         continue
                     result, slide = self.worklist.slide_of(item, result, slides)
                     pixels = patch_image(slide, result, row, side, SURROUNDINGS)
-                    found.append(TypicalPatch(item, row, pixels, slide.path, result.patch_microns))
+                    about = slide.path, result.patch_microns, slide.is_colour_managed
+                    found.append(TypicalPatch(item, row, pixels, *about))
         return found
 
     def rename(self, number: int, name: str) -> "TissueTypes":

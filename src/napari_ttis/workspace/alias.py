@@ -23,6 +23,9 @@ class Renamed(Slide):
     def info(self) -> SlideInfo:
         return replace(self._slide.info, source=replace(self._slide.info.source, path=self.path))
 
+    def colour_profile(self) -> bytes | None:
+        return self._slide.colour_profile()
+
     def _read_level(self, index: int, left: int, top: int, out: Pixels) -> None:
         self._slide._read_level(index, left, top, out)
 

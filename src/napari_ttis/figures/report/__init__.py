@@ -15,6 +15,7 @@ from napari_ttis.core.records.headline import headline
 from napari_ttis.core.records.provenance import same_content
 from napari_ttis.core.records.result import Result
 from napari_ttis.core.words import percent
+from napari_ttis.figures.caption import THROUGH_PROFILE
 from napari_ttis.figures.report import facts, overview, pictures, review
 from napari_ttis.figures.report.assistance import assistance_values
 from napari_ttis.io.files import PathLike, as_path, written_atomically
@@ -130,6 +131,9 @@ def _section(result: Result, slide: Slide | None, entry: facts.SlideLine, names:
     warnings = names.notes(result.warnings)
     result = names.shown(result)
     spots = pictures.hotspot_groups(result, slide)
+    remarks = [note for note in result.notes if note not in warnings]
+    if slide is not None and slide.is_colour_managed:
+        remarks.append(THROUGH_PROFILE)
     return _render(
         "slide.html",
         entry=entry,
@@ -139,7 +143,7 @@ def _section(result: Result, slide: Slide | None, entry: facts.SlideLine, names:
         mostly_from=mostly_from(result),
         robustness=list(filter(None, [rests_on(result), seed_range(result)])),
         warnings=[*cautions(result), *warnings],
-        remarks=[note for note in result.notes if note not in warnings],
+        remarks=remarks,
         predictors=facts.predictors(result),
         provenance=facts.provenance(result, names),
         overview=overview.overview(result, slide, spots) if result.can_be_overlaid else None,

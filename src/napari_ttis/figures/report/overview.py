@@ -111,7 +111,7 @@ def _picture(pixels: Pixels, window: Window) -> PlacedImage:
 def _tissue(result: Result, slide: Slide | None, box: Box, downsample: float) -> PlacedImage | None:
     if slide is not None:
         window = _window(box, max(1, downsample))
-        return _picture(slide.read(*_box(window), window.downsample), window)
+        return _picture(slide.read_shown(*_box(window), window.downsample), window)
     if result.slide is None:
         return None
     rows, columns, _ = result.slide.thumbnail.shape

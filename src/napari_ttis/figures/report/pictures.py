@@ -91,7 +91,7 @@ def _field(
     assert result.patch_size is not None
     field, picture, strongest = hotspot_field(result, spot), None, None
     if slide is not None:
-        picture = data_uri(slide.read(*field, max(1, field.width / _FIELD_PIXELS)))
+        picture = data_uri(slide.read_shown(*field, max(1, field.width / _FIELD_PIXELS)))
         side = min(_PATCH_PIXELS, round(result.patch_size))
         strongest = data_uri(lists.patch_image(slide, result, spot.row, side))
     x, y = result.coords[spot.row].tolist()

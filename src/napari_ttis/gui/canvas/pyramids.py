@@ -78,7 +78,9 @@ def slide_pyramid(slide: Slide, on_damage: Callable[[str], None]) -> list[LazyLe
     @lru_cache(_CACHED_TILES)
     def tile(corner: tuple[int, int], downsample: float) -> Pixels:
         side = _TILE * downsample
-        return slide.read(corner[1] * downsample, corner[0] * downsample, side, side, downsample)
+        return slide.read_shown(
+            corner[1] * downsample, corner[0] * downsample, side, side, downsample
+        )
 
     def draw(window: Window) -> Pixels:
         left, top, width, height, downsample = window

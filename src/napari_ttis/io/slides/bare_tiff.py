@@ -19,6 +19,7 @@ from napari_ttis.io.slides import bare_tiles, open_slide
 from napari_ttis.io.slides.base import GLASS, Slide
 from napari_ttis.io.slides.compressed import CompressedTiles
 from napari_ttis.io.slides.flat import PictureSlide
+from napari_ttis.io.slides.icc import bare_profile
 from napari_ttis.io.slides.levels import Level, Size, spread_tiles
 from napari_ttis.io.slides.tiff import OWN_DESCRIPTION
 from napari_ttis.io.slides.true_levels import with_true_levels
@@ -85,9 +86,7 @@ def _write(
 ) -> None:
     """Copy the steps of `scan` that have stored tiles, and encode the others."""
     has_jpeg_2000 = any(tiles and tiles.compression in _JPEG_2000 for tiles in stored)
-    profile = slide.colour_profile()
-    if profile and profile[16:20] != b"RGB ":  # a grey slide's does not fit the RGB that it becomes
-        profile = None
+    profile = bare_profile(slide.colour_profile())
     with TiffWriter(path, bigtiff=True, ome=False) as tiff:
         for index, ((level, _), tiles) in enumerate(zip(scan.steps, stored, strict=True)):
             page = _copied(tiles, level) if tiles else _encoded(scan, index, encoding)

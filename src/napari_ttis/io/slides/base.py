@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
+from PIL.ImageCms import ImageCmsTransform
 
 from napari_ttis.core.arrays import Pixels
 from napari_ttis.core.errors import InputError
@@ -21,6 +22,7 @@ from napari_ttis.core.records.provenance import SlideInfo
 from napari_ttis.io.faults import known_fault
 from napari_ttis.io.files import source_of
 from napari_ttis.io.slides.compressed import CompressedTiles
+from napari_ttis.io.slides.icc import apply_transform, transform_to_srgb
 from napari_ttis.io.slides.levels import Level, paste_tiles
 from napari_ttis.io.slides.tile_cache import TileCache
 
@@ -79,7 +81,7 @@ class Slide(ABC):
     def read(
         self, x: float, y: float, width: float, height: float, downsample: float = 1
     ) -> Pixels:
-        """Read a box of the slide as RGB pixels.
+        """Read a box of the slide as RGB pixels, as they are stored and as encoders get them.
 
         Parameters
         ----------
@@ -121,6 +123,33 @@ class Slide(ABC):
             self._fill(block, index, x + left * downsample, y + top * downsample, downsample)
         return pixels
 
+    def read_shown(
+        self, x: float, y: float, width: float, height: float, downsample: float = 1
+    ) -> Pixels:
+        """Read a box as `read` does, but in the colours to show: through any ICC profile."""
+        pixels = self.read(x, y, width, height, downsample)
+        if self._to_srgb is not None:
+            # What lies outside the slide stays white, whatever the profile makes of white.
+            left, top = (max(0, round(-start / downsample)) for start in (x, y))
+            right = max(0, round((self.size[0] - x) / downsample))
+            bottom = max(0, round((self.size[1] - y) / downsample))
+            if (inside := pixels[top:bottom, left:right]).size:
+                inside[:] = apply_transform(self._to_srgb, inside)
+        return pixels
+
+    @property
+    def is_colour_managed(self) -> bool:
+        """Tell whether `read_shown` differs from `read`."""
+        return self._to_srgb is not None
+
+    @cached_property
+    def _to_srgb(self) -> ImageCmsTransform | None:
+        try:
+            profile = self.colour_profile()
+        except (OSError, ValueError):  # a damaged profile must not hide the pixels
+            return None
+        return transform_to_srgb(profile) if profile else None
+
     @cached_property
     def info(self) -> SlideInfo:
         downsample = 2 ** max(0, math.ceil(math.log2(max(self.size) / _THUMBNAIL_SIDE)))
@@ -129,7 +158,7 @@ class Slide(ABC):
         return SlideInfo(
             size=self.size,
             mpp=self.mpp,
-            thumbnail=self.read(0, 0, width, height, downsample),
+            thumbnail=self.read_shown(0, 0, width, height, downsample),
             thumbnail_downsample=downsample,
             source=source_of(self.path),
             origin=self.origin,

@@ -72,7 +72,9 @@ class TiffLevel:
         return ~samples if self._page.photometric == PHOTOMETRIC.MINISWHITE else samples
 
     def colour_profile(self) -> bytes | None:
-        return self._page.iccprofile
+        with self._lock:  # tifffile reads it only now, through the tiles' own handle
+            profile = self._page.iccprofile
+        return profile if isinstance(profile, bytes) else None
 
     def compressed_tiles(self) -> CompressedTiles | None:
         page, first = self._page, self._planes[0][0]
