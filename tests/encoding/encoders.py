@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import shapely
 import tifffile
 import torch
 from safetensors.torch import save_file
@@ -21,6 +22,21 @@ SIGLIP = "google/siglip-base-patch16-224"
 def write_slide(path, pixels, mpp=0.5):
     scale = {"resolution": (1e4 / mpp,) * 2, "resolutionunit": "centimeter"} if mpp else {}
     tifffile.imwrite(path, pixels, tile=(256, 256), metadata=None, **scale)
+    return path
+
+
+def write_regions(path, **shapes):
+    """Save a shape for each label, as QuPath does."""
+    features = [
+        {
+            "type": "Feature",
+            "geometry": shapely.geometry.mapping(shape),
+            "properties": {"objectType": "annotation", "classification": {"name": label}},
+        }
+        for label, shape in shapes.items()
+    ]
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(json.dumps({"type": "FeatureCollection", "features": features}))
     return path
 
 

@@ -4,6 +4,7 @@ import threading
 import numpy as np
 import openslide
 import pytest
+import shapely
 
 from napari_ttis import palettes
 from napari_ttis.case.pairing import embeddings_for
@@ -172,3 +173,23 @@ def test_a_real_slide_gets_siglips_own_similarities(window, tmp_path, real_data)
     own = transformers.AutoModel.from_pretrained(siglip).requires_grad_(False)(**inputs)
     expected = own.image_embeds @ own.text_embeds.T
     np.testing.assert_allclose(result.class_similarity[[0, -1]], expected, atol=1e-3)
+
+
+@needs_extra
+def test_the_dialog_tiles_inside_the_open_annotations(window, tmp_path):
+    slide, tiny = write_slide(tmp_path / "a.tiff", tissue()), encoders.write_timm(tmp_path / "tiny")
+    dialog = embed_dialog(window, slide, tiny, side=64)
+    assert not dialog.inside.isVisible()
+    dialog.reject()
+    regions = {"Tumor": shapely.box(64, 64, 256, 192), "Stroma": shapely.box(320, 256, 384, 320)}
+    window.workspace.files.open_paths(encoders.write_regions(tmp_path / "r.geojson", **regions))
+    window.settle()
+    window.click(window.page.embed)
+    assert dialog.inside.isVisible()
+    for choice, count in (("All tissue", 24), ("All annotations", 7), ("Regions of Tumor", 6)):
+        window.choose(dialog.inside, choice)
+        wait(window, dialog.previews)
+        assert dialog.count.text().startswith(f"{count} patches")
+    go(window, dialog)
+    assert window.workspace.result.patches == 6
+    assert window.workspace.inputs.annotations is not None

@@ -52,6 +52,16 @@ def embed(
     ] = False,
     workers: options.WorkerCount = None,
     scheduler: options.Scheduler = None,
+    annotations: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="PATH", help="Tile only inside these regions: a file, or a folder of them."
+        ),
+    ] = None,
+    label: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Of those, only the regions with this label; repeat it."),
+    ] = None,
 ) -> "Embedded":
     """Cut slides into patches, and embed them. A second run resumes.
     \f
@@ -74,10 +84,13 @@ def embed(
     a: ...
     {}
     """
-    if patches_of and (preview or magnification is not None or size is not None):
+    if patches_of and (preview or annotations or magnification is not None or size is not None):
         raise InputError(
-            "--patches-of fixes the patches. Leave out --magnification, --size and --preview."
+            "--patches-of fixes the patches. Leave out --magnification, --size and --preview, and "
+            "any --annotations."
         )
+    if label and not annotations:
+        raise InputError("--label chooses among annotations. Give --annotations.")
 
     from napari_ttis.case.scales import scales_for
     from napari_ttis.cohort.workers import Workers
@@ -90,6 +103,7 @@ def embed(
     from napari_ttis.encoding.choice import Choice
     from napari_ttis.encoding.embedding import Embedder
     from napari_ttis.encoding.listing import list_slides, skipped_in_words
+    from napari_ttis.encoding.regions import AnnotationFiles
     from napari_ttis.encoding.tiling import Tiling
     from napari_ttis.io.ids import id_of
 
@@ -109,6 +123,7 @@ def embed(
         ),
         scales=scales,
         like=embeddings_by_slide(patches_of, files) if patches_of else None,
+        annotations=AnnotationFiles(annotations, files, label or ()) if annotations else None,
         overwrite=overwrite,
         only_preview=preview,
     )

@@ -14,7 +14,8 @@ from napari_ttis.core.progress import Progress
 from napari_ttis.core.records.bag import Bag
 from napari_ttis.encoding.embedding import Embedder
 from napari_ttis.encoding.preview import preview
-from napari_ttis.encoding.tiling import Patches, Tiling, find_tissue, patches_of, patches_on
+from napari_ttis.encoding.regions import AnnotationFiles
+from napari_ttis.encoding.tiling import Patches, Tiling, Tissue, find_tissue, patches_of, patches_on
 from napari_ttis.io.embeddings import embedding_files_in
 from napari_ttis.io.files import check_writable, existing_path, written_atomically
 from napari_ttis.io.ids import IdIndex, id_of
@@ -31,6 +32,8 @@ class EmbeddingBatch:
     scales: Scales = field(default_factory=Scales)
     like: dict[str, Path] | None = None
     """By slide, the embeddings whose patches are taken in place of a tiling."""
+    annotations: AnnotationFiles | None = None
+    """If these are given, only their regions are tiled."""
     overwrite: bool = False
     only_preview: bool = False
 
@@ -53,16 +56,28 @@ class EmbeddingBatch:
 
     def preview(self, path: Path) -> str:
         slide, file = _opened(path, self.scales), self.out / "previews" / f"{id_of(path)}.jpg"
-        tissue = find_tissue(slide)
-        patches = patches_on(slide, tissue, self.tiling)
+        tissue, patches = self._tile(slide, file)
         guard = replacing(file, by="embed --preview", inputs=[path], overwrite=self.overwrite)
         with guard, written_atomically(file) as scratch:
             Image.fromarray(preview(tissue, patches)).save(scratch, "JPEG", quality=90)
         return _lines(f"{patches.in_words()}; see {file}", patches)
 
+    def _tile(self, slide: Slide, file: Path) -> tuple[Tissue, Patches]:
+        try:
+            area = self.annotations.area_on(slide) if self.annotations else None
+            tissue = find_tissue(slide)
+            return tissue, patches_on(slide, tissue, self.tiling, area)
+        except InputError as error:
+            if self.annotations is None or not file.exists():
+                raise
+            raise InputError(
+                f"{error} {file} is left from an earlier run, and is not of these regions: remove "
+                "it, or choose another --out."
+            ) from error
+
     def _patches(self, slide: Slide, file: Path) -> Patches:
         if self.like is None:
-            return patches_on(slide, find_tissue(slide), self.tiling)
+            return self._tile(slide, file)[1]
         if (source := self.like.get(id_of(slide.path))) is None:
             raise InputError("No file under --patches-of has this slide's name.")
         if file.exists() and file.samefile(source):
@@ -113,4 +128,5 @@ def _opened(path: Path, scales: Scales) -> Slide:
 
 
 def _lines(summary: str, patches: Patches) -> str:
-    return f"{summary}\n  {patches.warning}" if patches.warning else summary
+    notes = patches.area.annotations.notes if patches.area else ()
+    return "\n  ".join(filter(None, [summary, patches.warning, *notes]))

@@ -88,9 +88,9 @@ class Embedder:
         if path.exists() and not overwrite:
             if recipe_in(path) != recipe:
                 raise ExistingFileError(
-                    f"{path} exists, and was made from another slide, tiling or encoder, or by an "
-                    "earlier version, or is damaged. Choose another folder, or replace it "
-                    "(--overwrite)."
+                    f"{path} exists, and was made from another slide, tiling or encoder, or in "
+                    "other regions, or by an earlier version, or is damaged. Choose another "
+                    "folder, or replace it (--overwrite)."
                 )
             return 0
         encoder = self.loaded(progress)
@@ -147,11 +147,13 @@ class Embedder:
                 self.close()
 
     def _recipe(self, slide: Slide, patches: Patches) -> str:
-        geometry = (
+        geometry = [
             patches.footprint,
             patches.size,
             hashlib.sha256(patches.coords.tobytes()).digest(),
-        )
+        ]
+        if patches.area is not None:
+            geometry.append(patches.area.labels)
         slide_fingerprint = source_of(slide.path).fingerprint
         return _RECIPE_VERSION + _hashed(slide_fingerprint, self.identity, *geometry)
 

@@ -1,6 +1,7 @@
 """Write embeddings: a growing file of rows that survives a cancel, and the finished HDF5."""
 
 import glob
+import json
 import os
 import shutil
 import tempfile
@@ -88,7 +89,7 @@ def write_trident(
     path: Path, slide: Slide, patches: Patches, rows: FeatureRows, about: Mapping[str, Any]
 ) -> None:
     shared = {"name": id_of(slide.path), "savetodir": str(path.parent)}
-    geometry = {
+    geometry: dict[str, Any] = {
         "patch_size": patches.size,
         "patch_size_level0": patches.footprint,
         "level0_magnification": patches.scanned,
@@ -97,6 +98,9 @@ def write_trident(
         "level0_width": slide.size[0],
         "level0_height": slide.size[1],
     }
+    if patches.area is not None:
+        geometry["annotations"] = patches.area.annotations.path.name
+        geometry["annotation_labels"] = json.dumps(patches.area.labels)
     # Through a Python file, since HDF5 crashes after a failed write to one of its own.
     with (
         written_atomically(path) as scratch,

@@ -1,11 +1,14 @@
 """A picture of a slide's tissue mask and patches."""
 
 import numpy as np
-from PIL import Image
+import shapely
+from PIL import Image, ImageDraw
 from scipy import ndimage
 
 from napari_ttis.core.arrays import Pixels
+from napari_ttis.encoding.regions import Area
 from napari_ttis.encoding.tiling import Patches, Tissue
+from napari_ttis.palettes import ANNOTATION
 
 MASK_EDGE = (0, 170, 90)
 _LEAST_GRID_STEP = 12
@@ -33,4 +36,14 @@ def preview(tissue: Tissue, patches: Patches | None, side: int = 1200) -> Pixels
     pixels[grid] = pixels[grid] * 0.4
     mask = np.asarray(Image.fromarray(tissue.mask).resize(size, Image.Resampling.NEAREST))
     pixels[mask & ~ndimage.binary_erosion(mask, iterations=2, border_value=1)] = MASK_EDGE
+    if patches is not None and patches.area is not None:
+        return _outlined(pixels, patches.area, scale / tissue.downsample)
     return pixels
+
+
+def _outlined(pixels: Pixels, area: Area, scale: float) -> Pixels:
+    picture = Image.fromarray(pixels)
+    pen = ImageDraw.Draw(picture)
+    for ring in shapely.get_rings(shapely.get_parts(area.geometry)):
+        pen.line((shapely.get_coordinates(ring) * scale).ravel().tolist(), ANNOTATION, width=2)
+    return np.array(picture)

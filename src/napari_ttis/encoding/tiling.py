@@ -11,6 +11,8 @@ from napari_ttis.core.arrays import Array, Pixels
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.records.bag import MAX_PATCHES, Bag
 from napari_ttis.core.records.notes import NoteKind
+from napari_ttis.core.words import listed
+from napari_ttis.encoding.regions import Area
 from napari_ttis.io.slides.base import Slide
 
 MAGNIFICATIONS, SIZES = (0.5, 100), (32, 2048)
@@ -42,6 +44,7 @@ class Tiling:
 @dataclass(frozen=True, eq=False)
 class Tissue:
     overview: Pixels
+    """This is in the colours to show. The mask comes from the stored ones."""
     mask: Array
     downsample: int
 
@@ -57,6 +60,8 @@ class Patches:
     """The magnification of level 0."""
     magnification: float | None
     is_grid: bool = False
+    area: Area | None = None
+    """The annotated regions to which the patches were restricted, if they were."""
 
     def __len__(self) -> int:
         return len(self.coords)
@@ -68,6 +73,11 @@ class Patches:
         return NoteKind.PATCHES_ENLARGED(scanned=self.scanned, magnification=self.magnification)
 
     def in_words(self) -> str:
+        if self.area is None:
+            return self._count_and_size()
+        return f"{self._count_and_size()} inside {listed(self.area.labels)}"
+
+    def _count_and_size(self) -> str:
         count = f"{len(self):,} {'patch' if len(self) == 1 else 'patches'} of {self.size} px"
         if not self.scanned:
             return count
@@ -94,10 +104,12 @@ def find_tissue(slide: Slide) -> Tissue:
     mask = ndimage.grey_closing(tissue_mask(overview), 2 * reach + 1)
     holes, _ = ndimage.label(ndimage.binary_fill_holes(mask) & ~mask)
     is_small = np.bincount(holes.ravel()) <= (_WIDEST_HOLE_MICRONS / mpp / downsample) ** 2
+    if slide.is_colour_managed:
+        overview = slide.read_shown(0, 0, width, height, downsample)
     return Tissue(overview, mask | (is_small[holes] & (holes > 0)), downsample)
 
 
-def patches_on(slide: Slide, tissue: Tissue, tiling: Tiling) -> Patches:
+def patches_on(slide: Slide, tissue: Tissue, tiling: Tiling, area: Area | None = None) -> Patches:
     """Lay one grid over the tissue from (0, 0), row by row, as TRIDENT does."""
     scanned = scan_magnification(_mpp_of(slide))
     footprint = max(1, round(tiling.size * scanned / tiling.magnification))
@@ -110,20 +122,29 @@ def patches_on(slide: Slide, tissue: Tissue, tiling: Tiling) -> Patches:
         raise too_many
     step = footprint / tissue.downsample
     down, across = np.nonzero(_tissue_shares(tissue.mask, step, columns, rows) >= _LEAST_TISSUE)
-    if len(down) > MAX_PATCHES:
-        raise too_many
     if not len(down):
         advice = "Check that it is a brightfield scan, and not blank."
         if tissue.mask.any():
             advice = "Too little of any patch is stained: try smaller ones."
         raise InputError(f"No tissue was found in {slide.path.name}. {advice}")
+    coords = np.stack([across, down], axis=1).astype(np.int64) * footprint
+    if area is not None:
+        coords = coords[area.holds(coords, footprint)]
+        if not len(coords):
+            raise InputError(
+                f"No patch of tissue lies at least half inside {listed(area.labels)} in "
+                f"{area.annotations.path.name}. Try smaller patches, or check the regions."
+            )
+    if len(coords) > MAX_PATCHES:
+        raise too_many
     return Patches(
-        coords=np.stack([across, down], axis=1).astype(np.int64) * footprint,
+        coords=coords,
         footprint=footprint,
         size=tiling.size,
         scanned=scanned,
         magnification=tiling.magnification,
         is_grid=True,
+        area=area,
     )
 
 

@@ -11,6 +11,7 @@ from napari_ttis.core.errors import InputError
 from napari_ttis.core.progress import Progress
 from napari_ttis.encoding.presets import DEFAULT_ENCODER, PRESETS
 from napari_ttis.encoding.preview import preview
+from napari_ttis.encoding.regions import Area
 from napari_ttis.encoding.tiling import (
     MAGNIFICATIONS,
     SIZES,
@@ -25,7 +26,16 @@ from napari_ttis.gui.dialogs.encoding_dialog import EncodingDialog, Work
 from napari_ttis.gui.kit.files import PathField
 from napari_ttis.gui.kit.forms import MPP, Form, field_of
 from napari_ttis.gui.kit.preview import Preview
-from napari_ttis.gui.kit.widgets import column_in, heading, hint, row_in, show_text, text_label
+from napari_ttis.gui.kit.widgets import (
+    Menu,
+    column_in,
+    heading,
+    hint,
+    row_in,
+    show_text,
+    text_label,
+)
+from napari_ttis.io.annotations import Annotations
 from napari_ttis.io.files import check_writable
 from napari_ttis.io.ids import id_of
 from napari_ttis.io.slides import open_slide
@@ -37,6 +47,7 @@ _ASK_FOR_MPP = (
     "This slide does not state its µm/px, which sets the patches' size. Type it in: about 0.5 for "
     "a 20× scan, and 0.25 for 40×."
 )
+_INSIDE_TIP = "Tile only these annotations. At least half of a patch must lie inside them."
 _MAGNIFICATION = field_of(
     Tiling,
     "magnification",
@@ -69,11 +80,14 @@ class EmbedDialog(EncodingDialog):
     def __init__(self, parent: QWidget, workspace: Workspace) -> None:
         super().__init__(parent, workspace, "Embed the slide", "Embed")
         self._slide: Slide | None = None
+        self._annotations: Annotations | None = None
         self._tiled: TilingOutcome | None = None
         self.patches, output = Form(), Form()
         self.magnification = self.patches.add("magnification", _MAGNIFICATION)
         self.side = self.patches.add("size", _SIZE)
         self.mpp = self.patches.add("mpp", replace(MPP, step=0.25))
+        self.inside = Menu(_INSIDE_TIP, lambda _: self._tile())
+        self.patches.add_row("Inside", self.inside, _INSIDE_TIP)
         self.count, self.preview = text_label(bold=True), Preview()
         self.encoder = EncoderForm(PRESETS.values(), "a timm or transformers id, or a folder")
         self.encoder.choose(DEFAULT_ENCODER)
@@ -97,10 +111,25 @@ class EmbedDialog(EncodingDialog):
         slide, model = self._workspace.inputs.slide, self._workspace.inputs.model
         if self._slide is None and model is not None and model.info.encoder in PRESETS:
             self.encoder.choose(model.info.encoder)
-        if slide is not self._slide or slide is None:
+        annotations = self._workspace.inputs.annotations
+        is_new_slide = slide is not self._slide or slide is None
+        if is_new_slide:
             self._slide = slide
             self.patches.show_values(mpp=slide and slide.mpp)
+        if is_new_slide or annotations is not self._annotations:
+            self._offer_regions(annotations)
             self._tile()
+
+    def _offer_regions(self, annotations: Annotations | None) -> None:
+        """List the choices of where to tile. Each stands for the labels of its regions."""
+        self._annotations = annotations
+        labels = sorted({region.label for region in annotations.regions}) if annotations else []
+        titles: dict[tuple[str, ...], str] = {(): "All tissue"}
+        if len(labels) > 1:
+            titles[tuple(labels)] = "All annotations"
+        titles |= {(label,): f"Regions of {label}" for label in labels}
+        self.inside.offer(titles, ())
+        self.patches.show_row(self.inside, bool(labels))
 
     def _tiling(self) -> Tiling:
         return Tiling(**{name: self.patches.value(name) for name in ("magnification", "size")})
@@ -109,6 +138,7 @@ class EmbedDialog(EncodingDialog):
         self.previews.cancel()
         slide, tiling, earlier = self._slide, self._tiling(), self._tiled
         mpp = self.patches.value("mpp")
+        annotations, labels = self._annotations, self.inside.value
         if slide is None or not mpp:
             self._show_no_patches(_ASK_FOR_MPP if slide else "Open a slide first.")
             return
@@ -117,7 +147,8 @@ class EmbedDialog(EncodingDialog):
             is_typed = slide.mpp is None or abs(slide.mpp - mpp) > 1e-4  # the box rounds
             scaled = open_slide(slide.path, mpp=mpp) if is_typed else slide
             tissue = earlier.tissue if earlier and earlier.slide is scaled else find_tissue(scaled)
-            patches = patches_on(scaled, tissue, tiling)
+            area = Area.of(annotations, labels) if annotations and labels else None
+            patches = patches_on(scaled, tissue, tiling, area)
             return TilingOutcome(scaled, tissue, patches, preview(tissue, patches))
 
         self._show_patches(None, "Finding the tissue…")
