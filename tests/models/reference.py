@@ -99,21 +99,16 @@ def plain_mixing(w, name, u, n_heads, masked):
     return linear(w, f"{name}.out_proj", np.hstack(a @ v)), a
 
 
-def alibi_mixing(w, name, u, positions, masked):
+def alibi_mixing(w, name, u, positions):
     places = np.vstack([(0, 0), positions])
     distances = np.linalg.norm(places[:, None] - places, axis=2)
-    if masked:
-        distances[0] = distances[:, 0] = 0
     mixed, a = [], []
     for head in range(2):
         q, k, v = (linear(w, f"{name}.{r}_encoders.{head}", u) for r in ("query", "key", "value"))
         a.append(softmax(q @ k.T / math.sqrt(q.shape[1])))
         own = f"{name}.attentions.{head}"
         slope = w[f"{own}.bias_scale"] / w[f"{own}.scale_distance.running_mean"]
-        weights = a[-1] - slope * distances
-        if masked:
-            weights[1:, 0] = 0
-        mixed.append(weights @ v)
+        mixed.append((a[-1] - slope * distances) @ v)
     return linear(w, f"{name}.fc", np.hstack(mixed)), np.array(a)
 
 
@@ -134,7 +129,7 @@ def vit(w, x, *, n_heads=8, positions=None, masked=False):
         if positions is None:
             mixed, a = plain_mixing(w, f"{name}.0.mhsa", u, n_heads, masked)
         else:
-            mixed, a = alibi_mixing(w, f"{name}.0.mhsa", u, positions, masked)
+            mixed, a = alibi_mixing(w, f"{name}.0.mhsa", u, positions)
         t = t + mixed
         inner = gelu(linear(w, f"{name}.1.1", layer_norm(w, f"{name}.1.0", t)))
         t = t + linear(w, f"{name}.1.4", inner)

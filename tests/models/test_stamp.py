@@ -99,9 +99,19 @@ def test_a_model_of_slide_embeddings_is_refused(settings, tmp_path):
         stamps(mlp_state(["mlp.0", "mlp.3"]), tmp_path, **settings)
 
 
-@pytest.mark.parametrize("has_alibi", [False, True])
+def test_the_first_alibi_is_refused(tmp_path):
+    with pytest.raises(InputError, match=r"ALiBi of STAMP 2\.1 or earlier"):
+        stamps(alibi_state(), tmp_path, Version(2, 1))
+
+
 @pytest.mark.parametrize(
-    ("version", "masked"), [("2.1.0", True), (Version(2), True), (Version(2, 2), False)]
+    ("version", "masked", "has_alibi"),
+    [
+        ("2.1.0", True, False),
+        (Version(2), True, False),
+        (Version(2, 2), False, False),
+        (Version(2, 2), False, True),
+    ],
 )
 @torch.inference_mode()
 def test_a_vit_predicts_as_its_release(version, masked, has_alibi, tmp_path, device, monkeypatch):

@@ -26,7 +26,7 @@ class ViT(MilModel):
         Whether the distances between the patches are taken from the attention's weights. STAMP
         does so after the softmax, and puts the class token at the slide's origin.
     masked
-        Whether the class token is hidden from the patches and has no position, as up to STAMP 2.1.
+        Whether the class token is hidden from the patches, as up to STAMP 2.1. Not with `alibi`.
     """
 
     architecture = "ViT (STAMP)"
@@ -54,9 +54,9 @@ class ViT(MilModel):
         self.needs_positions = alibi
         self.embed = Dense(input_width, hidden_width, "gelu", dropout)
         self.class_token = uniform_parameter(hidden_width)
-        layer = _ALiBiLayer if alibi else _PlainLayer
+        sizes = hidden_width, feed_forward_width, n_heads
         self.layers = nn.ModuleList(
-            layer(hidden_width, feed_forward_width, n_heads, masked) for _ in range(layers)
+            _ALiBiLayer(*sizes) if alibi else _PlainLayer(*sizes, masked) for _ in range(layers)
         )
         self.norm = nn.LayerNorm(hidden_width)
         self.classifier = nn.Linear(hidden_width, n_classes)
@@ -78,9 +78,9 @@ class ViT(MilModel):
 class _Layer(nn.Module):
     """What both kinds of layer share. Queries, keys and values are (1, heads, T, H / heads)."""
 
-    def __init__(self, width: int, feed_forward_width: int, heads: int, is_masked: bool) -> None:
+    def __init__(self, width: int, feed_forward_width: int, heads: int) -> None:
         super().__init__()
-        self.heads, self.is_masked = heads, is_masked
+        self.heads = heads
         self.norm = nn.LayerNorm(width)
         self.out = nn.Linear(width, width)
         self.feed_forward = nn.Sequential(
@@ -100,7 +100,8 @@ class _Layer(nn.Module):
 
 class _PlainLayer(_Layer):
     def __init__(self, width: int, feed_forward_width: int, heads: int, is_masked: bool) -> None:
-        super().__init__(width, feed_forward_width, heads, is_masked)
+        super().__init__(width, feed_forward_width, heads)
+        self.is_masked = is_masked
         self.qkv = nn.Linear(width, 3 * width)
 
     def forward(self, tokens: Tensor, _: Tensor | None, span: Span) -> tuple[Tensor, Tensor]:
@@ -126,8 +127,8 @@ class _ALiBiHead(nn.Module):
 
 
 class _ALiBiLayer(_Layer):
-    def __init__(self, width: int, feed_forward_width: int, heads: int, is_masked: bool) -> None:
-        super().__init__(width, feed_forward_width, heads, is_masked)
+    def __init__(self, width: int, feed_forward_width: int, heads: int) -> None:
+        super().__init__(width, feed_forward_width, heads)
         self.each_head: Any = nn.ModuleList(_ALiBiHead(width, width // heads) for _ in range(heads))
 
     def forward(self, tokens: Tensor, positions: Tensor, span: Span) -> tuple[Tensor, Tensor]:
@@ -139,16 +140,8 @@ class _ALiBiLayer(_Layer):
         # All heads share the distances, so their values go through one product.
         sloped = (values[0] * slopes[:, None]).transpose(0, 1).flatten(1)
         attention_span, distance_span = span.split(1, 1)
-        if self.is_masked:
-            own = functional.scaled_dot_product_attention(queries[:, :, :1], keys, values)
-            # The class token's weight is zeroed after the softmax, which still counts it.
-            hidden = functional.pad(values[:, :, 1:], (0, 0, 1, 0))
-            mixed = torch.cat([own, _attend(queries[:, :, 1:], keys, hidden, attention_span)], 2)
-            bias = _ByDistance.apply(sloped[1:], positions, distance_span)
-            bias = functional.pad(bias, (0, 0, 1, 0))
-        else:
-            mixed = _attend(queries, keys, values, attention_span)
-            bias = _ByDistance.apply(sloped, functional.pad(positions, (0, 0, 1, 0)), distance_span)
+        mixed = _attend(queries, keys, values, attention_span)
+        bias = _ByDistance.apply(sloped, functional.pad(positions, (0, 0, 1, 0)), distance_span)
         mixed = mixed - bias.unflatten(1, (self.heads, -1)).transpose(0, 1)
         return self.finish(tokens, mixed, queries, keys)
 

@@ -66,9 +66,15 @@ def as_its_release_predicts(spec: ModelSpec, settings: TrainingSettings) -> Mode
             f"STAMP trained it on one embedding for each {level}, so it takes no patches. "
             "Choose a model that was trained on patch embeddings."
         )
+    if spec.model_class is not ViT or not release or release >= _FIRST_WITHOUT_MASK:
+        return spec
+    if spec.arguments.get("alibi"):
+        raise InputError(
+            "It holds the ALiBi of STAMP 2.1 or earlier, which adds up all patches whatever their "
+            "attention, and is not supported. Train it again with STAMP 2.2 or later."
+        )
     # The mask came to STAMP with this setting, and the previews before it had neither.
-    has_mask = release and release < _FIRST_WITHOUT_MASK and settings.has("use_alibi")
-    if spec.model_class is ViT and has_mask:
+    if settings.has("use_alibi"):
         return replace(spec, arguments=spec.arguments | {"masked": True})
     return spec
 
