@@ -94,6 +94,8 @@ def _question_about_patients(
     cohort: Cohort, table: LabelTable, group_column: str | None
 ) -> QuestionError | None:
     cases = cohort.cases
+    if all(same_id(patient_in(case.slide_id) or "", case.patient) for case in cases):
+        return None  # Barcodes leave no doubt.
     rows = [SlideRow(case.patient, str(case.label), dict(case.others)) for case in cases]
     are_known = any(not same_id(case.patient, case.slide_id) for case in cases)
     titles = [
@@ -104,7 +106,7 @@ def _question_about_patients(
     if not titles:
         return None
     answers = [Answer(f"{title} names the patients", {"patient_column": title}) for title in titles]
-    in_use = table.title_of("patient") or table.title_of("slide")
+    in_use = table.title_of_patients([case.slide_id for case in cases])
     words = f"{in_use} names them" if are_known else "Each slide is of another patient"
     return QuestionError(
         f"Which column of {(table.slide_table or table.path).name} names the patients? Several "
@@ -117,7 +119,7 @@ def _question_about_patients(
 def _joined(
     files: dict[str, Path], folder: str, table: LabelTable, class_names: Sequence[str]
 ) -> Cohort:
-    entries, notes = table.read(class_names)
+    entries, notes = table.read(files, class_names)
     source = table.slide_table or table.path
     index = IdIndex(files)
     labelled, lost = _by_slide(entries, index, source)
@@ -196,7 +198,7 @@ def _by_slide(
             f"{source} lists slides twice, with different labels or patients "
             f"{counted(conflicts)}. Keep one row for each."
         )
-    return found, lost
+    return found, list(dict.fromkeys(lost))
 
 
 def _classes(labels: set[str], given: Sequence[str], table: Path) -> tuple[str, ...]:

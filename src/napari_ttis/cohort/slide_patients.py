@@ -12,7 +12,7 @@ def patients_of(slide_ids: Collection[str], table: LabelTable | None) -> dict[st
 
     The table need not have labels.
     """
-    stated = _stated_in(table, IdIndex(slide_ids)) if table else {}
+    stated = _stated_in(table, slide_ids) if table else {}
     spellings: dict[str, str] = {}
     return {
         slide_id: spellings.setdefault(patient_key(name), name)
@@ -21,9 +21,10 @@ def patients_of(slide_ids: Collection[str], table: LabelTable | None) -> dict[st
     }
 
 
-def _stated_in(table: LabelTable, index: IdIndex) -> dict[str, str]:
+def _stated_in(table: LabelTable, slide_ids: Collection[str]) -> dict[str, str]:
+    index = IdIndex(slide_ids)
     stated: dict[str, str] = {}
-    for row in table.patients():
+    for row in table.patients(slide_ids):
         slide_id, patient = index.find(row.slide), named_patient(row.slide, row.patient)
         if slide_id is None or not patient:
             continue

@@ -1,34 +1,39 @@
-"""Label tables: CLAM's one table of slides, or STAMP's table of patients with one of slides."""
+"""Label tables: one of slides, samples or patients, or STAMP's of patients with one of slides."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 from napari_ttis.core.errors import InputError
-from napari_ttis.io.ids import folded, patient_key, without_decimals
-from napari_ttis.io.tables import MissingColumnError, Row, Table, plain_heading, read_table
+from napari_ttis.io import label_layouts as layouts
+from napari_ttis.io.barcodes import BarcodeIndex, Level, is_normal_tissue
+from napari_ttis.io.gaps import is_gap, is_gap_in_words
+from napari_ttis.io.ids import folded, id_key, patient_in, patient_key, same_id, without_decimals
+from napari_ttis.io.tables import Row, Table
 
 HEADINGS = {
     "slide": ("slide_id", "filename", "slide", "slide name", "slides", "file", "image", "id"),
     "patient": (
+        # The GDC's barcodes come first, since its case_id is a UUID that no slide or split has.
+        *("cases.submitter_id", "case_submitter_id", "bcr_patient_barcode"),
         *("case_id", "patient", "patient_id", "case", "pat_id", "subject_id", "subject", "mrn"),
         *("participant_id", "participant", "donor_id", "donor", "person_id", "pid", "pt_id"),
         *("patient no", "patient number", "patient code", "patient name", "patient barcode"),
-        *("bcr_patient_barcode", "case_submitter_id", "usubjid", "medical record number"),
+        *("usubjid", "medical record number"),
     ),
     "label": ("label", "labels", "ground truth", "diagnosis", "class"),
 }
 NEGATIVE = "-"
 """A dash is a class where another label has a plus sign, and otherwise a gap."""
-_MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "<na>", "?", NEGATIVE}
 _DASHES = str.maketrans("–—−", NEGATIVE * 3)
+_TITLES_SHOWN = 12
 
 
 class LabelRow(NamedTuple):
     slide: str
-    """As the table spells it."""
+    """The slide's id, or the table's own words if no slide answers to them."""
     patient: str
     """Empty if the table has no column of patients."""
     label: str | None
@@ -37,9 +42,15 @@ class LabelRow(NamedTuple):
     """The other columns' titles and texts."""
 
 
+class _Read(NamedTuple):
+    rows: list[Row]
+    titles: dict[str, str | None]
+    notes: list[str]
+
+
 @dataclass(frozen=True, kw_only=True)
 class LabelTable:
-    """Where the labels are. A column that is not named is found by its usual headings."""
+    """Where the labels are. A column that is not named is found by its heading or its content."""
 
     path: Path
     slide_table: Path | None = None
@@ -48,45 +59,46 @@ class LabelTable:
     patient_column: str | None = None
     label_column: str | None = None
 
-    def read(self, classes: Iterable[str] = ()) -> tuple[list[LabelRow], list[str]]:
-        """One entry a row, and notes on what was merged or has no slide."""
+    def read(
+        self, slide_ids: Collection[str], classes: Iterable[str] = ()
+    ) -> tuple[list[LabelRow], list[str]]:
+        """Give an entry for each slide of each row, and notes on what was merged or left out."""
+        index = BarcodeIndex(slide_ids)
         if self.slide_table is not None:
-            return self._read_by_patient(self.slide_table, classes)
-        rows = self._rows(self.path, "slide", "patient", "label")
-        labels, notes = read_labels([row.cells["label"] for row in rows], classes)
-        return [
-            LabelRow(row.cells["slide"], row.cells["patient"], label, row.line, row.others)
-            for row, label in zip(rows, labels, strict=True)
-        ], notes
+            entries, notes = self._read_by_patient(self.slide_table, index, classes)
+        else:
+            rows, _, notes = self._read(self.path, index, "slide", "patient", "label")
+            labels, merged = read_labels([row.cells["label"] for row in rows], classes)
+            entries, notes = list(map(_entry, rows, labels)), notes + merged
+        entries, of_patients = _for_each_slide(entries, index, self.slide_table is not None)
+        return entries, notes + of_patients
 
-    def patients(self) -> list[LabelRow]:
-        """List the slides with their patients, and no labels. A table of patients lists none."""
-        try:
-            rows = self._rows(self.slide_table or self.path, "slide", "patient")
-        except InputError as error:
-            is_of_patients = isinstance(error.__cause__, MissingColumnError)
-            if self.slide_table or self.slide_column or not is_of_patients:
-                raise
-            self._rows(self.path, "patient")
-            return []
-        return [LabelRow(row.cells["slide"], row.cells["patient"], None, row.line) for row in rows]
+    def patients(self, slide_ids: Collection[str]) -> list[LabelRow]:
+        """List the slides with their patients, and no labels."""
+        index = BarcodeIndex(slide_ids)
+        rows = self._read(self.slide_table or self.path, index, "slide", "patient").rows
+        return _for_each_slide([_entry(row, None) for row in rows], index)[0]
 
-    def title_of(self, column: str) -> str | None:
-        """Give the heading of the slides' or the patients' column as it is written, if any."""
-        table = Table(self.slide_table or self.path, {"slide": self._headings("slide")})
-        found = (plain_heading(name) for name in self._headings(column))
-        places = (table.headings.index(name) for name in found if name in table.headings)
-        return next((table.titles[place] for place in places), None)
+    def title_of_patients(self, slide_ids: Collection[str]) -> str | None:
+        """Give the heading, as it is written, of the column by which patients are told apart."""
+        path, index = self.slide_table or self.path, BarcodeIndex(slide_ids)
+        titles = self._read(path, index, "slide", "patient").titles
+        return titles.get("patient") or titles.get("slide")
+
+    def _named(self, column: str) -> str | None:
+        name: str | None = getattr(self, f"{column}_column")
+        return name
 
     def _headings(self, column: str) -> tuple[str, ...]:
-        name = getattr(self, f"{column}_column")
+        name = self._named(column)
         return (name,) if name else HEADINGS[column]
 
     def _read_by_patient(
-        self, slide_table: Path, classes: Iterable[str]
+        self, slide_table: Path, index: BarcodeIndex, classes: Iterable[str]
     ) -> tuple[list[LabelRow], list[str]]:
-        rows = self._rows(self.path, "patient", "label")
-        labels, notes = read_labels([row.cells["label"] for row in rows], classes)
+        rows, _, notes = self._read(self.path, index, "patient", "label")
+        labels, merged = read_labels([row.cells["label"] for row in rows], classes)
+        notes += merged
         patients: dict[str, tuple[Row, str]] = {}
         for row, label in zip(rows, labels, strict=True):
             if label is not None:
@@ -97,13 +109,11 @@ class LabelTable:
                         f"{row.cells['patient']} both {known} and {label}. Keep one."
                     )
         entries = []
-        for row in self._rows(slide_table, "slide", "patient", needs_patient=True):
+        for row in self._read(slide_table, index, "slide", "patient").rows:
             found = patients.get(patient_key(row.cells["patient"]))
             label, clinical = (found[1], found[0].others) if found else (None, ())
             others = tuple(dict(clinical + row.others).items())
-            entries.append(
-                LabelRow(row.cells["slide"], row.cells["patient"], label, row.line, others)
-            )
+            entries.append(_entry(row._replace(others=others), label))
         listed = {patient_key(entry.patient) for entry in entries}
         if lost := [
             row.cells["patient"] for key, (row, _) in patients.items() if key not in listed
@@ -111,31 +121,110 @@ class LabelTable:
             notes.append(f"Labelled patients who are not in {slide_table.name} {counted(lost)}.")
         return entries, notes
 
-    def _rows(self, path: Path, *columns: str, needs_patient: bool = False) -> list[Row]:
-        named = {c: getattr(self, f"{c}_column") for c in columns}
-        headings = {column: self._headings(column) for column in columns}
-        try:
-            rows = read_table(path, headings)
-        except MissingColumnError as error:
-            raise self._without(path, columns[0], headings[columns[0]]) from error
+    def _read(self, path: Path, index: BarcodeIndex, *columns: str) -> _Read:
+        table = layouts.open_label_table(path, {c: self._headings(c) for c in columns})
+        if table is None:
+            raise self._without(path, columns[0])
+        if layouts.has_labelled_parts(table) and not any(map(self._named, columns)):
+            read = _Read(layouts.rows_of_parts(table), {}, [])
+        else:
+            titles, notes = self._titles(table, index, columns)
+            rows, passed_over = layouts.rows_under(table, titles)
+            read = _Read(rows, titles, notes + passed_over)
         for column in columns:
-            blank = [row.line for row in rows if not row.cells[column]]
-            is_optional = column == "patient" != columns[0] and not (needs_patient or named[column])
-            if len(blank) == len(rows) and not is_optional:
-                raise self._without(path, column, headings[column])
-            if column != "label" and 0 < len(blank) < len(rows):
+            blank = [row.line for row in read.rows if _is_blank(row, column)]
+            is_optional = column == "patient" and not (self.slide_table or self.patient_column)
+            if len(blank) == len(read.rows) and not is_optional:
+                raise self._without(path, column, table.titles)
+            if column != "label" and 0 < len(blank) < len(read.rows):
                 raise InputError(
                     f"Row {blank[0]} of {path} names no {column}. Fill it in, or delete the row."
                 )
-        return rows
+        return read
 
-    def _without(self, path: Path, column: str, headings: tuple[str, ...]) -> InputError:
+    def _titles(
+        self, table: Table, index: BarcodeIndex, columns: Sequence[str]
+    ) -> tuple[dict[str, str | None], list[str]]:
+        titles, notes = {}, []
+        for column in columns:
+            if name := self._named(column):
+                titles[column] = layouts.title_named(table, name)
+            else:
+                titles[column] = layouts.title_among(table, HEADINGS[column])
+        if "slide" in columns and not self.slide_column:
+            titles["slide"] = layouts.slide_title(table, titles["slide"], index)
+        if "label" in columns and not (self.label_column or titles["label"]):
+            titles["label"] = layouts.label_title(table, set(titles.values()))
+            notes.append(f"The labels are those under {titles['label']}.")
+        return titles, notes
+
+    def _without(self, path: Path, column: str, titles: Sequence[str] = ()) -> InputError:
         remedy = f"Name the column with --{column}-column"
+        if titles := list(filter(None, titles)):
+            shown = [*titles[:_TITLES_SHOWN], "…"] if len(titles) > _TITLES_SHOWN else titles
+            remedy += f" (it has {', '.join(shown)})"
         if column == "slide" and self.slide_table is None:
             remedy += ". If the table labels patients, list their slides with --slide-table"
-        return InputError(
-            f"{path} has no {column}s in a column headed {' or '.join(headings[:8])}. {remedy}."
+        headings = " or ".join(self._headings(column)[:8])
+        fault = f"{path} has no {column}s in a column headed {headings}"
+        if column == "slide" and titles and not self.slide_column:
+            fault += ", and no other column has the embeddings' ids or barcodes"
+        return InputError(f"{fault}. {remedy}.")
+
+
+def _entry(row: Row, label: str | None) -> LabelRow:
+    patient = "" if _is_blank(row, "patient") else row.cells["patient"]
+    return LabelRow(row.cells["slide"], patient, label, row.line, row.others)
+
+
+def _is_blank(row: Row, column: str) -> bool:
+    cell = row.cells[column]
+    if column == "patient" and not same_id(cell, row.cells.get("slide", cell)):
+        return is_gap(cell)  # or else all slides of unknown patients would be one patient's
+    return not cell
+
+
+def _for_each_slide(
+    entries: Sequence[LabelRow], index: BarcodeIndex, labels_patients: bool = False
+) -> tuple[list[LabelRow], list[str]]:
+    """Replace each barcode by its slides. A patient's label does not go to normal tissue."""
+    meanings = [index.meaning(entry.slide) for entry in entries]
+    listed_more_closely = {patient_in(id_key(entry.slide)) for entry in entries}
+    named = {s for own in meanings if own.level is Level.SLIDE for s in own.slide_ids}
+    found, normal, unsure = [], set(), set()
+    for entry, (level, slide_ids) in zip(entries, meanings, strict=True):
+        # CAMELYON17 gives a patient's stage among the labels of that patient's slides.
+        if level is Level.PATIENT and id_key(entry.slide) in listed_more_closely:
+            continue
+        if not slide_ids:
+            found.append(entry)
+        for slide_id in slide_ids:
+            if level is not Level.SLIDE and slide_id in named:
+                continue
+            own = entry._replace(slide=slide_id)
+            if same_id(entry.patient, entry.slide):
+                own = own._replace(patient=patient_in(slide_id) or entry.patient)
+            is_patients_label = own.label is not None and (
+                labels_patients or level is Level.PATIENT
+            )
+            if is_patients_label and is_normal_tissue(slide_id):
+                normal.add(slide_id)
+                own = own._replace(label=None)
+            elif is_patients_label and not labels_patients and id_key(slide_id).startswith("c3"):
+                unsure.add(slide_id)
+            found.append(own)
+    notes = []
+    if normal:
+        notes.append(
+            "Slides of normal tissue do not take their patient's label "
+            f"{counted(sorted(normal))}. To use them, label them by slide or by sample."
         )
+    if unsure:
+        notes.append(
+            f"Warning: {len(unsure):,} CPTAC slides take their patient's label, but their ids do "
+            "not tell tumour from normal tissue. List the tumour slides with --slide-table."
+        )
+    return found, notes
 
 
 def counted(names: list[str]) -> str:
@@ -157,7 +246,7 @@ def read_labels(
     A name in `classes` is a label even if it looks like a gap.
     """
     keys = [label_key(cell) for cell in cells]
-    missing = _MISSING - set(map(label_key, classes))
+    missing = set(filter(is_gap, set(keys))) - set(map(label_key, classes))
     if any("+" in key for key in keys):
         missing -= {NEGATIVE}
     spellings: dict[str, Counter[str]] = defaultdict(Counter)
@@ -170,4 +259,7 @@ def read_labels(
         for key, counts in spellings.items()
         if len(counts) > 1
     ]
+    gaps = {cell for cell, key in zip(cells, keys, strict=True) if key in missing}
+    if words := sorted(filter(is_gap_in_words, gaps)):
+        notes.append(f"Read as no label, unless --class names them: {', '.join(words)}.")
     return [chosen.get(key) for key in keys], notes

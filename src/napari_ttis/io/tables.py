@@ -20,6 +20,8 @@ from napari_ttis.io.ids import folded
 WORKBOOKS = (".xlsx", ".xlsm")
 _TEXT = (".csv", ".tsv", ".txt")
 TABLES = (*_TEXT, *WORKBOOKS, *(f".csv{packing}" for packing in COMPRESSED))
+_XENA_ENDINGS = ("clinicalMatrix", "_xena_sp")
+"""UCSC Xena's tables have no suffix."""
 MAX_TABLE_BYTES, MAX_UNPACKED_BYTES = 20_000_000, 100_000_000
 MAX_ROWS = 100_000
 
@@ -55,7 +57,9 @@ def read_table(path: PathLike, columns: Columns) -> list[Row]:
 
 
 def is_table(path: Path) -> bool:
-    return path.suffix.lower() in WORKBOOKS or unpacked_name(path).suffix.lower() in _TEXT
+    unpacked = unpacked_name(path)
+    is_text = unpacked.suffix.lower() in _TEXT or unpacked.name.endswith(_XENA_ENDINGS)
+    return is_text or path.suffix.lower() in WORKBOOKS
 
 
 class Table:
@@ -63,6 +67,8 @@ class Table:
 
     def __init__(self, path: PathLike, columns: Columns) -> None:
         self.path = file = existing_file(path, "a table")
+        if unpacked_name(file).suffix.lower() == ".tar":
+            raise InputError(f"{file} is an archive. Unpack it, and choose a table in it.")
         if not is_table(file):
             raise InputError(f"{file} is not a table that can be read. Save it as .xlsx or .csv.")
         if (size := file.stat().st_size) > MAX_TABLE_BYTES:
@@ -78,12 +84,28 @@ class Table:
                 f"{file} has no column headed {best} (or {', '.join(others)}) in its first "
                 f"{_HEADER_WITHIN} rows. Put that heading above the column."
             )
-        self._header_line = header[0]
+        self.header_line = header[0]
         self.headings: list[str] = header[1]
         """In lower case, without spaces or punctuation."""
-        cells = next(cells for line, cells in self._lines() if line == self._header_line)
+        cells = next(cells for line, cells in self._lines() if line == self.header_line)
         self.titles = [str(cell).strip() for cell in cells]
         """The headings as they are written."""
+
+    def head_with(self, titles: Sequence[str]) -> None:
+        """Read the line that was found as the first row, of a table that has no header."""
+        rest = (f"column {place + 1}" for place in range(len(titles), len(self.titles)))
+        self.titles = [*titles, *rest]
+        self.headings = list(map(plain_heading, self.titles))
+        self.header_line -= 1
+
+    def columns(self) -> dict[str, list[str]]:
+        """Give each column's cells, by its title."""
+        body = (cells for line, cells in self._lines() if line > self.header_line)
+        rows = list(islice(body, MAX_ROWS))
+        return {
+            title: [_plain(cells[place]) if place < len(cells) else "" for cells in rows]
+            for place, title in enumerate(self.titles)
+        }
 
     def rows(self, columns: Columns) -> list[Row]:
         file, header, places = self.path, self.headings, {}
@@ -98,7 +120,7 @@ class Table:
                 others[f"{title} ({place + 1})" if title in others else title] = place
         rows = []
         for line, cells in self._lines():
-            if line <= self._header_line:
+            if line <= self.header_line:
                 continue
             if not self._is_workbook and "".join(cells[len(header) :]).strip():
                 raise InputError(
@@ -175,6 +197,9 @@ def _workbook_lines(file: Path, columns: Columns) -> _Lines:
             top = list(islice(filled, _HEADER_WITHIN))
             if sheet.sheet_state == "visible" and (header := _header(top, columns)):
                 sheets[sheet.title] = header, dict([*top, *islice(filled, MAX_ROWS + 1)])
+    if "TCGA-CDR" in sheets:  # Its other sheets add endpoints for the same patients.
+        fullest = max(sheets, key=lambda title: _count_of(columns, sheets[title][0][1]))
+        sheets = {fullest: sheets[fullest]}
     if len(sheets) > 1:
         raise InputError(
             f"{file} has a table on several sheets ({', '.join(sheets)}), but one is expected. "
@@ -235,14 +260,22 @@ def _shown(cell: Any) -> Any:
 
 def _header(top: Iterable[_Line], columns: Columns) -> _Line | None:
     """The line with the most and best headings, since a title such as “Slides” has one too."""
-    wanted = [[plain_heading(name) for name in names] for names in columns.values()]
+    required = [plain_heading(name) for name in next(iter(columns.values()))]
+    lines = list(islice(top, _HEADER_WITHIN))
+    comments = {line for line, cells in lines if cells and str(cells[0]).startswith("#")}
     found = []
-    for line, cells in islice(top, _HEADER_WITHIN):
+    for line, cells in lines:
         headings = [plain_heading(str(cell)) for cell in cells]
-        if ranks := [rank for rank, name in enumerate(wanted[0]) if name in headings]:
-            count = sum(not set(names).isdisjoint(headings) for names in wanted)
-            found.append((-count, ranks[0], line, headings))
-    return min(found)[2:] if found else None
+        if ranks := [rank for rank, name in enumerate(required) if name in headings]:
+            # cBioPortal describes its columns in a block of comments above the header.
+            is_in_block = {line, line + 1} <= comments
+            found.append((is_in_block, -_count_of(columns, headings), ranks[0], line, headings))
+    return min(found)[3:] if found else None
+
+
+def _count_of(columns: Columns, headings: Sequence[str]) -> int:
+    """Count the wanted columns that these plain headings have."""
+    return sum(not set(map(plain_heading, own)).isdisjoint(headings) for own in columns.values())
 
 
 def _text(file: Path, line: int, cell: Any) -> str:
