@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from napari_ttis.api.drawing import figure as figure
     from napari_ttis.api.running import deletion_curve as deletion_curve
     from napari_ttis.api.running import run as run
+    from napari_ttis.api.running import run_patient as run_patient
     from napari_ttis.api.running import what_if as what_if
     from napari_ttis.api.saving import save_model as save_model
     from napari_ttis.api.saving import save_result as save_result
@@ -54,6 +55,7 @@ _HOMES = {
     "picked": "api.viewing",
     "read_bag": "case.placement",
     "run": "api.running",
+    "run_patient": "api.running",
     "save_model": "api.saving",
     "save_result": "api.saving",
     "tissue_types": "api.cohorts",

@@ -1,6 +1,7 @@
 """What the public calls accept: an object, or its path. Readers load only for a path."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -35,6 +36,12 @@ def as_bag(given: Any) -> Bag:
     from napari_ttis.case.placement import read_bag
 
     return read_bag(bag)
+
+
+def as_bags(given: Any) -> list[Bag]:
+    if is_path(given) or not isinstance(given, Iterable):
+        raise refusal("argument 'bags'", given, "a list with a Bag or a path for each slide")
+    return list(map(as_bag, given))
 
 
 def as_model(given: Any, bag: Bag | None = None) -> Any:

@@ -1,12 +1,14 @@
 """The public calls that run a model on a bag."""
 
 import os
+from collections.abc import Iterable
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
 import torch
 
-from napari_ttis.api.arguments import as_bag, as_model, as_result, as_settings, is_path
+from napari_ttis.api.arguments import as_bag, as_bags, as_model, as_result, as_settings, is_path
 from napari_ttis.core.engine import Engine, as_class_vectors, as_mask
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.explaining import removal
@@ -14,6 +16,7 @@ from napari_ttis.core.explaining.completion import Wanted, complete
 from napari_ttis.core.explaining.what_if import check_model
 from napari_ttis.core.explaining.what_if import what_if as predict_without
 from napari_ttis.core.model.own_model import describe
+from napari_ttis.core.patients import PatientEngine, PatientResult, check_joinable
 from napari_ttis.core.progress import Progress
 from napari_ttis.core.records.bag import Bag, as_numbers
 from napari_ttis.core.records.deletion import DeletionCurve
@@ -116,6 +119,75 @@ def run(
     result = engine.run(settings, reuse=reuse, progress=progress)
     wanted = Wanted(evidence, seeds=int(seeds), deletion_curve=deletion_curve)
     return complete(engine, result, wanted, progress)
+
+
+def run_patient(
+    bags: Iterable[Bag | PathLike],
+    model: Any,
+    settings: Settings | None = None,
+    *,
+    device: str | torch.device = "auto",
+    guidance: Any = None,
+    evidence: bool = True,
+    calibration: PathLike | None = None,
+    allow_mismatch: bool = False,
+    progress: Progress | None = None,
+) -> PatientResult:
+    """Predict once for a patient who has several slides.
+
+    TTIS selects within each slide. Each view is then predicted from the slides' selections
+    together, and the views are blended.
+
+    Parameters
+    ----------
+    bags : list of Bag or path
+        The patient's slides, which are joined in this order.
+    model, settings, device, guidance, evidence, calibration, allow_mismatch, progress
+        As for `run`.
+
+    Returns
+    -------
+    PatientResult
+        Its `probabilities` and `baseline` are from the joined slides, `slides` has each slide's
+        own `Result`, and `evidence_by_slide()` gives each slide's part of the evidence.
+
+    Raises
+    ------
+    InputError
+        As `run` does, and if the slides are of different encoders or magnifications.
+
+    Examples
+    --------
+    >>> first = ttis.read_bag("a.h5")
+    >>> second = ttis.Bag(first.features[:20] + 1)
+    >>> patient = ttis.run_patient([first, second], "model.safetensors")
+    >>> len(patient.slides), patient.evidence_by_slide().shape
+    (2, (2,))
+    """
+    if model is None:
+        raise InputError("A patient's prediction needs a model.")
+    slides = as_bags(bags)
+    mismatches = check_joinable(slides, allow_mismatch)
+    model = as_model(model, slides[0])
+    results = []
+    for bag in slides:
+        result = run(
+            bag,
+            model,
+            settings,
+            device=device,
+            guidance=guidance,
+            evidence=evidence,
+            calibration=calibration,
+            allow_mismatch=allow_mismatch,
+            progress=progress,
+        )
+        results.append(replace(result, notes=(*result.notes, *mismatches)))
+    engine = PatientEngine(slides, model, device=device)
+    patient = engine.predict(results, evidence=evidence, progress=progress)
+    if evidence:
+        patient = engine.with_baseline_attributed(patient, progress)
+    return patient.named("")
 
 
 def what_if(

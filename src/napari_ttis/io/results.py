@@ -21,6 +21,7 @@ from napari_ttis.core.records.deletion import DeletionCurve
 from napari_ttis.core.records.digest import Digest, digest_of
 from napari_ttis.core.records.hotspots import HotspotTest, Rows
 from napari_ttis.core.records.notes import Note, NoteKind, recognised
+from napari_ttis.core.records.patient import Patient, PatientSlide
 from napari_ttis.core.records.prediction import Attribution, Prediction
 from napari_ttis.core.records.provenance import ModelInfo, SlideInfo, Source
 from napari_ttis.core.records.result import (
@@ -40,7 +41,7 @@ from napari_ttis.io.overwriting import OverwriteError, holds_work, is_as_written
 from napari_ttis.io.tissue_types import patch_types_near
 
 FORMAT = "napari-ttis result"
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 SAVE_RESULT = "save_result"
 """The name under which the public call records what it has written."""
 
@@ -119,6 +120,7 @@ def save_result(result: Result, path: PathLike) -> None:
         "size_source": result.size_source,
         "correction": result.correction and asdict(result.correction),
         "standing": result.split_status and asdict(result.split_status),
+        "patient": result.patient and _patient_record(result.patient, file.parent),
         "sources": {role: _source_record(s, file.parent) for role, s in sources.items() if s},
     }
     arrays = {
@@ -318,6 +320,7 @@ def read_result(file: Path, *, with_thumbnail: bool = True) -> Result:
                 aligned=aligned,
             ),
             split_status=SplitStatus(**record["standing"]) if record.get("standing") else None,
+            patient=_patient(record["patient"], file.parent) if record.get("patient") else None,
         )
         _check_consistent(result)
     return result
@@ -363,7 +366,7 @@ def _short_vector(h5: Any, name: bytes, dtype: type) -> Array:
 
 def _as_array(record: dict[str, Any]) -> Array:
     """JSON as an array, so that it has a checksum like the rest."""
-    return np.frombuffer(json.dumps(record, default=lambda n: n.item()).encode(), np.uint8)
+    return np.frombuffer(json.dumps(record, default=lambda n: n.tolist()).encode(), np.uint8)
 
 
 def _settings(calibration: dict[str, Any] | None = None, **others: Any) -> Settings:
@@ -425,18 +428,48 @@ def _tuples(record: dict[str, Any]) -> dict[str, Any]:
     return {key: tuple(v) if isinstance(v, list) else v for key, v in record.items()}
 
 
+def _patient_record(patient: Patient, folder: Path) -> dict[str, Any]:
+    slides = [
+        slide._asdict() | {"embeddings": slide.embeddings and _place(slide.embeddings, folder)}
+        for slide in patient.slides
+    ]
+    return vars(patient) | {"slides": slides}
+
+
+def _patient(record: dict[str, Any], folder: Path) -> Patient:
+    slides = tuple(
+        PatientSlide(
+            slide["slide_id"],
+            np.array(slide["output"]),
+            slide["logit_shares"] and np.array(slide["logit_shares"]),
+            slide["embeddings"] and _path(slide["embeddings"], folder),
+        )
+        for slide in record["slides"]
+    )
+    outputs = {name: np.array(record[name]) for name in ("output", "baseline")}
+    return Patient(name=record["name"], slides=slides, weights=record["weights"], **outputs)
+
+
 def _source_record(source: Source, folder: Path) -> dict[str, str]:
-    record = {"path": source.path.as_posix(), "fingerprint": source.fingerprint}
+    record = _place(source.path, folder) | {"fingerprint": source.fingerprint}
     if source.checksum:
         record["checksum"] = source.checksum
-    if source.path.is_absolute():  # a pack's paths count from the result's folder already
-        with suppress(ValueError):  # on Windows, another drive has no relative path
-            record["relative"] = Path(os.path.relpath(source.path, folder)).as_posix()
     return record
 
 
 def _source(record: dict[str, str], folder: Path) -> Source:
-    """Find a source by its relative path first, so that a folder can move as a whole."""
-    nearby = os.path.normpath(folder / record.get("relative", record["path"]))
-    path = Path(nearby if os.path.exists(nearby) else record["path"])  # noqa: PTH110
-    return Source(path, record["fingerprint"], record.get("checksum"))
+    return Source(_path(record, folder), record["fingerprint"], record.get("checksum"))
+
+
+def _place(path: Path, folder: Path) -> dict[str, str]:
+    record = {"path": path.as_posix()}
+    if path.is_absolute():  # a pack's paths count from the result's folder already
+        with suppress(ValueError):  # on Windows, another drive has no relative path
+            record["relative"] = Path(os.path.relpath(path, folder)).as_posix()
+    return record
+
+
+def _path(place: dict[str, str], folder: Path) -> Path:
+    """Find a file by its relative path first, so that a folder can move as a whole."""
+    nearby = os.path.normpath(folder / place.get("relative", place["path"]))
+    return Path(nearby if os.path.exists(nearby) else place["path"])  # noqa: PTH110

@@ -50,6 +50,7 @@ def under_alias(inputs: Inputs, result: Result, alias: str) -> tuple[Inputs, Res
         notes=shown.notes,
         scores={},
         split_status=None,
+        patient=None,
         tissue_types=None,  # they were named with the labels in view
     )
     return replace(inputs, slide=slide, bag=bag, is_bag_given=True), result

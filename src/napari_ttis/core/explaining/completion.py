@@ -4,6 +4,7 @@ from dataclasses import replace
 from enum import Enum, auto
 from typing import TYPE_CHECKING, NamedTuple
 
+from napari_ttis.core.arrays import Ints
 from napari_ttis.core.explaining.removal import (
     evidence_deletion_curve,
     with_decisive_set,
@@ -13,7 +14,8 @@ from napari_ttis.core.explaining.what_if import blend_within
 from napari_ttis.core.progress import Progress, held_at, part
 from napari_ttis.core.records.hotspots import untested_hotspots
 from napari_ttis.core.records.notes import NoteKind
-from napari_ttis.core.records.result import Result, with_predictions
+from napari_ttis.core.records.prediction import Prediction
+from napari_ttis.core.records.result import Result, View, with_predictions
 
 if TYPE_CHECKING:  # they load torch, which a saved result does without
     from napari_ttis.core.engine import Engine
@@ -103,14 +105,21 @@ def _with_part(
             return _with_seeds(engine, result, wanted.seeds, progress)
 
 
+def attributed_views(
+    engine: "Engine", inference: "Inference", views: dict[str, View], blend: Prediction, rows: Ints
+) -> tuple[dict[str, View], Prediction]:
+    """Give the views and their blend with their evidence, for a model without exact shares."""
+    predictions = []
+    for done, view in enumerate(views.values()):
+        with part(done / len(views), (done + 1) / len(views)):
+            predictions.append(engine.attributed_view(inference, view, rows))
+    return with_predictions(views, predictions, blend.output)
+
+
 def _with_views_attributed(engine: "Engine", result: Result, progress: Progress | None) -> Result:
     def attribute(inference: "Inference") -> Result:
         assert result.blend is not None
-        predictions, count = [], len(result.views)
-        for done, view in enumerate(result.views.values()):
-            with part(done / count, (done + 1) / count):
-                predictions.append(engine.attributed_view(inference, view, result.rows))
-        views, blend = with_predictions(result.views, predictions, result.blend.output)
+        views, blend = attributed_views(engine, inference, result.views, result.blend, result.rows)
         notes = result.notes if blend.attribution else (*result.notes, NoteKind.NO_GRADIENTS())
         return replace(result, views=views, blend=blend, notes=notes, decisive=None, deletion=None)
 

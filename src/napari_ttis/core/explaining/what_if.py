@@ -42,6 +42,7 @@ def what_if(
         hotspot_tests={},
         deletion=None,
         seeds=None,
+        patient=None,
         other=None,  # a second model's result is of the patches as they were
     )
     if result.blend is None:

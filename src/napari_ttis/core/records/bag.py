@@ -1,9 +1,10 @@
 """A slide as a bag of patch embeddings."""
 
+import copy
 import hashlib
 import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import KW_ONLY, dataclass
 from numbers import Real
@@ -136,6 +137,17 @@ class Bag:
         mixers = hashlib.shake_128(b"").digest(8 * words.shape[1])
         odd = np.frombuffer(mixers, np.uint64) | np.uint64(1)
         return _per_row(lambda block: np.einsum("ij,j->i", block, odd), words).tobytes()
+
+
+def joined(bags: Sequence[Bag]) -> Bag:
+    """Give one bag with the rows of these, one after another, as a model takes a patient's."""
+    shape = sum(map(len, bags)), bags[0].features.shape[1]
+    check_shape(shape, "the patient's slides together")
+    # Not made anew, which could take the last slide's rows for padding.
+    bag = copy.copy(bags[0])
+    vars(bag).pop("_remembered", None)
+    vars(bag).update(features=np.concatenate([each.features for each in bags]), coords=None)
+    return bag
 
 
 def check_shape(shape: tuple[int, ...], name: str) -> None:

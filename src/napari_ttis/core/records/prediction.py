@@ -86,6 +86,12 @@ class Prediction:
         method, values = self._per_logit()
         return None if values is None else method
 
+    @property
+    def shares(self) -> Floats | None:
+        """Give the (N, C) parts of the logits, if the evidence is of a kind that adds up."""
+        method, values = self._per_logit()
+        return None if method == OWN_LOGIT else values
+
     def _per_logit(self) -> tuple[str, Floats | None]:
         if self.logit_shares is not None:
             return EXACT, self.logit_shares

@@ -13,6 +13,7 @@ from napari_ttis.core.records.deletion import DeletionCurve
 from napari_ttis.core.records.headline import headline
 from napari_ttis.core.records.hotspots import Hotspot, HotspotTest, Rows, hotspots
 from napari_ttis.core.records.notes import NoteKind, is_warning, without
+from napari_ttis.core.records.patient import Patient
 from napari_ttis.core.records.prediction import Prediction, blend_of
 from napari_ttis.core.records.run_inputs import Aspect, RunInputs, same_run
 from napari_ttis.core.records.tissue_types import PatchTypes
@@ -169,6 +170,8 @@ class Predictions:
     """The blend's probabilities by seed, its own first, if others were tried."""
     split_status: SplitStatus | None = None
     """Whether the model has seen this slide, if that is known. `notes` says so too."""
+    patient: Patient | None = None
+    """The prediction from this slide with the patient's others, if there are any."""
 
     @property
     def probabilities(self) -> Floats | None:
