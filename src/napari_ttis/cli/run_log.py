@@ -58,6 +58,9 @@ class RunLog:
             line = f"[{self._told:,}/{self._to_do:,}] {slide_id}: {outcome.headline}"
             print("\n  ".join([line, *new]), flush=True)
 
+    def tell_patient(self, name: str, headline: str) -> None:
+        print(f"Patient {name}: {headline}", flush=True)
+
     def stopped(self) -> None:
         left = _counted(len(self._batch.unfinished))
         typer.echo(f"Stopped with {left} to do. The same command resumes.", err=True)

@@ -36,9 +36,9 @@ def read_ahead(
             yield loaded
 
 
-def readers_for(files: Iterable[Path]) -> int:
-    """Return how many of these embedding files to read at once: one, unless memory is ample."""
-    most_bytes = psutil.virtual_memory().available / _MEMORY_PER_FILE_BYTE
+def readers_for(files: Iterable[Path], files_an_item: int = 1) -> int:
+    """Return how many items of these embedding files to read at once: one, unless memory is ample."""
+    most_bytes = psutil.virtual_memory().available / _MEMORY_PER_FILE_BYTE / files_an_item
     try:
         # A store's size is not known without a walk through all its chunks.
         are_small = all(file.is_file() and file.stat().st_size < most_bytes for file in files)

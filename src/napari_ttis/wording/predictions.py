@@ -66,14 +66,21 @@ def summarise(result: Result) -> PredictionSummary | None:
     return PredictionSummary(blend, all_patches, before, views)
 
 
+def prediction_cells(blend: Prediction, all_patches: Prediction) -> dict[str, Any]:
+    """Give the cells that hold both predictions, in any table of slides or patients."""
+    cells: dict[str, Any] = {}
+    for suffix, prediction in (("", blend), ("_all_patches", all_patches)):
+        cells[f"prediction{suffix}"] = prediction.class_name
+        for name, probability in zip(prediction.task.class_names, prediction.output, strict=True):
+            cells[f"p{suffix}({name})"] = float(probability)
+    return cells
+
+
 def prediction_row(result: Result) -> dict[str, Any]:
     """Give a result's row in a batch's table of predictions."""
     row: dict[str, Any] = {"slide_id": result.slide_id}
     if summary := summarise(result):
-        for suffix, predictor in (("", summary.blend), ("_all_patches", summary.all_patches)):
-            row[f"prediction{suffix}"] = predictor.prediction.class_name
-            for name, probability in zip(result.class_names, predictor.probabilities, strict=True):
-                row[f"p{suffix}({name})"] = float(probability)
+        row |= prediction_cells(summary.blend.prediction, summary.all_patches.prediction)
         row |= {f"weight_{name}": view.weight for name, view in summary.views.items()}
     row |= {
         "patches": result.patches,

@@ -1,27 +1,36 @@
 """Run TTIS on many slides, and save the results in one folder."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from napari_ttis.case.bag_files import Neighbours
+from napari_ttis.cohort.batch import patients
 from napari_ttis.cohort.batch.changes import digest, stamp
-from napari_ttis.cohort.batch.folder import Key, ResultFolder
-from napari_ttis.cohort.batch.recipe import Done, Job, Recipe, compute, read, save
+from napari_ttis.cohort.batch.folder import Key, ResultFolder, results_in
+from napari_ttis.cohort.batch.patients import PatientDone, PatientJob
+from napari_ttis.cohort.batch.recipe import Done, Job, Recipe
 from napari_ttis.cohort.folds import Fold, assign
 from napari_ttis.cohort.read_ahead import readers_for
 from napari_ttis.cohort.reading import SlideFinder
+from napari_ttis.cohort.slide_patients import patients_of
 from napari_ttis.cohort.workers import Workers
 from napari_ttis.core.errors import InputError, OutputError
 from napari_ttis.core.model.mismatch import Extraction
+from napari_ttis.core.patients import MOST_SLIDES
 from napari_ttis.core.suffixes import store_of
 from napari_ttis.io.embeddings import read_embeddings
+from napari_ttis.io.ids import patient_key
+from napari_ttis.io.labels import LabelTable
 from napari_ttis.io.overwriting import sole_writer
 from napari_ttis.io.results import is_marked
 
 __all__ = ["Batch", "Done", "Recipe"]
+
+Tell = Callable[[str, Done | InputError], None]
+TellPatient = Callable[[str, str], None]
 
 
 class Batch:
@@ -36,18 +45,27 @@ class Batch:
         slides: Path | None = None,
         aligned: Path | None = None,
         folds: list[Fold] | None = None,
+        labels: LabelTable | None = None,
     ) -> None:
-        finder, neighbours = SlideFinder(slides, aligned), Neighbours()
-        assigned = assign(folds, files) if folds else {}
-        self._recipe, self._folder = recipe, ResultFolder(out.expanduser().absolute(), recipe)
+        finder, neighbours, out = SlideFinder(slides, aligned), Neighbours(), out.expanduser()
+        earlier_results = results_in(out.absolute())
+        owners = patients_of({*files, *earlier_results}, labels)
+        self.knows_patients = not owners.keys().isdisjoint(files)
+
+        def patient_of(slide_id: str) -> str:
+            return patient_key(owners.get(slide_id, ""))
+
+        assigned = assign(folds, files, patient_of if labels else None) if folds else {}
+        self._recipe, self._folder = recipe, ResultFolder(out.absolute(), recipe, owners)
+        slides_of: dict[str, list[str]] = defaultdict(list)
+        for slide_id, name in owners.items() if recipe.models else ():
+            slides_of[name].append(slide_id)
         self._keys: dict[Job, Key] = {}
         self._faults: dict[str, InputError] = {}
         self.statuses: Counter[str] = Counter()
         """This counts the slides that are held out, trained on and unknown."""
 
         self._files = files
-        self._as_before: set[str] = set()
-        """These slides' results are in order but for this run's recipe."""
         recipes = {fold: recipe.digest(fold) for fold in (None, *recipe.models)}
         for slide_id, file in files.items():
             split_status = assigned[slide_id].split_status if folds else None
@@ -61,39 +79,66 @@ class Batch:
             target = self._folder.target(slide_id)
             job = Job(slide_id, found, target, lacks_slide, split_status)
             others = stamp(filter(None, [found.slide, found.aligned and store_of(found.aligned)]))
+            name = owners.get(slide_id, "")
+            patient = (name, slides_of[name]) if len(slides_of[name]) > 1 else None
             # The embeddings have their own digest, to tell changed data from a changed recipe.
-            key = Key(
+            self._keys[job] = Key(
                 stamp([store_of(file), *neighbours.of(file)]),
-                digest(job, recipes[job.fold], others),
+                digest(job, recipes[job.fold], others, patient),
             )
-            if (earlier := self._folder.key_of(slide_id)) != key:
-                self._keys[job] = key
-                if earlier and earlier.embeddings == key.embeddings and not is_marked(target):
-                    self._as_before.add(slide_id)
-        self.unfinished = {job.slide_id for job in self._keys} | self._faults.keys()
+        self._jobs = self._due(owners, slides_of, earlier_results)
+        due = [own for job in self._jobs for own in job.jobs]
+        self.unfinished = {job.slide_id for job in due} | self._faults.keys()
+        self._as_before = {job.slide_id for job in due if self._is_as_before(job)}
+        """These slides' results are in order but for this run's recipe."""
 
-    def run(self, workers: Workers, tell: Callable[[str, Done | InputError], None]) -> None:
-        """Tell each slide's outcome. However it ends, list the folder's results in a table."""
+    def _due(
+        self, owners: dict[str, str], slides_of: dict[str, list[str]], results: dict[str, Path]
+    ) -> list[PatientJob]:
+        """List the patients of whom any slide needs a run, since that changes their prediction."""
+        groups: dict[tuple[str, ...], list[Job]] = defaultdict(list)
+        for job in self._keys:
+            slide_ids = slides_of[owners.get(job.slide_id, "")] or [job.slide_id]
+            groups[tuple(slide_ids)].append(job)
+        due = []
+        for slide_ids, jobs in groups.items():
+            name, failed = owners.get(slide_ids[0], ""), sorted(self._faults.keys() & slide_ids)
+            changed = [job for job in jobs if self._folder.key_of(job.slide_id) != self._keys[job]]
+            if len(slide_ids) > MOST_SLIDES:
+                due += [PatientJob(name, (job,)) for job in changed]
+            elif changed or failed:
+                earlier = tuple(results[s] for s in slide_ids if s not in self._files)
+                obstacle = f"{failed[0]} failed." if failed else None
+                due.append(PatientJob(name, tuple(jobs), earlier, obstacle))
+        return due
+
+    def _is_as_before(self, job: Job) -> bool:
+        earlier = self._folder.key_of(job.slide_id)
+        has_same_embeddings = earlier and earlier.embeddings == self._keys[job].embeddings
+        return bool(has_same_embeddings) and not is_marked(job.target)
+
+    def run(self, workers: Workers, tell: Tell, tell_patient: TellPatient = lambda *_: None) -> None:
+        """Tell each slide's outcome, and each joined patient's. However it ends, write the tables."""
         with sole_writer(self._folder.path):
             self._folder.check(redone=self.unfinished)
             to_do = len(self.unfinished)
             try:
                 for slide_id in self._files:
                     self._folder.mark(slide_id, is_out_of_date=slide_id in self.unfinished)
-                self._compute(workers, tell)
+                self._compute(workers, tell, tell_patient)
             except BaseException:
                 with suppress(OutputError):  # what stopped the run matters more
-                    self._folder.write_table()
+                    self._folder.write_tables()
                 raise
             if len(self.unfinished) == to_do:
                 # Every slide was refused, so the folder still holds its earlier recipe, whole.
                 for slide_id in self._as_before:
                     self._folder.mark(slide_id, is_out_of_date=False)
-            self._folder.write_table()
+            self._folder.write_tables()
 
     def _with_first(self) -> Recipe:
         """Let the first slide stand for the training, as far as the model does not record that."""
-        if not (self._keys and self._recipe.models and len(self._files) > 1):
+        if not (self._jobs and self._recipe.models and len(self._files) > 1):
             return self._recipe
         info = next(iter(self._recipe.models.values())).info
         try:
@@ -104,23 +149,29 @@ class Batch:
         microns = None if info.patch_microns else bag.stated_microns
         return replace(self._recipe, first=Extraction(bag.slide_id, encoder, microns))
 
-    def _compute(self, workers: Workers, tell: Callable[[str, Done | InputError], None]) -> None:
+    def _compute(self, workers: Workers, tell: Tell, tell_patient: TellPatient) -> None:
         for slide_id, fault in self._faults.items():
             tell(slide_id, fault)
 
-        def record(job: Job, outcome: Done | InputError) -> None:
-            if not isinstance(outcome, InputError):
-                self._folder.add(job.slide_id, self._keys[job], outcome)
-                self.unfinished.discard(job.slide_id)
-            tell(job.slide_id, outcome)
+        def record(job: PatientJob, outcome: PatientDone | InputError) -> None:
+            if isinstance(outcome, InputError):
+                outcome = PatientDone([outcome] * len(job.jobs), None)
+            for own, done in zip(job.jobs, outcome.slides, strict=True):
+                if not isinstance(done, InputError):
+                    self._folder.add(own.slide_id, self._keys[own], done)
+                    self.unfinished.discard(own.slide_id)
+                tell(own.slide_id, done)
+            if outcome.headline is not None:
+                tell_patient(job.name, outcome.headline)
 
+        files = (own.files.embeddings for job in self._jobs for own in job.jobs)
         with workers:
             workers.for_each(
-                compute,
-                self._keys,
+                patients.compute,
+                self._jobs,
                 self._with_first(),
-                read=read,
-                save=save,
+                read=patients.read,
+                save=patients.save,
                 tell=record,
-                readers=readers_for(job.files.embeddings for job in self._keys),
+                readers=readers_for(files, max((len(job.jobs) for job in self._jobs), default=1)),
             )

@@ -28,7 +28,8 @@ from napari_ttis.io.overwriting import OverwriteError
 from napari_ttis.io.results import check_replaceable, load_result, save_result
 from napari_ttis.models.base import MilModel
 from napari_ttis.wording.names import Names
-from napari_ttis.wording.predictions import prediction_row
+from napari_ttis.wording.patients import patient_predictions
+from napari_ttis.wording.predictions import prediction_cells, prediction_row
 from napari_ttis.wording.robustness import cautions, rests_on, seed_range
 
 
@@ -124,6 +125,7 @@ class Done(NamedTuple):
     """Hold what the batch keeps of a result, which stays on disk."""
 
     row: dict[str, Any]
+    patient_cells: dict[str, Any] | None
     stamp: str
     was_run: bool
     headline: str
@@ -148,7 +150,7 @@ class Computed(NamedTuple):
 
 def read(job: Job, recipe: Recipe) -> SlideInputs:
     """Read a slide's inputs and its earlier result, if that exists and can be read."""
-    with _failing_alone():
+    with failing_alone():
         earlier = _earlier(job)
         bag, guidance = recipe.read(job.files)
         return SlideInputs(job, bag, guidance, earlier)
@@ -159,7 +161,7 @@ def compute(loaded: SlideInputs, recipe: Recipe) -> Computed:
     job, bag, guidance, earlier = loaded
     model = recipe.models.get(job.fold)
     info, settings = model.info if model else None, recipe.settings_for(job.fold)
-    with _failing_alone():
+    with failing_alone():
         if (
             earlier is not None
             and missing(earlier, recipe.wanted) is None
@@ -192,12 +194,13 @@ def compute(loaded: SlideInputs, recipe: Recipe) -> Computed:
 def save(computed: Computed, recipe: Recipe) -> Done:
     """Write the result, unless its file holds it already, and put it in words."""
     job, result, earlier, was_run = computed
-    with _failing_alone():
+    with failing_alone():
         holds_users_work = earlier and (earlier.scores or len(earlier.excluded))
         if was_run and holds_users_work and not recipe.overwrite:
             check_replaceable(job.target, result)
         have_inputs_moved = earlier and _paths(result) != _paths(earlier)
-        if was_run or have_inputs_moved:
+        has_new_patient = earlier and digest(result.patient) != digest(earlier.patient)
+        if was_run or have_inputs_moved or has_new_patient:
             save_result(result, job.target)
         return _done(result, job, was_run=was_run)
 
@@ -209,6 +212,15 @@ def row_of(result: Result) -> dict[str, Any]:
     if result.split_status is not None:
         row |= {"split_status": result.split_status.status, "fold": result.split_status.fold}
     return row
+
+
+def patient_cells(result: Result) -> dict[str, Any] | None:
+    """Return what a result knows of its patient's row of patients.csv, if anything."""
+    if (patient := result.patient) is None:
+        return None
+    cells = {"slide_id": "; ".join(sorted(slide.slide_id for slide in patient.slides))}
+    weights = {f"weight_{name}": weight for name, weight in patient.weights.items()}
+    return cells | prediction_cells(*patient_predictions(result)) | weights
 
 
 def model_id(info: ModelInfo | None) -> str:
@@ -231,7 +243,7 @@ def _done(result: Result, job: Job, *, was_run: bool) -> Done:
         notes = tuple(note for note in notes if note != split.note)
     lines = [sentence, rests_on(result), seed_range(result), *cautions(result)]
     sentence = "\n  ".join(filter(None, lines)).replace("\xa0", " ")
-    return Done(row_of(result), stamp([job.target]), was_run, sentence, notes)
+    return Done(row_of(result), patient_cells(result), stamp([job.target]), was_run, sentence, notes)
 
 
 def _earlier(job: Job) -> Result | None:
@@ -258,7 +270,7 @@ def _paths(result: Result) -> list[Path]:
 
 
 @contextmanager
-def _failing_alone() -> Iterator[None]:
+def failing_alone() -> Iterator[None]:
     """Turn any fault into an InputError, so that one slide cannot end a night's work."""
     try:
         yield
