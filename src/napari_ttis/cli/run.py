@@ -5,6 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from napari_ttis.cli import options
+from napari_ttis.cli import training_options as tables
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.records.settings import MOST_SEEDS, SETTINGS, Settings
 
@@ -36,6 +37,15 @@ def run(
             metavar="DIR", help="The folds' split files, to use each slide's held-out fold."
         ),
     ] = None,
+    labels: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="TABLE", help="Each slide's patient, to predict for the patients too."
+        ),
+    ] = None,
+    slide_table: tables.SlideTable = None,
+    slide_column: tables.SlideColumn = None,
+    patient_column: tables.PatientColumn = None,
     slides: options.SlideFolder = None,
     class_names: options.ClassNames = None,
     option: options.ModelOptions = None,
@@ -86,6 +96,8 @@ def run(
     options.check_aligned(aligned, class_vectors)
     if mpp is not None and slides is None:
         raise InputError("--mpp describes the slides. Give their folder with --slides.")
+    if labels is None and (slide_column or patient_column) and slide_table is None:
+        raise InputError("--slide-column and --patient-column describe a table. Give --labels.")
     if splits is not None and model is None:
         raise InputError("--splits describes a model's training. Give the model with --model.")
     if splits is None and model is not None and model.is_dir():
@@ -107,7 +119,9 @@ def run(
     from napari_ttis.core.devices import choose_device
     from napari_ttis.io.calibrations import load_calibrations
     from napari_ttis.io.class_vectors import load_class_vectors
+    from napari_ttis.io.labels import LabelTable
     from napari_ttis.io.model_code import named_model, open_model
+    from napari_ttis.wording.patients import TRAINED_ON_PATIENTS
 
     if not pool.is_remote:
         description = choose_device(device)[1]
@@ -135,7 +149,17 @@ def run(
         wanted=Wanted(not no_evidence, seeds=seeds, deletion_curve=deletion_curve),
         calibrations=load_calibrations(calibration) if calibration else None,
     )
-    batch = Batch(files, out, recipe, slides=slides, aligned=aligned, folds=folds)
+    table = None
+    if path := labels or slide_table:
+        table = LabelTable(
+            path=path,
+            slide_table=slide_table,
+            slide_column=slide_column,
+            patient_column=patient_column,
+        )
+    batch = Batch(files, out, recipe, slides=slides, aligned=aligned, folds=folds, labels=table)
+    if any(own.info.joins_slides for own in models.values()) and not batch.knows_patients:
+        typer.echo(f"{TRAINED_ON_PATIENTS} If a patient has several, name them with --labels.")
     if batch.unfinished and not pool.is_remote:
         typer.echo(f"Device: {description}.")
     for line in filter(None, {own.info.options_in_words for own in models.values()}):
@@ -143,7 +167,7 @@ def run(
     log = RunLog(len(files), batch)
     try:
         with log.progress:
-            batch.run(pool, log.tell)
+            batch.run(pool, log.tell, log.tell_patient)
     except KeyboardInterrupt:
         log.stopped()
         raise typer.Exit(options.INTERRUPTED) from None

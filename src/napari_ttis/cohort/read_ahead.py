@@ -37,7 +37,7 @@ def read_ahead(
 
 
 def readers_for(files: Iterable[Path], files_an_item: int = 1) -> int:
-    """Return how many items of these embedding files to read at once: one, unless memory is ample."""
+    """Return how many items to read at once: one, unless memory is ample for these files."""
     most_bytes = psutil.virtual_memory().available / _MEMORY_PER_FILE_BYTE / files_an_item
     try:
         # A store's size is not known without a walk through all its chunks.

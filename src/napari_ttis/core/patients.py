@@ -158,10 +158,14 @@ class PatientEngine:
         return np.concatenate([own + start for own, start in zip(rows, self._starts, strict=True)])
 
 
+def check_count(slides: int) -> None:
+    if not 0 < slides <= MOST_SLIDES:
+        raise InputError(f"The patient has {slides:,} slides. Give 1 to {MOST_SLIDES}.")
+
+
 def check_joinable(bags: Sequence[Bag], allow_mismatch: Allowed = False) -> list[str]:
     """Refuse slides that cannot be one patient's bag, and give the mismatches that are allowed."""
-    if not 0 < len(bags) <= MOST_SLIDES:
-        raise InputError(f"A patient has {len(bags):,} slides. Give 1 to {MOST_SLIDES}.")
+    check_count(len(bags))
     mismatches = []
     for one, other in combinations(bags, 2):
         if one.features.shape[1] != other.features.shape[1]:

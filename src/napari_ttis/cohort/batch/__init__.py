@@ -51,6 +51,12 @@ class Batch:
         earlier_results = results_in(out.absolute())
         owners = patients_of({*files, *earlier_results}, labels)
         self.knows_patients = not owners.keys().isdisjoint(files)
+        if labels is not None and not self.knows_patients:
+            raise InputError(
+                f"{labels.slide_table or labels.path} names the patient of none of these slides, "
+                f"such as {next(iter(files))}. Name its columns with --slide-column and "
+                "--patient-column, or leave it out."
+            )
 
         def patient_of(slide_id: str) -> str:
             return patient_key(owners.get(slide_id, ""))
@@ -117,8 +123,10 @@ class Batch:
         has_same_embeddings = earlier and earlier.embeddings == self._keys[job].embeddings
         return bool(has_same_embeddings) and not is_marked(job.target)
 
-    def run(self, workers: Workers, tell: Tell, tell_patient: TellPatient = lambda *_: None) -> None:
-        """Tell each slide's outcome, and each joined patient's. However it ends, write the tables."""
+    def run(
+        self, workers: Workers, tell: Tell, tell_patient: TellPatient = lambda *_: None
+    ) -> None:
+        """Tell each slide's and joined patient's outcome. However it ends, write the tables."""
         with sole_writer(self._folder.path):
             self._folder.check(redone=self.unfinished)
             to_do = len(self.unfinished)

@@ -64,7 +64,8 @@ class ResultFolder:
         self._has_patients = bool(recipe.models) and len(set(patients.values())) < len(patients)
         self._entries: dict[str, _Entry] = {}
         self._table_checksums: dict[str, str] = {}
-        self._own_tables: list[str] = []
+        self._tables = (TABLE, PATIENTS) if self._has_patients else (TABLE,)
+        self._replaced_tables: set[str] = set()
         self._index = Journal(path / INDEX, f"napari-ttis {__version__}, index {_INDEX_VERSION}")
         self._read_index()
 
@@ -95,11 +96,12 @@ class ResultFolder:
             else:
                 self._recipe.check_joining(result, file)
             self._entries[slide_id] = entry or _Entry.of(result, file)
-        self._own_tables = [name for name in (TABLE, PATIENTS) if self._is_as_written(name)]
-        for name in (TABLE, PATIENTS) if self._has_patients else (TABLE,):
+        for name in self._tables:
             table = self.path / name
-            if holds_work(table) and not self._recipe.overwrite and name not in self._own_tables:
+            if holds_work(table) and not self._recipe.overwrite and not self._is_as_written(name):
                 raise OverwriteError(f"{table} exists, and is not as 'run' left it.")
+        # An earlier run may have known patients that this one does not.
+        self._replaced_tables = {*self._tables, *filter(self._is_as_written, [PATIENTS])}
 
     def mark(self, slide_id: str, *, is_out_of_date: bool) -> None:
         if os.path.exists(target := self.target(slide_id)):  # noqa: PTH110, which never raises
@@ -130,13 +132,13 @@ class ResultFolder:
         # First without the tables' checksums, so that a kill cannot leave those of earlier tables.
         self._index.rewrite([slide_id, *entry] for slide_id, entry in entries.items())
         self._delete_tables()
-        for name in (TABLE, PATIENTS) if self._has_patients else (TABLE,):
+        for name in self._tables:
             write_csv(self.path / name, self._rows_of(name))
             with suppress(OSError, OutputError):
                 self._index.append([name, checksum_of(self.path / name)])
 
     def _delete_tables(self) -> None:
-        for name in self._own_tables:
+        for name in self._replaced_tables:
             with suppress(OSError):
                 (self.path / name).unlink()
 

@@ -22,9 +22,7 @@ from napari_ttis.wording.patients import patient_headline
 
 Row = dict[str, Any]
 
-NOT_JOINED = (
-    "There is no prediction for this patient. Run all their slides, with one fold's model."
-)
+NOT_JOINED = "There is no prediction for this patient. Run all their slides, with one fold's model."
 _SUMMED = ("patches", "kept_per_view", "clusters")
 _SHARED = ("model", "model_id", "fold")
 

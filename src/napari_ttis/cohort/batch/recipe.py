@@ -243,7 +243,9 @@ def _done(result: Result, job: Job, *, was_run: bool) -> Done:
         notes = tuple(note for note in notes if note != split.note)
     lines = [sentence, rests_on(result), seed_range(result), *cautions(result)]
     sentence = "\n  ".join(filter(None, lines)).replace("\xa0", " ")
-    return Done(row_of(result), patient_cells(result), stamp([job.target]), was_run, sentence, notes)
+    return Done(
+        row_of(result), patient_cells(result), stamp([job.target]), was_run, sentence, notes
+    )
 
 
 def _earlier(job: Job) -> Result | None:

@@ -12,6 +12,7 @@ from napari_ttis.core.words import percent
 from napari_ttis.gui.dock.open_panel import ClassNames
 from napari_ttis.gui.dock.pictures import PictureCache, PictureRow
 from napari_ttis.gui.kit.bars import PredictionBars
+from napari_ttis.gui.kit.patient import PatientPanel
 from napari_ttis.gui.kit.verdict import Verdict
 from napari_ttis.gui.kit.widgets import (
     SPACING,
@@ -43,6 +44,7 @@ class ResultPanel(QWidget):
         self._workspace = workspace
         self.show_set = small_button("Show", "Pick these patches.", inspection.pick_decisive)
         self.verdict = Verdict(inspection.pick_dropped, self.show_set)
+        self.patient = PatientPanel(workspace.files.open_other_slide)
         self.classes = ClassNames(workspace.files.rename_classes)
         self._naming = QWidget()
         column_in(self._naming, text_label("What are this model's classes called?"), self.classes)
@@ -64,6 +66,7 @@ class ResultPanel(QWidget):
         column_in(
             self,
             self.verdict,
+            self.patient,
             self._naming,
             self.bars,
             self.weights,
@@ -79,6 +82,7 @@ class ResultPanel(QWidget):
         workspace, result = self._workspace, self._workspace.result
         notes = notes_on(workspace.inputs, result)
         self.verdict.show_result(result, notes)
+        self.patient.show_result(result)
         # Before a run there are no details, in which the other facts could wait.
         facts = plain_facts(notes) if result else [n for n in notes if not is_warning(n)]
         self.bars.show_result(result, workspace.display.shown_map(result) if result else None)

@@ -8,6 +8,7 @@ from napari_ttis.core.records.result import ALL_PATCHES
 from napari_ttis.core.words import counted
 from napari_ttis.gui.kit.bars import PredictionBars
 from napari_ttis.gui.kit.dock import TURN_KEY
+from napari_ttis.gui.kit.patient import PatientPanel
 from napari_ttis.gui.kit.verdict import Verdict
 from napari_ttis.gui.kit.widgets import (
     SPACING,
@@ -48,6 +49,7 @@ class SlidePanel(QWidget):
         )
         self.next = unfocused_button("Next →", "The next slide (→)", lambda: review.step(1))
         self.verdict, self.about = Verdict(self._show_dropped), text_label()
+        self.patient = PatientPanel(review.go_to)
         self.hotspot = unfocused_button(
             "", "The next hotspot (Space). Shift+Space goes back.", lambda: self.step_hotspot(1)
         )
@@ -60,7 +62,7 @@ class SlidePanel(QWidget):
         self.bars, self.effect = PredictionBars(self._show_evidence_of), text_label()
         title = row(self.previous, self.name, self.next, stretch=[1])
         about = row(self.about, self.explain, stretch=[0])
-        parts = title, self.verdict, self.bars, self.hotspot, self.effect, about
+        parts = title, self.verdict, self.patient, self.bars, self.hotspot, self.effect, about
         column_in(self, *parts, gap=SPACING)
 
     def step_hotspot(self, step: int) -> None:
@@ -84,6 +86,8 @@ class SlidePanel(QWidget):
         for part in (self.hotspot, self.explain):
             part.setVisible(result is not None)
         self.bars.show_result(result, review.display.shown_map(result) if result else None)
+        # It would name the patient's other slides, and give their predictions away.
+        self.patient.show_result(None if review.blind else result)
         self.effect.hide()
         asked = [_ASKED[slide_review.step]] if slide_review and review.blind else []
         if slide_review is None or result is None:

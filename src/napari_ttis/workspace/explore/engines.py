@@ -6,6 +6,7 @@ from napari_ttis.core.arrays import Array
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.records.result import Result
 from napari_ttis.workspace.explore.inputs import Inputs
+from napari_ttis.workspace.explore.other_slides import OtherSlides
 
 if TYPE_CHECKING:
     from napari_ttis.core.engine import Engine
@@ -18,6 +19,7 @@ class Engines:
         self.device = device
         self.last_whole: Result | None = None
         """The last result from all patches, whose clusters also serve another model."""
+        self.other_slides = OtherSlides()
         self._ready: dict[bool, tuple[tuple[Any, ...], Engine]] = {}
 
     def get(self, inputs: Inputs, keep: Array | None = None) -> "Engine":
@@ -45,6 +47,7 @@ class Engines:
     def release(self) -> None:
         """Free the device's memory."""
         self._ready = {}
+        self.other_slides.release()
 
     def retry_device(self) -> None:
         """Forget the engines that fell back to the CPU, so that the next run tries the GPU."""

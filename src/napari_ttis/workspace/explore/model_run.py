@@ -124,6 +124,25 @@ class ModelRun:
             run = run.advanced(wanted, progress)
         return run
 
+    @property
+    def may_lack_patient(self) -> bool:
+        """Tell whether the result may be of one of several slides, and does not say so yet."""
+        result = self.result
+        if result is None or result.blend is None or result.patient or self.saved_as:
+            return False
+        return not self.why_no_rerun() and self.engines.other_slides.may_exist(
+            self._inputs_of_result()
+        )
+
+    def with_patient(self, progress: Progress) -> "ModelRun":
+        """Add the prediction from all the patient's slides, if they have others."""
+        if self.result is None or not self.may_lack_patient:
+            return self
+        others, inputs = self.engines.other_slides, self._inputs_of_result()
+        return self.with_result(
+            others.joined_with(self.result, inputs, self.engines.device, progress)
+        )
+
     def is_behind(self, first: Result) -> bool:
         """Tell whether it can be run, and has not been with the first model's settings and rows."""
         if self.inputs.bag is None or self.inputs.model is None:

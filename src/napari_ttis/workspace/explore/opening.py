@@ -14,6 +14,7 @@ from napari_ttis.case.loading import (
 )
 from napari_ttis.case.pairing import embeddings_for, slides_for
 from napari_ttis.case.placement import AUTO, MisfitError, misfit_of
+from napari_ttis.case.slide_index import SlideIndex
 from napari_ttis.core.errors import InputError, QuestionError
 from napari_ttis.core.model.mismatch import mismatches_among
 from napari_ttis.core.progress import Progress
@@ -64,6 +65,28 @@ class Files:
             self._workspace.jobs.submit("open", "Looking for partners", search, self._follow_up)
         else:
             self._finish(request)
+
+    def open_other_slide(self, slide_id: str) -> None:
+        """Open another of the patient's slides: its saved result, or else its files, to run."""
+        workspace = self._workspace
+        result, saved_as, shown = workspace.result, workspace.first.saved_as, workspace.inputs.slide
+        slides = result.patient.slides if result and result.patient else ()
+        embeddings = next((one.embeddings for one in slides if one.slide_id == slide_id), None)
+
+        def find(_: Progress) -> Request:
+            if saved_as and (saved := saved_as.parent / f"{slide_id}.ttis").is_file():
+                return Request(result=saved)
+            if embeddings is None or not embeddings.exists():
+                raise InputError(f"Neither the result nor the embeddings of {slide_id} were found.")
+            slide = shown and SlideIndex(shown.path.parent).find(slide_id)
+            return Request(slide=slide, embeddings=embeddings, run=True)
+
+        def open_in_place(request: Request) -> None:
+            # Embeddings that come without their slide would be drawn on the one that is open.
+            self.close("slide", "bag", "annotations")
+            self.open(request)
+
+        workspace.jobs.submit("open", "Looking for the slide", find, open_in_place)
 
     def close(self, *names: str) -> None:
         """Close some of the fields of `Inputs`. The result stays."""

@@ -1,6 +1,7 @@
 """The workspace: what is open, run and shown. Widgets display it, and forward intent to it."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -13,7 +14,7 @@ from napari_ttis.case.loading import load_case
 from napari_ttis.case.scores import with_scores
 from napari_ttis.core.arrays import Array, Ints
 from napari_ttis.core.errors import InputError, NoViewLeftError, QuestionError
-from napari_ttis.core.explaining.completion import EXPLAINED, Wanted
+from napari_ttis.core.explaining.completion import EXPLAINED, ONLY_EVIDENCE, Wanted
 from napari_ttis.core.model.mismatch import MismatchError
 from napari_ttis.core.progress import Progress
 from napari_ttis.core.records.class_vectors import ClassVectors
@@ -28,6 +29,7 @@ from napari_ttis.workspace.explore.inputs import Inputs
 from napari_ttis.workspace.explore.messages import Question
 from napari_ttis.workspace.explore.model_run import ModelRun
 from napari_ttis.workspace.explore.opening import Files
+from napari_ttis.workspace.explore.other_slides import OtherSlides
 from napari_ttis.workspace.explore.replacing import Origin, is_same_slide
 from napari_ttis.workspace.jobs import Jobs, Post
 
@@ -203,7 +205,10 @@ class Workspace:
         """Finish now what a saved result or a figure should hold, and then call `then`."""
 
         def work(progress: Progress) -> list[ModelRun]:
-            return self._caught_up_with(self.first.completed(EXPLAINED, progress), progress)
+            first = self.first.completed(EXPLAINED, progress)
+            with suppress(InputError):  # another slide's fault must not keep this one unsaved
+                first = first.with_patient(progress)
+            return self._caught_up_with(first, progress)
 
         def apply(runs: list[ModelRun]) -> None:
             if runs != self.runs:
@@ -260,6 +265,7 @@ class Workspace:
     def take_saved(self, inputs: Inputs, result: Result, path: Path | None) -> None:
         """Replace all that is open with a finished result, which is from `path` or from Python."""
         engines = self._engines()
+        engines.other_slides = OtherSlides(result.patient)
         if result.sampled_from.all():
             engines.last_whole = result
         if result.other is not None:
@@ -409,6 +415,8 @@ class Workspace:
         if self.second and self.result and self.second.is_behind(self.result):
             title, on_error = "Running the second model", self._offering_mismatch(self._follow_up)
             self.jobs.submit("follow-up", title, catch_up, self._set_runs, on_error, gives_way=True)
+        if self.first.may_lack_patient and not self.first.lacks(ONLY_EVIDENCE):
+            self.change("follow-up", "Joining the slides", ModelRun.with_patient, gives_way=True)
         if self.first.lacks(_IN_THE_BACKGROUND):
             self.change("follow-up", "Explaining", explain, gives_way=True)
 
