@@ -32,7 +32,8 @@ def evaluate(
         ),
     ] = None,
     splits: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="The split files of --model, as CLAM's.")
+        Path | None,
+        typer.Option(metavar="DIR", help="The split files of --model. Another cohort needs none."),
     ] = None,
     ablate: Annotated[
         bool, typer.Option("--ablate", help="Also vary the views, K and the ratio.")
@@ -112,7 +113,7 @@ def evaluate(
     settings = Settings(clusters=clusters, ratio=ratio, seed=seed)
     trains = any(v is not None for v in (arch, folds, epochs, patience, learning_rate, width))
     for is_wrong, message in (
-        (bool(model) != bool(splits), "--model and --splits go together. Give both."),
+        (splits and not model, "--splits describes a model's training. Give it with --model."),
         (model and trains, "--model takes the place of training. Drop --arch and its settings."),
         (option and not model, "--option describes ready checkpoints. Give them with --model."),
         (focus and not annotations, "--focus chooses among annotations. Give --annotations."),

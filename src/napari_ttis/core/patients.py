@@ -107,9 +107,9 @@ class PatientEngine:
         self._engine = Engine(joined(bags), model, device=device, allow_mismatch=True)
         self._starts = np.cumsum([0, *map(len, bags)])[:-1]
 
-    def output_of(self, rows: Sequence[Ints]) -> Floats:
-        """Give the model's output from some ascending rows of each slide."""
-        return self._engine.predict(self._joined(rows))
+    def output_of(self, rows: Ints) -> Floats:
+        """Give the model's output from some ascending rows of the joined slides."""
+        return self._engine.predict(rows)
 
     def predict(
         self, results: Sequence[Result], *, evidence: bool, progress: Progress | None = None

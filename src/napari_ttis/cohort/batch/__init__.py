@@ -104,8 +104,8 @@ class Batch:
         """List the patients of whom any slide needs a run, since that changes their prediction."""
         groups: dict[tuple[str, ...], list[Job]] = defaultdict(list)
         for job in self._keys:
-            slide_ids = slides_of[owners.get(job.slide_id, "")] or [job.slide_id]
-            groups[tuple(slide_ids)].append(job)
+            together = slides_of[owners.get(job.slide_id, "")] or [job.slide_id]
+            groups[tuple(together)].append(job)
         due = []
         for slide_ids, jobs in groups.items():
             name, failed = owners.get(slide_ids[0], ""), sorted(self._faults.keys() & slide_ids)

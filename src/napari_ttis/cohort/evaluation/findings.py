@@ -3,33 +3,32 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from napari_ttis import __version__
 from napari_ttis.cohort.evaluation import scoring, summary
-from napari_ttis.cohort.evaluation.outcomes import Outcome, Tested
+from napari_ttis.cohort.evaluation.assembling import (
+    StudyResults,
+    assembled,
+    by_patient,
+    can_be_joined,
+)
 from napari_ttis.cohort.evaluation.plots import write_plots
 from napari_ttis.cohort.evaluation.resuming import SavedScores
-from napari_ttis.cohort.evaluation.scoring import FoldModel, Score, Scorer, SlideTask
+from napari_ttis.cohort.evaluation.scoring import FoldModel, PatientTask, Scored, Scorer, SlideTask
 from napari_ttis.cohort.evaluation.tables import result_path, write_tables
 from napari_ttis.cohort.evaluation.trials import Trial
-from napari_ttis.cohort.folds import Assignment
 from napari_ttis.cohort.labels import LabelledSlide
 from napari_ttis.cohort.read_ahead import readers_for
 from napari_ttis.cohort.shortcuts import SlideGroups
 from napari_ttis.cohort.workers import Workers
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.method.calibration import Calibration, offsets_from, vectors_digest
+from napari_ttis.core.patients import MOST_SLIDES
 from napari_ttis.io.calibrations import save_calibrations
 from napari_ttis.io.files import written_atomically
 from napari_ttis.io.labels import counted
 from napari_ttis.io.model_code import ModelCode
-
-
-class StudyResults(NamedTuple):
-    outcomes: list[Outcome]
-    failed: list[str]
-    """These slides could not be scored."""
 
 
 def learn_calibrations(
@@ -41,7 +40,7 @@ def learn_calibrations(
             f"--calibrate learns on validation slides, but {bare[0]} has none of this cohort "
             "under val. Add them, train again with --calibrate, or leave it out."
         )
-    tasks, pairs = _tasks(_by_case(trials, "validation"), out, {}), defaultdict(list)
+    tasks, pairs = _tasks(trials, "validation", out, {}).values(), defaultdict(list)
     for task, found in pool.map(scoring.blends_and_baselines, tasks, scorer, read=scoring.read):
         if isinstance(found, InputError):
             raise InputError(f"{task.slide_id}: {found}")
@@ -76,78 +75,75 @@ def run_trials(
     if scorer.design.calibrate:
         say("Calibrating on the validation slides.")
         calibrations = learn_calibrations(trials, scorer, out, pool)
-    by_case = _by_case(trials, "test")
-    tasks = _tasks(by_case, out, calibrations)
-    waiting = [task for task in tasks if task.slide_id not in saved.scores]
-    failed = []
+    slides = _tasks(trials, "test", out, calibrations)
+    tasks = []
+    for patient, cases in by_patient(slides).items():
+        together = [cases] if can_be_joined(cases) else [[case] for case in cases]
+        tasks += [PatientTask(patient, tuple(slides[case] for case in own)) for own in together]
+    waiting = [t for t in tasks if any(slide.slide_id not in saved.scores for slide in t.slides)]
+    failed: list[str] = []
+    done = len(slides) - sum(len(task.slides) for task in waiting)
 
-    def record(task: SlideTask, scores: list[Score] | InputError) -> None:
-        if isinstance(scores, InputError):
-            failed.append(task.slide_id)
-            say(f"Error: {task.slide_id}: {scores}")
-        else:
-            saved.add(task.slide_id, scores)
-        done = len(saved.scores) + len(failed)
+    def record(task: PatientTask, scored: Scored | InputError) -> None:
+        nonlocal done
+        if isinstance(scored, InputError):
+            scored = Scored([scored] * len(task.slides), {}, {})
+        scores = {}
+        for slide, own in zip(task.slides, scored.slides, strict=True):
+            if isinstance(own, InputError):
+                failed.append(slide.slide_id)
+                say(f"Error: {slide.slide_id}: {own}")
+            else:
+                scores[slide.slide_id] = own
+        saved.add(task.patient, scores, scored.joined)
+        before, done = done, done + len(task.slides)
         # Report at each tenth of the slides.
-        if done * 10 // len(tasks) > (done - 1) * 10 // len(tasks):
-            say(f"Tested {done:,} of {len(tasks):,} slides.")
+        if done * 10 // len(slides) > before * 10 // len(slides):
+            say(f"Tested {done:,} of {len(slides):,} slides.")
 
+    files = (slide.file for task in waiting for slide in task.slides)
     pool.for_each(
-        scoring.score,
+        scoring.score_patient,
         waiting,
         scorer,
-        read=scoring.read,
+        read=scoring.read_patient,
         save=scoring.save,
         tell=record,
-        readers=readers_for(task.file for task in waiting),
+        readers=readers_for(files, max(len(task.slides) for task in tasks)),
     )
-    tested: dict[str, list[Tested]] = {trial.model: [] for trial in trials}
-    for case in (case for case in by_case if case.slide_id in saved.scores):
-        for trial, score in zip(by_case[case], saved.scores[case.slide_id], strict=True):
-            tested[trial.model].append(Tested(case, trial.fold.number, score))
-    if not all(tested.values()):
+    scores = {
+        (slide.slide_id, model.trial): score
+        for slide in slides.values()
+        for model, score in zip(slide.models, saved.scores.get(slide.slide_id, ()), strict=False)
+    }
+    if {trials[number].model for _, number in scores} != {trial.model for trial in trials}:
         raise InputError("No slide could be tested. Mend the faults named above.")
-    not_learnt: dict[str, dict[int, str]] = defaultdict(dict)
-    for trial in trials:
-        if trial.not_learnt_on:
-            not_learnt[trial.model][trial.fold.number] = trial.not_learnt_on
-    outcomes = [
-        Outcome(model, rows, scorer.design, groups, not_learnt[model])
-        for model, rows in tested.items()
-    ]
-    return StudyResults(outcomes, sorted(failed))
-
-
-def _by_case(
-    trials: Sequence[Trial], part: Literal["test", "validation"]
-) -> dict[LabelledSlide, list[Trial]]:
-    by_case = defaultdict(list)
-    for trial in trials:
-        for case in getattr(trial, part):
-            by_case[case].append(trial)
-    return by_case
+    return assembled(trials, scores, saved.joined, scorer.design, groups, failed)
 
 
 def _tasks(
-    by_case: dict[LabelledSlide, list[Trial]],
+    trials: Sequence[Trial],
+    part: Literal["test", "validation"],
     out: Path,
     calibrations: dict[Path | ModelCode, Calibration],
-) -> list[SlideTask]:
-    """Make a task for each slide, with the models that are to test it."""
-    tasks = []
-    for case, trials in sorted(by_case.items()):
-        models = []
-        # Of several folds of a model that test a slide, only the first saves its result.
-        names = [trial.model for trial in trials]
-        for index, trial in enumerate(trials):
-            file = None
-            if trial.model not in names[:index]:
-                file = out / result_path(trial.model, case.slide_id)
-            checkpoint = trial.fold.checkpoint
-            status = Assignment(trial.fold, "test").split_status
-            models.append(FoldModel(checkpoint, status, file, calibrations.get(checkpoint)))
-        tasks.append(SlideTask(case.slide_id, case.file, tuple(models)))
-    return tasks
+) -> dict[LabelledSlide, SlideTask]:
+    """Make a task for each slide in this part of any trial, with the models that are to test it."""
+    models: dict[LabelledSlide, list[FoldModel]] = defaultdict(list)
+    for number, trial in enumerate(trials):
+        checkpoint = trial.fold.checkpoint
+        for case in getattr(trial, part):
+            # Of several folds of a model that test a slide, only the first saves its result.
+            is_first = all(trials[other.trial].model != trial.model for other in models[case])
+            model = FoldModel(
+                number,
+                checkpoint,
+                trial.split_status,
+                out / result_path(trial.model, case.slide_id) if is_first else None,
+                calibrations.get(checkpoint),
+                tests_maps=is_first or not trial.is_external,
+            )
+            models[case].append(model)
+    return {c: SlideTask(c.slide_id, c.file, tuple(own)) for c, own in sorted(models.items())}
 
 
 def write_findings(
@@ -164,7 +160,7 @@ def write_findings(
 
     Models that were `trained` here cannot have their class names in the wrong order.
     """
-    outcomes, failed = findings
+    outcomes, failed = findings.outcomes, findings.failed
     alerts = [
         *(summary.not_learnt_warning(outcome) for outcome in outcomes if outcome.not_learnt),
         *shortcuts,
@@ -173,12 +169,17 @@ def write_findings(
     if failed:
         alerts.append(f"Warning: slides that failed, and are in no figure {counted(failed)}.")
     facts = [*facts, _settings_of(scorer), *summary.slide_notes(outcomes)]
-    write_tables(out, outcomes, class_names)
+    if unscored := findings.unscored_patients:
+        facts.append(
+            f"Patients whose slides differ in their labels, failed or number over {MOST_SLIDES}, "
+            f"left out of the scores by patient {counted(unscored)}."
+        )
+    write_tables(out, outcomes, findings.by_patient, class_names)
     write_plots(out, outcomes, class_names)
     with written_atomically(out / "summary.md") as scratch:
-        text = summary.markdown(outcomes, class_names, alerts, facts)
+        text = summary.markdown(findings, class_names, alerts, facts)
         scratch.write_text(text, encoding="utf-8", errors="replace")
-    return alerts + [summary.headline(outcome, class_names) for outcome in outcomes]
+    return alerts + summary.headlines(findings, class_names)
 
 
 def _settings_of(scorer: Scorer) -> str:

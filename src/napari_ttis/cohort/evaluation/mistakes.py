@@ -56,7 +56,8 @@ def causes(outcome: Outcome, classes: int) -> list[Cause]:
     patients = _scores(outcome, [one.case.patient for one in outcome.tested], classes)
     # Of causes that hold the same slides, the earlier is named.
     found = [Cause("patient", "", group, 1) for group in patients]
-    found += [Cause("fold", "", group, 1) for group in by_fold(outcome, classes)]
+    if not outcome.members:  # the mean of the folds makes its mistakes in none of them
+        found += [Cause("fold", "", group, 1) for group in by_fold(outcome, classes)]
     for groups in filter(None, [outcome.groups, *outcome.subgroups]):
         scores = by_group(outcome, groups, classes)
         found += [Cause("subgroup", groups.column, group, 1) for group in scores]
@@ -102,7 +103,8 @@ def calibration_error(bins: list[Bin]) -> float:
 
 def by_fold(outcome: Outcome, classes: int) -> list[GroupScore]:
     """Score each fold's test slides, in the order of the folds."""
-    scores = _scores(outcome, list(map(str, outcome.folds)), classes)
+    parts = outcome.members or [outcome]
+    scores = [one for part in parts for one in _scores(part, list(map(str, part.folds)), classes)]
     return sorted(scores, key=lambda score: int(score.name))
 
 

@@ -16,12 +16,18 @@ from napari_ttis.core.arrays import Array, Ints
 from napari_ttis.core.model.tasks import Classification
 
 NOT_LEARNT_MARK = " †"
+MEAN_OF_FOLDS = -1
+"""This stands for the fold of a prediction that is the mean of all folds'."""
 
 
 class Tested(NamedTuple):
     case: LabelledSlide
     fold: int
     score: Score
+
+    @property
+    def fold_name(self) -> int | str:
+        return "mean" if self.fold == MEAN_OF_FOLDS else self.fold
 
     def falls(self) -> dict[str, float]:
         return self.score.maps.falls if self.score.maps else {}
@@ -68,6 +74,8 @@ class MapScores(NamedTuple):
 
 
 class Outcome:
+    """Scores one model's predictions, which are of slides or else of patients."""
+
     def __init__(
         self,
         model: str,
@@ -75,7 +83,12 @@ class Outcome:
         design: Design,
         groups: SlideGroups | None = None,
         not_learnt: Mapping[int, str] | None = None,
+        *,
+        unit: str = "slide",
+        members: Sequence["Outcome"] = (),
     ) -> None:
+        self.unit, self.members = unit, members
+        """If it scores the mean of the folds' predictions, `members` has each fold alone."""
         self.model, self.design, self.groups = model, design, groups
         self.not_learnt = dict(not_learnt or {})
         """These folds have not learnt, each with the part of its slides that showed it."""
@@ -109,6 +122,11 @@ class Outcome:
     def title(self) -> str:
         """Name the model in a table or plot, with a mark if one of its folds has not learnt."""
         return self.model + (NOT_LEARNT_MARK if self.not_learnt else "")
+
+    @property
+    def explained(self) -> "Outcome":
+        """Give the outcome whose results are saved and whose maps are tested. A mean has none."""
+        return self.members[0] if self.members else self
 
     def calls(self, condition: Condition) -> Ints:
         """Give the (slides, draws) predicted classes."""

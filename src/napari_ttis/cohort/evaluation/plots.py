@@ -61,7 +61,7 @@ def write_plots(out: Path, outcomes: Sequence[Outcome], class_names: Sequence[st
         }
         if outcomes[0].design.ablate:
             figures["ablations"] = _ablations(outcomes)
-        if annotated := [outcome for outcome in outcomes if outcome.foci_kept()]:
+        if annotated := [o.explained for o in outcomes if o.explained.foci_kept()]:
             figures["foci"] = _foci(annotated)
         for name, figure in figures.items():
             with written_atomically(out / f"{name}.png") as scratch:

@@ -39,13 +39,20 @@ class SavedScores:
             # Training writes into the folder before any slide is scored, so claim it now.
             self._journal.rewrite([])
         self.scores: dict[str, list[Score]] = {}
-        for slide_id, records in self._journal.read():
-            self.scores[slide_id] = [_score(*record) for record in records]
+        """Each slide has one score for each model that tested it."""
+        self.joined: dict[tuple[str, int], Score] = {}
+        """These are by patient and trial, where that trial tested several of their slides."""
+        for patient, slides, joined in self._journal.read():
+            for slide_id, records in slides.items():
+                self.scores[slide_id] = [_score(*record) for record in records]
+            self.joined |= {(patient, trial): _score(*record) for trial, record in joined}
 
-    def add(self, slide_id: str, scores: list[Score]) -> None:
-        """Keep a slide's scores, one for each model that tested it."""
-        self.scores[slide_id] = scores
-        self._journal.append([slide_id, list(map(_record, scores))])
+    def add(self, patient: str, slides: dict[str, list[Score]], joined: dict[int, Score]) -> None:
+        """Keep the scores of a patient's slides, and those from the slides together."""
+        self.scores |= slides
+        self.joined |= {(patient, trial): score for trial, score in joined.items()}
+        records = {slide_id: list(map(_record, scores)) for slide_id, scores in slides.items()}
+        self._journal.append([patient, records, [(n, _record(s)) for n, s in joined.items()]])
 
     def finish(self) -> None:
         """Mark the evaluation as finished, after which its folder cannot be used again."""

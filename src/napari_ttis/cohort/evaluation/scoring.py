@@ -1,6 +1,8 @@
-"""Test one slide under every model and condition. Its label is not known here."""
+"""Test a patient's slides under every model and condition. Their labels are not known here."""
 
 import hashlib
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -12,6 +14,7 @@ from napari_ttis.cohort.evaluation.annotated import Annotated, FocusOutcome
 from napari_ttis.cohort.evaluation.conditions import ALL, RANDOM, TTIS, Condition, Design
 from napari_ttis.cohort.evaluation.faithfulness import MapTests, map_tests
 from napari_ttis.cohort.reading import SlideFinder, SlideReader
+from napari_ttis.cohort.workers import Work
 from napari_ttis.core.arrays import Floats, Ints
 from napari_ttis.core.devices import choose_device
 from napari_ttis.core.engine import Engine
@@ -20,6 +23,7 @@ from napari_ttis.core.explaining.completion import ONLY_EVIDENCE, Wanted, comple
 from napari_ttis.core.method.calibration import Calibration
 from napari_ttis.core.model.own_model import OwnModel
 from napari_ttis.core.model.tasks import Classification
+from napari_ttis.core.patients import PatientEngine, PatientResult
 from napari_ttis.core.records.bag import Bag
 from napari_ttis.core.records.class_vectors import ClassVectors
 from napari_ttis.core.records.provenance import OptionValue
@@ -35,11 +39,14 @@ from napari_ttis.wording.names import Names
 class FoldModel(NamedTuple):
     """Name a fold's model that is to test a slide."""
 
+    trial: int
+    """This is its place among the study's trials."""
     checkpoint: Path | ModelCode
     split_status: SplitStatus
     result_file: Path | None
     """The result is saved here, unless this is None."""
     calibration: Calibration | None = None
+    tests_maps: bool = True
 
 
 class SlideTask(NamedTuple):
@@ -48,8 +55,15 @@ class SlideTask(NamedTuple):
     models: tuple[FoldModel, ...]
 
 
+class PatientTask(NamedTuple):
+    """Name slides that are tested each alone and, if they are several, together."""
+
+    patient: str
+    slides: tuple[SlideTask, ...]
+
+
 class Score(NamedTuple):
-    """Hold what one model predicts for one slide, under every condition."""
+    """Hold what one model predicts for a slide or a patient, under every condition."""
 
     probabilities: dict[Condition, Floats]
     """Each has the shape (draws, C); only random sampling has several draws."""
@@ -105,15 +119,18 @@ class Scorer(SlideReader):
             choices["options"] = self.options.get(checkpoint)
         return open_model(checkpoint, remembers=False, **choices)
 
+    def model(self, checkpoint: Path | ModelCode) -> MilModel | OwnModel:
+        """Return a model on the device. Each worker opens a checkpoint only once."""
+        if checkpoint not in self._models:
+            self._models[checkpoint] = self.opened(checkpoint).to(choose_device(self.device)[0])
+        return self._models[checkpoint]
+
     def engine(
         self, checkpoint: Path | ModelCode, bag: Bag, guidance: ClassVectors | None
     ) -> Engine:
-        """Return an engine for this bag. Each worker opens a checkpoint only once."""
-        if checkpoint not in self._models:
-            self._models[checkpoint] = self.opened(checkpoint).to(choose_device(self.device)[0])
         return Engine(
             bag,
-            self._models[checkpoint],
+            self.model(checkpoint),
             device=self.device,
             guidance=guidance,
             allow_mismatch=self.allow_mismatch,
@@ -128,75 +145,160 @@ class LoadedTask(NamedTuple):
     guidance: ClassVectors | None
 
 
-class Scored(NamedTuple):
-    """Hold each model's score, and the results that are still to be saved, by their files."""
-
+class _SlideScored(NamedTuple):
     scores: list[Score]
-    results: dict[Path, Result]
+    runs: list[dict[Condition, Result]]
+    """These are each model's runs of TTIS, from which the patient's predictions are made."""
+    to_save: dict[Path, Result]
+
+
+class Scored(NamedTuple):
+    """Hold a patient's scores, and the results that are still to be saved, by their files."""
+
+    slides: list[list[Score] | InputError]
+    """Each slide has a score for each of its models."""
+    joined: dict[int, Score]
+    """These are the patient's, by each trial that tests several of the slides."""
+    to_save: dict[Path, Result]
 
 
 def read(task: SlideTask, scorer: Scorer) -> LoadedTask:
-    """Read a task's slide, which a worker does while it computes the slide before."""
     bag, guidance = scorer.read(scorer.finder.find(task.slide_id, task.file))
     return LoadedTask(task, bag, guidance)
 
 
-def score(loaded: LoadedTask, scorer: Scorer) -> Scored:
-    """Test the slide with each of the task's models."""
+def read_patient(task: PatientTask, scorer: Scorer) -> tuple[str, list[LoadedTask | InputError]]:
+    """Read a patient's slides, which a worker does while it computes the patient before."""
+    return task.patient, list(map(Work(_score, (scorer,), read).loaded, task.slides))
+
+
+def score_patient(loaded: tuple[str, list[LoadedTask | InputError]], scorer: Scorer) -> Scored:
+    """Test each slide with each of its models, and then the slides together, unless one failed."""
+    patient, slides = loaded
+    outcomes = list(map(Work(_score, (scorer,), read).computed, slides))
+    to_save: dict[Path, Result] = {}
+    by_trial = defaultdict(list)
+    is_whole = not any(isinstance(outcome, InputError) for outcome in outcomes)
+    for slide, outcome in zip(slides, outcomes, strict=True):
+        if isinstance(slide, InputError) or isinstance(outcome, InputError):
+            continue
+        to_save |= outcome.to_save
+        for model, runs in zip(slide.task.models, outcome.runs, strict=True):
+            by_trial[model.trial].append((model, slide, runs))
+    joined = {}
+    for trial, tested in by_trial.items():
+        if is_whole and len(tested) > 1:
+            models, own_slides, own_runs = zip(*tested, strict=True)
+            joined[trial], found = _joined_score(patient, models[0], own_slides, own_runs, scorer)
+            for model, result in zip(models, found.slides, strict=True):
+                if file := model.result_file:
+                    to_save[file] = replace(to_save[file], patient=result.patient)
+    scores = [one if isinstance(one, InputError) else one.scores for one in outcomes]
+    return Scored(scores, joined, to_save)
+
+
+def save(scored: Scored, _: Scorer) -> Scored:
+    """Save a patient's results, while the next patient computes, and return the scores."""
+    for file, result in scored.to_save.items():
+        check_writable(file.parent)
+        save_result(result, file)
+    return scored._replace(to_save={})
+
+
+def _score(loaded: LoadedTask, scorer: Scorer) -> _SlideScored:
+    """Test a slide with each of its models."""
     task, bag, guidance = loaded
     design = scorer.design
-    shuffles = _shuffles(task.slide_id, len(bag), design)
     latest: dict[int, Result] = {}  # by K: later models and ratios take over its clusters
-    scores, to_save = [], {}
+    scored = _SlideScored([], [], {})
     for model in task.models:
         engine = scorer.engine(model.checkpoint, bag, guidance)
-        results: dict[Condition, Result] = {}
+        runs: dict[Condition, Result] = {}
         for condition in design.conditions:
             if condition.method == TTIS:
                 settings = replace(
                     design.settings, ratio=condition.ratio, clusters=condition.clusters
                 )
                 k = settings.clusters_for(len(bag))
-                results[condition] = latest[k] = engine.run(settings, reuse=latest.get(k))
-        main, maps = results[design.ttis], None
+                runs[condition] = latest[k] = engine.run(settings, reuse=latest.get(k))
+        main, maps = runs[design.ttis], None
         _check_fit(main, model, scorer.classes)
         if model.calibration:
             shifted = replace(design.settings, calibration=model.calibration)
-            results[design.blends[-1]] = engine.run(shifted, reuse=main)
-        if design.evidence:
+            runs[design.blends[-1]] = engine.run(shifted, reuse=main)
+        if design.evidence and model.tests_maps:
             main = complete(engine, main, ONLY_EVIDENCE)
             outlined = scorer.annotated.outlined(main) if scorer.annotated else None
             maps = map_tests(engine, main, outlined)
-
-        probabilities: dict[Condition, Any] = {}
-        for condition in design.conditions:
-            if condition.method in (ALL, RANDOM):
-                budget = replace(design.settings, ratio=condition.ratio).budget_for(len(bag))
-                # All patches are one draw whose budget is the whole bag.
-                orders = shuffles if condition.method == RANDOM else shuffles[:1]
-                rows = [engine.predict(np.sort(order[:budget])) for order in orders]
-                probabilities[condition] = np.stack(rows)
-            else:
-                source = results.get(condition) or main.views[condition.method]
-                probabilities[condition] = np.array([source.probabilities])
+        probabilities = _probabilities([loaded], runs, engine.predict, design)
 
         if model.result_file is not None:
             held_out = main.with_split_status(model.split_status)
-            to_save[model.result_file] = complete(engine, held_out, Wanted(design.evidence))
+            scored.to_save[model.result_file] = complete(engine, held_out, Wanted(design.evidence))
         foci = scorer.annotated.focus_outcomes(main) if scorer.annotated else []
         kept = int(np.count_nonzero(main.votes))
         notes = Names(are_hidden=False).notes(main.notes)
         threshold = main.model.threshold if main.model else None
-        scores.append(Score(probabilities, len(bag), kept, foci, notes, maps, threshold))
-    return Scored(scores, to_save)
+        scored.scores.append(Score(probabilities, len(bag), kept, foci, notes, maps, threshold))
+        scored.runs.append(runs)
+    return scored
 
 
-def save(scored: Scored, _: Scorer) -> list[Score]:
-    """Save a slide's results, while the next slide computes, and return its scores."""
-    for file, result in scored.results.items():
-        check_writable(file.parent)
-        save_result(result, file)
-    return scored.scores
+def _joined_score(
+    patient: str,
+    model: FoldModel,
+    slides: Sequence[LoadedTask],
+    runs: Sequence[dict[Condition, Result]],
+    scorer: Scorer,
+) -> tuple[Score, PatientResult]:
+    """Test a patient's slides together, with the patches that each condition chose in each."""
+    design, bags = scorer.design, [slide.bag for slide in slides]
+    engine = PatientEngine(bags, scorer.model(model.checkpoint), device=scorer.device)
+    is_explained = design.evidence and model.result_file is not None
+    joined = {
+        condition: engine.predict(
+            [own[condition] for own in runs], evidence=is_explained and condition == design.ttis
+        )
+        for condition in runs[0]
+    }
+    main = joined[design.ttis]
+    notes = (note for result in main.slides for note in result.notes)
+    score = Score(
+        _probabilities(slides, joined, engine.output_of, design),
+        patches=sum(map(len, bags)),
+        kept_by_any_view=sum(int(np.count_nonzero(result.votes)) for result in main.slides),
+        foci=[],
+        notes=Names(are_hidden=False).notes(notes),
+        threshold=main.slides[0].model.threshold if main.slides[0].model else None,
+    )
+    return score, main.named(patient)
+
+
+def _probabilities(
+    slides: Sequence[LoadedTask],
+    runs: Mapping[Condition, Result | PatientResult],
+    predict: Callable[[Ints], Floats],
+    design: Design,
+) -> dict[Condition, Floats]:
+    """Give each condition's (draws, C) outputs. `predict` takes rows of the slides joined."""
+    counts = [len(slide.bag) for slide in slides]
+    starts = np.cumsum([0, *counts[:-1]])
+    shuffles = [_shuffles(slide.task.slide_id, len(slide.bag), design) for slide in slides]
+    probabilities: dict[Condition, Any] = {}
+    for condition in design.conditions:
+        if condition.method not in (ALL, RANDOM):
+            source = runs.get(condition) or runs[design.ttis].views[condition.method]
+            probabilities[condition] = np.array([source.probabilities])
+            continue
+        budgets = list(map(replace(design.settings, ratio=condition.ratio).budget_for, counts))
+        outputs = []
+        # All patches are one draw whose budget is the whole bag.
+        for draw in range(design.draws if condition.method == RANDOM else 1):
+            parts = zip(shuffles, budgets, starts, strict=True)
+            rows = [start + orders[draw][:budget] for orders, budget, start in parts]
+            outputs.append(predict(np.sort(np.concatenate(rows))))
+        probabilities[condition] = np.stack(outputs)
+    return probabilities
 
 
 def blends_and_baselines(loaded: LoadedTask, scorer: Scorer) -> list[tuple[Floats, Floats]]:

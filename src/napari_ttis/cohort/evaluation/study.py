@@ -15,9 +15,9 @@ from napari_ttis.cohort.evaluation.conditions import Design
 from napari_ttis.cohort.evaluation.findings import run_trials, write_findings
 from napari_ttis.cohort.evaluation.resuming import SavedScores, check_folder
 from napari_ttis.cohort.evaluation.scoring import Scorer
-from napari_ttis.cohort.evaluation.trials import ReadyModels, Trial, train_folds
+from napari_ttis.cohort.evaluation.trials import ReadyModels, Trial, folds_of, train_folds
 from napari_ttis.cohort.features import Features
-from napari_ttis.cohort.folds import Fold, read_folds
+from napari_ttis.cohort.folds import Fold
 from napari_ttis.cohort.labels import Cohort, LabelledSlide, read_cohort
 from napari_ttis.cohort.reading import SlideFinder, cohort_scales
 from napari_ttis.cohort.recipes import TrainingRecipe
@@ -79,7 +79,7 @@ class Evaluation:
 
 @dataclass(frozen=True, kw_only=True)
 class Study:
-    """Test the checkpoints in `models` on their `splits`, or else train and test `recipes`."""
+    """Test the checkpoints in `models` on slides that they have not seen, or train `recipes`."""
 
     embeddings: Sequence[Path]
     labels: LabelTable
@@ -114,11 +114,10 @@ class Study:
             facts.extend(lines)
             say("\n".join(lines))
 
-        ready = self.splits and ReadyModels(
-            [read_folds(model, self.splits) for model in self.models],
-            self.model_choices,
-            partial(first_bag, list(self.embeddings)),
-        )
+        ready = None
+        if self.models:
+            folds = [folds_of(model, self.splits) for model in self.models]
+            ready = ReadyModels(folds, self.model_choices, partial(first_bag, [*self.embeddings]))
         names = ready.class_names if ready else self.class_names
         cohort = read_cohort(self.embeddings, self.labels, names, self.group_column)
         groups = groups_in(cohort, self.group_column) if self.group_column else None
@@ -132,11 +131,13 @@ class Study:
         if not pool.is_remote:
             state(f"Device: {choose_device(self.device)[1]}.")
 
+        trials, notes = ready.trials(cohort) if ready else ([], [])
+        if trials and all(trial.is_external for trial in trials):
+            shortcuts = []  # no model can have learnt this cohort's
         for warning in shortcuts:  # before the hours of training, and again with the answer
             say(warning)
 
         if ready:
-            trials, notes = ready.trials(cohort)
             state(*ready.describe(), *notes)
             shortcuts += _shared_groups(trials, cohort, groups) if groups else []
             tested = sorted({case for trial in trials for case in trial.test})

@@ -6,8 +6,10 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from statistics import fmean
 
+import numpy as np
 from scipy.stats import binomtest
 
+from napari_ttis.cohort.evaluation.assembling import StudyResults
 from napari_ttis.cohort.evaluation.conditions import BASELINE, label_of
 from napari_ttis.cohort.evaluation.faithfulness import LEAST_PATCHES, MAPS
 from napari_ttis.cohort.evaluation.metrics import METRICS, RESAMPLES, Estimate, doubt_about_classes
@@ -24,6 +26,7 @@ from napari_ttis.cohort.evaluation.mistakes import (
 from napari_ttis.cohort.evaluation.outcomes import NOT_LEARNT_MARK, Outcome, Tested
 from napari_ttis.cohort.evaluation.trials import folder_name
 from napari_ttis.cohort.learning_check import REMEDIES
+from napari_ttis.core.words import counted
 from napari_ttis.review.worklist import STUDY_RESULTS
 
 _ABLATIONS = {"views": "Each view alone", "clusters": "Clusters", "ratio": "Ratio"}
@@ -39,9 +42,8 @@ def not_learnt_warning(outcome: Outcome) -> str:
         f"Warning: {outcome.model} has not learnt in {folds}: on its own {' or '.join(parts)} "
         "slides it does little or no better than guessing."
     )
-    is_right = outcome.calls(BASELINE)[:, 0] == outcome.labels
-    if others := sorted(set(outcome.folds) - set(failed)):
-        accuracy = fmean(is_right[outcome.folds == fold].mean() for fold in others)
+    if others := [fold for fold in by_fold(outcome, 0) if int(fold.name) not in failed]:
+        accuracy = fmean(fold.accuracies[BASELINE] for fold in others)
         words += (
             f" The figures marked{NOT_LEARNT_MARK} include every fold. The others alone give "
             f"{accuracy * 100:.1f} % with all patches, which flatters the model."
@@ -74,7 +76,18 @@ def warnings(
     return alerts
 
 
-def headline(outcome: Outcome, class_names: Sequence[str]) -> str:
+def headlines(findings: StudyResults, class_names: Sequence[str]) -> list[str]:
+    """Give each model's line by slide and by patient, the latter first if one was trained so."""
+    outcomes = [*findings.outcomes, *findings.by_patient]
+    if findings.leads_with_patients:
+        outcomes = [*findings.by_patient, *findings.outcomes]
+    left_out = ""
+    if count := len(findings.unscored_patients):
+        left_out = f" It leaves out {counted(count, 'patient')} without one label or prediction."
+    return [_headline(o, class_names) + left_out * (o.unit == "patient") for o in outcomes]
+
+
+def _headline(outcome: Outcome, class_names: Sequence[str]) -> str:
     ttis = outcome.design.ttis
     total = outcome.changes(ttis)
     by_class = [outcome.changes(ttis, label) for label in range(len(class_names))]
@@ -92,9 +105,13 @@ def headline(outcome: Outcome, class_names: Sequence[str]) -> str:
         f" Calibrated, {_percent(outcome.scores(c)[0])} %: {_gain(outcome.gains(c)[0])} points."
         for c in outcome.design.blends[1:]
     )
+    title = outcome.title + (" by patient" if outcome.unit == "patient" else "")
+    accuracy = "Accuracy, as a mean over the folds" if len(set(outcome.folds)) > 1 else "Accuracy"
+    if outcome.members:
+        accuracy = f"Accuracy of the mean of {len(outcome.members)} folds' predictions"
     return (
-        f"{outcome.title}: of {total.slides:,} slides, TTIS fixed {total.fixed:.0f} ({fixed}) and "
-        f"broke {total.broken:.0f} ({broken}). Accuracy, as a mean over the folds: "
+        f"{title}: of {counted(total.slides, outcome.unit)}, TTIS fixed {total.fixed:.0f} "
+        f"({fixed}) and broke {total.broken:.0f} ({broken}). {accuracy}: "
         f"{_percent(outcome.scores(BASELINE)[0])} % with all patches, "
         f"{_percent(outcome.scores(ttis)[0])} % with TTIS: {_gain(gain)} points, {verdict}."
         f"{calibrated}"
@@ -112,24 +129,28 @@ def slide_notes(outcomes: Sequence[Outcome]) -> list[str]:
 
 
 def markdown(
-    outcomes: Sequence[Outcome],
+    findings: StudyResults,
     class_names: Sequence[str],
     alerts: Sequence[str],
     facts: Sequence[str],
 ) -> str:
     """`alerts` stand above everything, and `facts` say what was run and what was left out."""
+    outcomes, patients = findings.outcomes, list(_patients(findings.by_patient))
+    explained = [outcome.explained for outcome in outcomes]
     blocks = [
         "# Does TTIS help on this cohort?",
         *(f"**{_escaped(alert)}**" for alert in alerts),
-        *(_escaped(headline(outcome, class_names)) for outcome in outcomes),
+        *map(_escaped, headlines(findings, class_names)),
+        *(patients if findings.leads_with_patients else ()),
         *_mistakes(outcomes, class_names),
         *_folds(outcomes, class_names),
         *_subgroups(outcomes, class_names),
         *_groups(outcomes, class_names),
         *_changes(outcomes, class_names),
         *_comparison(outcomes),
-        *_maps(outcomes),
-        *_foci(outcomes),
+        *(() if findings.leads_with_patients else patients),
+        *_maps(explained),
+        *_foci(explained),
         *_ablations(outcomes),
         "## What was run",
         "\n".join(f"- {_escaped(fact)}" for fact in facts),
@@ -146,7 +167,15 @@ def _mistakes(outcomes: Sequence[Outcome], class_names: Sequence[str]) -> Iterat
         if cause := plainest_cause(outcome, len(class_names)):
             words += f" {_escaped(_cause_in_words(cause, outcome))}"
         worklist = f"{STUDY_RESULTS}/{folder_name(outcome.model)}/mistakes.csv"
-        yield f"{words} `napari-ttis review {worklist}` opens them." if wrong else words
+        if outcome.members and (own := outcome.explained.is_wrong.sum()):
+            words += (
+                f" The saved results, and the tests of maps and foci, are those of fold "
+                f"{outcome.explained.folds[0]}. `napari-ttis review {worklist}` opens the {own:,} "
+                "that it gets wrong."
+            )
+        elif wrong and not outcome.members:
+            words += f" `napari-ttis review {worklist}` opens them."
+        yield words
     yield "![Confusion matrices and reliability diagrams](mistakes.png)"
 
 
@@ -246,11 +275,31 @@ def _comparison(outcomes: Sequence[Outcome]) -> Iterator[str]:
     units = "patients"
     if groups := outcomes[0].groups:
         units = f"{outcomes[0].units:,} groups of {_escaped(groups.column)}"
+    scores = "Means over the folds"
+    if any(outcome.members for outcome in outcomes):
+        scores = "The scores of the mean of the folds' predictions"
     yield (
-        "Means over the folds, in per cent. F1 and AUC are means over the classes. Differences are "
+        f"{scores}, in per cent. F1 and AUC are means over the classes. Differences are "
         f"in points, with 95 % intervals from {RESAMPLES:,} paired resamples of the {units}. They "
         "do not cover another seed's training, and are not corrected for multiple comparisons."
     )
+    yield from _score_tables(outcomes)
+    shares = ", ".join(f"{o.model} {o.share_kept_by_any_view * 100:.0f} %" for o in outcomes)
+    yield f"Together, the views keep more of a slide than one random draw does: {_escaped(shares)}."
+    yield "![Differences from all patches](comparison.png)"
+
+
+def _patients(outcomes: Sequence[Outcome]) -> Iterator[str]:
+    if outcomes:
+        yield "## By patient"
+        yield (
+            "Each patient is predicted once, from the patches that were chosen in all their "
+            "slides. The scores are in per cent, and the other sections are by slide."
+        )
+        yield from _score_tables(outcomes)
+
+
+def _score_tables(outcomes: Sequence[Outcome]) -> Iterator[str]:
     design = outcomes[0].design
     yield _table(
         ["Model", "Patches", *METRICS],
@@ -270,9 +319,23 @@ def _comparison(outcomes: Sequence[Outcome]) -> Iterator[str]:
             for one, other in pairs
         ),
     )
-    shares = ", ".join(f"{o.model} {o.share_kept_by_any_view * 100:.0f} %" for o in outcomes)
-    yield f"Together, the views keep more of a slide than one random draw does: {_escaped(shares)}."
-    yield "![Differences from all patches](comparison.png)"
+    if rows := [row for outcome in outcomes for row in _each_fold(outcome)]:
+        yield "Each fold's model alone, and the scores' 95 % intervals:"
+        yield _table(["Model", "Fold", "Patches", *METRICS], rows)
+
+
+def _each_fold(outcome: Outcome) -> Iterator[list[str]]:
+    """Score the folds that all tested one cohort, and then both kinds of their mean."""
+    for condition in whole_methods(outcome) if outcome.members else ():
+        name = label_of("comparison", condition)
+        scores = [member.scores(condition) for member in outcome.members]
+        for member, own in zip(outcome.members, scores, strict=True):
+            yield [member.title, str(member.folds[0]), name, *map(_with_interval, own)]
+        values = 100 * np.array(scores)[:, :, 0].T
+        spreads = (f"{own.mean():.1f} ± {own.std(ddof=1):.1f}" for own in values)
+        yield [outcome.title, "Mean of their scores ± SD", name, *spreads]
+        means = map(_with_interval, outcome.scores(condition))
+        yield [outcome.title, "Mean of their predictions", name, *means]
 
 
 def _maps(outcomes: Sequence[Outcome]) -> Iterator[str]:
@@ -371,6 +434,12 @@ def _ablations(outcomes: Sequence[Outcome]) -> Iterator[str]:
 
 def _percent(score: Estimate) -> str:
     return "–" if math.isnan(score.value) else f"{score.value * 100:.1f}"
+
+
+def _with_interval(score: Estimate) -> str:
+    if math.isnan(score.value):
+        return "–"
+    return "{:.1f} ({:.1f} to {:.1f})".format(*(100 * number for number in score))
 
 
 def _gain(gain: Estimate) -> str:

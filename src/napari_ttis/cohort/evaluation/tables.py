@@ -34,28 +34,34 @@ def result_path(model: str, slide_id: str) -> Path:
     return _results_folder(model) / f"{slide_id}.ttis"
 
 
-def write_tables(out: Path, outcomes: Sequence[Outcome], class_names: Names) -> None:
-    tables: dict[str, Callable[[Outcome, Names], Iterator[Row]]] = {
-        "predictions": _predictions,
-        "changes": _changes,
-        "metrics": _metrics,
-        "confusion": _confusion,
-        "reliability": _reliability,
-        "folds": _folds,
-        "groups": _groups,
-        "subgroups": _subgroups,
-        "maps": _maps,
-        "foci": _foci,
-        "foci_by_size": _foci_by_size,
+def write_tables(
+    out: Path, outcomes: Sequence[Outcome], by_patient: Sequence[Outcome], class_names: Names
+) -> None:
+    explained = [outcome.explained for outcome in outcomes]
+    tables: dict[str, tuple[Callable[[Outcome, Names], Iterator[Row]], Sequence[Outcome]]] = {
+        "predictions": (_predictions, outcomes),
+        "patients": (_predictions, by_patient),
+        "changes": (_changes, outcomes),
+        "metrics": (_metrics, outcomes),
+        "patient_metrics": (_metrics, by_patient),
+        "confusion": (_confusion, outcomes),
+        "reliability": (_reliability, outcomes),
+        "folds": (_folds, outcomes),
+        "groups": (_groups, outcomes),
+        "subgroups": (_subgroups, outcomes),
+        "maps": (_maps, explained),
+        "foci": (_foci, explained),
+        "foci_by_size": (_foci_by_size, explained),
     }
-    for name, rows_of in tables.items():
-        if rows := [row for outcome in outcomes for row in rows_of(outcome, class_names)]:
+    for name, (rows_of, listed) in tables.items():
+        if rows := [row for outcome in listed for row in rows_of(outcome, class_names)]:
             write_csv(out / f"{name}.csv", rows)
     for outcome in outcomes:
         file = check_writable(out / "probabilities") / f"{folder_name(outcome.model)}.csv"
-        write_csv(file, list(_probabilities(outcome, class_names)))
-        _write_changed(out, outcome, class_names)
-        _write_worklists(out / _results_folder(outcome.model), outcome, class_names)
+        parts = (outcome, *outcome.members)
+        write_csv(file, [row for part in parts for row in _probabilities(part, class_names)])
+        _write_changed(out, outcome.explained, class_names)
+        _write_worklists(out / _results_folder(outcome.model), outcome.explained, class_names)
 
 
 def _results_folder(model: str) -> Path:
@@ -113,7 +119,7 @@ def _slide(outcome: Outcome, tested: Tested, class_names: Names) -> Row:
         "case_id": case.patient,
         "label": class_names[case.label],
         "model": outcome.model,
-        "fold": tested.fold,
+        "fold": tested.fold_name,
     }
 
 
@@ -143,7 +149,8 @@ def _prediction(outcome: Outcome, tested: Tested, class_names: Names) -> Row:
 
 
 def _predictions(outcome: Outcome, class_names: Names) -> Iterator[Row]:
-    return (_prediction(outcome, tested, class_names) for tested in outcome.tested)
+    for part in (outcome, *outcome.members):
+        yield from (_prediction(part, tested, class_names) for tested in part.tested)
 
 
 def _condition(condition: Condition) -> Row:
@@ -169,6 +176,14 @@ def _changes(outcome: Outcome, class_names: Names) -> Iterator[Row]:
 
 
 def _metrics(outcome: Outcome, class_names: Names) -> Iterator[Row]:
+    if not outcome.members:
+        yield from _own_metrics(outcome)
+        return
+    for part in (outcome, *outcome.members):
+        yield from (row | {"fold": part.tested[0].fold_name} for row in _own_metrics(part))
+
+
+def _own_metrics(outcome: Outcome) -> Iterator[Row]:
     for experiment, conditions in outcome.design.experiments.items():
         for condition in conditions:
             columns = {"value": outcome.scores(condition), "gain": outcome.gains(condition)}

@@ -5,13 +5,21 @@ import time
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from itertools import compress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
 
-from napari_ttis.cohort.folds import Fold, open_folds
+from napari_ttis.cohort.folds import (
+    Assignment,
+    Fold,
+    Matched,
+    checkpoints_in,
+    open_folds,
+    read_folds,
+)
 from napari_ttis.cohort.kept_bags import DeviceBags
 from napari_ttis.cohort.labels import Cohort, LabelledSlide
 from napari_ttis.cohort.recipes import TrainingRecipe
@@ -19,12 +27,14 @@ from napari_ttis.cohort.splitting import Partition, write_split
 from napari_ttis.cohort.training import Epoch, train
 from napari_ttis.cohort.workers import Workers
 from napari_ttis.core.errors import InputError
+from napari_ttis.core.records.notes import NoteKind
 from napari_ttis.core.records.provenance import ModelInfo, are_unnamed
+from napari_ttis.core.records.result import SplitStatus
 from napari_ttis.io.checkpoints import read_model, save_model
 from napari_ttis.io.files import check_writable
 from napari_ttis.io.labels import counted
 from napari_ttis.io.model_code import Example, ModelCode
-from napari_ttis.io.splits import read_split
+from napari_ttis.io.splits import Split, numbered_splits, read_split
 from napari_ttis.io.tables import write_csv
 
 _QUIET_SECONDS = 30
@@ -38,6 +48,15 @@ class Trial(NamedTuple):
     validation: tuple[LabelledSlide, ...]
     not_learnt_on: str | None
     """The checkpoint names the slides, if any, which showed that it has not learnt."""
+    is_external: bool = False
+    """Whether its slides are of another cohort, which every fold of the model then tests."""
+    joins_slides: bool = False
+    """Whether the model was trained on each patient's slides together."""
+
+    @property
+    def split_status(self) -> SplitStatus:
+        status = Assignment(self.fold, "test").split_status
+        return replace(status, note=NoteKind.EXTERNAL()) if self.is_external else status
 
 
 class _Training(NamedTuple):
@@ -147,6 +166,24 @@ def _train(
     return " ".join([f"{trained.describe()}.", *trained.model.info.notes])
 
 
+def folds_of(model: Path | ModelCode, splits: Path | None) -> list[Fold]:
+    """List a model's folds. Without `splits`, those beside the checkpoints count, if any are."""
+    if splits is None and isinstance(model, Path) and _holds_splits(model):
+        splits = model
+    if splits is not None:
+        return read_folds(model, splits)
+    checkpoints = checkpoints_in(model) if isinstance(model, Path) else {0: model}
+    unknown = Split(Path(model.name), frozenset(), frozenset(), frozenset())
+    return [Fold(number, checkpoint, unknown) for number, checkpoint in checkpoints.items()]
+
+
+def _holds_splits(folder: Path) -> bool:
+    if not folder.is_dir():
+        return False
+    tables = (table for own in numbered_splits(folder).values() for table in own)
+    return any(file.is_file() for file in (folder / "splits.json", *tables))
+
+
 class ReadyModels:
     """Checkpoints that were trained elsewhere: for each model, its folds."""
 
@@ -194,26 +231,66 @@ class ReadyModels:
                 "the training used."
             )
         notes = [note for info in self.infos.values() for note in info.notes]
-        trials = [
-            Trial(
-                name, fold, *_unseen(fold, cohort, notes), self.infos[fold.checkpoint].not_learnt_on
-            )
-            for name, folds in self._models.items()
-            for fold in folds
-        ]
-        for name in self._models:
-            times = Counter(case for trial in trials if trial.model == name for case in trial.test)
-            if never := [case.slide_id for case in cohort.cases if case not in times]:
-                notes.append(f"Slides that no fold tests, left out {counted(never)}.")
-            if again := [case.slide_id for case, count in times.items() if count > 1]:
-                notes.append(f"Slides that several folds test, counted in each {counted(again)}.")
+        trials = []
+        for name, folds in self._models.items():
+            slide_ids = [case.slide_id for case in cohort.cases]
+            matches = [fold.match(slide_ids, cohort.patient_of) for fold in folds]
+            is_external = not any("test" in own for m in matches for own in m.parts.values())
+            slides: list[tuple[_Slides, _Slides]]
+            if is_external:
+                slides = [(_external(name, folds, matches, cohort, notes), ())] * len(folds)
+            else:
+                slides = _cross_validated(folds, matches, cohort, notes)
+            for fold, (test, validation) in zip(folds, slides, strict=True):
+                info = self.infos[fold.checkpoint]
+                kind = info.not_learnt_on, is_external, info.joins_slides
+                trials.append(Trial(name, fold, test, validation, *kind))
         return trials, list(dict.fromkeys(notes))
 
 
-def _unseen(fold: Fold, cohort: Cohort, notes: list[str]) -> tuple[_Slides, _Slides]:
+def _external(
+    name: str, folds: list[Fold], matches: list[Matched], cohort: Cohort, notes: list[str]
+) -> _Slides:
+    """Give the slides of another cohort, less any that one of the folds has seen."""
+    seen = [c.slide_id for c in cohort.cases if any(m.parts[c.slide_id] for m in matches)]
+    if len(seen) == len(cohort.cases):
+        raise InputError(
+            f"{name} leaves nothing to test: it was trained or validated on every slide, or on its "
+            "patient. Give another cohort, or the split files with --splits. If other patients "
+            "merely have the ids of the training's, rename them."
+        )
+    if seen:
+        notes.append(f"Slides that {name} has seen, or their patients, left out {counted(seen)}.")
+    if any(fold.split.train or fold.training_slides for fold in folds):
+        notes.append(f"An external test: the training of {name} lists none of the tested slides.")
+    else:
+        notes.append(
+            f"An external test, as you say: nothing tells which slides {name} was trained on. To "
+            "check that these are others, give its split files with --splits."
+        )
+    left_out = set(seen)
+    return tuple(case for case in cohort.cases if case.slide_id not in left_out)
+
+
+def _cross_validated(
+    folds: list[Fold], matches: list[Matched], cohort: Cohort, notes: list[str]
+) -> list[tuple[_Slides, _Slides]]:
+    """Give each fold's test and validation slides."""
+    slides = [_unseen(fold, m, cohort, notes) for fold, m in zip(folds, matches, strict=True)]
+    times = Counter(case for test, _ in slides for case in test)
+    if never := [case.slide_id for case in cohort.cases if case not in times]:
+        notes.append(f"Slides that no fold tests, left out {counted(never)}.")
+    if again := [case.slide_id for case, count in times.items() if count > 1]:
+        notes.append(f"Slides that several folds test, counted in each {counted(again)}.")
+    return slides
+
+
+def _unseen(
+    fold: Fold, matched: Matched, cohort: Cohort, notes: list[str]
+) -> tuple[_Slides, _Slides]:
     """The fold's test slides, less those of a patient whom its model has seen; its validation's."""
     file = fold.split.path
-    parts, absent = fold.match([case.slide_id for case in cohort.cases], cohort.patient_of)
+    parts, absent = matched
     if absent:
         notes.append(f"Test slides of {file.name} without a label or embeddings {counted(absent)}.")
     listed = [case for case in cohort.cases if "test" in parts[case.slide_id]]

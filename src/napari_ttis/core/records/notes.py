@@ -164,6 +164,7 @@ class NoteKind(Enum):
     )
 
     HELD_OUT = "Held out: this slide is in the test set of the model's fold ({fold})."
+    EXTERNAL = "Held out: this slide was tested as one of another cohort than the model's."
     UNLISTED = (
         "It is unknown whether the model has seen this slide: the split of its fold ({fold}) does "
         "not list it."
@@ -215,6 +216,7 @@ class NoteKind(Enum):
 
 _PLAIN_FACTS = {
     NoteKind.HELD_OUT,
+    NoteKind.EXTERNAL,
     NoteKind.SIZE_INFERRED,
     NoteKind.THUMBNAIL_SHOWN,
     NoteKind.SYNTHETIC,

@@ -37,7 +37,8 @@ class PatientPanel(QWidget):
 
     def __init__(self, open_slide: Callable[[str], object]) -> None:
         super().__init__()
-        self._open_slide, self._result = open_slide, None
+        self._open_slide = open_slide
+        self._result: Result | None = None
         self._shown: list[SlidePart] = []
         self.title, self.lone = text_label(bold=True), hint(TRAINED_ON_PATIENTS)
         self.more = CompactMenu("Open another of the patient's slides.", self._open_chosen)
@@ -58,7 +59,7 @@ class PatientPanel(QWidget):
         grid.addWidget(self.lone, _LINES + 2, 0, 1, 3)
 
     def show_result(self, result: Result | None) -> None:
-        self._result: Result | None = result
+        self._result = result
         patient = result.patient if result else None
         is_lone = bool(result and result.model and result.model.joins_slides and not patient)
         self.setVisible(patient is not None or is_lone)
