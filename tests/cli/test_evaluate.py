@@ -148,8 +148,13 @@ def test_random_draws_differ_and_keep_as_many_patches_as_a_view(study, tmp_path,
     )
     evaluated(tmp_path, *study.ready, "--ratio", 0.25, "--draws", 3)
     drawn = [tuple(rows) for rows in subsets if len(rows) < 64]
-    assert len(set(drawn)) == len(drawn) == 24 * 3
-    assert all(len(rows) == 16 and (np.diff(rows) > 0).all() for rows in drawn)
+    assert len(set(drawn)) == len(drawn) == (24 + 6) * 3
+    assert all((np.diff(rows) > 0).all() for rows in drawn)
+    alone = {rows for rows in drawn if len(rows) == 16}
+    assert len(alone) == 24 * 3
+    # A patient's draw joins those of their two slides.
+    for rows in set(drawn) - alone:
+        assert {rows[:16], tuple(row - 64 for row in rows[16:])} <= alone
 
 
 def test_ablations_equal_fresh_runs_but_cluster_once_for_each_k(
@@ -352,7 +357,7 @@ def test_workers_give_the_serial_files(cohort, study, tmp_path):
     ("flags", "message"),
     [
         (("--folds", 10), "10 folds need at least 10 patients of each class, but Normal has 9"),
-        (("--model", "."), "--model and --splits go together"),
+        (("--model", "."), "holds no checkpoint named like"),
         (("--model", ".", "--splits", ".", "--arch", "abmil"), "takes the place of training"),
         (("--annotations", "."), "Give --slides, or --mpp"),
         (
@@ -391,7 +396,9 @@ def test_the_official_clam_checkpoint_gives_its_known_answers(real_data, tmp_pat
     assert found == pytest.approx([0.711103, 1 - 0.996187], abs=1e-5)
 
 
-@pytest.mark.parametrize(("step", "calls"), [((trials, "train"), 6), ((scoring, "score"), 24)])
+@pytest.mark.parametrize(
+    ("step", "calls"), [((trials, "train"), 6), ((scoring, "score_patient"), 18)]
+)
 def test_an_interrupted_evaluation_goes_on_to_the_same_files(
     cohort, study, tmp_path, monkeypatch, step, calls
 ):

@@ -1,0 +1,124 @@
+from types import SimpleNamespace
+
+import pytest
+
+import napari_ttis as ttis
+from napari_ttis.cohort.batch.folder import INDEX
+from napari_ttis.io.checkpoints import save_model
+from tests.cases import make_bag, make_model
+from tests.cohort.labelled import command, rows_of
+from tests.files import write_embeddings
+
+A, B, LONE = "TCGA-AA-0001-01Z-00-DX1", "TCGA-AA-0001-01Z-00-DX2", "TCGA-AA-0002-01Z-00-DX1"
+
+
+@pytest.fixture
+def lab(tmp_path):
+    features, out, model = tmp_path / "features", tmp_path / "out", tmp_path / "m.safetensors"
+    features.mkdir()
+    save_model(make_model(), model)
+
+    def write(name, seed):
+        bag = make_bag(60, seed=seed)
+        return write_embeddings(features / f"{name}.h5", bag.features, bag.coords)
+
+    def run(*flags, given=features):
+        return command("run", given, "--model", model, "--out", out, *flags)
+
+    def expected(*names):
+        return ttis.run_patient([features / f"{name}.h5" for name in names], model)
+
+    def patients():
+        return {row["case_id"]: row for row in rows_of(out / "patients.csv")}
+
+    for seed, name in enumerate((A, B, LONE)):
+        write(name, seed)
+    return SimpleNamespace(**locals())
+
+
+def numbers(row, prefix="p"):
+    return [float(row[f"{prefix}(Class {index})"]) for index in range(3)]
+
+
+def test_barcodes_give_a_row_for_each_patient_with_the_columns_of_the_slides(lab):
+    done = lab.run()
+    assert done.out.count("Patient TCGA-AA-0001: Class") == done.out.count("Patient") == 1
+    slides, (both, lone) = rows_of(lab.out / "predictions.csv"), lab.patients().values()
+    assert list(both) == list(slides[0])
+    assert lone == slides[2]
+    expected = lab.expected(A, B)
+    assert numbers(both) == pytest.approx(expected.probabilities)
+    assert numbers(both, "p_all_patches") == pytest.approx(expected.baseline.probabilities)
+    assert float(both["weight_class"]) == pytest.approx(expected.views["class"].weight)
+    assert (both["slide_id"], both["patches"]) == (f"{A}; {B}", "120")
+    saved = ttis.load_result(lab.out / f"{B}.ttis")
+    assert saved.patient.evidence(saved.task, 0) == pytest.approx(expected.evidence_by_slide(0))
+    assert saved.patient.slides[0].embeddings == lab.features / f"{A}.h5"
+
+    table = (lab.out / "patients.csv").read_bytes()
+    assert "0 run, 3 up to date" in lab.run().out
+    (lab.out / INDEX).unlink()
+    assert "0 run, 3 up to date" in lab.run().out
+    assert (lab.out / "patients.csv").read_bytes() == table
+
+
+def test_a_table_names_the_patients_and_without_it_their_rows_go(lab, tmp_path):
+    for seed, name in enumerate((A, B, LONE)):
+        (lab.features / f"{name}.h5").rename(lab.features / f"s{seed}.h5")
+    labels = tmp_path / "slides.csv"
+    labels.write_text("FILENAME,PATIENT\ns0.h5,Anna\ns1.h5,Bo\ns2.h5,anna\n")
+    assert lab.run("--labels", labels).status == 0
+    assert numbers(lab.patients()["Anna"]) == pytest.approx(lab.expected("s0", "s2").probabilities)
+    assert "0 run" in lab.run().out
+    assert not (lab.out / "patients.csv").exists()
+    assert ttis.load_result(lab.out / "s0.ttis").patient is None
+    labels.write_text("FILENAME,PATIENT\nother.h5,Anna\n")
+    assert "names the patient of none of these slides" in lab.run("--labels", labels).err
+
+
+@pytest.mark.parametrize("is_given_alone", [False, True])
+def test_a_changed_or_new_slide_renews_the_patient_in_every_result(lab, is_given_alone):
+    lab.run()
+    for name, names in ((B, (A, B)), (third := A.replace("DX1", "DX3"), (A, B, third))):
+        file = lab.write(name, seed=len(names) + 5)
+        assert "1 run" in lab.run(given=file if is_given_alone else lab.features).out
+        expected = lab.expected(*names).probabilities
+        assert numbers(lab.patients()["TCGA-AA-0001"]) == pytest.approx(expected)
+        assert ttis.load_result(lab.out / f"{A}.ttis").patient.output == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("fault", ["cut", "gone"])
+def test_a_patient_who_lacks_a_slide_has_no_prediction_until_it_is_back(lab, fault):
+    lab.run()
+    file = lab.features / f"{B}.h5"
+    file.write_text("cut") if fault == "cut" else file.unlink()
+    lab.write(A, seed=9)
+    assert "Patient TCGA-AA-0001: no prediction." in lab.run().out
+    row = lab.patients()["TCGA-AA-0001"]
+    assert (row["prediction"], row["p(Class 0)"]) == ("", "")
+    assert row["notes"].startswith("There is no prediction for this patient.")
+    assert ttis.load_result(lab.out / f"{A}.ttis").patient is None
+    lab.write(B, seed=1)
+    assert lab.run().status == 0
+    assert numbers(lab.patients()[row["case_id"]]) == pytest.approx(
+        lab.expected(A, B).probabilities
+    )
+
+
+def test_an_edited_table_of_patients_is_not_replaced(lab):
+    lab.run()
+    with (lab.out / "patients.csv").open("a") as file:
+        file.write("my remark\n")
+    assert "patients.csv exists, and is not as 'run' left it" in lab.run().err
+    assert lab.run("--overwrite").status == 0
+    assert len(lab.patients()) == 2
+
+
+def test_slides_of_different_folds_are_not_joined(lab, tmp_path):
+    for fold, (trained, tested) in enumerate([(A, B), (B, A)]):
+        save_model(make_model(seed=fold), tmp_path / f"s_{fold}_checkpoint.safetensors")
+        (tmp_path / f"splits_{fold}.csv").write_text(f"train,val,test\n{trained},,{tested}\n")
+    flags = ("--model", tmp_path, "--splits", tmp_path, "--out", lab.out)
+    assert "slides in different folds" in command("run", lab.features, *flags).out
+    row = lab.patients()["TCGA-AA-0001"]
+    assert (row["prediction"], row["split_status"]) == ("", "trained on")
