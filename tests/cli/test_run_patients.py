@@ -7,7 +7,7 @@ from napari_ttis.cohort.batch.folder import INDEX
 from napari_ttis.io.checkpoints import save_model
 from tests.cases import make_bag, make_model
 from tests.cohort.labelled import command, rows_of
-from tests.files import write_embeddings
+from tests.files import write_case, write_embeddings
 
 A, B, LONE = "TCGA-AA-0001-01Z-00-DX1", "TCGA-AA-0001-01Z-00-DX2", "TCGA-AA-0002-01Z-00-DX1"
 
@@ -122,3 +122,21 @@ def test_slides_of_different_folds_are_not_joined(lab, tmp_path):
     assert "slides in different folds" in command("run", lab.features, *flags).out
     row = lab.patients()["TCGA-AA-0001"]
     assert (row["prediction"], row["split_status"]) == ("", "trained on")
+
+
+def test_a_pack_holds_the_patients_prediction_only_with_all_their_slides(tmp_path):
+    cases = [write_case(tmp_path, name, seed) for seed, name in enumerate("xy")]
+    (tmp_path / "t.csv").write_text("slide_id,case_id\nx,Anna Berg\ny,Anna Berg\n")
+    flags = ("--labels", tmp_path / "t.csv", "--slides", tmp_path, "--out", out := tmp_path / "out")
+    command("run", *(case.embeddings for case in cases), "--model", cases[0].model, *flags)
+    (out / "one.csv").write_text("slide_id\nx\n")
+
+    def packed(name, *given):
+        assert command("pack", *given, "--out", tmp_path / name).status == 0
+        return ttis.load_result(min((tmp_path / name).glob("*/*.ttis"))).patient
+
+    whole = packed("whole", out)
+    assert whole.output == pytest.approx(ttis.load_result(out / "x.ttis").patient.output)
+    assert (whole.name, [slide.embeddings for slide in whole.slides]) == ("", [None, None])
+    assert packed("part", out / "one.csv") is None
+    assert packed("blind", out, "--blind") is None

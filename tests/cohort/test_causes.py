@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from napari_ttis.cohort.evaluation import outcomes, summary
+from napari_ttis.cohort.evaluation.assembling import StudyResults
 from napari_ttis.cohort.evaluation.conditions import Design
 from napari_ttis.cohort.evaluation.scoring import Score
 from napari_ttis.cohort.evaluation.tables import write_tables
@@ -38,7 +39,7 @@ def outcome_of(wrong, not_learnt=None):
     ],
 )
 def test_the_plainest_cause_is_named_and_none_for_scattered_mistakes(wrong, not_learnt, words):
-    text = summary.markdown([outcome_of(wrong, not_learnt)], CLASSES, [], [])
+    text = summary.markdown(StudyResults([outcome_of(wrong, not_learnt)]), CLASSES, [], [])
     assert words in text
     assert text.count("of those") == words.count("of those")
 
@@ -46,13 +47,13 @@ def test_the_plainest_cause_is_named_and_none_for_scattered_mistakes(wrong, not_
 def test_folds_and_columns_of_few_values_are_tabulated(tmp_path):
     outcome = outcome_of(range(0, 36, 6))
     (tmp_path / "results/m").mkdir(parents=True)
-    write_tables(tmp_path, [outcome], CLASSES)
+    write_tables(tmp_path, [outcome], [], CLASSES)
     assert [row["wrong_ttis"] for row in rows_of(tmp_path / "folds.csv")] == ["4", "2", "0"]
     assert [
         (row["column"], row["group"], row["slides"], row["accuracy_ttis"])
         for row in rows_of(tmp_path / "subgroups.csv")
     ] == [("grade", "usual", "60", "1.0"), ("grade", "<b>|odd", "12", "0.5")]
-    text = summary.markdown([outcome], CLASSES, [], [])
+    text = summary.markdown(StudyResults([outcome]), CLASSES, [], [])
     assert "| M | 0 | 16 | 8 | 83 | 83 |" in text
     assert r"| M | \<b>\|odd | 7 | 5 | 50 | 50 |" in text
 

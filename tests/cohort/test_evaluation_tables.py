@@ -19,7 +19,7 @@ def test_the_changed_worklist_lists_only_changes_that_its_results_show(tmp_path)
                 probabilities[BASELINE] = np.array([[0.8, 0.2]])
             tested.append(outcomes.Tested(case, fold, Score(probabilities, 1, 1, [], ())))
     (tmp_path / "results/m").mkdir(parents=True)
-    write_tables(tmp_path, [outcomes.Outcome("M", tested, design, None)], CLASSES)
+    write_tables(tmp_path, [outcomes.Outcome("M", tested, design, None)], [], CLASSES)
 
     changes = [row for row in rows_of(tmp_path / "predictions.csv") if row["effect"]]
     assert [(row["slide_id"], row["fold"]) for row in changes] == [("early", "0"), ("late", "1")]

@@ -80,7 +80,7 @@ def test_bad_files_are_named(tmp_path, case):
     ttis.save_result(result_of(case), newer := tmp_path / "newer.ttis")
     cut = truncated(newer, tmp_path)
     with h5py.File(newer, "a") as file:
-        file.attrs["format_version"] = 5
+        file.attrs["format_version"] = 6
     for path, message in [(cut, "truncated"), (newer, "Upgrade"), (case.embeddings, "not a TTIS")]:
         with pytest.raises(ttis.InputError, match=f"{path.name}.*{message}"):
             ttis.load_result(path)
@@ -138,3 +138,11 @@ def test_format_version_4_still_opens():
     assert numbers == pytest.approx(
         [-0.2419146, -0.3470378, 0.7103078, 57, 64, 128, 0.507285, 0.3046306, 0.6309686], abs=1e-6
     )
+
+
+def test_format_version_5_still_opens():
+    result = ttis.load_result(Path(__file__).parents[1] / "fixtures" / "result-v5.ttis")
+    patient = result.patient
+    assert (patient.name, [slide.slide_id for slide in patient.slides]) == ("P1", ["a", "b"])
+    numbers = [patient.output[0], patient.baseline[0], *patient.evidence(result.task, 0)]
+    assert numbers == pytest.approx([0.6052117, 0.5720177, 0.668961, 0.687051], abs=1e-6)

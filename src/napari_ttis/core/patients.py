@@ -18,6 +18,7 @@ from napari_ttis.core.model.mismatch import (
     cohort_mismatches,
     refuse_mismatches,
 )
+from napari_ttis.core.model.positions import positions_for
 from napari_ttis.core.progress import Progress
 from napari_ttis.core.records.bag import Bag, joined
 from napari_ttis.core.records.headline import verdict
@@ -103,8 +104,9 @@ class PatientEngine:
     def __init__(
         self, bags: Sequence[Bag], model: torch.nn.Module, *, device: str | torch.device = "auto"
     ) -> None:
+        bag = joined(bags, positions_for(model, *bags))
         # The slides' own engines have checked each against the model's training.
-        self._engine = Engine(joined(bags), model, device=device, allow_mismatch=True)
+        self._engine = Engine(bag, model, device=device, allow_mismatch=True)
         self._starts = np.cumsum([0, *map(len, bags)])[:-1]
 
     def output_of(self, rows: Ints) -> Floats:

@@ -165,10 +165,14 @@ def _fill(
 ) -> None:
     """Write the slides, their results and the worklist."""
     rows: list[dict[str, Any]] = []
+    packed_ids = {entry.item.slide_id for entry in entries}
     for entry in entries:
         slide_id = entry.item.slide_id
         try:
-            result, slide, encoding = (_blinded_copy if blind else _plain_copy)(entry, folder)
+            if blind:
+                result, slide, encoding = _blinded_copy(entry, folder)
+            else:
+                result, slide, encoding = _plain_copy(entry, folder, packed_ids)
         except InputError as error:
             packed.left_out[slide_id] = str(error)
             continue
@@ -185,8 +189,8 @@ def _fill(
     write_sheet(folder / OWN_TABLES[0], sheet, "utf-8-sig")
 
 
-def _plain_copy(entry: _Entry, folder: Path) -> tuple[Result, Path, Encoding]:
-    result = without_folders(result_of(entry.item))
+def _plain_copy(entry: _Entry, folder: Path, packed_ids: set[str]) -> tuple[Result, Path, Encoding]:
+    result = without_folders(result_of(entry.item), packed_ids)
     copy = copy_whole(entry.slide, folder / SLIDES_FOLDER, entry.name)
     if result.slide is not None and same_content(result.slide.source, source_of(entry.slide)):
         source = _seen_from_results(source_of(copy), folder)

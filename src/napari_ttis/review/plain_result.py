@@ -1,10 +1,12 @@
 """The list of what a plain pack holds of a result: a blinded one's parts, and names of files."""
 
+from collections.abc import Container
 from dataclasses import replace
 from pathlib import Path
 
 from napari_ttis.core.records.class_vectors import Aligned, ClassVectors
 from napari_ttis.core.records.notes import Note
+from napari_ttis.core.records.patient import Patient, PatientSlide
 from napari_ttis.core.records.provenance import ModelInfo, Source
 from napari_ttis.core.records.result import Result, SplitStatus
 from napari_ttis.core.suffixes import slide_name
@@ -17,12 +19,13 @@ _OF_RESULT = (
 )
 _OF_MODEL = (
     *("architecture", "input_width", "options", "option_choices", "assumed", "patch_microns"),
+    "joins_slides",
     *("weights_digest", "code_digest", "domain_digest"),
 )
 _NAMES = Names(are_hidden=False)
 
 
-def without_folders(result: Result) -> Result:
+def without_folders(result: Result, packed_ids: Container[str] = ()) -> Result:
     """Give the result with its files' names and fingerprints, but not where they lie."""
     least = blinded(result, slide_name(result.slide_id))
     slide, model, status = least.slide, least.model, result.split_status
@@ -38,6 +41,7 @@ def without_folders(result: Result) -> Result:
         slide=slide,
         model=model,
         split_status=status,
+        patient=result.patient and _patient(result.patient, packed_ids),
         embeddings=result.embeddings and _source(result.embeddings),
         encoder=result.encoder and _NAMES.encoder(result.encoder),
         size_source=result.size_source and _NAMES.unlisted(result.size_source),
@@ -50,6 +54,14 @@ def without_folders(result: Result) -> Result:
 
 def _source(source: Source) -> Source:
     return Source(Path(_NAMES.file(source.path) or ""), source.fingerprint, source.checksum)
+
+
+def _patient(patient: Patient, packed_ids: Container[str]) -> Patient | None:
+    """Keep the prediction without the patient's name, if it tells of no slide that stays behind."""
+    if any(slide.slide_id not in packed_ids for slide in patient.slides):
+        return None
+    slides = tuple(PatientSlide(s.slide_id, s.output, s.logit_shares) for s in patient.slides)
+    return Patient(name="", slides=slides, **fields_of(patient, ("output", "baseline", "weights")))
 
 
 def _model(least: ModelInfo, model: ModelInfo) -> ModelInfo:

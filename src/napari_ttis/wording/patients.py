@@ -27,7 +27,7 @@ class SlidePart(NamedTuple):
     def share_in_words(self) -> str:
         if self.share is None:
             return ""
-        side = "against" if self.share < 0 else "for"
+        side = "against" if self.share < 0 else "of evidence"
         return f"{percent(abs(self.share), is_exact=True)} {side}"
 
 

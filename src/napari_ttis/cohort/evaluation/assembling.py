@@ -17,12 +17,12 @@ from napari_ttis.core.patients import MOST_SLIDES
 
 class StudyResults(NamedTuple):
     outcomes: list[Outcome]
-    by_patient: list[Outcome]
+    by_patient: Sequence[Outcome] = ()
     """This is empty unless some patient has several slides."""
-    leads_with_patients: bool
-    failed: list[str]
+    leads_with_patients: bool = False
+    failed: Sequence[str] = ()
     """These slides could not be scored."""
-    unscored_patients: list[str]
+    unscored_patients: Sequence[str] = ()
 
 
 def by_patient(cases: Iterable[LabelledSlide]) -> dict[str, list[LabelledSlide]]:

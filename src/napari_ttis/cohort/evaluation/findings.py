@@ -160,7 +160,7 @@ def write_findings(
 
     Models that were `trained` here cannot have their class names in the wrong order.
     """
-    outcomes, failed = findings.outcomes, findings.failed
+    outcomes, failed = findings.outcomes, list(findings.failed)
     alerts = [
         *(summary.not_learnt_warning(outcome) for outcome in outcomes if outcome.not_learnt),
         *shortcuts,
@@ -169,7 +169,7 @@ def write_findings(
     if failed:
         alerts.append(f"Warning: slides that failed, and are in no figure {counted(failed)}.")
     facts = [*facts, _settings_of(scorer), *summary.slide_notes(outcomes)]
-    if unscored := findings.unscored_patients:
+    if unscored := list(findings.unscored_patients):
         facts.append(
             f"Patients whose slides differ in their labels, failed or number over {MOST_SLIDES}, "
             f"left out of the scores by patient {counted(unscored)}."

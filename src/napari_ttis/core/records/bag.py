@@ -139,14 +139,15 @@ class Bag:
         return _per_row(lambda block: np.einsum("ij,j->i", block, odd), words).tobytes()
 
 
-def joined(bags: Sequence[Bag]) -> Bag:
-    """Give one bag with the rows of these, one after another, as a model takes a patient's."""
+def joined(bags: Sequence[Bag], microns: Floats | None) -> Bag:
+    """Give one bag with the rows of these, and with these positions in µm if a model needs any."""
     shape = sum(map(len, bags)), bags[0].features.shape[1]
     check_shape(shape, "the patient's slides together")
     # Not made anew, which could take the last slide's rows for padding.
     bag = copy.copy(bags[0])
     vars(bag).pop("_remembered", None)
-    vars(bag).update(features=np.concatenate([each.features for each in bags]), coords=None)
+    features = np.concatenate([each.features for each in bags])
+    vars(bag).update(features=features, coords=microns, unit="µm", correction=None)
     return bag
 
 

@@ -23,6 +23,7 @@ from napari_ttis.io.slides.base import Slide
 from napari_ttis.palettes import VIEW_COLOURS, as_hex
 from napari_ttis.review.assistance import Assistance
 from napari_ttis.wording.names import Names
+from napari_ttis.wording.patients import patient_headline
 from napari_ttis.wording.robustness import cautions, rests_on, seed_range
 from napari_ttis.wording.tissue_types import mostly_from
 
@@ -141,6 +142,7 @@ def _section(result: Result, slide: Slide | None, entry: facts.SlideLine, names:
         has_slide=slide is not None,
         headline=headline(result),
         mostly_from=mostly_from(result),
+        patient=result.patient and patient_headline(result),
         robustness=list(filter(None, [rests_on(result), seed_range(result)])),
         warnings=[*cautions(result), *warnings],
         remarks=remarks,

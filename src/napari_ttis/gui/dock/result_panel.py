@@ -66,12 +66,12 @@ class ResultPanel(QWidget):
         column_in(
             self,
             self.verdict,
-            self.patient,
             self._naming,
             self.bars,
             self.weights,
             ratio,
             *(part for pair in zip(self.titles, self.strongest, strict=True) for part in pair),
+            self.patient,
             self.facts,
             self.details,
             self.summary,

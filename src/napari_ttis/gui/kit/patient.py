@@ -14,6 +14,7 @@ from napari_ttis.gui.kit.widgets import (
     grid_in,
     hint,
     ignore_text_width,
+    rule,
     set_tip,
     show_text,
     text_label,
@@ -44,7 +45,8 @@ class PatientPanel(QWidget):
         self.more = CompactMenu("Open another of the patient's slides.", self._open_chosen)
         grid = grid_in(self, across=8, down=1)
         grid.setColumnStretch(0, 1)
-        grid.addWidget(self.title, 0, 0, 1, 3)
+        grid.addWidget(rule(), 0, 0, 1, 3)
+        grid.addWidget(self.title, 1, 0, 1, 3)
         self.lines = []
         for line in range(_LINES):
             name = unfocused_button("", "", partial(self._open_line, line))
@@ -54,9 +56,9 @@ class PatientPanel(QWidget):
             set_tip(share, _SHARE_TIP)
             self.lines.append((name, alone, share))
             for column, cell in enumerate(self.lines[-1]):
-                grid.addWidget(cell, line + 1, column)
-        grid.addWidget(self.more, _LINES + 1, 0, 1, 3)
-        grid.addWidget(self.lone, _LINES + 2, 0, 1, 3)
+                grid.addWidget(cell, line + 2, column)
+        grid.addWidget(self.more, _LINES + 2, 0, 1, 3)
+        grid.addWidget(self.lone, _LINES + 3, 0, 1, 3)
 
     def show_result(self, result: Result | None) -> None:
         self._result = result

@@ -62,7 +62,7 @@ class SlidePanel(QWidget):
         self.bars, self.effect = PredictionBars(self._show_evidence_of), text_label()
         title = row(self.previous, self.name, self.next, stretch=[1])
         about = row(self.about, self.explain, stretch=[0])
-        parts = title, self.verdict, self.patient, self.bars, self.hotspot, self.effect, about
+        parts = title, self.verdict, self.bars, self.hotspot, self.effect, about, self.patient
         column_in(self, *parts, gap=SPACING)
 
     def step_hotspot(self, step: int) -> None:
