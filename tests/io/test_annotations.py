@@ -256,3 +256,63 @@ def test_aperio_has_holes_islands_ellipses_and_rulers(tmp_path):
     assert ellipse.area == pytest.approx(math.pi * 20 * 10, rel=1e-3)
     assert read.notes == ("Left out: points, lines or shapes without an area (1).",)
     assert find_annotations(tmp_path / "a.svs") == [file]
+
+
+def aperio_layer(of_layer="", attribute="", of_region="", own_attribute="", points=None):
+    vertices = "".join(f'<Vertex X="{x}" Y="{y}"/>' for x, y in points or SQUARE.exterior.coords)
+    return f"""<Annotation {of_layer}>
+        <Attributes>{attribute and f"<Attribute {attribute}/>"}</Attributes>
+        <Regions>
+            <RegionAttributeHeaders><AttributeHeader Id="2" Name="Class"/></RegionAttributeHeaders>
+            <Region {of_region}>
+                <Attributes>{own_attribute and f"<Attribute {own_attribute}/>"}</Attributes>
+                <Vertices>{vertices}</Vertices>
+            </Region>
+        </Regions>
+    </Annotation>"""
+
+
+def read_aperio(folder, *layers):
+    (folder / "a.xml").write_text(f"<Annotations>{''.join(layers)}</Annotations>")
+    return read_annotations(folder / "a.xml")
+
+
+@pytest.mark.parametrize(
+    ("parts", "label"),
+    [
+        (('Name=""', "", 'Text=""', 'Name="1" Id="0" Value="Benign"'), "Benign"),  # BACH's A01
+        (('Name=""', "", 'Text="Invasive carcinoma"', ""), "Invasive carcinoma"),  # its others
+        (('Name=""', 'Name="Epithelial" Id="0" Value=""', "", ""), "Epithelial"),  # MoNuSAC
+        (('Name=""', 'Name="Description" Id="0" Value=""', "", ""), "Unclassified"),  # MoNuSeg
+        (("", 'Name="Description" Value="Stroma "', 'Text="a remark"', ""), "Stroma"),
+        (('Name="Layer 1"', "", 'Text="a remark"', 'Name="2" Value="3"'), "3"),
+        (("", "", 'Text="Tumor"', 'Name="Drawn by" Value="AB"'), "Tumor"),
+        (("", "", 'Text="null"', 'Name="7" Value="0.25"'), "Unclassified"),
+    ],
+)
+def test_aperios_class_is_found_wherever_it_was_written(parts, label, tmp_path):
+    (region,) = read_aperio(tmp_path, aperio_layer(*parts)).regions
+    assert region.label == label
+
+
+def test_aperios_unnamed_layers_stay_apart_and_its_results_are_left_out(tmp_path):
+    results = aperio_layer('Id="3" Type="3"', 'Name="Positivity" Value="0.4"', 'InputRegionId="1"')
+    layers = [aperio_layer(f'Id="{number}" Name="" Type="4"') for number in (1, 2)]
+    read = read_aperio(tmp_path, *layers, results)
+    assert [region.label for region in read.regions] == ["Layer 1", "Layer 2"]
+    assert read.notes == ("Left out: regions in layers of analysis results (1).",)
+
+
+@pytest.mark.parametrize(
+    ("kind", "points", "areas"),
+    [
+        ('Type="1"', [(20, 10), (0, 0)], [200]),
+        ('Type="3"', [(0, 0), (20, 10)], []),
+        ('Type="2" GeoShape="Rectangle"', [(0, 0), (20, 0), (20, 10), (0, 10)], [200]),
+        ('Type="0" GeoShape="Ellipse"', [(10, 0), (20, 5), (10, 10), (0, 5)], [50 * math.pi]),
+        ('Type="0" GeoShape="Points"', [(0, 0), (20, 0), (20, 10)], []),
+    ],
+)
+def test_aperios_shapes_as_scripts_write_them(kind, points, areas, tmp_path):
+    regions = read_aperio(tmp_path, aperio_layer(of_region=kind, points=points)).regions
+    assert [region.geometry.area for region in regions] == pytest.approx(areas, rel=1e-3)

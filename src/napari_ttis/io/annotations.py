@@ -16,6 +16,7 @@ import shapely
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.records.notes import NoteKind
 from napari_ttis.core.suffixes import is_annotations, unpacked_name
+from napari_ttis.io.aperio_labels import layer_label, region_labels
 from napari_ttis.io.faults import naming_faults
 from napari_ttis.io.files import PathLike, existing_file, unpacked_bytes
 from napari_ttis.io.ids import same_id
@@ -30,11 +31,14 @@ _MAX_COORDINATE = 2**31
 _FORMATS = "Choose GeoJSON exported from QuPath, or XML saved by ASAP or Aperio ImageScope."
 _ONLY_ANNOTATIONS = "Export only the annotations, without detections or cells."
 _NO_AREA, _DETECTIONS = "points, lines or shapes without an area", "detections, cells or tiles"
+_ANALYSED = "regions in layers of analysis results"
 _DETECTED = ("detection", "cell", "tile")
 # What pandas and JSON make of a missing value, once it is text.
 _MISSING = ("None", "nan", "NaN", "null", "<NA>")
 _TUMOUR_GROUPS = {"_0", "_1", "tumor", "metastases"}
-_APERIO_OUTLINE, _APERIO_RECTANGLE, _APERIO_ELLIPSE = "0", "1", "2"
+_APERIO_SHAPES = {"0": "Polygon", "1": "Rectangle", "2": "Ellipse"}
+_APERIO_ANALYSIS = "3"
+"""The type of a layer of results, which repeats the outlines that were analysed."""
 _FOLDERS = ("annotations", "annotation", "lesion_annotations", "geojson", "xml", "qupath", "asap")
 
 
@@ -285,16 +289,22 @@ def _subtract_exclusions(found: _RegionCollector) -> None:
 
 
 def _read_aperio(found: _RegionCollector, root: ElementTree.Element) -> None:
-    """Each layer is a class, from which its regions of the negative pen are cut."""
+    """Read the layers that someone drew. The negative pen cuts holes in its own layer."""
+    drawn = []
     for layer in root.iterfind("Annotation"):
+        count = len(layer.findall("Regions/Region"))
+        if count and layer.get("Type") == _APERIO_ANALYSIS:
+            found.left_out[_ANALYSED] += count
+        elif count:
+            drawn.append(layer)
+    for number, layer in enumerate(drawn, start=1):
         first, holes = len(found.regions), _RegionCollector(found.path)
-        stated = (each.get("Value") for each in layer.iterfind("Attributes/Attribute"))
-        name = layer.get("Name") or next(filter(None, stated), None)
-        for region in layer.iterfind("Regions/Region"):
+        # Unnamed layers are still classes of their own, as PAIP's are.
+        unnamed = f"Layer {layer.get('Id', number)}" if len(drawn) > 1 else UNCLASSIFIED
+        name, regions = layer_label(layer), layer.iterfind("Regions/Region")
+        for region, label in zip(regions, region_labels(layer), strict=True):
             own = holes if region.get("NegativeROA") == "1" else found
-            own.add(
-                name or region.get("Text") or UNCLASSIFIED, _aperio_polygons(found.path, region)
-            )
+            own.add(name or label or unnamed, _aperio_polygons(found.path, region))
         cuts = shapely.STRtree([hole.geometry for hole in holes.regions])
         for index, (label, shape) in enumerate(found.regions[first:], first):
             # A region that lies within a hole is an island.
@@ -305,15 +315,19 @@ def _read_aperio(found: _RegionCollector, root: ElementTree.Element) -> None:
 
 
 def _aperio_polygons(file: Path, region: ElementTree.Element) -> list[Any]:
-    kind = region.get("Type", _APERIO_OUTLINE)
+    kind = region.get("Type", "0")
     if not kind.isdigit():  # HALO's files have the same frame, but names for the shapes
         raise InputError(f"{file} has regions of the type {kind}, as HALO saves them. {_FORMATS}")
     ring = [_point(vertex) for vertex in region.iterfind("Vertices/Vertex")]
-    if kind == _APERIO_ELLIPSE and len(ring) == 2:  # by two corners of its box
+    # Scripts that export from QuPath name the shape, and put any number in Type.
+    shape = region.get("GeoShape") or _APERIO_SHAPES.get(kind)
+    if shape == "Ellipse" and len(ring) in (2, 4):  # by its box's corners, or its axes' ends
         turns = np.linspace(0, 2 * np.pi, 128, endpoint=False)
         circle = np.stack([np.cos(turns), np.sin(turns)], axis=1)
         return [[np.mean(ring, axis=0) + circle * np.ptp(ring, axis=0) / 2]]
-    return [[ring]] if kind in (_APERIO_OUTLINE, _APERIO_RECTANGLE) else []
+    if shape == "Rectangle" and len(ring) == 2:
+        return [[shapely.box(*ring[0], *ring[1]).exterior.coords]]
+    return [[ring]] if shape in ("Polygon", "Area", "Geometry", "Rectangle", "Ellipse") else []
 
 
 def _point(element: ElementTree.Element) -> list[float]:
