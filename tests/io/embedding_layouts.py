@@ -209,6 +209,13 @@ def tiatoolbox(folder, t):
     return folder / f"{ID}.features.0.npy"
 
 
+def tiatoolbox_2(folder, t):
+    root = zarr.create_group(folder / f"{ID}.zarr", zarr_format=2)
+    root.create_array("features", data=t.features, chunks=(8, t.features.shape[1]))
+    root.create_array("coordinates", data=np.hstack([t.coords, t.coords + t.size]), chunks=(8, 4))
+    return folder / f"{ID}.zarr"
+
+
 def tensor_dict(folder, t):
     content = {"coords": t.coords, "features": torch.from_numpy(t.features.T.copy()).T}
     return pt(folder / f"{ID}.pt", content | {"patch_size": np.int64(t.size)})
@@ -230,4 +237,5 @@ STATE_THE_SLIDE += [lazyslide, lazyslide_zipped, slide2vec]
 IN_MICRONS = [stamp, stamp_2_0]
 STATE_NO_SIZE = [uni2, npy, slideflow]
 LAYOUTS = [*STATE_THE_SLIDE, *IN_MICRONS, *STATE_NO_SIZE]
-LAYOUTS += [tiatoolbox, clam_2020, titan, npz, tensor_dict, zarr_group, zarr_group_zipped]
+LAYOUTS += [tiatoolbox, tiatoolbox_2]
+LAYOUTS += [clam_2020, titan, npz, tensor_dict, zarr_group, zarr_group_zipped]

@@ -19,7 +19,8 @@ from tests.io import embedding_layouts as layouts
 from tests.io.embedding_layouts import h5, make_tiling, pt
 
 T = make_tiling()
-ONE_FILE = [w for w in layouts.LAYOUTS if w not in (layouts.lazyslide, layouts.zarr_group)]
+FOLDERS = (layouts.lazyslide, layouts.zarr_group, layouts.tiatoolbox_2)
+ONE_FILE = [write for write in layouts.LAYOUTS if write not in FOLDERS]
 
 
 def refused(path, message):

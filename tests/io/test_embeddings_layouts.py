@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 import napari_ttis as ttis
 from napari_ttis.case.bag_files import embedding_files
 from napari_ttis.case.pairing import embeddings_for, slides_for
+from napari_ttis.core.errors import InputError
 from napari_ttis.io.embeddings import embedding_files_in, read_embeddings
 from tests.files import write_marked_slide
 from tests.io import embedding_layouts as layouts
@@ -231,3 +232,23 @@ def test_a_folder_names_the_slide_only_among_its_like(folder):
     assert read_embeddings(second).slide_id == "b"
     (slide := folder / "b.svs").touch()
     assert (embeddings_for(slide), slides_for(second)) == ([second], [slide])
+
+
+def test_four_columns_are_boxes_only_if_they_have_one_size(folder):
+    sizes = np.full_like(T.coords, T.size)
+    file = h5(folder / "a.h5", features=T.features, coordinates=np.hstack([T.coords, sizes]))
+    with pytest.raises(InputError, match="not boxes of one size"):
+        read_embeddings(file)
+
+
+def test_a_missing_chunk_of_boxes_is_not_read_as_the_origin(folder):
+    store = layouts.tiatoolbox_2(folder, T)
+    (store / "coordinates" / "1.0").unlink()
+    with pytest.raises(InputError, match="not boxes of one size"):
+        read_embeddings(store)
+
+
+def test_tiatoolboxs_loose_patches_have_no_positions(folder):
+    boxes = np.tile([0, 0, 224, 224], (len(T.features), 1))
+    file = h5(folder / "a.h5", features=T.features, coordinates=boxes)
+    assert read_embeddings(file).coords is None

@@ -20,6 +20,7 @@ from napari_ttis.io.embeddings.arrays import (
 from napari_ttis.io.embeddings.positions import (
     Attributes,
     Positions,
+    box_positions,
     positions_of,
     stamp_encoder,
     text,
@@ -45,7 +46,9 @@ def read_named(file: Path, arrays: Arrays, attrs: Attributes, slide: Slide | Non
     coords = coords_among(arrays)
     count, _ = check_features(file, stored)
     level = text(attrs, "feat_type")
-    if level in ("slide", "patient") or is_slide_level(stored.shape, _shape(coords)):
+    has_boxes = coords is arrays.get("coordinates") and _shape(coords) == (count, 4)
+    is_pooled = not has_boxes and is_slide_level(stored.shape, _shape(coords))
+    if level in ("slide", "patient") or is_pooled:
         raise InputError(
             f"{file} holds a {'patient' if level == 'patient' else 'slide'}-level embedding. "
             "Choose the patch embeddings, with one row per patch, from which it was made."
@@ -56,7 +59,9 @@ def read_named(file: Path, arrays: Arrays, attrs: Attributes, slide: Slide | Non
             "Split it into one file a slide."
         )
     positions = Positions()
-    if coords is not None:
+    if coords is not None and has_boxes:
+        positions = box_positions(file, coords)
+    elif coords is not None:
         corners = read_coords(file, coords)
         is_stamp_1 = "augmented" in arrays and "feats" in arrays
         positions = positions_of(file, corners, attrs, slide, marks_augmented=is_stamp_1)

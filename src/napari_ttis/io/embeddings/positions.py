@@ -11,6 +11,7 @@ from napari_ttis.core.arrays import Array
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.records.geometry import grid_step
 from napari_ttis.core.records.notes import NoteKind
+from napari_ttis.io.embeddings.arrays import Stored, read_coords
 from napari_ttis.io.slides.base import Slide
 
 Attributes = Mapping[str, Any]
@@ -86,6 +87,27 @@ def positions_of(
             notes=(NoteKind.STAMP_1(),),
         )
     return pixel_positions(coords, attrs, slide, where)
+
+
+def box_positions(file: Path, boxes: Stored) -> Positions:
+    """Read TIAToolbox's (N, 4) boxes: left, top, right and bottom.
+
+    They count in pixels of the resolution that was asked of it, which no version of it stores.
+    """
+    corners = read_coords(file, boxes[:, :2])
+    sides = read_coords(file, boxes[:, 2:]).astype(float) - corners
+    if not (np.allclose(sides, sides[:1], atol=1) and (sides > 0).all()):
+        raise InputError(
+            f"The coordinates in {file.name} have four columns, but are not boxes of one size "
+            "(left, top, right, bottom), as TIAToolbox's are. If the file is whole, save the "
+            "top-left corners as an (N, 2) array."
+        )
+    if not len(corners) or (len(corners) > 1 and not corners.any()):
+        return Positions()  # given patches in place of a slide, it puts them all at the origin
+    width, height = np.median(sides, axis=0).tolist()
+    notes = [NoteKind.TILES_NOT_SQUARE(width=width, height=height)] if width != height else []
+    found = Positions(corners, min(width, height), f"that of the boxes in {file.name}")
+    return found.noting(NoteKind.LEVEL_0_ASSUMED(), *notes)
 
 
 def stamp_encoder(attrs: Attributes) -> str | None:

@@ -9,11 +9,10 @@ from typing import Any
 import numpy as np
 
 from napari_ttis.core.errors import InputError
-from napari_ttis.core.records.notes import NoteKind
 from napari_ttis.core.suffixes import without_suffix
 from napari_ttis.io.embeddings.arrays import read_coords
 from napari_ttis.io.embeddings.numpy_files import npz_arrays
-from napari_ttis.io.embeddings.positions import Positions, number, numbers, text
+from napari_ttis.io.embeddings.positions import Positions, box_positions, number, numbers, text
 from napari_ttis.io.faults import naming_faults
 from napari_ttis.io.signatures import Format
 from napari_ttis.io.slides.base import Slide
@@ -79,11 +78,7 @@ def _tiatoolbox(path: Path, _: Slide | None) -> Positions:
             f"{path} has shape {boxes.shape}, but TIAToolbox's boxes (left, top, right, bottom) "
             "are expected. Save corners as <slide>_coords.npy."
         )
-    corners = read_coords(path, boxes[:, :2])
-    width, height = np.median(boxes[:, 2:] - corners, axis=0).tolist()
-    notes = [NoteKind.TILES_NOT_SQUARE(width=width, height=height)] if width != height else []
-    found = Positions(corners, min(width, height), f"that of the boxes in {path.name}")
-    return found.noting(NoteKind.LEVEL_0_ASSUMED(), *notes)
+    return box_positions(path, boxes)
 
 
 def _slide2vec(path: Path, _: Slide | None) -> Positions:
