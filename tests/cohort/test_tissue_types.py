@@ -16,6 +16,7 @@ from napari_ttis.cli import app
 from napari_ttis.cohort.tissue_types import centres, reading
 from napari_ttis.cohort.tissue_types.clustering import Sample, type_centres
 from napari_ttis.core.records.deletion import log_odds
+from napari_ttis.core.records.result import HELD_OUT, SplitStatus
 from napari_ttis.io.tissue_types import load_names, load_types, patch_types_near
 from napari_ttis.models.abmil import ABMIL
 from napari_ttis.review import type_sources
@@ -190,7 +191,8 @@ def test_a_few_strong_patches_of_common_tissue_make_no_type():
 def test_every_slide_gives_the_sample_as_many_patches(cohort):
     results = (ttis.load_result(cohort[0] / "results" / f"s{n}.ttis") for n in (1, 7))
     for result in results:
-        even, one, other = centres._draw_rows(result, 60, np.random.default_rng(0))
+        sizes = centres._sizes_of_evidence(result)
+        even, one, other = centres._draw_rows(result, sizes, 60, np.random.default_rng(0))
         assert len(even) == len(one) + len(other) == 60
         assert not set(one) & set(other)
         assert np.mean(np.r_[one, other] < 3) > 0.5  # the tumour
@@ -278,6 +280,68 @@ def test_saved_types_apply_to_another_cohort_of_the_same_encoder(cohort, folder,
     applied = ttis.tissue_types(other, apply=folder, allow_mismatch=True)
     assert numbers_of(other, kinds) == numbers
     assert applied.names.title(numbers[TUMOUR]) == "tumour"
+
+
+def write_two_models(top, folds=(None,) * 4, classes=("Normal", "Tumour"), **about_the_second):
+    """Of four slides, the last two are run with a model that says the opposite."""
+    write_cohort(top, slides=4)
+    opposite = planted_model()
+    *_, classifier = (each for each in opposite.modules() if isinstance(each, torch.nn.Linear))
+    classifier.weight.data.neg_()
+    ttis.save_model(opposite, top / "opposite.safetensors")
+    model = ttis.load_model(top / "opposite.safetensors", class_names=classes)
+    for index, fold in enumerate(folds):
+        result = ttis.load_result(file := top / "results" / f"s{index}.ttis")
+        if index > 1:
+            result = ttis.run(top / "features" / f"s{index}.h5", model, result.settings)
+            result = replace(result, model=replace(result.model, **about_the_second))
+        if fold is not None:
+            result = result.with_split_status(SplitStatus(status=HELD_OUT, fold=fold, note="Test"))
+        file.unlink()
+        ttis.save_result(result, file)
+    return top / "results"
+
+
+@pytest.mark.parametrize(
+    ("cohort_of", "reason"),
+    [
+        ({}, "are not known to be folds of one training"),
+        ({"folds": (0, 0, None, None)}, "are not known to be folds of one training"),
+        ({"folds": (0, 1, 1, 2)}, "are both fold 1"),
+        ({"folds": (0, 0, 1, 1), "architecture": "CLAM"}, "architectures (ABMIL; CLAM)"),
+        ({"folds": (0, 0, 1, 1), "classes": ("A", "B")}, "classes (Normal, Tumour; A, B)"),
+    ],
+)
+def test_unrelated_models_are_refused_by_name(tmp_path, cohort_of, reason):
+    folder = write_two_models(tmp_path, **cohort_of)
+    with pytest.raises(ttis.InputError, match="into a folder of its own") as refusal:
+        ttis.tissue_types(folder, count=3)
+    why, first, second, _ = str(refusal.value).splitlines()
+    assert reason in why
+    assert f"s0 and 1 other slide: {tmp_path / 'model.safetensors'}" in first
+    assert f"s2 and 1 other slide: {tmp_path / 'opposite.safetensors'}" in second
+    assert not list(folder.glob("t*"))
+
+
+@pytest.mark.parametrize("folds", [(0, 0, 1, 1), (None, 0, None, 1)])
+def test_the_folds_of_one_training_share_their_types(tmp_path, folds):
+    folder = write_two_models(tmp_path, folds)
+    totals = [ttis.load_result(file).evidence("Tumour").sum() for file in folder.glob("*.ttis")]
+    table = ttis.tissue_types(folder, count=3).table
+    assert table["evidence(Tumour)"].sum() == pytest.approx(np.mean(totals), rel=1e-4)
+
+
+def test_a_result_with_other_options_joins_neither_kept_nor_applied_types(cohort, folder):
+    ttis.tissue_types(folder).rename(1, "kept")
+    result = ttis.load_result(folder / "s7.ttis")
+    other = replace(result, model=replace(result.model, options={"act": "gelu"}))
+    ttis.save_result(other, folder / "late.ttis")
+    (folder / "worklist.csv").unlink()
+    before = (folder / "tissue.types").read_bytes()
+    for options in ({}, {"apply": cohort[0] / "results", "overwrite": True}):
+        with pytest.raises(ttis.InputError, match=r"late: .*\(act=gelu\)"):
+            ttis.tissue_types(folder, **options)
+    assert (folder / "tissue.types").read_bytes() == before
 
 
 def test_moved_or_changed_inputs_are_named(cohort, folder, tmp_path):

@@ -8,9 +8,9 @@ import numpy as np
 
 from napari_ttis.analysis.tissue_types import SlideCensus, census_of, nearest_centres
 from napari_ttis.cohort.tissue_types.centres import check_alike
+from napari_ttis.cohort.tissue_types.models import CohortModels
 from napari_ttis.cohort.tissue_types.reading import CohortReader
 from napari_ttis.core.arrays import Array, Ints
-from napari_ttis.core.errors import InputError
 from napari_ttis.core.model.mismatch import Allowed, Extraction
 from napari_ttis.core.records.digest import fingerprint_of
 from napari_ttis.core.records.tissue_types import TypeCensus, TypeCentres
@@ -28,21 +28,19 @@ def take_census(
     count, width = centres.centres.shape
     like = Extraction("the types' sample", centres.encoder, centres.patch_microns)
     identities: list[tuple[str, str, str]] = []
-    counts, class_names = [], None
+    counts, class_names, models = [], None, CohortModels()
     for slide in reader.each(items):
         item, result, bag = slide
         check_alike(slide, width, like, allowed)
-        if (class_names := class_names or result.class_names) != result.class_names:
-            raise InputError(
-                f"{item.slide_id} has other classes than {identities[0][0]}. Types explain one "
-                "model, or the folds of one."
-            )
+        models.add(item.slide_id, result)
+        class_names = result.class_names
         types, distances = nearest_centres(bag.features, centres.centres)
         np.save(scratch, types.astype(np.uint8))
         counts.append(census_of(result, types, distances, count))
         identities.append((item.slide_id, fingerprint_of(result), result.bag_fingerprint))
     if class_names is None:
         return None
+    models.refuse_unrelated()
     slide_ids, fingerprints, bag_fingerprints = zip(*identities, strict=True)
     return TypeCensus(
         class_names=class_names,

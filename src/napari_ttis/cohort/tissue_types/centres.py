@@ -86,9 +86,10 @@ def _sample(
     for slide in slides:
         features, like = slide.bag.features, like or _extraction_of(slide)
         check_alike(slide, (parts[0].even if parts else features).shape[1], like, allowed)
-        rows = _draw_rows(slide.result, _DRAWS // count, random)
+        sizes = _sizes_of_evidence(slide.result)
+        rows = _draw_rows(slide.result, sizes, _DRAWS // count, random)
         parts.append(Sample(*(features[each] for each in rows)))
-        totals.append(_sizes_of_evidence(slide.result).sum())
+        totals.append(sizes.sum())
     if like is None:
         return None
     even, *strong = zip(*parts, strict=True)
@@ -106,7 +107,9 @@ def _sizes_of_evidence(result: Result) -> Floats:
     return np.abs(evidence_by_class(result)[result.rows]).max(axis=1)
 
 
-def _draw_rows(result: Result, count: int, random: np.random.Generator) -> tuple[Ints, Ints, Ints]:
+def _draw_rows(
+    result: Result, evidence_sizes: Floats, count: int, random: np.random.Generator
+) -> tuple[Ints, Ints, Ints]:
     """Give a slide's rows for each set of a `Sample`. Rows may repeat."""
     rows = result.rows
 
@@ -115,6 +118,6 @@ def _draw_rows(result: Result, count: int, random: np.random.Generator) -> tuple
             return rows[:0]
         return rows.repeat(random.multinomial(count, weights / weights.sum()).clip(0, _MOST_COPIES))
 
-    strong = draw(_sizes_of_evidence(result))
+    strong = draw(evidence_sizes)
     proposes = (random.random(len(result.clusters)) < 0.5)[strong]
     return draw(np.ones(len(rows))), strong[proposes], strong[~proposes]
