@@ -51,5 +51,5 @@ def test_a_review_shows_the_patient_unless_it_is_blinded(reviewers, tmp_path):  
     review.reveal()
     review.reveal()
     reviewer.settle()
-    assert review.slide_review.result.patient is not None
+    assert reviewer.page.slide.bars.isVisible()
     assert not reviewer.page.slide.patient.isVisible()

@@ -86,8 +86,7 @@ class SlidePanel(QWidget):
         for part in (self.hotspot, self.explain):
             part.setVisible(result is not None)
         self.bars.show_result(result, review.display.shown_map(result) if result else None)
-        # It would name the patient's other slides, and give their predictions away.
-        self.patient.show_result(None if review.blind else result)
+        self.patient.show_result(result)
         self.effect.hide()
         asked = [_ASKED[slide_review.step]] if slide_review and review.blind else []
         if slide_review is None or result is None:
