@@ -120,3 +120,16 @@ def test_without_the_slides_one_number_may_not_contradict_the_embeddings(tmp_pat
     read({"a": 0.25})
     with pytest.raises(ttis.InputError, match=r"about 0\.5 µm/px, but --mpp is 0\.25"):
         read(0.25)
+
+
+def test_python_gives_a_number_a_table_or_a_dict(slides, tmp_path):
+    def failed(mpp):
+        return ttis.embed(tmp_path / "slides", tmp_path / "out", mpp=mpp, preview=True).failed
+
+    assert list(failed(None)) == ["bare"]
+    file = table(tmp_path, "wsi,mpp\nbare.tiff,0.5\n")
+    for mpp in (0.5, np.float32(0.5), file, str(file), {"bare": 0.5}):
+        assert failed(mpp) == {}
+    for mpp in (True, [0.5], 0):
+        with pytest.raises(ttis.InputError, match="The scale given with --mpp is"):
+            failed(mpp)

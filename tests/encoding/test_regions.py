@@ -7,6 +7,7 @@ import shapely
 from PIL import Image
 
 import napari_ttis as ttis
+from napari_ttis.core.records.notes import NoteKind
 from napari_ttis.encoding.regions import AnnotationFiles
 from napari_ttis.palettes import ANNOTATION
 from tests.cohort.labelled import command
@@ -55,6 +56,15 @@ def test_a_file_of_other_regions_never_passes_for_done(embed, drawn):
     write_regions(drawn, Tumor=STRIP)
     assert "in other regions" in embed(label="Tumor").failed["a.1"]
     assert "a.1.h5 is left from an earlier run" in embed(label="Stroma").failed["a.1"]
+
+
+@needs_extra
+def test_a_small_region_is_not_taken_for_misplaced_patches(embed, slide, drawn):
+    write_regions(drawn, Tumor=shapely.box(64, 64, 128, 128))
+    file = embed(magnification=40).files[0]
+    bag = ttis.read_bag(file, slide=slide, correction="auto")
+    assert [note.kind for note in bag.notes] == [NoteKind.PATCHES_ENLARGED, NoteKind.ONLY_REGIONS]
+    assert corners(bag) == {(x, y) for x in (64, 96) for y in (64, 96)}
 
 
 def test_a_slide_without_regions_is_named_and_not_tiled_whole(slide, drawn, tmp_path):

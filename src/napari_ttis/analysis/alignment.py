@@ -39,10 +39,13 @@ def find_misfit(
     patch_size: float | None,
     slide: SlideInfo,
     tiled_size: tuple[int, int] | None = None,
+    *,
+    is_partial: bool = False,
 ) -> Misfit | None:
     """How the patches miss the slide's tissue, or None if they lie on it.
 
-    `tiled_size` is the size of the slide that was tiled, if the embeddings state it.
+    `tiled_size` is the size of the slide that was tiled, if the embeddings state it. Patches
+    that are known to be of a part of the slide (`is_partial`) need not cover its tissue.
     """
     size, count = patch_size or 1, len(coords)
     outside = int(off_slide(coords, size, slide.size).sum())
@@ -60,7 +63,7 @@ def find_misfit(
     elif tiled_size is not None and tuple(tiled_size) != slide.size:
         width, height = tiled_size
         finding = f"they were cut from {width:,} × {height:,} px, but the slide is {slide_size}."
-    elif now.on_tissue > 0.95 and (now.covered > 0.5 or patch_size is None):
+    elif is_partial or (now.on_tissue > 0.95 and (now.covered > 0.5 or patch_size is None)):
         return None
 
     fits = {}

@@ -37,6 +37,8 @@ def _from_python(command: Callable[..., _Outcome]) -> Callable[..., _Outcome]:
 
 def _converted(name: str, value: Any, kind: Any, option: Any) -> Any:
     """`kind` is the argument's type, and `option` its definition for typer."""
+    if option.parser is not None:  # it has several forms, which the command itself checks
+        return value
     if isinstance(kind, UnionType):
         if value is None:
             return None

@@ -9,7 +9,7 @@ from napari_ttis.analysis.alignment import Misfit, find_misfit
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.records.bag import Bag
 from napari_ttis.core.records.correction import Correction
-from napari_ttis.core.records.notes import NoteKind, without
+from napari_ttis.core.records.notes import NoteKind, has, without
 from napari_ttis.core.records.provenance import SlideInfo
 from napari_ttis.core.records.result import Result
 from napari_ttis.io import embeddings
@@ -131,7 +131,10 @@ def misfit_of(patches: Bag | Result) -> Misfit | None:
     if patches.coords is None or patches.slide is None or patches.unit != "px":
         return None
     tiled_size = patches.tiled_size if isinstance(patches, Bag) else None
-    return find_misfit(patches.coords, patches.patch_size, patches.slide, tiled_size)
+    is_partial = has(patches.notes, NoteKind.ONLY_REGIONS)
+    return find_misfit(
+        patches.coords, patches.patch_size, patches.slide, tiled_size, is_partial=is_partial
+    )
 
 
 def _after(patches: Bag | Result, correction: Correction) -> Correction:

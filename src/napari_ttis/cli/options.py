@@ -47,7 +47,7 @@ Mpp = Annotated[
     typer.Option(metavar="UM", help="µm per level-0 pixel, if the slide's is wrong or missing."),
 ]
 SlideScales = Annotated[
-    float | None,
+    Any,
     typer.Option(
         metavar="UM|TABLE",
         parser=str,

@@ -120,7 +120,7 @@ class Embedder:
                 "weights_fingerprint": encoder.fingerprint,
                 "recipe": recipe,
                 "software": f"napari-ttis {__version__}",
-                "note": patches.warning,
+                "note": "\n".join(patches.notes) or None,
             }
             write_trident(path, slide, patches, rows, about)
         return total - first

@@ -72,6 +72,14 @@ class Patches:
             return None
         return NoteKind.PATCHES_ENLARGED(scanned=self.scanned, magnification=self.magnification)
 
+    @property
+    def notes(self) -> list[str]:
+        """List what their embeddings must tell whoever reads them."""
+        notes = [self.warning] if self.warning else []
+        if self.area is not None:
+            notes.append(NoteKind.ONLY_REGIONS())
+        return notes
+
     def in_words(self) -> str:
         if self.area is None:
             return self._count_and_size()

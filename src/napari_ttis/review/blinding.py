@@ -44,6 +44,7 @@ _NOTE_KINDS = {
     NoteKind.TILES_NOT_SQUARE,
     NoteKind.ZERO_ROWS,
     NoteKind.PATCHES_ENLARGED,
+    NoteKind.ONLY_REGIONS,
     NoteKind.SYNTHETIC,
     NoteKind.MISPLACED,
     NoteKind.OTHER_SLIDE_NAME,

@@ -63,6 +63,7 @@ class NoteKind(Enum):
         "The slide was scanned at {scanned:g}×, so its patches are enlarged to {magnification:g}×, "
         "and lack the detail that the encoder expects."
     )
+    ONLY_REGIONS = "Only the patches inside outlined regions were embedded."
     SYNTHETIC = (
         "Synthetic demo: the tissue is drawn by code, and the model has seen only such tissue."
     )
@@ -219,6 +220,7 @@ _PLAIN_FACTS = {
     NoteKind.EXTERNAL,
     NoteKind.SIZE_INFERRED,
     NoteKind.THUMBNAIL_SHOWN,
+    NoteKind.ONLY_REGIONS,
     NoteKind.SYNTHETIC,
     NoteKind.NO_VIEW,
     NoteKind.FORWARD_ONLY,

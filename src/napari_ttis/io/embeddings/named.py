@@ -70,7 +70,7 @@ def read_named(file: Path, arrays: Arrays, attrs: Attributes, slide: Slide | Non
         read_features(file, stored),
         positions,
         None if encoder == "None" else encoder or None,
-        tuple(map(recognised, filter(None, [text(attrs, "note")]))),
+        tuple(map(recognised, (text(attrs, "note") or "").splitlines())),
     )
     if _shape(arrays.get("augmented")) == (count,):
         return _without_augmented(contents, np.asarray(arrays["augmented"][...], bool))
