@@ -109,7 +109,7 @@ def test_a_worklist_too_long_to_show_in_full_gets_its_overview(report, folder, m
 
 
 def test_returned_reviews_of_one_name_are_named_apart(report, folder):
-    flags = []
+    flags = ["--several-people", "admin"]
     for sender, value in (("from-a", "Normal"), ("from-b", "Tumour")):
         enter(open_worklist(folder), "admin", "007", "diagnosis", value=value)
         flags += ["--reviews", shutil.move(folder / "reviews", folder.parent / sender)]

@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 from sklearn.metrics import cohen_kappa_score
 
 import napari_ttis as ttis
+from napari_ttis.core.errors import QuestionError
 from napari_ttis.review.agreement import agreement
 from napari_ttis.review.findings import patches_mark, region_mark, ruler
 from napari_ttis.review.log import Entry, Log, ReviewStep
@@ -214,13 +215,15 @@ def diagnoses(summary):
 
 
 @pytest.mark.parametrize("second_slide", ["007", "tumor_001"])
-def test_files_of_one_name_that_share_no_entry_are_two_reviewers(folder, tmp_path, second_slide):
+def test_files_of_one_name_that_share_no_entry_may_be_two_people(folder, tmp_path, second_slide):
     worklist = open_worklist(folder)
     files = [
         returned(tmp_path / "from-a", said(worklist, "007", "Normal")),
         returned(tmp_path / "from-b", said(worklist, second_slide, "Tumour")),
     ]
-    assert diagnoses(summarise(worklist, files)) == [
+    with pytest.raises(QuestionError, match="2 review files have the name admin"):
+        summarise(worklist, files)
+    assert diagnoses(summarise(worklist, files, several_people=["admin"])) == [
         ("admin (from-a)", "007", "Normal"),
         ("admin (from-b)", second_slide, "Tumour"),
     ]
@@ -234,7 +237,7 @@ def test_two_who_began_from_one_file_stay_apart_in_any_order(folder, tmp_path):
     early = returned(tmp_path / "early", said(worklist, "tumor_001", "Tumour"), start=start)
     second = returned(tmp_path / "from-b", said(worklist, "007", "Tumour"), start=early)
     for files in permutations([start, first, early, second]):
-        summary = summarise(worklist, files)
+        summary = summarise(worklist, files, several_people=["admin"])
         assert diagnoses(summary) == [
             ("admin (from-a)", "007", "Normal"),
             ("admin (from-a)", "normal_001", "Normal"),
@@ -273,7 +276,8 @@ def test_namesakes_in_one_folder_go_by_their_files_or_by_number(folder, tmp_path
     worklist = open_worklist(folder)
     a, b, c = (returned(tmp_path / n, said(worklist, "007", "Normal")) for n in "abc")
     b = b.rename(a.with_name("second.sqlite"))
-    assert summarise(worklist, [a, b]).reviewers == ("admin (review-admin)", "admin (second)")
+    summary = summarise(worklist, [a, b], several_people=["admin"])
+    assert summary.reviewers == ("admin (review-admin)", "admin (second)")
     enter(worklist, "admin (2)", "007", "diagnosis", value="Tumour")
-    summary = summarise(worklist, [a, b, c])
+    summary = summarise(worklist, [a, b, c], several_people=["admin"])
     assert summary.reviewers == ("admin (1)", "admin (2)", "admin (2)*", "admin (3)")

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from napari_ttis.cli import options
+from napari_ttis.cli.summary import OnePerson, SeveralPeople
 from napari_ttis.core import suffixes
 from napari_ttis.core.errors import InputError
 
@@ -50,6 +51,8 @@ def report(
             metavar="PATH", help="A review file or folder outside the worklist; may be repeated."
         ),
     ] = None,
+    one_person: OnePerson = None,
+    several_people: SeveralPeople = None,
     overview: Annotated[
         bool,
         typer.Option(
@@ -81,6 +84,8 @@ def report(
         raise InputError("--column adds a column to the overview. Add --overview.")
     if reviews and not review:
         raise InputError("--reviews adds to the reviews of a worklist. Name it: --review WORKLIST.")
+    if (one_person or several_people) and not review:
+        raise InputError("--one-person and --several-people are about reviews. Add --review.")
     if not (results or review):
         raise InputError("There is nothing to report. Give results, or --review WORKLIST.")
     target = report_path(out)
@@ -90,7 +95,9 @@ def report(
         )
 
     reviewed = open_worklist(review) if review else None
-    front = _summary(reviewed, reviews or []) if reviewed else {}
+    front: dict[str, Any] = {}
+    if reviewed:
+        front = _summary(reviewed, reviews or [], one_person or [], several_people or [])
     # The worklist whose slides are shown, unless the results were given one by one.
     listed = None if results else reviewed
     if results and overview:
@@ -186,12 +193,14 @@ def _types(
     return partial(type_values, types, slides=slides, has_pictures=has_pictures)
 
 
-def _summary(worklist: "Worklist", reviews: list[Path]) -> dict[str, Any]:
+def _summary(
+    worklist: "Worklist", reviews: list[Path], one_person: list[str], several_people: list[str]
+) -> dict[str, Any]:
     """Sum up the reviews, as keyword arguments for `write_report`."""
     from napari_ttis.review.assistance_table import ASSISTANCE
     from napari_ttis.review.summary import require_reviews, summarise
 
-    summary = summarise(worklist, reviews)
+    summary = summarise(worklist, reviews, one_person=one_person, several_people=several_people)
     require_reviews(summary, worklist)
     # That table is too wide for a page, so the report lays out its numbers anew.
     tables = {title: table for title, table in summary.tables.items() if title != ASSISTANCE}

@@ -6,6 +6,15 @@ import typer
 from napari_ttis.cli import options
 from napari_ttis.cli.review import WorklistPath
 
+OnePerson = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME", help="One person wrote all review files of this name."),
+]
+SeveralPeople = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME", help="Each review file of this name is another person's."),
+]
+
 
 def summary(
     worklist: WorklistPath,
@@ -18,6 +27,8 @@ def summary(
             metavar="PATH", help="A review file or folder outside the worklist; may be repeated."
         ),
     ] = None,
+    one_person: OnePerson = None,
+    several_people: SeveralPeople = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Gather the reviewers' answers: whether the model helped, and how far they agree."""
@@ -27,7 +38,9 @@ def summary(
     from napari_ttis.review.worklist import open_worklist
 
     opened = open_worklist(worklist)
-    found = summarise(opened, reviews or ())
+    found = summarise(
+        opened, reviews or (), one_person=one_person or (), several_people=several_people or ()
+    )
     require_reviews(found, opened)
     files = write_summary(found, out, worklist=opened.path, overwrite=overwrite)
     typer.echo(verdict(found.assistance))

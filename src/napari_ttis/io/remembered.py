@@ -9,7 +9,7 @@ from napari_ttis.core.errors import OutputError
 from napari_ttis.core.records.provenance import Source
 from napari_ttis.io.files import written_atomically
 
-Subject = Literal["models", "tables"]
+Subject = Literal["models", "tables", "reviews"]
 
 
 def recall(subject: Subject, source: Source) -> dict[str, Any]:

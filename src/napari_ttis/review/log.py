@@ -80,7 +80,7 @@ class Log:
     """Each call opens the file anew, so nothing is ever written to a file that has been moved."""
 
     def __init__(self, folder: Path, reviewer: str) -> None:
-        self.reviewer = unicodedata.normalize("NFC", " ".join(reviewer.split()))
+        self.reviewer = _tidied(reviewer)
         if not 0 < len(self.reviewer) <= MAX_NAME:
             raise InputError(f"Give the reviewer's name, in at most {MAX_NAME} characters.")
         safe = re.sub(r"[^\w.-]", lambda odd: f"%{ord(odd[0]):x}", _dashed(self.reviewer))
@@ -124,7 +124,11 @@ def read_log(path: Path) -> tuple[str, list[Entry]]:
 
 
 def same_reviewer(one: str, other: str) -> bool:
-    return _dashed(one) == _dashed(other)
+    return _dashed(_tidied(one)) == _dashed(_tidied(other))
+
+
+def _tidied(name: str) -> str:
+    return unicodedata.normalize("NFC", " ".join(name.split()))
 
 
 def _dashed(name: str) -> str:

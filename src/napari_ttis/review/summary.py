@@ -1,8 +1,7 @@
 """The reviewers' files of a worklist, as tables."""
 
-import heapq
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import combinations
 from pathlib import Path
@@ -17,8 +16,9 @@ from napari_ttis.review.assistance import Assistance, assistance_of
 from napari_ttis.review.assistance_table import ASSISTANCE, assistance_table
 from napari_ttis.review.findings import NO_VIEW
 from napari_ttis.review.key import decoded, notes_on_codes
-from napari_ttis.review.log import SUFFIX, Entry, ReviewStep, read_log, same_reviewer
-from napari_ttis.review.record import FINDINGS, Record, SlideRecord, answer_of
+from napari_ttis.review.log import SUFFIX, Entry, ReviewStep, read_log
+from napari_ttis.review.record import Record, SlideRecord, answer_of
+from napari_ttis.review.reviewers import Namesakes, ReviewFile, reviewers_of
 from napari_ttis.review.worklist import REVIEWS_FOLDER, Item, Worklist, open_worklist
 from napari_ttis.wording.notes import Caveat
 
@@ -28,15 +28,9 @@ Table = tuple[list[str], list[list[Any]]]
 COMPARED_WITH = _TTIS, _ALL_PATCHES, _LABELS = "TTIS", "all patches", "labels"
 """What a reviewer's answers are compared with, besides the other reviewers'."""
 
-_ANSWER_KINDS = ("diagnosis", "confidence", "note", "missed", "remove", *FINDINGS)
-
 _NO_FILES = "The folder {folder} holds no " + SUFFIX + " file."
 _EMPTY_FILE = "{file} is empty, as after a copy that failed. Ask for it again."
 _NO_ANSWERS = "{file} holds no answers."
-_NAMESAKES = (
-    "Files of one name are counted as different reviewers. If one person saw a slide in two "
-    "rounds, the second round was not blinded: sum up the rounds apart."
-)
 _RECOMPUTED = (
     "Rows of Answers whose result has since been recomputed or lost: {count}. Their "
     "diagnoses are compared with the prediction of that time, and their tags counted apart."
@@ -44,15 +38,6 @@ _RECOMPUTED = (
 _WITHOUT_SLIDE = "Diagnoses that were given without the slide, on its thumbnail at most: {count}."
 _ODD_LABELS = "Labels that are not among the model's classes are left out: {labels}."
 _UNLISTED = "Reviewed slides that are not on this worklist are left out: {count}."
-
-
-class _Copies(NamedTuple):
-    """One review file, merged with its copies."""
-
-    name: str
-    file: Path
-    entries: dict[str, Entry]
-    """By their uid, oldest first."""
 
 
 class ReviewedSlide(NamedTuple):
@@ -77,11 +62,20 @@ class Summary:
     regions: list[tuple[ReviewedSlide, Entry]]
 
 
-def summarise(worklist: Worklist | PathLike, reviews: Iterable[PathLike] = ()) -> Summary:
-    """Sum up the files in the worklist's reviews folder, and further files or folders of them."""
+def summarise(
+    worklist: Worklist | PathLike,
+    reviews: Iterable[PathLike] = (),
+    *,
+    one_person: Collection[str] = (),
+    several_people: Collection[str] = (),
+) -> Summary:
+    """Sum up the files in the worklist's reviews folder, and further files or folders of them.
+
+    Files of one name that are no copies raise a question, which the last two arguments answer.
+    """
     if not isinstance(worklist, Worklist):
         worklist = open_worklist(worklist)
-    records, empty = _records(worklist, reviews)
+    records, notes_on_files = _records(worklist, reviews, Namesakes(one_person, several_people))
     works = [
         ReviewedSlide(reviewer, item, work)
         for item in worklist.items
@@ -101,15 +95,15 @@ def summarise(worklist: Worklist | PathLike, reviews: Iterable[PathLike] = ()) -
             "Tags by view": _tags_by_view(findings),
             "Findings": _findings(findings),
         },
-        notes=(*empty, *_notes(worklist, records, works), *assistance.notes),
+        notes=(*notes_on_files, *_notes(worklist, records, works), *assistance.notes),
         regions=[(work, entry) for work, entry in findings if "outline" in entry.data],
     )
 
 
 def _records(
-    worklist: Worklist, reviews: Iterable[PathLike]
+    worklist: Worklist, reviews: Iterable[PathLike], namesakes: Namesakes
 ) -> tuple[dict[str, Record], list[str]]:
-    """Each reviewer's work, and notes on the files and folders that hold none."""
+    """Give each reviewer's work, and notes on the files and folders."""
     places = [existing_path(path, "a review") for path in reviews]
     files: list[Path] = []
     notes = notes_on_codes(worklist)
@@ -125,82 +119,12 @@ def _records(
         if not name:
             notes.append(Caveat.of(_EMPTY_FILE, file=file.name))
             continue
-        entries = decoded(entries, worklist.home)
-        if not _holds_answers(entries):
+        log = ReviewFile(name, file, {each.uid: each for each in decoded(entries, worklist.home)})
+        if not log.holds_answers:
             notes.append(Caveat.of(_NO_ANSWERS, file=file.name))
-        logs.append(_Copies(name, file, {entry.uid: entry for entry in entries}))
-    reviewers = [each for each in _merge_copies(logs) if _holds_answers(each.entries.values())]
-    records = {}
-    for reviewer in reviewers:
-        namesakes = [each for each in reviewers if same_reviewer(each.name, reviewer.name)]
-        title = reviewer.name
-        if len(namesakes) > 1:
-            if (note := Caveat.of(_NAMESAKES)) not in notes:
-                notes.append(note)
-            origins = _origins([each.file for each in namesakes])
-            title += f" ({origins[namesakes.index(reviewer)]})"
-        # Someone else may have typed this very title as their name.
-        while title in records:
-            title += "*"
-        records[title] = Record(reviewer.entries.values())
-    return dict(sorted(records.items())), notes
-
-
-def _holds_answers(entries: Iterable[Entry]) -> bool:
-    slides = Record(entries).slides.values()
-    return any(not work.is_empty for works in slides for work in works.values())
-
-
-def _merge_copies(logs: list[_Copies]) -> list[_Copies]:
-    """Give one log for each person. A name proves nothing, since many log in as "admin"."""
-    people: list[_Copies] = []
-    # Longest first, or the file from which two people both began would join them.
-    for log in sorted(logs, key=lambda log: -len(log.entries)):
-        shared = {
-            index: len(person.entries.keys() & log.entries.keys())
-            for index, person in enumerate(people)
-            if _are_copies(person, log)
-        }
-        if not shared:
-            people.append(log)
-            continue
-        index = max(shared, key=shared.__getitem__)
-        both = people[index].entries.values(), log.entries.values()
-        entries = heapq.merge(*both, key=lambda entry: entry.time)
-        people[index] = people[index]._replace(entries={entry.uid: entry for entry in entries})
-    return people
-
-
-def _are_copies(one: _Copies, other: _Copies) -> bool:
-    """Tell whether both began as one file, and can be merged without losing an answer."""
-    if not same_reviewer(one.name, other.name) or one.entries.keys().isdisjoint(other.entries):
-        return False
-    first = [entry for uid, entry in one.entries.items() if uid not in other.entries]
-    second = [entry for uid, entry in other.entries.items() if uid not in one.entries]
-    return not (_overrules(first, second) or _overrules(second, first))
-
-
-def _overrules(own: list[Entry], theirs: list[Entry]) -> bool:
-    """Tell whether these entries would replace one of their answers, or end its blinding."""
-    answered = {entry.slide_id for entry in own if entry.kind in _ANSWER_KINDS}
-    seen = {entry.slide_id: entry.step for entry in sorted(own, key=lambda entry: entry.step)}
-    return any(
-        entry.slide_id in answered or entry.step < seen.get(entry.slide_id, ReviewStep.ALONE)
-        for entry in theirs
-        if entry.kind in _ANSWER_KINDS
-    )
-
-
-def _origins(files: list[Path]) -> list[str]:
-    """Tell files apart by the nearest folders that differ, or else by name, or else by number."""
-    folders = [
-        [folder.name for folder in file.resolve().parents if folder.name != REVIEWS_FOLDER]
-        for file in files
-    ]
-    for names in (*zip(*folders, strict=False), [file.stem for file in files]):
-        if all(names) and len(set(names)) == len(files):
-            return list(names)
-    return [str(number) for number in range(1, len(files) + 1)]
+        logs.append(log)
+    records, notes_on_names = reviewers_of(logs, namesakes)
+    return records, notes + notes_on_names
 
 
 def _answers(works: list[ReviewedSlide]) -> Table:
