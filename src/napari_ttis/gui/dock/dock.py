@@ -92,7 +92,9 @@ class Dock(BaseDock):
         self.headline = text_label(bold=True)
         self.question, self.what_if = QuestionBox(workspace), WhatIfBar(workspace, inspection)
         self.progress = JobProgress(workspace.jobs)
-        self.back = unfocused_button("", "Your place in the list is kept.", self._go_back)
+        self.back = unfocused_button(
+            f"{TURN_KEY}  Back to the review", "Your place in the list is kept.", self._go_back
+        )
         ignore_text_width(self.back)
         self.back.hide()
         self._resume_other: Callable[[], object] | None = None
@@ -188,10 +190,8 @@ class Dock(BaseDock):
 
     def _follow_turn(self) -> None:
         other = None if self.is_waiting else self.other_dock()
-        place = other.place_to_resume if other else None
-        self._resume_other = other.parentWidget().show if other and place else None
-        self.back.setText(f"{TURN_KEY}  Back to {place}")
-        self.back.setVisible(place is not None)
+        self._resume_other = other.parentWidget().show if other and other.has_open_review else None
+        self.back.setVisible(self._resume_other is not None)
         self._follow_parent()
 
     def _follow_parent(self) -> None:

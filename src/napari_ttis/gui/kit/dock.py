@@ -44,9 +44,9 @@ class BaseDock(QWidget):
         super().showEvent(event)
 
     @property
-    def place_to_resume(self) -> str | None:
-        """Name the work to which the other dock should offer a way back."""
-        return None
+    def has_open_review(self) -> bool:
+        """Tell whether the other dock should offer a way back to a review."""
+        return False
 
     def renew_types(self, near: Path) -> None:
         """Follow the other dock, which has changed the tissue types that lie near this file."""

@@ -62,8 +62,8 @@ class ReviewDock(BaseDock):
         return self.jobs.busy or (self.page is not None and self.page.review.is_loading)
 
     @property
-    def place_to_resume(self) -> str | None:
-        return None if self.page is None else "the review"
+    def has_open_review(self) -> bool:
+        return self.page is not None
 
     def open(
         self,
