@@ -25,6 +25,9 @@ class Lit(torch.nn.Module):
         super().__init__()
         self.net = Net()
         self.criterion = torch.nn.CrossEntropyLoss()
+
+    def state_dict(self):  # as with a persistent AUROC from torchmetrics
+        return super().state_dict() | {"val_auroc.preds": []}
 """
 
 

@@ -50,7 +50,7 @@ def load_weights(model: _Module, path: PathLike) -> _Module:
     return model.eval()
 
 
-def _under_own_keys(stored: dict[str, Tensor], own: dict[str, Tensor]) -> dict[str, Tensor]:
+def _under_own_keys(stored: dict[str, Tensor], own: dict[str, object]) -> dict[str, Tensor]:
     # torch.compile can wrap any part of a model.
     stored = {key.replace("_orig_mod.", ""): tensor for key, tensor in stored.items()}
     keys = {key: key.replace("_orig_mod.", "") for key in own}
@@ -63,10 +63,16 @@ def _under_own_keys(stored: dict[str, Tensor], own: dict[str, Tensor]) -> dict[s
         key: stored.pop(prefix + bare) for key, bare in keys.items() if prefix + bare in stored
     }
     faults = []
-    if missing := [k for k in own if k not in found and not is_for_training(k, own[k])]:
+    if missing := [key for key in own if key not in found and _is_needed(key, own[key])]:
         faults.append(f"lacks {some_of(missing)}")
     if surplus := [key for key, tensor in stored.items() if not is_for_training(key, tensor)]:
         faults.append(f"has tensors that this module does not: {some_of(surplus)}")
     if faults:
         raise InputError(f"It {', and '.join(faults)}. Build the module that was saved.")
     return found
+
+
+def _is_needed(key: str, state: object) -> bool:
+    if isinstance(state, Tensor):
+        return not is_for_training(key, state)
+    return not isinstance(state, list)  # in which a metric collects its predictions
