@@ -27,7 +27,7 @@ class Misfit:
     """Whether some patches miss the slide altogether, so that they cannot be drawn on it."""
 
 
-class _Fit(NamedTuple):
+class Fit(NamedTuple):
     on_tissue: float
     """The share of the patches that hold tissue."""
     covered: float
@@ -49,7 +49,7 @@ def find_misfit(
     """
     size, count = patch_size or 1, len(coords)
     outside = int(off_slide(coords, size, slide.size).sum())
-    now = _fit(coords, size, slide)
+    now = fit_of(coords, size, slide)
     slide_size = f"{slide.size[0]:,} × {slide.size[1]:,} px"
     finding = None
     if outside:
@@ -70,7 +70,7 @@ def find_misfit(
     for correction, cause in _candidates(slide, tiled_size):
         moved, side = correction.apply(coords), size * correction.scale
         if not off_slide(moved, side, slide.size).any():
-            fit = _fit(moved, side, slide)
+            fit = fit_of(moved, side, slide)
             # Shrunk far enough, any bag would land on some tissue.
             if fit.on_tissue >= 0.9 and fit.covered >= (0.2 if correction.scale == 1 else 0.5):
                 fits[correction, cause] = fit
@@ -91,7 +91,7 @@ def find_misfit(
     return Misfit(finding, cause, correction, outside > 0)
 
 
-def _sparse(fit: _Fit) -> Misfit | None:
+def _sparse(fit: Fit) -> Misfit | None:
     """A small specimen's patches can fall wholly on a large one's tissue."""
     if fit.covered >= 0.2:
         return None
@@ -99,7 +99,7 @@ def _sparse(fit: _Fit) -> Misfit | None:
     return Misfit(finding, "only a part was tiled, or they belong to another slide", None, False)
 
 
-def _score(fit: _Fit) -> float:
+def _score(fit: Fit) -> float:
     return fit.on_tissue**2 * fit.covered
 
 
@@ -125,7 +125,7 @@ def _candidates(
         yield Correction(dx=-x, dy=-y), "the offset of the scanned bounds was added twice"
 
 
-def _fit(coords: Array, size: float, slide: SlideInfo) -> _Fit:
+def fit_of(coords: Array, size: float, slide: SlideInfo) -> Fit:
     mask, sums = _tissue(slide)
     corners = np.ascontiguousarray(coords.T)  # NumPy is slow along an axis of two
     limits = np.array(mask.shape[::-1])[:, None]
@@ -142,7 +142,7 @@ def _fit(coords: Array, size: float, slide: SlideInfo) -> _Fit:
     up, down = (np.bincount(places.ravel(), minlength=sums.size) for places in (rising, falling))
     marks = (up - down).reshape(sums.shape)
     under = marks.cumsum(axis=0, dtype=np.int32).cumsum(axis=1, dtype=np.int32)[:-1, :-1] > 0
-    return _Fit(float(on_tissue.mean()), np.count_nonzero(under & mask) / max(1, int(sums[-1, -1])))
+    return Fit(float(on_tissue.mean()), np.count_nonzero(under & mask) / max(1, int(sums[-1, -1])))
 
 
 @lru_cache(1)

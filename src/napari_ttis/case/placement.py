@@ -1,11 +1,13 @@
 """Laying a bag or a result on its slide: units, the alignment check, and corrections."""
 
+import re
 from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
 
 from napari_ttis.analysis.alignment import Misfit, find_misfit
+from napari_ttis.analysis.resolutions import Resolution, has_better_neighbour, possible_resolutions
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.records.bag import Bag
 from napari_ttis.core.records.correction import Correction
@@ -18,6 +20,7 @@ from napari_ttis.io.slides import open_slide
 from napari_ttis.io.slides.base import Slide
 
 AUTO = "auto"
+_MPP = re.compile(r"mpp\s*=\s*(\d+\.?\d*|\.\d+)")
 
 _Patches = TypeVar("_Patches", Bag, Result)
 
@@ -28,6 +31,20 @@ class MisfitError(InputError):
     def __init__(self, message: str, correction: Correction | None = None) -> None:
         super().__init__(message)
         self.correction = correction
+
+
+class ResolutionError(MisfitError):
+    """The coordinates count in pixels of a resolution that only the user knows."""
+
+    def __init__(self, question: str, possible: list[Resolution]) -> None:
+        lines = [f"  {each.words}: --fix-coords {each.typed}" for each in possible]
+        other = "Give any other as mpp=MPP or scale=FACTOR; in Python, as correction."
+        message = "\n".join([question, *lines, other])
+        super().__init__(message, Correction(scale=possible[0].scale))
+        self.question, self.possible = question, possible
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.question, self.possible)
 
 
 def read_bag(
@@ -51,7 +68,8 @@ def read_bag(
         from the patches' spacing, and the bag's notes say so.
     correction : str, optional
         A repair of the coordinates, such as "swap,scale=0.25,dx=100,dy=200", or "auto" for the
-        one that the alignment check offers. The bag's notes say what was done.
+        one that the alignment check offers, or "mpp=0.5" if they count in pixels of 0.5 µm.
+        The bag's notes say what was done.
 
     Returns
     -------
@@ -97,6 +115,12 @@ def placed(
     patches = replace(patches, slide=slide or patches.slide, notes=notes)
     if slide is not None and patches.unit == "µm":
         patches = _in_pixels(patches, slide, given)
+    if isinstance(correction, str) and (stated := _MPP.fullmatch(correction)):
+        if slide is None or slide.mpp is None:
+            raise InputError(f"The correction {correction} needs the slide, with its µm/px.")
+        correction = Correction(scale=float(stated[1]) / slide.mpp)
+    if slide is not None and correction in (None, AUTO) and _lacks_resolution(patches):
+        correction = _resolution_of(patches, slide, correction)
     if patches.coords is not None and correction == AUTO:
         misfit = misfit_of(patches)
         correction = misfit.correction if misfit else None
@@ -121,10 +145,11 @@ def placed(
 
 
 def parse_correction(typed: Correction | str | None) -> Correction | str | None:
-    """Of all text, only AUTO stays text."""
+    """Parse a correction. AUTO and a resolution in µm/px stay text, since they need the slide."""
     if not isinstance(typed, str):
         return typed
-    return AUTO if typed.strip().lower() == AUTO else Correction.parse(typed)
+    text = typed.strip().lower()
+    return text if text == AUTO or _MPP.fullmatch(text) else Correction.parse(typed)
 
 
 def misfit_of(patches: Bag | Result) -> Misfit | None:
@@ -134,6 +159,31 @@ def misfit_of(patches: Bag | Result) -> Misfit | None:
     is_partial = has(patches.notes, NoteKind.ONLY_REGIONS)
     return find_misfit(
         patches.coords, patches.patch_size, patches.slide, tiled_size, is_partial=is_partial
+    )
+
+
+def _lacks_resolution(patches: Bag | Result) -> bool:
+    return patches.correction is None and has(patches.notes, NoteKind.LEVEL_0_ASSUMED)
+
+
+def _resolution_of(
+    patches: Bag | Result, slide: SlideInfo, correction: Correction | str | None
+) -> Correction | str | None:
+    """Ask for the resolution, unless the tissue allows only level 0, or only one under AUTO."""
+    assert patches.coords is not None
+    size = patches.patch_size or 1
+    if not (possible := possible_resolutions(patches.coords, size, slide)):
+        return correction  # the alignment check says how they miss the tissue
+    scale = possible[0].scale
+    if len(possible) == 1 and not has_better_neighbour(patches.coords * scale, size * scale, slide):
+        if scale == 1:
+            return None
+        if correction == AUTO:
+            return Correction(scale=scale)
+    raise ResolutionError(
+        f"At which resolution was {patches.slide_id} tiled? TIAToolbox's coordinates count in its "
+        f"pixels, but it is not stored. These usual ones could fit {slide.source.path.name}:",
+        possible,
     )
 
 
@@ -155,7 +205,8 @@ def _in_pixels(patches: _Patches, slide: SlideInfo, given: dict[str, Any]) -> _P
 def _corrected(patches: _Patches, correction: Correction, given: dict[str, Any]) -> _Patches:
     whole = _after(patches, correction)
     changes: dict[str, Any] = {"correction": whole, **given}
-    if isinstance(patches, Bag):
+    # TIAToolbox's boxes give the size in the same pixels as the corners.
+    if isinstance(patches, Bag) and not _lacks_resolution(patches):
         changes["tiled_size"] = None  # the user has said how the two frames relate
         size, stride = patches.patch_size, patches.stride
         # A file may state the level-0 size beside the coordinates of a coarser level.
@@ -166,6 +217,7 @@ def _corrected(patches: _Patches, correction: Correction, given: dict[str, Any])
     if moved.patch_size != patches.patch_size:
         steps += f" That takes the patch size from {patches.patch_size:g} to {moved.patch_size:g}."
     others: tuple[str, ...] = without(patches.notes, NoteKind.CORRECTED)
+    others = without(others, NoteKind.LEVEL_0_ASSUMED)
     return replace(moved, notes=(*others, NoteKind.CORRECTED(steps=steps)))
 
 

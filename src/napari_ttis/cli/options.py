@@ -58,7 +58,7 @@ FixCoords = Annotated[
     str | None,
     typer.Option(
         metavar="HOW",
-        help="Correct the coordinates: auto, or steps such as swap,scale=0.25,dx=100,dy=200.",
+        help="Correct the coordinates: auto, mpp=0.5, or steps like swap,scale=0.25,dx=10,dy=20.",
     ),
 ]
 ClassVectorsFile = Annotated[

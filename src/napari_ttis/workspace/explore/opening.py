@@ -13,7 +13,7 @@ from napari_ttis.case.loading import (
     load_case,
 )
 from napari_ttis.case.pairing import embeddings_for, slides_for
-from napari_ttis.case.placement import AUTO, MisfitError, misfit_of
+from napari_ttis.case.placement import AUTO, MisfitError, ResolutionError, misfit_of
 from napari_ttis.case.slide_index import SlideIndex
 from napari_ttis.core.errors import InputError, QuestionError
 from napari_ttis.core.model.mismatch import mismatches_among
@@ -149,7 +149,10 @@ class Files:
             return read(workspace.inputs, workspace.first.result)
 
         def offer_a_way_on(error: InputError) -> None:
-            if isinstance(error, MisfitError) and error.correction is not None:
+            if isinstance(error, ResolutionError):
+                answers = {e.words: replace(request, correction=e.typed) for e in error.possible}
+                self._workspace.ask(self._question(error.question, answers))
+            elif isinstance(error, MisfitError) and error.correction is not None:
                 self._workspace.ask(self._offer(error.correction, request))
             elif isinstance(error, QuestionError):
                 self._ask_about_model(error, request)
