@@ -14,7 +14,14 @@ from napari_ttis.core.suffixes import MODELS
 from napari_ttis.io.files import existing_path
 from napari_ttis.io.ids import IdIndex, beginnings_of, patient_in, patient_key
 from napari_ttis.io.model_code import Example, ModelCode, open_model
-from napari_ttis.io.splits import Split, folds_in, has_parts, numbered_splits, read_split
+from napari_ttis.io.splits import (
+    Split,
+    folds_in,
+    has_parts,
+    numbered_splits,
+    read_split,
+    split_source,
+)
 from napari_ttis.io.training_slides import HashedSlides
 from napari_ttis.models.base import MilModel
 
@@ -40,6 +47,9 @@ _NOTES: dict[Part, NoteKind] = {
     "train": NoteKind.TRAINED_ON,
 }
 _CHECKPOINT = re.compile(r"s_(\d+)_checkpoint|fold_?(\d+)(?:_.*)?", re.IGNORECASE)
+_FOLD_FOLDER = re.compile(r"(?:split|fold)[-_]?(\d+)", re.IGNORECASE)
+_EPOCH = re.compile(r"epoch_(\d+)\.pt")
+_LAYOUTS = "s_0_checkpoint.pt, split-0/model.ckpt or fold_0/epoch_9.pt"
 
 
 class Matched(NamedTuple):
@@ -157,26 +167,27 @@ def read_folds(model: Path | ModelCode, splits: Path) -> list[Fold]:
 
     Either may be a folder. One checkpoint and one split are a pair whatever their names.
     """
-    splits = existing_path(splits, "a fold's split")
+    splits = split_source(existing_path(splits, "a fold's split"))
     tables = {number: [splits] for number in folds_in(splits)} or numbered_splits(splits)
     is_one_split = len(tables) < 2 and (splits.is_file() or has_parts(splits))
     if isinstance(model, ModelCode):
         if is_one_split or not tables:
             return [Fold(next(iter(tables), 0), model, read_split(splits))]
-        return [
-            _fold(n, [replace(model, fold=n)], own, splits) for n, own in sorted(tables.items())
-        ]
+        return [_fold(n, replace(model, fold=n), own, splits) for n, own in sorted(tables.items())]
     model = existing_path(model, "a trained model")
     checkpoints = _numbered_checkpoints(model)
-    if model.is_file() and is_one_split and not (checkpoints and tables):
-        return [Fold(next(iter(checkpoints or tables), 0), model, read_split(splits))]
+    if model.is_file() and is_one_split and not (_CHECKPOINT.fullmatch(model.stem) and tables):
+        return [Fold(next(iter(tables or checkpoints), 0), model, read_split(splits))]
     if not checkpoints:
         raise InputError(
             f"{model} {'holds no' if model.is_dir() else 'is no'} checkpoint named like "
-            "s_0_checkpoint.pt, so the folds cannot be told. Name them so, or give one checkpoint "
+            f"{_LAYOUTS}, so the folds cannot be told. Name them so, or give one checkpoint "
             "and its one split file."
         )
-    return [_fold(n, files, tables.get(n, []), splits) for n, files in sorted(checkpoints.items())]
+    return [
+        _fold(n, _only_one(n, files), tables.get(n, []), splits)
+        for n, files in sorted(checkpoints.items())
+    ]
 
 
 def checkpoints_in(model: Path) -> dict[int, Path]:
@@ -187,15 +198,10 @@ def checkpoints_in(model: Path) -> dict[int, Path]:
         return {next(iter(found), 0): model}
     if not found:
         raise InputError(
-            f"{model} holds no checkpoint named like s_0_checkpoint.pt, so the folds cannot be "
+            f"{model} holds no checkpoint named like {_LAYOUTS}, so the folds cannot be "
             "told. Name them so, or give one checkpoint."
         )
-    for number, files in found.items():
-        if len(files) > 1:
-            raise InputError(
-                f"{files[0]} and {files[1].name} are both fold {number}. Keep one there."
-            )
-    return {number: files[0] for number, files in sorted(found.items())}
+    return {number: _only_one(number, files) for number, files in sorted(found.items())}
 
 
 def open_folds(
@@ -226,16 +232,18 @@ def open_folds(
     return opened
 
 
-def _fold(
-    number: int, checkpoints: Sequence[Path | ModelCode], tables: list[Path], splits: Path
-) -> Fold:
-    if len(checkpoints) > 1:
-        raise InputError(
-            f"{checkpoints[0]} and {checkpoints[1].name} are both fold {number}. Keep one there."
-        )
+def _only_one(number: int, files: list[Path]) -> Path:
+    if len(files) > 1:
+        raise InputError(f"{files[0]} and {files[1].name} are both fold {number}. Keep one there.")
+    return files[0]
+
+
+def _fold(number: int, checkpoint: Path | ModelCode, tables: list[Path], splits: Path) -> Fold:
+    if not tables and splits.is_file() and folds_in(splits):
+        raise InputError(f"{splits} has no fold {number}. Give the file that the training used.")
     if not tables:
         raise InputError(
-            f"{checkpoints[0].name} needs splits_{number}.csv, which was not found at {splits}. "
+            f"{checkpoint.name} needs splits_{number}.csv, which was not found at {splits}. "
             "Give the folder of split files that the training used."
         )
     split, *others = (read_split(table, number) for table in tables)
@@ -245,12 +253,35 @@ def _fold(
                 f"{split.path} and {other.path.name} divide the slides differently. "
                 "Keep only the one that the training used."
             )
-    return Fold(number, checkpoints[0], split)
+    return Fold(number, checkpoint, split)
 
 
 def _numbered_checkpoints(path: Path) -> dict[int, list[Path]]:
+    """Find the checkpoints that are numbered by their own names, or else by their folders'."""
     found: dict[int, list[Path]] = {}
-    for file in sorted(path.iterdir()) if path.is_dir() else [path]:
+    for file in _checkpoints_within(path) if path.is_dir() else [path]:
         if file.suffix.lower() in MODELS and (match := _CHECKPOINT.fullmatch(file.stem)):
             found.setdefault(int(match[1] or match[2]), []).append(file)
+    if found:
+        return found
+    if path.is_file():
+        match = _FOLD_FOLDER.fullmatch(path.absolute().parent.name)
+        return {int(match[1]): [path]} if match else {}
+    for folder in (path, *sorted(path.glob("*")), *sorted(path.glob("checkpoints/*"))):
+        match = _FOLD_FOLDER.fullmatch(folder.absolute().name)
+        if match and (files := _tested_checkpoints(folder)):
+            found.setdefault(int(match[1]), []).extend(files)
     return found
+
+
+def _tested_checkpoints(folder: Path) -> list[Path]:
+    """Choose among one fold's checkpoints as STAMP and Patho-Bench do when they test."""
+    files = _checkpoints_within(folder)
+    if (best := folder / "model.ckpt") in files:
+        return [best]
+    epochs = {int(match[1]): file for file in files if (match := _EPOCH.fullmatch(file.name))}
+    return [epochs[max(epochs)]] if epochs and len(epochs) == len(files) else files
+
+
+def _checkpoints_within(folder: Path) -> list[Path]:
+    return [file for file in sorted(folder.glob("[!.]*")) if file.suffix.lower() in MODELS]

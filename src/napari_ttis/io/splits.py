@@ -1,18 +1,28 @@
 """Split files: which slides or patients a fold was trained, validated and tested on."""
 
 import re
+from codecs import BOM_UTF8
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from pydantic import BaseModel, Field, ValidationError
+
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.suffixes import unpacked_name
-from napari_ttis.io.files import PathLike, as_path
+from napari_ttis.io.files import PathLike, as_path, unpacked_bytes
 from napari_ttis.io.ids import without_decimals
 from napari_ttis.io.labels import HEADINGS
-from napari_ttis.io.tables import MissingColumnError, Row, Table, is_table, plain_heading
+from napari_ttis.io.tables import (
+    MAX_TABLE_BYTES,
+    MissingColumnError,
+    Row,
+    Table,
+    is_table,
+    plain_heading,
+)
 
 _WORDS = {
     "train": ("train", "training"),
@@ -31,6 +41,9 @@ _TRUTH = {"true": True, "false": False, "1": True, "0": False}
 _FOLD_IN_NAME = re.compile(r"(?:^|_)(?:splits?|fold|k)[_=-]?(\d+)(?:_bool)?$|_(\d+)fold$", re.I)
 _PART_IN_NAME = re.compile(rf"({'|'.join(_PART_OF)})(?:_(\d+)|_.+)?", re.I)
 
+_ALL_FOLDS = ("splits.json", "k=all.tsv")
+"""STAMP's and Patho-Bench's one file for a whole cross-validation."""
+
 _Listed = list[tuple[str, str, str]]
 """A part, a name in it, and that name's patient if it is given."""
 
@@ -47,10 +60,23 @@ class Split:
     """By name, if the file has a column of them."""
 
 
+class _StampFold(BaseModel, coerce_numbers_to_str=True):
+    train_patients: list[str]
+    test_patients: list[str]
+
+
+class _StampSplits(BaseModel):
+    splits: list[_StampFold] = Field(min_length=1)
+
+
 def read_split(path: PathLike, fold: int | None = None) -> Split:
     """Read one file, or a folder with a file for each part. `fold` chooses among several."""
     place = as_path(path)
     listed = _read_folder(place, fold) if place.is_dir() else _read_file(place, fold)
+    # A blank row of a label table comes out as a row without an id.
+    if listed and not any(name for _, name, _ in listed):
+        raise InputError(f"{place} has no slide ids. Put them in a column headed slide_id.")
+    listed = [(part, name, patient) for part, name, patient in listed if name]
     parts = {part: frozenset(name for own, name, _ in listed if own == part) for part in _WORDS}
     if not parts["train"]:
         raise InputError(
@@ -62,6 +88,21 @@ def read_split(path: PathLike, fold: int | None = None) -> Split:
             "so it cannot tell what was held out. Choose the file that the training wrote."
         )
     return Split(place, **parts, patients={name: patient for _, name, patient in listed if patient})
+
+
+def split_source(place: Path) -> Path:
+    """Give the file in a folder that holds all the folds, or else `place` itself."""
+    files = [place / name for name in _ALL_FOLDS if (place / name).is_file()]
+    # STAMP's split-K folders hold models, so only files are rivals.
+    rivals = [path for own in numbered_splits(place).values() for path in own if path.is_file()]
+    if not files:
+        return place
+    if others := [*files[1:], *rivals]:
+        raise InputError(
+            f"{place} holds both {files[0].name} and {others[0].name}. Keep the one that the "
+            "training used."
+        )
+    return files[0]
 
 
 def numbered_splits(place: Path) -> dict[int, list[Path]]:
@@ -81,6 +122,8 @@ def folds_in(place: Path) -> set[int]:
     """The folds of a table that holds several."""
     if place.is_dir():
         return set()
+    if _is_json(place):
+        return set(range(len(_stamp_folds(place))))
     table = _table(place)
     if "fold" in table.headings and not set(_PART_COLUMNS).isdisjoint(table.headings):
         numbers = (without_decimals(row.cells["fold"]) for row in table.rows({"fold": ["fold"]}))
@@ -111,7 +154,7 @@ def _part_files(folder: Path) -> list[tuple[Path, str, int | None]]:
 def _read_folder(folder: Path, fold: int | None) -> _Listed:
     names = {"any": (*_NAMES["slide"], *_NAMES["patient"])}
     return [
-        (part, *_named(row, file))
+        (part, *_named(row))
         for file, part, number in _part_files(folder)
         if number in (None, fold)
         for row in Table(file, names).rows(_NAMES)
@@ -136,12 +179,14 @@ def _table(file: Path) -> Table:
 
 
 def _read_file(file: Path, fold: int | None) -> _Listed:
-    table = _table(file)
     if fold is None and len(folds_in(file)) > 1:
         raise InputError(
             f"{file} holds several folds. Put the checkpoint's fold in its name, as in "
             "s_0_checkpoint.pt."
         )
+    if _is_json(file):
+        return _stamp_folds(file)[fold or 0]
+    table = _table(file)
     if any(heading in table.headings for heading in _PART_COLUMNS) or folds_in(file):
         return _read_long_form(table, fold)
     columns = {heading: [heading] for heading in table.headings if heading in _PART_HEADED}
@@ -160,6 +205,27 @@ def _read_file(file: Path, fold: int | None) -> _Listed:
     return [(_PART_HEADED[h], name, "") for row in rows for h, name in row.cells.items() if name]
 
 
+def _is_json(file: Path) -> bool:
+    return file.suffix.lower() == ".json"
+
+
+def _stamp_folds(file: Path) -> list[_Listed]:
+    """Read STAMP's splits.json, in which each fold lists patients."""
+    content = unpacked_bytes(file, MAX_TABLE_BYTES)
+    try:
+        folds = _StampSplits.model_validate_json(content.removeprefix(BOM_UTF8)).splits
+    except ValidationError as error:
+        raise InputError(
+            f"{file} is not STAMP's splits.json, which has train_patients and test_patients for "
+            f"each of its splits ({error.errors()[0]['msg']}). Give that file, or a table."
+        ) from error
+    return [
+        [("train", name, "") for name in fold.train_patients]
+        + [("test", name, "") for name in fold.test_patients]
+        for fold in folds
+    ]
+
+
 def _read_long_form(table: Table, fold: int | None) -> _Listed:
     """One row a slide, with its part in a word."""
     own = [heading for heading in table.headings if re.fullmatch(r"fold\d+", heading)]
@@ -174,7 +240,7 @@ def _read_long_form(table: Table, fold: int | None) -> _Listed:
                 f"Line {row.line} of {table.path} has “{word}” as its part of the split. "
                 "Write train, val or test, or leave it empty."
             )
-        listed.append((part, *_named(row, table.path)))
+        listed.append((part, *_named(row)))
     return listed
 
 
@@ -188,7 +254,7 @@ def _read_flags(table: Table, columns: dict[str, list[str]]) -> _Listed:
         )
     listed = []
     for row in table.rows(columns | _NAMES | ({} if is_headed else {"slide": _INDEX})):
-        name = _named(row, table.path)
+        name = _named(row)
         for heading in columns:
             if (flag := _TRUTH.get(_flag(row.cells[heading]) or "false")) is None:
                 raise InputError(
@@ -208,13 +274,9 @@ def _flag(cell: str) -> str:
     return without_decimals(cell).lower()
 
 
-def _named(row: Row, file: Path) -> tuple[str, str]:
+def _named(row: Row) -> tuple[str, str]:
     """The row's slide and its patient, or else its patient alone."""
     slide, patient = row.cells["slide"], row.cells["patient"]
-    if not (slide or patient):
-        raise InputError(
-            f"Line {row.line} of {file} has no slide id. Put the ids in a column headed slide_id."
-        )
     return (slide, patient) if slide else (patient, "")
 
 
