@@ -1,9 +1,13 @@
 """Finding many slides' embeddings. Each folder is listed once, however many slides there are."""
 
 import os
+from collections import Counter
+from contextlib import suppress
+from itertools import combinations
 from pathlib import Path
 
 from napari_ttis.core.errors import InputError
+from napari_ttis.core.model.encoder_names import are_different
 from napari_ttis.core.records.bag import Bag
 from napari_ttis.core.suffixes import EMBEDDINGS
 from napari_ttis.io.embeddings import embedding_files_in, read_embeddings
@@ -14,6 +18,7 @@ from napari_ttis.io.ids import IdIndex, id_of
 from napari_ttis.io.kinds import kind_of
 
 _PATCH_FILES = (".h5", "_patches.h5", ".patch.h5")
+_FOLDERS_COMPARED = 12
 
 
 def embedding_files(paths: list[Path]) -> dict[str, Path]:
@@ -26,6 +31,7 @@ def embedding_files(paths: list[Path]) -> dict[str, Path]:
             raise InputError(
                 f"{path} holds no embeddings ({', '.join(EMBEDDINGS)}). Name the folder that does."
             )
+        _refuse_several_encoders(path, found)
         for file in found:
             other = files.setdefault(id_of(file), file)
             if other != file and other.resolve() != file.resolve():
@@ -34,6 +40,27 @@ def embedding_files(paths: list[Path]) -> dict[str, Path]:
                     f"as {id_of(file)}.ttis. Keep one, or run them into different folders."
                 )
     return files
+
+
+def _refuse_several_encoders(root: Path, files: list[Path]) -> None:
+    """Compare one slide from each of a root's fullest folders."""
+    folders = Counter(file.parent for file in files)
+    if len(folders) < 2:
+        return
+    examples = {file.parent: file for file in reversed(files)}
+    kinds: list[tuple[str | None, int, str]] = []
+    for folder, _ in folders.most_common(_FOLDERS_COMPARED):
+        with suppress(InputError):  # the slide then fails by name
+            bag = read_embeddings(examples[folder])
+            width = bag.features.shape[1]
+            words = f"{folder} has {width:,} features from {bag.encoder or 'an unnamed encoder'}"
+            kinds.append((bag.encoder, width, words))
+    for (encoder, width, words), (other, other_width, other_words) in combinations(kinds, 2):
+        if width != other_width or are_different(encoder, other):
+            raise InputError(
+                f"{root} holds embeddings of several encoders: {words}, but {other_words}. "
+                "Name the folders that you mean."
+            )
 
 
 def first_bag(paths: list[Path]) -> Bag:

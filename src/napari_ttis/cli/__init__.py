@@ -31,7 +31,12 @@ from napari_ttis.cli import (
     types,
     view,
 )
+from napari_ttis.cli.command import Command
 from napari_ttis.core.errors import InputError
+
+
+class _FigureCommand(Command, figure.FigureCommand):
+    """Check the line as for every command."""
 
 
 def _exiting(command: Callable[..., Any]) -> Callable[..., None]:
@@ -76,7 +81,7 @@ for command in (
     types.types,
     check.check,
 ):
-    app.command(cls=figure.FigureCommand if command is figure.figure else None)(_exiting(command))
+    app.command(cls=_FigureCommand if command is figure.figure else Command)(_exiting(command))
 
 
 def main() -> None:

@@ -36,7 +36,7 @@ def train(
     Parameters
     ----------
     embeddings, labels : str or Path
-        A folder with one file for each slide, and their label table.
+        A folder with one file for each slide (or a root or a list of such), and their labels.
     arch, out, ...
         The options of `napari-ttis train`, with `class_names` for `--class`.
 

@@ -9,7 +9,7 @@ ARCHITECTURES = "abmil, clam-sb, transmil, wikg, s4mil or rrt-mil"
 
 Embeddings = Annotated[
     list[Path],
-    typer.Option("--embeddings", metavar="DIR", help="One file for each slide; repeat it."),
+    typer.Option("--embeddings", metavar="DIR", help="Their folder or root; repeat it."),
 ]
 Labels = Annotated[
     Path, typer.Option("--labels", metavar="TABLE", help="The labels, as CSV, TSV or Excel.")

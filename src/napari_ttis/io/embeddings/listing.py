@@ -2,6 +2,8 @@
 
 import os
 import zipfile
+from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 
 import h5py
@@ -13,26 +15,68 @@ from napari_ttis.io.embeddings.arrays import is_slide_level, lone_name
 from napari_ttis.io.embeddings.lazyslide import feature_tables
 from napari_ttis.io.embeddings.numpy_files import npy_header, npz_headers
 from napari_ttis.io.files import existing_folder
-from napari_ttis.io.ids import id_of
+from napari_ttis.io.ids import id_key, id_of
 from napari_ttis.io.kinds import COORDINATE_NAMES, FEATURE_NAMES, kind_of, saved_tensor_shape
 
 _HDF5_BESIDE_TENSORS = {"pt_files": "h5_files", "pt": "h5"}
+_SYSTEM_FOLDERS = ("__MACOSX", "lost+found", "@eaDir", "$RECYCLE.BIN", "System Volume Information")
 
 
 def embedding_files_in(folder: Path) -> list[Path]:
-    """The bags in a folder, in CLAM's or slide2vec's folders within it, or in one a slide."""
+    """List a folder's bags, with those in CLAM's or slide2vec's folders within it.
+
+    A folder that has none is a root, and gives those of all the folders below it.
+    """
     if kind_of(existing_folder(folder, "embeddings")) == "embeddings":
         return [folder]
     inner = [folder / name for pair in _HDF5_BESIDE_TENSORS.items() for name in pair]
     inner.append(folder / "tile_embeddings")
+    paths = [path for own in (folder, *inner) if own.is_dir() for path in _listed(own)]
+    if bags := list(filter(may_be_a_bag, paths)):
+        return without_duplicates(sorted(bags))
+    bags = [bag for path in paths for bag in unnamed_bags(path)]
+    if bags:
+        return without_duplicates(sorted(bags))
+    bags = without_duplicates(sorted(_bags_below(folder, {folder.resolve()})))
+    _refuse_versions(folder, bags)
+    return bags
+
+
+def _listed(folder: Path) -> list[Path]:
     try:
-        paths = [path for f in (folder, *inner) if f.is_dir() for path in f.iterdir()]
+        return sorted(folder.iterdir())
     except OSError as error:
         raise InputError(f"Cannot list {folder}: {error.strerror}. Ask for access.") from error
-    bags = list(filter(may_be_a_bag, paths)) or [
-        bag for path in paths for bag in unnamed_bags(path)
-    ]
-    return without_duplicates(sorted(bags))
+
+
+def _bags_below(folder: Path, seen: set[Path]) -> Iterator[Path]:
+    """`seen` holds the folders that were entered, since links may lead to one again."""
+    for path in _listed(folder):
+        if may_be_a_bag(path):
+            yield path
+        elif _may_hold_bags(path) and path.resolve() not in seen:
+            seen.add(path.resolve())
+            yield from _bags_below(path, seen)
+
+
+def _may_hold_bags(path: Path) -> bool:
+    is_of_the_system = path.name.startswith(".") or path.name in _SYSTEM_FOLDERS
+    return not is_of_the_system and path.suffix.lower() not in suffixes.STORES and path.is_dir()
+
+
+def _refuse_versions(root: Path, bags: list[Path]) -> None:
+    """A root may hold the same slides from several encoders, or at several magnifications."""
+    folders: dict[str, dict[Path, Path]] = defaultdict(dict)
+    for bag in bags:
+        folders[id_key(id_of(bag))].setdefault(bag.resolve(), bag)
+    for files in folders.values():
+        places = sorted({str(file.parent.relative_to(root)) for file in files.values()})
+        if len(places) > 1:
+            raise InputError(
+                f"{root} holds the slide {id_of(next(iter(files.values())))} in several folders: "
+                f"{', '.join(places)}. They may be of different encoders or magnifications, so "
+                "name the folders that you mean."
+            )
 
 
 def unnamed_bags(folder: Path) -> list[Path]:
