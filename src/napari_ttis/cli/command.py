@@ -7,7 +7,7 @@ from typer.core import TyperCommand, TyperOption
 
 from napari_ttis.core.errors import InputError
 
-_PLACES = ("DIR", "FILE", "TABLE", "PATH")
+_PLACES = ("DIR", "FOLDER", "FILE", "TABLE", "PATH", "WORKLIST")
 
 
 class Command(TyperCommand):
