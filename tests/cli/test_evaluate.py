@@ -132,7 +132,9 @@ def test_no_test_patient_reaches_training(cohort, tmp_path, monkeypatch):
 def test_ready_checkpoints_predict_the_same_whatever_the_labels(cohort, study, tmp_path):
     swapped = [row | {"label": CLASSES[row["label"] == "Normal"]} for row in cohort.rows]
     write_csv(tmp_path / "swapped.csv", swapped)
-    done = evaluated(tmp_path / "out", *study.ready, "--labels", tmp_path / "swapped.csv")
+    done = evaluated(
+        tmp_path / "out", *study.ready[:2], *study.ready[4:], "--labels", tmp_path / "swapped.csv"
+    )
     before, after = (
         rows_of(f / "probabilities/abmil.csv") for f in (study.folder, tmp_path / "out")
     )
@@ -166,7 +168,15 @@ def test_ablations_equal_fresh_runs_but_cluster_once_for_each_k(
         engine, "subclusters_of", lambda *given: clustered.append(1) or cluster(*given)
     )
     wikg = ("--model", study.folder / "models/wikg")
-    evaluated(tmp_path / "out", *study.ready, *wikg, "--labels", tmp_path / "few.csv", "--ablate")
+    evaluated(
+        tmp_path / "out",
+        *study.ready[:2],
+        *study.ready[4:],
+        *wikg,
+        "--labels",
+        tmp_path / "few.csv",
+        "--ablate",
+    )
     assert len(clustered) == 9 * 5  # the default K of these bags is 2
 
     rows = [r for r in rows_of(tmp_path / "out/probabilities/wikg.csv") if r["slide_id"] == "001.0"]

@@ -148,7 +148,7 @@ def test_a_run_whose_slides_are_all_refused_marks_nothing(command):
     command(*RUN)
     save_model(make_model(width=5), "narrow.safetensors")
     assert "expects 5 features" in refused(
-        command, *RUN, "--model", "narrow.safetensors", "--overwrite"
+        command, "run", "f", "--model", "narrow.safetensors", "--out", "r", "--overwrite"
     )
 
 
