@@ -2,7 +2,9 @@ import pytest
 
 from napari_ttis import InputError
 from napari_ttis.cohort.slide_patients import patients_of
+from napari_ttis.io.files import source_of
 from napari_ttis.io.labels import LabelTable
+from napari_ttis.io.remembered import remember
 
 BARCODES = ("TCGA-05-4250-01Z-00-DX1", "tcga-05-4250-01Z-00-DX2")
 
@@ -32,3 +34,10 @@ def test_a_table_tells_patients_without_labels(table):
 def test_a_slide_has_one_patient(table):
     with pytest.raises(InputError, match="a to both P1 and P2"):
         patients_of("a", table("case_id,slide_id\nP1,a\nP2,a.svs\n"))
+
+
+def test_the_column_that_training_was_told_still_names_the_patients(table):
+    given = table("slide_id,code\na,K1\nb,K1\n")
+    assert patients_of("ab", given) == {}
+    remember("tables", source_of(given.path), patient_column="code")
+    assert patients_of("ab", given) == {"a": "K1", "b": "K1"}

@@ -1,16 +1,19 @@
 """Whose each slide is: from a table, or else from the ids of public cohorts."""
 
 from collections.abc import Collection
+from dataclasses import replace
 
 from napari_ttis.core.errors import InputError
+from napari_ttis.io.files import existing_file, source_of
 from napari_ttis.io.ids import IdIndex, named_patient, patient_in, patient_key
 from napari_ttis.io.labels import LabelTable
+from napari_ttis.io.remembered import recall
 
 
 def patients_of(slide_ids: Collection[str], table: LabelTable | None) -> dict[str, str]:
     """Give each slide's patient, in one spelling. Slides of unknown patients are left out.
 
-    The table need not have labels.
+    The table need not have labels. Its column of patients is the one that was last named for it.
     """
     stated = _stated_in(table, slide_ids) if table else {}
     spellings: dict[str, str] = {}
@@ -22,6 +25,10 @@ def patients_of(slide_ids: Collection[str], table: LabelTable | None) -> dict[st
 
 
 def _stated_in(table: LabelTable, slide_ids: Collection[str]) -> dict[str, str]:
+    if table.patient_column is None:
+        file = existing_file(table.slide_table or table.path, "a table")
+        answers = recall("tables", source_of(file))
+        table = replace(table, patient_column=answers.get("patient_column"))
     index = IdIndex(slide_ids)
     stated: dict[str, str] = {}
     for row in table.patients(slide_ids):
