@@ -45,6 +45,12 @@ def test_a_slide_gets_the_stamp_fold_that_tested_its_patient(stamp, splits):
     }
 
 
+def test_a_test_fold_of_stamp_is_said_to_have_chosen_the_epoch(stamp):
+    status = assign(read_folds(stamp, stamp), ["P1"])["P1"].split_status
+    assert status.status == "held out"
+    assert "chosen the epoch" in status.note
+
+
 @pytest.mark.parametrize("model", ["split-1", "split-1/model.ckpt"])
 def test_one_fold_is_numbered_by_its_folder(stamp, model):
     assert parts_of(read_folds(stamp / model, stamp), ["P1"]) == {"P1": (1, "train")}

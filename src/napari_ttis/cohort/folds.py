@@ -141,8 +141,10 @@ class Assignment(NamedTuple):
 
     @property
     def split_status(self) -> SplitStatus:
-        number = self.fold.number
-        return SplitStatus(status=self.status, fold=number, note=_NOTES[self.part](fold=number))
+        number, kind = self.fold.number, _NOTES[self.part]
+        if self.part == "test" and self.fold.split.test_may_choose_epoch:
+            kind = NoteKind.HELD_OUT_BY_STAMP
+        return SplitStatus(status=self.status, fold=number, note=kind(fold=number))
 
 
 def assign(

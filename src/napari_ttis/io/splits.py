@@ -59,6 +59,11 @@ class Split:
     patients: dict[str, str] = field(default_factory=dict, compare=False)
     """By name, if the file has a column of them."""
 
+    @property
+    def test_may_choose_epoch(self) -> bool:
+        """Tell a split of STAMP's, whose cross-validation stops early on the test fold."""
+        return _is_json(self.path)
+
 
 class _StampFold(BaseModel, coerce_numbers_to_str=True):
     train_patients: list[str]

@@ -13,6 +13,9 @@ _PLAIN_WORDS: dict[NoteKind | None, str] = {
     NoteKind.IN_CHECKPOINT: _SEEN.format("slide or its patient"),
     NoteKind.UNLISTED: "It is unknown whether the model has seen this slide.",
     NoteKind.HELD_OUT: "The model has not seen this slide before.",
+    NoteKind.HELD_OUT_BY_STAMP: (
+        "The model was not trained on this slide, but the slide may have guided the training."
+    ),
 }
 _FACTS_IN_SIGHT = NoteKind.SYNTHETIC, NoteKind.THUMBNAIL_SHOWN, NoteKind.HELD_OUT, NoteKind.NO_VIEW
 

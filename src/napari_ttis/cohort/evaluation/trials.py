@@ -34,7 +34,7 @@ from napari_ttis.io.checkpoints import read_model, save_model
 from napari_ttis.io.files import check_writable
 from napari_ttis.io.labels import counted
 from napari_ttis.io.model_code import Example, ModelCode
-from napari_ttis.io.splits import Split, numbered_splits, read_split
+from napari_ttis.io.splits import Split, numbered_splits, read_split, split_source
 from napari_ttis.io.tables import write_csv
 
 _QUIET_SECONDS = 30
@@ -181,7 +181,7 @@ def _holds_splits(folder: Path) -> bool:
     if not folder.is_dir():
         return False
     tables = (table for own in numbered_splits(folder).values() for table in own)
-    return any(file.is_file() for file in (folder / "splits.json", *tables))
+    return any(file.is_file() for file in (split_source(folder), *tables))
 
 
 class ReadyModels:
@@ -276,6 +276,10 @@ def _cross_validated(
     folds: list[Fold], matches: list[Matched], cohort: Cohort, notes: list[str]
 ) -> list[tuple[_Slides, _Slides]]:
     """Give each fold's test and validation slides."""
+    if folds[0].split.test_may_choose_epoch:
+        notes.append(
+            "STAMP may have chosen each epoch on the test fold, which flatters the scores."
+        )
     slides = [_unseen(fold, m, cohort, notes) for fold, m in zip(folds, matches, strict=True)]
     times = Counter(case for test, _ in slides for case in test)
     if never := [case.slide_id for case in cohort.cases if case not in times]:

@@ -166,6 +166,10 @@ class NoteKind(Enum):
 
     HELD_OUT = "Held out: this slide is in the test set of the model's fold ({fold})."
     EXTERNAL = "Held out: this slide was tested as one of another cohort than the model's."
+    HELD_OUT_BY_STAMP = (
+        "Held out: this slide is in the test set of the model's fold ({fold}). STAMP may have "
+        "chosen the epoch on that set, which flatters the model."
+    )
     UNLISTED = (
         "It is unknown whether the model has seen this slide: the split of its fold ({fold}) does "
         "not list it."
