@@ -13,11 +13,15 @@ _PLAIN_WORDS: dict[NoteKind | None, str] = {
     NoteKind.IN_CHECKPOINT: _SEEN.format("slide or its patient"),
     NoteKind.UNLISTED: "It is unknown whether the model has seen this slide.",
     NoteKind.HELD_OUT: "The model has not seen this slide before.",
+    NoteKind.EXTERNAL: "This slide was tested as one of another cohort than the model's.",
     NoteKind.HELD_OUT_BY_STAMP: (
         "The model was not trained on this slide, but the slide may have guided the training."
     ),
 }
-_FACTS_IN_SIGHT = NoteKind.SYNTHETIC, NoteKind.THUMBNAIL_SHOWN, NoteKind.HELD_OUT, NoteKind.NO_VIEW
+_FACTS_IN_SIGHT = (
+    *(NoteKind.SYNTHETIC, NoteKind.THUMBNAIL_SHOWN, NoteKind.NO_VIEW),
+    *(NoteKind.HELD_OUT, NoteKind.EXTERNAL),
+)
 
 
 class Caveat(str):
