@@ -89,3 +89,11 @@ def planted_bag(rows, **kwargs):
     features[rows, 0] = 6
     features[rows, 1:] *= 30  # unlike each other, so that every view keeps them
     return ttis.Bag(features, bag.coords, bag.patch_size)
+
+
+def make_quantity_model(head="hazards", reference=(), width=16, seed=0):
+    """An ABMIL that gives a risk or a value: from four hazards, or else from its one output."""
+    model = make_model(width, 4 if head == "hazards" else 1, seed)
+    info = replace(model.info, options=model.info.options | {"head": head}, reference=reference)
+    model.info = replace(info, class_names=info.task.class_names)
+    return model

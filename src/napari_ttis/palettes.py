@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from napari_ttis.core.arrays import Floats, Ints, Pixels
+from napari_ttis.core.model.tasks import SIDE_NAMES
 
 Colour = tuple[int, int, int]
 
@@ -52,6 +53,8 @@ _CONES_TO_RGB = np.array(
 def class_colours(names: Sequence[str]) -> list[Colour]:
     """Colour the classes by the alphabet, so that models agree however they order them."""
     palette = [*_CLASSES, *as_colours(distinct_colours(len(names)))]
+    if tuple(names) in SIDE_NAMES:  # blue for lower, and orange for higher
+        return palette[:2]
     ranked = sorted(range(len(names)), key=lambda index: names[index].casefold())
     return [palette[ranked.index(index)] for index in range(len(names))]
 

@@ -161,6 +161,6 @@ def test_a_prediction_that_does_not_hold_is_told(result):
         of=planted(result, steady),
         random=np.tile([steady, flipped, flipped, flipped], (8, DRAWS // 4, 1)),
     )
-    words = shaky.in_words(("a", "b")).replace("\xa0", " ")
+    words = shaky.in_words(result.with_class_names(("a", "b"))).replace("\xa0", " ")
     assert "At 30 %, a wins in 5 of 20 random subsets." in words
     assert "Another class wins at 2, 5 %" in words

@@ -71,7 +71,7 @@ def test_another_cohort_is_scored_by_each_fold_and_by_their_mean(cohort, tmp_pat
     # The worklist tells what the results beside it show, which are the first fold's.
     for row in rows_of(out / "results/abmil/worklist.csv"):
         result = ttis.load_result(out / f"results/abmil/{row['slide_id']}.ttis")
-        assert float(row["confidence"]) == pytest.approx(result.blend.probability)
+        assert float(row["confidence"]) == pytest.approx(result.blend.number())
     assert "another cohort" in result.split_status.note
 
 

@@ -15,7 +15,7 @@ from napari_ttis.analysis.tissue_types import nearest_centres
 from napari_ttis.cli import app
 from napari_ttis.cohort.tissue_types import centres, reading
 from napari_ttis.cohort.tissue_types.clustering import Sample, type_centres
-from napari_ttis.core.records.deletion import log_odds
+from napari_ttis.core.model.tasks import Classification
 from napari_ttis.core.records.result import HELD_OUT, SplitStatus
 from napari_ttis.io.tissue_types import load_names, load_types, patch_types_near
 from napari_ttis.models.abmil import ABMIL
@@ -118,7 +118,7 @@ def test_planted_types_are_found_with_their_evidence(cohort):
         }
         assert row[list(expected)].to_dict() == pytest.approx(expected, rel=1e-5)
         assert pd.isna(row["evidence_wrong(Normal)"])
-    odds = [log_odds(result.probabilities, 1) for result in results.values()]
+    odds = [Classification().score(result.probabilities, 1) for result in results.values()]
     np.testing.assert_allclose(by_slide["evidence(Tumour)"].groupby("slide_id").sum(), odds, 1e-4)
     assert list(table.index) == [1, 2, 3, 4]
     assert {numbers[TUMOUR], numbers[STROMA]} == {1, 2}
@@ -141,7 +141,10 @@ def test_a_removal_is_the_mean_of_the_what_ifs(cohort):
         after = ttis.what_if(
             before.embeddings.path, model, before, exclude=own == TUMOUR, evidence=False
         )
-        changes.append(log_odds(after.probabilities, 1) - log_odds(before.probabilities, 1))
+        changes.append(
+            Classification().score(after.probabilities, 1)
+            - Classification().score(before.probabilities, 1)
+        )
     number = numbers_of(top / "results", kinds)[TUMOUR]
     (removal,) = (row.removal for row in found.rows if row.number == number)
     assert removal[:3] == (1, SLIDES, pytest.approx(np.mean(changes), rel=1e-4))

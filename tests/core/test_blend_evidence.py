@@ -9,7 +9,7 @@ import torch
 
 import napari_ttis as ttis
 from napari_ttis.core.method.calibration import Calibration, vectors_digest
-from napari_ttis.core.records.deletion import log_odds
+from napari_ttis.core.model.tasks import Classification
 from napari_ttis.models.abmil import ABMIL
 from napari_ttis.models.clam import MultiBranchCLAM, SingleBranchCLAM
 from napari_ttis.models.dsmil import DSMIL
@@ -204,7 +204,7 @@ def test_the_lung_blend_rests_on_other_patches_than_all_patches_do(real_data):
     model = ttis.load_model(real_data / "checkpoints/clam_sb_official_demo_luad_lscc.pt")
     result = ttis.run(bag, model)
     assert result.evidence().sum() == pytest.approx(1.404476, abs=1e-5)
-    assert log_odds(result.probabilities, 1) == pytest.approx(1.404476, abs=1e-5)
+    assert Classification().score(result.probabilities, 1) == pytest.approx(1.404476, abs=1e-5)
     assert np.argsort(-result.evidence())[:3].tolist() == [84, 240, 265]
     assert result.baseline.evidence().argmax() == 265
     without = result.hotspots().set_index("row").without

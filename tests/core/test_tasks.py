@@ -21,7 +21,7 @@ def test_logits_become_probabilities_however_large_they_are():
 def test_the_threshold_decides_the_class_and_leaves_the_probabilities(threshold, name):
     prediction = Prediction(Classification(("no", "yes"), threshold), np.array([0.6, 0.4]))
     assert prediction.class_name == name
-    assert prediction.probability == {"no": 0.6, "yes": 0.4}[name]
+    assert prediction.number() == {"no": 0.6, "yes": 0.4}[name]
 
 
 def test_outputs_differ_when_their_classes_do():

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import napari_ttis as ttis
+from napari_ttis.core.model.tasks import Classification
 from napari_ttis.core.records.deletion import FRACTIONS, DeletionCurve
 from napari_ttis.figures.figure import lay_out
 from napari_ttis.figures.options import FigureOptions
@@ -30,7 +31,7 @@ def test_the_curves_read_true_off_the_axes(is_of_blend, owner):
         probabilities=falling(4),
         attention=falling(6),
         random=np.stack([falling(1), falling(-1), *[falling(0)] * 3]),
-        class_names=("A", "B"),
+        task=Classification(("A", "B")),
         class_index=1,
         is_of_blend=is_of_blend,
     )

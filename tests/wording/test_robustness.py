@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import napari_ttis as ttis
 from napari_ttis.analysis.evidence import area_mm2, dropped_evidence
+from napari_ttis.core.model.tasks import Classification
 from napari_ttis.core.records.deletion import FRACTIONS, DeletionCurve
 from napari_ttis.core.records.hotspots import HotspotTest, hotspots
 from napari_ttis.wording.captions import before_and_after, changed_class
@@ -113,7 +114,7 @@ def test_only_the_views_that_drop_what_matters_to_all_patches_are_named(result):
 def test_an_older_result_names_the_number_that_its_evidence_explains(result):
     older = as_before_blend_evidence(result)
     whole = result.baseline
-    number = f"{whole.class_name} at {100 * whole.probability:.0f} %"
+    number = f"{whole.class_name} at {100 * whole.number():.0f} %"
     assert f"for {whole.class_name} from all patches ({number})" in plain(rests_on(older))
 
 
@@ -167,7 +168,7 @@ def test_the_verdict_on_a_map_goes_by_its_fall(evidence, attention, words):
         probabilities=falling_to(evidence),
         attention=falling_to(attention),
         random=np.array([falling_to(0.88), falling_to(0.91)]),
-        class_names=("A", "B"),
+        task=Classification(("A", "B")),
         class_index=1,
         is_of_blend=True,
     )

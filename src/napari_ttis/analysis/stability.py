@@ -10,6 +10,7 @@ from napari_ttis.core.arrays import Floats
 from napari_ttis.core.explaining.what_if import blend_within
 from napari_ttis.core.progress import Progress, held_at, stage
 from napari_ttis.core.records.result import Result
+from napari_ttis.core.words import decimal
 
 if TYPE_CHECKING:
     from napari_ttis.core.engine import Engine
@@ -24,15 +25,23 @@ class Stability:
     of: Result
     ratios: Floats
     ttis: Floats
-    """(ratios, C) the blend's probabilities."""
+    """(ratios, C) the blend's outputs."""
     random: Floats
     """(ratios, draws, C) those of random subsets, each as large as one view's."""
     is_complete: bool = True
 
-    def in_words(self, class_names: tuple[str, ...]) -> str:
+    def in_words(self, result: Result) -> str:
+        """Sum it up, with the class names of a result that is `of` but for its ratio."""
         if not self.is_complete:
             return f"Only ratios up to {100 * self.ratios[-1]:.3g}\xa0% have been tried so far."
-        ratio, winner = self.of.settings.ratio, self.of.class_index()
+        ratio, winner, class_names = (
+            self.of.settings.ratio,
+            self.of.class_index(),
+            result.class_names,
+        )
+        if not result.has_classes:
+            drawn = _span(self.random[self.ratios == ratio])
+            return f"At {100 * ratio:.3g}\xa0%, {DRAWS} random subsets give {drawn}."
         draws = np.count_nonzero(self.of.task.winner(self.random[self.ratios == ratio]) == winner)
         others = ", ".join(
             f"{100 * r:.3g}" for r in self.ratios[self.of.task.winner(self.ttis) != winner]
@@ -50,9 +59,15 @@ class Stability:
             return ""
         # At a far smaller ratio so few patches are left that any class may change.
         alike = self.ttis[self.ratios >= _ALIKE_RATIO * result.settings.ratio]
+        if not result.has_classes:
+            return f"At similar and larger ratios, the {result.task.score_name} is {_span(alike)}."
         if (result.task.winner(alike) != result.class_index()).any():
             return "The class depends on the ratio, so take it as a close call."
         return "The class holds at similar and larger ratios."
+
+
+def _span(values: Floats) -> str:
+    return f"{decimal(values.min())} to {decimal(values.max())}"
 
 
 def stability(

@@ -24,6 +24,7 @@ from napari_ttis.core.model.inference import Blend, Inference
 from napari_ttis.core.model.mismatch import Allowed, model_mismatches, refuse_mismatches
 from napari_ttis.core.model.own_model import OwnModel, describe
 from napari_ttis.core.model.positions import positions_for
+from napari_ttis.core.model.quantities import inference_for
 from napari_ttis.core.progress import Progress, is_cancellation, stage
 from napari_ttis.core.records.bag import Bag, as_numbers
 from napari_ttis.core.records.class_vectors import ClassVectors
@@ -354,14 +355,14 @@ class Engine:
     ) -> tuple[torch.Tensor, Inference]:
         """Pass the features through the model. Under "auto", one that fails is tried on the CPU."""
         try:
-            return features, Inference(model, features, self._positions)
+            return features, inference_for(model, features, self._positions)
         except Exception as error:
             may_move = self._is_auto and self._device != CPU
             if not may_move or is_cancellation(error) or is_out_of_memory(error):
                 raise
         self._device, self._device_description = CPU, "CPU (the model does not run on the GPU)"
         features = on_device(self._kept.features, CPU)
-        return features, Inference(model, features, self._positions)
+        return features, inference_for(model, features, self._positions)
 
     def _on_any_device(self, attempt: Callable[[], _Outcome]) -> _Outcome:
         """Do the work, and again on the CPU if the device runs out of memory."""

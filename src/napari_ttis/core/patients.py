@@ -39,8 +39,8 @@ class PatientResult:
     ----------
     slides : tuple of Result
         Each slide's own result, as `run` gives it.
-    probabilities : (C,) array
-        Those of the blend, each of whose views joins the slides' selections.
+    probabilities : (C,) array, or value : float
+        The answer of the blend, each of whose views joins the slides' selections.
     blend, baseline : Prediction
         The prediction of TTIS, and that from all patches of all the slides.
     views : dict
@@ -57,8 +57,12 @@ class PatientResult:
         return f"PatientResult({counted(len(self.slides), 'slide')}: {words})"
 
     @property
-    def probabilities(self) -> Floats:
+    def probabilities(self) -> Floats | None:
         return self.blend.probabilities
+
+    @property
+    def value(self) -> float | None:
+        return self.blend.value
 
     @property
     def class_names(self) -> tuple[str, ...]:

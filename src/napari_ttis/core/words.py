@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 
 def percent(share: float, decimals: int = 0, *, is_exact: bool = False) -> str:
     """Write a share from 0 to 1 as a percentage, with a no-break space before its sign.
@@ -13,6 +15,12 @@ def percent(share: float, decimals: int = 0, *, is_exact: bool = False) -> str:
     if float(number) in (0, 100) and not (is_exact and share in (0, 1)):
         number = f">{100 - step:g}" if float(number) else f"<{step:g}"
     return f"{number}\xa0%"
+
+
+def decimal(number: float, *, signed: bool = False) -> str:
+    """Write a risk or a value to four digits, with a true minus sign and no exponent."""
+    text = np.format_float_positional(number + 0.0, 4, fractional=False, trim="-", sign=signed)
+    return text.replace("-", "−")
 
 
 def with_share(name: str, share: str) -> str:

@@ -49,11 +49,11 @@ def predictions(result: Result, width: float, *, is_brief: bool = False) -> Cell
     summary = summarise(result)
     assert summary is not None
     rows = [
-        _Row(each.label, each.colour, each.probabilities, each.prediction.class_index)
+        _Row(each.label, each.colour, each.prediction.output, each.prediction.class_index)
         for each in (*summary.views.values(), *summary.overall)
     ]
     most = _columns(width, rows, result.class_names) if is_brief else _MOST_CLASSES
-    ranked = np.argsort(-summary.blend.probabilities, kind="stable").tolist()
+    ranked = np.argsort(-summary.blend.prediction.output, kind="stable").tolist()
     # With a threshold, the predicted class need not be the likeliest.
     shown = sorted(list(dict.fromkeys([result.class_index(), *ranked]))[:most])
     headers = {int(index): result.class_names[index] for index in shown}

@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator
 
 from napari_ttis.core.arrays import Floats
-from napari_ttis.core.records.deletion import DeletionCurve, log_odds
+from napari_ttis.core.records.deletion import DeletionCurve
 from napari_ttis.core.records.result import ALL_PATCHES, BLEND, Result
 from napari_ttis.figures.framing import Box
 from napari_ttis.figures.legends import Cell, Key
@@ -64,8 +64,8 @@ def _draw_plot(
     curve: DeletionCurve,
     lines: dict[Swatch, Floats],
 ) -> float:
-    odds = {key: log_odds(each, curve.class_index) for key, each in lines.items()}
-    random = log_odds(curve.random, curve.class_index)
+    odds = {key: curve.task.score(each, curve.class_index) for key, each in lines.items()}
+    random = curve.task.score(curve.random, curve.class_index)
     values = np.concatenate([[0], random.ravel(), *odds.values()])
     margin = 0.05 * (float(np.ptp(values)) or 1)
     ends = values.min() - margin, values.max() + margin

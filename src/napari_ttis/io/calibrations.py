@@ -7,6 +7,7 @@ from pathlib import Path
 
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.method.calibration import Calibration
+from napari_ttis.core.model.tasks import check_has_classes
 from napari_ttis.core.records.class_vectors import ClassVectors
 from napari_ttis.core.records.provenance import ModelInfo
 from napari_ttis.core.records.settings import Settings
@@ -46,6 +47,7 @@ def calibrated(
     """The settings with this model's calibration, which must have been learnt with them."""
     if model is None:
         raise InputError("A calibration belongs to a model. Give that too.")
+    check_has_classes(model.task, "Calibration")
     if (own := next((c for c in calibrations if c.is_of_model(model)), None)) is None:
         raise InputError(
             f"The calibration was not learnt for {model.name} with these options. Give the "

@@ -14,7 +14,7 @@ import numpy as np
 from napari_ttis.core.arrays import Array
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.method.calibration import Calibration
-from napari_ttis.core.model.tasks import Classification
+from napari_ttis.core.model.tasks import Classification, Task
 from napari_ttis.core.records.class_vectors import Aligned, ClassVectors
 from napari_ttis.core.records.correction import Correction
 from napari_ttis.core.records.deletion import DeletionCurve
@@ -113,7 +113,7 @@ def save_result(result: Result, path: PathLike) -> None:
             (rows, test.without.tolist(), test.alone.tolist())
             for rows, test in result.hotspot_tests.items()
         ],
-        "deletion": curve and _without(curve, *_CURVE_ARRAYS),
+        "deletion": curve and _without(curve, "task", *_CURVE_ARRAYS),
         "seeds": result.seeds and [(seed, p.tolist()) for seed, p in result.seeds.items()],
         "scores": list(result.scores),
         "unit": result.unit,
@@ -127,7 +127,9 @@ def save_result(result: Result, path: PathLike) -> None:
         **{name: getattr(result, name) for name in _ARRAYS},
         **{f"views/{n}/{a}": getattr(v, a) for n, v in result.views.items() for a in _VIEW_ARRAYS},
         **{
-            f"views/{name}/probabilities": view.probabilities for name, view in result.views.items()
+            f"views/{name}/probabilities": view.prediction.output
+            for name, view in result.views.items()
+            if view.prediction
         },
         **{key: made.output for name, key in _OUTPUTS.items() if (made := getattr(result, name))},
         **{
@@ -253,7 +255,8 @@ def read_result(file: Path, *, with_thumbnail: bool = True) -> Result:
         if model:
             model = _tuples(model) | {"option_choices": _tuples(model["option_choices"])}
         info = model and ModelInfo(**model, source=sources.get("model"))
-        task = Classification(tuple(record["class_names"]), info.threshold if info else None)
+        names = tuple(record["class_names"])
+        task: Task = replace(info, class_names=names).task if info else Classification(names)
 
         def group(name: str, kind: Any) -> Any:
             if name not in h5:
@@ -278,7 +281,8 @@ def read_result(file: Path, *, with_thumbnail: bool = True) -> Result:
         predictions = {name: prediction(key, owners.get(name)) for name, key in _OUTPUTS.items()}
         if curve := record.get("deletion"):
             steps = {name: array(f"deletion/{name}", name != "attention") for name in _CURVE_ARRAYS}
-            curve = DeletionCurve(**_tuples(curve), **steps)
+            about = {name: curve[name] for name in ("class_index", "is_of_blend")}
+            curve = DeletionCurve(task=task, **about, **steps)
         result = Result(
             **predictions,
             held=group("held", HeldClusters),

@@ -18,7 +18,6 @@ from napari_ttis.core.records.hotspots import hotspots
 from napari_ttis.core.records.prediction import Prediction
 from napari_ttis.core.records.result import ALL_PATCHES, BLEND, Result
 from napari_ttis.core.records.settings import VIEWS
-from napari_ttis.core.words import percent, with_share
 from napari_ttis.overlay import colourings
 from napari_ttis.overlay.colourings import PatchMap, ValueMap
 from napari_ttis.overlay.legends import Label, Swatch
@@ -175,7 +174,7 @@ def _signed_evidence(shown: Map) -> ValueMap:
 
 
 def _explained_number(shown: Map) -> str:
-    return with_share(shown.class_name, percent(shown.prediction.probabilities[shown.class_index]))
+    return shown.result.task.verdict(shown.prediction.output, shown.class_index)
 
 
 def _cosines(shown: Map) -> Array:
@@ -224,7 +223,7 @@ def _vector_names(result: Result) -> tuple[str, ...]:
 
 
 NEEDS_MODEL = Need(
-    lambda result: result.probabilities is not None, "it was run without a model", "Run it with one"
+    lambda result: result.blend is not None, "it was run without a model", "Run it with one"
 )
 _NEEDS_SCORE = Need(lambda result: result.attention is not None, "its model gives no attention")
 _NEEDS_EVIDENCE = Need(

@@ -11,7 +11,7 @@ import numpy as np
 
 from napari_ttis.core.records.class_vectors import ClassVectors
 from napari_ttis.core.records.notes import Note, NoteKind
-from napari_ttis.core.records.provenance import ModelInfo, SlideInfo, Source
+from napari_ttis.core.records.provenance import HEAD, ModelInfo, SlideInfo, Source
 from napari_ttis.core.records.result import Result
 from napari_ttis.core.records.settings import Settings
 from napari_ttis.wording.names import Names
@@ -25,7 +25,7 @@ _OF_RESULT = (
     *("attention", "decisive", "hotspot_tests", "deletion", "unfamiliarity", "class_similarity"),
 )
 _OF_SLIDE = ("size", "mpp", "mpp_is_given", "origin", "thumbnail", "thumbnail_downsample")
-_OF_MODEL = ("class_names", "threshold", "score_name", "score_kind")
+_OF_MODEL = ("class_names", "threshold", "reference", "target", "score_name", "score_kind")
 _OF_SETTINGS = ("clusters", "ratio", "views", "seed", "n_init", "temperature")
 
 # These tell how far to trust the picture or the prediction. Those on the split, the annotations
@@ -80,7 +80,7 @@ def blinded(result: Result, name: str) -> Result:
         **fields_of(result, _OF_RESULT),
         slide_id=name,
         slide=result.slide and _slide(result.slide, name),
-        model=result.model and ModelInfo(architecture="MIL", **fields_of(result.model, _OF_MODEL)),
+        model=result.model and _model(result.model),
         settings=Settings(**fields_of(result.settings, _OF_SETTINGS)),
         class_vectors=result.class_vectors and _class_vectors(result.class_vectors),
         class_source=names.class_source(result),
@@ -95,6 +95,12 @@ def blinded(result: Result, name: str) -> Result:
 
 def fields_of(record: object, names: Iterable[str]) -> dict[str, Any]:
     return {name: getattr(record, name) for name in names}
+
+
+def _model(model: ModelInfo) -> ModelInfo:
+    """Keep the head of a risk or a value, without which it would pass for a probability."""
+    options = {} if model.task.has_classes else {HEAD: model.options[HEAD]}
+    return ModelInfo(architecture="MIL", options=options, **fields_of(model, _OF_MODEL))
 
 
 def _slide(slide: SlideInfo, name: str) -> SlideInfo:

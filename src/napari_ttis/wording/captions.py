@@ -4,12 +4,14 @@ import numpy as np
 
 from napari_ttis.analysis.comparison import agreements, model_titles
 from napari_ttis.core.arrays import Ints
+from napari_ttis.core.model.tasks import Survival
 from napari_ttis.core.records.attention import attention_weights
 from napari_ttis.core.records.headline import VIEW_COUNTS, verdict
+from napari_ttis.core.records.prediction import Prediction
 from napari_ttis.core.records.result import Result
 from napari_ttis.core.words import counted, percent
 from napari_ttis.palettes import ONE_MODEL_ONLY, OPPOSED, Colour, evidence_colours
-from napari_ttis.wording.predictions import summarise
+from napari_ttis.wording.predictions import in_full, summarise
 
 _EQUAL_WEIGHTS = 0.03
 VIEW_STARTS = {
@@ -20,7 +22,7 @@ VIEW_STARTS = {
 
 
 def before_and_after(result: Result, made_of: str | None = None) -> str:
-    """Give the probability of the original's class, with and without the excluded patches.
+    """Give the value, or the original class's probability, with and without the excluded patches.
 
     `made_of` is their tissue type, if that is to be named.
     """
@@ -33,15 +35,25 @@ def before_and_after(result: Result, made_of: str | None = None) -> str:
         more = " more" if taken < count else kind
         lines = [f"Excluded: {taken:,}{more}, with the selections held."]
     if (summary := summarise(result)) and (before := summary.before_excluding):
-        index, predicted = before.prediction.class_index, before.prediction.class_name
-        pairs = {"blend": (before.probabilities, summary.blend)}
+        index = before.prediction.class_index
+        pairs = {"blend": (before.prediction, summary.blend.prediction)}
         if result.original_baseline:
-            pairs["all patches"] = result.original_baseline.probabilities, summary.all_patches
+            pairs["all patches"] = result.original_baseline, summary.all_patches.prediction
         lines += [
-            f"p({predicted}), {name}: {old[index]:.3f} → {new.probabilities[index]:.3f}"
+            f"{result.task.number_name(index)}, {name}: {in_full(old, index)} → "
+            f"{in_full(new, index)}"
             for name, (old, new) in pairs.items()
         ]
     return "\n".join(lines)
+
+
+def standing_in_words(prediction: Prediction | None) -> str | None:
+    """Place a risk or a value among the training patients', or say that a risk needs that."""
+    if prediction is not None and (standing := prediction.standing):
+        return f"{standing[0].upper()}{standing[1:]}."
+    if prediction is not None and isinstance(prediction.task, Survival):
+        return "Higher is worse. It means something only beside other patients' risks."
+    return None
 
 
 def changed_class(result: Result) -> str | None:
@@ -70,11 +82,13 @@ def disagreement(result: Result) -> str | None:
 
 def weights_in_words(result: Result) -> str | None:
     """What the ensemble weights come to."""
-    if result.probabilities is None:
+    if result.blend is None:
         return None
     weights = {name: view.weight or 0 for name, view in result.views.items()}
     if len(weights) == 1:
         return "There is one view, so the blend is its prediction."
+    if not result.has_classes:
+        return f"The {VIEW_COUNTS[len(weights)]} count equally."
     surest = max(weights, key=weights.__getitem__)
     if weights[surest] - min(weights.values()) < _EQUAL_WEIGHTS:
         share = "half" if len(weights) == 2 else "a third"
@@ -113,7 +127,7 @@ def method_summary(result: Result) -> str:
         f"K = {result.k}: {counted(result.clustered.clusters.max() + 1, 'spatial cluster')}, "
         f"{counted(len(result.appearance), 'sub-cluster')}. {overlap(result)}",
     ]
-    if result.probabilities is not None:
+    if result.has_classes:
         entropies = ", ".join(f"{name} {view.entropy:.3f}" for name, view in result.views.items())
         parts.append(
             f"The weights are softmax(−H / {result.settings.temperature:g}), where H is the "

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_ttis.core.records.headline import verdict
+from napari_ttis.core.records.headline import placed_verdict, verdict
 from napari_ttis.core.records.prediction import Prediction
 from napari_ttis.core.records.result import Result
 from napari_ttis.core.words import percent
@@ -43,7 +43,9 @@ def patient_headline(result: Result) -> str:
     assert result.patient is not None
     blend, baseline = patient_predictions(result)
     slides = len(result.patient.slides)
-    return f"{verdict(blend)} from {slides} slides together; all patches: {verdict(baseline)}"
+    return (
+        f"{placed_verdict(blend)} from {slides} slides together; all patches: {verdict(baseline)}"
+    )
 
 
 def slide_parts(result: Result) -> list[SlidePart]:

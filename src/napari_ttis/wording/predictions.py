@@ -2,10 +2,13 @@
 
 from typing import Any, NamedTuple
 
-from napari_ttis.core.arrays import Floats
+import numpy as np
+
 from napari_ttis.core.explaining.removal import main_rows
+from napari_ttis.core.model.tasks import Quantity
 from napari_ttis.core.records.prediction import Prediction
 from napari_ttis.core.records.result import ALL_PATCHES, BLEND, Result
+from napari_ttis.core.words import decimal
 from napari_ttis.palettes import EXCLUDED, PREDICTION_COLOURS, Colour
 
 
@@ -20,10 +23,6 @@ class Predictor(NamedTuple):
     prediction: Prediction
     weight: float | None = None
     """A view's share of the blend."""
-
-    @property
-    def probabilities(self) -> Floats:
-        return self.prediction.probabilities
 
 
 class PredictionSummary(NamedTuple):
@@ -41,6 +40,12 @@ class PredictionSummary(NamedTuple):
 def owner_in_words(whose: str) -> str:
     """Name a prediction as it stands in a sentence."""
     return {BLEND: "the blend", ALL_PATCHES: "all patches"}.get(whose, f"the {whose} view")
+
+
+def in_full(prediction: Prediction, index: int) -> str:
+    """Write a value, or a class's probability to three decimals, as beside a bar."""
+    number = prediction.number(index)
+    return f"{number:.3f}" if prediction.task.has_classes else decimal(number)
 
 
 def summarise(result: Result) -> PredictionSummary | None:
@@ -70,6 +75,11 @@ def prediction_cells(blend: Prediction, all_patches: Prediction) -> dict[str, An
     """Give the cells that hold both predictions, in any table of slides or patients."""
     cells: dict[str, Any] = {}
     for suffix, prediction in (("", blend), ("_all_patches", all_patches)):
+        if isinstance(task := prediction.task, Quantity):
+            cells[f"value{suffix}"] = prediction.value
+            if (share := task.share_below(prediction.number())) is not None:
+                cells[f"percentile{suffix}"] = 100 * share
+            continue
         cells[f"prediction{suffix}"] = prediction.class_name
         for name, probability in zip(prediction.task.class_names, prediction.output, strict=True):
             cells[f"p{suffix}({name})"] = float(probability)
@@ -89,10 +99,12 @@ def prediction_row(result: Result) -> dict[str, Any]:
         "model": result.model.name if result.model else "",
         "notes": " ".join(result.notes),
     }
-    if result.decisive is not None and result.explained is not None:
+    if result.explained is not None and (result.decisive or not result.has_classes):
         row["evidence_patches"] = len(main_rows(result.explained))
+    if result.explained is not None and result.decisive is not None:
         row["decisive_patches"] = len(result.decisive.rows) or "none"
     if result.seeds:
-        own = [float(blend[result.class_index()]) for blend in result.seeds.values()]
-        row |= {"p_lowest_seed": min(own), "p_highest_seed": max(own)}
+        own = result.task.number(np.array(list(result.seeds.values())), result.class_index())
+        name = "p" if result.has_classes else "value"
+        row |= {f"{name}_lowest_seed": float(own.min()), f"{name}_highest_seed": float(own.max())}
     return row

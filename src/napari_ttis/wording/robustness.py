@@ -5,12 +5,13 @@ import numpy as np
 from napari_ttis.analysis.evidence import area_mm2, dropped_evidence
 from napari_ttis.core.arrays import Ints
 from napari_ttis.core.explaining.removal import MOST_EVIDENCE, main_rows
+from napari_ttis.core.model.tasks import HIGHER
 from napari_ttis.core.records.deletion import DeletionCurve
 from napari_ttis.core.records.headline import verdict
 from napari_ttis.core.records.hotspots import Hotspot
 from napari_ttis.core.records.prediction import OWN_LOGIT, Prediction
 from napari_ttis.core.records.result import Result
-from napari_ttis.core.words import counted, listed, percent, with_share
+from napari_ttis.core.words import counted, decimal, listed, percent
 
 _CLEAR_LEAD = 1.02
 
@@ -46,6 +47,9 @@ def hotspot_effect(result: Result, spot: Hotspot, class_index: int) -> list[str]
     without, alone = (Prediction(result.task, output) for output in spot.test)
     if np.isnan(without.output).any():
         return ["The views kept nothing else, so the prediction is its alone."]
+    if not result.has_classes:
+        change = decimal(without.number() - result.blend.number(), signed=True)
+        return [f"Without it, {verdict(without)} ({change}).", f"From it alone, {verdict(alone)}."]
     meaning = "the prediction stays"
     if without.differs_from(result.blend):
         meaning = "it decides the prediction"
@@ -55,13 +59,14 @@ def hotspot_effect(result: Result, spot: Hotspot, class_index: int) -> list[str]
 
 
 def seed_range(result: Result) -> str | None:
-    """Give the predicted class's probability over the seeds that were tried."""
+    """Give the value, or the predicted class's probability, over the seeds that were tried."""
     if not result.seeds or len(result.seeds) < 2:
         return None
-    index, blends = result.class_index(), np.array(list(result.seeds.values()))
-    low, high = percent(blends[:, index].min()), percent(blends[:, index].max())
+    task, index = result.task, result.class_index()
+    numbers = task.number(np.array(list(result.seeds.values())), index)
+    low, high = map(task.number_in_words, (numbers.min(), numbers.max()))
     span = f"{low} with each" if low == high else f"{low} to {high}"
-    return f"Over {len(blends)} seeds: {with_share(result.class_names[index], span)}."
+    return f"Over {len(numbers)} seeds: {task.in_words(index, span)}."
 
 
 def dropped_in_words(result: Result) -> str | None:
@@ -97,11 +102,15 @@ def doubts(result: Result) -> list[str]:
 
 def faithfulness(curve: DeletionCurve, name: str) -> str:
     """Say what the deletion curve of the map with this name shows."""
-    fall = {order: f"{value:.2f}".replace("-", "−") for order, value in curve.fall.items()}
+    task = curve.task
+    # A value's unit may be of any size.
+    digits = ".2f" if task.has_classes else ".3g"
+    fall = {order: f"{value:{digits}}".replace("-", "−") for order, value in curve.fall.items()}
+    verb = "lowers" if task.has_classes or curve.class_index == HIGHER else "raises"
     by_attention = f"{fall['attention']} by attention and " if "attention" in fall else ""
     return (
         f"Removing 10 to 50\xa0% of the {'kept ' if curve.is_of_blend else ''}patches by their "
-        f"{name} lowers the log-odds by {fall['scores']} on average, against "
+        f"{name} {verb} the {task.score_name} by {fall['scores']} on average, against "
         f"{by_attention}{fall['random']} at random."
     )
 

@@ -310,8 +310,8 @@ def blends_and_baselines(loaded: LoadedTask, scorer: Scorer) -> list[tuple[Float
         engine = scorer.engine(model.checkpoint, bag, guidance)
         result = engine.run(scorer.design.settings, reuse=result)
         assert result.baseline is not None
-        assert result.probabilities is not None
-        found.append((result.probabilities, result.baseline.probabilities))
+        assert result.blend is not None
+        found.append((result.blend.output, result.baseline.output))
     return found
 
 

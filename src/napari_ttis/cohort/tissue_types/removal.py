@@ -14,7 +14,6 @@ from napari_ttis.core.errors import InputError
 from napari_ttis.core.explaining.trials import quickest_trials
 from napari_ttis.core.explaining.what_if import check_model
 from napari_ttis.core.progress import Progress, stage
-from napari_ttis.core.records.deletion import log_odds
 from napari_ttis.core.records.result import Result
 from napari_ttis.core.records.tissue_types import Members, Removal, TypeCentres
 from napari_ttis.review.worklist import Item
@@ -99,7 +98,7 @@ def _effect(
     kept = np.flatnonzero(result.votes)
     others = (random.choice(kept, len(rows), replace=False) for _ in range(_RANDOM_DRAWS))
     after = np.array([trials.without(each) for each in (rows, *others)])
-    changes = log_odds(after, class_index) - log_odds(before, class_index)
+    changes = result.task.score(after, class_index) - result.task.score(before, class_index)
     return np.column_stack([changes, result.task.differ(after, before)])
 
 

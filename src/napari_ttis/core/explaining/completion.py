@@ -54,7 +54,7 @@ def missing(result: Result, wanted: Wanted) -> Part | None:
     if wanted.evidence and result.blend.needs_attribution:
         return Part.EVIDENCE
     if wanted.evidence and wanted.removals and result.evidence_method is not None:
-        if result.decisive is None:
+        if result.decisive is None and result.has_classes:
             return Part.DECISIVE_SET
         if untested_hotspots(result):
             return Part.HOTSPOT_TESTS

@@ -72,10 +72,8 @@ def deletion_curve(
             probabilities=curves[0],
             attention=curves[1] if len(maps) > 1 else None,
             random=curves[len(maps) :],
-            class_names=task.class_names,
-            class_index=task.index_of(
-                task.winner(curves[0, 0]) if for_class is None else for_class
-            ),
+            task=task,
+            class_index=Prediction(task, whole).index_of(for_class),
             is_of_blend=of_blend,
         )
 
@@ -92,8 +90,9 @@ def evidence_deletion_curve(
     assert result.explained is not None
     return deletion_curve(
         engine,
-        result.explained.evidence(),
+        result.explained.evidence(index := result.explained.class_index),
         like=result,
+        for_class=index,
         of_blend=not result.predates_blend_evidence,
         seed=result.settings.seed,
         fractions=fractions,
@@ -228,7 +227,7 @@ def strongest_rows(prediction: Prediction, class_index: int) -> Ints:
 
 def main_rows(prediction: Prediction, class_index: int | None = None) -> Ints:
     """List the fewest rows, ascending, that hold `MOST_EVIDENCE` for a class, or the predicted."""
-    values = prediction.evidence(class_index)
+    values = prediction.evidence(prediction.class_index if class_index is None else class_index)
     # Sorting values is ten times as fast as sorting rows, and the dock asks at every step.
     if not len(ranked := np.sort(values[values > 0])[::-1]):
         return np.zeros(0, np.int64)

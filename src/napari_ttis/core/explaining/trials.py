@@ -34,7 +34,7 @@ class Trials:
         keep = np.zeros(len(self._result.clusters), bool)
         keep[rows] = True
         if not (views := views_within(self._result.views, keep)):
-            return np.full(len(self._result.class_names), np.nan)
+            return np.full_like(self._inference.whole.output, np.nan)
         return self._engine.blend_output(self._inference, views, self._result.settings)
 
     def without(self, rows: Ints) -> Floats:

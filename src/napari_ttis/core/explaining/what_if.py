@@ -78,7 +78,7 @@ def blend_within(
 ) -> Floats | None:
     """Give a run's blend without the patches that `like` took out, or None if no view is left."""
     if like.held is None:
-        return rerun.probabilities
+        return None if rerun.blend is None else rerun.blend.output
     if not (views := views_within(rerun.views, like.clusters >= 0)):
         return None
 
@@ -105,8 +105,9 @@ def check_model(engine: "Engine", result: Result, progress: Progress | None) -> 
         is_same = output is None and known is None
     else:
         # Another device rounds differently.
+        slack = 1e-30 if known.task.has_classes else 1e-4  # a value can lie at 0
         is_same = output.shape == known.output.shape and np.allclose(
-            output, known.output, 0.01, 1e-30
+            output, known.output, 0.01, slack
         )
     if not is_same:
         name = result.model.name if result.model else "no model"

@@ -24,7 +24,7 @@ from napari_ttis.core.progress import is_cancellation, report
 from napari_ttis.core.records.prediction import Attribution
 from napari_ttis.core.records.provenance import numbered_classes
 
-_ALL = slice(None)
+ALL_ROWS = slice(None)
 _WIDEST_ATTENTION = 600
 """Beyond this range of attention logits, the least weights would round to 0 in float64."""
 
@@ -71,7 +71,7 @@ class Inference:
             self.notes = tuple(self._model.notes) if self.has_only_forward else ()
             if isinstance(self._model, PatchwiseModel):
                 self._encoded = self._model.encode_in_blocks(features.to(self._dtype))
-                pooled = self._model.explain(*self._encoded)
+                pooled = self._explain(None)
             else:
                 pooled = self._pool(features.clone())  # a custom model may work in place
         self._patch_logits = pooled.patch_logits
@@ -88,9 +88,7 @@ class Inference:
         with self._evaluating():
             if self._encoded is None:
                 return self._reading(self._pool(self._features[index], index), len(rows))
-            embedding, *per_patch = self._model.explain(*self._masked(index))
-        own = (None if values is None else values[index] for values in per_patch)
-        return self._reading(Pooled(embedding, *own), len(rows))
+            return self._reading(self._explain(index), len(rows))
 
     def predict(self, rows: Ints) -> Floats:
         """Give the output from these rows alone."""
@@ -143,12 +141,8 @@ class Inference:
     def attribution(self, rows: Ints) -> Attribution | None:
         """Attribute the pass over these rows, unless the model gives no gradients for its input."""
 
-        def logits_of(embedding: Tensor) -> Tensor:
-            logits = self._model.classify(embedding.clone()).ravel()
-            return logits if len(logits) > 1 else torch.cat([torch.zeros_like(logits), logits])
-
         def along_path(features: Tensor) -> Tensor:
-            return logits_of(self._embed(features, index))
+            return self._logits(self._embed(features, index))
 
         own_embedding = self._pool_rows(rows).embedding
         steps = self._model.attribution_steps if isinstance(self._model, KnownModel) else None
@@ -158,7 +152,8 @@ class Inference:
             is_plain = len(rows) == len(self._features) and not self._inputs.is_inference()
             features = self._inputs if is_plain else self._inputs[index]
             try:
-                found = integrated_gradients(along_path, features, logits_of(own_embedding), steps)
+                logits = self._logits(own_embedding)
+                found = integrated_gradients(along_path, features, logits, steps)
             except RuntimeError as error:
                 if is_cancellation(error) or is_out_of_memory(error):
                     raise
@@ -168,10 +163,28 @@ class Inference:
     def classify(self, embedding: Tensor) -> Floats:
         """Give the output for a slide embedding."""
         with self._evaluating():
-            logits = self._model.classify(embedding.clone())
-        return self.info.task.output_of(
-            _at_least_two_classes(self._finite(logits, "logits").ravel())
-        )
+            logits = self._logits(embedding)
+        return self.info.task.output_of(self._finite(logits, "logits"))
+
+    def _logits(self, embedding: Tensor) -> Tensor:
+        """Give two or more logits. A lone one gets a zero before it."""
+        logits = self._model.classify(embedding.clone()).ravel()
+        return logits if len(logits) > 1 else torch.cat([torch.zeros_like(logits), logits])
+
+    def _explain(self, index: Tensor | None) -> Pooled:
+        """Pool some or all of a patchwise model's encoded rows, and give those rows' values."""
+        assert self._encoded is not None
+        if index is None:
+            return self._model.explain(*self._encoded)
+        embedding, *per_patch = self._model.explain(*self._masked(index))
+        return Pooled(embedding, *(None if own is None else own[index] for own in per_patch))
+
+    def _shares_of(self, index: Tensor) -> Tensor | None:
+        """Give a patchwise model's exact shares in the pass over these rows, if it has such."""
+        assert self._encoded is not None
+        if self.whole.logit_shares is None or self._patch_logits is None:
+            return None
+        return self._encoded[1][index].softmax(dim=0) * self._patch_logits[index]
 
     def _pool_rows(self, rows: Ints, *, with_shares: bool = False) -> Pooled:
         """Give a subset's slide embedding and, if wanted, its exact shares."""
@@ -179,16 +192,14 @@ class Inference:
             return Pooled(known)
         if not with_shares and len(rows) == len(self._features):
             return Pooled(self._whole_embedding)
-        index, shares = self._index(rows), None
+        index = self._index(rows)
         with self._evaluating():
             if self._encoded is None:
                 if not with_shares:
                     return Pooled(self._embed(self._inputs[index], index))
                 pooled = self._pool(self._features[index], index)
                 return Pooled(pooled.embedding, logit_shares=pooled.logit_shares)
-            has_shares = self.whole.logit_shares is not None
-            if with_shares and has_shares and self._patch_logits is not None:
-                shares = self._encoded[1][index].softmax(dim=0) * self._patch_logits[index]
+            shares = self._shares_of(index) if with_shares else None
             return Pooled(self._model.aggregate(*self._masked(index)), logit_shares=shares)
 
     def _index(self, rows: Ints) -> Tensor:
@@ -214,10 +225,10 @@ class Inference:
     def _per_class(
         self, values: Tensor | None, what: str, count: int, classes: int
     ) -> Floats | None:
-        array = self._per_patch(values, what, count, (1, 2) if classes == 2 else (classes,))
+        array = self._per_patch(values, what, count, (1, 2) if classes <= 2 else (classes,))
         return None if array is None else _at_least_two_classes(array)
 
-    def _pool(self, features: Tensor, index: Tensor | slice = _ALL) -> Pooled:
+    def _pool(self, features: Tensor, index: Tensor | slice = ALL_ROWS) -> Pooled:
         """Pool the features of the patches that `index` picks from the bag."""
         report(0.0)
         positions = () if self._positions is None else (self._positions[index],)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from napari_ttis.core.arrays import Floats, Ints
+from napari_ttis.core.model.tasks import HIGHER, Task
 
 FRACTIONS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9)
 SCORED_FRACTIONS = (0.1, 0.2, 0.3, 0.5)
@@ -23,7 +24,8 @@ class DeletionCurve:
     fractions, removed : (steps,) arrays
         The share and the number of the patches that are gone. The first step removes none.
     probabilities : (steps, C) array
-        With the highest-scoring patches removed first.
+        With the highest-scoring patches removed first. For a risk or a value, C is 1, and this and
+        the next two hold that number.
     attention : (steps, C) array or None
         The same in the order of the model's attention, if it has any.
     random : (draws, steps, C) array
@@ -41,13 +43,19 @@ class DeletionCurve:
     probabilities: Floats
     attention: Floats | None
     random: Floats
-    class_names: tuple[str, ...]
+    task: Task
     class_index: int
     is_of_blend: bool
 
     @property
+    def class_names(self) -> tuple[str, ...]:
+        return self.task.class_names
+
+    @property
     def fall(self) -> dict[str, float]:
         """Give the mean fall of the class's log-odds with 10, 20, 30 and 50 % removed, by order.
+
+        For a risk or a value, it is how far that moves away from the side that is tested.
 
         The orders are "scores", "attention" and "random". A faithful map's fall is the largest.
         """
@@ -60,14 +68,17 @@ class DeletionCurve:
         falls = self._falls(self.random)
         return float(falls.mean() + _LUCK * falls.std(ddof=1))
 
+    def plotted(self, outputs: Floats) -> Floats:
+        """Give what a plot shows of a curve: the class's log-odds, or the number itself."""
+        return self.task.score(outputs, self.class_index if self.task.has_classes else HIGHER)
+
+    @property
+    def plotted_name(self) -> str:
+        if self.task.has_classes:
+            return f"Log-odds of {self.class_names[self.class_index]}"
+        return self.task.score_name.capitalize()
+
     def _falls(self, probabilities: Floats) -> Floats:
-        odds = log_odds(probabilities, self.class_index)
+        scores = self.task.score(probabilities, self.class_index)
         is_scored = np.isin(self.fractions, SCORED_FRACTIONS)
-        return (odds[..., :1] - odds[..., is_scored]).mean(axis=-1)
-
-
-def log_odds(probabilities: Floats, class_index: int) -> Floats:
-    """Give a class's log-odds from the others' sum, since 1 − p is lost to rounding near 1."""
-    floored = probabilities.clip(np.finfo(float).tiny)
-    others = np.delete(floored, class_index, axis=-1).sum(axis=-1)
-    return np.log(floored[..., class_index]) - np.log(others)
+        return (scores[..., :1] - scores[..., is_scored]).mean(axis=-1)

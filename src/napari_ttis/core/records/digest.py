@@ -23,6 +23,9 @@ class Digest:
     all_patches: str | None
     views: tuple[str | None, ...]
     """Each view's prediction."""
+    value: float | None = None
+    """A risk or a value. The result then has none of the classes and predictions above."""
+    value_name: str | None = None
     evidence_patches: int | None = None
     """How many hold most of the evidence for `prediction`."""
     is_unfamiliar: bool = False
@@ -33,15 +36,17 @@ def digest_of(result: Result) -> Digest:
     """Sum up a result as it was saved, before it is laid on a slide."""
 
     def class_of(prediction: Prediction | None) -> str | None:
-        return None if prediction is None else prediction.class_name
+        return prediction.class_name if prediction and result.has_classes else None
 
     blend, explained = result.blend, result.explained
     strongest = main_rows(explained, result.class_index()) if explained else None
     return Digest(
         fingerprint=fingerprint_of(result),
-        class_names=result.class_names,
+        class_names=result.class_names if result.has_classes else (),
         prediction=class_of(blend),
-        probability=None if blend is None else blend.probability,
+        probability=blend.number() if blend and result.has_classes else None,
+        value=result.value,
+        value_name=None if result.value is None else result.task.number_name(0),
         all_patches=class_of(result.baseline),
         views=tuple(class_of(view.prediction) for view in result.views.values()),
         evidence_patches=None if strongest is None else len(strongest),
@@ -63,8 +68,8 @@ def fingerprint_of(result: Result) -> str:
         result.clusters,
         result.subclusters,
         result.attention,
-        result.probabilities,
-        result.baseline.probabilities if result.baseline else None,
+        result.blend.output if result.blend else None,
+        result.baseline.output if result.baseline else None,
         *(result.views[name].indices for name in views),
     ):
         numbers = np.nan_to_num(np.asarray([] if values is None else values, np.float64))

@@ -3,7 +3,6 @@
 from typing import TYPE_CHECKING
 
 from napari_ttis.core.records.prediction import Prediction
-from napari_ttis.core.words import percent, with_share
 
 if TYPE_CHECKING:
     from napari_ttis.core.records.result import Result
@@ -23,14 +22,20 @@ def headline(result: "Result") -> str:
     if result.blend is None:
         return f"{basis.capitalize()}; no model, so no prediction"
     whole = "all remaining" if excluded else "all patches"
-    sentence = f"{verdict(result.blend)} from {basis}; {whole}: {verdict(result.baseline)}"
+    sentence = f"{placed_verdict(result.blend)} from {basis}; {whole}: {verdict(result.baseline)}"
     if result.original is not None:
         sentence += f"; before excluding: {verdict(result.original)}"
     return sentence
 
 
 def verdict(prediction: Prediction | None) -> str:
-    """Give the predicted class with its probability."""
+    """Give the predicted class with its probability, or the risk or the value."""
     if prediction is None:
         return "no prediction"
-    return with_share(prediction.class_name, percent(prediction.probability))
+    return prediction.task.verdict(prediction.output)
+
+
+def placed_verdict(prediction: Prediction) -> str:
+    """Give the verdict, and for a number, where it lies among the training patients'."""
+    standing = prediction.standing
+    return f"{verdict(prediction)} ({standing})" if standing else verdict(prediction)

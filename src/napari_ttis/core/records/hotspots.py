@@ -83,5 +83,6 @@ def untested_hotspots(result: "Result") -> list[Hotspot]:
         return []
     rivals = hotspots(result, result.task.runner_up(result.blend.output))
     spots = hotspots(result, result.blend.class_index)
-    spots += [spot for spot in rivals if spot.share >= _LEAST_RIVAL]
+    # A number has no losing side.
+    spots += [spot for spot in rivals if spot.share >= _LEAST_RIVAL or not result.has_classes]
     return [spot for spot in spots if spot.test is None]

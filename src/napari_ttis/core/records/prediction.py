@@ -8,9 +8,10 @@ import numpy as np
 
 from napari_ttis.core.arrays import Floats
 from napari_ttis.core.errors import InputError
-from napari_ttis.core.model.tasks import Task
+from napari_ttis.core.model.tasks import Quantity, Task
 
 EXACT, GRADIENTS = "exact share of the logit", "integrated gradients"
+BY_ATTENTION = "attention and its gradient"
 OWN_LOGIT = "each patch's own logit"
 _ROUNDING = 1e-5
 
@@ -46,23 +47,38 @@ class Prediction:
     """Whether further passes of the model are still to work out `attribution`."""
 
     @property
-    def probabilities(self) -> Floats:
-        """Give the (C,) class probabilities."""
-        return self.output
+    def probabilities(self) -> Floats | None:
+        """Give a classifier's (C,) probabilities."""
+        return self.output if self.task.has_classes else None
+
+    @property
+    def value(self) -> float | None:
+        """Give a survival model's risk, or a regression's value."""
+        return None if self.task.has_classes else float(self.output[0])
 
     @property
     def class_index(self) -> int:
-        """Give the number of the predicted class."""
+        """Give the number of the predicted class, or of the side that pictures lead with."""
         return int(self.task.winner(self.output))
 
     @property
     def class_name(self) -> str:
         return self.task.class_names[self.class_index]
 
+    def number(self, index: int | None = None) -> float:
+        """Give the value, or the probability of a class, by default of the predicted one."""
+        return float(self.task.number(self.output, self.class_index if index is None else index))
+
     @property
-    def probability(self) -> float:
-        """Give the probability of the predicted class."""
-        return float(self.output[self.class_index])
+    def standing(self) -> str | None:
+        """Place a risk or a value among the training patients', if anything is known of theirs."""
+        return self.task.standing(self.number()) if isinstance(self.task, Quantity) else None
+
+    def index_of(self, for_class: str | int | None) -> int:
+        """Give the number of the class that a public call was given, or of its default."""
+        if for_class is None:
+            return self.task.default_index(self.output)
+        return self.task.index_of(for_class)
 
     def differs_from(self, other: "Prediction") -> bool:
         return bool(self.task.differ(self.output, other.output))
@@ -70,9 +86,10 @@ class Prediction:
     def evidence(self, for_class: str | int | None = None) -> Floats:
         """Give each patch's part of a class's logit less the mean of the others.
 
-        The class is given by its name or number, and is by default the predicted one.
+        The class is given by its name or number, and is by default the predicted one. For a risk
+        or a value it is "higher", as by default, or "lower".
         """
-        index = self.class_index if for_class is None else self.task.index_of(for_class)
+        index = self.index_of(for_class)
         if (values := self._per_logit()[1]) is not None:
             return self.task.margins(values, index)
         reason = "its model gives none, or an earlier version saved it"
@@ -94,7 +111,7 @@ class Prediction:
 
     def _per_logit(self) -> tuple[str, Floats | None]:
         if self.logit_shares is not None:
-            return EXACT, self.logit_shares
+            return EXACT if self.task.has_classes else BY_ATTENTION, self.logit_shares
         if self.attribution is not None:
             return GRADIENTS, self.attribution.shares
         # A patch's own logit is no share of anything, so it does not stand in for what is to come.

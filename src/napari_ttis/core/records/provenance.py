@@ -6,15 +6,17 @@ from pathlib import Path
 
 from napari_ttis.core.arrays import Pixels
 from napari_ttis.core.errors import InputError
-from napari_ttis.core.model.tasks import Classification, Task
+from napari_ttis.core.model.tasks import Classification, Regression, Survival, Task
 from napari_ttis.core.records.notes import Note, NoteKind
 
 OptionValue = str | int | float | bool
 
 HEAD = "head"
-"""The option that every built-in model takes: how its outputs become probabilities."""
+"""The option that every built-in model takes: how its outputs become an answer."""
 SOFTMAX, SIGMOID = "softmax", "sigmoid"
 """The usual heads, of several outputs and of one. They are in use where `head` is absent."""
+HAZARDS, COX, REGRESSION = "hazards", "cox", "regression"
+"""The heads that give one number. The last two name their output, as in "cox:1"."""
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,10 @@ class ModelInfo:
     """Whether its files say that it was trained on each patient's slides as one bag."""
     threshold: float | None = None
     """The probability from which the second of two classes is predicted, if not one half."""
+    reference: tuple[float, ...] = ()
+    """The training patients' risks or values, ascending, or else their median alone."""
+    target: str | None = None
+    """What a regression predicts, as the training's table called it."""
     notes: tuple[str, ...] = ()
     """Warnings to keep beside every result."""
     source: Source | None = None
@@ -93,6 +99,11 @@ class ModelInfo:
 
     @property
     def task(self) -> Task:
+        head = str(self.options.get(HEAD)).partition(":")[0]
+        if head in (HAZARDS, COX):
+            return Survival(self.reference)
+        if head == REGRESSION:
+            return Regression(self.reference, self.target)
         return Classification(self.class_names or (), self.threshold)
 
     @property

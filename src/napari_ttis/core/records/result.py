@@ -61,9 +61,13 @@ class View:
         return None if self.prediction is None else self.prediction.probabilities
 
     @property
+    def value(self) -> float | None:
+        return None if self.prediction is None else self.prediction.value
+
+    @property
     def entropy(self) -> float | None:
         """Give the entropy of `probabilities`, in nats."""
-        if self.prediction is None:
+        if self.prediction is None or not self.prediction.task.has_classes:
             return None
         return self.prediction.task.uncertainty(self.prediction.output)
 
@@ -179,14 +183,22 @@ class Predictions:
         return None if self.blend is None else self.blend.probabilities
 
     @property
+    def value(self) -> float | None:
+        """Give the blend's risk or value, if the model gives one in place of probabilities."""
+        return None if self.blend is None else self.blend.value
+
+    @property
+    def has_classes(self) -> bool:
+        """Tell whether it was run with a classifier."""
+        return self.blend is not None and self.blend.task.has_classes
+
+    @property
     def class_names(self) -> tuple[str, ...]:
         return () if self.blend is None else self.blend.task.class_names
 
     @property
     def task(self) -> Task:
-        if self.blend is None:
-            raise InputError("This result was run without a model, so it has no classes.")
-        return self.blend.task
+        return self._blend.task
 
     @property
     def patch_logits(self) -> Floats | None:
@@ -212,11 +224,15 @@ class Predictions:
         """Tell whether it is from a version that explained only all patches' prediction."""
         return self.baseline is not None and self.explained is self.baseline
 
-    def class_index(self, of: str | int | None = None) -> int:
-        """Give the number of a class, by default of the one that the blend predicts."""
-        if of is None and self.blend is not None:
-            return self.blend.class_index
-        return self.task.index_of(of or 0)
+    def class_index(self) -> int:
+        """Give the number of the class that the blend predicts, which pictures lead with."""
+        return self._blend.class_index
+
+    @property
+    def _blend(self) -> Prediction:
+        if self.blend is None:
+            raise InputError("This result was run without a model, so it has no classes.")
+        return self.blend
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -260,9 +276,12 @@ class Result(Explanation, Predictions, Selection, RunInputs):
         and `evidence()`.
     probabilities : (C,) array or None
         Those of the blend, in the order of `class_names`.
+    value : float or None
+        The blend's risk or value, from a survival or regression model. It then has no
+        `probabilities`, and its `class_names` are the two sides for which evidence can speak.
     blend, baseline : Prediction or None
-        The prediction of TTIS, and that from all patches. Each has `probabilities` and
-        `evidence()`.
+        The prediction of TTIS, and that from all patches. Each has `probabilities` or
+        `value`, and `evidence()`.
     attention, patch_logits : (N,) and (N, C) arrays, or None
         The model's score for each patch, and each patch's own logits.
     original, original_baseline : Prediction or None
@@ -311,7 +330,8 @@ class Result(Explanation, Predictions, Selection, RunInputs):
         Parameters
         ----------
         for_class : str or int, optional
-            A class's name or number. By default, the predicted class.
+            A class's name or number. By default, the predicted class. For a risk or a value it is
+            "higher", as by default, or "lower".
 
         Returns
         -------
@@ -325,14 +345,13 @@ class Result(Explanation, Predictions, Selection, RunInputs):
         InputError
             If there is no such class, or the result has no evidence.
         """
-        index = self.class_index(for_class)
-        assert self.blend is not None
+        index = self._blend.index_of(for_class)
         if self.predates_blend_evidence:
             raise InputError(
                 "An earlier version saved this result, with evidence only for the prediction from "
                 "all patches. Use result.baseline.evidence(), or run it again."
             )
-        return self.blend.evidence(index)
+        return self._blend.evidence(index)
 
     @property
     def evidence_method(self) -> str | None:
@@ -351,9 +370,10 @@ class Result(Explanation, Predictions, Selection, RunInputs):
         -------
         DataFrame
             `row`, `x` and `y` are a hotspot's strongest patch and its top-left corner, and `share`
-            is the hotspot's part of the evidence. `without` and `alone` are the class's probability
-            when its patches are removed, and when only they are left. They are NaN if it was not
-            tested, as only those of the predicted class and the runner-up's large ones are.
+            is the hotspot's part of the evidence. `without` and `alone` are the value, or the
+            class's probability, when its patches are removed, and when only they are left. They
+            are NaN if it was not tested, as only those of the predicted class and the runner-up's
+            large ones are.
 
         Raises
         ------
@@ -362,16 +382,16 @@ class Result(Explanation, Predictions, Selection, RunInputs):
         """
         from pandas import DataFrame  # slow to import
 
-        index, lines = self.class_index(for_class), []
+        index, lines = self._blend.index_of(for_class), []
         for spot in self._hotspots(index):
             assert self.coords is not None
-            effects = [output[index] for output in spot.test] if spot.test else [np.nan, np.nan]
+            effects = self.task.number(np.array(spot.test), index) if spot.test else [np.nan] * 2
             lines.append((spot.row, *self.coords[spot.row].tolist(), spot.share, *effects))
         return DataFrame(lines, columns=["row", "x", "y", "share", "without", "alone"])
 
     def hotspot_rows(self, for_class: str | int | None = None) -> list[Ints]:
         """Give the rows of each hotspot's patches, in the order of `hotspots`."""
-        return [np.array(spot.rows) for spot in self._hotspots(self.class_index(for_class))]
+        return [np.array(spot.rows) for spot in self._hotspots(self._blend.index_of(for_class))]
 
     def _hotspots(self, class_index: int) -> list[Hotspot]:
         self.evidence(class_index)  # which says why, if the blend has none
@@ -396,7 +416,7 @@ class Result(Explanation, Predictions, Selection, RunInputs):
 
         views = {n: replace(v, prediction=renamed(v.prediction)) for n, v in self.views.items()}
         overall = {name: renamed(getattr(self, name)) for name in OVERALL_PREDICTIONS}
-        deletion = self.deletion and replace(self.deletion, class_names=names)
+        deletion = self.deletion and replace(self.deletion, task=model.task)
         return replace(self, model=model, views=views, deletion=deletion, **overall)
 
     def with_split_status(self, status: SplitStatus | None) -> "Result":

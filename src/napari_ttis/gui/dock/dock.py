@@ -250,7 +250,7 @@ class Dock(BaseDock):
         if result is None:
             return {DockPage.ANSWER}
         is_shown = {
-            DockPage.TRUST: result.probabilities is not None,
+            DockPage.TRUST: result.blend is not None,
             DockPage.MODELS: result.model and (self._page == DockPage.MODELS or result.other),
             DockPage.GUIDE: self._page == DockPage.GUIDE or inputs.guidance or self._examples.rows,
             DockPage.FOCI: inputs.annotations,

@@ -3,10 +3,11 @@
 import math
 
 import numpy as np
+from numpy.typing import ArrayLike
 from qtpy.QtWidgets import QWidget
 
 from napari_ttis.analysis.stability import DRAWS, Stability
-from napari_ttis.core.records.deletion import DeletionCurve, log_odds
+from napari_ttis.core.records.deletion import DeletionCurve
 from napari_ttis.core.records.result import ALL_PATCHES, BLEND, Result
 from napari_ttis.gui.kit.bars import class_titles
 from napari_ttis.gui.kit.plot import Curves, Line, Plot
@@ -47,14 +48,14 @@ class TrustPage(QWidget):
     def refresh(self) -> None:
         result, found = self._workspace.result, self._findings.stability()
         obstacle = self._workspace.first.why_no_rerun("Checking")
-        if result is None or result.probabilities is None:
+        if result is None or result.blend is None:
             obstacle = "Without a model there is no prediction to check."
         show_text(self.obstacle, obstacle)
         self.check.setEnabled(obstacle is None)
         curve, name = self._findings.deletion_curve(), self._findings.tested_score() or "evidence"
         self.deletion.show_curves(_deletion_curves(curve, name) if curve else None)
         show_text(self.faithfulness, faithfulness(curve, name) if curve else None)
-        self.shown_class.setVisible(found is not None)
+        self.shown_class.setVisible(bool(found and result and result.has_classes))
         self.about.setVisible(found is None and curve is None)
         if found and result:
             index = self.shown_class.value if found is self._shown else result.class_index()
@@ -63,7 +64,7 @@ class TrustPage(QWidget):
         self.plot.show_curves(
             _ratio_curves(found, result, self.shown_class.value) if found and result else None
         )
-        show_text(self.summary, found.in_words(result.class_names) if found and result else None)
+        show_text(self.summary, found.in_words(result) if found and result else None)
         verdicts = [
             map_verdict(curve, name) if curve else "",
             found.verdict(result) if found and result else "",
@@ -72,44 +73,48 @@ class TrustPage(QWidget):
 
 
 def _deletion_curves(curve: DeletionCurve, name: str) -> Curves:
-    """In log-odds, since a probability near 1 would hide the fall."""
-    from matplotlib.ticker import MaxNLocator  # slow to import
-
+    """Plot a value, or a class's log-odds, since a probability near 1 would hide the fall."""
     whose = BLEND if curve.is_of_blend else ALL_PATCHES
-    class_name = curve.class_names[curve.class_index]
-    own = log_odds(curve.probabilities, curve.class_index)
-    lines = [Line(f"by {name[:12]}", PREDICTION_COLOURS[BLEND], own)]
+    lines = [Line(f"by {name[:12]}", PREDICTION_COLOURS[BLEND], curve.plotted(curve.probabilities))]
     if curve.attention is not None:
-        odds = log_odds(curve.attention, curve.class_index)
-        lines.append(Line("by attention", None, odds, is_dashed=True))
-    random = log_odds(curve.random, curve.class_index)
-    values = np.concatenate([[0], random.ravel(), *(line.values for line in lines)])
-    ticks = MaxNLocator(4).tick_values(values.min(), values.max())
+        lines.append(Line("by attention", None, curve.plotted(curve.attention), is_dashed=True))
+    random = curve.plotted(curve.random)
+    even_odds = [0] if curve.task.has_classes else []
     return Curves(
-        title=f"Log-odds of {class_name} in {owner_in_words(whose)}, by % removed",
+        title=f"{curve.plotted_name} in {owner_in_words(whose)}, by % removed",
         x=curve.fractions,
         lines=lines,
         band=("at random", random),
         x_ticks={share: f"{100 * share:g}" for share in (0, 0.01, 0.05, 0.1, 0.3, 0.5, 0.9)},
-        y_ticks={tick: f"{tick:g}".replace("-", "−") for tick in ticks},
+        y_ticks=_ticks(even_odds, random, *(line.values for line in lines)),
         scale=math.sqrt,
     )
 
 
 def _ratio_curves(found: Stability, result: Result, index: int) -> Curves:
     assert result.baseline is not None
-    assert result.probabilities is not None
-    everything = np.full(len(found.ratios), result.baseline.probabilities[index])
+    assert result.blend is not None
+    task, everything = result.task, np.full(len(found.ratios), result.baseline.number(index))
+    ttis, random = task.number(found.ttis, index), task.number(found.random, index).T
+    y_ticks = {share: f"{share:g}" for share in (0, 0.25, 0.5, 0.75, 1)}
     return Curves(
-        title=f"p({result.class_names[index]}), by % of patches kept",
+        title=f"{task.number_name(index)}, by % of patches kept",
         x=found.ratios,
         lines=[
-            Line("TTIS", PREDICTION_COLOURS["blend"], found.ttis[:, index]),
+            Line("TTIS", PREDICTION_COLOURS["blend"], ttis),
             Line("all patches", PREDICTION_COLOURS["all patches"], everything, is_dashed=True),
         ],
-        band=("random subsets", found.random[..., index].T),
+        band=("random subsets", random),
         x_ticks={ratio: f"{100 * ratio:g}" for ratio in (0.02, 0.05, 0.1, 0.2, 0.5, 1)},
-        y_ticks={share: f"{share:g}" for share in (0, 0.25, 0.5, 0.75, 1)},
+        y_ticks=y_ticks if task.has_classes else _ticks(ttis, random, everything),
         scale=math.log,
-        marked=(result.settings.ratio, float(result.probabilities[index])),
+        marked=(result.settings.ratio, result.blend.number(index)),
     )
+
+
+def _ticks(*values: ArrayLike) -> dict[float, str]:
+    from matplotlib.ticker import MaxNLocator  # slow to import
+
+    shown = np.concatenate(list(map(np.ravel, values)))
+    ticks = MaxNLocator(4).tick_values(shown.min(), shown.max())
+    return {tick: f"{tick:g}".replace("-", "−") for tick in ticks}

@@ -6,11 +6,13 @@ from qtpy.QtCore import QEvent, QObject, QRect, Qt
 from qtpy.QtGui import QColor, QPainter, QPaintEvent
 from qtpy.QtWidgets import QLabel, QWidget
 
+from napari_ttis.core.records.headline import placed_verdict
 from napari_ttis.core.records.prediction import Prediction
 from napari_ttis.core.records.result import ALL_PATCHES, BLEND, Result
 from napari_ttis.gui.kit.widgets import ACCENT, CompactMenu, grid_in, set_tip, text_label
 from napari_ttis.overlay.maps import Map
 from napari_ttis.palettes import PREDICTION_COLOURS, VIEW_COLOURS, Colour
+from napari_ttis.wording.predictions import in_full
 
 _CLEAR = "QLabel { background: transparent; }"
 _TIPS = {
@@ -21,7 +23,8 @@ _TIPS = {
 
 def class_titles(result: Result) -> dict[int, str]:
     """The entries of a menu that chooses whose probability is shown."""
-    return {index: f"p({name})" for index, name in enumerate(result.class_names)}
+    indices = range(len(result.class_names)) if result.has_classes else [result.class_index()]
+    return {index: result.task.number_name(index) for index in indices}
 
 
 class Bar(QLabel):
@@ -31,18 +34,32 @@ class Bar(QLabel):
         super().__init__(
             styleSheet=_CLEAR, alignment=Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
         )
-        self._colour, self._share = QColor(*colour), 0.0
+        self._colour = QColor(*colour)
+        self._share: float | None = 0.0
 
     def set_share(self, share: float) -> None:
         self._share = share
         self.setText(f"{share:.3f}")
 
+    def set_number(self, text: str) -> None:
+        """Show a number that is no share, and so has no bar to be taken for a probability."""
+        self._share = None
+        self.setText(text)
+
     def paintEvent(self, event: QPaintEvent) -> None:
         super().paintEvent(event)
+        if self._share is None:
+            self._paint_swatch()
+            return
         length = self.width() - self.fontMetrics().horizontalAdvance(" 0.000 ")
         painter = QPainter(self)
         painter.fillRect(0, 2, length, self.height() - 4, QColor(128, 128, 128, 50))
         painter.fillRect(0, 2, round(length * self._share), self.height() - 4, self._colour)
+        painter.end()
+
+    def _paint_swatch(self) -> None:
+        painter = QPainter(self)
+        painter.fillRect(0, 2, self.height() - 4, self.height() - 4, self._colour)
         painter.end()
 
 
@@ -58,7 +75,7 @@ class PredictionBars(QWidget):
         self.shown_class = CompactMenu(
             "The class whose probability the bars show.", lambda _: self._fill()
         )
-        weight = text_label("ensemble weight", wrap=False)
+        self._weight = weight = text_label("ensemble weight", wrap=False)
         set_tip(weight, "How much each view counts in the blend. A surer view counts more.")
 
         grid = grid_in(self, across=8, down=1)
@@ -101,11 +118,16 @@ class PredictionBars(QWidget):
         painter.end()
 
     def show_result(self, result: Result | None, shown: Map | None) -> None:
-        if result is not self._result and result is not None and result.probabilities is not None:
+        if result is not self._result and result is not None and result.blend is not None:
             # The bars follow the predicted class, unless the user has chosen another.
             earlier, index = self._result, result.class_index()
             is_alike = earlier and earlier.class_names == result.class_names
-            if earlier and is_alike and self.shown_class.value != earlier.class_index():
+            if (
+                earlier
+                and is_alike
+                and result.has_classes
+                and self.shown_class.value != earlier.class_index()
+            ):
                 index = self.shown_class.value
             self.shown_class.offer(class_titles(result), index)
         self._result, self.lit = result, shown.whose if shown else None
@@ -124,16 +146,27 @@ class PredictionBars(QWidget):
                 cell.setVisible(name in predictions)
             if name in predictions:
                 self._fill_line(name, predictions[name])
+        # A number has no classes to choose from, and its views count equally.
+        for part in (self.shown_class, self._weight):
+            part.setVisible(result.has_classes)
+        for bar in () if result.has_classes else self.weights.values():
+            bar.hide()
 
     def _fill_line(self, name: str, prediction: Prediction) -> None:
         bar, cells = self.probabilities[name], self._rows[name]
-        bar.set_share(float(prediction.probabilities[self.shown_class.value]))
+        task, index = prediction.task, self.shown_class.value
+        if task.has_classes:
+            bar.set_share(prediction.number(index))
+            pairs = zip(task.class_names, prediction.output, strict=True)
+            numbers = [f"{label}: {p:.6f}" for label, p in pairs]
+        else:
+            bar.set_number(in_full(prediction, index))
+            numbers = [placed_verdict(prediction)]
         has_evidence = prediction.evidence_method is not None
         click = "Click to see its evidence." if has_evidence else "Its evidence is not known."
         about = _TIPS.get(name, "The model on the patches that this view kept.")
         set_tip(cells[0], f"{about} {click}")
-        pairs = zip(prediction.task.class_names, prediction.probabilities, strict=True)
-        set_tip(bar, "\n".join([*(f"{label}: {p:.6f}" for label, p in pairs), click]))
+        set_tip(bar, "\n".join([*numbers, click]))
         shapes = Qt.CursorShape
         for cell in cells:
             cell.setCursor(shapes.PointingHandCursor if has_evidence else shapes.ArrowCursor)

@@ -8,7 +8,6 @@ from qtpy.QtWidgets import QWidget
 from napari_ttis.core.records.headline import headline
 from napari_ttis.core.records.prediction import Prediction
 from napari_ttis.core.records.result import Result
-from napari_ttis.core.words import percent
 from napari_ttis.gui.kit.widgets import (
     WARNING,
     callout,
@@ -20,7 +19,7 @@ from napari_ttis.gui.kit.widgets import (
     text_label,
     unfocused_button,
 )
-from napari_ttis.wording.captions import changed_class, dissenting_views
+from napari_ttis.wording.captions import changed_class, dissenting_views, standing_in_words
 from napari_ttis.wording.notes import plain_warnings
 from napari_ttis.wording.robustness import doubts, dropped_in_words, rests_on, seed_range
 from napari_ttis.wording.tissue_types import mostly_from
@@ -52,24 +51,25 @@ class Verdict(QWidget):
             "Show", "Show them in the evidence from all patches.", show_dropped
         )
         self._dropped = row(self.dropped, self.show_dropped, stretch=[0])
-        self.types = text_label()
-        answer = self.changed_class, self._class, self.seeds, self._basis, self.types
+        self.types, self.standing = text_label(), text_label(bold=True)
+        answer = self.changed_class, self._class, self.standing, self.seeds, self._basis, self.types
         column_in(self, *answer, self._dropped, self.unchecked, self.warnings, gap=2)
 
     def show_only(self, prediction: Prediction | None) -> None:
         """Show a class and its probability, with nothing that explains them."""
         self.show_result(None, ())
         if prediction is not None:
-            self._show_class(prediction.class_name, percent(prediction.probability))
+            self._show_answer(prediction)
 
     def show_result(self, result: Result | None, notes: Sequence[str]) -> None:
         """Show a result, with those of the notes that are warnings."""
         basis = rests_on(result) if result else None
         if result is not None and result.blend is not None:
-            self._show_class(result.blend.class_name, percent(result.blend.probability))
+            self._show_answer(result.blend)
         else:
             self._show_class("No model, no prediction" if result else "", "")
         set_tip(self._class, headline(result) if result else "")
+        show_text(self.standing, standing_in_words(result.blend) if result else None)
         show_text(self.seeds, seed_range(result) if result else None)
         self.basis.setText(basis or "")
         self._basis.setVisible(basis is not None)
@@ -81,6 +81,13 @@ class Verdict(QWidget):
         self._dropped.setVisible(dropped is not None)
         own = [dissenting_views(result), *doubts(result)] if result else []
         show_text(self.warnings, "\n".join(filter(None, [*own, *plain_warnings(notes)])))
+
+    def _show_answer(self, prediction: Prediction) -> None:
+        task, name = prediction.task, prediction.class_name
+        if not task.has_classes:
+            name = task.number_name(prediction.class_index)
+            name = name[0].upper() + name[1:]
+        self._show_class(name, task.number_in_words(prediction.number()))
 
     def _show_class(self, name: str, probability: str) -> None:
         self.name.setText(name)

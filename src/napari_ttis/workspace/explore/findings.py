@@ -80,7 +80,7 @@ class Findings:
         is_replaced = of.scores[score] is not result.scores[score]
         if is_replaced or not same_run(of, result, Aspect.BAG | Aspect.ROWS | Aspect.MODEL):
             return None
-        return replace(curve, class_names=result.class_names)
+        return replace(curve, task=result.task)
 
     def tested_score(self) -> str | None:
         """Name the user's own score, if that is the map on show."""
@@ -105,7 +105,7 @@ class Findings:
                 workspace.first.engine(),
                 result.scores[score],
                 like=result,
-                for_class=result.class_index(),
+                for_class=result.blend.index_of(None) if result.blend else None,
                 seed=result.settings.seed,
                 progress=progress,
             )
