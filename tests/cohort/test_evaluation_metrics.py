@@ -8,6 +8,7 @@ from sklearn.metrics import accuracy_score, f1_score, roc_auc_score
 
 from napari_ttis import Settings
 from napari_ttis.cohort.evaluation import metrics, outcomes, summary
+from napari_ttis.cohort.evaluation.assembling import StudyResults
 from napari_ttis.cohort.evaluation.conditions import BASELINE, Design
 from napari_ttis.cohort.evaluation.scoring import Score
 from napari_ttis.cohort.labels import LabelledSlide
@@ -116,7 +117,9 @@ def test_swapped_names_are_noticed_even_among_the_small_classes(calls, expected)
 
 def test_names_stay_text_in_markdown():
     names = ("a|b", "<img src=x>", "![x](y)")
-    text = summary.markdown([outcome_of([(0, 0, 0), (1, 1, 1)])], names, [], ["_x_ slide_id"])
+    text = summary.markdown(
+        StudyResults([outcome_of([(0, 0, 0), (1, 1, 1)])]), names, [], ["_x_ slide_id"]
+    )
     for escaped in (r"| a\|b |", r"| \<img src=x> |", r"| !\[x\](y) |", r"- \_x\_ slide_id"):
         assert escaped in text
 

@@ -120,7 +120,7 @@ def test_the_records_that_go_whole_have_no_new_field():
         *("indices", "order", "starts", "prediction", "weight", "task", "output", "patch_logits"),
         *("logit_shares", "attribution", "needs_attribution", "shares", "start", "clusters"),
         *("subclusters", "rows", "probabilities", "fractions", "removed", "attention", "random"),
-        *("class_names", "class_index", "is_of_blend"),
+        *("class_index", "is_of_blend"),
     }
 
 

@@ -15,14 +15,14 @@ from napari_ttis.analysis.embedding_space import projection
 from napari_ttis.core.arrays import Floats, Ints, Pixels
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.records.digest import Digest
-from napari_ttis.core.words import percent
+from napari_ttis.core.words import decimal, percent
 from napari_ttis.io.tables import plain_heading
 from napari_ttis.overlay.legends import Swatch
 from napari_ttis.overlay.scatter import PLAIN, dots, fitted
 from napari_ttis.review.worklist import Worklist
 
 LABEL, PREDICTION, OUTCOME, CONFIDENCE = "Label", "Prediction", "Outcome", "Confidence"
-RESTS_ON, WRONG, BLANK = "Rests on", "wrong", "–"
+RESTS_ON, HIGHER_THAN, WRONG, BLANK = "Rests on", "Higher than", "wrong", "–"
 _MOST_CODES = 50
 """Up to so many different whole numbers are taken for codes, such as those of hospitals."""
 _MOST_SWATCHES = 8
@@ -68,10 +68,15 @@ class Overview:
             LABEL: _named([item.label_class or item.label for item in self.items]),
             PREDICTION: _named(calls),
             OUTCOME: _named(outcomes),
+            _value_title(own(lambda d: d.value_name)): _by_quartiles(own(lambda d: d.value)),
+            HIGHER_THAN: _ranged(own(lambda d: d.share_below), [0.25, 0.5, 0.75], percent),
             CONFIDENCE: _ranged(own(lambda d: d.probability), [0.7, 0.9], percent),
             RESTS_ON: _ranged(own(lambda d: d.evidence_patches), [2, 10, 100], "{:,}".format),
             "Unfamiliar": _named(own(lambda d: "unfamiliar" if d.is_unfamiliar else None)),
         }
+        # A classifier's worklist may have columns of its own under these two titles.
+        if not any(item.has_value for item in self.items):
+            del columns[_value_title([])], columns[HIGHER_THAN]
         self._own_titles = list(columns)
         taken, others = set(map(plain_heading, columns)), [dict(i.others) for i in self.items]
         self.given_titles = [title for title in others[0] if plain_heading(title) not in taken]
@@ -189,6 +194,18 @@ def _ranged(
     )
 
 
+def _value_title(names: Sequence[str | None]) -> str:
+    return f"Predicted {next(filter(None, names), 'value')}"
+
+
+def _by_quartiles(
+    values: Sequence[float | None], text_of: Callable[[float], str] = decimal
+) -> SlideColumn:
+    known = [value for value in values if value is not None] or [0]
+    edges = np.unique(np.quantile(known, [0.25, 0.5, 0.75], method="higher")).tolist()
+    return _ranged(values, edges, text_of)
+
+
 def _as_typed(texts: Sequence[str]) -> SlideColumn:
     """A column of the user's table. One of measurements is divided at its quartiles."""
     try:
@@ -199,5 +216,4 @@ def _as_typed(texts: Sequence[str]) -> SlideColumn:
     are_codes = len(set(known)) <= _MOST_CODES and all(value.is_integer() for value in known)
     if are_codes or not np.isfinite(known).all():
         return _named(texts)
-    edges = np.unique(np.quantile(known, [0.25, 0.5, 0.75], method="higher")).tolist()
-    return _ranged(values, edges, "{:g}".format)._replace(texts=_named(texts).texts)
+    return _by_quartiles(values, "{:g}".format)._replace(texts=_named(texts).texts)

@@ -67,6 +67,8 @@ def pack(
     """Write the folder, which appears only once it is whole, and the key to any coded ids."""
     if out.exists() and not (out.is_dir() and not any(out.iterdir())):
         raise InputError(f"{out} exists already, and may hold reviews. Choose a new folder.")
+    if blind:
+        worklist.check_has_classes("A blinded pack")
     out, pack_id, packed = out.resolve(), new_pack_id(), Packed()
     ids = _packed_ids(worklist, pack_id, blind)
     if any(slide_id != packed_id for slide_id, packed_id in ids.items()):

@@ -91,7 +91,7 @@ def summarise(
         tables={
             "Answers": _answers(works),
             ASSISTANCE: assistance_table(assistance),
-            "Agreement": _agreements(works),
+            "Agreement": _agreements([work for work in works if not work.item.has_value]),
             "Tags by view": _tags_by_view(findings),
             "Findings": _findings(findings),
         },

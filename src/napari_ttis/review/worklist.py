@@ -29,6 +29,8 @@ OWN_TABLES = ("worklist.csv", "worklist.xlsx")
 DIAGNOSES_TABLE = "diagnoses.csv"
 """A blinded pack has no labels, so this lists the diagnoses for results without a model."""
 SLIDES_FOLDER, REVIEWS_FOLDER = "slides", "reviews"
+REVIEWED = "Reviewed"
+"""This is the one answer for a result that has no classes."""
 STUDY_RESULTS = "results"
 """In this folder, `evaluate` leaves a worklist with its results for each model."""
 
@@ -52,6 +54,11 @@ class Item:
     digest: Digest | None = None
     problem: str | None = None
     """Why it cannot be shown. This may name the slide."""
+
+    @property
+    def has_value(self) -> bool:
+        """Tell whether its model gives a risk or a value, with which no diagnosis can agree."""
+        return self.digest is not None and self.digest.value is not None
 
     @property
     def label_class(self) -> str | None:
@@ -79,7 +86,17 @@ class Worklist:
 
     def classes_for(self, item: Item) -> tuple[str, ...]:
         """The diagnoses on offer: the model's classes or, without a model, all the labels."""
+        if item.has_value:
+            return (REVIEWED,)
         return (item.digest.class_names if item.digest else ()) or self._labels
+
+    def check_has_classes(self, what: str) -> None:
+        """Refuse, by its name, what compares diagnoses with a model's classes."""
+        if any(item.has_value for item in self.items):
+            raise InputError(
+                f"{what} needs classes, but these results are of a survival or regression model. "
+                "Review them without blinding, for tags and notes."
+            )
 
     @cached_property
     def _labels(self) -> tuple[str, ...]:

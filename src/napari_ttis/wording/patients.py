@@ -7,7 +7,7 @@ import numpy as np
 from napari_ttis.core.records.headline import placed_verdict, verdict
 from napari_ttis.core.records.prediction import Prediction
 from napari_ttis.core.records.result import Result
-from napari_ttis.core.words import percent
+from napari_ttis.core.words import decimal, percent
 
 TRAINED_ON_PATIENTS = (
     "The model was trained on each patient's slides together, so one slide is not its whole answer."
@@ -22,13 +22,7 @@ class SlidePart(NamedTuple):
     """What the model says of this slide alone."""
     share: float | None
     """Its evidence for the patient's class, of all the slides' for and against: from -1 to 1."""
-
-    @property
-    def share_in_words(self) -> str:
-        if self.share is None:
-            return ""
-        side = "against" if self.share < 0 else "of evidence"
-        return f"{percent(abs(self.share), is_exact=True)} {side}"
+    share_in_words: str
 
 
 def patient_predictions(result: Result) -> tuple[Prediction, Prediction]:
@@ -52,11 +46,17 @@ def slide_parts(result: Result) -> list[SlidePart]:
     """List the patient's slides, each with its part of the evidence for the patient's class."""
     assert result.patient is not None
     slides, task = result.patient.slides, result.task
-    evidence = result.patient.evidence(task, patient_predictions(result)[0].class_index)
-    shares: list[float | None] = [None] * len(slides)
-    if evidence is not None and evidence.any():
-        shares = (evidence / np.abs(evidence).sum()).tolist()
-    return [
-        SlidePart(slide.slide_id, verdict(Prediction(task, slide.output)), share)
-        for slide, share in zip(slides, shares, strict=True)
-    ]
+    evidence = result.patient.evidence(task, patient_predictions(result)[0].index_of(None))
+    parts = []
+    for number, slide in enumerate(slides):
+        share, words = None, ""
+        if evidence is not None and evidence.any():
+            share = float(evidence[number] / np.abs(evidence).sum())
+            words = f"adds {decimal(evidence[number], signed=True)}"
+            if task.has_classes:
+                side = "against" if share < 0 else "of evidence"
+                words = f"{percent(abs(share), is_exact=True)} {side}"
+        parts.append(
+            SlidePart(slide.slide_id, verdict(Prediction(task, slide.output)), share, words)
+        )
+    return parts

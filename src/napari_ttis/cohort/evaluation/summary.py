@@ -84,10 +84,10 @@ def headlines(findings: StudyResults, class_names: Sequence[str]) -> list[str]:
     left_out = ""
     if count := len(findings.unscored_patients):
         left_out = f" It leaves out {counted(count, 'patient')} without one label or prediction."
-    return [_headline(o, class_names) + left_out * (o.unit == "patient") for o in outcomes]
+    return [headline(o, class_names) + left_out * (o.unit == "patient") for o in outcomes]
 
 
-def _headline(outcome: Outcome, class_names: Sequence[str]) -> str:
+def headline(outcome: Outcome, class_names: Sequence[str]) -> str:
     ttis = outcome.design.ttis
     total = outcome.changes(ttis)
     by_class = [outcome.changes(ttis, label) for label in range(len(class_names))]

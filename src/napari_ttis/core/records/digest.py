@@ -8,6 +8,7 @@ import numpy as np
 
 from napari_ttis.core.arrays import Floats
 from napari_ttis.core.explaining.removal import main_rows
+from napari_ttis.core.model.tasks import Quantity
 from napari_ttis.core.records.notes import NoteKind, has
 from napari_ttis.core.records.prediction import Prediction
 from napari_ttis.core.records.result import Result
@@ -26,6 +27,8 @@ class Digest:
     value: float | None = None
     """A risk or a value. The result then has none of the classes and predictions above."""
     value_name: str | None = None
+    share_below: float | None = None
+    """The share of the training patients whose risk or value is lower, if that is known."""
     evidence_patches: int | None = None
     """How many hold most of the evidence for `prediction`."""
     is_unfamiliar: bool = False
@@ -39,6 +42,7 @@ def digest_of(result: Result) -> Digest:
         return prediction.class_name if prediction and result.has_classes else None
 
     blend, explained = result.blend, result.explained
+    quantity = blend.task if blend and isinstance(blend.task, Quantity) else None
     strongest = main_rows(explained, result.class_index()) if explained else None
     return Digest(
         fingerprint=fingerprint_of(result),
@@ -46,7 +50,8 @@ def digest_of(result: Result) -> Digest:
         prediction=class_of(blend),
         probability=blend.number() if blend and result.has_classes else None,
         value=result.value,
-        value_name=None if result.value is None else result.task.number_name(0),
+        value_name=quantity.number_name() if quantity else None,
+        share_below=quantity.share_below(blend.number()) if quantity and blend else None,
         all_patches=class_of(result.baseline),
         views=tuple(class_of(view.prediction) for view in result.views.values()),
         evidence_patches=None if strongest is None else len(strongest),

@@ -7,7 +7,7 @@ from qtpy.QtCore import Qt
 from qtpy.QtGui import QResizeEvent
 from qtpy.QtWidgets import QWidget
 
-from napari_ttis.core.records.headline import verdict
+from napari_ttis.core.records.headline import placed_verdict
 from napari_ttis.core.records.result import Result
 from napari_ttis.gui.kit.widgets import (
     CompactMenu,
@@ -69,7 +69,7 @@ class PatientPanel(QWidget):
         self._shown, others = _shown_and_others(result) if result and patient else ([], [])
         title = None
         if result and patient:
-            blend = verdict(patient_predictions(result)[0])
+            blend = placed_verdict(patient_predictions(result)[0])
             title = f"The patient, from {len(patient.slides)} slides: {blend}"
             set_tip(self.title, f"{patient.name or 'The patient'}: {patient_headline(result)}.")
         show_text(self.title, title)

@@ -109,9 +109,10 @@ class AnswerPanel(QWidget):
         offered = zip(slide_review.classes, class_keys(len(slide_review.classes)), strict=True)
         is_offered = work.diagnosis is not None and work.diagnosis.data["value"] in answers
         self.diagnoses.offer(
-            [*offered, ("Unsure", UNSURE_KEY)],
+            [*offered, *([] if slide_review.has_value else [("Unsure", UNSURE_KEY)])],
             answers.index(work.diagnosis.data["value"]) if work.diagnosis and is_offered else None,
         )
+        self.confidence.setVisible(not slide_review.has_value)
         differs = self._review.agrees(self._review.current or "") is False
         show_text(self.differs, "Your diagnosis differs from the model's." if differs else None)
         self.reveal.setEnabled(work.diagnosis is not None)
@@ -123,7 +124,8 @@ class AnswerPanel(QWidget):
         return event.type() == QEvent.Type.MouseButtonDblClick
 
     def _on_button(self, index: int) -> None:
-        self.diagnose(None if index == len(self.diagnoses.buttons) - 1 else index)
+        slide_review = self._review.slide_review
+        self.diagnose(index if slide_review and index < len(slide_review.classes) else None)
         self.refresh()  # a second click must not leave the button up
 
     def _set_confidence(self, level: str | None) -> None:

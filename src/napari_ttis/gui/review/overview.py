@@ -17,10 +17,13 @@ from napari_ttis.gui.kit.widgets import (
 )
 from napari_ttis.gui.review.overview_parts import ConfusionTable, SlideMap
 from napari_ttis.gui.review.types_tab import TypesTab
-from napari_ttis.review.overview import LABEL, OUTCOME, PREDICTION, RESTS_ON, Overview
+from napari_ttis.review.overview import HIGHER_THAN, LABEL, OUTCOME, PREDICTION, RESTS_ON, Overview
 from napari_ttis.workspace.review.session import Review
 
-_TIPS = {RESTS_ON: "How many patches hold 90 % of the evidence for the prediction."}
+_TIPS = {
+    RESTS_ON: "How many patches hold 90 % of the evidence for the prediction.",
+    HIGHER_THAN: "The share of the training patients whose risk or value is lower.",
+}
 _LONGEST_NAME = 24
 _SHARE_COLUMN = 1
 _HEIGHT_FOR_TYPES = 0.5

@@ -60,7 +60,7 @@ def open_review(path: Path, reviewer: str, blind: bool | None, *, whole: bool = 
     sorting = {journal.record.settings.get(key) for key in ("only", "first")} - {None, UNREVIEWED}
     needed = None if whole or sorting else journal.record.slides
     try:
-        return Opened(open_worklist(path, needed), journal, is_blind, usual)
+        worklist = open_worklist(path, needed)
     except InputError:
         if is_blind:
             raise InputError(
@@ -68,6 +68,9 @@ def open_review(path: Path, reviewer: str, blind: bool | None, *, whole: bool = 
                 "'napari-ttis review --no-blind', under another reviewer's name, shows it."
             ) from None
         raise
+    if is_blind:
+        worklist.check_has_classes("A blinded review")
+    return Opened(worklist, journal, is_blind, usual)
 
 
 def _collect_garbage() -> None:
@@ -84,7 +87,9 @@ class Review:
         listed = {item.slide_id: item for item in self.worklist.items}
         self._items = {slide_id: listed[slide_id] for slide_id in self._aliases or listed}
         self._missing: set[str] = set()
-        self.criteria = {UNREVIEWED: CRITERIA[UNREVIEWED]} if self.blind else CRITERIA
+        self.criteria = CRITERIA
+        if self.blind or any(item.has_value for item in self.worklist.items):
+            self.criteria = {UNREVIEWED: CRITERIA[UNREVIEWED]}
         self.order: list[str] = []
         self.current: str | None = None
         self.slide_review: SlideReview | None = None

@@ -90,6 +90,10 @@ class SlideReview:
         return None if self.is_hidden else self._request
 
     @property
+    def has_value(self) -> bool:
+        return self._item.has_value
+
+    @property
     def label(self) -> str | None:
         return self._item.label if self._alias is None else None
 
@@ -116,6 +120,8 @@ class SlideReview:
 
     def diagnose(self, name: str | None) -> None:
         """None stands for unsure."""
+        if name is None and self.has_value:
+            return
         if self.work.diagnosis is None or self.work.diagnosis.data["value"] != name:
             model = {"prediction": self._digest.prediction, "all_patches": self._digest.all_patches}
             lost = {"without_slide": True} if self.is_slide_lost else {}
