@@ -134,7 +134,7 @@ def test_it_runs_in_the_callers_inference_mode():
         ((1, 2, 2, 3), 2, "higher than 50\xa0% of the training patients"),
         ((1, 2), 3, "higher than all of the training patients"),
         ((1, 2), 0, "lower than all of the training patients"),
-        ((-0.25,), 0, "above the training patients' median of −0.25"),
+        ((-0.25,), 0, "above the training patients' median of −0.2500"),
         ((), 0, None),
     ],
 )
@@ -143,5 +143,5 @@ def test_a_risk_is_placed_among_the_training_patients(reference, value, words):
 
 
 def test_a_value_is_written_under_its_name_without_an_exponent():
-    assert Regression(target="Ki67").verdict(np.array([123456.7])) == "Ki67 at 123500"
+    assert Regression(target="Ki67").verdict(np.array([123456.7])) == "Ki67 at 123457"
     assert Regression().verdict(np.array([-0.000123456])) == "value −0.0001235"

@@ -1,8 +1,7 @@
 """Numbers and lists as they stand in a sentence."""
 
+import math
 from collections.abc import Sequence
-
-import numpy as np
 
 
 def percent(share: float, decimals: int = 0, *, is_exact: bool = False) -> str:
@@ -18,9 +17,9 @@ def percent(share: float, decimals: int = 0, *, is_exact: bool = False) -> str:
 
 
 def decimal(number: float, *, signed: bool = False) -> str:
-    """Write a risk or a value to four digits, with a true minus sign and no exponent."""
-    text = np.format_float_positional(number + 0.0, 4, fractional=False, trim="-", sign=signed)
-    return text.replace("-", "−")
+    """Write a risk or a value to four digits or more, with a true minus sign and no exponent."""
+    places = max(0, 3 - math.floor(math.log10(abs(number)))) if 0 < abs(number) < math.inf else 0
+    return f"{number + 0.0:{'+' * signed}.{places}f}".replace("-", "−")
 
 
 def with_share(name: str, share: str) -> str:

@@ -67,7 +67,9 @@ def patch_details(result: Result, row: int, whose: str | None) -> str:
         values = np.array([prediction.evidence(c)[row] for c in range(len(result.class_names))])
         # With two classes, the second figure is the first with its sign changed.
         for index in np.argsort(-values)[: 1 if len(values) == 2 else 3]:
-            lines.append(f"  {values[index]:+.4f} for {result.class_names[index]}")
+            # A value's unit may be of any size.
+            size = f"{values[index]:+.4f}" if result.has_classes else f"{values[index]:+.3g}"
+            lines.append(f"  {size} for {result.class_names[index]}")
     lines += _own_scores(result, row)
     kept_by = result.kept_by(row)
     for name in result.views:

@@ -219,6 +219,11 @@ class Quantity(Task):
     def number_name(self, index: int = HIGHER) -> str:
         return self.target or self.noun
 
+    @property
+    def title(self) -> str:
+        """Name the number at the start of a line. The user's own spelling stays."""
+        return self.target or self.noun.capitalize()
+
     def number_in_words(self, number: float) -> str:
         return decimal(number)
 

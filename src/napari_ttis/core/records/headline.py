@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from napari_ttis.core.model.tasks import Quantity
 from napari_ttis.core.records.prediction import Prediction
 
 if TYPE_CHECKING:
@@ -23,6 +24,8 @@ def headline(result: "Result") -> str:
         return f"{basis.capitalize()}; no model, so no prediction"
     whole = "all remaining" if excluded else "all patches"
     sentence = f"{placed_verdict(result.blend)} from {basis}; {whole}: {verdict(result.baseline)}"
+    if isinstance(task := result.task, Quantity):
+        sentence = task.title + sentence.removeprefix(task.number_name())
     if result.original is not None:
         sentence += f"; before excluding: {verdict(result.original)}"
     return sentence

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 from qtpy.QtWidgets import QWidget
 
 from napari_ttis.analysis.stability import DRAWS, Stability
+from napari_ttis.core.model.tasks import Quantity
 from napari_ttis.core.records.deletion import DeletionCurve
 from napari_ttis.core.records.result import ALL_PATCHES, BLEND, Result
 from napari_ttis.gui.kit.bars import class_titles
@@ -96,9 +97,10 @@ def _ratio_curves(found: Stability, result: Result, index: int) -> Curves:
     assert result.blend is not None
     task, everything = result.task, np.full(len(found.ratios), result.baseline.number(index))
     ttis, random = task.number(found.ttis, index), task.number(found.random, index).T
+    name = task.title if isinstance(task, Quantity) else task.number_name(index)
     y_ticks = {share: f"{share:g}" for share in (0, 0.25, 0.5, 0.75, 1)}
     return Curves(
-        title=f"{task.number_name(index)}, by % of patches kept",
+        title=f"{name}, by % of patches kept",
         x=found.ratios,
         lines=[
             Line("TTIS", PREDICTION_COLOURS["blend"], ttis),

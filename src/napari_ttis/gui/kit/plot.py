@@ -52,7 +52,7 @@ class Plot(QWidget):
     def point(self, x: float, y: float) -> QPointF:
         assert self.curves is not None
         curves, line = self.curves, self.fontMetrics().height()
-        area = QRectF(self.rect()).adjusted(2.6 * line, 2 * line, -line, -2.5 * line)
+        area = QRectF(self.rect()).adjusted(self._left_margin(curves), 2 * line, -line, -2.5 * line)
         ends = [curves.scale(end([*curves.x_ticks, *curves.x])) for end in (min, max)]
         across = np.interp(curves.scale(x), ends, (0, area.width()))
         up = np.interp(y, (min(curves.y_ticks), max(curves.y_ticks)), (0, area.height()))
@@ -76,6 +76,11 @@ class Plot(QWidget):
             painter.drawEllipse(self.point(*curves.marked), 5, 5)
         painter.end()
 
+    def _left_margin(self, curves: Curves) -> float:
+        metrics = self.fontMetrics()
+        widest = max(map(metrics.horizontalAdvance, curves.y_ticks.values()))
+        return max(2.6 * metrics.height(), widest + 0.6 * metrics.height())
+
     def _colour(self, colour: Colour | None) -> QColor:
         return QColor(*colour) if colour else self.palette().windowText().color()
 
@@ -95,7 +100,9 @@ class Plot(QWidget):
         for y, text in curves.y_ticks.items():
             painter.setPen(_GRID)
             painter.drawLine(self.point(left, y), self.point(right, y))
-            label(text, self.point(left, y) - QPointF(1.4 * line, 0))
+            label(
+                text, self.point(left, y) - QPointF(self._left_margin(curves) / 2 + 0.1 * line, 0)
+            )
         for x, text in curves.x_ticks.items():
             label(text, self.point(x, min(curves.y_ticks)) + QPointF(0, 0.8 * line))
         label(curves.title, QPointF(self.width() / 2, self.height() - 0.6 * line))

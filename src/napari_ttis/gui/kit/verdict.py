@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QWidget
 
+from napari_ttis.core.model.tasks import Quantity
 from napari_ttis.core.records.headline import headline
 from napari_ttis.core.records.prediction import Prediction
 from napari_ttis.core.records.result import Result
@@ -83,10 +84,8 @@ class Verdict(QWidget):
         show_text(self.warnings, "\n".join(filter(None, [*own, *plain_warnings(notes)])))
 
     def _show_answer(self, prediction: Prediction) -> None:
-        task, name = prediction.task, prediction.class_name
-        if not task.has_classes:
-            name = task.number_name(prediction.class_index)
-            name = name[0].upper() + name[1:]
+        task = prediction.task
+        name = task.title if isinstance(task, Quantity) else prediction.class_name
         self._show_class(name, task.number_in_words(prediction.number()))
 
     def _show_class(self, name: str, probability: str) -> None:

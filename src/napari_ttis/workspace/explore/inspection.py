@@ -143,7 +143,7 @@ class Inspection:
         title, rows = "Most of the evidence", main_rows(result.explained)
         if result.decisive and len(result.decisive.rows):
             title, rows = "Patches that decide", result.decisive.rows
-        rows = rows[descending(result.explained.evidence()[rows])]
+        rows = rows[descending(result.explained.evidence(result.explained.class_index)[rows])]
         self.set_pick(Pick(title, rows), step=Step.EVIDENCE)
 
     def pick_dropped(self) -> None:
