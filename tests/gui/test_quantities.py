@@ -13,31 +13,32 @@ from tests.cases import make_quantity_model
 from tests.files import write_case
 from tests.gui.test_review_dock import reviewers  # noqa: F401
 
-REFERENCE = tuple(np.linspace(-4, 0, 201))
-
 
 def texts_in(widget):
     return [label.text() for label in widget.findChildren(QLabel) if label.isVisible()]
 
 
 def test_the_dock_leads_with_a_placed_risk_and_can_question_it(window, tmp_path):
-    case, model = write_case(tmp_path), make_quantity_model(reference=REFERENCE)
+    case = write_case(tmp_path)
+    # Near the median, so that both sides have evidence.
+    reference = ttis.run(case.bag, make_quantity_model()).value + np.linspace(-0.01, 0.008, 50)
+    model = make_quantity_model(reference=tuple(reference))
     window.workspace.files.open(
         Request(slide=case.slide, embeddings=case.embeddings, model=model, run=True)
     )
     window.settle()
     result, panel = ttis.run(case.bag, model), window.page.result_panel
     assert window.says == ("Risk", decimal(result.value))
-    share = 100 * np.mean(np.array(REFERENCE) < result.value)
+    share = 100 * np.mean(reference < result.value)
     assert (
         panel.verdict.standing.text() == f"Higher than {share:.0f}\xa0% of the training patients."
     )
     assert panel.bars.probabilities["all patches"].text() == decimal(result.baseline.value)
     assert not [text for text in texts_in(panel) if "probab" in text or "weight" in text]
 
-    # Each side's strongest patch is outlined in that side's colour.
+    # Each side's strongest patch is filled with that side's colour.
     for side, colour in zip(("lower", "higher"), class_colours(result.class_names), strict=True):
-        window.look_at(*(case.bag.coords[result.evidence(side).argmax()] + 32), zoom=0.3)
+        window.look_at(*(case.bag.coords[result.evidence(side).argmax()] + 32), zoom=0.15)
         pixels = window.pixels()
         middle = pixels[len(pixels) // 2, pixels.shape[1] // 2]
         other = next(each for each in class_colours(result.class_names) if each != colour)
