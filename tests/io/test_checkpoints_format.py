@@ -10,6 +10,7 @@ import safetensors.torch
 import torch
 
 from napari_ttis.core.errors import InputError
+from napari_ttis.core.model.tasks import Regression
 from napari_ttis.io.checkpoints import load_model, save_model
 from napari_ttis.models.abmil import ABMIL
 from tests.models.layouts import LAYOUTS, WIDTH, features
@@ -72,10 +73,18 @@ def test_version_1_still_loads():
     assert logits.tolist() == pytest.approx([-0.152032, 0.350678], abs=1e-5)
 
 
+def test_version_3_loads():
+    model = load_model(VERSION_1.with_name("checkpoint_v3.safetensors"))
+    assert model.info.task == Regression((31.0, 48.5, 70.0), "age")
+    assert model(torch.linspace(-1, 1, 12).reshape(3, 4)).tolist() == pytest.approx(
+        [0.350678], abs=1e-5
+    )
+
+
 @pytest.mark.parametrize(
     ("change", "found"),
     [
-        ({"version": 3}, "format version 3.*Upgrade"),
+        ({"version": 4}, "format version 4.*Upgrade"),
         ({"version": "one"}, "damaged"),
         ({"architecture": "FutureMIL"}, "FutureMIL, is none of ABMIL"),
         ({"arguments": None}, "damaged"),
@@ -83,6 +92,7 @@ def test_version_1_still_loads():
         ({"arguments": {"input_width": 4, "n_classes": 2, "depth": 3}}, "depth"),
         ({"arguments": {"input_width": 4, "n_classes": 2}}, "do not fit together"),
         ({"options": {"act": "swish"}}, "one of relu, gelu"),
+        ({"reference": [float("nan")]}, "damaged"),
         ({"class_names": ["Normal"]}, "has 2 classes"),
     ],
     ids=str,

@@ -11,6 +11,7 @@ import safetensors.torch
 import torch
 
 import napari_ttis as ttis
+from napari_ttis.core.errors import QuestionError
 from napari_ttis.io.checkpoints import load_model, save_model
 from tests.models import reference
 from tests.models.layouts import LAYOUTS, abmil, features, gated
@@ -117,12 +118,11 @@ def test_the_usual_head_is_the_model_of_a_result_without_one(layout, saved):
 @pytest.mark.parametrize(
     ("options", "found"),
     [
-        ({"head": "survival"}, "a survival model"),
-        ({"head": "regression"}, "a regression model"),
         *(
             ({"head": head}, "one of softmax, sigmoid:0, sigmoid:1, sigmoid:2")
             for head in ("sigmoid", "sigmoid:3", "sigmoid:-1", "sigmoid:BRAF", "softmax:1", 1)
         ),
+        *(({"head": head}, "hazards, cox:0, cox:1") for head in ("cox:3", "cox:a", "hazards:1")),
         ({"nonesuch": 1}, "also takes head"),
     ],
     ids=str,
@@ -141,32 +141,36 @@ def test_a_wrong_head(options, found, saved):
         ({"cfg": Namespace(_content={"task": Namespace(_val="survival")})}, "survival", True),
         ({"config": {"model": {"regression": True}}}, "regression", True),
         ({"args": Namespace(task="tcga_blca_survival")}, "survival", False),
-        ({"args": Namespace(task="blca", bag_loss="nll_surv")}, "survival", False),
         ({"config": {"loss": {"name": "CoxLoss"}}}, "survival", False),
         ({"criterion": torch.nn.MSELoss()}, "regression", False),
     ],
 )
-def test_another_task_is_refused_by_name(settings, task, is_certain, saved):
-    path = saved(**settings)
-    with pytest.raises(ttis.InputError, match=f"It is a {task} model"):
+def test_another_task_leads_the_question_and_only_a_mere_sign_is_overruled(
+    settings, task, is_certain, saved
+):
+    path, softmax = saved(**settings), {"head": "softmax"}
+    with pytest.raises(QuestionError, match=f"point to {task}") as caught:
         load_model(path)
+    heads = [answer.keywords["options"]["head"] for answer in caught.value.answers]
+    assert heads[0] == {"survival": "hazards", "regression": "regression:0"}[task]
+    assert ("softmax" in heads) is not is_certain
     if is_certain:
-        with pytest.raises(ttis.InputError, match=f"It is a {task} model"):
-            load_model(path, options={"head": "softmax"})
+        with pytest.raises(ttis.InputError, match=f"it is a {task} model"):
+            load_model(path, options=softmax)
     else:
-        assert len(load_model(path, options={"head": "softmax"}).class_names) == 3
+        assert len(load_model(path, options=softmax).class_names) == 3
 
 
 def test_settings_beside_the_weights(saved, tmp_path):
     (tmp_path / "experiment_a.txt").write_text("{'task': 'tcga_blca_survival', 'lr': 0.0002}\n")
-    with pytest.raises(ttis.InputError, match=r"survival model.*experiment_a\.txt has task"):
+    with pytest.raises(ttis.InputError, match=r"survival \(experiment_a\.txt has task"):
         load_model(saved(name="s_0_checkpoint.pt"))
     config = tmp_path / "config.json"
     config.write_text(json.dumps({"id2label": {"2": "EGFR", "0": "TP53", "1": "KRAS"}}))
     assert load_model(saved()).class_names == GENES
     assert load_model(saved(name="other.pt")).class_names[0] == "Class 0"
     config.write_text('{"problem_type": "regression"}')
-    with pytest.raises(ttis.InputError, match="regression model"):
+    with pytest.raises(ttis.InputError, match="point to regression"):
         load_model(saved())
     config.write_text("{")
     assert load_model(saved()).class_names[0] == "Class 0"
@@ -197,7 +201,7 @@ def test_only_a_doubtful_single_output_is_asked_about(saved):
     def notes(layout, options, **settings):
         return load_model(saved(layout, **settings), options={"act": "relu"} | options).info.notes
 
-    with pytest.raises(ttis.InputError, match=r"a classifier\? It has one output"):
+    with pytest.raises(ttis.InputError, match=r"predict\? It has one output"):
         notes(ONE_LOGIT_CLAM, {})
     assert not notes(ONE_LOGIT_CLAM, {"head": "sigmoid"})
     assert not notes(ONE_LOGIT_CLAM, {}, task="classification")

@@ -10,6 +10,8 @@ import torch
 
 import napari_ttis as ttis
 from napari_ttis.core.errors import QuestionError
+from napari_ttis.io.files import source_of
+from napari_ttis.io.remembered import remember
 from tests.cohort.labelled import command, rows_of
 from tests.files import write_embeddings
 from tests.models.layouts import ANSWERS, LAYOUTS, RRT_DEFAULTS, abmil, features, gated
@@ -94,10 +96,6 @@ def test_no_probability_is_shown_while_the_head_is_in_doubt(tmp_path):
     assert "p(" not in str(caught.value)
 
 
-def test_chiefs_cox_model_is_asked_about(real_data):
-    assert "a classifier?" in question(real_data / "survival/chief_cox_rcc.pt").question
-
-
 def test_what_the_checkpoint_records_is_not_asked(tmp_path):
     def options(name, **beside):
         path = saved({"state_dict": LAYOUTS[name].state_dict(), **beside}, tmp_path / f"{name}.pt")
@@ -118,8 +116,9 @@ def test_patho_benchs_task_is_read_two_folders_up(tmp_path):
     path = saved(LAYOUTS["patho_bench"].state_dict(), tmp_path / "checkpoints/fold_0/epoch_9.pt")
     assert "config.json" in question(path).question
     (tmp_path / "config.json").write_text('{"task_type": "survival"}')
-    with pytest.raises(ttis.InputError, match="It is a survival model"):
-        ttis.load_model(path)
+    assert ttis.load_model(path).info.options["head"] == "hazards"
+    with pytest.raises(ttis.InputError, match=r"it is a survival model: the run's config\.json"):
+        ttis.load_model(path, options={"head": "softmax"})
     (tmp_path / "config.json").write_text('{"task_type": "classification"}')
     assert len(ttis.load_model(path).class_names) == 3
 
@@ -187,8 +186,13 @@ def test_each_label_has_its_own_threshold_and_a_wrong_list_is_refused(tmp_path):
             ttis.load_model(path)
 
 
-def test_calling_a_model_a_survival_model_undoes_an_earlier_answer(tmp_path):
+def test_a_later_answer_about_the_head_replaces_an_earlier_one(tmp_path):
     ttis.load_model(path := WITHOUT_INSTANCES.save(tmp_path), options={"head": "softmax"})
-    for options in ({"head": "survival"}, None):
-        with pytest.raises(ttis.InputError, match="It is a survival model"):
-            ttis.load_model(path, options=options)
+    ttis.load_model(path, options={"head": "cox:1"})
+    assert ttis.load_model(path).info.options["head"] == "cox:1"
+
+
+def test_the_bare_word_survival_that_was_once_remembered_is_asked_about_again(tmp_path):
+    path = WITHOUT_INSTANCES.save(tmp_path)
+    remember("models", source_of(path, whole=True), options={"head": "survival"})
+    assert {"head": "hazards"} in offered(path)

@@ -1,6 +1,7 @@
 """The description of a model that our own checkpoints carry in their safetensors metadata."""
 
 import json
+import math
 from dataclasses import asdict, dataclass
 from pathlib import PureWindowsPath
 from typing import Any, Self
@@ -15,7 +16,7 @@ from napari_ttis.io.layouts.spec import ModelSpec
 from napari_ttis.io.training_slides import HashedSlides
 from napari_ttis.models.base import LARGEST_OPTION, MilModel
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 # One entry, because safetensors writes several in a random order, which changes the fingerprint.
 METADATA_KEY = "napari-ttis"
 CENTRES_KEY = "napari-ttis.domain_centres"
@@ -40,6 +41,8 @@ class Description:
     training_slides: HashedSlides | None
     domain_limits: dict[str, float] | None
     not_learnt_on: str | None
+    reference: tuple[float, ...]
+    target: str | None
 
     @classmethod
     def of(cls, model: MilModel) -> Self:
@@ -59,6 +62,8 @@ class Description:
             training_slides=model.training_slides,
             domain_limits=domain.limits if domain else None,
             not_learnt_on=info.not_learnt_on,
+            reference=info.reference,
+            target=info.target,
         )
 
     @classmethod
@@ -78,6 +83,10 @@ class Description:
             slides, limits = fields.get("training_slides"), fields.get("domain_limits")
             if (part := fields.get("not_learnt_on")) not in (None, "training", "validation"):
                 raise _damaged("not_learnt_on names no part of a split")
+            # These two came with version 3.
+            reference, target = tuple(map(float, fields.get("reference", ()))), fields.get("target")
+            if not all(map(math.isfinite, reference)):
+                raise _damaged("its reference holds NaN or infinite values")
             if slides is not None:
                 slides = HashedSlides(**slides | {"hashes": frozenset(slides["hashes"])})
             return cls(
@@ -93,6 +102,8 @@ class Description:
                 training_slides=slides,
                 domain_limits=limits and {name: float(limits[name]) for name in LIMITS},
                 not_learnt_on=part,
+                reference=reference,
+                target=None if target is None else str(target),
             )
         except InputError:
             raise

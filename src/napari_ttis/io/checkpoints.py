@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from napari_ttis.core.errors import InputError, QuestionError
+from napari_ttis.core.model.number_heads import check_no_class_names, number_head
 from napari_ttis.core.records.notes import NoteKind
 from napari_ttis.core.records.provenance import HEAD, SIGMOID, OptionValue, Source, options_text
 from napari_ttis.io.checkpoint_format import CENTRES_KEY, Description
@@ -20,14 +21,15 @@ from napari_ttis.io.layouts.attention_pooling import MHIM_RECIPES
 from napari_ttis.io.layouts.spec import ADVICE, LayoutError, ModelSpec, some_of
 from napari_ttis.io.model_questions import ask_about, options_in_doubt
 from napari_ttis.io.remembered import recall, remember
-from napari_ttis.io.training_settings import CLASSIFICATION, MULTI_LABEL, Task, TrainingSettings
+from napari_ttis.io.training_heads import check_head, check_task, head_told
+from napari_ttis.io.training_settings import CLASSIFICATION, MULTI_LABEL, SURVIVAL, TrainingSettings
 from napari_ttis.io.training_slides import HashedSlides
 from napari_ttis.io.training_tensors import has_weight_for_each_label, is_for_training
 from napari_ttis.io.weight_files import read_weights
 from napari_ttis.models.base import MilModel, check_option, option_text
 from napari_ttis.models.clam import MultiBranchCLAM, SingleBranchCLAM
 from napari_ttis.models.dsmil import DSMIL
-from napari_ttis.models.heads import NO_CLASSIFIERS, chosen_head, label_classes, label_of
+from napari_ttis.models.heads import chosen_head, label_classes, output_of
 
 
 def load_model(
@@ -45,12 +47,13 @@ def load_model(
     class_names : iterable of str, optional
         The classes in the order of the logits; two for a single logit, the positive one last.
         For a multi-label model, its labels. By default those in the file, or else "Class 0",
-        "Class 1", …
+        "Class 1", … A survival or regression model takes none.
     options : mapping, optional
         Settings of the training run that the weights cannot reveal, such as
         ``{"crop": "first"}``, or ``{"head": "sigmoid:2"}`` to explain output 2 of a multi-label
-        model. Values may be text. Those that would be asked for are remembered for this
-        checkpoint. See docs/models.md.
+        model. The heads "hazards", "cox:N" and "regression:N" give a risk or a value. Values may
+        be text. Those that would be asked for are remembered for this checkpoint. See
+        docs/models.md.
 
     Returns
     -------
@@ -60,7 +63,7 @@ def load_model(
     Raises
     ------
     InputError
-        If the file is not wholly a supported classifier, or the names or options do not fit it.
+        If the file is not wholly a supported model, or the names or options do not fit it.
         Also if an option must be stated, and then the message lists the answers.
 
     Examples
@@ -103,7 +106,8 @@ def save_model(model: MilModel, path: PathLike) -> None:
             f"Cannot write {file}: {type(model).__name__} is not a built-in architecture. "
             "Save a custom model with torch, and load it with its own code."
         )
-    _checked_names(_as_names(model.output_names), model)
+    if model.info.task.has_classes:
+        _checked_names(_as_names(model.output_names), model)
     tensors = {key: tensor.cpu().contiguous() for key, tensor in model.state_dict().items()}
     if model.training_domain is not None:
         tensors[CENTRES_KEY] = torch.tensor(model.training_domain.centres, dtype=torch.float32)
@@ -134,12 +138,11 @@ def _load(
     source = source_of(file, whole=True)
     if (saved := Description.from_metadata(metadata)) is None:
         settings = TrainingSettings(metadata, file)
-        if remembers and option_text(stated.get(HEAD)) in NO_CLASSIFIERS:
-            # It is refused below, and must not load by an earlier answer next time.
-            remember("models", source, options=_recalled_options(source) | {HEAD: stated[HEAD]})
         model, in_doubt = _foreign_model(tensors, settings, source, class_names, stated)
         if remembers and (answers := {n: model.info.options[n] for n in in_doubt & {*stated}}):
-            remember("models", source, options=_recalled_options(source) | answers)
+            # Class names that the dock has kept would now be refused.
+            stale: dict[str, list[str]] = {} if model.output_names else {"class_names": []}
+            remember("models", source, options=_recalled_options(source) | answers, **stale)
     else:
         model = _our_model(tensors, saved, class_names, stated)
     model.training_domain = domain = load_domain(source) or model.training_domain
@@ -156,7 +159,14 @@ def _our_model(
     domain = saved.take_domain(tensors)
     model = _with_weights(saved.spec(tensors), tensors, stated)
     head = stated.get(HEAD, saved.options.get(HEAD))
-    _apply_head(model, head, class_names, saved.class_names)
+    _apply_head(model, head, class_names, saved.class_names or model.class_names)
+    if own_head := number_head(saved.options.get(HEAD)):
+        check_head(model.info, own_head, "its description says so")
+        # Other options give other numbers, among which the reference places nothing.
+        reference = saved.reference if model.info.options == saved.options else ()
+        model.explain_number(own_head, reference=reference, target=saved.target)
+    elif saved.training_slides is not None:
+        check_task(model.info, CLASSIFICATION, "its description says so")
     model.training_domain, model.training_slides = domain, saved.training_slides
     assumed = {n: v for n, v in model.info.options.items() if n in {*saved.assumed} - {*stated}}
     noted = {name: value for name, value in assumed.items() if name not in model.fixed_upstream}
@@ -181,8 +191,7 @@ def _foreign_model(
     stated: Mapping[str, OptionValue],
 ) -> tuple[MilModel, set[str]]:
     """Build other software's model. Also name the options that only the user could settle."""
-    task = _classification_task(settings.task(), is_head_stated=HEAD in stated)
-    spec = recognise(tensors, settings)
+    task, spec = settings.task(), recognise(tensors, settings)
     if has_weight_for_each_label(tensors, spec.arguments["n_classes"]) and not spec.is_multi_label:
         doubt = "Its loss has a pos_weight for each output, as a loss for several labels does."
         spec = replace(spec, doubt_about_head=doubt)
@@ -192,22 +201,38 @@ def _foreign_model(
     if settings.has("teacher") and issubclass(spec.model_class, SingleBranchCLAM | MultiBranchCLAM):
         spec = replace(spec, recipes=MHIM_RECIPES if "act" in spec.options else ())
     recorded = _recorded_options(spec, settings)
+    if told := head_told(spec, task):
+        recorded[HEAD] = told
     in_doubt = options_in_doubt(spec, task) - {*recorded}
-    options = recorded | dict(stated)
-    if unstated := in_doubt - {*stated}:
-        options |= {n: v for n, v in _recalled_options(source).items() if n in unstated}
+    recalled = {n: v for n, v in _recalled_options(source).items() if n in in_doubt}
+    options = recorded | recalled | dict(stated)
+    # This word names no one head. Remembered answers of earlier releases hold it.
+    if option_text(options.get(HEAD)) == SURVIVAL:
+        del options[HEAD]
+        options |= {HEAD: told} if told else {}
+        in_doubt |= {HEAD}
 
     # A checkpoint that cannot load is refused before anything is asked about it.
     model, outputs = _with_weights(spec, tensors, options), spec.arguments["n_classes"]
     is_multi_label = spec.is_multi_label or (task is not None and task.kind == MULTI_LABEL)
     head = options.get(HEAD)
-    if head is None and is_multi_label and outputs > 1:
+    if head is None and is_multi_label and outputs > 1 and HEAD not in in_doubt:
         head = f"{SIGMOID}:0"
         model.info = replace(model.info, assumed=(HEAD,), notes=(NoteKind.FIRST_LABEL(head=head),))
+    if HEAD in in_doubt and head is None:
+        class_names = None  # whether any fit depends on the answer
     _apply_head(model, head, class_names, settings.class_names(outputs) or model.class_names)
-    ask_about(source.path, spec, in_doubt - {*options})
+    if head is not None and task is not None and task.is_certain:
+        check_task(model.info, task.kind, task.evidence)
+        if told:
+            check_head(model.info, told, task.evidence)
+    ask_about(source.path, spec, task, in_doubt - {*options})
 
-    model.info = replace(model.info, joins_slides=settings.joins_slides())
+    if told and not model.info.task.has_classes and settings.is_stamps():
+        is_as_trained = recorded.items() <= model.info.options.items()
+        reference = settings.median_risk() if is_as_trained else ()
+        model.explain_number(str(head), reference=reference, target=settings.target())
+    model.info = replace(model.info, joins_slides=spec.joins_slides or settings.joins_slides())
     if patients := settings.training_patients():
         model.training_slides = HashedSlides.of_patients(patients)
     if spec.model_class is DSMIL:
@@ -234,17 +259,6 @@ def _recalled_options(checkpoint: Source) -> dict[str, OptionValue]:
     return options if isinstance(options, dict) else {}
 
 
-def _classification_task(task: Task | None, *, is_head_stated: bool) -> Task | None:
-    """Refuse other tasks. The user's word outweighs a mere sign of one."""
-    if task and task.kind in NO_CLASSIFIERS and (task.is_certain or not is_head_stated):
-        remedy = "" if task.is_certain else " If this is one, state the option head."
-        raise InputError(
-            f"It is {NO_CLASSIFIERS[task.kind]}: {task.evidence}. "
-            f"TTIS explains classifiers only.{remedy}"
-        )
-    return task
-
-
 def _recorded_options(spec: ModelSpec, settings: TrainingSettings) -> dict[str, OptionValue]:
     recorded: dict[str, OptionValue] = {}
     if settings.has("stamp_version") and "crop" in spec.options:
@@ -259,7 +273,7 @@ def _recorded_options(spec: ModelSpec, settings: TrainingSettings) -> dict[str, 
 def _apply_thresholds(model: MilModel, thresholds: tuple[float, ...]) -> None:
     """Keep every output's threshold, and use that of the one output which is explained."""
     model.thresholds, own = thresholds, thresholds[model.outputs]
-    if len(own) == 1:
+    if len(own) == 1 and model.info.task.has_classes:
         notes = (*model.info.notes, NoteKind.THRESHOLD(threshold=own[0]))
         model.info = replace(model.info, threshold=own[0], notes=notes)
 
@@ -267,7 +281,11 @@ def _apply_thresholds(model: MilModel, thresholds: tuple[float, ...]) -> None:
 def _apply_head(
     model: MilModel, typed: OptionValue | None, given: Iterable[str] | None, own: Iterable[str]
 ) -> None:
-    """Name the classes, and narrow a multi-label model to one label."""
+    """Name the classes, narrow a multi-label model to one label, or make it give a number."""
+    if number_head(typed):
+        model.explain_number(chosen_head(str(typed), (), model.arguments["n_classes"]))
+        check_no_class_names(model.info.task, () if given is None else _as_names(given))
+        return
     own = _as_names(own)
     names = own if given is None else _as_names(given)
     # A result of one label hands back its two classes in place of all the labels.
@@ -276,7 +294,7 @@ def _apply_head(
     head = None if typed is None else chosen_head(str(typed), labels, model.arguments["n_classes"])
     if head is not None:
         model.info = replace(model.info, options=model.info.options | {HEAD: head})
-    if head is None or (index := label_of(head)) is None:
+    if head is None or (index := output_of(head)) is None:
         model.info = replace(model.info, class_names=_checked_names(names, model))
         return
     if is_one_label and names[-1] not in own:

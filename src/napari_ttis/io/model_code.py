@@ -64,6 +64,8 @@ def open_model(
     from napari_ttis.io.model_questions import RecipeQuestionError
     from napari_ttis.models.base import MilModel
 
+    if not choices.get("class_names"):  # as when a survival or regression model is opened again
+        choices.pop("class_names", None)
     if isinstance(given, Path):
         try:
             return read_model(given, remembers=remembers, **choices)

@@ -4,9 +4,18 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from napari_ttis.core.errors import Answer, QuestionError
-from napari_ttis.core.records.provenance import HEAD, SIGMOID, SOFTMAX, OptionValue
+from napari_ttis.core.records.provenance import (
+    COX,
+    HAZARDS,
+    HEAD,
+    REGRESSION,
+    SIGMOID,
+    SOFTMAX,
+    OptionValue,
+)
 from napari_ttis.io.layouts.spec import ModelSpec
-from napari_ttis.io.training_settings import Task
+from napari_ttis.io.training_settings import SURVIVAL, Task
+from napari_ttis.models.heads import output_of
 
 
 class RecipeQuestionError(QuestionError):
@@ -16,24 +25,18 @@ class RecipeQuestionError(QuestionError):
 def options_in_doubt(spec: ModelSpec, task: Task | None) -> set[str]:
     """Name the options that need an answer, from the files or from the user."""
     names = {name for recipe in spec.recipes for name in recipe.options}
-    if task is None and _doubt_about_head(spec):
+    if _doubt_about_head(spec, task):
         names.add(HEAD)
     return names
 
 
-def ask_about(file: Path, spec: ModelSpec, unanswered: set[str]) -> None:
+def ask_about(file: Path, spec: ModelSpec, task: Task | None, unanswered: set[str]) -> None:
     """Raise the question that settles some of these options. The head comes first."""
     if HEAD in unanswered:
-        heads = {
-            SOFTMAX: "A classifier, with an output for each class",
-            f"{SIGMOID}:0": "A classifier of several labels: explain the first",
-        }
-        if spec.arguments["n_classes"] == 1:
-            heads = {SIGMOID: "A classifier, whose output is the second class's logit"}
+        doubt = _doubt_about_head(spec, task) or "Survival models differ in their heads."
         raise QuestionError(
-            f"Is {file.name} a classifier? {_doubt_about_head(spec)} A survival or regression "
-            "model has no probabilities, and cannot be explained.",
-            [Answer(words, {"options": {HEAD: head}}) for head, words in heads.items()],
+            f"What does {file.name} predict? {doubt}",
+            [Answer(words, {"options": {HEAD: head}}) for head, words in _heads_for(spec, task)],
         )
     answers: list[Answer] = []
     for origin, options in spec.recipes if unanswered else ():
@@ -49,7 +52,40 @@ def ask_about(file: Path, spec: ModelSpec, unanswered: set[str]) -> None:
         )
 
 
-def _doubt_about_head(spec: ModelSpec) -> str | None:
+def _heads_for(spec: ModelSpec, task: Task | None) -> list[tuple[str, str]]:
+    """Give the heads to offer with their words, the likeliest first."""
+    outputs = spec.arguments["n_classes"]
+    if outputs == 1:
+        classes = {SIGMOID: "A class: its output is the second class's logit"}
+        risks = {f"{COX}:0": "Survival: its output is a Cox risk, and higher is worse"}
+        values = {f"{REGRESSION}:0": "A value: its output is a regression's"}
+    else:
+        classes = {
+            SOFTMAX: "A class: it has an output for each",
+            f"{SIGMOID}:0": "Several labels: explain the first",
+        }
+        risks = {HAZARDS: f"Survival: its outputs are the hazards of {outputs} time bins"}
+        if (own := spec.survival_head) not in (None, HAZARDS):
+            risks = {own: f"Survival: output {output_of(own)} is a Cox risk"} | risks
+        values = {f"{REGRESSION}:0": "Several values: explain the first"}
+
+    kind = task.kind if task else SURVIVAL if spec.is_likely_survival else None
+    if kind == SURVIVAL:
+        groups = [risks, classes, values]
+    elif kind == REGRESSION:
+        groups = [values, classes, risks]
+    else:
+        groups = [classes, risks, values]
+    if task and task.is_certain:
+        groups = groups[:1]
+    return [pair for group in groups for pair in group.items()]
+
+
+def _doubt_about_head(spec: ModelSpec, task: Task | None) -> str | None:
+    if task is not None:
+        if task.kind not in (SURVIVAL, REGRESSION):
+            return None
+        return f"Its files point to {task.kind} ({task.evidence}), but do not settle its head."
     if spec.arguments["n_classes"] == 1 and not spec.expects_one_logit:
         return "It has one output, where its code base gives a classifier one for each class."
     return spec.doubt_about_head

@@ -2,6 +2,7 @@
 
 import ast
 import json
+import math
 import re
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -10,10 +11,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from napari_ttis.core.errors import InputError
+from napari_ttis.core.records.provenance import REGRESSION
 from napari_ttis.io.torch_files import StandIn, plain_value
-from napari_ttis.models.heads import REGRESSION, SURVIVAL
 
-MULTI_LABEL, CLASSIFICATION = "multilabel", "classification"
+MULTI_LABEL, CLASSIFICATION, SURVIVAL = "multilabel", "classification", "survival"
 
 # Keys and values are compared in lower case, without punctuation.
 _TASK_KEYS = ("task", "tasktype", "problemtype")
@@ -36,6 +37,7 @@ _CLASS_KEYS = (
 # As in {"loss": {"name": "cox"}}, these stand for the key above them.
 _NAMING_KEYS = ("name", "type", "target", "classpath")
 _PATHO_BENCH_KEYS = ("tasktype", "idcol", "combineslidesperpatient")
+_PATHO_BENCH_FILE = "the run's config.json"
 _HUGGING_FACE_STEMS = ("model", "pytorch_model")
 _CLAM_STEM = re.compile(r"s_\d+_.*checkpoint")
 _DSMIL_STEM = re.compile(r"fold_\d+_\d+|mil_threshold_fold_\d+")
@@ -48,13 +50,19 @@ class Setting(NamedTuple):
     value: Any
     place: str
     """Where it is written, for messages."""
+    is_stray: bool = False
+    """Whether its file may describe another model."""
 
 
 class Task(NamedTuple):
     kind: str
     evidence: str
     is_certain: bool
-    """Whether the checkpoint itself names it, rather than a loss, a data set or a file nearby."""
+    """Whether the run's own settings name it, rather than a loss or a data set."""
+    is_stray: bool = False
+    """Whether the file that names it may describe another model."""
+    loss: str = ""
+    """The loss of a survival model, in lower case and without punctuation, if it is named."""
 
 
 class TrainingSettings:
@@ -71,11 +79,16 @@ class TrainingSettings:
         # A classifier may still have a sigmoid for each class.
         if named and implied and (named.kind, implied.kind) == (CLASSIFICATION, MULTI_LABEL):
             return implied
-        return named or implied
+        task = named or implied
+        if task and implied and task.kind == implied.kind:
+            return task._replace(loss=implied.loss)
+        if task is None and self.is_stamps():  # it had no other task before it named them
+            return Task(CLASSIFICATION, "STAMP wrote it and named no other task", is_certain=True)
+        return task
 
     def class_names(self, outputs: int) -> tuple[str, ...] | None:
         """The names in the order of the outputs, if all lists of a fitting length agree."""
-        lists = {_in_order(value) for key, value, _ in self._all if key in _CLASS_KEYS}
+        lists = {_in_order(value) for key, value, *_ in self._all if key in _CLASS_KEYS}
         fitting = [
             names
             for names in lists
@@ -97,7 +110,17 @@ class TrainingSettings:
 
     def training_patients(self) -> tuple[str, ...]:
         """Give those that STAMP lists. Its `valid_patients` are a cross-validation's test fold."""
-        return next((_in_order(v) for key, v, _ in self._own if key == "trainpatients"), ())
+        return next((_in_order(v) for key, v, *_ in self._own if key == "trainpatients"), ())
+
+    def median_risk(self) -> tuple[float, ...]:
+        """Give the training patients' median risk that STAMP records, alone, or else nothing."""
+        found = [value for key, value, *_ in self._own if key == "trainpredmedian"]
+        return tuple(v for v in found[:1] if isinstance(v, int | float) and math.isfinite(v))
+
+    def target(self) -> str | None:
+        """Give the column that STAMP trained a regression on."""
+        column = self.value("ground_truth_label")
+        return None if column is None else str(column)
 
     def is_stamps(self) -> bool:
         """Tell whether STAMP wrote the checkpoint."""
@@ -105,7 +128,7 @@ class TrainingSettings:
 
     def stamp_release(self) -> tuple[int, ...]:
         """Give the numbers of STAMP's version, or none if the checkpoint does not state it."""
-        return next((_release(v) for key, v, _ in self._own if key == "stampversion"), ())
+        return next((_release(v) for key, v, *_ in self._own if key == "stampversion"), ())
 
     def joins_slides(self) -> bool:
         """Tell whether a bag in training was all of a patient's slides, as it is in STAMP."""
@@ -132,15 +155,17 @@ class TrainingSettings:
         )
 
     def _tasks(self, keys: tuple[str, ...], patterns: dict[str, str]) -> Iterator[Task]:
-        for index, (key, value, place) in enumerate(self._all):
+        for index, (key, value, place, is_stray) in enumerate(self._all):
             text = type(value).__name__ if isinstance(value, StandIn) else value
             if value is True and key in _TASKS:
                 key, text = _TASK_KEYS[0], key
             if key in keys and isinstance(text, str):
                 for kind, pattern in patterns.items():
                     if re.fullmatch(pattern, _bare(text)):
-                        is_certain = index < len(self._own) and _bare(text) == kind
-                        yield Task(kind, f"{place} has {key} = {text}", is_certain)
+                        is_own = index < len(self._own) or place == _PATHO_BENCH_FILE
+                        is_certain = is_own and _bare(text) == kind
+                        loss = _bare(text) if key in _LOSS_KEYS else ""
+                        yield Task(kind, f"{place} has {key} = {text}", is_certain, is_stray, loss)
 
 
 def _bare(text: str) -> str:
@@ -169,13 +194,15 @@ def _settings_beside(checkpoint: Path) -> Iterator[Setting]:
     # Beside a file of another name, config.json may describe another model. It can then raise a
     # doubt about the task, but names no class.
     for setting in _settings_in(checkpoint.with_name("config.json"), json.loads):
-        if checkpoint.stem in _HUGGING_FACE_STEMS or setting.key in _TASK_KEYS + _LOSS_KEYS:
+        if checkpoint.stem in _HUGGING_FACE_STEMS:
             yield setting
+        elif setting.key in _TASK_KEYS + _LOSS_KEYS:
+            yield setting._replace(is_stray=True)
     # Patho-Bench's checkpoints lie in RUN/checkpoints/fold_K, and its settings in RUN.
     if (folds := checkpoint.parent.resolve().parent).name == "checkpoints":
         for setting in _settings_in(folds.with_name("config.json"), json.loads):
             if setting.key in _PATHO_BENCH_KEYS:
-                yield setting
+                yield setting._replace(place=_PATHO_BENCH_FILE)
     # CLAM and the code bases that grew from it print a dict there.
     if _CLAM_STEM.fullmatch(checkpoint.stem):
         for file in sorted(checkpoint.parent.glob("experiment_*.txt")):

@@ -1,16 +1,20 @@
 """What the built-in models share."""
 
+import math
 from abc import abstractmethod
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, ClassVar
 
+import torch
 from torch import Tensor
 
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.model.domain import Domain
+from napari_ttis.core.model.number_heads import number_head, number_heads
 from napari_ttis.core.model.protocol import KnownModel
-from napari_ttis.core.records.provenance import ModelInfo, OptionValue, numbered_classes
-from napari_ttis.models.heads import label_classes
+from napari_ttis.core.records.provenance import HEAD, ModelInfo, OptionValue, numbered_classes
+from napari_ttis.models.heads import label_classes, output_of
 
 LARGEST_OPTION = 1024
 """No published setting comes near it, and far larger counts would exhaust memory."""
@@ -50,7 +54,7 @@ class MilModel(KnownModel):
             check_option(name, arguments[name], choices)
         self.arguments = {k: v for k, v in arguments.items() if k not in ("self", "__class__")}
         self.outputs = slice(None)
-        """The outputs that are explained: all, or one label's."""
+        """The outputs that are explained: all, or the one that the head names."""
         self.training_domain: Domain | None = None
         self.training_slides: Any = None
         """The `HashedSlides` that it was trained on, if its checkpoint records them."""
@@ -76,13 +80,65 @@ class MilModel(KnownModel):
 
     @property
     def output_names(self) -> tuple[str, ...]:
-        """What `load_model` takes as class names: the classes, or a multi-label model's labels."""
+        """What `load_model` takes as class names: the classes, the labels, or for a number none."""
+        if not self.info.task.has_classes:
+            return ()
         return self._labels or self.class_names
 
     def explain_label(self, labels: tuple[str, ...], index: int) -> None:
         """Become a classifier with a single logit, that of one of the labels."""
         self.outputs, self._labels = slice(index, index + 1), labels
         self.info = replace(self.info, class_names=label_classes(labels[index]))
+
+    def explain_number(
+        self, head: str, *, reference: Iterable[float] = (), target: str | None = None
+    ) -> None:
+        """Become a survival or regression model. Its `forward` still gives raw outputs.
+
+        Parameters
+        ----------
+        head
+            "hazards", "cox:N" or "regression:N".
+        reference
+            The training patients' numbers from all patches, in any order, or their median alone.
+        target
+            What a regression predicts.
+        """
+        chosen, choices = number_head(head), number_heads(self.arguments["n_classes"])
+        if chosen not in choices:
+            raise InputError(f"The head cannot be {head!r}. Give one of {', '.join(choices)}.")
+        index = output_of(chosen)
+        self.outputs = slice(None) if index is None else slice(index, index + 1)
+        info = replace(
+            self.info,
+            options=self.info.options | {HEAD: chosen},
+            reference=tuple(sorted(map(float, reference))),
+            target=target,
+        )
+        lower, higher = info.task.class_names
+        score_name = info.score_name.replace("the predicted class", higher)
+        self.info = replace(info, class_names=(lower, higher), score_name=score_name)
+
+    def answer_column(self, per_output: Tensor, logits: Tensor) -> Tensor:
+        """Turn (N, C) values into (N,) that speak for the predicted class, or a higher number."""
+        if self.info.task.has_classes:
+            if len(logits) == 1:  # it speaks for class 1, so its negative speaks for class 0
+                return torch.where(logits > 0, per_output[:, 0], -per_output[:, 0])
+            return per_output.index_select(1, logits.argmax()[None])[:, 0]
+        if len(logits) == 1:
+            return per_output[:, 0]
+        # Each time bin counts by the slope of the bag's risk for that bin's logit.
+        survival = (-logits).sigmoid().cumprod(dim=0)
+        return per_output @ (logits.sigmoid() * survival.flip(0).cumsum(dim=0).flip(0))
+
+    def answer_branch(self, attention: Tensor, logits: Tensor) -> Tensor:
+        """Give the predicted class's column of (N, C) attention logits.
+
+        All time bins count towards a risk, so there it is the logarithm of their mean weight.
+        """
+        if self.info.task.has_classes or len(logits) == 1:
+            return attention.index_select(1, logits.argmax()[None])[:, 0]
+        return attention.log_softmax(dim=0).logsumexp(dim=1) - math.log(len(logits))
 
     @abstractmethod
     def classify(self, embedding: Tensor) -> Tensor:

@@ -58,7 +58,7 @@ class MultiBranchCLAM(PatchwiseModel, MilModel):
     def explain(self, hidden: Tensor, attention: Tensor) -> Pooled:
         embedding = self.aggregate(hidden, attention)
         logits = torch.cat([classifier(hidden) for classifier in self._explained()], dim=1)
-        scores = attention[:, self.classify(embedding).argmax()]
+        scores = self.answer_branch(attention, self.classify(embedding))
         return Pooled(embedding, scores, logits, attention.softmax(dim=0) * logits)
 
     def classify(self, embedding: Tensor) -> Tensor:

@@ -52,8 +52,7 @@ class DSMIL(MilModel):
         # (N, outputs, branches): what a patch would add to each logit through each class's mean.
         terms = torch.einsum("nd,obd->nob", values, weight)
         shares = torch.einsum("nob,nb->no", terms, attention.softmax(dim=0)) + bias / len(values)
-        branch = self.classify(embedding).argmax()[None]
-        scores = attention[:, self.outputs].index_select(1, branch)[:, 0]
+        scores = self.answer_branch(attention[:, self.outputs], self.classify(embedding))
         return Pooled(embedding, scores, terms.sum(dim=2) + bias, shares)
 
     def classify(self, embedding: Tensor) -> Tensor:

@@ -85,16 +85,6 @@ def attended(hidden: Tensor, attention: Tensor, classifier: Callable[[Tensor], T
     return Pooled(embedding, attention[:, 0], logits, attention.softmax(dim=0) * logits)
 
 
-def predicted_column(per_class: Tensor, logits: Tensor) -> Tensor:
-    """The column of (N, C) values for the class that the (C,) logits predict.
-
-    A single logit speaks for class 1, so its negative speaks for class 0.
-    """
-    if len(logits) == 1:
-        return torch.where(logits > 0, per_class[:, 0], -per_class[:, 0])
-    return per_class.index_select(1, logits.argmax()[None])[:, 0]
-
-
 def square_side(count: int) -> int:
     """The side of the smallest square grid with `count` cells or more."""
     return math.isqrt(count - 1) + 1

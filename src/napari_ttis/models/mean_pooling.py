@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from napari_ttis.core.model.protocol import PatchwiseModel, Pooled
 from napari_ttis.models.base import MilModel
-from napari_ttis.models.layers import Dense, predicted_column, weighted_means
+from napari_ttis.models.layers import Dense, weighted_means
 
 
 class MeanPooling(PatchwiseModel, MilModel):
@@ -45,7 +45,7 @@ class MeanPooling(PatchwiseModel, MilModel):
 
     def explain(self, hidden: Tensor, attention: Tensor) -> Pooled:
         embedding, patch_logits = self.aggregate(hidden, attention), self.classify(hidden)
-        scores = predicted_column(patch_logits, self.classify(embedding))
+        scores = self.answer_column(patch_logits, self.classify(embedding))
         shares = None if self.hidden else attention.softmax(dim=0) * patch_logits
         return Pooled(embedding, scores, patch_logits, shares)
 

@@ -9,7 +9,7 @@ from torch.nn import functional
 from napari_ttis.core.model.protocol import Pooled
 from napari_ttis.models.base import MilModel
 from napari_ttis.models.blocks import Span
-from napari_ttis.models.layers import Dense, predicted_column, square_side, uniform_parameter
+from napari_ttis.models.layers import Dense, square_side, uniform_parameter
 
 _BLOCK_CHANNELS = 32
 _INITIAL_STEPS = 1e-3, 1e-1
@@ -49,7 +49,7 @@ class S4MIL(MilModel):
         tokens = embedding_span.map_rows(lambda block: self.norm(self.embed(block)), features)
         tokens = mixing_span.map_rows(self._mixed, self.state_space(tokens, state_span))
         embedding, patch_logits = tokens.amax(dim=0), self.classify(tokens)
-        scores = predicted_column(patch_logits, self.classify(embedding))
+        scores = self.answer_column(patch_logits, self.classify(embedding))
         return Pooled(embedding, scores, patch_logits)
 
     def classify(self, embedding: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ from torch.nn.functional import leaky_relu
 from napari_ttis.core.model.protocol import Pooled
 from napari_ttis.models.base import MilModel
 from napari_ttis.models.blocks import Span
-from napari_ttis.models.layers import predicted_column, weighted_means
+from napari_ttis.models.layers import weighted_means
 
 _BLOCK_ROWS, _TILE_TAILS, _RUN = 1024, 4096, 32
 """Similarities are formed in tiles that stay in the cache, and searched by runs of tails."""
@@ -85,10 +85,10 @@ class WiKG(MilModel):
         if self.readout == "mean":
             embedding = self.norm(mean := nodes.mean(dim=0))
             varying = self._varying_logits(nodes, mean) / len(nodes)
-            scores = predicted_column(varying, self.classify(embedding))
+            scores = self.answer_column(varying, self.classify(embedding))
             return Pooled(embedding, scores, patch_logits, varying + self._bias() / len(nodes))
         embedding = self.norm(nodes.amax(dim=0))
-        scores = predicted_column(patch_logits, self.classify(embedding))
+        scores = self.answer_column(patch_logits, self.classify(embedding))
         return Pooled(embedding, scores, patch_logits)
 
     def classify(self, embedding: Tensor) -> Tensor:

@@ -9,14 +9,13 @@ from napari_ttis.io.layouts import attention_pooling, patch_mixing, stamp
 from napari_ttis.io.layouts.spec import LayoutError, Layouts, ModelSpec, WeightKeys, some_of
 from napari_ttis.io.training_settings import TrainingSettings
 from napari_ttis.models.base import MilModel
-from napari_ttis.models.heads import NO_CLASSIFIERS, SURVIVAL
 
 ARCHITECTURES: dict[str, type[MilModel]] = {
     model.architecture: model
     for model in (*attention_pooling.MODELS, *patch_mixing.MODELS, *stamp.MODELS)
 }
 
-_SURVIVAL = NO_CLASSIFIERS[SURVIVAL]
+_SURVIVAL = "a survival model"
 _BARSPOON = (
     "STAMP's barspoon, which predicts several targets from the patches and their positions, and is "
     "not supported"

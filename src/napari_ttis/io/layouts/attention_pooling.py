@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from napari_ttis.core.records.provenance import HAZARDS
 from napari_ttis.io.layouts.spec import Layouts, ModelSpec, Recipe, WeightKeys
 from napari_ttis.models.abmil import ABMIL
 from napari_ttis.models.clam import MultiBranchCLAM, SingleBranchCLAM
@@ -118,6 +119,7 @@ def patho_bench(keys: WeightKeys) -> ModelSpec:
         _multi_head(keys, "slide_encoder.model", "classification_head", 0),
         doubt_about_head="Patho-Bench's classifiers and survival models have the same layers, and "
         "the run's config.json is not two folders up.",
+        survival_head=HAZARDS,
     )
 
 

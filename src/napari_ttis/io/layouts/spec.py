@@ -46,7 +46,15 @@ class ModelSpec:
     recipes: tuple[Recipe, ...] = ()
     """What the user chooses from. An option that none of them names has upstream's one value."""
     doubt_about_head: str | None = None
-    """Why the layout need not be a classifier's."""
+    """Why the layout does not tell a classifier from a survival or regression model."""
+    survival_head: str | None = None
+    """How the code base makes a risk of the outputs, if it trains survival models."""
+    is_likely_survival: bool = False
+    """Whether a survival model is the likeliest answer to the doubt."""
+    is_for_survival: bool = False
+    """Whether the code base trains nothing else with this layout."""
+    joins_slides: bool = False
+    """Whether the code base always makes one bag of a patient's slides."""
 
     def key_in_file(self, our_key: str) -> str:
         layer, dot, tensor = our_key.rpartition(".")

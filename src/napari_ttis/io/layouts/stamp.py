@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from napari_ttis.core.errors import InputError
+from napari_ttis.core.records.provenance import COX
 from napari_ttis.io.layouts.spec import Layouts, ModelSpec, WeightKeys
 from napari_ttis.io.training_settings import TrainingSettings
 from napari_ttis.models.mean_pooling import MeanPooling
@@ -66,6 +67,7 @@ def as_its_release_predicts(spec: ModelSpec, settings: TrainingSettings) -> Mode
             f"STAMP trained it on one embedding for each {level}, so it takes no patches. "
             "Choose a model that was trained on patch embeddings."
         )
+    spec = replace(spec, survival_head=f"{COX}:0")
     if spec.model_class is not ViT or not release or release >= _FIRST_WITHOUT_MASK:
         return spec
     if spec.arguments.get("alibi"):
