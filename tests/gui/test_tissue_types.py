@@ -11,6 +11,7 @@ from napari_ttis.io.tissue_types import load_names
 from napari_ttis.palettes import type_colours
 from napari_ttis.review import tissue_types as saved_types
 from napari_ttis.workspace.display import Step
+from tests.cohort.test_number_types import planted_model, write_cohort
 from tests.files import MARK
 from tests.gui.test_review_dock import LEFT, Key, Reviewer
 from tests.review.typed_cases import write_typed_worklist
@@ -172,3 +173,16 @@ def test_a_type_is_excluded_in_the_ttis_dock_which_follows_its_name(user, folder
     assert table.headerData(1, Qt.Orientation.Horizontal) == "Type"
     explorer.inspection.step_hotspots(1)
     assert explorer.inspection.hotspot_words()[1].startswith("It is ")
+
+
+def test_a_risks_types_turn_no_class(user, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
+    write_cohort(folder := tmp_path / "results", [model := planted_model(unit=0.001)] * 2)
+    fat = ttis.tissue_types(folder, count=3, model=model).rows[0]
+    user.open(folder, overview=True)
+    user.turn_to_types()
+    lower, higher, removed = (user.table.item(0, column).text() for column in (4, 5, 6))
+    assert (lower, higher) == (f"+{fat.evidence[0]:.5f}", f"−{fat.evidence[0]:.5f}")
+    assert removed.startswith(f"risk +{fat.removal.change:.5f}\nrandom: ")
+    assert "turn" not in removed
+    assert "counts from the slide's own risk" in user.page.overview.types.notes.text()

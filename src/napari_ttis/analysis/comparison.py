@@ -7,6 +7,7 @@ import numpy as np
 from napari_ttis.analysis.evidence import scale_end, stands_out
 from napari_ttis.core.arrays import Floats, Ints
 from napari_ttis.core.explaining.removal import descending
+from napari_ttis.core.model.tasks import Quantity
 from napari_ttis.core.records.provenance import are_unnamed
 from napari_ttis.core.records.result import Result
 from napari_ttis.core.records.run_inputs import Aspect, same_run
@@ -36,6 +37,8 @@ def model_titles(result: Result) -> tuple[str, str]:
 def other_class(result: Result, index: int) -> int | None:
     """The other model's number for a class: by its name or, if either has none, by the order."""
     assert result.other is not None
+    if other_question(result):
+        return None
     own, theirs = result.class_names, result.other.class_names
     if is_matched_by_order(result):
         return index if len(own) == len(theirs) else None
@@ -45,7 +48,26 @@ def other_class(result: Result, index: int) -> int | None:
 
 def is_matched_by_order(result: Result) -> bool:
     assert result.other is not None
+    if _quantity(result) or _quantity(result.other):
+        return False
     return are_unnamed(result.class_names) or are_unnamed(result.other.class_names)
+
+
+def other_question(result: Result) -> str | None:
+    """Say so if one model gives a number, and the other does not give the same kind."""
+    assert result.other is not None
+    own, theirs = _quantity(result), _quantity(result.other)
+    if type(own) is not type(theirs):
+        first, second = (f"a {each.noun}" if each else "a class" for each in (own, theirs))
+        return f"one model gives {first}, and the other {second}"
+    targets = [each.target for each in (own, theirs) if each and each.target]
+    if len({target.casefold() for target in targets}) > 1:
+        return f"one model predicts {targets[0]}, and the other {targets[1]}"
+    return None
+
+
+def _quantity(result: Result) -> Quantity | None:
+    return result.task if result.blend and isinstance(result.task, Quantity) else None
 
 
 def why_no_comparison(result: Result) -> str | None:
@@ -54,6 +76,8 @@ def why_no_comparison(result: Result) -> str | None:
         return "it has no second model beside it"
     if not (result.explained and other.explained):
         return "one of the models has no evidence"
+    if reason := other_question(result):
+        return reason
     if any(other_class(result, index) is None for index in range(len(result.class_names))):
         return "the two models have different classes"
     is_placed = result.can_be_overlaid and other.can_be_overlaid and result.unit == other.unit

@@ -74,7 +74,7 @@ def types(
             typer.echo(f"{stage}…", err=True)
 
     found = update_types(folder, wanted, tell)
-    lines = [type_in_words(row, found.class_names) for row in found.rows]
+    lines = [type_in_words(row, found.census) for row in found.rows]
     typer.echo("\n".join([*lines, *found.notes, *(f"Wrote {file}" for file in found.table_files)]))
     if figure is not None:
         _draw(found, figure, slides, overwrite)

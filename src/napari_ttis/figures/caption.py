@@ -1,6 +1,12 @@
 """A suggested caption: what each panel shows, and how the result was made."""
 
-from napari_ttis.analysis.comparison import is_matched_by_order, model_titles, other_class
+from napari_ttis.analysis.comparison import (
+    is_matched_by_order,
+    model_titles,
+    other_class,
+    other_question,
+)
+from napari_ttis.core.model.tasks import Quantity
 from napari_ttis.core.records.headline import headline
 from napari_ttis.core.records.result import Result
 from napari_ttis.core.words import counted, listed
@@ -12,6 +18,7 @@ from napari_ttis.figures.page import Page
 from napari_ttis.figures.subjects import Subject, is_pair
 from napari_ttis.wording.captions import class_order, disagreement
 from napari_ttis.wording.names import Names
+from napari_ttis.wording.quantities import how_to_read
 from napari_ttis.wording.robustness import cautions, rests_on, seed_range
 from napari_ttis.wording.tissue_types import mostly_from
 
@@ -56,6 +63,8 @@ def caption_of(
 
 
 def _how_compared(result: Result) -> list[str]:
+    if reason := other_question(result):
+        return [f"Their evidence is not compared: {reason}."]
     sentences = ["The two models' evidence is not comparable in size."]
     if is_matched_by_order(result) and other_class(result, 0) is not None:
         sentences.append("Their classes are matched by order, and named as the first model's are.")
@@ -65,7 +74,7 @@ def _how_compared(result: Result) -> list[str]:
 def _about(subject: Subject, names: Names, shows_deletion: bool) -> list[str]:
     result = names.shown(subject.result)
     sentences = [f"{headline(result)}.", disagreement(result), mostly_from(result)]
-    sentences += [rests_on(result), seed_range(result)]
+    sentences += [*how_to_read(result), rests_on(result), seed_range(result)]
     if shows_deletion:
         sentences.append(deletion_verdict(result))
     sentences += [*cautions(result), _patches(result), _settings(result)]
@@ -75,9 +84,10 @@ def _about(subject: Subject, names: Names, shows_deletion: bool) -> list[str]:
         details = [model.name] if model.source else []
         details += [f"{name} = {value}" for name, value in model.options.items()]
         named = f" ({', '.join(details)})" if details else ""
-        sentences.append(
-            f"Model: {model.architecture}{named}, with classes {class_order(result.class_names)}."
-        )
+        purpose = f"with classes {class_order(result.class_names)}"
+        if isinstance(model.task, Quantity):
+            purpose = f"a {model.task.kind} model"
+        sentences.append(f"Model: {model.architecture}{named}, {purpose}.")
     if result.encoder:
         sentences.append(f"Encoder: {result.encoder}.")
     if result.class_source and "class" in result.views:
@@ -95,8 +105,8 @@ def _patches(result: Result) -> str:
     size = ""
     if result.patch_size is not None:
         size = f" of {result.patch_size:,.0f} {result.unit}"
-        if result.mpp is not None and result.unit == "px":
-            size += f" ({result.patch_size * result.mpp:,.0f} µm)"
+        if result.patch_microns and result.unit == "px":
+            size += f" ({result.patch_microns:,.0f} µm)"
     patches = counted(int(result.sampled_from.sum()), "patch")
     kept = f"Each view kept {result.budget:,} of {patches}{size}"
     return f"{kept}, before the exclusions." if result.held else f"{kept}."
@@ -104,8 +114,9 @@ def _patches(result: Result) -> str:
 
 def _settings(result: Result) -> str:
     settings = result.settings
+    # The temperature only weights the views.
+    temperature = f"temperature {settings.temperature:g}, " if result.value is None else ""
     return (
-        f"Settings: K = {result.k}, ratio {settings.ratio:g}, temperature "
-        f"{settings.temperature:g}, seed {settings.seed}, "
+        f"Settings: K = {result.k}, ratio {settings.ratio:g}, {temperature}seed {settings.seed}, "
         f"{counted(settings.n_init, 'k-means start')}."
     )

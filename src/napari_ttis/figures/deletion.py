@@ -1,7 +1,6 @@
 """The deletion curve: how the prediction falls as patches are removed."""
 
 import numpy as np
-from matplotlib.ticker import MaxNLocator
 
 from napari_ttis.core.arrays import Floats
 from napari_ttis.core.records.deletion import DeletionCurve
@@ -10,6 +9,7 @@ from napari_ttis.figures.framing import Box
 from napari_ttis.figures.legends import Cell, Key
 from napari_ttis.figures.lettering import SMALL, width_of
 from napari_ttis.figures.page import BLACK, GREY, Area, Block, Outline, Page
+from napari_ttis.figures.ticks import round_ticks
 from napari_ttis.overlay.legends import Swatch
 from napari_ttis.palettes import Colour, class_colours
 from napari_ttis.wording.predictions import owner_in_words
@@ -24,7 +24,7 @@ _X_TICKS = (0, 0.5, 0.1, 0.9, 0.01, 0.3, 0.05)
 
 
 def deletion(result: Result, width: float) -> Cell:
-    """Plot the class's log-odds as patches go by their evidence, by attention and at random."""
+    """Plot the log-odds or the number as patches go by evidence, by attention and at random."""
     curve = result.deletion
     assert curve is not None
     name = curve.class_names[curve.class_index]
@@ -37,14 +37,17 @@ def deletion(result: Result, width: float) -> Cell:
     patches = "kept patches" if curve.is_of_blend else "patches"
 
     def draw(page: Page, left: float, top: float) -> float:
-        top = page.write(left, top, f"Log-odds of {name}", width=width) + SMALL.line / 2
+        top = page.write(left, top, curve.plotted_name, width=width) + SMALL.line / 2
         below = _draw_plot(page, left, top, min(width, _WIDEST), curve, lines)
         middle, label = left + min(width, _WIDEST) / 2, f"% of the {patches} removed"
         return page.write(middle, below, label, width=width, align="center")
 
+    plotted, first = f"log-odds of {name}", "strongest"
+    if not curve.task.has_classes:
+        plotted, first = curve.task.score_name, f"the strongest for {name}"
     description = (
-        f"Deletion test of {owner}: the log-odds of {name} as the {patches} are removed, strongest "
-        f"first, on a square-root axis. The band spans {len(curve.random)} random orders"
+        f"Deletion test of {owner}: the {plotted} as the {patches} are removed, {first} first, on "
+        f"a square-root axis. The band spans {len(curve.random)} random orders"
     )
     return Cell(f"Deletion test of {owner}", description, draw, keys)
 
@@ -64,13 +67,14 @@ def _draw_plot(
     curve: DeletionCurve,
     lines: dict[Swatch, Floats],
 ) -> float:
-    odds = {key: curve.task.score(each, curve.class_index) for key, each in lines.items()}
-    random = curve.task.score(curve.random, curve.class_index)
-    values = np.concatenate([[0], random.ravel(), *odds.values()])
+    plotted = {key: curve.plotted(each) for key, each in lines.items()}
+    random = curve.plotted(curve.random)
+    # Log-odds of 0 are a tie, but a risk's or a value's 0 may mean nothing, and lie far away.
+    tie = [0] if curve.task.has_classes else []
+    values = np.concatenate([tie, random.ravel(), *plotted.values()])
     margin = 0.05 * (float(np.ptp(values)) or 1)
     ends = values.min() - margin, values.max() + margin
-    ticks = MaxNLocator(4, steps=[1, 2, 5, 10]).tick_values(*ends)
-    labels = {tick: f"{tick:g}".replace("-", "−") for tick in ticks if ends[0] <= tick <= ends[1]}
+    labels = round_ticks(*ends)
     indent = max(map(width_of, labels.values())) + _PAD
     box = Box(left + indent, top, width - indent - 1.5, max(_LEAST_HEIGHT, width / _ASPECT))
 
@@ -82,9 +86,9 @@ def _draw_plot(
     page.add(Area(np.concatenate([lower, upper[::-1]]), _BAND, _BAND, _LINE))
     for tick, label in labels.items():
         rule = points(curve.fractions[[0, -1]], np.full(2, tick))
-        page.add(Outline([rule], _GRID if tick else GREY, 0.12, box.grown(_LINE)))
+        page.add(Outline([rule], GREY if tick in tie else _GRID, 0.12, box.grown(_LINE)))
         page.write(box.left - _PAD, rule[0, 1] - SMALL.line / 2, label, align="right")
-    for key, heights in reversed(odds.items()):
+    for key, heights in reversed(plotted.items()):
         line = points(curve.fractions, heights)
         page.add(Outline([line], key.colour or BLACK, _LINE, box.grown(_LINE)))
     _draw_x_axis(page, box, points(np.array(_X_TICKS), np.zeros(len(_X_TICKS)))[:, 0])

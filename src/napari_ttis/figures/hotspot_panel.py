@@ -88,7 +88,9 @@ def _about(cards: list[Card]) -> str:
     words = ". A ring marks a hotspot's strongest patch"
     if cards[0].subject.slide is not None:
         words += ", and each crop outlines the hotspot's patches on untinted tissue"
-    words += ". Each has its share of the evidence for that class"
+    shown = cards[0].shown
+    side = "that class" if shown.result.has_classes else shown.class_name
+    words += f". Each has its share of the evidence for {side}"
     if any(card.spot.test for card in cards):
         return f"{words}, and the blend's prediction without its patches and from them alone"
     return f"{words}; its effect on the prediction was not tested"

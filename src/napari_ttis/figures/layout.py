@@ -7,7 +7,7 @@ from typing import NamedTuple
 from napari_ttis.analysis.comparison import is_matched_by_order, model_titles, other_class
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.records.headline import headline
-from napari_ttis.figures import bars, hotspot_panel, sheets
+from napari_ttis.figures import bars, hotspot_panel, number_panel, sheets
 from napari_ttis.figures.crops import LEAST_HEIGHT, LEAST_WIDTH
 from napari_ttis.figures.deletion import deletion
 from napari_ttis.figures.framing import Box
@@ -222,6 +222,8 @@ class Layout:
         subject, panel = entry
         if panel == "weights":
             return bars.weights(subject.result, width)
+        if panel == "predictions" and not subject.result.has_classes:
+            return number_panel.predictions(subject.result, width)
         if panel == "predictions":
             return bars.predictions(subject.result, width, is_brief=self._is_rows)
         if panel == DELETION:

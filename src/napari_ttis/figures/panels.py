@@ -81,6 +81,8 @@ def usual_panels(subjects: list[Subject], options: FigureOptions) -> tuple[str, 
     if not (options.region or options.sheet):
         scores = dict.fromkeys(f"score:{name}" for s in subjects for name in s.result.scores)
         usual = (*usual, *list(scores)[:_USUAL_SCORES])
+    if not any(subject.result.has_classes for subject in subjects):  # the views count equally
+        usual = tuple(panel for panel in usual if panel != "weights")
     return tuple(panel for panel in usual if not all(why_not(panel, s) for s in subjects))
 
 
@@ -95,14 +97,15 @@ def panel_titles(result: Result) -> dict[str, str]:
         if not own and NEEDS_MODEL in kind.needs:
             maps[kind.name] = Map(result, kind, class_name="a class").title
         maps |= {each.name: each.title for each in own}
+    leading = "the predicted class" if result.value is None else " or ".join(result.class_names)
     if MAP_KINDS["comparison"].maps(result):
-        maps["comparison"] = "Two models' evidence for the predicted class"
+        maps["comparison"] = f"Two models' evidence for {leading}"
         maps[COMPARED] = "Patches by the two models' evidence"
     return {
         HOTSPOTS: "Hotspots, enlarged",
         **dict.fromkeys(_SLIDE_OVERVIEW, ""),  # so that these come first
         "slide": "Slide",
-        "evidence": "Evidence for the predicted class",
+        "evidence": f"Evidence for {leading}",
         **{panel: f"{view.capitalize()} view" for panel, view in VIEW_PANELS.items()},
         "views": "All views together",
         **maps,
@@ -246,10 +249,14 @@ def _map_of(panel: str, result: Result, kind: MapKind, typed: str) -> Map:
         return maps.get(summary.blend.prediction.class_name, first) if summary else first
     if typed in maps:
         return maps[typed]
-    alike = [each for name, each in maps.items() if name.casefold() == typed.casefold()]
+    spellings, what = {typed.casefold()}, "class"
+    if result.value is not None and tuple(maps) == result.class_names:
+        spellings.add(f"{typed.casefold()} {result.task.score_name}")  # "higher" will do
+        what = "evidence for"
+    alike = [each for name, each in maps.items() if name.casefold() in spellings]
     if len(alike) != 1:
         remedy = f"Choose one of {', '.join(maps)}"
-        raise UnavailableError(panel, result, f"it has no class '{typed}'", remedy)
+        raise UnavailableError(panel, result, f"it has no {what} '{typed}'", remedy)
     return alike[0]
 
 

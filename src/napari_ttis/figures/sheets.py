@@ -188,8 +188,7 @@ def draw_patch_size(
 ) -> float:
     assert result.patch_size is not None
     words = f"Each patch is {result.patch_size:,.0f} px wide"
-    if result.mpp is not None:
-        microns = result.patch_size * result.mpp
+    if microns := result.patch_microns:
         draw_bar_in_line(page, right, top, scale_bar(side, microns / side))
         words = f"Each patch is {microns:,.0f} µm wide"
     return page.write(left, top, words)

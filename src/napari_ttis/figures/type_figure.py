@@ -33,14 +33,12 @@ from napari_ttis.figures.type_table import (
     BarScale,
     EvidenceChart,
     TypeTable,
-    is_leftward,
     row_title,
     share_texts,
 )
 from napari_ttis.overlay.legends import scale_bar
 from napari_ttis.palettes import WHITE, Colour
 from napari_ttis.review.tissue_types import TissueTypes
-from napari_ttis.wording.tissue_types import signed
 
 _PICTURES_HEADING = "Typical patches"
 _FLAG: Colour = (160, 95, 0)
@@ -170,9 +168,12 @@ class _Sheet:
     def _series_width(self) -> float:
         return _SERIES_COLUMN if self.table.has_labels else 0
 
-    @property
+    @cached_property
     def _charts_right(self) -> float:
-        return self.width - _MARGIN - (_REMOVAL_COLUMN if self.table.has_removals else 0)
+        removals = [row.removal for row in self.table.types.rows if row.removal]
+        labels = [label for each in removals for label in self.table.removal_labels(each)]
+        widths = [max(_REMOVAL_COLUMN, width_of(f"({label})") + _PAD) for label in labels]
+        return self.width - _MARGIN - max(widths, default=0)
 
     @cached_property
     def _chart_spans(self) -> list[Box]:
@@ -283,8 +284,7 @@ class _Sheet:
                 top += SMALL.line
             page.add(Block(Box(span.left + zero, box.top, 0, box.height), edge=GREY))
         if removal := row.removal:
-            changes = map(signed, (removal.change, removal.random_change))
-            self._write_removal(page, middle - SMALL.line, *changes)
+            self._write_removal(page, middle - SMALL.line, *self.table.removal_labels(removal))
 
     def _draw_bar(
         self, page: Page, zero: float, top: float, chart: EvidenceChart, name: str, value: float
@@ -292,7 +292,7 @@ class _Sheet:
         label = self.table.bar_label(value)
         # Small values step back, so that the eye finds the large ones.
         ink = BLACK if abs(value) * self._scale.unit >= _PAD else GREY
-        if is_leftward(value):
+        if chart.is_leftward(value):
             page.write(zero + _PAD, top, label, colour=ink)
         else:
             page.write(zero - _PAD, top, label, align="right", colour=ink)
@@ -300,7 +300,7 @@ class _Sheet:
             return
         length, colour = abs(value) * self._scale.unit, chart.colour_of(value)
         height = _BAR if len(chart.series) > 1 else _LONE_BAR
-        left = zero - length if is_leftward(value) else zero
+        left = zero - length if chart.is_leftward(value) else zero
         bar = Box(left, top + (SMALL.line - height) / 2, length, height)
         if name == WRONG:
             page.add(Block(bar, colour, opacity=0.2), Block(bar, edge=colour, line=0.22))

@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from napari_ttis.core.arrays import Floats
-from napari_ttis.core.records.tissue_types import TypeRow
+from napari_ttis.core.model.tasks import Survival
+from napari_ttis.core.records.tissue_types import Removal, TypeRow
 from napari_ttis.core.words import counted, percent
 from napari_ttis.overlay.legends import Swatch
 from napari_ttis.palettes import (
@@ -41,11 +42,16 @@ class EvidenceChart(NamedTuple):
     """A value for each row, for some of `ALL`, `RIGHT` and `WRONG`. NaN where no slide is."""
     colours: tuple[Colour, Colour]
     """Of the bars to the right, and of those to the left."""
+    decimals: int
     class_index: int | None = None
     """Where each class has a chart of its own."""
 
+    def is_leftward(self, value: float) -> bool:
+        """Tell a bar's side by its value as it is written, so that 0.00 has only one."""
+        return bool(round(value, self.decimals) < 0)
+
     def colour_of(self, value: float) -> Colour:
-        return self.colours[is_leftward(value)]
+        return self.colours[self.is_leftward(value)]
 
     def tint_for(self, row: TypeRow) -> Colour | None:
         """Give the background that marks the class for which a type speaks."""
@@ -114,11 +120,14 @@ class TypeTable:
         names, rows = self.types.class_names, self.types.rows
         colours = evidence_colours(names, 1)
         means = {ALL: np.array([row.evidence[1] for row in rows])}
-        charts = [EvidenceChart("All slides", f"n = {len(self.types.items):,}", means, colours)]
+        slides = f"n = {len(self.types.items):,}"
+        charts = [EvidenceChart("All slides", slides, means, colours, self._decimals)]
         for index, sign in ((0, -1), (1, 1)) if self.has_labels else ():
             series = {name: sign * values for name, values in self._outcomes(index).items()}
             heading = f"Called {names[index]}"
-            charts.append(EvidenceChart(heading, self._calls(index), series, colours))
+            charts.append(
+                EvidenceChart(heading, self._calls(index), series, colours, self._decimals)
+            )
         return charts
 
     @property
@@ -150,7 +159,12 @@ class TypeTable:
 
     def bar_label(self, value: float) -> str:
         """Write a bar's value. With two classes, its side and colour stand for the sign."""
-        return signed(value).lstrip("+−") if self.has_two_classes else signed(value)
+        text = signed(value, self._decimals)
+        return text.lstrip("+−") if self.has_two_classes and not self.types.census.measure else text
+
+    def removal_labels(self, removal: Removal) -> tuple[str, str]:
+        """Write the change without a type, and without as many random patches."""
+        return signed(removal.change, self._decimals), signed(removal.random_change, self._decimals)
 
     def caption(self) -> list[str]:
         """Say in sentences what the columns show. They name no slide and no patient."""
@@ -168,6 +182,10 @@ class TypeTable:
             "A type's stability, its overlap with its best match from other seeds, is "
             f"{min(stability):.2f} to {max(stability):.2f} (Jaccard index).",
         ]
+
+    @cached_property
+    def _decimals(self) -> int:
+        return self.types.census.decimals
 
     def _about_names(self) -> list[str]:
         if not any(self.types.names.given):
@@ -190,13 +208,17 @@ class TypeTable:
         names = self.types.class_names
         measure = "a class's logit less the mean of the others"
         if self.has_two_classes:
-            measure = f"the log-odds, to the left for {names[0]} and to the right for {names[1]}"
+            measure = (
+                f"the {self._score}, to the left for {names[0]} and to the right for {names[1]}"
+            )
         sentences = [
             f"Evidence is a type's part, in the blend, of {measure}. All bars are means over "
             "slides, on one scale."
         ]
         if not self.has_two_classes:
             sentences.append("The class that a type speaks for is shaded.")
+        if self._score == Survival.noun:
+            sentences.append("A higher risk is worse.")
         if self.has_labels:
             sentences.append(
                 "Right and wrong are the slides that were rightly and wrongly called that class."
@@ -214,11 +236,18 @@ class TypeTable:
             return []
         slides = counted(max(tested), "slide")
         slides = slides if min(tested) == max(tested) else f"up to {slides}"
+        changed = "the log-odds of the class that a leading type speaks for when its"
+        if self.types.census.measure:
+            changed = f"the {self._score} when a leading type's"
         return [
-            "Removed is the measured change in the log-odds of the class that a leading type "
-            f"speaks for when its patches are taken out of the views, as a mean over {slides}. In "
-            "brackets is that for as many random patches."
+            f"Removed is the measured change in {changed} patches are taken out of the views, as a "
+            f"mean over {slides}. In brackets is that for as many random patches."
         ]
+
+    @property
+    def _score(self) -> str:
+        measure = self.types.census.measure
+        return measure.noun if measure else "log-odds"
 
     @property
     def _shown_classes(self) -> list[int]:
@@ -231,7 +260,7 @@ class TypeTable:
         if self.has_labels:
             series, slides = series | self._outcomes(index), self._calls(index)
         colours = evidence_colours(names, index)
-        return EvidenceChart(names[index], slides, series, colours, class_index=index)
+        return EvidenceChart(names[index], slides, series, colours, self._decimals, index)
 
     def _outcomes(self, index: int) -> dict[str, Floats]:
         return {
@@ -242,11 +271,6 @@ class TypeTable:
     def _calls(self, index: int) -> str:
         right, wrong = (int(called[:, index].sum()) for called in self.types.called)
         return f"{right:,}\xa0right, {wrong:,}\xa0wrong"
-
-
-def is_leftward(value: float) -> bool:
-    """Tell a bar's side by its value as it is written, so that 0.00 has only one."""
-    return bool(round(value, 2) < 0)
 
 
 def row_title(row: TypeRow) -> str:

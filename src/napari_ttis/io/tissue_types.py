@@ -13,6 +13,7 @@ import numpy as np
 
 from napari_ttis.core.arrays import Array
 from napari_ttis.core.errors import InputError
+from napari_ttis.core.records.measure import Measure, Origin
 from napari_ttis.core.records.tissue_types import (
     Members,
     PatchTypes,
@@ -27,7 +28,9 @@ from napari_ttis.io.signatures import Format
 
 TYPES_FILE, NAMES_FILE = "tissue.types", "type-names.json"
 FORMAT = "napari-ttis tissue types"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+_VERSION_FOR_CLASSES = 1
+"""A classifier's types need nothing newer, so earlier releases can still open them."""
 
 _ADVICE = "Move it away, and find the types again. The same count and seed keep their names."
 
@@ -47,14 +50,18 @@ class SavedTypes:
 
 def save_types(folder: Path, saved: SavedTypes, patch_types: Iterable[Array]) -> None:
     """Write the types file. Each slide's `patch_types` are taken in turn, and none is kept."""
-    parts = {"centres": vars(saved.centres), "census": vars(saved.census)}
+    census = {name: value for name, value in vars(saved.census).items() if name != "measure"}
+    parts = {"centres": vars(saved.centres), "census": census}
     record: dict[str, Any] = {
         **{name: _without_arrays(values) for name, values in parts.items()},
         "removals": list(saved.removals.items()),
         "worklist": Path(os.path.relpath(saved.worklist, folder)).as_posix(),
         "is_applied": saved.is_applied,
     }
-    head = {"format": FORMAT, "format_version": FORMAT_VERSION}
+    version = _VERSION_FOR_CLASSES
+    if measure := saved.census.measure:
+        record["measure"], version = measure._asdict(), FORMAT_VERSION
+    head = {"format": FORMAT, "format_version": version}
     head |= {"digest": saved.centres.digest, "count": len(saved.centres.centres)}
     with (
         written_atomically(folder / TYPES_FILE) as scratch,
@@ -84,14 +91,14 @@ def load_types(folder: Path) -> SavedTypes | None:
     with _opened(folder) as (archive, _):
         record = json.loads(archive["record.json"])
 
-        def part(name: str, kind: Any) -> Any:
-            plain = {k: tuple(v) if isinstance(v, list) else v for k, v in record[name].items()}
+        def part(name: str, kind: Any, **plain: Any) -> Any:
+            plain |= {k: tuple(v) if isinstance(v, list) else v for k, v in record[name].items()}
             others = (field.name for field in fields(kind) if field.name not in plain)
             return kind(**plain, **{key: archive[f"{name}/{key}"] for key in others})
 
         return SavedTypes(
             centres=part("centres", TypeCentres),
-            census=part("census", TypeCensus),
+            census=part("census", TypeCensus, measure=_measure(record.get("measure"))),
             removals={tuple(members): Removal(*found) for members, found in record["removals"]},
             worklist=Path(os.path.normpath(folder / record["worklist"])),
             is_applied=record["is_applied"],
@@ -129,6 +136,12 @@ def save_names(folder: Path, centres: TypeCentres, names: TypeNames) -> None:
     with written_atomically(folder / NAMES_FILE) as scratch:
         text = json.dumps({"types": centres.digest, "names": given}, indent=1, ensure_ascii=False)
         scratch.write_text(text, "utf-8")
+
+
+def _measure(stored: dict[str, Any] | None) -> Measure | None:
+    if stored is None:
+        return None
+    return Measure(stored["noun"], stored["target"], Origin(stored["origin"]))
 
 
 def _names(folder: Path, head: dict[str, Any]) -> TypeNames:

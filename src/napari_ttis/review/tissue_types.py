@@ -15,7 +15,7 @@ from napari_ttis.analysis.galleries import patch_image
 from napari_ttis.core.arrays import Array, Floats, Pixels
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.progress import report
-from napari_ttis.core.records.tissue_types import Members, Removal, TypeNames, TypeRow
+from napari_ttis.core.records.tissue_types import Members, Removal, TypeCensus, TypeNames, TypeRow
 from napari_ttis.core.suffixes import slide_name
 from napari_ttis.core.words import counted, percent
 from napari_ttis.io.overwriting import OverwriteError, replacing
@@ -24,6 +24,7 @@ from napari_ttis.io.tissue_types import SavedTypes, load_names, load_types, save
 from napari_ttis.review import type_sources
 from napari_ttis.review.patients import patients_of
 from napari_ttis.review.worklist import OWN_TABLES, Item, Worklist, open_worklist, result_of
+from napari_ttis.wording.quantities import origin_in_words
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -76,7 +77,11 @@ class TissueTypes:
 
     @property
     def class_names(self) -> tuple[str, ...]:
-        return self.saved.census.class_names
+        return self.census.class_names
+
+    @property
+    def census(self) -> TypeCensus:
+        return self.saved.census
 
     @cached_property
     def items(self) -> list[Item]:
@@ -85,7 +90,7 @@ class TissueTypes:
         blanks = tuple((title, "") for title, _ in self.worklist.items[0].others)
         return [
             listed.get(slide_id) or Item(slide_id=slide_id, result_path=None, others=blanks)
-            for slide_id in self.saved.census.slide_ids
+            for slide_id in self.census.slide_ids
         ]
 
     @cached_property
@@ -122,6 +127,8 @@ class TissueTypes:
             notes.append("Results have changed since the types were counted. Count them again.")
         elif lacking := listed - len(self.items):
             notes.append(f"Slides that are not counted: {lacking:,} of {listed:,}.")
+        if self.census.measure:
+            notes.append(origin_in_words(self.census.measure))
         if not self.saved.removals:
             notes.append("No removal was measured, which needs the results' model.")
         return notes
@@ -144,7 +151,7 @@ class TissueTypes:
 
     def shares_of(self, number: int) -> dict[str, float]:
         """Give a merged type's share of each slide, by id, the richest first."""
-        shares = self._summed(self.saved.census.shares, self.names.members[number])
+        shares = self._summed(self.census.shares, self.names.members[number])
         order = np.argsort(-shares, kind="stable")
         return {self.items[index].slide_id: float(shares[index]) for index in order}
 
@@ -161,7 +168,7 @@ class TissueTypes:
             item = self.items[index]
             with suppress(InputError):
                 if len(found) < count and (result := result_of(item)).can_be_overlaid:
-                    if result.bag_fingerprint != self.saved.census.bag_fingerprints[index]:
+                    if result.bag_fingerprint != self.census.bag_fingerprints[index]:
                         continue
                     result, slide = self.worklist.slide_of(item, result, slides)
                     pixels = patch_image(slide, result, row, side, SURROUNDINGS)
@@ -214,7 +221,7 @@ class TissueTypes:
 
     @cached_property
     def _is_current(self) -> list[bool]:
-        pairs = zip(self.items, self.saved.census.fingerprints, strict=True)
+        pairs = zip(self.items, self.census.fingerprints, strict=True)
         return [item.digest is not None and item.digest.fingerprint == then for item, then in pairs]
 
     @cached_property
@@ -230,7 +237,7 @@ class TissueTypes:
         return values[:, np.subtract(members, 1)].sum(axis=1)
 
     def _row(self, number: int, members: Members) -> TypeRow:
-        census = self.saved.census
+        census = self.census
         shares, evidence = (
             self._summed(each, members) for each in (census.shares, census.evidence)
         )
@@ -266,7 +273,7 @@ class TissueTypes:
 
     def _typical_rows(self, number: int) -> Iterator[tuple[int, int]]:
         """Yield a slide's index and a row in it, from the parts of a merged type in turn."""
-        census, columns = self.saved.census, np.subtract(self.names.members[number], 1)
+        census, columns = self.census, np.subtract(self.names.members[number], 1)
         nearest = np.argsort(census.typical_distances[:, columns], axis=0, kind="stable")
         shown = set[str]()
         for (_, part), index in np.ndenumerate(nearest):
@@ -287,15 +294,16 @@ class TissueTypes:
             line |= self._by_class("evidence_wrong", row.when_wrong)
         line |= {"kept": _number(row.kept), "speaks_for": self.class_names[row.class_index]}
         for name in Removal._fields[1:]:
-            line[f"removal_{name}"] = getattr(row.removal, name, None)
+            if not (self.census.measure and name.endswith("turned")):  # there is no class to turn
+                line[f"removal_{name}"] = getattr(row.removal, name, None)
         members = " ".join(map(str, row.members)) if len(row.members) > 1 else ""
-        shares = self._summed(self.saved.census.shares, row.members)
+        shares = self._summed(self.census.shares, row.members)
         site = type_sources.dominant_site(shares, self._sites)
         line |= {"stability": row.stability, "merged": members, "flags": "; ".join(row.flags)}
         return line | {"site": site[0] if site else ""}
 
     def _slide_lines(self) -> Iterator[dict[str, Any]]:
-        census = self.saved.census
+        census = self.census
         shares = [self._summed(census.shares, row.members).tolist() for row in self.rows]
         evidence = [self._summed(census.evidence, row.members) for row in self.rows]
         for index, slide_id in enumerate(map(slide_name, census.slide_ids)):

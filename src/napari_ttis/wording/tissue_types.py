@@ -8,7 +8,7 @@ from napari_ttis.analysis.tissue_types import evidence_by_type
 from napari_ttis.core.arrays import Ints
 from napari_ttis.core.records.prediction import OWN_LOGIT
 from napari_ttis.core.records.result import Result
-from napari_ttis.core.records.tissue_types import TypeRow
+from napari_ttis.core.records.tissue_types import TypeCensus, TypeRow
 from napari_ttis.core.words import counted, listed, percent
 
 _MOST_NAMED = 3
@@ -42,29 +42,38 @@ def type_of(result: Result, rows: Ints | Sequence[int]) -> str | None:
     return f"mostly {title}" if counts.max() > len(rows) / 2 else f"partly {title}"
 
 
-def signed(value: float) -> str:
-    """Write evidence or a change of the log-odds, or a dash for NaN."""
-    return "–" if np.isnan(value) else f"{round(value, 2) + 0.0:+.2f}".replace("-", "−")
+def signed(value: float, decimals: int) -> str:
+    """Write evidence or a measured change, or a dash for NaN."""
+    if np.isnan(value):
+        return "–"
+    return f"{round(value, decimals) + 0.0:+.{decimals}f}".replace("-", "−")
 
 
-def removal_in_words(row: TypeRow, class_names: Sequence[str]) -> str | None:
+def removal_in_words(row: TypeRow, census: TypeCensus) -> str | None:
     """Say what removing a type did, if that was measured."""
     if (test := row.removal) is None:
         return None
+    change, random = (signed(each, census.decimals) for each in (test.change, test.random_change))
+    slides = counted(test.slides, "slide")
+    if census.measure:
+        return (
+            f"Without it, the {census.measure.noun} changes by {change}, as a mean over {slides} "
+            f"(without as many random patches: {random})."
+        )
     return (
-        f"Without it, the log-odds of {class_names[test.class_index]} change by "
-        f"{signed(test.change)}, and {test.turned:,} of {counted(test.slides, 'slide')} change "
-        f"class (without as many random patches: {signed(test.random_change)}, and "
-        f"{round(test.random_turned):,})."
+        f"Without it, the log-odds of {census.class_names[test.class_index]} change by {change}, "
+        f"and {test.turned:,} of {slides} change class (without as many random patches: {random}, "
+        f"and {round(test.random_turned):,})."
     )
 
 
-def type_in_words(row: TypeRow, class_names: Sequence[str]) -> str:
+def type_in_words(row: TypeRow, census: TypeCensus) -> str:
     """Sum up a cohort's type in a line or two."""
     name = "" if row.title == f"type {row.number}" else f", {row.title}"
     flags = "".join(f"; {flag}" for flag in row.flags)
+    evidence = signed(row.evidence[row.class_index], census.decimals)
     line = (
         f"Type {row.number}{name}: {percent(row.share, is_exact=True)} of the tissue, "
-        f"{signed(row.evidence[row.class_index])} for {class_names[row.class_index]}{flags}."
+        f"{evidence} for {census.class_names[row.class_index]}{flags}."
     )
-    return "\n  ".join(filter(None, [line, removal_in_words(row, class_names)]))
+    return "\n  ".join(filter(None, [line, removal_in_words(row, census)]))

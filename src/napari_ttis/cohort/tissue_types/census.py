@@ -13,6 +13,7 @@ from napari_ttis.cohort.tissue_types.reading import CohortReader
 from napari_ttis.core.arrays import Array, Ints
 from napari_ttis.core.model.mismatch import Allowed, Extraction
 from napari_ttis.core.records.digest import fingerprint_of
+from napari_ttis.core.records.measure import measure_of
 from napari_ttis.core.records.tissue_types import TypeCensus, TypeCentres
 from napari_ttis.review.worklist import Item
 
@@ -28,12 +29,12 @@ def take_census(
     count, width = centres.centres.shape
     like = Extraction("the types' sample", centres.encoder, centres.patch_microns)
     identities: list[tuple[str, str, str]] = []
-    counts, class_names, models = [], None, CohortModels()
+    counts, class_names, measure, models = [], None, None, CohortModels()
     for slide in reader.each(items):
         item, result, bag = slide
         check_alike(slide, width, like, allowed)
         models.add(item.slide_id, result)
-        class_names = result.class_names
+        class_names, measure = result.class_names, measure_of(result.blend)
         types, distances = nearest_centres(bag.features, centres.centres)
         np.save(scratch, types.astype(np.uint8))
         counts.append(census_of(result, types, distances, count))
@@ -44,6 +45,7 @@ def take_census(
     slide_ids, fingerprints, bag_fingerprints = zip(*identities, strict=True)
     return TypeCensus(
         class_names=class_names,
+        measure=measure,
         slide_ids=slide_ids,
         fingerprints=fingerprints,
         bag_fingerprints=bag_fingerprints,

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from itertools import combinations
 
 from napari_ttis.core.errors import InputError
+from napari_ttis.core.records.measure import Measure, measure_of
 from napari_ttis.core.records.provenance import ModelInfo, options_text
 from napari_ttis.core.records.result import Result
 from napari_ttis.core.words import counted
@@ -15,11 +16,16 @@ class _UsedModel:
 
     info: ModelInfo
     class_names: tuple[str, ...]
+    measure: Measure | None
     slide_ids: list[str] = field(default_factory=list)
     folds: set[int] = field(default_factory=set)
 
     def has_made(self, result: Result) -> bool:
-        return self.info.is_same_model(result.model) and self.class_names == result.class_names
+        is_alike = (self.class_names, self.measure) == (
+            result.class_names,
+            measure_of(result.blend),
+        )
+        return is_alike and self.info.is_same_model(result.model)
 
     def __str__(self) -> str:
         info, (first, *others) = self.info, self.slide_ids
@@ -40,7 +46,7 @@ class CohortModels:
         assert result.model is not None
         model = next((each for each in self._models if each.has_made(result)), None)
         if model is None:
-            model = _UsedModel(result.model, result.class_names)
+            model = _UsedModel(result.model, result.class_names, measure_of(result.blend))
             self._models.append(model)
         model.slide_ids.append(slide_id)
         if result.split_status and result.split_status.fold is not None:
@@ -58,13 +64,23 @@ class CohortModels:
                 )
 
 
+def _answer(measure: Measure | None) -> str:
+    return "a class" if measure is None else measure.target or f"a {measure.noun}"
+
+
 def _why_unrelated(one: _UsedModel, other: _UsedModel) -> str | None:
     """End a sentence on why two models are not folds of one training, unless they may be."""
+    first, second = _answer(one.measure), _answer(other.measure)
+    if first != second:
+        return f"predict different things ({first}; {second})"
     if one.class_names != other.class_names:
         first, second = (", ".join(each.class_names) for each in (one, other))
         return f"have different classes ({first}; {second})"
     if one.info.architecture != other.info.architecture:
         return f"have different architectures ({one.info.architecture}; {other.info.architecture})"
+    if one.measure and other.measure and one.measure.origin != other.measure.origin:
+        origins = f"{one.measure.origin}; {other.measure.origin}"
+        return f"count their evidence from different origins ({origins})"
     if not (one.folds and other.folds):
         return "are not known to be folds of one training"
     if shared := one.folds & other.folds:

@@ -79,7 +79,7 @@ class CohortReader:
                     self._models[info.identity] = open_model(
                         path,
                         remembers=False,
-                        class_names=result.class_names,
+                        class_names=result.class_names if result.has_classes else None,
                         options=info.stated_options,
                     )
         own = self._models[info.identity]

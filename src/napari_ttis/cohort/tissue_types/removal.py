@@ -87,7 +87,7 @@ def _effect(
     random: np.random.Generator,
     inference: "Inference",
 ) -> Floats:
-    """Give the change of the log-odds and whether the class turns, for the rows and then by draw.
+    """Give the change of the score and whether the class turns, for the rows and then by draw.
 
     They are NaN if the views kept nothing else.
     """

@@ -14,6 +14,7 @@ from napari_ttis.cohort.tissue_types.reading import CohortReader
 from napari_ttis.cohort.tissue_types.removal import measure_removals
 from napari_ttis.core.devices import choose_device
 from napari_ttis.core.errors import Answer, InputError, QuestionError
+from napari_ttis.core.model.tasks import HIGHER
 from napari_ttis.core.progress import Progress, stage
 from napari_ttis.core.records.tissue_types import (
     TypeCensus,
@@ -148,6 +149,8 @@ def _with_removals(
     saved, wanted = found.saved, {row.members: row.class_index for row in found.unmeasured}
     if not wanted:
         return found
+    if saved.census.measure:  # so that a change is that of the number itself
+        wanted = dict.fromkeys(wanted, HIGHER)
     new = measure_removals(found.items, reader, saved.centres, wanted, device, progress)
     saved = replace(saved, removals=saved.removals | new)
     save_types(found.folder, saved, saved_patch_types(found.folder, saved.census.bag_fingerprints))

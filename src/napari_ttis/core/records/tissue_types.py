@@ -1,6 +1,7 @@
 """Tissue types: the kinds of patch that a cohort's slides share, and what people call them."""
 
 import hashlib
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,6 +11,7 @@ import numpy as np
 
 from napari_ttis.core.arrays import Array, Floats, Ints
 from napari_ttis.core.errors import InputError
+from napari_ttis.core.records.measure import Measure
 
 USUAL_TYPES, MOST_TYPES = 12, 50
 LONGEST_NAME = 60
@@ -101,7 +103,7 @@ class Removal(NamedTuple):
     slides: int
     """How many were tested, with or without the type."""
     change: float
-    """The mean change of the class's log-odds."""
+    """The mean change of the class's log-odds, or of the risk or the value itself."""
     random_change: float
     turned: int
     """How many of the slides then get another class."""
@@ -127,6 +129,16 @@ class TypeCensus:
     """(S, K) the patch nearest to the centre, or -1 if the slide has none of the type."""
     typical_distances: Floats
     """(S, K) its squared distance, or infinity."""
+    measure: Measure | None = None
+    """That of a risk or a value, whose two sides are then the `class_names`."""
+
+    @property
+    def decimals(self) -> int:
+        """Count the decimals to write. A number's unit may be of any size, unlike log-odds."""
+        largest = float(np.abs(self.evidence.mean(axis=0)).max())
+        if self.measure is None or not largest:
+            return 2
+        return max(0, 2 - math.floor(math.log10(largest)))
 
 
 class TypeRow(NamedTuple):

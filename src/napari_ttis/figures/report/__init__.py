@@ -14,8 +14,9 @@ from napari_ttis.core.errors import InputError
 from napari_ttis.core.records.headline import headline
 from napari_ttis.core.records.provenance import same_content
 from napari_ttis.core.records.result import Result
-from napari_ttis.core.words import percent
+from napari_ttis.core.words import decimal, percent
 from napari_ttis.figures.caption import THROUGH_PROFILE
+from napari_ttis.figures.distribution import distribution_of
 from napari_ttis.figures.report import facts, overview, pictures, review
 from napari_ttis.figures.report.assistance import assistance_values
 from napari_ttis.io.files import PathLike, as_path, written_atomically
@@ -24,6 +25,7 @@ from napari_ttis.palettes import VIEW_COLOURS, as_hex
 from napari_ttis.review.assistance import Assistance
 from napari_ttis.wording.names import Names
 from napari_ttis.wording.patients import patient_headline
+from napari_ttis.wording.quantities import how_to_read
 from napari_ttis.wording.robustness import cautions, rests_on, seed_range
 from napari_ttis.wording.tissue_types import mostly_from
 
@@ -43,6 +45,7 @@ _templates.filters |= {
     "strip": pictures.strip_uri,
     "percent": lambda share: percent(share, decimals=1),
     "exact_percent": lambda share: percent(share, is_exact=True),
+    "decimal": decimal,
     "thousands": "{:,}".format,
 }
 _templates.globals |= {"view_colours": VIEW_COLOURS}
@@ -147,6 +150,8 @@ def _section(result: Result, slide: Slide | None, entry: facts.SlideLine, names:
         warnings=[*cautions(result), *warnings],
         remarks=remarks,
         predictors=facts.predictors(result),
+        distribution=distribution_of(result),
+        how_to_read=how_to_read(result),
         provenance=facts.provenance(result, names),
         overview=overview.overview(result, slide, spots) if result.can_be_overlaid else None,
         hotspots=spots,

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from napari_ttis.core.model.tasks import Quantity, Survival
 from napari_ttis.core.records.provenance import Source
 from napari_ttis.core.records.result import Result
 from napari_ttis.core.words import counted
@@ -22,19 +23,28 @@ class SlideLine:
     title: str
     label: str | None
     model: str | None
+    risk_model: str | None
+    """The identity of a survival model, since two folds' files may have one name."""
     prediction: PredictionSummary | None
     disagreement: str | None
     warnings: int
     excluded: int
 
+    @property
+    def quantity(self) -> Quantity | None:
+        """Give the task of a model that predicts a risk or a value."""
+        task = self.prediction.blend.prediction.task if self.prediction else None
+        return task if isinstance(task, Quantity) else None
+
 
 def entry(result: Result, number: int, label: str | None, names: Names) -> SlideLine:
-    shown = names.shown(result)
+    shown, model = names.shown(result), result.model
     return SlideLine(
         number=number,
         title=names.title_of(result.slide_id),
         label=label and names.label(label),
         model=shown.model.name if shown.model else None,
+        risk_model=model.identity if model and isinstance(model.task, Survival) else None,
         prediction=summarise(result),
         disagreement=captions.disagreement(result),
         warnings=len(result.warnings),
@@ -43,15 +53,17 @@ def entry(result: Result, number: int, label: str | None, names: Names) -> Slide
 
 
 def predictors(result: Result) -> list[Predictor]:
-    """The columns of the table of probabilities."""
+    """The columns of the table of predictions."""
     summary = summarise(result)
     return [*summary.overall, *summary.views.values()] if summary else []
 
 
 def leading_classes(result: Result) -> list[int]:
-    """The classes whose evidence is shown: the likeliest few, and any that was predicted."""
-    if result.probabilities is None:
+    """List whose evidence is shown: the likeliest classes and any predicted, or both sides."""
+    if result.blend is None:
         return []
+    if result.probabilities is None:
+        return [result.class_index(), result.task.runner_up(result.blend.output)]
     ranked = np.argsort(-result.probabilities, kind="stable").tolist()
     predicted = {each.prediction.class_index for each in predictors(result)}
     leading = [
@@ -88,13 +100,15 @@ def provenance(result: Result, names: Names) -> dict[str, list[str]]:
                 for name, value in model.options.items()
             ),
         ]
+    if result.has_classes:
         facts["Class order"] = [captions.class_order(result.class_names)]
     facts["Settings"] = [
         f"ratio {settings.ratio:g} ({counted(result.budget, 'patch')} a view)",
         f"seed {settings.seed}",
         f"k-means starts {settings.n_init}",
-        f"temperature {settings.temperature:g}",
     ]
+    if result.value is None:  # the temperature only weights the views
+        facts["Settings"].append(f"temperature {settings.temperature:g}")
     method = captions.method_summary(result)
     facts["Run"] = [" ".join([*method.splitlines(), f"Made by napari-ttis {result.version}."])]
     return facts

@@ -76,7 +76,7 @@ def hotspot_groups(result: Result, slide: Slide | None) -> list[HotspotGroup]:
         return []
     groups: list[HotspotGroup] = []
     for index in leading_classes(result):
-        most = _HOTSPOTS_OF_OTHERS if groups else _HOTSPOTS_OF_PREDICTION
+        most = _HOTSPOTS_OF_OTHERS if groups and result.has_classes else _HOTSPOTS_OF_PREDICTION
         spots = enumerate(hotspots(result, index)[:most], start=1)
         fields = [_field(result, slide, index, number, spot) for number, spot in spots]
         shown = MAP_KINDS["evidence"].maps(result)[index]

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from napari_ttis.review.record import UNSURE
 from napari_ttis.review.summary import COMPARED_WITH
+from napari_ttis.review.worklist import REVIEWED
 from napari_ttis.wording.names import Names
 
 # The columns whose text the product wrote. One that is on no list counts as typed.
@@ -67,7 +68,7 @@ def _text(heading: str, cell: Any, names: Names) -> str:
     if isinstance(cell, Real) or heading in _OWN_COLUMNS:
         return str(cell)
     if heading in _LABEL_COLUMNS:
-        return cell if cell == UNSURE else names.label(cell)
+        return cell if cell in (UNSURE, REVIEWED) else names.label(cell)
     if heading == "Compared with" and cell in COMPARED_WITH:
         return cell
     if heading in ("Reviewer", "Compared with"):

@@ -12,7 +12,6 @@ from napari_ttis.figures.type_table import (
     WRONG,
     EvidenceChart,
     TypeTable,
-    is_leftward,
     row_title,
     share_texts,
 )
@@ -20,7 +19,7 @@ from napari_ttis.overlay.legends import scale_bar
 from napari_ttis.palettes import Colour
 from napari_ttis.review.tissue_types import TissueTypes
 from napari_ttis.wording.names import Names
-from napari_ttis.wording.tissue_types import removal_in_words, signed
+from napari_ttis.wording.tissue_types import removal_in_words
 
 _PATCHES, _PATCHES_BESIDE_MANY_CHARTS, _PIXELS = 4, 3, 224
 _CHARTS_WIDTH, _CHARTS_WIDTH_OF_MANY, _CHARTS_WIDTH_WITHOUT_PICTURES = 34, 47, 56
@@ -63,9 +62,13 @@ def type_values(
     if not table.patches:
         width = _CHARTS_WIDTH_WITHOUT_PICTURES
     chart_width = width / len(table.charts)
-    scale = table.bar_scale(1, _NUMBER_WIDTH / chart_width)
+    number_width = _NUMBER_WIDTH
+    if types.census.measure:  # whose numbers may have any length
+        longest = max(len(table.bar_label(reach)) for reach in table.charts[0].reach)
+        number_width = min(chart_width / 2, _NUMBER_WIDTH * longest / len("+0.00"))
+    scale = table.bar_scale(1, number_width / chart_width)
     microns = table.patch_microns
-    removals = {row_title(row): removal_in_words(row, types.class_names) for row in types.rows}
+    removals = {row_title(row): removal_in_words(row, types.census) for row in types.rows}
     return {
         "table": table,
         "lines": [_line(table, index, scale.unit, names) for index in range(len(types.rows))],
@@ -89,10 +92,8 @@ def _line(table: TypeTable, index: int, unit: float, names: Names) -> TypeLine:
         value = float(chart.series[name][index])
         length = float(np.nan_to_num(abs(value) * unit))
         label, colour = table.bar_label(value), chart.colour_of(value)
-        return Bar(label, length, is_leftward(value), colour, is_hollow=name == WRONG)
+        return Bar(label, length, chart.is_leftward(value), colour, is_hollow=name == WRONG)
 
     bars = [[bar(chart, name) for name in chart.series] for chart in table.charts]
-    changes = None
-    if row.removal:
-        changes = signed(row.removal.change), signed(row.removal.random_change)
+    changes = table.removal_labels(row.removal) if row.removal else None
     return TypeLine(row, row_title(row), pictures, share_texts(row), bars, changes)

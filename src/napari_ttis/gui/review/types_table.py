@@ -87,6 +87,9 @@ class TypesTable(QTableWidget):
 
     def _show_headings(self, found: TissueTypes) -> None:
         metrics, cut = self.fontMetrics(), Qt.TextElideMode.ElideRight
+        measure = found.census.measure
+        called = "" if measure else ", and on those that were rightly and wrongly called {}"
+        changed = measure.noun if measure else "log-odds"
         headings = [
             _Fact("Type"),
             _Fact("Typical patches", "Each is from another patient, and framed."),
@@ -95,12 +98,11 @@ class TypesTable(QTableWidget):
             *(
                 _Fact(
                     f"For {metrics.elidedText(name, cut, _LONGEST_CLASS)}",
-                    f"Its mean evidence for {name} on all slides, and on those that were rightly "
-                    f"and wrongly called {name}.",
+                    f"Its mean evidence for {name} on all slides{called.format(name)}.",
                 )
                 for name in found.class_names
             ),
-            _Fact("If removed", "The measured change of the log-odds, for the leading types."),
+            _Fact("If removed", f"The measured change of the {changed}, for the leading types."),
             _Fact("Doubts"),
         ]
         self.setColumnCount(len(headings))
@@ -146,11 +148,12 @@ def _facts(found: TissueTypes, own: TypeRow) -> Iterator[_Fact]:
         f"Its overlap with the most similar type of other seeds is {own.stability:.2f}.",
     )
     yield _Fact("–" if np.isnan(own.kept) else percent(own.kept, is_exact=True))
+    decimals = found.census.decimals
     for index, evidence in enumerate(own.evidence):
-        lines = [signed(evidence)]
+        lines = [signed(evidence, decimals)]
         if np.any(found.called):
-            lines.append(f"right {signed(own.when_right[index])}")
-            lines.append(f"wrong {signed(own.when_wrong[index])}")
+            lines.append(f"right {signed(own.when_right[index], decimals)}")
+            lines.append(f"wrong {signed(own.when_wrong[index], decimals)}")
         yield _Fact("\n".join(lines), is_bold=index == own.class_index)
     yield _removal(found, own)
     # A line is short, so that the table fits a laptop's screen.
@@ -162,9 +165,13 @@ def _removal(found: TissueTypes, own: TypeRow) -> _Fact:
     if (test := own.removal) is None:
         is_due = any(each is own for each in found.unmeasured)
         return _Fact("not yet measured" if is_due else "")
+    census = found.census
+    change, random = (signed(each, census.decimals) for each in (test.change, test.random_change))
     lines = [
-        f"{signed(test.change)} for {found.class_names[test.class_index]}",
+        f"{change} for {found.class_names[test.class_index]}",
         f"{test.turned:,} of {counted(test.slides, 'slide')} turn",
-        f"random: {signed(test.random_change)}, {round(test.random_turned):,} turn",
+        f"random: {random}, {round(test.random_turned):,} turn",
     ]
-    return _Fact("\n".join(lines), removal_in_words(own, found.class_names) or "")
+    if census.measure:
+        lines = [f"{census.measure.noun} {change}", f"random: {random}"]
+    return _Fact("\n".join(lines), removal_in_words(own, census) or "")
