@@ -146,3 +146,11 @@ def test_format_version_5_still_opens():
     assert (patient.name, [slide.slide_id for slide in patient.slides]) == ("P1", ["a", "b"])
     numbers = [patient.output[0], patient.baseline[0], *patient.evidence(result.task, 0)]
     assert numbers == pytest.approx([0.6052117, 0.5720177, 0.668961, 0.687051], abs=1e-6)
+
+
+def test_a_risk_of_format_version_5_still_opens():
+    result = ttis.load_result(Path(__file__).parents[1] / "fixtures" / "result-v5-survival.ttis")
+    assert result.probabilities is None
+    numbers = [result.value, result.baseline.value, result.task.median, result.evidence().sum()]
+    numbers.append(result.deletion.fall["scores"])
+    assert numbers == pytest.approx([-0.317055, -0.341745, -0.9, 0.57923, 0.162345], abs=1e-6)
