@@ -16,9 +16,11 @@ def percent(share: float, decimals: int = 0, *, is_exact: bool = False) -> str:
     return f"{number}\xa0%"
 
 
-def decimal(number: float, *, signed: bool = False) -> str:
-    """Write a risk or a value to four digits or more, with a true minus sign and no exponent."""
-    places = max(0, 3 - math.floor(math.log10(abs(number)))) if 0 < abs(number) < math.inf else 0
+def decimal(number: float, *, signed: bool = False, digits: int = 4) -> str:
+    """Write a risk or a value to so many digits or more, with a true minus sign and no exponent."""
+    places = 0
+    if 0 < abs(number) < math.inf:
+        places = max(0, digits - 1 - math.floor(math.log10(abs(number))))
     return f"{number + 0.0:{'+' * signed}.{places}f}".replace("-", "−")
 
 

@@ -48,7 +48,7 @@ def hotspot_effect(result: Result, spot: Hotspot, class_index: int) -> list[str]
     if np.isnan(without.output).any():
         return ["The views kept nothing else, so the prediction is its alone."]
     if not result.has_classes:
-        change = decimal(without.number() - result.blend.number(), signed=True)
+        change = decimal(without.number() - result.blend.number(), signed=True, digits=2)
         return [f"Without it, {verdict(without)} ({change}).", f"From it alone, {verdict(alone)}."]
     meaning = "the prediction stays"
     if without.differs_from(result.blend):

@@ -1,6 +1,7 @@
 """Cards that float over the canvas: the legend, and the facts of the patch under the cursor."""
 
 import html
+from bisect import bisect_left
 
 from qtpy.QtCore import QEvent, QObject, QPoint, Qt
 from qtpy.QtWidgets import QLabel, QWidget
@@ -81,7 +82,11 @@ class CanvasCards(QObject):
         legend.setWordWrap(False)
         width = min(legend.sizeHint().width(), max(200, self._canvas.width() - _SCALE_BAR_WIDTH))
         legend.setWordWrap(True)
-        legend.resize(width, legend.heightForWidth(width))
+        height = legend.heightForWidth(width)
+        # Wrapped lines need less than the whole width, and the rest would only cover tissue.
+        widths = range(min(width, legend.minimumSizeHint().width()), width + 1)
+        narrowest = bisect_left(widths, True, key=lambda w: legend.heightForWidth(w) <= height)
+        legend.resize(widths[narrowest], height)
         legend.move(_MARGIN, self._canvas.height() - legend.height() - _MARGIN)
 
 
