@@ -5,10 +5,12 @@ import pytest
 
 from napari_ttis.cohort.evaluation import outcomes, summary
 from napari_ttis.cohort.evaluation.assembling import StudyResults
+from napari_ttis.cohort.evaluation.classes import summary as of_classes
+from napari_ttis.cohort.evaluation.classes.outcome import ClassOutcome
+from napari_ttis.cohort.evaluation.classes.tables import write_tables
 from napari_ttis.cohort.evaluation.conditions import Design
 from napari_ttis.cohort.evaluation.scoring import Score
-from napari_ttis.cohort.evaluation.tables import write_tables
-from napari_ttis.cohort.labels import LabelledSlide
+from napari_ttis.cohort.targets import Classes, LabelledSlide
 from napari_ttis.core.records.settings import Settings
 from tests.cohort.labelled import CLASSES, rows_of
 
@@ -25,7 +27,7 @@ def outcome_of(wrong, not_learnt=None):
         output = np.eye(2)[[label ^ (number in wrong)]]
         score = Score(dict.fromkeys(DESIGN.conditions, output), 1, 1, [], ())
         tested.append(outcomes.Tested(case, number // 24, score))
-    return outcomes.Outcome("M", tested, DESIGN, None, not_learnt)
+    return ClassOutcome("M", Classes(CLASSES), tested, DESIGN, None, not_learnt)
 
 
 @pytest.mark.parametrize(
@@ -39,7 +41,7 @@ def outcome_of(wrong, not_learnt=None):
     ],
 )
 def test_the_plainest_cause_is_named_and_none_for_scattered_mistakes(wrong, not_learnt, words):
-    text = summary.markdown(StudyResults([outcome_of(wrong, not_learnt)]), CLASSES, [], [])
+    text = summary.markdown(StudyResults([outcome_of(wrong, not_learnt)]), of_classes.WORDS, [], [])
     assert words in text
     assert text.count("of those") == words.count("of those")
 
@@ -47,13 +49,13 @@ def test_the_plainest_cause_is_named_and_none_for_scattered_mistakes(wrong, not_
 def test_folds_and_columns_of_few_values_are_tabulated(tmp_path):
     outcome = outcome_of(range(0, 36, 6))
     (tmp_path / "results/m").mkdir(parents=True)
-    write_tables(tmp_path, [outcome], [], CLASSES)
+    write_tables(tmp_path, StudyResults([outcome]))
     assert [row["wrong_ttis"] for row in rows_of(tmp_path / "folds.csv")] == ["4", "2", "0"]
     assert [
         (row["column"], row["group"], row["slides"], row["accuracy_ttis"])
         for row in rows_of(tmp_path / "subgroups.csv")
     ] == [("grade", "usual", "60", "1.0"), ("grade", "<b>|odd", "12", "0.5")]
-    text = summary.markdown(StudyResults([outcome]), CLASSES, [], [])
+    text = summary.markdown(StudyResults([outcome]), of_classes.WORDS, [], [])
     assert "| M | 0 | 16 | 8 | 83 | 83 |" in text
     assert r"| M | \<b>\|odd | 7 | 5 | 50 | 50 |" in text
 
@@ -67,8 +69,6 @@ def test_a_signal_must_show_in_patients_and_not_only_in_their_slides(patients, e
         case = LabelledSlide(str(number), str(patient), label, None)
         outputs = dict.fromkeys(DESIGN.conditions, np.eye(2)[[label ^ is_wrong]])
         tested.append(outcomes.Tested(case, 0, Score(outputs, 1, 1, [], ())))
-    alerts = summary.warnings(
-        [outcomes.Outcome("M", tested, DESIGN)], CLASSES, may_be_swapped=False
-    )
+    alerts = of_classes.warnings(ClassOutcome("M", Classes(CLASSES), tested, DESIGN), False)
     words = "M cannot be told from guessing: luck could give its AUC of 75 %."
     assert [words in alert for alert in alerts] == [True] * is_warned

@@ -9,9 +9,11 @@ from sklearn.metrics import accuracy_score, f1_score, roc_auc_score
 from napari_ttis import Settings
 from napari_ttis.cohort.evaluation import metrics, outcomes, summary
 from napari_ttis.cohort.evaluation.assembling import StudyResults
+from napari_ttis.cohort.evaluation.classes import summary as of_classes
+from napari_ttis.cohort.evaluation.classes.outcome import ClassOutcome
 from napari_ttis.cohort.evaluation.conditions import BASELINE, Design
 from napari_ttis.cohort.evaluation.scoring import Score
-from napari_ttis.cohort.labels import LabelledSlide
+from napari_ttis.cohort.targets import Classes, LabelledSlide
 
 DESIGN = Design(Settings(), draws=2)
 NAMES = ("A", "B", "C")
@@ -45,7 +47,11 @@ def test_folds_and_draws_are_scored_apart_and_then_averaged():
     labels, folds = np.arange(40) % 3, np.repeat([0, 5], [12, 28])
     probabilities = random.dirichlet(np.ones(3), (40, 2))
     parts = [(labels[folds == f], probabilities[folds == f, d]) for f in (0, 5) for d in (0, 1)]
-    found = metrics.mean_over_folds(labels, probabilities, folds, np.ones((1, 40)))
+
+    def score(rows, outputs, weights):
+        return metrics.weighted(labels[rows], outputs, weights)
+
+    found = metrics.mean_over_folds(score, probabilities, folds, np.ones((1, 40)))
     assert found[:, 0] == pytest.approx(np.mean([by_scikit_learn(*p) for p in parts], axis=0))
 
 
@@ -55,7 +61,7 @@ def test_a_fold_of_one_class_has_no_auc():
     assert np.isnan(metrics.estimate(scores[2])).all()
 
 
-def outcome_of(rows, copies=1):
+def outcome_of(rows, copies=1, names=NAMES):
     """From each patient's label, and the calls with all patches, TTIS and two random draws."""
     certain = np.eye(3)
     tested = []
@@ -65,7 +71,7 @@ def outcome_of(rows, copies=1):
         for copy in range(copies):
             case = LabelledSlide(f"{patient}.{copy}", str(patient), label, Path())
             tested.append(outcomes.Tested(case, 0, score))
-    return outcomes.Outcome("ABMIL", tested, DESIGN)
+    return ClassOutcome("ABMIL", Classes(names), tested, DESIGN)
 
 
 def test_changes_are_counted_by_the_true_class():
@@ -76,7 +82,7 @@ def test_changes_are_counted_by_the_true_class():
         (1, 0, 0, 0),
     ]
     assert outcome.changes(DESIGN.random) == (5, 0.5, 1, 0)
-    assert "fixed 1 (A 1, B 0, C 0) and broke 2 (A 2, B 0, C 0)" in summary.headline(outcome, NAMES)
+    assert "fixed 1 (A 1, B 0, C 0) and broke 2 (A 2, B 0, C 0)" in of_classes.headline(outcome)
 
 
 def test_intervals_are_paired_and_resample_patients_not_slides():
@@ -97,7 +103,7 @@ def test_intervals_are_paired_and_resample_patients_not_slides():
 )
 def test_a_handful_of_fixed_slides_is_not_called_a_gain(changed, verdict):
     outcome = outcome_of([(0, 0, 0)] * 50 + changed)
-    assert summary.headline(outcome, NAMES).endswith(f"{verdict}.")
+    assert of_classes.headline(outcome).endswith(f"{verdict}.")
 
 
 @pytest.mark.parametrize(
@@ -118,7 +124,10 @@ def test_swapped_names_are_noticed_even_among_the_small_classes(calls, expected)
 def test_names_stay_text_in_markdown():
     names = ("a|b", "<img src=x>", "![x](y)")
     text = summary.markdown(
-        StudyResults([outcome_of([(0, 0, 0), (1, 1, 1)])]), names, [], ["_x_ slide_id"]
+        StudyResults([outcome_of([(0, 0, 0), (1, 1, 1)], names=names)]),
+        of_classes.WORDS,
+        [],
+        ["_x_ slide_id"],
     )
     for escaped in (r"| a\|b |", r"| \<img src=x> |", r"| !\[x\](y) |", r"- \_x\_ slide_id"):
         assert escaped in text
@@ -127,7 +136,7 @@ def test_names_stay_text_in_markdown():
 def test_only_a_model_that_has_learnt_is_asked_about_its_class_names():
     def warned(calls, may_be_swapped=True):
         rows = [(label, call, call) for label, call in zip(labels, calls, strict=True)]
-        return "".join(summary.warnings([outcome_of(rows)], NAMES, may_be_swapped=may_be_swapped))
+        return "".join(of_classes.warnings(outcome_of(rows), may_be_swapped))
 
     random, labels = np.random.default_rng(0), np.repeat([0, 1, 2], 10)
     guessing = {warned(random.integers(0, 3, 30)) for _ in range(20)} - {""}

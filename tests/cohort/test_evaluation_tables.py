@@ -1,10 +1,12 @@
 import numpy as np
 
 from napari_ttis.cohort.evaluation import outcomes
+from napari_ttis.cohort.evaluation.assembling import StudyResults
+from napari_ttis.cohort.evaluation.classes.outcome import ClassOutcome
+from napari_ttis.cohort.evaluation.classes.tables import write_tables
 from napari_ttis.cohort.evaluation.conditions import BASELINE, Design
 from napari_ttis.cohort.evaluation.scoring import Score
-from napari_ttis.cohort.evaluation.tables import write_tables
-from napari_ttis.cohort.labels import LabelledSlide
+from napari_ttis.cohort.targets import Classes, LabelledSlide
 from napari_ttis.core.records.settings import Settings
 from tests.cohort.labelled import CLASSES, rows_of
 
@@ -19,7 +21,7 @@ def test_the_changed_worklist_lists_only_changes_that_its_results_show(tmp_path)
                 probabilities[BASELINE] = np.array([[0.8, 0.2]])
             tested.append(outcomes.Tested(case, fold, Score(probabilities, 1, 1, [], ())))
     (tmp_path / "results/m").mkdir(parents=True)
-    write_tables(tmp_path, [outcomes.Outcome("M", tested, design, None)], [], CLASSES)
+    write_tables(tmp_path, StudyResults([ClassOutcome("M", Classes(CLASSES), tested, design)]))
 
     changes = [row for row in rows_of(tmp_path / "predictions.csv") if row["effect"]]
     assert [(row["slide_id"], row["fold"]) for row in changes] == [("early", "0"), ("late", "1")]

@@ -7,10 +7,11 @@ import pytest
 
 import napari_ttis as ttis
 from napari_ttis.cohort.evaluation import trials
-from napari_ttis.cohort.labels import LabelledSlide, read_cohort
-from napari_ttis.cohort.learning_check import Answers, part_not_learnt
+from napari_ttis.cohort.labels import read_cohort
+from napari_ttis.cohort.learning_check import ClassAnswers, part_not_learnt
 from napari_ttis.cohort.recipes import recipe_for
 from napari_ttis.cohort.splitting import with_validation, without_idle_validation
+from napari_ttis.cohort.targets import Classes, LabelledSlide
 from napari_ttis.cohort.training import Epoch, Trained, train
 from napari_ttis.io.labels import LabelTable
 from napari_ttis.io.splits import read_split
@@ -38,13 +39,13 @@ def slides(labels, each=1):
 
 def answers(labels, log_odds, each=1):
     odds = np.repeat(np.array(log_odds, float), each)
-    return Answers(slides(labels, each), np.stack([np.zeros_like(odds), odds], axis=1))
+    return ClassAnswers(slides(labels, each), np.stack([np.zeros_like(odds), odds], axis=1))
 
 
 @pytest.mark.parametrize(("patients", "aside"), [(16, 0), (60, 0), (64, 10), (200, 30)])
 def test_patients_are_set_aside_only_if_they_are_enough_to_validate(patients, aside):
     cases = slides([0, 1] * (patients // 2), each=3)
-    split = without_idle_validation(with_validation(cases, CLASSES, seed=0))
+    split = without_idle_validation(with_validation(cases, Classes(CLASSES), seed=0))
     assert len(split.validation) == 3 * aside
     assert sorted(split.train + split.validation) == cases
 
@@ -53,7 +54,7 @@ def test_a_few_odd_validation_patients_neither_choose_the_epoch_nor_raise_an_ala
     cases = read_cohort(cohort.bags, LabelTable(path=cohort.labels)).cases
     odd = [case._replace(label=1 - case.label) for case in cases[12:]]
     recipe = recipe_for("abmil", width=8, epochs=4, learning_rate=0.02)
-    trained = train(recipe, cases[:12], odd, CLASSES, device="cpu")
+    trained = train(recipe, cases[:12], odd, Classes(CLASSES), device="cpu")
     assert min(trained.history, key=lambda epoch: epoch.validation_loss).number == 1
     assert (trained.best.number, trained.model.info.notes) == (4, ())
 

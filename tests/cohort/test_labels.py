@@ -8,8 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from napari_ttis import InputError
-from napari_ttis.cohort.labels import Cohort, LabelledSlide, read_cohort
+from napari_ttis.cohort.labels import Cohort, read_cohort
 from napari_ttis.cohort.splitting import cross_validation, with_validation
+from napari_ttis.cohort.targets import Classes, LabelledSlide
 from napari_ttis.io.labels import LabelTable
 from tests.files import write_embeddings
 
@@ -161,7 +162,7 @@ def cohort_with(slides_of_patients):
         for patient, labels in enumerate(slides_of_patients)
         for number, label in enumerate(labels)
     )
-    return Cohort(tuple(cases), ("A", "B", "C"), (), {})
+    return Cohort(tuple(cases), Classes(("A", "B", "C")), (), {})
 
 
 @given(

@@ -3,12 +3,13 @@
 import numpy as np
 import pytest
 
+from napari_ttis.cohort.evaluation.classes.outcome import ClassOutcome
 from napari_ttis.cohort.evaluation.conditions import BASELINE, Design
-from napari_ttis.cohort.evaluation.outcomes import Outcome
 from napari_ttis.cohort.evaluation.outcomes import Tested as Scored
 from napari_ttis.cohort.evaluation.scoring import Score
-from napari_ttis.cohort.labels import LabelledSlide, read_cohort
+from napari_ttis.cohort.labels import read_cohort
 from napari_ttis.cohort.shortcuts import SlideGroups
+from napari_ttis.cohort.targets import Classes, LabelledSlide
 from napari_ttis.core.errors import QuestionError
 from napari_ttis.core.records.settings import Settings
 from napari_ttis.io.labels import LabelTable
@@ -99,7 +100,7 @@ def outcome(probabilities, groups=None, threshold=None):
         each = dict.fromkeys(design.conditions, np.array([[1 - p, p]]))
         case = LabelledSlide(f"S{slide}", f"P{slide}", slide % 2, None)
         tested.append(Scored(case, 0, Score(each, 1, 1, [], (), threshold=threshold)))
-    return Outcome("M", tested, design, groups).scores(BASELINE)
+    return ClassOutcome("M", Classes(("A", "B")), tested, design, groups).scores(BASELINE)
 
 
 def test_intervals_resample_whole_groups():

@@ -13,8 +13,10 @@ from napari_ttis.cohort import kept_bags, training
 from napari_ttis.cohort.evaluation.trials import train_folds
 from napari_ttis.cohort.features import Features
 from napari_ttis.cohort.labels import read_cohort
+from napari_ttis.cohort.objectives import objective_for
 from napari_ttis.cohort.recipes import RECIPES, recipe_for
 from napari_ttis.cohort.splitting import Partition
+from napari_ttis.cohort.targets import Classes
 from napari_ttis.cohort.training import instance_loss, train
 from napari_ttis.cohort.workers import Workers
 from napari_ttis.core.devices import CPU
@@ -36,7 +38,7 @@ def cases(tmp_path_factory):
 
 
 def trained_on(cases, recipe=QUICK, **options):
-    return train(recipe, cases[:16], cases[16:], CLASSES, device="cpu", **options)
+    return train(recipe, cases[:16], cases[16:], Classes(CLASSES), device="cpu", **options)
 
 
 def weights_of(trained):
@@ -68,7 +70,7 @@ def test_training_stops_when_validation_worsens_and_keeps_the_best_epoch(cases):
     contrary = [case._replace(label=1 - case.label) for case in cases[8:]]  # of 12 patients
 
     def trained_by(recipe):
-        return train(recipe, cases[:8], contrary, CLASSES, device="cpu")
+        return train(recipe, cases[:8], contrary, Classes(CLASSES), device="cpu")
 
     recipe = replace(QUICK, epochs=30, patience=2)
     trained = trained_by(recipe)
@@ -150,7 +152,7 @@ def test_folds_and_architectures_share_their_bags(cases, tmp_path, monkeypatch):
     recipes = [QUICK, recipe_for("clam-sb", epochs=1, width=16)]
     splits = [Partition(cases[a : a + 12], cases[a + 12 : a + 16], ()) for a in (0, 8)]
     options = {"seed": 0, "device": "cpu", "patch_microns": None, "say": print}
-    train_folds(recipes, splits, CLASSES, tmp_path, Workers(), **options)
+    train_folds(recipes, splits, Classes(CLASSES), tmp_path, Workers(), **options)
     assert list(moves.values()) == list(Counter(reads).values()) == [1] * 24
     assert summarised == [[case.patient for case in cases[a : a + 16]] for a in (0, 8)]
 
@@ -159,7 +161,7 @@ def test_folds_and_architectures_share_their_bags(cases, tmp_path, monkeypatch):
 def test_cuda_gives_the_same_weights_whether_or_not_it_keeps_the_bags(cases):
     keeping, uploading = kept_bags.DeviceBags(), kept_bags.DeviceBags(may_keep=False)
     first, second = (
-        weights_of(train(QUICK, cases[:16], cases[16:], CLASSES, device="cuda", bags=bags))
+        weights_of(train(QUICK, cases[:16], cases[16:], Classes(CLASSES), device="cuda", bags=bags))
         for bags in (keeping, uploading)
     )
     assert (len(keeping._kept), len(uploading._kept)) == (24, 0)
@@ -242,11 +244,13 @@ class Waits(TorchDispatchMode):
 def test_the_host_waits_for_the_device_once_an_epoch(cases, name, monkeypatch):
     # The fused optimiser has no meta kernel.
     recipe = replace(recipe_for(name, width=16), rectified=True)
-    model = training._new_model(recipe, Features(cases[:2]), CLASSES, None)
-    learner = training._Learner(model, recipe, kept_bags.DeviceBags(), torch.device("meta"))
+    meta, samples = torch.device("meta"), [cases[:1], cases[1:3]]
+    objective = objective_for(Classes(CLASSES), samples, meta)
+    model = training._new_model(recipe, Features(cases[:2]), objective.outputs, None)
+    learner = training._Learner(model, recipe, objective, kept_bags.DeviceBags(), meta)
     with Waits() as waits:
         monkeypatch.setattr(torch, "tensor", waits.tensor)
-        learner.learn(cases[:2])
+        learner.learn(samples)
     assert waits.count == 1
 
 

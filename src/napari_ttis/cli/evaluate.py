@@ -85,6 +85,10 @@ def evaluate(
     workers: options.WorkerCount = None,
     scheduler: options.Scheduler = None,
     allow_mismatch: options.AllowMismatch = False,
+    task: shared.TaskName = None,
+    time_column: shared.TimeColumn = None,
+    event_column: shared.EventColumn = None,
+    censored_column: shared.CensoredColumn = None,
 ) -> "Evaluation":
     """Compare all patches, random sampling and TTIS on labelled slides. A second run resumes.
     \f
@@ -145,6 +149,10 @@ def evaluate(
             slide_column=slide_column,
             patient_column=patient_column,
             label_column=label_column,
+            task=task,
+            time_column=time_column,
+            event_column=event_column,
+            censored_column=censored_column,
         ),
         class_names=class_names or (),
         design=Design(settings, draws, ablate, evidence=not no_evidence, calibrate=calibrate),

@@ -30,8 +30,12 @@ def train(
     device: options.Device = "auto",
     overwrite: options.Overwrite = False,
     allow_mismatch: options.AllowMismatch = False,
+    task: shared.TaskName = None,
+    time_column: shared.TimeColumn = None,
+    event_column: shared.EventColumn = None,
+    censored_column: shared.CensoredColumn = None,
 ) -> "MilModel":
-    """Train a MIL model on slide labels.
+    """Train a MIL model on classes, on survival times or on numbers.
     \f
     Parameters
     ----------
@@ -85,18 +89,24 @@ def train(
         slide_column=slide_column,
         patient_column=patient_column,
         label_column=label_column,
+        task=task,
+        time_column=time_column,
+        event_column=event_column,
+        censored_column=censored_column,
     )
+    table.refuse_without_classes({"--class": class_names})
     cohort = read_cohort(embeddings, table, class_names or ())
     for file in (out, split_file):
         refuse_input(file, (case.file for case in cohort.cases))
     for line in (cohort.describe(), *cohort.notes):
         shared.say(line)
-    split = splitting.with_validation(cohort.cases, cohort.class_names, seed)
+    split = splitting.with_validation(cohort.cases, cohort.target, seed)
     split = splitting.without_idle_validation(split)
     for line in splitting.describe_validation([split]):
         shared.say(line)
+    settings = recipe.describe(has_classes=cohort.target.task.has_classes)
     shared.say(
-        f"{recipe.describe()}. {len(split.train):,} slides to train on and "
+        f"{settings}. {len(split.train):,} slides to train on and "
         f"{len(split.validation):,} to validate, on {choose_device(device)[1]}."
     )
     check_writable(out.parent)
@@ -104,7 +114,7 @@ def train(
         recipe,
         split.train,
         split.validation,
-        cohort.class_names,
+        cohort.target,
         seed=seed,
         device=device,
         allow_mismatch=allow_mismatch,

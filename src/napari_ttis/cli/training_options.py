@@ -25,6 +25,19 @@ PatientColumn = Annotated[
     str | None, typer.Option(metavar="NAME", help="By default case_id, PATIENT, MRN or the like.")
 ]
 LabelColumn = Annotated[str | None, typer.Option(metavar="NAME", help="By default label.")]
+TaskName = Annotated[
+    str | None,
+    typer.Option("--task", metavar="NAME", help="regression, if the label is a number to predict."),
+]
+TimeColumn = Annotated[
+    str | None, typer.Option(metavar="NAME", help="For survival, the time of follow-up.")
+]
+EventColumn = Annotated[
+    str | None, typer.Option(metavar="NAME", help="For survival, a status whose 1 is the event.")
+]
+CensoredColumn = Annotated[
+    str | None, typer.Option(metavar="NAME", help="For survival, a status whose 1 is censored.")
+]
 Classes = Annotated[
     list[str] | None,
     typer.Option(

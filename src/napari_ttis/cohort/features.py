@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 from pathlib import Path
 
-from napari_ttis.cohort.labels import LabelledSlide
 from napari_ttis.cohort.read_ahead import read_ahead, readers_for
+from napari_ttis.cohort.targets import LabelledSlide
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.model.encoder_names import are_different
 from napari_ttis.core.model.mismatch import Extraction, cohort_mismatches, refuse_mismatches
@@ -38,7 +38,7 @@ class Features:
         encoders: dict[str, Path] = {}
         sides: list[tuple[float, str]] = []
         self.checksums: list[str] = []
-        self.most_patches = 0
+        self.patches: dict[str, int] = {}
         faults, files = [], [case.file for case in cases]
         with closing(read_ahead(attempt, files, readers_for(files))) as bags:
             for done, (case, bag) in enumerate(zip(cases, bags, strict=True)):
@@ -52,7 +52,7 @@ class Features:
                 if (microns := microns_of(bag)) is not None:
                     sides.append((microns, case.slide_id))
                 self.checksums.append(bag.checksum())
-                self.most_patches = max(self.most_patches, len(bag))
+                self.patches[case.slide_id] = len(bag)
         if faults:
             raise InputError(
                 f"{len(faults):,} of {len(cases):,} slides cannot be read. Mend them, or take them "

@@ -46,7 +46,7 @@ _NOTES: dict[Part, NoteKind] = {
     "val": NoteKind.VALIDATED_ON,
     "train": NoteKind.TRAINED_ON,
 }
-_CHECKPOINT = re.compile(r"s_(\d+)_checkpoint|fold_?(\d+)(?:_.*)?", re.IGNORECASE)
+_CHECKPOINT = re.compile(r"s_(\d+)(?:_latest)?_checkpoint|fold_?(\d+)(?:_.*)?", re.IGNORECASE)
 _FOLD_FOLDER = re.compile(r"(?:split|fold)[-_]?(\d+)", re.IGNORECASE)
 _EPOCH = re.compile(r"epoch_(\d+)\.pt")
 _LAYOUTS = "s_0_checkpoint.pt, split-0/model.ckpt or fold_0/epoch_9.pt"

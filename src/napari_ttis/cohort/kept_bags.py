@@ -10,8 +10,8 @@ import psutil
 import torch
 from torch import Tensor
 
-from napari_ttis.cohort.labels import LabelledSlide
 from napari_ttis.cohort.read_ahead import read_ahead, readers_for
+from napari_ttis.cohort.targets import LabelledSlide
 from napari_ttis.core.devices import ACTIVATION_BYTES, on_device
 from napari_ttis.core.model.domain import Domain, domain_of
 from napari_ttis.core.records.bag import Bag

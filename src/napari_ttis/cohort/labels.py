@@ -1,12 +1,13 @@
 """A cohort: the slides that have both embeddings and a label."""
 
-from collections import Counter
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
 
 from napari_ttis.case.bag_files import embedding_files
+from napari_ttis.cohort.measured import with_times, with_values
+from napari_ttis.cohort.targets import Classes, LabelledSlide, Target
 from napari_ttis.core.errors import Answer, InputError, QuestionError
 from napari_ttis.io.files import as_path, existing_folder, source_of
 from napari_ttis.io.ids import (
@@ -19,32 +20,29 @@ from napari_ttis.io.ids import (
     same_id,
     site_in,
 )
-from napari_ttis.io.labels import LabelRow, LabelTable, counted, label_key
+from napari_ttis.io.labels import CLASSIFICATION, SURVIVAL, LabelRow, LabelTable, counted, label_key
+from napari_ttis.io.measures import Measure
 from napari_ttis.io.patient_columns import SlideRow, likely_patient_columns
 from napari_ttis.io.remembered import recall, remember
 from napari_ttis.io.tables import plain_heading
 
 MAX_CLASSES = 100
-
-
-class LabelledSlide(NamedTuple):
-    slide_id: str
-    patient: str
-    label: int
-    file: Path
-    others: tuple[tuple[str, str], ...] = ()
-    """The label table's other columns: their titles and texts."""
+_OF_FOLLOW_UP = re.compile("time|days|months|years|surviv")
 
 
 @dataclass(frozen=True)
 class Cohort:
     cases: tuple[LabelledSlide, ...]
     """By slide id, so that the order of a table's rows changes nothing."""
-    class_names: tuple[str, ...]
+    target: Target
     notes: tuple[str, ...]
     """What was left out or assumed."""
     owners: dict[str, str]
     """The patient of every slide in the table, whether it is a case or not."""
+
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        return self.target.task.class_names
 
     def patient_of(self, name: str) -> str:
         """The patient's `patient_key`. `name` may be a slide's id, or its file."""
@@ -52,10 +50,9 @@ class Cohort:
         return patient_key(known or patient_in(name) or name)
 
     def describe(self) -> str:
-        slides = Counter(case.label for case in self.cases)
-        classes = (f"{i} = {name} ({slides[i]:,})" for i, name in enumerate(self.class_names))
+        labels = self.target.describe(self.cases)
         patients = len({case.patient for case in self.cases})
-        return f"{len(self.cases):,} slides of {patients:,} patients: {', '.join(classes)}."
+        return f"{len(self.cases):,} slides of {patients:,} patients: {labels}."
 
 
 def read_cohort(
@@ -96,12 +93,14 @@ def _question_about_patients(
     cases = cohort.cases
     if all(same_id(patient_in(case.slide_id) or "", case.patient) for case in cases):
         return None  # Barcodes leave no doubt.
-    rows = [SlideRow(case.patient, str(case.label), dict(case.others)) for case in cases]
+    rows = [SlideRow(c.patient, f"{c.label} {c.number}", dict(c.others)) for c in cases]
     are_known = any(not same_id(case.patient, case.slide_id) for case in cases)
     titles = [
         title
         for title in likely_patient_columns(rows)
         if plain_heading(title) != plain_heading(group_column or "")
+        # Patients who tie in one endpoint tie in the others too.
+        and not (table.kind == SURVIVAL and _OF_FOLLOW_UP.search(plain_heading(title)))
     ]
     if not titles:
         return None
@@ -136,32 +135,55 @@ def _joined(
             "name the right columns with --slide-column and --label-column."
         )
     if bare := [slide_id for slide_id in files if slide_id not in labelled]:
-        notes.append(f"Slides without a label, left out {counted(bare)}.")
+        lack = "a time or a status" if table.kind == SURVIVAL else "a label"
+        notes.append(f"Slides without {lack}, left out {counted(bare)}.")
     if lost:
         notes.append(f"Labels without embeddings, left out {counted(lost)}.")
 
-    labels = {slide_id: entry.label or "" for slide_id, entry in labelled.items()}
-    names = _classes(set(labels.values()), class_names, table.path)
+    of_patients: list[str] = []
+    patients = _patients(labelled, of_patients)
+    columns = _with_sites({slide_id: dict(entry.others) for slide_id, entry in labelled.items()})
+    slides = [
+        LabelledSlide(s, patients[s], 0, files[s], (*columns[s].items(),)) for s in sorted(labelled)
+    ]
+    measures = {s: entry.label for s, entry in labelled.items() if isinstance(entry.label, Measure)}
+    if table.kind == CLASSIFICATION:
+        labels = {slide_id: str(entry.label) for slide_id, entry in labelled.items()}
+        cases, target = _with_classes(slides, labels, class_names, table.path, notes)
+    elif table.time_column:
+        cases, target = with_times(slides, measures, table.time_column, table.path)
+    else:
+        cases, target = with_values(slides, measures, str(table.title_of_labels(files)), table.path)
+    owners = {id_key(entry.slide): named_patient(entry.slide, entry.patient) for entry in entries}
+    return Cohort(tuple(cases), target, (*notes, *of_patients), owners | patients)
+
+
+def _with_classes(
+    slides: Sequence[LabelledSlide],
+    labels: dict[str, str],
+    class_names: Sequence[str],
+    table: Path,
+    notes: list[str],
+) -> tuple[list[LabelledSlide], Target]:
+    """Label each slide with the number of its class, and leave out those of other classes."""
+    names = _classes(set(labels.values()), class_names, table)
     numbers = {label_key(name): number for number, name in enumerate(names)}
     if others := [
         f"{s} ({label})" for s, label in labels.items() if label_key(label) not in numbers
     ]:
         notes.append(f"Slides of other classes, left out {counted(others)}.")
-    patients = _patients(labelled, notes)
-    columns = _with_sites({slide_id: dict(entry.others) for slide_id, entry in labelled.items()})
-    cases = tuple(
-        LabelledSlide(s, patients[s], numbers[label_key(label)], files[s], (*columns[s].items(),))
-        for s, label in sorted(labels.items())
-        if label_key(label) in numbers
-    )
+    cases = [
+        slide._replace(label=numbers[key])
+        for slide in slides
+        if (key := label_key(labels[slide.slide_id])) in numbers
+    ]
     if len({case.label for case in cases}) < 2:
         raise InputError(
-            f"The slides of {table.path} are labelled {_listed(set(labels.values()))}, but at "
+            f"The slides of {table} are labelled {_listed(set(labels.values()))}, but at "
             f"least two of the classes ({', '.join(names)}) must occur. Check --label-column and "
             "--class."
         )
-    owners = {id_key(entry.slide): named_patient(entry.slide, entry.patient) for entry in entries}
-    return Cohort(cases, names, tuple(notes), owners | patients)
+    return cases, Classes(names)
 
 
 def _with_sites(columns: dict[str, dict[str, str]]) -> dict[str, dict[str, str]]:
@@ -209,7 +231,8 @@ def _classes(labels: set[str], given: Sequence[str], table: Path) -> tuple[str, 
     if len(labels) > MAX_CLASSES:
         raise InputError(
             f"{table} has {len(labels):,} different labels, but there may be {MAX_CLASSES} "
-            "classes. Name the column of classes with --label-column."
+            "classes. Name the column of classes with --label-column, or predict a number with "
+            "--task regression."
         )
     return tuple(sorted(labels, key=lambda name: name.zfill(9) if name.isdigit() else folded(name)))
 

@@ -36,11 +36,12 @@ class TrainingRecipe:
             arguments["attention_width"] = arguments["attention_width"] * self.width // _WIDTH
         return arguments
 
-    def describe(self) -> str:
+    def describe(self, *, has_classes: bool = True) -> str:
+        is_cut = self.instance_weight and not has_classes
         return (
             f"{self.architecture}: width {self.width}, learning rate {self.learning_rate:g}, "
             f"at most {self.epochs} epochs, patience {self.patience}"
-        )
+        ) + (", without its loss on patches, which needs classes" if is_cut else "")
 
 
 RECIPES = {

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
-from napari_ttis.cohort.labels import Cohort, LabelledSlide
+from napari_ttis.cohort.labels import Cohort
+from napari_ttis.cohort.targets import LabelledSlide
 from napari_ttis.core.arrays import Floats, Ints
 from napari_ttis.core.errors import InputError
 from napari_ttis.io.labels import counted, read_labels
@@ -65,6 +66,8 @@ def confounders(cohort: Cohort) -> dict[str, float]:
     A slide is given the commonest label of other patients' slides with its value. So a column
     that merely names the patient or the slide tells nothing.
     """
+    if not cohort.target.task.has_classes:
+        return {}
     cases, found = cohort.cases, {}
     labels = np.array([case.label for case in cases])
     names, patients = np.unique([case.patient for case in cases], return_inverse=True)

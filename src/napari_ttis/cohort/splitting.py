@@ -1,5 +1,6 @@
-"""Dividing a cohort by patient, with every class in every part."""
+"""Dividing a cohort by patient, with every class or other stratum in every part."""
 
+import warnings
 from collections import Counter
 from collections.abc import Sequence
 from itertools import zip_longest
@@ -9,8 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 
-from napari_ttis.cohort.labels import Cohort, LabelledSlide
+from napari_ttis.cohort.labels import Cohort
 from napari_ttis.cohort.shortcuts import SlideGroups
+from napari_ttis.cohort.targets import LabelledSlide, Target
 from napari_ttis.core.errors import InputError
 from napari_ttis.io.tables import write_sheet
 
@@ -25,15 +27,13 @@ class Partition(NamedTuple):
     test: tuple[LabelledSlide, ...] = ()
 
 
-def with_validation(
-    cases: Sequence[LabelledSlide], class_names: Sequence[str], seed: int
-) -> Partition:
-    """Set some patients of each class aside, on whom training decides when to stop."""
+def with_validation(cases: Sequence[LabelledSlide], target: Target, seed: int) -> Partition:
+    """Set some patients of each stratum aside, on whom training decides when to stop."""
     strata = _strata(cases)
-    _require(2, strata, class_names, "Training and validation need")
+    _require(2, strata, target, "Training and validation need")
     random = np.random.default_rng(seed)
     aside: set[str] = set()
-    for label in range(len(class_names)):
+    for label in sorted(set(strata.values())):
         patients = [patient for patient, stratum in strata.items() if stratum == label]
         count = max(1, round(VALIDATION_SHARE * len(patients)))
         aside.update(patients[i] for i in random.permutation(len(patients))[:count])
@@ -75,17 +75,21 @@ def cross_validation(
 ) -> list[Partition]:
     """Test each patient once. A fold's validation patients come from its training part."""
     strata = _strata(cohort.cases)
-    _require(4 if folds == 2 else folds, strata, cohort.class_names, f"{folds} folds need")
+    _require(4 if folds == 2 else folds, strata, cohort.target, f"{folds} folds need")
     patients = list(strata)
     kind = StratifiedGroupKFold if groups else StratifiedKFold
     blocks = _blocks(cohort, strata, groups, folds) if groups else None
     splitter, splits = kind(folds, shuffle=True, random_state=seed), []
-    for _, tested in splitter.split(patients, list(strata.values()), blocks):
+    with warnings.catch_warnings():
+        # Unlike a class, the censored patients need not be in every fold.
+        warnings.filterwarnings("ignore", "The least populated class")
+        parts = list(splitter.split(patients, list(strata.values()), blocks))
+    for _, tested in parts:
         rest, test = _parted(cohort.cases, {patients[i] for i in tested})
         if groups:
             who = f"With whole groups of {groups.column} held out, training needs"
-            _require(2, _strata(rest), cohort.class_names, who)
-        splits.append(with_validation(rest, cohort.class_names, seed)._replace(test=test))
+            _require(2, _strata(rest), cohort.target, who)
+        splits.append(with_validation(rest, cohort.target, seed)._replace(test=test))
     return splits
 
 
@@ -116,15 +120,9 @@ def _strata(cases: Sequence[LabelledSlide]) -> dict[str, int]:
     return dict(sorted({case.patient: case.label for case in by_size}.items()))
 
 
-def _require(least: int, strata: dict[str, int], class_names: Sequence[str], who: str) -> None:
-    sizes = Counter(strata.values())
-    if small := [
-        f"{name} has {sizes[i]}" for i, name in enumerate(class_names) if sizes[i] < least
-    ]:
-        raise InputError(
-            f"{who} at least {least} patients of each class, but {', '.join(small)}. Add slides, "
-            "correct a mistyped label, or name the classes to keep with --class."
-        )
+def _require(least: int, strata: dict[str, int], target: Target, who: str) -> None:
+    if shortage := target.shortage(least, Counter(strata.values())):
+        raise InputError(f"{who} {shortage}")
 
 
 def _parted(

@@ -1,4 +1,4 @@
-"""Training a MIL model on slide labels, one slide at a time, with early stopping."""
+"""Training a MIL model on slide labels, one bag at a time, with early stopping."""
 
 import copy
 import logging
@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
+from itertools import islice
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -15,14 +16,16 @@ from torch.nn.functional import cross_entropy
 
 from napari_ttis.cohort.features import Features
 from napari_ttis.cohort.kept_bags import DeviceBags
-from napari_ttis.cohort.labels import LabelledSlide
 from napari_ttis.cohort.learning_check import Answers, part_not_learnt
+from napari_ttis.cohort.objectives import Objective, Sample, objective_for, samples_of
 from napari_ttis.cohort.recipes import TrainingRecipe
 from napari_ttis.cohort.splitting import can_validate
+from napari_ttis.cohort.targets import LabelledSlide, Target
 from napari_ttis.core.devices import CPU, choose_device, is_out_of_memory
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.model.protocol import PatchwiseModel
 from napari_ttis.core.records.notes import NoteKind
+from napari_ttis.core.words import decimal
 from napari_ttis.io.layouts import ARCHITECTURES
 from napari_ttis.io.training_slides import HashedSlides
 from napari_ttis.models.base import MilModel
@@ -32,19 +35,33 @@ _LOOKAHEAD_STEPS, _LOOKAHEAD_SHARE = 6, 0.5
 _LEAST_FALL = 0.01
 """A training loss creeps towards 0 for ever, so a smaller fall than this does not count."""
 
+_SCORES: dict[str, Callable[[float], str]] = {
+    "accuracy": lambda share: f"{share * 100:.1f} %",
+    "concordance": lambda share: "unknown" if math.isnan(share) else f"{share:.3f}",
+    "error": decimal,
+}
+
 
 class Epoch(NamedTuple):
     number: int
     training_loss: float
     validation_loss: float | None = None
-    validation_accuracy: float | None = None
+    validation_score: float | None = None
+    score_name: str = "accuracy"
+
+    @property
+    def cells(self) -> dict[str, float | None]:
+        """Give its row in a table of the training's history."""
+        headings = ("number", "training_loss", "validation_loss", f"validation_{self.score_name}")
+        return dict(zip(headings, self[:4], strict=True))
 
     def describe(self) -> str:
-        if self.validation_loss is None or self.validation_accuracy is None:
+        if self.validation_loss is None or self.validation_score is None:
             return f"Epoch {self.number}: training loss {self.training_loss:.3f}."
         return (
             f"Epoch {self.number}: training loss {self.training_loss:.3f}, validation loss "
-            f"{self.validation_loss:.3f} and accuracy {self.validation_accuracy * 100:.1f} %."
+            f"{self.validation_loss:.3f} and {self.score_name} "
+            f"{_SCORES[self.score_name](self.validation_score)}."
         )
 
 
@@ -81,7 +98,7 @@ def train(
     recipe: TrainingRecipe,
     training: Sequence[LabelledSlide],
     validation: Sequence[LabelledSlide],
-    class_names: tuple[str, ...],
+    target: Target,
     *,
     seed: int = 0,
     device: str = "auto",
@@ -101,26 +118,34 @@ def train(
     """
     place, description = choose_device(device)
     seen = [*training, *validation]
+    samples, held_out = samples_of(training, target), samples_of(validation, target)
+    objective = objective_for(target, samples, place)
+    if not target.task.has_classes:
+        recipe = replace(recipe, instance_weight=0)
     with ExitStack() as at_the_end:
         if bags is None:
             bags = DeviceBags()
             at_the_end.callback(bags.release)
         features = Features(seen, read=bags.host.read, allow_mismatch=allow_mismatch)
-        bags.leave_room(features.most_patches, place)
+        sizes = (sum(features.patches[c.slide_id] for c in own) for own in samples + held_out)
+        bags.leave_room(max(sizes), place)
 
         def from_the_seed() -> Trained:
             with _seeded(seed, place):
-                model = _new_model(recipe, features, class_names, patch_microns)
+                model = _new_model(recipe, features, objective.outputs, patch_microns)
                 on_start(sum(weight.nbytes for weight in model.state_dict().values()))
-                learner = _Learner(model, recipe, bags, place)
-                trained = learner.fit(training, validation, seed, on_epoch)
-                held_out = learner.answer(validation) if can_validate(validation) else None
-                if part := part_not_learnt(learner.answer(training), held_out):
+                learner = _Learner(model, recipe, objective, bags, place)
+                trained = learner.fit(samples, held_out, seed, on_epoch)
+                unseen = learner.answer(held_out) if can_validate(validation) else None
+                fitted = learner.answer(samples)
+                if part := part_not_learnt(fitted, unseen):
                     model.info = replace(model.info, notes=(NoteKind.NOT_LEARNT(part=part),))
+                objective.finish(model, fitted)
                 return trained
 
         trained = _within_memory(from_the_seed, bags, recipe, description)
     model = trained.model.to(CPU).eval()
+    model.info = replace(model.info, joins_slides=target.is_of_patients)
     model.training_domain = bags.host.domain_of(seen)
     patients = {case.slide_id: case.patient for case in seen}
     model.training_slides = HashedSlides.of_slides(patients, features.checksums)
@@ -130,14 +155,13 @@ def train(
 def _new_model(
     recipe: TrainingRecipe,
     features: Features,
-    class_names: tuple[str, ...],
+    outputs: int,
     patch_microns: float | None,
 ) -> MilModel:
     architecture: Callable[..., MilModel] = ARCHITECTURES[recipe.architecture]
-    model = architecture(features.width, len(class_names), **recipe.model_arguments)
+    model = architecture(features.width, outputs, **recipe.model_arguments)
     model.info = replace(
         model.info,
-        class_names=class_names,
         encoder=features.encoder,
         patch_microns=patch_microns or features.patch_microns,
     )
@@ -178,11 +202,15 @@ def instance_loss(hidden: Tensor, attention: Tensor, classifier: nn.Module) -> T
 
 class _Learner:
     def __init__(
-        self, model: MilModel, recipe: TrainingRecipe, bags: DeviceBags, device: torch.device
+        self,
+        model: MilModel,
+        recipe: TrainingRecipe,
+        objective: Objective,
+        bags: DeviceBags,
+        device: torch.device,
     ) -> None:
         self._model, self._recipe, self._bags, self._device = model, recipe, bags, device
-        # Copying a label to a GPU would wait for all the steps before it.
-        self._labels = torch.arange(len(model.class_names), device=device)
+        self._objective = objective
         self._instance_classifiers = nn.ModuleList(
             nn.Linear(recipe.width, 2) for _ in model.class_names if recipe.instance_weight
         )
@@ -203,20 +231,21 @@ class _Learner:
 
     def fit(
         self,
-        training: Sequence[LabelledSlide],
-        validation: Sequence[LabelledSlide],
+        training: Sequence[Sample],
+        validation: Sequence[Sample],
         seed: int,
         on_epoch: Callable[[Epoch], None],
     ) -> Trained:
         """Train until the loss stops falling, and go back to the best epoch."""
         model, recipe, shuffler = self._model, self._recipe, np.random.default_rng(seed)
-        trained = Trained(model, [], "validation" if can_validate(validation) else "training")
+        is_validated = can_validate(_labelled(validation))
+        trained = Trained(model, [], "validation" if is_validated else "training")
         weights = {}
         for number in range(1, recipe.epochs + 1):
             loss = self.learn([training[i] for i in shuffler.permutation(len(training))])
-            scores = self.validate(validation) if validation else ()
-            epoch = Epoch(number, loss, *scores)
-            if not math.isfinite(loss + sum(scores)):
+            held_out, score = self.validate(validation) if validation else (None, None)
+            epoch = Epoch(number, loss, held_out, score, self._objective.score_name)
+            if not math.isfinite(loss + (held_out or 0)):
                 raise InputError(
                     f"{recipe.architecture} diverged in epoch {number}: its loss is not finite. "
                     "Lower --learning-rate, and check the scale of the embeddings."
@@ -230,50 +259,51 @@ class _Learner:
         model.load_state_dict(weights)
         return trained
 
-    def learn(self, cases: Sequence[LabelledSlide]) -> float:
+    def learn(self, samples: Sequence[Sample]) -> float:
         """One epoch. Gives the mean loss."""
         self._model.train()
         total, per_step = torch.zeros((), device=self._device), self._recipe.slides_per_step
-        with self._bags_of(cases) as bags:
-            for done, case in enumerate(cases, start=1):
-                loss = self._loss(next(bags), case.label)
+        with closing(self._bags_of(samples)) as bags:
+            for done, case in enumerate(_labelled(samples), start=1):
+                loss = self._loss(next(bags), case)
                 (loss / per_step).backward()
                 total += loss.detach()
-                if done % per_step == 0 or done == len(cases):
+                if done % per_step == 0 or done == len(samples):
                     self._step()
         if self._recipe.cosine:
             self._schedule.step()
-        return total.item() / len(cases)
+        return total.item() / len(samples)
 
-    def validate(self, cases: Sequence[LabelledSlide]) -> tuple[float, float]:
-        """The mean loss, and the accuracy."""
-        logits = self._logits(cases)
-        labels = torch.tensor([case.label for case in cases])
-        return cross_entropy(logits, labels).item(), (
-            logits.argmax(1) == labels
-        ).float().mean().item()
+    def validate(self, samples: Sequence[Sample]) -> tuple[float, float]:
+        """Give the mean loss, and the score."""
+        return self._objective.validate(self._logits(samples), _labelled(samples))
 
-    def answer(self, cases: Sequence[LabelledSlide]) -> Answers:
-        """Predict these slides with the weights as they are."""
-        return Answers(cases, self._logits(cases).numpy())
+    def answer(self, samples: Sequence[Sample]) -> Answers:
+        """Predict these bags with the weights as they are."""
+        return self._objective.answers(self._logits(samples), _labelled(samples))
 
-    def _logits(self, cases: Sequence[LabelledSlide]) -> Tensor:
+    def _logits(self, samples: Sequence[Sample]) -> Tensor:
         self._model.eval()
-        with torch.no_grad(), self._bags_of(cases) as bags:
+        with torch.no_grad(), closing(self._bags_of(samples)) as bags:
             return torch.stack(list(map(self._model, bags))).cpu()
 
-    def _bags_of(self, cases: Sequence[LabelledSlide]) -> closing[Generator[Tensor]]:
-        return closing(self._bags.in_order([case.file for case in cases], self._device))
+    def _bags_of(self, samples: Sequence[Sample]) -> Generator[Tensor]:
+        files = [case.file for sample in samples for case in sample]
+        with closing(self._bags.in_order(files, self._device)) as slides:
+            for sample in samples:
+                yield (
+                    next(slides) if len(sample) == 1 else torch.cat([*islice(slides, len(sample))])
+                )
 
-    def _loss(self, bag: Tensor, label: int) -> Tensor:
-        model, share, target = self._model, self._recipe.instance_weight, self._labels[label]
+    def _loss(self, bag: Tensor, case: LabelledSlide) -> Tensor:
+        model, share = self._model, self._recipe.instance_weight
         if not isinstance(model, PatchwiseModel):
-            return cross_entropy(model(bag), target)
+            return self._objective.loss(model(bag), case)
         hidden, attention = model.encode(bag)
-        loss = cross_entropy(model.classify(model.aggregate(hidden, attention)), target)
+        loss = self._objective.loss(model.classify(model.aggregate(hidden, attention)), case)
         if not share:
             return loss
-        classifier = self._instance_classifiers[label]
+        classifier = self._instance_classifiers[case.label]
         return (1 - share) * loss + share * instance_loss(hidden, attention, classifier)
 
     def _step(self) -> None:
@@ -284,6 +314,11 @@ class _Learner:
             with torch.no_grad():
                 for slow, fast in zip(self._slow_weights, self._weights, strict=True):
                     fast.copy_(slow.lerp_(fast, _LOOKAHEAD_SHARE))
+
+
+def _labelled(samples: Sequence[Sample]) -> list[LabelledSlide]:
+    """Give a slide of each bag, which has the bag's label."""
+    return [sample[0] for sample in samples]
 
 
 @contextmanager

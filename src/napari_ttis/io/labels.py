@@ -1,7 +1,7 @@
 """Label tables: one of slides, samples or patients, or STAMP's of patients with one of slides."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -11,7 +11,10 @@ from napari_ttis.io import label_layouts as layouts
 from napari_ttis.io.barcodes import BarcodeIndex, Level, is_normal_tissue
 from napari_ttis.io.gaps import is_gap, is_gap_in_words
 from napari_ttis.io.ids import folded, id_key, patient_in, patient_key, same_id, without_decimals
-from napari_ttis.io.tables import Row, Table
+from napari_ttis.io.measures import Measure, read_follow_ups, read_values
+from napari_ttis.io.shell import quoted
+from napari_ttis.io.statuses import Polarity, question_about_status
+from napari_ttis.io.tables import Row, Table, plain_heading
 
 HEADINGS = {
     "slide": ("slide_id", "filename", "slide", "slide name", "slides", "file", "image", "id"),
@@ -29,6 +32,10 @@ NEGATIVE = "-"
 """A dash is a class where another label has a plus sign, and otherwise a gap."""
 _DASHES = str.maketrans("–—−", NEGATIVE * 3)
 _TITLES_SHOWN = 12
+_NAMING = ("slide", "patient")
+TASKS = CLASSIFICATION, SURVIVAL, REGRESSION = "classification", "survival", "regression"
+
+Label = str | Measure
 
 
 class LabelRow(NamedTuple):
@@ -36,7 +43,7 @@ class LabelRow(NamedTuple):
     """The slide's id, or the table's own words if no slide answers to them."""
     patient: str
     """Empty if the table has no column of patients."""
-    label: str | None
+    label: Label | None
     line: int
     others: tuple[tuple[str, str], ...] = ()
     """The other columns' titles and texts."""
@@ -58,6 +65,43 @@ class LabelTable:
     slide_column: str | None = None
     patient_column: str | None = None
     label_column: str | None = None
+    task: str | None = None
+    """This is one of `TASKS`. Without it, the labels are classes unless a time is named."""
+    time_column: str | None = None
+    event_column: str | None = None
+    censored_column: str | None = None
+
+    def __post_init__(self) -> None:
+        time, event, censored = self.time_column, self.event_column, self.censored_column
+        if self.task not in (None, *TASKS):
+            raise InputError(f"--task is {self.task}. Give one of {', '.join(TASKS)}.")
+        if event and censored:
+            raise InputError(
+                "--event-column and --censored-column each say what a 1 means. Run it with one of "
+                f"them:\n  If 1 is the event: {quoted(['--event-column', event])}"
+                f"\n  If 1 is censored: {quoted(['--censored-column', censored])}"
+            )
+        if not time and (event or censored or self.task == SURVIVAL):
+            raise InputError(
+                "Survival needs each patient's time and status. Give --time-column, with "
+                "--event-column if a 1 is the event, or --censored-column if a 1 is censored."
+            )
+        if time and (self.label_column or self.task not in (None, SURVIVAL)):
+            flag = "--label-column" if self.label_column else f"--task {self.task}"
+            raise InputError(f"--time-column is for survival, and {flag} is not. Drop one.")
+        if time and plain_heading(time) == plain_heading(event or censored or ""):
+            raise InputError(f"{time} cannot hold both the time and the status. Name two columns.")
+
+    @property
+    def kind(self) -> str:
+        """Give the one of `TASKS` that the labels are for."""
+        return SURVIVAL if self.time_column else self.task or CLASSIFICATION
+
+    def refuse_without_classes(self, given: Mapping[str, object]) -> None:
+        """Refuse the first of these flags that is set, unless the labels are classes."""
+        for flag, value in given.items():
+            if value and self.kind != CLASSIFICATION:
+                raise InputError(f"{flag} needs classes, but the task is {self.kind}. Drop it.")
 
     def read(
         self, slide_ids: Collection[str], classes: Iterable[str] = ()
@@ -67,9 +111,8 @@ class LabelTable:
         if self.slide_table is not None:
             entries, notes = self._read_by_patient(self.slide_table, index, classes)
         else:
-            rows, _, notes = self._read(self.path, index, "slide", "patient", "label")
-            labels, merged = read_labels([row.cells["label"] for row in rows], classes)
-            entries, notes = list(map(_entry, rows, labels)), notes + merged
+            rows, labels, notes = self._read_labels(index, classes, "slide", "patient")
+            entries = list(map(_entry, rows, labels))
         entries, of_patients = _for_each_slide(entries, index, self.slide_table is not None)
         return entries, notes + of_patients
 
@@ -85,6 +128,39 @@ class LabelTable:
         titles = self._read(path, index, "slide", "patient").titles
         return titles.get("patient") or titles.get("slide")
 
+    def title_of_labels(self, slide_ids: Collection[str]) -> str | None:
+        """Give the heading, as it is written, of the column of classes or numbers."""
+        naming = ("patient",) if self.slide_table else _NAMING
+        return self._read(self.path, BarcodeIndex(slide_ids), *naming, "label").titles.get("label")
+
+    def _read_labels(
+        self, index: BarcodeIndex, classes: Iterable[str], *naming: str
+    ) -> tuple[list[Row], Sequence[Label | None], list[str]]:
+        """Give the rows, each one's label and notes. The columns `naming` say whose a row is."""
+        if self.kind == SURVIVAL:
+            return self._read_follow_ups(index, *naming)
+        rows, titles, notes = self._read(self.path, index, *naming, "label")
+        if self.kind == REGRESSION:
+            if not titles:
+                raise self._without(self.path, "label")
+            return rows, read_values(self.path, rows, str(titles["label"])), notes
+        labels, merged = read_labels([row.cells["label"] for row in rows], classes)
+        return rows, labels, notes + merged
+
+    def _read_follow_ups(
+        self, index: BarcodeIndex, *naming: str
+    ) -> tuple[list[Row], Sequence[Label | None], list[str]]:
+        if not (self.event_column or self.censored_column):
+            rows, titles, _ = self._read(self.path, index, *naming, "time")
+            columns = defaultdict(list)
+            for title, cell in (pair for row in rows for pair in row.others):
+                columns[title].append(cell)
+            raise question_about_status(self.path, str(titles["time"]), columns)
+        polarity: Polarity = "event" if self.event_column else "censored"
+        rows, titles, notes = self._read(self.path, index, *naming, "time", polarity)
+        time, status = str(titles["time"]), str(titles[polarity])
+        return rows, read_follow_ups(self.path, rows, time, status, polarity), notes
+
     def _named(self, column: str) -> str | None:
         name: str | None = getattr(self, f"{column}_column")
         return name
@@ -96,10 +172,8 @@ class LabelTable:
     def _read_by_patient(
         self, slide_table: Path, index: BarcodeIndex, classes: Iterable[str]
     ) -> tuple[list[LabelRow], list[str]]:
-        rows, _, notes = self._read(self.path, index, "patient", "label")
-        labels, merged = read_labels([row.cells["label"] for row in rows], classes)
-        notes += merged
-        patients: dict[str, tuple[Row, str]] = {}
+        rows, labels, notes = self._read_labels(index, classes, "patient")
+        patients: dict[str, tuple[Row, Label]] = {}
         for row, label in zip(rows, labels, strict=True):
             if label is not None:
                 first, known = patients.setdefault(patient_key(row.cells["patient"]), (row, label))
@@ -136,7 +210,7 @@ class LabelTable:
             is_optional = column == "patient" and not (self.slide_table or self.patient_column)
             if len(blank) == len(read.rows) and not is_optional:
                 raise self._without(path, column, table.titles)
-            if column != "label" and 0 < len(blank) < len(read.rows):
+            if column in _NAMING and 0 < len(blank) < len(read.rows):
                 raise InputError(
                     f"Row {blank[0]} of {path} names no {column}. Fill it in, or delete the row."
                 )
@@ -166,13 +240,14 @@ class LabelTable:
         if column == "slide" and self.slide_table is None:
             remedy += ". If the table labels patients, list their slides with --slide-table"
         headings = " or ".join(self._headings(column)[:8])
-        fault = f"{path} has no {column}s in a column headed {headings}"
+        things = "statuses" if column in ("event", "censored") else f"{column}s"
+        fault = f"{path} has no {things} in a column headed {headings}"
         if column == "slide" and titles and not self.slide_column:
             fault += ", and no other column has the embeddings' ids or barcodes"
         return InputError(f"{fault}. {remedy}.")
 
 
-def _entry(row: Row, label: str | None) -> LabelRow:
+def _entry(row: Row, label: Label | None) -> LabelRow:
     patient = "" if _is_blank(row, "patient") else row.cells["patient"]
     return LabelRow(row.cells["slide"], patient, label, row.line, row.others)
 

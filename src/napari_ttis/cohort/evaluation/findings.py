@@ -3,24 +3,24 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from napari_ttis import __version__
 from napari_ttis.cohort.evaluation import scoring, summary
 from napari_ttis.cohort.evaluation.assembling import (
     StudyResults,
     assembled,
-    by_patient,
     can_be_joined,
 )
 from napari_ttis.cohort.evaluation.plots import write_plots
+from napari_ttis.cohort.evaluation.reports import REPORTS
 from napari_ttis.cohort.evaluation.resuming import SavedScores
 from napari_ttis.cohort.evaluation.scoring import FoldModel, PatientTask, Scored, Scorer, SlideTask
-from napari_ttis.cohort.evaluation.tables import result_path, write_tables
+from napari_ttis.cohort.evaluation.tables import result_path
 from napari_ttis.cohort.evaluation.trials import Trial
-from napari_ttis.cohort.labels import LabelledSlide
 from napari_ttis.cohort.read_ahead import readers_for
 from napari_ttis.cohort.shortcuts import SlideGroups
+from napari_ttis.cohort.targets import LabelledSlide, Target, by_patient
 from napari_ttis.cohort.workers import Workers
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.method.calibration import Calibration, offsets_from, vectors_digest
@@ -69,7 +69,8 @@ def run_trials(
     pool: Workers,
     say: Callable[[str], None],
     groups: SlideGroups | None,
-) -> StudyResults:
+    target: Target,
+) -> StudyResults[Any]:
     """Test the slides that are not yet saved, reading and clustering each only once."""
     calibrations = {}
     if scorer.design.calibrate:
@@ -77,7 +78,7 @@ def run_trials(
         calibrations = learn_calibrations(trials, scorer, out, pool)
     slides = _tasks(trials, "test", out, calibrations)
     tasks = []
-    for patient, cases in by_patient(slides).items():
+    for patient, cases in by_patient(list(slides)).items():
         together = [cases] if can_be_joined(cases) else [[case] for case in cases]
         tasks += [PatientTask(patient, tuple(slides[case] for case in own)) for own in together]
     waiting = [t for t in tasks if any(slide.slide_id not in saved.scores for slide in t.slides)]
@@ -118,7 +119,8 @@ def run_trials(
     }
     if {trials[number].model for _, number in scores} != {trial.model for trial in trials}:
         raise InputError("No slide could be tested. Mend the faults named above.")
-    return assembled(trials, scores, saved.joined, scorer.design, groups, failed)
+    kind = REPORTS[type(target)].outcome
+    return assembled(kind, target, trials, scores, saved.joined, scorer.design, groups, failed)
 
 
 def _tasks(
@@ -147,39 +149,36 @@ def _tasks(
 
 
 def write_findings(
-    findings: StudyResults,
+    findings: StudyResults[Any],
     scorer: Scorer,
-    class_names: Sequence[str],
     facts: Sequence[str],
     out: Path,
     *,
     trained: bool,
     shortcuts: Sequence[str],
 ) -> list[str]:
-    """Write the tables, the plots and the summary, and return the summary's leading lines.
-
-    Models that were `trained` here cannot have their class names in the wrong order.
-    """
-    outcomes, failed = findings.outcomes, list(findings.failed)
+    """Write the tables, the plots and the summary, and return the summary's leading lines."""
+    outcomes, failed = findings.scored, list(findings.failed)
+    report = REPORTS[type(outcomes[0].target)]
     alerts = [
         *(summary.not_learnt_warning(outcome) for outcome in outcomes if outcome.not_learnt),
         *shortcuts,
-        *summary.warnings(outcomes, class_names, may_be_swapped=not trained),
+        *(line for outcome in outcomes for line in report.words.warnings(outcome, not trained)),
     ]
     if failed:
         alerts.append(f"Warning: slides that failed, and are in no figure {counted(failed)}.")
-    facts = [*facts, _settings_of(scorer), *summary.slide_notes(outcomes)]
+    facts = [*facts, _settings_of(scorer), *summary.slide_notes(findings.outcomes)]
     if unscored := list(findings.unscored_patients):
         facts.append(
             f"Patients whose slides differ in their labels, failed or number over {MOST_SLIDES}, "
             f"left out of the scores by patient {counted(unscored)}."
         )
-    write_tables(out, outcomes, findings.by_patient, class_names)
-    write_plots(out, outcomes, class_names)
+    report.write_tables(out, findings)
+    write_plots(out, outcomes, report.figures)
     with written_atomically(out / "summary.md") as scratch:
-        text = summary.markdown(findings, class_names, alerts, facts)
+        text = summary.markdown(findings, report.words, alerts, facts)
         scratch.write_text(text, encoding="utf-8", errors="replace")
-    return alerts + summary.headlines(findings, class_names)
+    return alerts + summary.headlines(findings, report.words)
 
 
 def _settings_of(scorer: Scorer) -> str:

@@ -1,6 +1,7 @@
-"""Accuracy, F1 and AUC, for the cohort and for thousands of resamples of its patients at once."""
+"""Scores for the cohort and for thousands of resamples of its patients at once."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +29,35 @@ class Estimate(NamedTuple):
         return self.low > 0 or self.high < 0
 
 
+class Metric(NamedTuple):
+    """Name a score, and write its values."""
+
+    name: str
+    decimals: int
+    is_in_per_cent: bool = False
+    is_an_error: bool = False
+    """Whether lower is better."""
+
+    @property
+    def scale(self) -> int:
+        return 100 if self.is_in_per_cent else 1
+
+    def write(self, value: float, sign: str = "") -> str:
+        if math.isnan(value):
+            return "–"
+        return f"{value * self.scale:{sign}.{self.decimals}f}".replace("-", "−")
+
+    def with_interval(self, score: Estimate) -> str:
+        if math.isnan(score.value):
+            return "–"
+        return "{} ({} to {})".format(*map(self.write, score))
+
+    def gain(self, gain: Estimate) -> str:
+        if math.isnan(gain.value):
+            return "–"
+        return "{} ({} to {})".format(*(self.write(n, "+") if n else "0" for n in gain))
+
+
 def estimate(values: Floats) -> Estimate:
     """From the cohort's value, followed by those of the resamples."""
     resampled = values[1:][np.isfinite(values[1:])]
@@ -47,17 +77,20 @@ def patient_weights(patients: Sequence[str] | Sequence[int], seed: int) -> Float
     return np.vstack([np.ones(count), drawn])[:, owners]
 
 
-def mean_over_folds(labels: Ints, probabilities: Floats, folds: Ints, weights: Floats) -> Floats:
+def mean_over_folds(
+    score: Callable[[Array, Floats, Floats], Floats], outputs: Floats, folds: Ints, weights: Floats
+) -> Floats:
     """(metrics, weightings) from (slides, draws, C). Each fold and draw is scored on its own.
 
-    One fold's probabilities are not on another's scale, and averaging the draws' probabilities
-    would turn random sampling into an ensemble.
+    One fold's outputs are not on another's scale, and averaging the draws' outputs would turn
+    random sampling into an ensemble. `score` is given a mask of rows, their outputs and weights.
     """
     scores = []
     for fold in np.unique(folds):
-        rows = folds == fold
+        rows = (folds == fold) & weights.any(axis=0)
         shares = weights[:, rows]
-        scores += [weighted(labels[rows], p, shares) for p in probabilities[rows].swapaxes(0, 1)]
+        if rows.any():
+            scores += [score(rows, drawn, shares) for drawn in outputs[rows].swapaxes(0, 1)]
     return _mean_of_defined(np.array(scores))
 
 

@@ -1,19 +1,20 @@
 """One model's test predictions beside their labels, and the numbers that follow from them."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from napari_ttis.cohort.evaluation import metrics
-from napari_ttis.cohort.evaluation.annotated import SIZES
 from napari_ttis.cohort.evaluation.conditions import BASELINE, Condition, Design
-from napari_ttis.cohort.evaluation.metrics import Estimate
+from napari_ttis.cohort.evaluation.metrics import Estimate, Metric
 from napari_ttis.cohort.evaluation.scoring import Score
-from napari_ttis.cohort.labels import LabelledSlide
 from napari_ttis.cohort.shortcuts import SlideGroups, subgroups_in
-from napari_ttis.core.arrays import Array, Ints
-from napari_ttis.core.model.tasks import Classification
+from napari_ttis.cohort.targets import LabelledSlide, Target
+from napari_ttis.core.arrays import Array, Floats
+from napari_ttis.core.model.tasks import Task
 
 NOT_LEARNT_MARK = " †"
 MEAN_OF_FOLDS = -1
@@ -40,30 +41,6 @@ class Tested(NamedTuple):
         return {"evidence": maps.evidence_aucs[self.case.label], **attention}
 
 
-class Changes(NamedTuple):
-    """What a way of sampling did to one class's slides. Of random draws, the mean."""
-
-    slides: int
-    fixed: float
-    broken: float
-    wrong_to_wrong: float
-
-
-class FociKept(NamedTuple):
-    size: str
-    foci: int
-    """Those that overlap a patch. No sampling can keep the others."""
-    untiled: int
-    by_any_view: int
-    expected_of_all_views: float
-    by_view: dict[str, int]
-    expected_of_one_view: float
-    slides: int
-    """Those whose widest focus has this size."""
-    called: dict[Condition, float]
-    """How many of `slides` were given their label."""
-
-
 class MapScores(NamedTuple):
     """Means over the slides, by map."""
 
@@ -73,35 +50,41 @@ class MapScores(NamedTuple):
     """The evidence's lead over each other map."""
 
 
-class Outcome:
-    """Scores one model's predictions, which are of slides or else of patients."""
+class Outcome(ABC):
+    """Scores one model's predictions, which are of slides or else of patients.
+
+    Each kind of label has a subclass, which names its metrics and works them out.
+    """
+
+    about_scores: ClassVar[str]
+    """This follows "Means over the folds", and ends with "Differences are" or the like."""
+    about_falls: ClassVar[str]
+    """This says what the maps' deletion test measures."""
 
     def __init__(
         self,
         model: str,
+        target: Target,
         tested: Sequence[Tested],
         design: Design,
         groups: SlideGroups | None = None,
         not_learnt: Mapping[int, str] | None = None,
         *,
         unit: str = "slide",
-        members: Sequence["Outcome"] = (),
+        members: Sequence[Self] = (),
+        tasks: Mapping[int, Task] | None = None,
     ) -> None:
         self.unit, self.members = unit, members
         """If it scores the mean of the folds' predictions, `members` has each fold alone."""
-        self.model, self.design, self.groups = model, design, groups
+        self.model, self.target, self.design, self.groups = model, target, design, groups
         self.not_learnt = dict(not_learnt or {})
         """These folds have not learnt, each with the part of its slides that showed it."""
+        self._tasks = dict(tasks or {})
         self.tested = sorted(tested, key=lambda one: (one.case.slide_id, one.fold))
         self.labels = np.array([one.case.label for one in self.tested])
         self.folds = np.array([one.fold for one in self.tested])
-        self._scores = {
-            condition: np.stack(
-                [
-                    t.score.task.decision_scores(t.score.probabilities[condition])
-                    for t in self.tested
-                ]
-            )
+        self._outputs = {
+            condition: np.stack([self._comparable(one.score, condition) for one in self.tested])
             for condition in design.conditions
         }
         cases = [one.case for one in self.tested]
@@ -112,11 +95,40 @@ class Outcome:
         self.units = len(set(units))
         """How many patients, or else groups, are resampled."""
         # The same resamples for every condition, which is what pairs the differences.
-        self._weights = weights = metrics.patient_weights(units, design.settings.seed)
-        self._metrics = {
-            condition: metrics.mean_over_folds(self.labels, scores, self.folds, weights)
-            for condition, scores in self._scores.items()
+        self._weights = metrics.patient_weights(units, design.settings.seed)
+
+    @property
+    @abstractmethod
+    def metrics(self) -> tuple[Metric, ...]:
+        """List what is scored, the leading metric first."""
+
+    @property
+    @abstractmethod
+    def fall(self) -> Metric:
+        """Say how the falls of the deletion test are written."""
+
+    @abstractmethod
+    def _weighted(self, rows: Array, outputs: Floats, weights: Floats) -> Floats:
+        """Give (metrics, weightings) from one fold's rows, and their outputs in one draw."""
+
+    def _comparable(self, score: Score, condition: Condition) -> Floats:
+        return score.outputs[condition]
+
+    @staticmethod
+    def common_scale(outputs: Floats) -> tuple[float, float]:
+        """Give the zero and the unit by which one fold's outputs can be averaged with others'."""
+        return 0.0, 1.0
+
+    @cached_property
+    def _resampled(self) -> dict[Condition, Floats]:
+        return {
+            condition: metrics.mean_over_folds(self._weighted, outputs, self.folds, self._weights)
+            for condition, outputs in self._outputs.items()
         }
+
+    def task_of(self, fold: int) -> Task:
+        """Give the task of a fold's model, which may know its training patients' numbers."""
+        return self._tasks.get(fold, self.target.task)
 
     @property
     def title(self) -> str:
@@ -124,41 +136,32 @@ class Outcome:
         return self.model + (NOT_LEARNT_MARK if self.not_learnt else "")
 
     @property
-    def explained(self) -> "Outcome":
+    def explained(self) -> Self:
         """Give the outcome whose results are saved and whose maps are tested. A mean has none."""
         return self.members[0] if self.members else self
 
-    def calls(self, condition: Condition) -> Ints:
-        """Give the (slides, draws) predicted classes."""
-        return Classification().winner(self._scores[condition])
-
     @property
-    def is_wrong(self) -> Array:
-        """Tell for each slide whether TTIS gets it wrong."""
-        return self.calls(self.design.ttis)[:, 0] != self.labels
+    def whole_methods(self) -> list[Condition]:
+        """List the methods that give one prediction for a slide."""
+        return [BASELINE, *self.design.blends]
 
     def scores(self, condition: Condition) -> list[Estimate]:
-        """In the order of `METRICS`."""
-        return [metrics.estimate(values) for values in self._metrics[condition]]
+        """In the order of `metrics`."""
+        return [metrics.estimate(values) for values in self._resampled[condition]]
 
     def gains(self, condition: Condition, over: Condition = BASELINE) -> list[Estimate]:
-        return [metrics.estimate(v) for v in self._metrics[condition] - self._metrics[over]]
+        return [metrics.estimate(v) for v in self._resampled[condition] - self._resampled[over]]
 
-    def changes(self, condition: Condition, label: int | None = None) -> Changes:
-        rows = np.full(len(self.labels), True) if label is None else self.labels == label
-        labels = self.labels[rows, None]
-        before, after = self.calls(BASELINE)[rows], self.calls(condition)[rows]
-        kinds = (
-            (before != labels) & (after == labels),
-            (before == labels) & (after != labels),
-            (before != labels) & (after != labels) & (before != after),
-        )
-        return Changes(len(labels), *(float(kind.sum(axis=0).mean()) for kind in kinds))
+    def scores_among(self, rows: Array, condition: Condition) -> Floats:
+        """Score the rows that this mask chooses, without intervals."""
+        weights = rows[None].astype(float)
+        outputs, folds = self._outputs[condition], self.folds
+        return metrics.mean_over_folds(self._weighted, outputs, folds, weights)[:, 0]
 
-    @property
-    def has_learnt(self) -> bool:
-        patients = [one.case.patient for one in self.tested]
-        return metrics.has_learnt(self.labels, self._scores[BASELINE][:, 0], self.folds, patients)
+    def each_fold(self) -> Iterator[tuple[int, Self, Array]]:
+        """Yield each fold's number, the outcome that holds its predictions, and a mask of them."""
+        for part in self.members or [self]:
+            yield from ((int(fold), part, part.folds == fold) for fold in np.unique(part.folds))
 
     @property
     def share_kept_by_any_view(self) -> float:
@@ -184,30 +187,3 @@ class Outcome:
                 if n != "evidence"
             },
         )
-
-    def foci_kept(self) -> list[FociKept]:
-        """By size. Empty without annotations."""
-        focus_outcomes = [focus for one in self.tested for focus in one.score.foci]
-        widest = np.array([one.score.foci[0].size if one.score.foci else "" for one in self.tested])
-        is_right = {
-            condition: (self.calls(condition) == self.labels[:, None]).mean(axis=1)
-            for condition in self.design.experiments["comparison"]
-        }
-        summary = []
-        for size in SIZES if focus_outcomes else ():
-            alike = [focus for focus in focus_outcomes if focus.size == size]
-            tiled = [focus for focus in alike if focus.patches]
-            summary.append(
-                FociKept(
-                    size,
-                    len(tiled),
-                    len(alike) - len(tiled),
-                    sum(bool(focus.kept_by) for focus in tiled),
-                    sum(focus.chance_of_all_views for focus in tiled),
-                    {v: sum(v in f.kept_by for f in tiled) for v in self.design.settings.views},
-                    sum(focus.chance for focus in tiled),
-                    int(np.count_nonzero(widest == size)),
-                    {c: float(right[widest == size].sum()) for c, right in is_right.items()},
-                )
-            )
-        return summary

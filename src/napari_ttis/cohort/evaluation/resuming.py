@@ -62,15 +62,15 @@ class SavedScores:
 def _record(score: Score) -> list[Any]:
     """Turn a score into plain values, from which `_score` makes it again."""
     # With their dtypes, so that a resumed evaluation writes the same digits.
-    probabilities = [
+    outputs = [
         (condition, values.dtype.name, values.tolist())
-        for condition, values in score.probabilities.items()
+        for condition, values in score.outputs.items()
     ]
-    return [probabilities, *score[1:]]
+    return [outputs, *score[1:]]
 
 
 def _score(
-    probabilities: Any,
+    outputs: Any,
     patches: int,
     kept: int,
     foci: Any,
@@ -80,7 +80,7 @@ def _score(
 ) -> Score:
     focus_outcomes = (FocusOutcome(*focus) for focus in foci)
     return Score(
-        {Condition(*c): np.array(values, dtype) for c, dtype, values in probabilities},
+        {Condition(*c): np.array(values, dtype) for c, dtype, values in outputs},
         patches,
         kept,
         [focus._replace(kept_by=tuple(focus.kept_by)) for focus in focus_outcomes],

@@ -65,8 +65,8 @@ class PatientTask(NamedTuple):
 class Score(NamedTuple):
     """Hold what one model predicts for a slide or a patient, under every condition."""
 
-    probabilities: dict[Condition, Floats]
-    """Each has the shape (draws, C); only random sampling has several draws."""
+    outputs: dict[Condition, Floats]
+    """Each is (draws, C), or (draws, 1) for a number. Only random sampling has several draws."""
     patches: int
     kept_by_any_view: int
     foci: list[FocusOutcome]
@@ -81,11 +81,11 @@ class Score(NamedTuple):
 
     def calls(self, condition: Condition) -> Ints:
         """Give the class that is predicted in each draw."""
-        return self.task.winner(self.probabilities[condition])
+        return self.task.winner(self.outputs[condition])
 
     def confidence(self, condition: Condition) -> float:
         """Give the probability of the predicted class, in the first draw."""
-        return float(self.probabilities[condition][0, self.calls(condition)[0]])
+        return float(self.outputs[condition][0, self.calls(condition)[0]])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -230,7 +230,7 @@ def _score(loaded: LoadedTask, scorer: Scorer) -> _SlideScored:
             main = complete(engine, main, ONLY_EVIDENCE)
             outlined = scorer.annotated.outlined(main) if scorer.annotated else None
             maps = map_tests(engine, main, outlined)
-        probabilities = _probabilities([loaded], runs, engine.predict, design)
+        outputs = _outputs([loaded], runs, engine.predict, design)
 
         if model.result_file is not None:
             held_out = main.with_split_status(model.split_status)
@@ -239,7 +239,7 @@ def _score(loaded: LoadedTask, scorer: Scorer) -> _SlideScored:
         kept = int(np.count_nonzero(main.votes))
         notes = Names(are_hidden=False).notes(main.notes)
         threshold = main.model.threshold if main.model else None
-        scored.scores.append(Score(probabilities, len(bag), kept, foci, notes, maps, threshold))
+        scored.scores.append(Score(outputs, len(bag), kept, foci, notes, maps, threshold))
         scored.runs.append(runs)
     return scored
 
@@ -264,7 +264,7 @@ def _joined_score(
     main = joined[design.ttis]
     notes = (note for result in main.slides for note in result.notes)
     score = Score(
-        _probabilities(slides, joined, engine.output_of, design),
+        _outputs(slides, joined, engine.output_of, design),
         patches=sum(map(len, bags)),
         kept_by_any_view=sum(int(np.count_nonzero(result.votes)) for result in main.slides),
         foci=[],
@@ -274,7 +274,7 @@ def _joined_score(
     return score, main.named(patient)
 
 
-def _probabilities(
+def _outputs(
     slides: Sequence[LoadedTask],
     runs: Mapping[Condition, Result | PatientResult],
     predict: Callable[[Ints], Floats],
@@ -284,11 +284,15 @@ def _probabilities(
     counts = [len(slide.bag) for slide in slides]
     starts = np.cumsum([0, *counts[:-1]])
     shuffles = [_shuffles(slide.task.slide_id, len(slide.bag), design) for slide in slides]
-    probabilities: dict[Condition, Any] = {}
+    by_condition: dict[Condition, Any] = {}
     for condition in design.conditions:
         if condition.method not in (ALL, RANDOM):
-            source = runs.get(condition) or runs[design.ttis].views[condition.method]
-            probabilities[condition] = np.array([source.probabilities])
+            views = runs[design.ttis].views
+            found = (
+                runs[condition].blend if condition in runs else views[condition.method].prediction
+            )
+            assert found is not None
+            by_condition[condition] = np.array([found.output])
             continue
         budgets = list(map(replace(design.settings, ratio=condition.ratio).budget_for, counts))
         outputs = []
@@ -297,8 +301,8 @@ def _probabilities(
             parts = zip(shuffles, budgets, starts, strict=True)
             rows = [start + orders[draw][:budget] for orders, budget, start in parts]
             outputs.append(predict(np.sort(np.concatenate(rows))))
-        probabilities[condition] = np.stack(outputs)
-    return probabilities
+        by_condition[condition] = np.stack(outputs)
+    return by_condition
 
 
 def blends_and_baselines(loaded: LoadedTask, scorer: Scorer) -> list[tuple[Floats, Floats]]:

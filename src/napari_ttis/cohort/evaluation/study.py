@@ -18,7 +18,7 @@ from napari_ttis.cohort.evaluation.scoring import Scorer
 from napari_ttis.cohort.evaluation.trials import ReadyModels, Trial, folds_of, train_folds
 from napari_ttis.cohort.features import Features
 from napari_ttis.cohort.folds import Fold
-from napari_ttis.cohort.labels import Cohort, LabelledSlide, read_cohort
+from napari_ttis.cohort.labels import Cohort, read_cohort
 from napari_ttis.cohort.reading import SlideFinder, cohort_scales
 from napari_ttis.cohort.recipes import TrainingRecipe
 from napari_ttis.cohort.shortcuts import SlideGroups, groups_in, shortcut_warnings
@@ -27,6 +27,7 @@ from napari_ttis.cohort.splitting import (
     describe_validation,
     without_idle_validation,
 )
+from napari_ttis.cohort.targets import LabelledSlide
 from napari_ttis.cohort.workers import Workers
 from napari_ttis.core.devices import choose_device
 from napari_ttis.core.errors import InputError
@@ -54,6 +55,7 @@ class Evaluation:
     """These are the warnings, and a line for each model."""
     failed: tuple[str, ...]
     """These slides could not be tested."""
+    has_classes: bool = True
 
     def __repr__(self) -> str:
         return "\n".join([*self.answer, f"Tables and plots: {self.folder / 'summary.md'}"])
@@ -63,9 +65,8 @@ class Evaluation:
         from pandas import read_csv
 
         file = existing_file(self.folder / f"{name}.csv", "that table")
-        ids = dict.fromkeys(
-            ("slide_id", "case_id", "label", "prediction", "prediction_all_patches", "group"), str
-        )
+        texts = ["slide_id", "case_id", "prediction", "prediction_all_patches", "group"]
+        ids = dict.fromkeys([*texts, "label"] if self.has_classes else texts, str)
         return read_csv(file, dtype=ids, keep_default_na=False, na_values=[""])
 
     @property
@@ -102,6 +103,13 @@ class Study:
     allow_mismatch: bool = False
 
     def run(self, out: Path, pool: Workers, say: Callable[[str], None]) -> Evaluation:
+        self.labels.refuse_without_classes(
+            {
+                "--class": self.class_names,
+                "--calibrate": self.design.calibrate,
+                "--annotations": self.annotations,
+            }
+        )
         check_folder(out)
         with sole_writer(out):
             check_folder(out)  # another evaluation may just have finished there
@@ -117,9 +125,11 @@ class Study:
         ready = None
         if self.models:
             folds = [folds_of(model, self.splits) for model in self.models]
-            ready = ReadyModels(folds, self.model_choices, partial(first_bag, [*self.embeddings]))
+            example = partial(first_bag, [*self.embeddings])
+            ready = ReadyModels(folds, self.model_choices, example, self.labels.kind)
         names = ready.class_names if ready else self.class_names
         cohort = read_cohort(self.embeddings, self.labels, names, self.group_column)
+        target = cohort.target
         groups = groups_in(cohort, self.group_column) if self.group_column else None
         shortcuts = shortcut_warnings(cohort, groups)
         scorer = self._scorer(cohort, ready.infos if ready else {})
@@ -151,9 +161,10 @@ class Study:
             if not self.design.calibrate:  # which needs slides that the model has not fitted
                 splits = list(map(without_idle_validation, splits))
             state(
-                f"{self.folds} folds, stratified by class, with each {whole} in one.",
+                f"{self.folds} folds, stratified by {target.stratified_by}, with each {whole} in "
+                "one.",
                 *describe_validation(splits),
-                *(f"{recipe.describe()}." for recipe in self.recipes),
+                *(f"{r.describe(has_classes=target.task.has_classes)}." for r in self.recipes),
             )
             mismatches, microns = self._check_slides(scorer, cohort.cases, ())
             shortcuts += mismatches
@@ -161,7 +172,7 @@ class Study:
             trials = train_folds(
                 self.recipes,
                 splits,
-                cohort.class_names,
+                target,
                 out,
                 pool,
                 seed=seed,
@@ -169,12 +180,10 @@ class Study:
                 patch_microns=microns,
                 say=say,
             )
-        findings = run_trials(trials, scorer, saved, out, pool, say, groups)
-        lines = write_findings(
-            findings, scorer, cohort.class_names, facts, out, trained=not ready, shortcuts=shortcuts
-        )
+        findings = run_trials(trials, scorer, saved, out, pool, say, groups, target)
+        lines = write_findings(findings, scorer, facts, out, trained=not ready, shortcuts=shortcuts)
         saved.finish()
-        return Evaluation(out, tuple(lines), tuple(findings.failed))
+        return Evaluation(out, tuple(lines), tuple(findings.failed), target.task.has_classes)
 
     def _key(self, cohort: Cohort, scorer: Scorer, folds: list[Fold]) -> str:
         """Return a digest that changes with any setting or input, but not with the device."""

@@ -4,7 +4,7 @@ import re
 import time
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from itertools import compress
 from pathlib import Path
@@ -16,28 +16,37 @@ from napari_ttis.cohort.folds import (
     Assignment,
     Fold,
     Matched,
+    Part,
     checkpoints_in,
     open_folds,
     read_folds,
 )
 from napari_ttis.cohort.kept_bags import DeviceBags
-from napari_ttis.cohort.labels import Cohort, LabelledSlide
+from napari_ttis.cohort.labels import Cohort
 from napari_ttis.cohort.recipes import TrainingRecipe
 from napari_ttis.cohort.splitting import Partition, write_split
+from napari_ttis.cohort.targets import LabelledSlide, Target
 from napari_ttis.cohort.training import Epoch, train
 from napari_ttis.cohort.workers import Workers
 from napari_ttis.core.errors import InputError
+from napari_ttis.core.model.tasks import Quantity, Task
 from napari_ttis.core.records.notes import NoteKind
 from napari_ttis.core.records.provenance import ModelInfo, are_unnamed
 from napari_ttis.core.records.result import SplitStatus
 from napari_ttis.io.checkpoints import read_model, save_model
 from napari_ttis.io.files import check_writable
-from napari_ttis.io.labels import counted
+from napari_ttis.io.labels import CLASSIFICATION, REGRESSION, SURVIVAL, counted
 from napari_ttis.io.model_code import Example, ModelCode
 from napari_ttis.io.splits import Split, numbered_splits, read_split, split_source
-from napari_ttis.io.tables import write_csv
+from napari_ttis.io.tables import plain_heading, write_csv
 
 _QUIET_SECONDS = 30
+_FLAGS = {
+    CLASSIFICATION: "Drop --task and --time-column, and give its classes with --label-column",
+    SURVIVAL: "Give --time-column, with --event-column or --censored-column",
+    REGRESSION: "Give --task regression, with --label-column",
+}
+"""These flags say that the labels are of each kind."""
 _Slides = tuple[LabelledSlide, ...]
 
 
@@ -46,16 +55,15 @@ class Trial(NamedTuple):
     fold: Fold
     test: tuple[LabelledSlide, ...]
     validation: tuple[LabelledSlide, ...]
-    not_learnt_on: str | None
-    """The checkpoint names the slides, if any, which showed that it has not learnt."""
+    info: ModelInfo
     is_external: bool = False
     """Whether its slides are of another cohort, which every fold of the model then tests."""
-    joins_slides: bool = False
-    """Whether the model was trained on each patient's slides together."""
+    part: Part = "test"
+    """Its split lists the tested slides under this part."""
 
     @property
     def split_status(self) -> SplitStatus:
-        status = Assignment(self.fold, "test").split_status
+        status = Assignment(self.fold, self.part).split_status
         return replace(status, note=NoteKind.EXTERNAL()) if self.is_external else status
 
 
@@ -81,7 +89,7 @@ def folder_name(model: str) -> str:
 def train_folds(
     recipes: Sequence[TrainingRecipe],
     splits: Sequence[Partition],
-    class_names: tuple[str, ...],
+    target: Target,
     out: Path,
     pool: Workers,
     *,
@@ -106,7 +114,7 @@ def train_folds(
         say(f"Resuming: {done} of {len(jobs)} models are trained.")
     # One worker's bags would take the room that another's training needs.
     bags = DeviceBags(may_keep=not pool.shares_a_gpu)
-    shared = class_names, seed, device, patch_microns, bags, meanwhile
+    shared = target, seed, device, patch_microns, bags, meanwhile
     try:
         for job, outcome in pool.map(_train, waiting, *shared):
             if isinstance(outcome, InputError):
@@ -117,15 +125,15 @@ def train_folds(
     trials = []
     for job in jobs:
         # From the file, since an earlier command may have trained it.
-        part = read_model(job.fold.file, remembers=False).info.not_learnt_on
+        info = read_model(job.fold.file, remembers=False).info
         test = splits[job.fold.number].test
-        trials.append(Trial(job.recipe.architecture, job.fold, test, job.validation, part))
+        trials.append(Trial(job.recipe.architecture, job.fold, test, job.validation, info))
     return trials
 
 
 def _train(
     job: _Training,
-    class_names: tuple[str, ...],
+    target: Target,
     seed: int,
     device: str,
     patch_microns: float | None,
@@ -149,7 +157,7 @@ def _train(
             job.recipe,
             job.training,
             job.validation,
-            class_names,
+            target,
             seed=seed,
             device=device,
             allow_mismatch=True,  # the whole cohort has been checked
@@ -161,7 +169,7 @@ def _train(
     finally:
         torch.set_num_threads(threads)
     save_model(trained.model, job.fold.file)
-    history = [epoch._asdict() for epoch in trained.history]
+    history = [epoch.cells for epoch in trained.history]
     write_csv(job.history, history)
     return " ".join([f"{trained.describe()}.", *trained.model.info.notes])
 
@@ -188,19 +196,22 @@ class ReadyModels:
     """Checkpoints that were trained elsewhere: for each model, its folds."""
 
     def __init__(
-        self, models: Sequence[list[Fold]], choices: dict[str, Any], example: Example
+        self, models: Sequence[list[Fold]], choices: dict[str, Any], example: Example, kind: str
     ) -> None:
+        """Open the checkpoints, and refuse any whose task is not the `kind` of the labels."""
         opened = [open_folds(folds, choices, example) for folds in models]
         self.infos: dict[Path | ModelCode, ModelInfo] = {
             fold.checkpoint: model.info for pairs in opened for fold, model in pairs
         }
+        for info in self.infos.values():
+            _check_task(info, kind)
         models = [[fold for fold, _ in pairs] for pairs in opened]
         kinds = [self.infos[folds[0].checkpoint].architecture for folds in models]
         self._models = {
-            kind if kinds.count(kind) == 1 else f"{kind} {kinds[: i + 1].count(kind)}": folds
-            for i, (kind, folds) in enumerate(zip(kinds, models, strict=True))
+            name if kinds.count(name) == 1 else f"{name} {kinds[: i + 1].count(name)}": folds
+            for i, (name, folds) in enumerate(zip(kinds, models, strict=True))
         }
-        orders = {info.class_names or (): path for path, info in self.infos.items()}
+        orders = {info.task.class_names: path for path, info in self.infos.items()}
         if len(orders) > 1:
             found = " but ".join(f"{path} has {', '.join(names)}" for names, path in orders.items())
             raise InputError(f"The classes differ: {found}. Evaluate these models apart.")
@@ -231,10 +242,19 @@ class ReadyModels:
                 "the training used."
             )
         notes = [note for info in self.infos.values() for note in info.notes]
+        notes += _other_targets(self.infos.values(), cohort.target.task)
         trials = []
         for name, folds in self._models.items():
             slide_ids = [case.slide_id for case in cohort.cases]
             matches = [fold.match(slide_ids, cohort.patient_of) for fold in folds]
+            part: Part = "test"
+            if not cohort.target.task.has_classes and _is_scored_on_val(folds, matches):
+                part, folds = "val", list(map(_with_val_as_test, folds))
+                matches = [fold.match(slide_ids, cohort.patient_of) for fold in folds]
+                notes.append(
+                    f"The splits of {name} have no test part, so it is scored on val, as its "
+                    "authors do. If val chose the epoch or a setting, that flatters the scores."
+                )
             is_external = not any("test" in own for m in matches for own in m.parts.values())
             slides: list[tuple[_Slides, _Slides]]
             if is_external:
@@ -243,9 +263,43 @@ class ReadyModels:
                 slides = _cross_validated(folds, matches, cohort, notes)
             for fold, (test, validation) in zip(folds, slides, strict=True):
                 info = self.infos[fold.checkpoint]
-                kind = info.not_learnt_on, is_external, info.joins_slides
-                trials.append(Trial(name, fold, test, validation, *kind))
+                trials.append(Trial(name, fold, test, validation, info, is_external, part))
         return trials, list(dict.fromkeys(notes))
+
+
+def _check_task(info: ModelInfo, kind: str) -> None:
+    task = info.task
+    own = task.kind if isinstance(task, Quantity) else CLASSIFICATION
+    if own == kind:
+        return
+    remedy = _FLAGS[own]
+    if own == CLASSIFICATION:
+        head = "hazards or cox:N" if kind == SURVIVAL else "regression:N"
+        remedy += f". If it is a {kind} model, say so with --option head=, followed by {head}"
+    raise InputError(f"{info.name} is a {own} model, but the flags ask for {kind}. {remedy}.")
+
+
+def _other_targets(infos: Iterable[ModelInfo], task: Task) -> list[str]:
+    """Note the regressions whose training's labels had another heading than these."""
+    wanted = task.target if isinstance(task, Quantity) else None
+    return [
+        f"{info.architecture} was trained to predict {info.target}, and is scored against {wanted}."
+        for info in infos
+        if wanted and info.target and plain_heading(info.target) != plain_heading(wanted)
+    ]
+
+
+def _is_scored_on_val(folds: list[Fold], matches: list[Matched]) -> bool:
+    """Tell splits of this very cohort that hold out only val, as PORPOISE's and Patch-GCN's do."""
+    if any(fold.split.test or fold.training_slides for fold in folds):
+        return False
+    listed = {slide_id for own in matches for slide_id, parts in own.parts.items() if parts}
+    has_val = all(any("val" in parts for parts in own.parts.values()) for own in matches)
+    return has_val and len(listed) > len(matches[0].parts) / 2
+
+
+def _with_val_as_test(fold: Fold) -> Fold:
+    return replace(fold, split=replace(fold.split, val=frozenset(), test=fold.split.val))
 
 
 def _external(

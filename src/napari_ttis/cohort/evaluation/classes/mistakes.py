@@ -7,8 +7,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 from scipy.stats import hypergeom
 
-from napari_ttis.cohort.evaluation.conditions import BASELINE, Condition
-from napari_ttis.cohort.evaluation.outcomes import Outcome
+from napari_ttis.cohort.evaluation.classes.outcome import ClassOutcome
+from napari_ttis.cohort.evaluation.conditions import Condition
 from napari_ttis.cohort.shortcuts import SlideGroups
 from napari_ttis.core.arrays import Ints
 
@@ -43,14 +43,14 @@ class Cause(NamedTuple):
     """So many mistakes would fall on its slides this often, if all slides were alike."""
 
 
-def confusion(outcome: Outcome, classes: int) -> Ints:
+def confusion(outcome: ClassOutcome, classes: int) -> Ints:
     """Slides by label, in rows, and by TTIS's prediction."""
     counts = np.zeros((classes, classes), np.int64)
     np.add.at(counts, (outcome.labels, outcome.calls(outcome.design.ttis)[:, 0]), 1)
     return counts
 
 
-def causes(outcome: Outcome, classes: int) -> list[Cause]:
+def causes(outcome: ClassOutcome, classes: int) -> list[Cause]:
     """List every patient, fold and subgroup, from the one that best explains the mistakes."""
     slides, wrong = len(outcome.tested), outcome.is_wrong.sum()
     patients = _scores(outcome, [one.case.patient for one in outcome.tested], classes)
@@ -67,7 +67,7 @@ def causes(outcome: Outcome, classes: int) -> list[Cause]:
     return sorted(found, key=lambda cause: cause.by_luck)
 
 
-def plainest_cause(outcome: Outcome, classes: int) -> Cause | None:
+def plainest_cause(outcome: ClassOutcome, classes: int) -> Cause | None:
     """Find what best explains many of the mistakes, if anything does beyond luck."""
     candidates = causes(outcome, classes)
     least = max(_LEAST_MISTAKES, _LEAST_SHARE * outcome.is_wrong.sum())
@@ -83,7 +83,7 @@ def plainest_cause(outcome: Outcome, classes: int) -> Cause | None:
     return next(iter(failed or clear), None)
 
 
-def reliability(outcome: Outcome, condition: Condition) -> list[Bin]:
+def reliability(outcome: ClassOutcome, condition: Condition) -> list[Bin]:
     """Bins of equal size, since most predictions crowd near certainty."""
     confidence = np.array([one.score.confidence(condition) for one in outcome.tested])
     is_right = outcome.calls(condition)[:, 0] == outcome.labels
@@ -101,24 +101,24 @@ def calibration_error(bins: list[Bin]) -> float:
     )
 
 
-def by_fold(outcome: Outcome, classes: int) -> list[GroupScore]:
+def by_fold(outcome: ClassOutcome, classes: int) -> list[GroupScore]:
     """Score each fold's test slides, in the order of the folds."""
     parts = outcome.members or [outcome]
     scores = [one for part in parts for one in _scores(part, list(map(str, part.folds)), classes)]
     return sorted(scores, key=lambda score: int(score.name))
 
 
-def by_group(outcome: Outcome, groups: SlideGroups, classes: int) -> list[GroupScore]:
+def by_group(outcome: ClassOutcome, groups: SlideGroups, classes: int) -> list[GroupScore]:
     """Score each group's slides, the largest group first."""
     return _scores(outcome, [groups.by_slide[t.case.slide_id] for t in outcome.tested], classes)
 
 
-def _scores(outcome: Outcome, names: Sequence[str], classes: int) -> list[GroupScore]:
+def _scores(outcome: ClassOutcome, names: Sequence[str], classes: int) -> list[GroupScore]:
     """Score the slides that share each name, the most numerous first."""
     members = defaultdict(list)
     for row, name in enumerate(names):
         members[name].append(row)
-    is_right = {c: outcome.calls(c)[:, 0] == outcome.labels for c in whole_methods(outcome)}
+    is_right = {c: outcome.calls(c)[:, 0] == outcome.labels for c in outcome.whole_methods}
     is_wrong = outcome.is_wrong
     return [
         GroupScore(
@@ -129,8 +129,3 @@ def _scores(outcome: Outcome, names: Sequence[str], classes: int) -> list[GroupS
         )
         for name, rows in sorted(members.items(), key=lambda pair: (-len(pair[1]), pair[0]))
     ]
-
-
-def whole_methods(outcome: Outcome) -> list[Condition]:
-    """Those that give one prediction for a slide."""
-    return [BASELINE, *outcome.design.blends]

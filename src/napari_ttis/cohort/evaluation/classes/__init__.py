@@ -1,0 +1,1 @@
+"""What an evaluation of classifiers scores, tabulates, draws and says."""
