@@ -15,7 +15,7 @@ import h5py
 import numpy as np
 import shapely
 
-from napari_ttis.io.tables import write_csv
+from napari_ttis.io.tables import read_table, write_csv
 
 SLIDES, TUMOUR_SLIDES, WIDTH, TISSUES = 240, 96, 64, 8
 PATCH, MPP = 256, 0.5
@@ -27,6 +27,7 @@ _SMALL_ABMIL = (
     f"--arch abmil --width 64 --learning-rate 0.002 --mpp {MPP} --no-evidence --calibrate"
 )
 _GLAS = "--width 64 --epochs 20 --patience 20 --learning-rate 0.001 --mpp 0.62 --ablate"
+_OVERALL_SURVIVAL = "--time-column os_survival_days --censored-column os_censorship"
 EXPERIMENTS = {
     "lung-abmil": ("lung", "--arch abmil"),
     "lung-by-site": ("lung", "--arch abmil --group-column site --no-evidence"),
@@ -38,6 +39,7 @@ EXPERIMENTS = {
     "lung-clam": ("lung", "--arch clam-sb"),
     "kidney-clam": ("kidney", "--arch clam-sb --no-evidence"),
     "brca-clam": ("brca", "--arch clam-sb --no-evidence"),
+    **{f"kirc-{seed}": ("kirc", f"{_OVERALL_SURVIVAL} --seed {seed}") for seed in range(3)},
     **{f"glas-default-{seed}": ("glas", f"--no-evidence --seed {seed}") for seed in range(5)},
     "glas": ("glas", f"--arch abmil --arch clam-sb --arch wikg --arch rrt-mil {_GLAS}"),
     "glas-sequences": ("glas", f"--arch transmil --arch s4mil {_GLAS}"),
@@ -45,14 +47,20 @@ EXPERIMENTS = {
 
 
 def write_tcga(name: str, folder: Path) -> None:
-    """Split one archive of all slides into one file a slide."""
-    source = Path(os.environ["TTIS_TEST_DATA"], "cohorts", f"tcga_{name}")
-    with np.load(source.with_suffix(".npz")) as archive:
+    """Split one archive of all slides into one file a slide. KIRC is a part of the kidney's."""
+    data = Path(os.environ["TTIS_TEST_DATA"])
+    source = data / "cohorts" / f"tcga_{'kidney' if name == 'kirc' else name}.npz"
+    table = (
+        data / "survival/panther_tcga_kirc.csv" if name == "kirc" else source.with_suffix(".csv")
+    )
+    listed = {row.cells["id"] for row in read_table(table, {"id": ["slide_id"]})}
+    with np.load(source) as archive:
         bags = np.split(archive["features"], archive["offsets"][1:-1])
         for slide_id, features in zip(archive["slide_id"], bags, strict=True):
-            with h5py.File(folder / "embeddings" / f"{slide_id}.h5", "w") as file:
-                file["features"] = features
-    shutil.copyfile(source.with_suffix(".csv"), folder / "labels.csv")
+            if slide_id in listed:
+                with h5py.File(folder / "embeddings" / f"{slide_id}.h5", "w") as file:
+                    file["features"] = features
+    shutil.copyfile(table, folder / "labels.csv")
 
 
 def write_synthetic(folder: Path, seed: int = 0) -> None:

@@ -195,4 +195,4 @@ def test_a_class_needs_enough_patients_however_many_slides_they_have():
     with pytest.raises(InputError, match=r"3 folds need at least 3 .* B has 2, C has 1"):
         cross_validation(cohort, 3, seed=0)
     with pytest.raises(InputError, match=r"at least 2 .* but C has 1"):
-        with_validation(cohort.cases, cohort.class_names, seed=0)
+        with_validation(cohort.cases, cohort.target, seed=0)

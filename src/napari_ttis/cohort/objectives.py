@@ -16,10 +16,17 @@ from napari_ttis.cohort.learning_check import (
     RiskAnswers,
     ValueAnswers,
 )
-from napari_ttis.cohort.targets import EVENT, Classes, LabelledSlide, Target, Times, by_patient
+from napari_ttis.cohort.targets import (
+    EVENT,
+    Classes,
+    LabelledSlide,
+    Target,
+    Times,
+    Values,
+    by_patient,
+)
 from napari_ttis.core.arrays import Floats
 from napari_ttis.core.model.quantities import risk_of
-from napari_ttis.core.model.tasks import Quantity
 from napari_ttis.core.records.provenance import HAZARDS, REGRESSION
 from napari_ttis.models.base import MilModel
 
@@ -111,7 +118,7 @@ class Standardised(Objective):
     score_name = "error"
     outputs = 1
 
-    def __init__(self, training: Sequence[LabelledSlide], title: str | None) -> None:
+    def __init__(self, training: Sequence[LabelledSlide], title: str) -> None:
         numbers = [case.number for case in training]
         self._mean, self._spread = float(np.mean(numbers)), float(np.std(numbers)) or 1.0
         self._title = title
@@ -140,8 +147,8 @@ def objective_for(target: Target, training: Sequence[Sample], device: torch.devi
     cases = [sample[0] for sample in training]
     if isinstance(target, Times):
         return Hazards(cases)
-    assert isinstance(task := target.task, Quantity)
-    return Standardised(cases, task.target)
+    assert isinstance(target, Values)
+    return Standardised(cases, target.title)
 
 
 def _thinned(numbers: Floats) -> list[float]:

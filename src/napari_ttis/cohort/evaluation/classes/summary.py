@@ -165,7 +165,7 @@ def _groups(outcomes: Sequence[ClassOutcome]) -> Iterator[str]:
         (
             [o.title, group.name, *_group_cells(group)]
             for o in outcomes
-            for group in by_group(o, groups, len(outcome.class_names))[:_GROUPS_SHOWN]
+            for group in by_group(o, groups, len(o.class_names))[:_GROUPS_SHOWN]
         ),
     )
 
