@@ -21,7 +21,7 @@ def domain(
     from napari_ttis.case.bag_files import embedding_files, first_bag
     from napari_ttis.cohort.features import Features
     from napari_ttis.cohort.kept_bags import HostBags
-    from napari_ttis.cohort.labels import LabelledSlide
+    from napari_ttis.cohort.targets import LabelledSlide
     from napari_ttis.core.model.domain import LEAST_PATIENTS
     from napari_ttis.core.model.mismatch import model_mismatches, refuse_mismatches
     from napari_ttis.io.domains import domain_file_of, save_domain

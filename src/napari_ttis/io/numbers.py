@@ -9,7 +9,7 @@ from pathlib import Path
 from napari_ttis.core.errors import InputError
 from napari_ttis.io.tables import WORKBOOKS
 
-PERCENT_SIGNS = ("%", "\N{FULLWIDTH PERCENT SIGN}")
+_PERCENT_SIGNS = ("%", "\N{FULLWIDTH PERCENT SIGN}")
 _NUMBER = re.compile(r"[-+]?(\d+|\d{1,3}([\s'’]\d{3})+|(?=[.,]\d))([.,]\d*)?(e[-+]?\d{1,3})?", re.I)
 _AMBIGUOUS_COMMA = re.compile(r"[-−+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?\D*")
 
@@ -44,7 +44,7 @@ def read_numbers(file: Path, column: str, cells: Mapping[int, str]) -> dict[int,
             f"which has both {cells[with_commas[0]]} and {cells[with_points[0]]}, so one mark may "
             "be of thousands. Save the numbers without separators of thousands.",
         )
-    bare = [line for line, cell in cells.items() if not cell.endswith(PERCENT_SIGNS)]
+    bare = [line for line, cell in cells.items() if not cell.endswith(_PERCENT_SIGNS)]
     # A workbook's own percentages arrive as bare fractions. In text, only 0 is the same either way.
     largest = 1 if file.suffix.lower() in WORKBOOKS else 0
     unclear = [line for line in bare if abs(values[line]) > largest]
@@ -55,7 +55,7 @@ def read_numbers(file: Path, column: str, cells: Mapping[int, str]) -> dict[int,
 
 def number_in(cell: str) -> float | None:
     """Read a number as people write it: "12,5 %" is 0.125."""
-    is_percent = cell.endswith(PERCENT_SIGNS)
+    is_percent = cell.endswith(_PERCENT_SIGNS)
     text = (cell[:-1] if is_percent else cell).strip().replace("−", "-")
     if not _NUMBER.fullmatch(text):
         return None

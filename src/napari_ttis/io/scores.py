@@ -1,7 +1,6 @@
 """The user's own values for patches: a table, or a CLAM block map."""
 
 import re
-from decimal import Decimal
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,15 +11,8 @@ from napari_ttis.core.errors import InputError
 from napari_ttis.io.faults import check_memory
 from napari_ttis.io.files import PathLike, existing_file
 from napari_ttis.io.hdf5 import reading
-from napari_ttis.io.tables import (
-    WORKBOOKS,
-    Columns,
-    MissingColumnError,
-    Row,
-    Table,
-    is_table,
-    plain_heading,
-)
+from napari_ttis.io.numbers import number_in, read_numbers
+from napari_ttis.io.tables import Columns, MissingColumnError, Row, Table, is_table, plain_heading
 
 _POSITIONS = {"x": ("x", "coord_x", "x_coord", "left"), "y": ("y", "coord_y", "y_coord", "top")}
 _ROWS = {"patch": ("patch", "row", "index")}
@@ -31,9 +23,6 @@ _NO_SCORES = {
 } | {"", "size", "unit", "unnamed0", *_SLIDE_HEADINGS}
 _BLOCK_MAP = "_blockmap.h5"
 _BLANKS = {"", "na", "n/a", "#n/a", "nan", "none", "null", "-"}
-_PERCENT_SIGNS = ("%", "\N{FULLWIDTH PERCENT SIGN}")
-_NUMBER = re.compile(r"[-+]?(\d+|\d{1,3}([\s'’]\d{3})+|(?=[.,]\d))([.,]\d*)?(e[-+]?\d{1,3})?", re.I)
-_AMBIGUOUS_COMMA = re.compile(r"[-−+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?\D*")
 _QUANTITY = re.compile(
     r"""
     [-−–+<>=≤≥~≈(%$€£\s]*
@@ -112,7 +101,7 @@ def _slides_in(lines: list[Row]) -> tuple[str, ...]:
 def _is_meant_as_numbers(cells: list[str]) -> bool:
     """Tell scores from text. Cells such as "<0.01" or "3 mm" count, lest their column vanish."""
     filled = [cell for cell in cells if cell.lower() not in _BLANKS]
-    if any(_number(cell) is not None for cell in filled):
+    if any(number_in(cell) is not None for cell in filled):
         return True
     return sum(bool(_QUANTITY.fullmatch(cell)) for cell in filled) > len(filled) / 2
 
@@ -121,50 +110,5 @@ def _numbers(file: Path, lines: list[Row], column: str) -> Floats:
     cells = {
         line.line: line.cells[column] for line in lines if line.cells[column].lower() not in _BLANKS
     }
-
-    def refusal(line: int, reason: str) -> InputError:
-        return InputError(f"Line {line} of {file} has “{cells[line]}” under {column}, {reason}")
-
-    # 1,024 is a thousand or about one, unless another cell shows what the comma is for.
-    with_commas = [line for line, cell in cells.items() if "," in cell]
-    if with_commas and all(_AMBIGUOUS_COMMA.fullmatch(cells[line]) for line in with_commas):
-        raise refusal(
-            with_commas[0],
-            "whose comma may mark decimals or thousands. Save the numbers without separators of "
-            "thousands, and with a decimal point.",
-        )
-    values = {}
-    for line, cell in cells.items():
-        if (value := _number(cell)) is None:
-            raise refusal(
-                line,
-                "where a number is expected. Write it without a unit or separators of thousands, "
-                "leave the cell blank, or remove the column.",
-            )
-        values[line] = value
-    with_points = [line for line, cell in cells.items() if "." in cell]
-    if with_commas and with_points:
-        raise refusal(
-            with_points[0],
-            f"which has both {cells[with_commas[0]]} and {cells[with_points[0]]}, so one mark may "
-            "be of thousands. Save the numbers without separators of thousands.",
-        )
-    bare = [line for line, cell in cells.items() if not cell.endswith(_PERCENT_SIGNS)]
-    # A workbook's own percentages arrive as bare fractions. In text, only 0 is the same either way.
-    largest = 1 if file.suffix.lower() in WORKBOOKS else 0
-    unclear = [line for line in bare if abs(values[line]) > largest]
-    if unclear and len(bare) < len(cells):
-        raise refusal(unclear[0], "among percentages. Give every cell a % sign, or none.")
+    values = read_numbers(file, column, cells)
     return np.array([values.get(line.line, np.nan) for line in lines], float)
-
-
-def _number(cell: str) -> float | None:
-    """Read a number as people write it: "12,5 %" is 0.125."""
-    is_percent = cell.endswith(_PERCENT_SIGNS)
-    text = (cell[:-1] if is_percent else cell).strip().replace("−", "-")
-    if not _NUMBER.fullmatch(text):
-        return None
-    # Decimal, since 12.3 / 100 in floats is not the 0.123 that a workbook holds.
-    number = Decimal(re.sub(r"[\s'’]", "", text).replace(",", "."))
-    value = float(number / 100 if is_percent else number)
-    return value if np.isfinite(value) else None
