@@ -87,6 +87,12 @@ def clam_mb(attention):
     return as_clam(Layout("", shapes, partial(reference.clam_mb, attention=attention)), "CLAM-MB")
 
 
+def amil(net, bins=4):
+    shapes = layer(f"{net}.0", HIDDEN, WIDTH) | attention_layers(gated(f"{net}.3."))
+    shapes |= layer("rho.0", 7, HIDDEN) | layer("classifier", bins, 7)
+    return Layout("AMIL", shapes, partial(reference.amil, net=net))
+
+
 def trident(head_count, is_gated, patho_bench=False):
     heads = [
         (
@@ -245,6 +251,9 @@ LAYOUTS = {
     "clam_sb_ungated": as_clam(
         abmil(["attention_net.0"], ungated("attention_net.3", 3), "classifiers")
     ),
+    "porpoise": abmil(["attention_net.0"], gated("attention_net.3."), "classifier", 4),
+    "amil": amil("attention_net"),
+    "amil_parallel": amil("attention_net.module"),
     "clam_mb": clam_mb(gated("attention_net.3.")),
     "clam_mb_ungated": clam_mb(ungated("attention_net.2", 2)),
     "transmil": transmil(
@@ -271,6 +280,7 @@ ANSWERS = {
     "bare_gated": {"att_act": "tanh"},
     **{name: {"act": "gelu"} for name in LAYOUTS if name.startswith("mhim")},
     "patho_bench": {"head": "softmax"},
+    "porpoise": {"head": "hazards"},
     "wikg_gcn": {"head": "sigmoid"},
     "s4mil_one_logit": {"head": "sigmoid"},
     **dict.fromkeys(["rrtmil", "rrtmil_deep_mlp"], RRT_DEFAULTS),

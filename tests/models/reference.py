@@ -62,6 +62,14 @@ def abmil(w, x, *, embed, attention, classifier, act="relu", att_act="tanh"):
     return linear(w, classifier, z), z, a, linear(w, classifier, x)
 
 
+def amil(w, x, *, net):
+    h = relu(linear(w, f"{net}.0", x))
+    names = (f"{net}.3.attention_{part}" for part in ("a.0", "b.0", "c"))
+    a = attention_logits(w, h, *names)[:, 0]
+    z, alone = (relu(linear(w, "rho.0", v)) for v in (softmax(a) @ h, h))
+    return linear(w, "classifier", z), z, a, linear(w, "classifier", alone)
+
+
 def clam_mb(w, x, *, attention, act="relu"):
     h = ACTIVATIONS[act](linear(w, "attention_net.0", x))
     a = attention_logits(w, h, *attention)

@@ -10,9 +10,16 @@ import torch
 from torch import Tensor
 
 from napari_ttis.core.errors import InputError, QuestionError
-from napari_ttis.core.model.number_heads import check_no_class_names, number_head
+from napari_ttis.core.model.number_heads import check_no_class_names, number_head, output_of
 from napari_ttis.core.records.notes import NoteKind
-from napari_ttis.core.records.provenance import HEAD, SIGMOID, OptionValue, Source, options_text
+from napari_ttis.core.records.provenance import (
+    HAZARDS,
+    HEAD,
+    SIGMOID,
+    OptionValue,
+    Source,
+    options_text,
+)
 from napari_ttis.io.checkpoint_format import CENTRES_KEY, Description
 from napari_ttis.io.domains import load_domain
 from napari_ttis.io.files import PathLike, as_path, existing_file, source_of, written_atomically
@@ -29,7 +36,7 @@ from napari_ttis.io.weight_files import read_weights
 from napari_ttis.models.base import MilModel, check_option, option_text
 from napari_ttis.models.clam import MultiBranchCLAM, SingleBranchCLAM
 from napari_ttis.models.dsmil import DSMIL
-from napari_ttis.models.heads import chosen_head, label_classes, output_of
+from napari_ttis.models.heads import chosen_head, label_classes
 
 
 def load_model(
@@ -232,7 +239,9 @@ def _foreign_model(
         is_as_trained = recorded.items() <= model.info.options.items()
         reference = settings.median_risk() if is_as_trained else ()
         model.explain_number(str(head), reference=reference, target=settings.target())
-    model.info = replace(model.info, joins_slides=spec.joins_slides or settings.joins_slides())
+    is_as_upstream = model.info.options.get(HEAD) == HAZARDS
+    joins_slides = settings.joins_slides() or (spec.joins_slides and is_as_upstream)
+    model.info = replace(model.info, joins_slides=joins_slides)
     if patients := settings.training_patients():
         model.training_slides = HashedSlides.of_patients(patients)
     if spec.model_class is DSMIL:

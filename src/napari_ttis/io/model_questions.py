@@ -13,9 +13,9 @@ from napari_ttis.core.records.provenance import (
     SOFTMAX,
     OptionValue,
 )
+from napari_ttis.io.layouts.attention_pooling import CHIEF_HEAD
 from napari_ttis.io.layouts.spec import ModelSpec
 from napari_ttis.io.training_settings import SURVIVAL, Task
-from napari_ttis.models.heads import output_of
 
 
 class RecipeQuestionError(QuestionError):
@@ -65,12 +65,12 @@ def _heads_for(spec: ModelSpec, task: Task | None) -> list[tuple[str, str]]:
             f"{SIGMOID}:0": "Several labels: explain the first",
         }
         risks = {HAZARDS: f"Survival: its outputs are the hazards of {outputs} time bins"}
-        if (own := spec.survival_head) not in (None, HAZARDS):
-            risks = {own: f"Survival: output {output_of(own)} is a Cox risk"} | risks
+        if outputs == 2:
+            risks = {CHIEF_HEAD: "Survival: its second output is a Cox risk, as in CHIEF"} | risks
         values = {f"{REGRESSION}:0": "Several values: explain the first"}
 
-    kind = task.kind if task else SURVIVAL if spec.is_likely_survival else None
-    if kind == SURVIVAL:
+    kind = task.kind if task else None
+    if kind == SURVIVAL or (kind is None and spec.likely_head in risks):
         groups = [risks, classes, values]
     elif kind == REGRESSION:
         groups = [values, classes, risks]

@@ -41,6 +41,7 @@ _PATHO_BENCH_FILE = "the run's config.json"
 _HUGGING_FACE_STEMS = ("model", "pytorch_model")
 _CLAM_STEM = re.compile(r"s_\d+_.*checkpoint")
 _DSMIL_STEM = re.compile(r"fold_\d+_\d+|mil_threshold_fold_\d+")
+_CHIEF_MODEL = "CHIEF_survival"
 _VERSION_DEPTH = 3
 _LARGEST_FILE_BYTES = 1 << 20
 
@@ -126,6 +127,14 @@ class TrainingSettings:
         """Tell whether STAMP wrote the checkpoint."""
         return self.has("stamp_version") or (self.has("train_patients") and self.has("categories"))
 
+    def is_chiefs_cox_model(self) -> bool:
+        """Tell whether the settings of CHIEF's survival code lie where that code has them."""
+        return self.value("model_name") == _CHIEF_MODEL
+
+    def names_a_loss(self) -> bool:
+        """Tell whether any loss is named, known or not."""
+        return any(setting.key in _LOSS_KEYS and setting.value for setting in self._all)
+
     def stamp_release(self) -> tuple[int, ...]:
         """Give the numbers of STAMP's version, or none if the checkpoint does not state it."""
         return next((_release(v) for key, v, *_ in self._own if key == "stampversion"), ())
@@ -207,6 +216,16 @@ def _settings_beside(checkpoint: Path) -> Iterator[Setting]:
     if _CLAM_STEM.fullmatch(checkpoint.stem):
         for file in sorted(checkpoint.parent.glob("experiment_*.txt")):
             yield from _settings_in(file, ast.literal_eval)
+        # CHIEF's lie in RUN/weights/best_checkpoints, and its settings in RUN.
+        for file in sorted(folds.parent.glob("cfg*.yaml")):
+            yield from _settings_in(file, _chiefs_cox_settings)
+
+
+def _chiefs_cox_settings(text: str) -> dict[str, str]:
+    """Read the two lines that mark CHIEF's Cox model. Its YAML has tags that only it can parse."""
+    wanted = {"model_name": _CHIEF_MODEL, "loss": "cox"}
+    lines = re.findall(r"^ +(model_name|loss): +(?:&\w+ +)?['\"]?(\w+)", text, re.MULTILINE)
+    return wanted if dict(lines) == wanted else {}
 
 
 def _settings_in(file: Path, parse: Callable[[str], object]) -> Iterator[Setting]:

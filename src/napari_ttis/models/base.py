@@ -11,10 +11,10 @@ from torch import Tensor
 
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.model.domain import Domain
-from napari_ttis.core.model.number_heads import number_head, number_heads
+from napari_ttis.core.model.number_heads import number_head, number_heads, output_of
 from napari_ttis.core.model.protocol import KnownModel
 from napari_ttis.core.records.provenance import HEAD, ModelInfo, OptionValue, numbered_classes
-from napari_ttis.models.heads import label_classes, output_of
+from napari_ttis.models.heads import label_classes
 
 LARGEST_OPTION = 1024
 """No published setting comes near it, and far larger counts would exhaust memory."""

@@ -35,12 +35,6 @@ def chosen_head(typed: str, labels: Sequence[str], outputs: int) -> str:
     return head
 
 
-def output_of(head: str) -> int | None:
-    """Give the one output that a head explains, or None if it takes them all."""
-    number = head.partition(":")[2]
-    return int(number) if number else None
-
-
 def label_classes(label: str) -> tuple[str, str]:
     """The two classes that one label's sigmoid tells apart."""
     return f"not {label}", label

@@ -26,6 +26,12 @@ def number_heads(outputs: int) -> tuple[str, ...]:
     return single if outputs == 1 else (HAZARDS, *single)
 
 
+def output_of(head: str) -> int | None:
+    """Give the one output that any head explains, or None if it takes them all."""
+    number = head.partition(":")[2]
+    return int(number) if number else None
+
+
 def check_no_class_names(task: Task, names: Sequence[str]) -> None:
     """Refuse class names for a number, but for the two sides that a saved result hands back."""
     if names and tuple(names) not in SIDE_NAMES:

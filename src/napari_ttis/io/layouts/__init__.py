@@ -15,7 +15,12 @@ ARCHITECTURES: dict[str, type[MilModel]] = {
     for model in (*attention_pooling.MODELS, *patch_mixing.MODELS, *stamp.MODELS)
 }
 
-_SURVIVAL = "a survival model"
+_WITH_OMICS = (
+    "a model that fuses the slide with omics, as PORPOISE, MCAT and SurvPath do. It needs more "
+    "than a slide, and is not supported"
+)
+_GRAPH = "Patch-GCN's graph model, which needs a graph of the patches, and is not supported"
+_MISL = "DeepAttnMISL, which needs each patch's cluster, and is not supported"
 _BARSPOON = (
     "STAMP's barspoon, which predicts several targets from the patches and their positions, and is "
     "not supported"
@@ -24,14 +29,13 @@ _SUPPORTED = 'For the models that load as they were saved, see "What loads" in d
 
 # By the layers that identify them. They go first, as some share layers with a layout that loads.
 _REFUSED: dict[tuple[str, ...], str] = {
-    ("attention_net", "rho"): f"{_SURVIVAL} (the AMIL of Patch-GCN, MCAT or PORPOISE)",
-    ("phi", "rho", "classifier"): f"{_SURVIVAL} (the Deep Sets of Patch-GCN, MCAT or PORPOISE)",
-    ("path_attention_head", "path_rho"): f"{_SURVIVAL} (Patch-GCN or MCAT)",
+    ("attention_net", "fc_omic"): _WITH_OMICS,
+    ("attention_net", "mm"): _WITH_OMICS,
+    ("sig_networks",): _WITH_OMICS,
+    ("path_attention_head", "path_rho"): _GRAPH,
+    ("phis", "attention_net"): _MISL,
+    ("phi", "rho", "classifier"): "the Deep Sets of Patch-GCN or MCAT, which is not supported",
     ("attention_net", "site_classifier"): "a TOAD model, which is not supported",
-    ("attention_net", "classifier"): (
-        "CLAM's attention under another head, as in PORPOISE's survival model, which is not "
-        "supported"
-    ),
     ("class_tokens", "transformer_decoder", "heads"): _BARSPOON,
     ("patch_embed", "W_head"): "MIL-Lab's WiKG, whose maths differs from the original's",
     ("patch_embed", "encoder.layer1"): "MIL-Lab's RRT, which is another architecture than R²T-MIL",
@@ -48,10 +52,16 @@ _LAYOUTS = attention_pooling.LAYOUTS | patch_mixing.LAYOUTS | stamp.LAYOUTS
 
 def recognise(tensors: dict[str, Tensor], settings: TrainingSettings) -> ModelSpec:
     """Give the spec of a state dict, under whichever prefix its layers sit."""
-    if not settings.is_stamps():
-        return _first_match(tensors, _LAYOUTS)
-    spec = _first_match(tensors, _LAYOUTS | stamp.LAYOUTS_BY_SETTINGS)
-    return stamp.as_its_release_predicts(spec, settings)
+    if settings.is_stamps():
+        spec = _first_match(tensors, _LAYOUTS | stamp.LAYOUTS_BY_SETTINGS)
+        return stamp.as_its_release_predicts(spec, settings)
+    spec = _first_match(tensors, _LAYOUTS)
+    if settings.is_chiefs_cox_model() and spec.likely_head == attention_pooling.CHIEF_HEAD:
+        return replace(spec, survival_head=spec.likely_head)
+    # Settings that name no survival task, but a loss or classes, are those of somebody's copy.
+    if settings.names_a_loss() or settings.class_names(spec.arguments["n_classes"]):
+        return replace(spec, is_for_survival=False, likely_head=None)
+    return spec
 
 
 def _first_match(tensors: dict[str, Tensor], layouts: Layouts) -> ModelSpec:
@@ -61,7 +71,9 @@ def _first_match(tensors: dict[str, Tensor], layouts: Layouts) -> ModelSpec:
         for layers, found in _REFUSED.items():
             if all(layer in keys for layer in layers):
                 # The user's own code would not make these fit either.
-                kind = InputError if found.startswith((_SURVIVAL, _BARSPOON)) else LayoutError
+                kind = (
+                    InputError if found in (_WITH_OMICS, _GRAPH, _MISL, _BARSPOON) else LayoutError
+                )
                 raise kind(f"It holds {found}. {_SUPPORTED}")
         for layers, layout in layouts.items():
             if all(layer in keys for layer in layers):

@@ -3,15 +3,20 @@
 from dataclasses import replace
 from typing import Any
 
-from napari_ttis.core.records.provenance import HAZARDS
+from napari_ttis.core.records.provenance import COX, HAZARDS
 from napari_ttis.io.layouts.spec import Layouts, ModelSpec, Recipe, WeightKeys
 from napari_ttis.models.abmil import ABMIL
+from napari_ttis.models.amil import AMIL
 from napari_ttis.models.clam import MultiBranchCLAM, SingleBranchCLAM
 from napari_ttis.models.dsmil import DSMIL
 from napari_ttis.models.multihead_abmil import MultiHeadABMIL
 
 _CLAM_TRAINING_LAYERS = ("instance_classifiers",)
 _RRT_ATTENTION_WIDTH = 128
+_AMIL_TIME_BINS = 4
+_CHIEF_WIDTH = 768
+CHIEF_HEAD = f"{COX}:1"
+"""Its Cox model has two outputs, and never reads the first."""
 MHIM_RECIPES = (
     Recipe("MHIM-MIL with one of its configuration files", {"act": "gelu"}),
     Recipe("MHIM-MIL without one", {"act": "relu"}),
@@ -83,20 +88,20 @@ def torchmil(keys: WeightKeys) -> ModelSpec:
 
 
 def clam(keys: WeightKeys) -> ModelSpec:
-    # Until 2021, training on several GPUs wrapped this part alone in DataParallel.
-    net = keys.first("attention_net.module", "attention_net")
-    attention = _clam_attention(keys, keys.first(f"{net}.3", f"{net}.2"))
+    net, attention = _clam_trunk(keys)
     doubt = None
     if "instance_classifiers" not in keys:
         doubt = "It has CLAM's layers without its instance classifiers, as CHIEF's Cox model has."
     if "classifiers.0" not in keys:
         spec = _abmil(keys, [f"{net}.0"], attention, "classifiers")
+        sizes = spec.arguments["input_width"], spec.arguments["n_classes"]
         return replace(
             spec,
             model_class=SingleBranchCLAM,
             options=("act",),
             unused=_CLAM_TRAINING_LAYERS,
             doubt_about_head=doubt,
+            likely_head=CHIEF_HEAD if doubt and sizes == (_CHIEF_WIDTH, 2) else None,
         )
     n_classes = keys.outputs(attention["attention.score"])
     return ModelSpec(
@@ -106,6 +111,30 @@ def clam(keys: WeightKeys) -> ModelSpec:
         names={"embed.0": f"{net}.0", **attention},
         unused=_CLAM_TRAINING_LAYERS,
         doubt_about_head=doubt,
+    )
+
+
+def amil(keys: WeightKeys) -> ModelSpec:
+    """Read the survival baseline of PORPOISE, or with rho, that of Patch-GCN, MCAT and SurvPath."""
+    net, attention = _clam_trunk(keys)
+    spec = _abmil(keys, [f"{net}.0"], attention, "classifier")
+    if "rho" in keys:
+        outputs = spec.arguments["n_classes"]
+        sizes = {"n_classes": outputs, "refined_width": keys.outputs("rho.0")}
+        spec = ModelSpec(
+            AMIL,
+            _sizes(keys, f"{net}.0", attention) | sizes,
+            names={"embed": f"{net}.0", "refine": "rho.0", **attention},
+            # Its authors train nothing else with it. Other sizes point to somebody's copy.
+            is_for_survival=outputs == _AMIL_TIME_BINS,
+        )
+    return replace(
+        spec,
+        survival_head=HAZARDS,
+        likely_head=HAZARDS,
+        joins_slides=True,
+        doubt_about_head="It has the layers of the AMIL survival baseline, which others have "
+        "copied for classifiers.",
     )
 
 
@@ -201,6 +230,13 @@ def _gated(prefix: str) -> dict[str, str]:
     return _attention(f"{prefix}attention_a.0", f"{prefix}attention_c", f"{prefix}attention_b.0")
 
 
+def _clam_trunk(keys: WeightKeys) -> tuple[str, dict[str, str]]:
+    """Name the part that embeds and weighs the patches, and its attention's layers."""
+    # CLAM until 2021, and the code bases that grew from it, wrap this part alone in DataParallel.
+    net = keys.first("attention_net.module", "attention_net")
+    return net, _clam_attention(keys, keys.first(f"{net}.3", f"{net}.2"))
+
+
 def _clam_attention(keys: WeightKeys, layer: str) -> dict[str, str]:
     # Here `module` is the ungated network's own name, and no trace of DataParallel.
     if f"{layer}.module" not in keys:
@@ -208,8 +244,9 @@ def _clam_attention(keys: WeightKeys, layer: str) -> dict[str, str]:
     return _attention(f"{layer}.module.0", keys.first(f"{layer}.module.3", f"{layer}.module.2"))
 
 
-MODELS = (ABMIL, MultiHeadABMIL, SingleBranchCLAM, MultiBranchCLAM, DSMIL)
+MODELS = (ABMIL, MultiHeadABMIL, AMIL, SingleBranchCLAM, MultiBranchCLAM, DSMIL)
 LAYOUTS: Layouts = {
+    ("attention_net", "classifier"): amil,
     ("attention_net",): clam,
     ("feature_extractor_part2",): ilse,
     ("feature.0",): rrt_or_mhim,

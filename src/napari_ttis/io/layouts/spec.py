@@ -49,12 +49,12 @@ class ModelSpec:
     """Why the layout does not tell a classifier from a survival or regression model."""
     survival_head: str | None = None
     """How the code base makes a risk of the outputs, if it trains survival models."""
-    is_likely_survival: bool = False
-    """Whether a survival model is the likeliest answer to the doubt."""
+    likely_head: str | None = None
+    """The answer to offer first, if it is no classifier's."""
     is_for_survival: bool = False
     """Whether the code base trains nothing else with this layout."""
     joins_slides: bool = False
-    """Whether the code base always makes one bag of a patient's slides."""
+    """Whether the code base makes one bag of a patient's slides for its survival models."""
 
     def key_in_file(self, our_key: str) -> str:
         layer, dot, tensor = our_key.rpartition(".")
