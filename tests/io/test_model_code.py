@@ -66,3 +66,22 @@ def test_an_edited_module_makes_another_model_for_a_folder_of_results(tmp_path):
     assert command(*run, write_code(tmp_path, "relu")).status == 0
     assert "0 run, 1 up to date" in command(*run, write_code(tmp_path, "relu")).out
     assert "another model" in command(*run, write_code(tmp_path, "tanh")).err
+
+
+def test_a_command_states_the_head_of_ones_own_model(tmp_path):
+    code, bag = write_code(tmp_path, "tanh"), write_embeddings(tmp_path / "a.h5", BAG.features)
+    run = "run", bag, "--model", code, "--out", tmp_path / "out", "--option"
+    assert command(*run, "head=regression:1").status == 0
+    result = ttis.load_result(tmp_path / "out/a.ttis")
+    expected = torch.tensor(BAG.features[:, 1]).tanh().mean().item()
+    assert result.baseline.value == pytest.approx(expected, abs=1e-6)
+    assert "needs classes" in command(*run, "head=cox", "--class", "a", "--class", "b").err
+    assert "Set your own model's in its code" in command(*run, "act=gelu").err
+
+
+def test_the_head_in_the_code_is_not_overruled(tmp_path):
+    code = named_model(write_code(tmp_path, "tanh"))
+    (tmp_path / "net.py").write_text(NET + "\n    options = {'head': 'cox:1'}\n")
+    assert open_model(code).info.is_same_model(open_model(code, options={"head": "Cox:1"}).info)
+    with pytest.raises(ttis.InputError, match="code gives it the head cox:1"):
+        open_model(code, options={"head": "hazards"})

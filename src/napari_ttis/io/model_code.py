@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING, Any
 
 from napari_ttis.core.errors import Answer, InputError, QuestionError
 from napari_ttis.core.records.bag import Bag
-from napari_ttis.core.records.provenance import Source, is_installed
+from napari_ttis.core.records.provenance import HEAD, Source, is_installed
 from napari_ttis.io.files import PathLike, existing_file
 
 if TYPE_CHECKING:
@@ -73,10 +73,11 @@ def open_model(
             raise _with_predictions(question, given, choices, example) from None
     if isinstance(given, MilModel) and given.info.source and not choices:
         return given
-    if choices.get("options"):
+    names, options = choices.get("class_names"), choices.get("options") or {}
+    if options.keys() - {HEAD}:
         raise InputError("Model options describe a checkpoint. Set your own model's in its code.")
     if not isinstance(given, ModelCode):
-        return OwnModel(given, choices.get("class_names"))
+        return OwnModel(given, names, options.get(HEAD))
     # The code may change the working folder, from which the user's other paths count.
     with chdir(Path.cwd()), _own_imports(given.file.parent) as imported:
         module = OwnModel(_built(given)).module
@@ -84,7 +85,8 @@ def open_model(
     fingerprint = weights_digest(module, given.file.read_bytes(), given.function.encode())
     return OwnModel(
         module,
-        choices.get("class_names"),
+        names,
+        options.get(HEAD),
         source=Source(given.file, fingerprint),
         code_digest=code_digest(module, *(file.read_bytes() for file in imported)),
     )
@@ -95,7 +97,7 @@ def _with_predictions(
 ) -> QuestionError:
     """Add what all patches give under each answer, which users can match with their own output."""
     from napari_ttis.core.devices import choose_device, on_device
-    from napari_ttis.core.model.inference import Inference
+    from napari_ttis.core.model.quantities import inference_for
 
     if example is None:
         return question
@@ -106,12 +108,16 @@ def _with_predictions(
             options = choices.get("options", {}) | keywords["options"]
             model = open_model(checkpoint, remembers=False, **choices | {"options": options})
             model.info.check_width(features.shape[1], bag.name)
-            pairs = zip(model.class_names, Inference(model, features).whole.output, strict=True)
-            shown = [f"p({name}) = {probability:.4f}" for name, probability in pairs]
+            task, output = model.info.task, inference_for(model, features, None).whole.output
+            shown = [
+                f"{task.number_name(index)} = {task.number(output, index):.4f}"
+                for index in range(len(output))
+            ]
             answers.append(Answer(f"{words}\n{', '.join(shown[:_CLASSES_SHOWN])}", keywords))
     except (InputError, RuntimeError):  # the question stands without them
         return question
-    hint = f"The probabilities are from all patches of {bag.slide_id}: compare them with your own."
+    what = "probabilities" if task.has_classes else "numbers"
+    hint = f"The {what} are from all patches of {bag.slide_id}: compare them with your own."
     return QuestionError(f"{question.question} {hint}", answers)
 
 

@@ -52,6 +52,7 @@ _NOTE_KINDS = {
     NoteKind.LOGIT_ASSUMED,
     NoteKind.THRESHOLD,
     NoteKind.RANDOM_MODEL,
+    NoteKind.RANDOM_NUMBER_MODEL,
     NoteKind.UNFAMILIAR,
     NoteKind.NOT_LEARNT,
     NoteKind.CALIBRATED,

@@ -14,11 +14,16 @@ from torch import Tensor, nn
 
 from napari_ttis.core.devices import is_out_of_memory
 from napari_ttis.core.errors import InputError
+from napari_ttis.core.model.number_heads import output_of
+from napari_ttis.core.model.tasks import Regression
 from napari_ttis.core.progress import is_cancellation
 from napari_ttis.core.records.notes import NoteKind
-from napari_ttis.core.records.provenance import ModelInfo
+from napari_ttis.core.records.provenance import HAZARDS, HEAD, ModelInfo
 
 _WRAP_IT = "Wrap it in a module whose forward takes (N, D) features and returns only the logits."
+_STATE_HAZARDS = (
+    f"give it the attribute options = {{'head': '{HAZARDS}'}}, or add --option head={HAZARDS}"
+)
 _SHAPES = {False: "(N, D)", True: "(1, N, D)"}
 _POSITIONS = re.compile("coord|position|^(pos|xy|locs?|locations)$")
 _GROWTH = 1000
@@ -28,8 +33,14 @@ _MOST_SHARES = 4
 _SMALLEST_PROBE, _LARGEST_PROBE = 37, 1021
 _ROUNDING = 0.02
 """How far a sum of probabilities in half precision may leave their range."""
+_SATURATED = 0.002
+"""A probability this near to 0 or 1 tells too little of how it was computed."""
 _LEAST_LOG = -7
 """Lower log-probabilities are not compared, since a forward may have rounded them away."""
+
+
+class _MissingHeadError(InputError):
+    """The module is plainly no classifier, by whichever route it is run."""
 
 
 def checked_route(module: Any, features: Tensor, info: ModelInfo) -> Any:
@@ -47,13 +58,13 @@ def checked_route(module: Any, features: Tensor, info: ModelInfo) -> Any:
         return module
     try:
         by_forward = ForwardOnly(module, features, info)
-    except InputError:
-        if isinstance(module.pool, nn.Module):
+    except InputError as error:
+        if isinstance(module.pool, nn.Module) or isinstance(error, _MissingHeadError):
             raise
         return module  # the methods are meant for a forward that needs more, such as a mask
-    expected = _log_probabilities(by_forward, features)
+    expected = _comparable_output(by_forward, features, info)
     try:
-        if _are_close(_log_probabilities(module, features), expected):
+        if _are_close(_comparable_output(module, features, info), expected):
             return module
     except Exception as error:  # layers that were not meant for this may raise anything
         if is_out_of_memory(error) or is_cancellation(error):
@@ -62,12 +73,19 @@ def checked_route(module: Any, features: Tensor, info: ModelInfo) -> Any:
     return by_forward
 
 
-def _log_probabilities(model: Any, features: Tensor) -> Tensor:
+def _comparable_output(model: Any, features: Tensor, info: ModelInfo) -> Tensor:
+    """Give a classifier's log-probabilities, or else hazards, or else the outputs as they are."""
     pooled = model.pool(features.clone())  # a custom model may work in place
     logits = model.classify(pooled if isinstance(pooled, Tensor) else pooled[0]).ravel()
+    if not info.task.has_classes:
+        return logits.float().sigmoid() if _has_hazards(info) else logits
     if len(logits) == 1:
         logits = torch.cat([torch.zeros_like(logits), logits])
     return logits.float().log_softmax(dim=0).clamp(min=_LEAST_LOG)
+
+
+def _has_hazards(info: ModelInfo) -> bool:
+    return info.options.get(HEAD) == HAZARDS
 
 
 class _Output(NamedTuple):
@@ -118,12 +136,16 @@ class ForwardOnly(nn.Module):
                 f"for them, so it is not clear which it was trained on. {_WRAP_IT}"
             )
         self._place = outputs[0].place
-        self._as_logits, reading = self._reading(outputs, bags[0])
+        if _has_hazards(info):
+            self._as_logits, reading = self._reading_of_bins(outputs, bags[0])
+        else:
+            self._as_logits, reading = self._reading(outputs, bags[0])
         shape, place = _SHAPES[self._is_batched], f"output{self._place}"
         self.notes = [NoteKind.FORWARD_ONLY(shape=shape, output=place, reading=reading)]
         again = self._outputs(bags[0], self._is_batched, seed=1)[self._place]
         if not torch.allclose(again.values, outputs[0].values, atol=1e-6):
-            self.notes.append(NoteKind.RANDOM_MODEL())
+            kind = NoteKind.RANDOM_MODEL if info.task.has_classes else NoteKind.RANDOM_NUMBER_MODEL
+            self.notes.append(kind())
 
     def pool(self, features: Tensor) -> Tensor:
         try:
@@ -159,20 +181,19 @@ class ForwardOnly(nn.Module):
         steady = [
             o for p, o in first.items() if p in second and o.values.shape == second[p].values.shape
         ]
-        candidates = [one for one in steady if not any(_follows(one, other) for other in steady)]
+        if self._info.task.has_classes and _holds_a_survival_curve(steady):
+            raise _MissingHeadError(
+                f"{self._info.name} returns hazards with their survival curve, which are no "
+                f"classes. To explain its risk, {_STATE_HAZARDS}."
+            )
+        candidates = [
+            one for one in steady if not any(_follows(one, other, self._info) for other in steady)
+        ]
         if not candidates:
-            raise ValueError("it returned no vector with one value for each class")
-        linears = [layer for layer in self.module.modules() if isinstance(layer, nn.Linear)]
-        classes, shortest = (
-            len(self._info.class_names or ()),
-            min(len(c.values) for c in candidates),
-        )
-        embedding_widths = {layer.in_features for layer in linears} - {shortest}
-        signs: list[Callable[[_Output], bool]] = [
-            lambda one: one.place.lower().rstrip("']s").endswith("['logit"),
-            lambda one: max(2, len(one.values)) == classes,
-            lambda one: len(one.values) not in embedding_widths,
-            lambda one: len(one.values) in {layer.out_features for layer in linears},
+            wanted = "for each class" if self._info.task.has_classes else "or more for the slide"
+            raise ValueError(f"it returned no vector with one value {wanted}")
+        signs = [
+            *self._signs_of_logits(candidates),
             # Such as a loss that is left at zero.
             lambda one: not torch.equal(one.values, second[one.place].values),
         ]
@@ -183,12 +204,67 @@ class ForwardOnly(nn.Module):
             raise InputError(f"In {self._info.name}, {places} could each be the logits. {_WRAP_IT}")
         return [candidates[0], second[candidates[0].place]]
 
+    def _signs_of_logits(self, candidates: list[_Output]) -> list[Callable[[_Output], bool]]:
+        """List the tests that tell the logits from the other outputs, the surest first."""
+        linears = [layer for layer in self.module.modules() if isinstance(layer, nn.Linear)]
+        shortest = min(len(one.values) for one in candidates)
+        embedding_widths = {layer.in_features for layer in linears} - {shortest}
+
+        def named(word: str) -> Callable[[_Output], bool]:
+            return lambda one: one.place.lower().rstrip("']s").endswith(f"['{word}")
+
+        def is_no_embedding(one: _Output) -> bool:
+            return len(one.values) not in embedding_widths
+
+        def fits_a_layer(one: _Output) -> bool:
+            return len(one.values) in {layer.out_features for layer in linears}
+
+        def fits_the_classes(one: _Output) -> bool:
+            return max(2, len(one.values)) == len(self._info.class_names or ())
+
+        if self._info.task.has_classes:
+            return [named("logit"), fits_the_classes, is_no_embedding, fits_a_layer]
+        if _has_hazards(self._info):
+            return [named("logit"), is_no_embedding, lambda one: len(one.values) > 1, fits_a_layer]
+        # A risk or a value may be worked out from the logits, so it need not be a layer's output.
+        return [named(self._info.task.score_name), is_no_embedding]
+
+    def _reading_of_bins(
+        self, outputs: list[_Output], bag: Tensor
+    ) -> tuple[Callable[[Tensor], Tensor], str]:
+        """Give what turns the output into the logits of hazards, and say what the output is."""
+        values, name = torch.stack([one.values for one in outputs]), self._info.name
+        if values.shape[1] == 1:
+            raise InputError(
+                f"{name} gives one number, where the head {HAZARDS} needs one for each time bin. "
+                "If that number is the risk, give the head cox:0."
+            )
+        survival = _survival_of(outputs[0].values)
+        beside = self._outputs(bag, self._is_batched).values()
+        if any(_are_close(one.values, survival) for one in beside):
+            return _logit_of, "the hazards of the time bins"
+        if self._is_confined(values, bag, 0, 1):
+            sums = values.sum(dim=1)
+            if (values.diff(dim=1) <= 0).all() or _are_close(sums, torch.ones_like(sums)):
+                raise InputError(
+                    f"{name} gives numbers between 0 and 1 that may be a survival curve or a "
+                    f"softmax, and need not be hazards. {_WRAP_IT}"
+                )
+            return _logit_of, "the hazards of the time bins"
+        if self._is_confined(values, bag, -torch.inf, 0):
+            raise InputError(f"{name} seems to give logarithms of hazards or survival. {_WRAP_IT}")
+        return lambda z: z, "the logits of the time bins' hazards"
+
     def _reading(
         self, outputs: list[_Output], bag: Tensor
     ) -> tuple[Callable[[Tensor], Tensor], str]:
         """Give what turns the output into logits, and say what the output is."""
         values = torch.stack([one.values for one in outputs])
         count, sums = values.shape[1], values.sum(dim=1)
+        if not self._info.task.has_classes:  # a number may well lie between 0 and 1
+            index = output_of(str(self._info.options[HEAD]))
+            where = f", at position {index}" if count > 1 else ""
+            return lambda z: z, f"the {self._info.task.score_name}{where}"
         if count > 1 and values.min() >= 0 and _are_close(sums, torch.ones_like(sums)):
             return lambda p: p.float().clamp(min=1e-30).log(), "probabilities"
         if self._is_confined(values, bag, 0, 1):
@@ -196,7 +272,7 @@ class ForwardOnly(nn.Module):
                 raise InputError(
                     f"{self._info.name} gives {count} probabilities that do not add up to 1, as "
                     f"with a sigmoid for each of {count} labels. Wrap it in a module that returns "
-                    "the logit of the one label to explain."
+                    f"the logit of the one label to explain. If they are hazards, {_STATE_HAZARDS}."
                 )
             return _logit_of, "the probability of the second class"
         if values.max() > 1 and self._is_confined(values, bag, 0, 100):
@@ -295,15 +371,36 @@ def _tensors_in(output: Any, place: str = "") -> Iterator[tuple[str, Tensor]]:
             yield from _tensors_in(item, f"{place}[{key!r}]")
 
 
-def _follows(one: _Output, other: _Output) -> bool:
+def _follows(one: _Output, other: _Output, info: ModelInfo) -> bool:
     """Whether it only says again what another output does: as its copy, or as probabilities."""
     if one is other or one.values.shape != other.values.shape:
         return False
     if _are_close(one.values, other.values):
         return one.place > other.place
     logits = other.values
-    derived = (logits.softmax(dim=0), logits.log_softmax(dim=0), logits.sigmoid())
+    derived = [logits.softmax(dim=0), logits.log_softmax(dim=0)]
+    # A regression's value may well be the sigmoid, as for a share of tumour cells.
+    if not isinstance(info.task, Regression):
+        derived.append(logits.sigmoid())
+    if _has_hazards(info):
+        derived += [_survival_of(other.values), _survival_of(logits.sigmoid())]
     return any(_are_close(one.values, values) for values in derived)
+
+
+def _holds_a_survival_curve(outputs: list[_Output]) -> bool:
+    """Tell whether one output is the survival curve that another's hazards or logits give."""
+    # A curve of zeros and ones may be a classifier's saturated probabilities.
+    curves = [
+        one.values
+        for one in outputs
+        if len(one.values) > 1 and _SATURATED < one.values[0] < 1 - _SATURATED
+    ]
+    hazards = [values for one in outputs for values in (one.values, one.values.sigmoid())]
+    return any(_are_close(curve, _survival_of(each)) for curve in curves for each in hazards)
+
+
+def _survival_of(hazards: Tensor) -> Tensor:
+    return (1 - hazards).cumprod(dim=0)
 
 
 def _are_close(one: Tensor, other: Tensor) -> bool:

@@ -3,6 +3,7 @@
 import dis
 import hashlib
 import inspect
+import re
 from argparse import Namespace
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import is_dataclass, replace
@@ -14,9 +15,12 @@ import torch
 from torch import Tensor, nn
 
 from napari_ttis.core.errors import InputError
-from napari_ttis.core.records.provenance import ModelInfo, is_installed
+from napari_ttis.core.model.number_heads import NUMBER_HEADS, check_no_class_names, number_head
+from napari_ttis.core.model.protocol import KnownModel
+from napari_ttis.core.records.provenance import HEAD, SOFTMAX, ModelInfo, is_installed
 
 _LIBRARIES = ("torch", "numpy", "napari_ttis", "builtins", "abc")
+_MEANT_FOR_A_NUMBER = re.compile("surv|hazard|cox|risk|regress", re.IGNORECASE)
 _OF_EVERY_MODULE = set(vars(nn.Module()))
 
 
@@ -34,9 +38,29 @@ def describe(model: Any) -> ModelInfo:
             class_names=None if names is None else tuple(map(str, names)),
             score_name="Model score",
         )
+        if (head := _head_attribute(model)) is not None:
+            info = _with_head(info, head)
     if info.source or info.weights_digest:
         return info
     return replace(info, weights_digest=weights_digest(model), code_digest=code_digest(model))
+
+
+def _head_attribute(model: nn.Module) -> object:
+    """Give the head in a module's `options`. Its author may use both names for other things."""
+    options = getattr(model, "options", None)
+    head = options.get(HEAD) if isinstance(options, Mapping) else None
+    return head if isinstance(head, str) and _MEANT_FOR_A_NUMBER.search(head) else None
+
+
+def _with_head(info: ModelInfo, typed: object) -> ModelInfo:
+    if (head := number_head(typed)) is None:
+        raise InputError(
+            f"The option head cannot be {typed!r} for a model of your own. A classifier needs "
+            f"none. Otherwise, {NUMBER_HEADS}."
+        )
+    info = replace(info, options=info.options | {HEAD: head})
+    check_no_class_names(info.task, info.class_names or ())
+    return replace(info, class_names=info.task.class_names)
 
 
 def weights_digest(model: nn.Module, *more: bytes) -> str:
@@ -124,9 +148,15 @@ def _parts_of(code: Any) -> list[Any]:
 
 
 class OwnModel(nn.Module):
-    """Holds a module with names for its classes and its origin, and leaves the module as it is."""
+    """Holds a module with its class names or head and its origin, and leaves it as it is."""
 
-    def __init__(self, model: Any, class_names: Sequence[str] | None = None, **origin: Any) -> None:
+    def __init__(
+        self,
+        model: Any,
+        class_names: Sequence[str] | None = None,
+        head: object = None,
+        **origin: Any,
+    ) -> None:
         """`origin` holds the fields of `ModelInfo` that tell where it came from."""
         super().__init__()
         info, names = describe(model), tuple(name.strip() for name in class_names or ())
@@ -135,5 +165,23 @@ class OwnModel(nn.Module):
                 f"The class names are {list(names)}. Give different names, none blank."
             )
         self.module: nn.Module = model.module if isinstance(model, OwnModel) else model
+        if head is not None and str(head) != info.options.get(HEAD):
+            self._check_head(number_head(head) or str(head))
+            info = _with_head(info, head)
+        if not info.task.has_classes:
+            check_no_class_names(info.task, names)
+            names = info.task.class_names
         self.info = replace(info, class_names=names or info.class_names, **origin)
-        self.class_names = self.output_names = self.info.class_names or ()
+        self.class_names = self.info.class_names or ()
+        self.output_names = self.class_names if info.task.has_classes else ()
+
+    def _check_head(self, head: str) -> None:
+        """Refuse a head other than the one that the model's code gives it."""
+        own = number_head(_head_attribute(self.module))
+        if isinstance(self.module, KnownModel):  # loading has already chosen its outputs
+            own = str(describe(self.module).options.get(HEAD, SOFTMAX))
+        if own not in (None, head):
+            raise InputError(
+                f"The option head is {head}, but the model's code gives it the head {own}. Leave "
+                "the option out, or change the code."
+            )

@@ -105,6 +105,10 @@ class NoteKind(Enum):
         "The model draws random numbers when it predicts. They are fixed here, and other draws "
         "would give other probabilities."
     )
+    RANDOM_NUMBER_MODEL = (
+        "The model draws random numbers when it predicts. They are fixed here, and other draws "
+        "would give another answer."
+    )
     NOT_LEARNT = (
         "The model has not learnt: on its own {part} slides it does little or no better than "
         "guessing, so its prediction may mean nothing."
