@@ -5,11 +5,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from scipy.spatial.distance import cdist
 
 import napari_ttis as ttis
 from napari_ttis.core.model.domain import domain_of
 from napari_ttis.overlay.maps import maps_of
+from napari_ttis.workspace.explore.inputs import Inputs
 from tests.cases import make_bag, make_model
 from tests.cohort.labelled import command, write_cohort
 from tests.files import write_embeddings
@@ -79,6 +81,36 @@ def test_a_batch_is_redone_once_there_is_a_summary(checkpoint, tmp_path):
     command("domain", tmp_path / "bags", "--model", checkpoint)
     assert command(*run).status == 0
     assert ttis.load_result(tmp_path / "out" / "0.ttis").unfamiliarity is not None
+
+
+def test_a_risk_is_placed_among_the_joined_slides_of_the_training_patients(checkpoint, tmp_path):
+    patients = [[0, 1, 2], *([number] for number in range(3, 24))]
+    rows = [f"{number},p{own[0]}" for own in patients for number in own]
+    (table := tmp_path / "t.csv").write_text("\n".join(["slide_id,case_id", *rows]))
+    given = "--model", checkpoint, "--option", "head=cox:1"
+    run = "run", tmp_path / "bags/5.h5", *given, "--out", tmp_path / "out"
+    command(*run)
+    before = ttis.load_result(tmp_path / "out/5.ttis")
+    assert "22 patients" in command("domain", tmp_path / "bags", *given, "--labels", table).out
+
+    joined = [torch.tensor(np.concatenate(list(map(slide, own)))) for own in patients]
+    expected = sorted(make_model()(bag)[1].item() for bag in joined)
+    model = ttis.load_model(checkpoint, options={"head": "cox:1"})
+    np.testing.assert_allclose(model.info.reference, expected, atol=1e-5)
+    assert ttis.load_model(checkpoint, options={"head": "cox:0"}).info.reference == ()
+
+    assert command(*run).status == 0
+    after = ttis.load_result(tmp_path / "out/5.ttis")
+    assert "of the training patients" in repr(after)
+    distance = after.baseline.value - np.median(expected)
+    assert after.baseline.evidence().sum() == pytest.approx(distance, abs=1e-4)
+    assert [Inputs(model=model).matches(result) for result in (before, after)] == [False, True]
+
+
+def test_a_table_of_other_slides_is_refused(checkpoint, tmp_path):
+    (table := tmp_path / "t.csv").write_text("slide_id,case_id\nx,p")
+    refused = command("domain", tmp_path / "bags", "--model", checkpoint, "--labels", table)
+    assert (refused.status, "t.csv" in refused.err) == (1, True)
 
 
 def test_too_few_slides_and_a_damaged_file_are_named(checkpoint, tmp_path):

@@ -4,6 +4,7 @@ from typing import Annotated
 import typer
 
 from napari_ttis.cli import options
+from napari_ttis.cli import training_options as tables
 from napari_ttis.core.errors import InputError
 
 
@@ -13,28 +14,44 @@ def domain(
         typer.Argument(metavar="EMBEDDINGS...", help="Those that the model was trained on."),
     ],
     model: Annotated[Path, typer.Option(metavar="FILE", help="Its checkpoint.")],
+    labels: Annotated[
+        Path | None, typer.Option(metavar="TABLE", help="Each slide's patient.")
+    ] = None,
+    slide_column: tables.SlideColumn = None,
+    patient_column: tables.PatientColumn = None,
     option: options.ModelOptions = None,
     overwrite: options.Overwrite = False,
     allow_mismatch: options.AllowMismatch = False,
 ) -> None:
-    """Summarise a model's training embeddings, so that an unfamiliar slide gets a warning."""
+    """Summarise a model's training embeddings, so that an unfamiliar slide gets a warning.
+
+    A survival or regression model's answer is then placed among these patients'.
+    """
     from napari_ttis.case.bag_files import embedding_files, first_bag
     from napari_ttis.cohort.features import Features
     from napari_ttis.cohort.kept_bags import HostBags
+    from napari_ttis.cohort.reference import training_reference
+    from napari_ttis.cohort.slide_patients import check_names_a_patient, patients_of
     from napari_ttis.cohort.targets import LabelledSlide
     from napari_ttis.core.model.domain import LEAST_PATIENTS
     from napari_ttis.core.model.mismatch import model_mismatches, refuse_mismatches
     from napari_ttis.io.domains import domain_file_of, save_domain
-    from napari_ttis.io.ids import patient_in
+    from napari_ttis.io.labels import LabelTable
     from napari_ttis.io.model_code import open_model
     from napari_ttis.io.overwriting import OverwriteError, replacing
+    from napari_ttis.wording.patients import TRAINED_ON_PATIENTS
 
     choices = options.model_choices(model, None, option)
-    info = open_model(model, example=lambda: first_bag(embeddings), **choices).info
-    slides = [
-        LabelledSlide(name, patient_in(name) or name, 0, file)
-        for name, file in embedding_files(embeddings).items()
-    ]
+    table = None
+    if labels is not None:
+        table = LabelTable(path=labels, slide_column=slide_column, patient_column=patient_column)
+    elif slide_column or patient_column:
+        raise InputError("--slide-column and --patient-column describe a table. Give --labels.")
+    opened = open_model(model, example=lambda: first_bag(embeddings), **choices)
+    info, files = opened.info, embedding_files(embeddings)
+    owners = patients_of(files, table)
+    check_names_a_patient(table, owners, files)
+    slides = [LabelledSlide(name, owners.get(name, name), 0, file) for name, file in files.items()]
     bags = HostBags()
     features = Features(slides, read=bags.read, allow_mismatch=allow_mismatch)
     info.check_width(features.width, slides[0].file.name)
@@ -45,9 +62,18 @@ def domain(
         raise InputError(f"Give the slides of at least {LEAST_PATIENTS} patients.")
     if info.domain_digest not in (None, found.digest) and not overwrite:
         raise OverwriteError(f"{model} has a training domain already, from other slides.")
+    reference = [] if info.task.has_classes else training_reference(opened, slides, bags.read)
     assert info.source is not None
     # A file with this very domain may be written again, whoever wrote it.
     may_replace = overwrite or info.domain_digest == found.digest
     with replacing(file := domain_file_of(info.source), by="domain", overwrite=may_replace):
-        save_domain(found, info.source)
+        save_domain(found, info, reference)
+    if reference and info.joins_slides and not owners:
+        typer.echo(f"{TRAINED_ON_PATIENTS} If a patient has several, name them with --labels.")
+    if reference:
+        patients = len({slide.patient for slide in slides})
+        typer.echo(
+            f"A {info.task.score_name} is now placed among those of {patients:,} patients, from "
+            f"{len(slides):,} slides."
+        )
     typer.echo(f"Wrote {file}. Keep it beside the checkpoint.")

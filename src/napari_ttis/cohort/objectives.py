@@ -25,13 +25,11 @@ from napari_ttis.cohort.targets import (
     Values,
     by_patient,
 )
-from napari_ttis.core.arrays import Floats
-from napari_ttis.core.model.quantities import risk_of
+from napari_ttis.core.model.quantities import reference_of, risk_of
 from napari_ttis.core.records.provenance import HAZARDS, REGRESSION
 from napari_ttis.models.base import MilModel
 
 TIME_BINS = 4
-MOST_IN_A_REFERENCE = 1000
 
 Sample = Sequence[LabelledSlide]
 """These slides are one bag, and share their label."""
@@ -109,7 +107,7 @@ class Hazards(Objective):
         return RiskAnswers(cases, risk_of(logits).numpy())
 
     def finish(self, model: MilModel, training: Answers) -> None:
-        model.explain_number(HAZARDS, reference=_thinned(training.outputs))
+        model.explain_number(HAZARDS, reference=reference_of(training.outputs))
 
 
 class Standardised(Objective):
@@ -137,7 +135,7 @@ class Standardised(Objective):
         with torch.no_grad():
             last.weight.mul_(self._spread)
             last.bias.mul_(self._spread).add_(self._mean)
-        reference = _thinned(training.outputs)
+        reference = reference_of(training.outputs)
         model.explain_number(f"{REGRESSION}:0", reference=reference, target=self._title)
 
 
@@ -149,10 +147,3 @@ def objective_for(target: Target, training: Sequence[Sample], device: torch.devi
         return Hazards(cases)
     assert isinstance(target, Values)
     return Standardised(cases, target.title)
-
-
-def _thinned(numbers: Floats) -> list[float]:
-    """Let evenly spaced quantiles stand for a large cohort, since every result carries them."""
-    if len(numbers) > MOST_IN_A_REFERENCE:
-        numbers = np.quantile(numbers, np.linspace(0, 1, MOST_IN_A_REFERENCE))
-    return list(map(float, numbers))

@@ -24,6 +24,18 @@ def patients_of(slide_ids: Collection[str], table: LabelTable | None) -> dict[st
     }
 
 
+def check_names_a_patient(
+    table: LabelTable | None, owners: dict[str, str], slide_ids: Collection[str]
+) -> None:
+    """Refuse a table after which `patients_of` still knows the patient of none of these slides."""
+    if table is not None and owners.keys().isdisjoint(slide_ids):
+        raise InputError(
+            f"{table.slide_table or table.path} names the patient of none of these slides, such as "
+            f"{next(iter(slide_ids))}. Name its columns with --slide-column and --patient-column, "
+            "or leave it out."
+        )
+
+
 def _stated_in(table: LabelTable, slide_ids: Collection[str]) -> dict[str, str]:
     if table.patient_column is None:
         file = existing_file(table.slide_table or table.path, "a table")

@@ -152,8 +152,12 @@ def _load(
             remember("models", source, options=_recalled_options(source) | answers, **stale)
     else:
         model = _our_model(tensors, saved, class_names, stated)
-    model.training_domain = domain = load_domain(source) or model.training_domain
-    model.info = replace(model.info, source=source, domain_digest=domain.digest if domain else None)
+    model.info = replace(model.info, source=source)
+    if beside := load_domain(model.info):
+        model.training_domain = beside.domain
+        model.info = replace(model.info, reference=beside.reference or model.info.reference)
+    if model.training_domain is not None:
+        model.info = replace(model.info, domain_digest=model.training_domain.digest)
     return model.eval()
 
 

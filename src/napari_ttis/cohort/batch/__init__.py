@@ -15,7 +15,7 @@ from napari_ttis.cohort.batch.recipe import Done, Job, Recipe
 from napari_ttis.cohort.folds import Fold, assign
 from napari_ttis.cohort.read_ahead import readers_for
 from napari_ttis.cohort.reading import SlideFinder
-from napari_ttis.cohort.slide_patients import patients_of
+from napari_ttis.cohort.slide_patients import check_names_a_patient, patients_of
 from napari_ttis.cohort.workers import Workers
 from napari_ttis.core.errors import InputError, OutputError
 from napari_ttis.core.model.mismatch import Extraction
@@ -51,12 +51,7 @@ class Batch:
         earlier_results = results_in(out.absolute())
         owners = patients_of({*files, *earlier_results}, labels)
         self.knows_patients = not owners.keys().isdisjoint(files)
-        if labels is not None and not self.knows_patients:
-            raise InputError(
-                f"{labels.slide_table or labels.path} names the patient of none of these slides, "
-                f"such as {next(iter(files))}. Name its columns with --slide-column and "
-                "--patient-column, or leave it out."
-            )
+        check_names_a_patient(labels, owners, files)
 
         def patient_of(slide_id: str) -> str:
             return patient_key(owners.get(slide_id, ""))

@@ -2,6 +2,7 @@
 
 from functools import cached_property
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -13,6 +14,8 @@ from napari_ttis.core.model.protocol import KnownModel, Pooled
 from napari_ttis.core.model.tasks import Quantity
 from napari_ttis.core.records.provenance import HAZARDS, HEAD
 
+MOST_IN_A_REFERENCE = 1000
+
 
 def inference_for(model: torch.nn.Module, features: Tensor, positions: Floats | None) -> Inference:
     kind = Inference if describe(model).task.has_classes else QuantityInference
@@ -22,6 +25,13 @@ def inference_for(model: torch.nn.Module, features: Tensor, positions: Floats | 
 def risk_of(logits: Tensor) -> Tensor:
     """Turn (..., K) logits of discrete hazards into minus the sum of the K survival chances."""
     return -(-logits).sigmoid().cumprod(dim=-1).sum(dim=-1)
+
+
+def reference_of(numbers: Floats) -> list[float]:
+    """Let evenly spaced quantiles stand for a large cohort, since every result carries them."""
+    if len(numbers) > MOST_IN_A_REFERENCE:
+        numbers = np.quantile(numbers, np.linspace(0, 1, MOST_IN_A_REFERENCE))
+    return sorted(map(float, numbers))
 
 
 class QuantityInference(Inference):

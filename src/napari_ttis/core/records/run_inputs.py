@@ -142,6 +142,12 @@ def same_run(one: RunInputs | None, other: RunInputs | None, aspects: Aspect = A
     return all(are_equal(value(one), value(other)) for a, value in _VALUES.items() if a in aspects)
 
 
+def _options(run: RunInputs) -> Any:
+    # The reference changes numbers too, since the evidence counts from its median.
+    model = run.model
+    return model and (model.deciding_options, model.threshold, model.reference)
+
+
 def _class_vectors(run: RunInputs) -> Any:
     if (guidance := run.class_vectors) is None:
         return None
@@ -163,7 +169,7 @@ _VALUES: dict[Aspect, Callable[[RunInputs], Any]] = {
     Aspect.BAG: lambda run: run.bag_fingerprint,
     Aspect.PLACEMENT: lambda run: (run.patch_size, run.coords),
     Aspect.ROWS: lambda run: run.rows,
-    Aspect.OPTIONS: lambda run: run.model and (run.model.deciding_options, run.model.threshold),
+    Aspect.OPTIONS: _options,
     Aspect.CLASS_VECTORS: _class_vectors,
     Aspect.CLUSTERING: lambda run: (
         run.settings.clusters_for(len(run.rows)),

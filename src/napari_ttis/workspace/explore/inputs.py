@@ -11,8 +11,9 @@ from napari_ttis.case.loading import Case, load_case
 from napari_ttis.case.placement import MisfitError, placed
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.model.mismatch import Allowed
+from napari_ttis.core.model.number_heads import number_head
 from napari_ttis.core.records.correction import Correction
-from napari_ttis.core.records.provenance import same_content
+from napari_ttis.core.records.provenance import HEAD, same_content
 from napari_ttis.core.records.result import Result
 from napari_ttis.core.records.run_inputs import Aspect, PlannedRun, same_run
 from napari_ttis.io.files import source_of, unchanged_path
@@ -43,6 +44,8 @@ class Inputs(Case):
     ) -> "Inputs":
         """Open what `open_model` takes. A checkpoint's `choices` are by default those last used."""
         recalled, bag = _recalled_choices(given) if isinstance(given, Path) else {}, self.bag
+        if number_head((choices or {}).get("options", {}).get(HEAD)):
+            recalled.pop("class_names", None)
         model = open_model(
             given,
             example=None if bag is None else lambda: bag,
@@ -123,7 +126,12 @@ class Inputs(Case):
             is_as_long = len(self.bag) == len(result.clusters)
             if not (is_as_long and same_run(planned, result, known | Aspect.PLACEMENT)):
                 return False
-        return self.model is None or self.model.info.is_same_model(result.model)
+        if self.model is None:
+            return True
+        # The evidence for a number counts from the reference's median.
+        reference = result.model.reference if result.model else ()
+        info = self.model.info
+        return info.is_same_model(result.model) and info.reference == reference
 
     def checked(self, remedy: str) -> "Inputs":
         """Refuse a bag and a model of different widths."""
