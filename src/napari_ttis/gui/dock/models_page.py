@@ -51,7 +51,7 @@ class ModelsPage(QWidget):
         self.embeddings.text.setPlaceholderText("Only if it needs its own")
         self.model = model_field(workspace, self._request, workspace.close_second)
         self.classes = ClassNames(workspace.files.rename_second_classes)
-        form = Form()
+        self._form = form = Form()
         form.add_row("Embeddings", self.embeddings, "Of this slide. Choose them before the model.")
         form.add_row("Second model", self.model, "It is run with the first one's settings.")
         form.add_row("Its classes", self.classes)
@@ -78,7 +78,9 @@ class ModelsPage(QWidget):
         self.embeddings.show_file(
             other.embeddings.path if other and other.embeddings and has_own else self._embeddings
         )
-        self.classes.refresh(second.inputs.model if second else None, other)
+        model = second.inputs.model if second else None
+        self.classes.refresh(model, other)
+        self._form.show_row(self.classes, ClassNames.are_needed(model, other or result))
         self.swap.setVisible(other is not None)
         for part in (self.verdicts, self.warnings, *self.titles, *self.rows):
             part.hide()

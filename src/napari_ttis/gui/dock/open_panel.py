@@ -10,7 +10,8 @@ from qtpy.QtWidgets import QLineEdit, QPushButton, QWidget
 
 from napari_ttis.core import suffixes
 from napari_ttis.core.errors import InputError
-from napari_ttis.core.records.provenance import are_unnamed
+from napari_ttis.core.model.tasks import Quantity
+from napari_ttis.core.records.provenance import ModelInfo, are_unnamed
 from napari_ttis.core.records.result import Result
 from napari_ttis.core.words import counted
 from napari_ttis.gui.kit.files import OpenFileField
@@ -61,6 +62,12 @@ def model_field(
     )
 
 
+def _model_details(info: ModelInfo) -> str:
+    if isinstance(task := info.task, Quantity):
+        return f"{info.architecture}, a {task.kind} model"
+    return info.architecture
+
+
 class ClassNames(QLineEdit):
     """Shows a model's class names, and takes new ones."""
 
@@ -76,6 +83,12 @@ class ClassNames(QLineEdit):
         if names != self._names:
             self._names = names
             self._show_names()
+
+    @staticmethod
+    def are_needed(model: Any, result: Result | None) -> bool:
+        """Tell whether there may be classes to name. A risk or a value has none."""
+        info = model.info if model else result and result.model
+        return not info or info.task.has_classes
 
     def _show_names(self) -> None:
         names = self._names or ()
@@ -150,10 +163,11 @@ class OpenPanel(Form):
         if model is None or model.info.source is None:
             self.model.show_file(None)
         else:
-            self.model.show_file(model.info.source.path, model.info.architecture)
+            self.model.show_file(model.info.source.path, _model_details(model.info))
         self.annotations.show_file(inputs.annotations.path if inputs.annotations else None)
         self.classes.refresh(model, self._workspace.result)
         result = self._workspace.result
+        self.show_row(self.classes, ClassNames.are_needed(model, result))
         self.scores.setEnabled(result is not None)
         self.scores.text.setPlaceholderText(
             ", ".join(result.scores)

@@ -8,6 +8,7 @@ from typing import Any
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QPushButton, QSlider, QWidget
 
+from napari_ttis.core.model.number_heads import NUMBER_HEADS, number_heads
 from napari_ttis.core.records.provenance import HEAD, ModelInfo
 from napari_ttis.core.records.settings import SETTINGS
 from napari_ttis.gui.kit.forms import DEVICE, MPP, Field, Form
@@ -36,7 +37,10 @@ _PATCH_SIZE = Field(
 _MPP = replace(MPP, help=f"{MPP.help} Type 0 to go back to the file's.")
 _GUIDE_TIP = "Start the class view from example patches or from text."
 _OPTION_TIP = "A model option. Give the value that it was trained with."
-_HEAD_TIP = "How outputs become probabilities. sigmoid:N explains label N of a multi-label model."
+_HEAD_TIP = (
+    "How outputs become an answer. sigmoid:N explains label N of a multi-label model, "
+    f"{NUMBER_HEADS}."
+)
 
 
 def _setting_field(name: str) -> Field:
@@ -177,7 +181,8 @@ class ModelOptions(QWidget):
             self.form.show_values(**self._values)
 
     def _add_fields(self, model: Any) -> None:
-        info, heads = model.info, head_choices(model.arguments["n_classes"])
+        info, outputs = model.info, model.arguments["n_classes"]
+        heads = head_choices(outputs) + number_heads(outputs)
         allowed: dict[str, Any] = info.option_choices | {HEAD: heads}
         # The usual head is listed among the options only once it is stated.
         for name, value in (info.options | {HEAD: info.options.get(HEAD, heads[0])}).items():

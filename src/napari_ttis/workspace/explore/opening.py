@@ -17,9 +17,10 @@ from napari_ttis.case.placement import AUTO, MisfitError, ResolutionError, misfi
 from napari_ttis.case.slide_index import SlideIndex
 from napari_ttis.core.errors import InputError, QuestionError
 from napari_ttis.core.model.mismatch import mismatches_among
+from napari_ttis.core.model.number_heads import number_head
 from napari_ttis.core.progress import Progress
 from napari_ttis.core.records.correction import Correction
-from napari_ttis.core.records.provenance import options_text
+from napari_ttis.core.records.provenance import HEAD, options_text
 from napari_ttis.core.records.result import Result
 from napari_ttis.io.annotations import find_annotations
 from napari_ttis.io.files import unchanged_path
@@ -117,8 +118,9 @@ class Files:
     def revise_model(self, class_names: list[str] | None = None, **options: Any) -> None:
         """Change the open model's class names, or some of its options."""
         if (model := self._workspace.inputs.model) is not None:
+            earlier = () if number_head(options.get(HEAD)) else model.output_names
             choices = {
-                "class_names": class_names or model.output_names,
+                "class_names": class_names or earlier,
                 "options": model.info.stated_options | options,
             }
             self.open(Request(model=_reopened(model), choices=choices))
