@@ -132,6 +132,7 @@ from my_training_code import MyModel
 
 def build():
     model = MyModel()  # with the sizes that it was trained with
+    # For survival or regression, set model.options = {{"head": "hazards"}}, "cox" or "regression".
     return ttis.load_weights(model, {str(file.absolute())!r})"""
 
 

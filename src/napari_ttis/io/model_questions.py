@@ -64,9 +64,9 @@ def _heads_for(spec: ModelSpec, task: Task | None) -> list[tuple[str, str]]:
             SOFTMAX: "A class: it has an output for each",
             f"{SIGMOID}:0": "Several labels: explain the first",
         }
-        risks = {HAZARDS: f"Survival: its outputs are the hazards of {outputs} time bins"}
+        risks = {HAZARDS: f"Survival: it gives the hazards of {outputs} time bins"}
         if outputs == 2:
-            risks = {CHIEF_HEAD: "Survival: its second output is a Cox risk, as in CHIEF"} | risks
+            risks = {CHIEF_HEAD: "Survival: output 1 is a Cox risk, as in CHIEF"} | risks
         values = {f"{REGRESSION}:0": "Several values: explain the first"}
 
     kind = task.kind if task else None
