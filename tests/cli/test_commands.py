@@ -148,7 +148,7 @@ def test_bad_arguments_give_one_line(command, case, tmp_path, monkeypatch):
         ([*run, "--model", case.model, "--option", "act"], "NAME=VALUE"),
         ([*run, "--model", case.model, "--option", "colour=red"], "colour"),
         ([*run, "--slides", tmp_path / "absent"], "not a folder"),
-        ([*run, twin], "would both be saved"),
+        ([*run, twin], "are both the slide"),
         (["run", case.embeddings, "--out", twin], "Cannot write"),
         (["view", tmp_path / "absent.svs"], "does not exist"),
         (["view", "--run"], "--embeddings"),

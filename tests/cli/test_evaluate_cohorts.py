@@ -82,8 +82,24 @@ def test_splits_beside_the_checkpoints_keep_their_patients_out_of_an_external_te
     for fold, seen in enumerate(("000.0", "own")):
         (tmp_path / f"m/splits_{fold}.csv").write_text(f"train,val,test\n{seen},,other{fold}\n")
     done = evaluated(cohort, tmp_path, "--no-evidence")
-    assert "has seen, or their patients, left out (2): 000.0, 000.1." in done.err
+    assert "in the training of ABMIL, left out (2): 000.0, 000.1." in done.err
     assert "ABMIL: of 14 slides" in done.out
+
+
+def test_a_cohort_that_shares_a_tested_patient_is_still_external(cohort, tmp_path):
+    write_folds(tmp_path / "m")
+    for fold, tested in enumerate(("000.0", "other")):
+        (tmp_path / f"m/splits_{fold}.csv").write_text(f"train,test\nown,{tested}\n,more{fold}\n")
+    done = evaluated(cohort, tmp_path, "--no-evidence")
+    assert "in the training of ABMIL, left out (1): 000.0." in done.err
+    assert "ABMIL: of 15 slides" in done.out
+
+
+def test_classes_in_another_order_than_the_checkpoints_are_refused(cohort, tmp_path):
+    (model,) = write_folds(tmp_path / "m", count=1)
+    refused = evaluated(cohort, tmp_path, "--class", CLASSES[1].lower(), "--class", CLASSES[0])
+    assert "would give one class another's probability" in refused.err
+    assert ttis.load_model(model, class_names=["no", CLASSES[1]]).class_names == ("no", CLASSES[1])
 
 
 def test_the_trainings_own_slides_are_no_external_test(cohort, tmp_path):

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from napari_ttis import InputError
-from napari_ttis.cohort.folds import assign, checkpoints_in, read_folds
+from napari_ttis.cohort.folds import assign, checkpoints_in, folds_of, read_folds
 from napari_ttis.io.splits import read_split
 
 
@@ -96,3 +96,26 @@ def test_a_row_without_an_id_is_passed_over(tmp_path, text):
     (path := tmp_path / "splits_0.csv").write_text(text)
     split = read_split(path)
     assert (split.train, split.test) == ({"a"}, {"b"})
+
+
+@pytest.mark.parametrize("model", ["", "split-1", "split-1/model.ckpt"])
+def test_the_splits_beside_a_checkpoint_count_unasked(stamp, model):
+    fold = folds_of(stamp / model, None, stamp / "labels.csv")[-1]
+    assert (fold.number, fold.split.test) == (1, {"TCGA-Z1-A002", "P2"})
+
+
+def test_patho_benchs_own_table_is_found_or_else_asked_for(tmp_path):
+    touched(tmp_path, "run/checkpoints/fold_0/epoch_9.pt")
+    table = tmp_path / "k=all.tsv"
+    table.write_text("case_id\tslide_id\tfold_0\nP1\ta\ttrain\nP2\tb\ttest\n")
+    datasets = {"child_datasets": {"labels": {"split": {"path": str(table)}}}}
+    (tmp_path / "run/config.json").write_text(json.dumps({"dataset": datasets}))
+    assert folds_of(tmp_path / "run", None, table)[0].split.test == {"b"}
+    with pytest.raises(InputError, match="may have been trained on these slides"):
+        folds_of(tmp_path / "run", None, table.rename(tmp_path / "moved.tsv"))
+
+
+def test_a_slide_is_not_the_patients_whose_id_it_happens_to_start_with(stamp):
+    patients = {"P2_HE": "p1", "P1_HE": "p2"}
+    found = parts_of(read_folds(stamp, stamp), patients, lambda name: patients.get(name, ""))
+    assert found == {"P2_HE": (0, "test"), "P1_HE": (1, "test")}

@@ -196,3 +196,8 @@ def test_a_class_needs_enough_patients_however_many_slides_they_have():
         cross_validation(cohort, 3, seed=0)
     with pytest.raises(InputError, match=r"at least 2 .* but C has 1"):
         with_validation(cohort.cases, cohort.target, seed=0)
+
+
+def test_patients_with_a_slide_of_each_class_count_for_all():
+    for split in cross_validation(cohort_with([[0, 1, 2]] * 6), 3, seed=0):
+        assert Counter(case.label for case in split.test) == {0: 2, 1: 2, 2: 2}

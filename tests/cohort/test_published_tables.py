@@ -6,7 +6,7 @@ import pytest
 
 from napari_ttis import InputError
 from napari_ttis.cohort.labels import read_cohort
-from napari_ttis.cohort.slide_patients import patients_of
+from napari_ttis.cohort.slide_patients import find_patients
 from napari_ttis.io.labels import LabelTable, read_labels
 from tests.files import write_embeddings
 
@@ -162,4 +162,4 @@ def test_gaps_are_no_classes_unless_they_are_named():
 def test_slides_of_unknown_patients_are_not_one_patients(tmp_path):
     (path := tmp_path / "t.csv").write_text("slide_id,case_id\na,P1\nb,'--\nc,'--\n")
     with pytest.raises(InputError, match=r"Row 3 .* names no patient"):
-        patients_of("abc", LabelTable(path=path))
+        find_patients("abc", LabelTable(path=path))

@@ -316,3 +316,10 @@ def test_aperios_unnamed_layers_stay_apart_and_its_results_are_left_out(tmp_path
 def test_aperios_shapes_as_scripts_write_them(kind, points, areas, tmp_path):
     regions = read_aperio(tmp_path, aperio_layer(of_region=kind, points=points)).regions
     assert [region.geometry.area for region in regions] == pytest.approx(areas, rel=1e-3)
+
+
+def test_a_remark_on_an_aperio_layer_does_not_merge_its_regions_classes(tmp_path):
+    layer = aperio_layer("", 'Name="Total Area" Value="1234.5"', 'Text="Tumor"')
+    region = layer[layer.index("<Region ") : layer.index("</Regions>")]
+    layer = layer.replace("</Regions>", region.replace("Tumor", "Normal") + "</Regions>")
+    assert [region.label for region in read_aperio(tmp_path, layer).regions] == ["Tumor", "Normal"]

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import napari_ttis as ttis
-from napari_ttis.case.bag_files import embedding_files
+from napari_ttis.case.bag_files import embedding_files, folders_passed_over
 from napari_ttis.io.splits import read_split
 from tests.cohort.labelled import command, one_thread, write_cohort
 from tests.files import write_embeddings
@@ -89,3 +89,12 @@ def test_a_second_input_is_refused_where_it_would_replace_the_first(line):
     done = command(*line)
     assert done.status == 1
     assert "is given 2 times" in done.err
+
+
+def test_folders_below_one_that_has_embeddings_of_its_own_are_named(tmp_path):
+    written(tmp_path, "all/a.h5", "all/h5_files/b.h5", "all/south/uni/c.h5")
+    (tmp_path / "all/notes").mkdir()
+    (note,) = folders_passed_over([tmp_path / "all"])
+    assert note.endswith("only if you name them (1): south.")
+    assert folders_passed_over([tmp_path / "all", tmp_path / "all/south/uni"]) == []
+    assert folders_passed_over([tmp_path]) == []

@@ -11,11 +11,12 @@ from napari_ttis.core.model.encoder_names import are_different
 from napari_ttis.core.records.bag import Bag
 from napari_ttis.core.suffixes import EMBEDDINGS
 from napari_ttis.io.embeddings import embedding_files_in, read_embeddings
-from napari_ttis.io.embeddings.listing import hdf5_twins
+from napari_ttis.io.embeddings.listing import hdf5_twins, unread_folders_in
 from napari_ttis.io.embeddings.neighbours import patch_folders
 from napari_ttis.io.embeddings.sidecars import sidecars_of
 from napari_ttis.io.ids import IdIndex, id_of
 from napari_ttis.io.kinds import kind_of
+from napari_ttis.io.labels import counted
 
 _PATCH_FILES = (".h5", "_patches.h5", ".patch.h5")
 _FOLDERS_COMPARED = 12
@@ -36,10 +37,26 @@ def embedding_files(paths: list[Path]) -> dict[str, Path]:
             other = files.setdefault(id_of(file), file)
             if other != file and other.resolve() != file.resolve():
                 raise InputError(
-                    f"{other} and {file} are both the slide {id_of(file)}, and would both be saved "
-                    f"as {id_of(file)}.ttis. Keep one, or run them into different folders."
+                    f"{other} and {file} are both the slide {id_of(file)}. Keep one, or take them "
+                    "in separate commands."
                 )
     return files
+
+
+def folders_passed_over(paths: list[Path]) -> list[str]:
+    """Name the folders of embeddings that are not read, since the one above has its own."""
+    folders = [path.expanduser().absolute() for path in paths]
+    skipped = [
+        inner
+        for folder in folders
+        if folder.is_dir() and kind_of(folder) != "embeddings"
+        for inner in unread_folders_in(folder)
+        if not any(given.is_relative_to(inner) for given in folders)
+    ]
+    if not skipped:
+        return []
+    names = counted([folder.name for folder in skipped])
+    return [f"Folders within a folder of embeddings are read only if you name them {names}."]
 
 
 def _refuse_several_encoders(root: Path, files: list[Path]) -> None:

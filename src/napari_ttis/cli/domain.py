@@ -31,7 +31,7 @@ def domain(
     from napari_ttis.cohort.features import Features
     from napari_ttis.cohort.kept_bags import HostBags
     from napari_ttis.cohort.reference import training_reference
-    from napari_ttis.cohort.slide_patients import check_names_a_patient, patients_of
+    from napari_ttis.cohort.slide_patients import check_names_a_patient, find_patients
     from napari_ttis.cohort.targets import LabelledSlide
     from napari_ttis.core.model.domain import LEAST_PATIENTS
     from napari_ttis.core.model.mismatch import model_mismatches, refuse_mismatches
@@ -49,8 +49,10 @@ def domain(
         raise InputError("--slide-column and --patient-column describe a table. Give --labels.")
     opened = open_model(model, example=lambda: first_bag(embeddings), **choices)
     info, files = opened.info, embedding_files(embeddings)
-    owners = patients_of(files, table)
+    owners, notes = find_patients(files, table)
     check_names_a_patient(table, owners, files)
+    for note in notes:
+        typer.echo(note)
     slides = [LabelledSlide(name, owners.get(name, name), 0, file) for name, file in files.items()]
     bags = HostBags()
     features = Features(slides, read=bags.read, allow_mismatch=allow_mismatch)

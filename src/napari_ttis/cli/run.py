@@ -110,7 +110,7 @@ def run(
 
     pool = Workers(workers, scheduler, device)
 
-    from napari_ttis.case.bag_files import embedding_files, first_bag
+    from napari_ttis.case.bag_files import embedding_files, first_bag, folders_passed_over
     from napari_ttis.case.placement import parse_correction
     from napari_ttis.cli.run_log import RunLog
     from napari_ttis.cohort.batch import Batch, Recipe
@@ -158,6 +158,8 @@ def run(
             patient_column=patient_column,
         )
     batch = Batch(files, out, recipe, slides=slides, aligned=aligned, folds=folds, labels=table)
+    for note in (*folders_passed_over(embeddings), *(batch.notes if models else ())):
+        typer.echo(note)
     if any(own.info.joins_slides for own in models.values()) and not batch.knows_patients:
         typer.echo(f"{TRAINED_ON_PATIENTS} If a patient has several, name them with --labels.")
     if batch.unfinished and not pool.is_remote:

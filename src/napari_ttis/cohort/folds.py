@@ -22,6 +22,7 @@ from napari_ttis.io.splits import (
     read_split,
     split_source,
 )
+from napari_ttis.io.training_settings import patho_bench_split
 from napari_ttis.io.training_slides import HashedSlides
 from napari_ttis.models.base import MilModel
 
@@ -102,7 +103,7 @@ class Fold:
         unnamed = set(slide_ids).difference(*slides_named.values())
         groups: dict[str, list[str]] = {}
         for slide_id in unnamed:
-            for key in owners[slide_id] | beginnings_of(slide_id):
+            for key in owners[slide_id] | (beginnings_of(slide_id) - everyone):
                 groups.setdefault(key, []).append(slide_id)
 
         parts: dict[str, set[Part]] = {slide_id: set() for slide_id in slide_ids}
@@ -190,6 +191,39 @@ def read_folds(model: Path | ModelCode, splits: Path) -> list[Fold]:
         _fold(n, _only_one(n, files), tables.get(n, []), splits)
         for n, files in sorted(checkpoints.items())
     ]
+
+
+def folds_of(model: Path | ModelCode, splits: Path | None, labels: Path) -> list[Fold]:
+    """List a model's folds. Without `splits`, those of its training count, if they are found."""
+    if splits is None and isinstance(model, Path):
+        splits = _own_splits(existing_path(model, "a trained model"))
+    if splits is not None:
+        return read_folds(model, splits)
+    checkpoints = checkpoints_in(model) if isinstance(model, Path) else {0: model}
+    first = next(iter(checkpoints.values()))
+    if isinstance(first, Path) and patho_bench_split(first) and folds_in(labels):
+        raise InputError(
+            f"{labels.name} lists folds, so {first.name} may have been trained on these slides. "
+            "Give the k=all.tsv of its training with --splits, also for an external test."
+        )
+    unknown = Split(Path(model.name), frozenset(), frozenset(), frozenset())
+    return [Fold(number, checkpoint, unknown) for number, checkpoint in checkpoints.items()]
+
+
+def _own_splits(model: Path) -> Path | None:
+    """Find the splits where the tool that numbered these checkpoints leaves them."""
+    if not (numbered := _numbered_checkpoints(model)):
+        return None
+    checkpoint = next(iter(numbered.values()))[0].absolute()
+    if (table := patho_bench_split(checkpoint)) and table.is_file():
+        return table
+    is_in_a_fold = _FOLD_FOLDER.fullmatch(checkpoint.parent.name)
+    home = checkpoint.parent.parent if is_in_a_fold else checkpoint.parent
+    for folder in (model, home) if model.is_dir() else (home,):
+        tables = (table for own in numbered_splits(folder).values() for table in own)
+        if any(file.is_file() for file in (split_source(folder), *tables)):
+            return folder
+    return None
 
 
 def checkpoints_in(model: Path) -> dict[int, Path]:

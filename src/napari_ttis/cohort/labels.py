@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from napari_ttis.case.bag_files import embedding_files
+from napari_ttis.case.bag_files import embedding_files, folders_passed_over
 from napari_ttis.cohort.measured import with_times, with_values
 from napari_ttis.cohort.targets import Classes, LabelledSlide, Target
 from napari_ttis.core.errors import Answer, InputError, QuestionError
@@ -72,7 +72,8 @@ def read_cohort(
         [existing_folder(place.expanduser().absolute(), "embeddings") for place in places]
     )
     folder = " or ".join(map(str, places))
-    cohort = _joined(files, folder, table, class_names)
+    notes = folders_passed_over([*places])
+    cohort = _joined(files, folder, table, class_names, notes)
     source = source_of(as_path(table.slide_table or table.path))
     if table.patient_column is not None:
         remember("tables", source, patient_column=table.patient_column)
@@ -82,7 +83,7 @@ def read_cohort(
     answer = recall("tables", source).get("patient_column")
     if {"patient_column": answer} not in (each.keywords for each in question.answers):
         raise question
-    cohort = _joined(files, folder, replace(table, patient_column=answer), class_names)
+    cohort = _joined(files, folder, replace(table, patient_column=answer), class_names, notes)
     note = f"The patients are those under {answer}, as you said of this table before."
     return replace(cohort, notes=(note, *cohort.notes))
 
@@ -116,7 +117,11 @@ def _question_about_patients(
 
 
 def _joined(
-    files: dict[str, Path], folder: str, table: LabelTable, class_names: Sequence[str]
+    files: dict[str, Path],
+    folder: str,
+    table: LabelTable,
+    class_names: Sequence[str],
+    of_folders: list[str],
 ) -> Cohort:
     entries, notes = table.read(files, class_names)
     source = table.slide_table or table.path
@@ -155,7 +160,7 @@ def _joined(
     else:
         cases, target = with_values(slides, measures, str(table.title_of_labels(files)), table.path)
     owners = {id_key(entry.slide): named_patient(entry.slide, entry.patient) for entry in entries}
-    return Cohort(tuple(cases), target, (*notes, *of_patients), owners | patients)
+    return Cohort(tuple(cases), target, (*of_folders, *notes, *of_patients), owners | patients)
 
 
 def _with_classes(

@@ -1,33 +1,45 @@
-"""Whose each slide is: from a table, or else from the ids of public cohorts."""
+"""Which slides are joined as one patient's: by a table, or else by the ids of public cohorts."""
 
 from collections.abc import Collection
 from dataclasses import replace
 
 from napari_ttis.core.errors import InputError
+from napari_ttis.io.barcodes import joined_patient
 from napari_ttis.io.files import existing_file, source_of
-from napari_ttis.io.ids import IdIndex, named_patient, patient_in, patient_key
-from napari_ttis.io.labels import LabelTable
+from napari_ttis.io.ids import IdIndex, named_patient, patient_key
+from napari_ttis.io.labels import LabelTable, counted
 from napari_ttis.io.remembered import recall
 
 
-def patients_of(slide_ids: Collection[str], table: LabelTable | None) -> dict[str, str]:
-    """Give each slide's patient, in one spelling. Slides of unknown patients are left out.
+def find_patients(
+    slide_ids: Collection[str], table: LabelTable | None
+) -> tuple[dict[str, str], list[str]]:
+    """Give each slide's patient in one spelling, and notes on slides that are not joined.
 
-    The table need not have labels. Its column of patients is the one that was last named for it.
+    Slides of unknown patients are left out. The table need not have labels.
     """
-    stated = _stated_in(table, slide_ids) if table else {}
+    names, absent = _stated_in(table, slide_ids) if table else ({}, [])
+    listed, omitted = set(map(patient_key, names.values())), []
+    for slide_id in sorted(set(slide_ids) - names.keys()):
+        name = joined_patient(slide_id)
+        if name and patient_key(name) in listed:
+            omitted.append(slide_id)
+        elif name:
+            names[slide_id] = name
+    notes = []
+    if omitted:
+        notes.append(f"Slides that the table omits, left out of their patients {counted(omitted)}.")
+    if absent:
+        notes.append(f"Slides without embeddings, left out of their patients {counted(absent)}.")
     spellings: dict[str, str] = {}
-    return {
-        slide_id: spellings.setdefault(patient_key(name), name)
-        for slide_id in sorted(slide_ids)
-        if (name := stated.get(slide_id) or patient_in(slide_id))
-    }
+    patients = {s: spellings.setdefault(patient_key(names[s]), names[s]) for s in sorted(names)}
+    return patients, notes
 
 
 def check_names_a_patient(
     table: LabelTable | None, owners: dict[str, str], slide_ids: Collection[str]
 ) -> None:
-    """Refuse a table after which `patients_of` still knows the patient of none of these slides."""
+    """Refuse a table after which `find_patients` still knows the patient of none of these slides."""
     if table is not None and owners.keys().isdisjoint(slide_ids):
         raise InputError(
             f"{table.slide_table or table.path} names the patient of none of these slides, such as "
@@ -36,20 +48,25 @@ def check_names_a_patient(
         )
 
 
-def _stated_in(table: LabelTable, slide_ids: Collection[str]) -> dict[str, str]:
+def _stated_in(table: LabelTable, slide_ids: Collection[str]) -> tuple[dict[str, str], list[str]]:
+    """Give the patients of these slides, and the other slides that the table lists for them."""
     if table.patient_column is None:
         file = existing_file(table.slide_table or table.path, "a table")
         answers = recall("tables", source_of(file))
         table = replace(table, patient_column=answers.get("patient_column"))
     index = IdIndex(slide_ids)
     stated: dict[str, str] = {}
+    others: dict[str, str] = {}
     for row in table.patients(slide_ids):
         slide_id, patient = index.find(row.slide), named_patient(row.slide, row.patient)
-        if slide_id is None or not patient:
+        if not patient:
             continue
-        if patient_key(first := stated.setdefault(slide_id, patient)) != patient_key(patient):
+        if slide_id is None:
+            others[row.slide] = patient_key(patient)
+        elif patient_key(first := stated.setdefault(slide_id, patient)) != patient_key(patient):
             raise InputError(
                 f"{table.slide_table or table.path} gives the slide {slide_id} to both {first} "
                 f"and {patient} (row {row.line}). Keep one row for it."
             )
-    return stated
+    present = set(map(patient_key, stated.values()))
+    return stated, [slide for slide, patient in others.items() if patient in present]

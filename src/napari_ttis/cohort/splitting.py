@@ -30,7 +30,7 @@ class Partition(NamedTuple):
 def with_validation(cases: Sequence[LabelledSlide], target: Target, seed: int) -> Partition:
     """Set some patients of each stratum aside, on whom training decides when to stop."""
     strata = _strata(cases)
-    _require(2, strata, target, "Training and validation need")
+    _require(2, cases, target, "Training and validation need")
     random = np.random.default_rng(seed)
     aside: set[str] = set()
     for label in sorted(set(strata.values())):
@@ -75,7 +75,7 @@ def cross_validation(
 ) -> list[Partition]:
     """Test each patient once. A fold's validation patients come from its training part."""
     strata = _strata(cohort.cases)
-    _require(4 if folds == 2 else folds, strata, cohort.target, f"{folds} folds need")
+    _require(4 if folds == 2 else folds, cohort.cases, cohort.target, f"{folds} folds need")
     patients = list(strata)
     kind = StratifiedGroupKFold if groups else StratifiedKFold
     blocks = _blocks(cohort, strata, groups, folds) if groups else None
@@ -88,7 +88,7 @@ def cross_validation(
         rest, test = _parted(cohort.cases, {patients[i] for i in tested})
         if groups:
             who = f"With whole groups of {groups.column} held out, training needs"
-            _require(2, _strata(rest), cohort.target, who)
+            _require(2, rest, cohort.target, who)
         splits.append(with_validation(rest, cohort.target, seed)._replace(test=test))
     return splits
 
@@ -120,8 +120,10 @@ def _strata(cases: Sequence[LabelledSlide]) -> dict[str, int]:
     return dict(sorted({case.patient: case.label for case in by_size}.items()))
 
 
-def _require(least: int, strata: dict[str, int], target: Target, who: str) -> None:
-    if shortage := target.shortage(least, Counter(strata.values())):
+def _require(least: int, cases: Sequence[LabelledSlide], target: Target, who: str) -> None:
+    # A patient with tumour and normal slides counts for both classes.
+    pairs = {(case.patient, case.label) for case in cases}
+    if shortage := target.shortage(least, Counter(label for _, label in pairs)):
         raise InputError(f"{who} {shortage}")
 
 

@@ -16,7 +16,7 @@ import shapely
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.records.notes import NoteKind
 from napari_ttis.core.suffixes import is_annotations, unpacked_name
-from napari_ttis.io.aperio_labels import layer_label, region_labels
+from napari_ttis.io.aperio_labels import labels_in
 from napari_ttis.io.faults import naming_faults
 from napari_ttis.io.files import PathLike, existing_file, unpacked_bytes
 from napari_ttis.io.ids import same_id
@@ -301,10 +301,9 @@ def _read_aperio(found: _RegionCollector, root: ElementTree.Element) -> None:
         first, holes = len(found.regions), _RegionCollector(found.path)
         # Unnamed layers are still classes of their own, as PAIP's are.
         unnamed = f"Layer {layer.get('Id', number)}" if len(drawn) > 1 else UNCLASSIFIED
-        name, regions = layer_label(layer), layer.iterfind("Regions/Region")
-        for region, label in zip(regions, region_labels(layer), strict=True):
+        for region, label in zip(layer.iterfind("Regions/Region"), labels_in(layer), strict=True):
             own = holes if region.get("NegativeROA") == "1" else found
-            own.add(name or label or unnamed, _aperio_polygons(found.path, region))
+            own.add(label or unnamed, _aperio_polygons(found.path, region))
         cuts = shapely.STRtree([hole.geometry for hole in holes.regions])
         for index, (label, shape) in enumerate(found.regions[first:], first):
             # A region that lies within a hole is an island.

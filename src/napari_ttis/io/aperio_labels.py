@@ -10,11 +10,20 @@ _CLASS_HEADINGS = (_DESCRIPTION, "class", "classification", "label", "category",
 _MISSING = ("", "null")
 
 
-def layer_label(layer: Element) -> str | None:
-    """Give the class of all of a layer's regions, if the layer states one."""
-    name, attributes = _text(layer, "Name"), layer.findall("Attributes/Attribute")
+def labels_in(layer: Element) -> list[str | None]:
+    """Give the class of each of a layer's regions, if it has one."""
+    own, name = _region_labels(layer), _text(layer, "Name")
     if name and not _DEFAULT_NAME.fullmatch(name):
-        return name
+        return [name] * len(own)
+    # Where every region has a class and these differ, the layer's attribute is only a remark.
+    if all(own) and len(set(own)) > 1:
+        return own
+    shared = _attribute_label(layer)
+    return [shared or label for label in own]
+
+
+def _attribute_label(layer: Element) -> str | None:
+    attributes = layer.findall("Attributes/Attribute")
     values = [_text(attribute, "Value") for attribute in attributes]
     # A new layer has an empty attribute called Description, which MoNuSAC's authors renamed.
     names = [_text(attribute, "Name") for attribute in attributes]
@@ -22,7 +31,7 @@ def layer_label(layer: Element) -> str | None:
     return next(filter(None, values + names), None)
 
 
-def region_labels(layer: Element) -> list[str | None]:
+def _region_labels(layer: Element) -> list[str | None]:
     """Give the class that each of a layer's regions states for itself."""
     # A region's attribute is named by the id of its column.
     headings = {_DESCRIPTION_ID: _DESCRIPTION}

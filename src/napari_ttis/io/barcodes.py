@@ -63,3 +63,8 @@ def is_normal_tissue(slide_id: str) -> bool:
     """Tell whether a TCGA barcode's sample is of normal tissue or a control, as -11A is."""
     sample = re.match(_SAMPLE, id_key(slide_id))
     return sample is not None and int(sample["type"]) >= _FIRST_NORMAL_TYPE
+
+
+def joined_patient(slide_id: str) -> str | None:
+    """Give the patient whose prediction a slide is part of, as far as its id tells."""
+    return None if is_normal_tissue(slide_id) else patient_in(slide_id)

@@ -18,11 +18,13 @@ from napari_ttis.core.records.provenance import (
     SIGMOID,
     OptionValue,
     Source,
+    are_unnamed,
     options_text,
 )
 from napari_ttis.io.checkpoint_format import CENTRES_KEY, Description
 from napari_ttis.io.domains import load_domain
 from napari_ttis.io.files import PathLike, as_path, existing_file, source_of, written_atomically
+from napari_ttis.io.ids import folded
 from napari_ttis.io.layouts import ARCHITECTURES, recognise
 from napari_ttis.io.layouts.attention_pooling import MHIM_RECIPES
 from napari_ttis.io.layouts.spec import ADVICE, LayoutError, ModelSpec, some_of
@@ -302,8 +304,8 @@ def _apply_head(
         return
     own = _as_names(own)
     names = own if given is None else _as_names(given)
-    # A result of one label hands back its two classes in place of all the labels.
-    is_one_label = bool(names) and names == label_classes(names[-1])
+    _check_order(names, own)
+    is_one_label = _is_one_label(names)
     labels = own if is_one_label else names
     head = None if typed is None else chosen_head(str(typed), labels, model.arguments["n_classes"])
     if head is not None:
@@ -314,6 +316,22 @@ def _apply_head(
     if is_one_label and names[-1] not in own:
         labels = (*own[:index], names[-1], *own[index + 1 :])
     model.explain_label(_checked_names(labels, model), index)
+
+
+def _check_order(given: tuple[str, ...], own: tuple[str, ...]) -> None:
+    """Let the user rename the checkpoint's classes, but not give one's name to another."""
+    places = {folded(name): index for index, name in enumerate(own)}
+    is_moved = any(places.get(folded(name), index) != index for index, name in enumerate(given))
+    if is_moved and len(given) == len(own) and not are_unnamed(own) and not _is_one_label(given):
+        raise InputError(
+            f"It names its classes {', '.join(own)}, in that order, so {', '.join(given)} would "
+            "give one class another's probability. Leave the names out, or keep that order."
+        )
+
+
+def _is_one_label(names: tuple[str, ...]) -> bool:
+    """Tell the two classes that a result of one label hands back in place of all the labels."""
+    return bool(names) and names == label_classes(names[-1])
 
 
 def _without_weights(spec: ModelSpec, options: Mapping[str, OptionValue]) -> MilModel:

@@ -117,10 +117,14 @@ class LabelTable:
         return entries, notes + of_patients
 
     def patients(self, slide_ids: Collection[str]) -> list[LabelRow]:
-        """List the slides with their patients, and no labels."""
+        """List the slides with their patients. A patient's barcode omits their normal tissue."""
         index = BarcodeIndex(slide_ids)
         rows = self._read(self.slide_table or self.path, index, "slide", "patient").rows
-        return _for_each_slide([_entry(row, None) for row in rows], index)[0]
+        entries = [_entry(row, None) for row in rows]
+        meanings = (index.meaning(entry.slide) for entry in entries)
+        named = {s for level, slides in meanings if level is not Level.PATIENT for s in slides}
+        found = _for_each_slide(entries, index)[0]
+        return [row for row in found if row.slide in named or not is_normal_tissue(row.slide)]
 
     def title_of_patients(self, slide_ids: Collection[str]) -> str | None:
         """Give the heading, as it is written, of the column by which patients are told apart."""

@@ -199,6 +199,15 @@ def _settings(content: object, place: str) -> Iterator[Setting]:
             queue.append((parent, group.state))
 
 
+def patho_bench_split(checkpoint: Path) -> Path | None:
+    """Give the table of folds that Patho-Bench's run was trained on, where it was at the time."""
+    config = checkpoint.parent.resolve().parent.with_name("config.json")
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        datasets = json.loads(config.read_text(encoding="utf-8-sig"))["dataset"]["child_datasets"]
+        return Path(datasets["labels"]["split"]["path"])
+    return None
+
+
 def _settings_beside(checkpoint: Path) -> Iterator[Setting]:
     # Beside a file of another name, config.json may describe another model. It can then raise a
     # doubt about the task, but names no class.

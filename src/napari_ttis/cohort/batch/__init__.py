@@ -15,7 +15,7 @@ from napari_ttis.cohort.batch.recipe import Done, Job, Recipe
 from napari_ttis.cohort.folds import Fold, assign
 from napari_ttis.cohort.read_ahead import readers_for
 from napari_ttis.cohort.reading import SlideFinder
-from napari_ttis.cohort.slide_patients import check_names_a_patient, patients_of
+from napari_ttis.cohort.slide_patients import check_names_a_patient, find_patients
 from napari_ttis.cohort.workers import Workers
 from napari_ttis.core.errors import InputError, OutputError
 from napari_ttis.core.model.mismatch import Extraction
@@ -49,7 +49,7 @@ class Batch:
     ) -> None:
         finder, neighbours, out = SlideFinder(slides, aligned), Neighbours(), out.expanduser()
         earlier_results = results_in(out.absolute())
-        owners = patients_of({*files, *earlier_results}, labels)
+        owners, self.notes = find_patients({*files, *earlier_results}, labels)
         self.knows_patients = not owners.keys().isdisjoint(files)
         check_names_a_patient(labels, owners, files)
 

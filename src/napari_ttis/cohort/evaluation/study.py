@@ -15,9 +15,9 @@ from napari_ttis.cohort.evaluation.conditions import Design
 from napari_ttis.cohort.evaluation.findings import run_trials, write_findings
 from napari_ttis.cohort.evaluation.resuming import SavedScores, check_folder
 from napari_ttis.cohort.evaluation.scoring import Scorer
-from napari_ttis.cohort.evaluation.trials import ReadyModels, Trial, folds_of, train_folds
+from napari_ttis.cohort.evaluation.trials import ReadyModels, Trial, train_folds
 from napari_ttis.cohort.features import Features
-from napari_ttis.cohort.folds import Fold
+from napari_ttis.cohort.folds import Fold, folds_of
 from napari_ttis.cohort.labels import Cohort, read_cohort
 from napari_ttis.cohort.reading import SlideFinder, cohort_scales
 from napari_ttis.cohort.recipes import TrainingRecipe
@@ -124,7 +124,7 @@ class Study:
 
         ready = None
         if self.models:
-            folds = [folds_of(model, self.splits) for model in self.models]
+            folds = [folds_of(model, self.splits, self.labels.path) for model in self.models]
             example = partial(first_bag, [*self.embeddings])
             ready = ReadyModels(folds, self.model_choices, example, self.labels.kind)
         names = ready.class_names if ready else self.class_names

@@ -17,9 +17,7 @@ from napari_ttis.cohort.folds import (
     Fold,
     Matched,
     Part,
-    checkpoints_in,
     open_folds,
-    read_folds,
 )
 from napari_ttis.cohort.kept_bags import DeviceBags
 from napari_ttis.cohort.labels import Cohort
@@ -37,7 +35,7 @@ from napari_ttis.io.checkpoints import read_model, save_model
 from napari_ttis.io.files import check_writable
 from napari_ttis.io.labels import CLASSIFICATION, REGRESSION, SURVIVAL, counted
 from napari_ttis.io.model_code import Example, ModelCode
-from napari_ttis.io.splits import Split, numbered_splits, read_split, split_source
+from napari_ttis.io.splits import read_split
 from napari_ttis.io.tables import plain_heading, write_csv
 
 _QUIET_SECONDS = 30
@@ -174,24 +172,6 @@ def _train(
     return " ".join([f"{trained.describe()}.", *trained.model.info.notes])
 
 
-def folds_of(model: Path | ModelCode, splits: Path | None) -> list[Fold]:
-    """List a model's folds. Without `splits`, those beside the checkpoints count, if any are."""
-    if splits is None and isinstance(model, Path) and _holds_splits(model):
-        splits = model
-    if splits is not None:
-        return read_folds(model, splits)
-    checkpoints = checkpoints_in(model) if isinstance(model, Path) else {0: model}
-    unknown = Split(Path(model.name), frozenset(), frozenset(), frozenset())
-    return [Fold(number, checkpoint, unknown) for number, checkpoint in checkpoints.items()]
-
-
-def _holds_splits(folder: Path) -> bool:
-    if not folder.is_dir():
-        return False
-    tables = (table for own in numbered_splits(folder).values() for table in own)
-    return any(file.is_file() for file in (split_source(folder), *tables))
-
-
 class ReadyModels:
     """Checkpoints that were trained elsewhere: for each model, its folds."""
 
@@ -255,7 +235,7 @@ class ReadyModels:
                     f"The splits of {name} have no test part, so it is scored on val, as its "
                     "authors do. If val chose the epoch or a setting, that flatters the scores."
                 )
-            is_external = not any("test" in own for m in matches for own in m.parts.values())
+            is_external = _is_another_cohort(folds, matches)
             slides: list[tuple[_Slides, _Slides]]
             if is_external:
                 slides = [(_external(name, folds, matches, cohort, notes), ())] * len(folds)
@@ -302,10 +282,20 @@ def _with_val_as_test(fold: Fold) -> Fold:
     return replace(fold, split=replace(fold.split, val=frozenset(), test=fold.split.val))
 
 
+def _is_another_cohort(folds: list[Fold], matches: list[Matched]) -> bool:
+    """Tell a cohort that shares at most a few patients with the splits from their own."""
+    if not any("test" in own for matched in matches for own in matched.parts.values()):
+        return True
+    listed = {slide_id for own in matches for slide_id, parts in own.parts.items() if parts}
+    absent = sum(len(matched.absent) for matched in matches)
+    lacks_their_tests = 2 * absent >= sum(len(fold.split.test) for fold in folds)
+    return lacks_their_tests and 2 * len(listed) < len(matches[0].parts)
+
+
 def _external(
     name: str, folds: list[Fold], matches: list[Matched], cohort: Cohort, notes: list[str]
 ) -> _Slides:
-    """Give the slides of another cohort, less any that one of the folds has seen."""
+    """Give the slides of another cohort, less any that one of the folds lists or has seen."""
     seen = [c.slide_id for c in cohort.cases if any(m.parts[c.slide_id] for m in matches)]
     if len(seen) == len(cohort.cases):
         raise InputError(
@@ -314,7 +304,7 @@ def _external(
             "merely have the ids of the training's, rename them."
         )
     if seen:
-        notes.append(f"Slides that {name} has seen, or their patients, left out {counted(seen)}.")
+        notes.append(f"Slides of patients in the training of {name}, left out {counted(seen)}.")
     if any(fold.split.train or fold.training_slides for fold in folds):
         notes.append(f"An external test: the training of {name} lists none of the tested slides.")
     else:

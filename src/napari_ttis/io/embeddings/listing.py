@@ -4,6 +4,7 @@ import os
 import zipfile
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import h5py
@@ -19,6 +20,7 @@ from napari_ttis.io.ids import id_key, id_of
 from napari_ttis.io.kinds import COORDINATE_NAMES, FEATURE_NAMES, kind_of, saved_tensor_shape
 
 _HDF5_BESIDE_TENSORS = {"pt_files": "h5_files", "pt": "h5"}
+_INNER_FOLDERS = (*_HDF5_BESIDE_TENSORS, *_HDF5_BESIDE_TENSORS.values(), "tile_embeddings")
 _SYSTEM_FOLDERS = ("__MACOSX", "lost+found", "@eaDir", "$RECYCLE.BIN", "System Volume Information")
 
 
@@ -29,9 +31,7 @@ def embedding_files_in(folder: Path) -> list[Path]:
     """
     if kind_of(existing_folder(folder, "embeddings")) == "embeddings":
         return [folder]
-    inner = [folder / name for pair in _HDF5_BESIDE_TENSORS.items() for name in pair]
-    inner.append(folder / "tile_embeddings")
-    paths = [path for own in (folder, *inner) if own.is_dir() for path in _listed(own)]
+    paths = _own_paths(folder)
     if bags := list(filter(may_be_a_bag, paths)):
         return without_duplicates(sorted(bags))
     bags = [bag for path in paths for bag in unnamed_bags(path)]
@@ -40,6 +40,24 @@ def embedding_files_in(folder: Path) -> list[Path]:
     bags = without_duplicates(sorted(_bags_below(folder, {folder.resolve()})))
     _refuse_versions(folder, bags)
     return bags
+
+
+def unread_folders_in(folder: Path) -> list[Path]:
+    """List the folders whose bags `embedding_files_in` leaves out, since this one is no root."""
+    if not any(map(may_be_a_bag, _own_paths(folder))):
+        return []
+    unread = []
+    for path in _listed(folder):
+        if path.name not in _INNER_FOLDERS and _may_hold_bags(path):
+            with suppress(InputError):
+                if any(_bags_below(path, {folder.resolve(), path.resolve()})):
+                    unread.append(path)
+    return unread
+
+
+def _own_paths(folder: Path) -> list[Path]:
+    inner = (folder / name for name in _INNER_FOLDERS)
+    return [path for own in (folder, *inner) if own.is_dir() for path in _listed(own)]
 
 
 def _listed(folder: Path) -> list[Path]:

@@ -10,8 +10,9 @@ from napari_ttis.core.progress import Progress, held_at
 from napari_ttis.core.records.bag import Bag
 from napari_ttis.core.records.patient import Patient
 from napari_ttis.core.records.result import Result
+from napari_ttis.io.barcodes import joined_patient
 from napari_ttis.io.embeddings.listing import may_be_a_bag
-from napari_ttis.io.ids import id_of, patient_in, patient_key
+from napari_ttis.io.ids import id_of, patient_key
 from napari_ttis.workspace.explore.inputs import Inputs
 
 
@@ -39,7 +40,7 @@ class OtherSlides:
         # The other slides' aligned embeddings are not known.
         if inputs.model is None or (inputs.guidance and inputs.guidance.aligned):
             return False
-        return bag.source.path in self._known.embeddings or patient_in(bag.slide_id) is not None
+        return bag.source.path in self._known.embeddings or bool(joined_patient(bag.slide_id))
 
     def release(self) -> None:
         """Forget the runs, which were for another slide or model."""
@@ -108,10 +109,10 @@ class OtherSlides:
 
 def _by_barcode(own: Path) -> _Files:
     """Find the files of the same kind beside this one, whose names start with its patient."""
-    name = patient_in(id_of(own)) or ""
+    name = joined_patient(id_of(own)) or ""
     files = [
         file
         for file in sorted(own.parent.glob(f"*{own.suffix}"))
-        if name and patient_key(patient_in(file.name) or "") == patient_key(name)
+        if name and patient_key(joined_patient(file.name) or "") == patient_key(name)
     ]
     return _Files(name, tuple(filter(may_be_a_bag, files)))

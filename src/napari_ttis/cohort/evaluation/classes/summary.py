@@ -73,8 +73,11 @@ def headline(outcome: ClassOutcome) -> str:
         for c in outcome.design.blends[1:]
     )
     title = outcome.title + (" by patient" if outcome.unit == "patient" else "")
+    size = counted(total.slides, outcome.unit)
+    if (distinct := len({one.case for one in outcome.tested})) < total.slides:
+        size = f"{total.slides:,} tests of {counted(distinct, outcome.unit)}"
     return (
-        f"{title}: of {counted(total.slides, outcome.unit)}, TTIS fixed {total.fixed:.0f} "
+        f"{title}: of {size}, TTIS fixed {total.fixed:.0f} "
         f"({fixed}) and broke {total.broken:.0f} ({broken}). "
         f"{leading_score(outcome)}: "
         f"{accuracy.write(outcome.scores(BASELINE)[0].value)} % with all patches, "
