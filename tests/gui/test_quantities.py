@@ -36,6 +36,8 @@ def test_the_dock_leads_with_a_placed_risk_and_can_question_it(window, tmp_path)
     assert panel.bars.probabilities["all patches"].text() == decimal(result.baseline.value)
     assert not [text for text in texts_in(panel) if "probab" in text or "weight" in text]
 
+    assert not window.page.run_panel.expert.controls["temperature"].isEnabled()
+
     # Each side's strongest patch is filled with that side's colour.
     for side, colour in zip(("lower", "higher"), class_colours(result.class_names), strict=True):
         window.look_at(*(case.bag.coords[result.evidence(side).argmax()] + 32), zoom=0.15)

@@ -39,7 +39,7 @@ def find_patients(
 def check_names_a_patient(
     table: LabelTable | None, owners: dict[str, str], slide_ids: Collection[str]
 ) -> None:
-    """Refuse a table after which `find_patients` still knows the patient of none of these slides."""
+    """Refuse a table that leaves the patients of all these slides unknown."""
     if table is not None and owners.keys().isdisjoint(slide_ids):
         raise InputError(
             f"{table.slide_table or table.path} names the patient of none of these slides, such as "

@@ -37,10 +37,7 @@ _PATCH_SIZE = Field(
 _MPP = replace(MPP, help=f"{MPP.help} Type 0 to go back to the file's.")
 _GUIDE_TIP = "Start the class view from example patches or from text."
 _OPTION_TIP = "A model option. Give the value that it was trained with."
-_HEAD_TIP = (
-    "How outputs become an answer. sigmoid:N explains label N of a multi-label model, "
-    f"{NUMBER_HEADS}."
-)
+_HEAD_TIP = "How outputs become an answer. sigmoid:N explains label N of a multi-label model"
 
 
 def _setting_field(name: str) -> Field:
@@ -132,6 +129,8 @@ class RunPanel(Form):
         self.patch_size.setEnabled(bag is not None and bag.unit == "px")
         self.patch_size.setSuffix(f" {bag.unit if bag else 'px'}")
         self.mpp.setEnabled(slide is not None)
+        model = workspace.inputs.model  # the views of a risk or a value count equally
+        self.expert.controls["temperature"].setEnabled(model is None or model.info.task.has_classes)
         self.options.refresh()
         self.run.setEnabled(bag is not None)
         set_tip(self.run, "Cluster, select and predict." if bag else "Choose the embeddings first.")
@@ -182,14 +181,16 @@ class ModelOptions(QWidget):
 
     def _add_fields(self, model: Any) -> None:
         info, outputs = model.info, model.arguments["n_classes"]
-        heads = head_choices(outputs) + number_heads(outputs)
+        heads, tip = head_choices(outputs), _HEAD_TIP
+        if HEAD in info.options:  # it was in doubt, so a wrong answer must be easy to undo
+            heads, tip = heads + number_heads(outputs), f"{tip}, {NUMBER_HEADS}"
         allowed: dict[str, Any] = info.option_choices | {HEAD: heads}
         # The usual head is listed among the options only once it is stated.
         for name, value in (info.options | {HEAD: info.options.get(HEAD, heads[0])}).items():
             self._values[name] = text = str(value)
             field = Field(
                 name,
-                _HEAD_TIP if name == HEAD else _OPTION_TIP,
+                f"{tip}." if name == HEAD else _OPTION_TIP,
                 default=text,
                 choices={str(choice): str(choice) for choice in (*allowed.get(name, ()), value)},
                 is_editable=not allowed.get(name),
