@@ -40,6 +40,7 @@ EXPERIMENTS = {
     "kidney-clam": ("kidney", "--arch clam-sb --no-evidence"),
     "brca-clam": ("brca", "--arch clam-sb --no-evidence"),
     **{f"kirc-{seed}": ("kirc", f"{_OVERALL_SURVIVAL} --seed {seed}") for seed in range(3)},
+    "kirc-by-site": ("kirc", f"{_OVERALL_SURVIVAL} --group-column site --no-evidence"),
     **{f"glas-default-{seed}": ("glas", f"--no-evidence --seed {seed}") for seed in range(5)},
     "glas": ("glas", f"--arch abmil --arch clam-sb --arch wikg --arch rrt-mil {_GLAS}"),
     "glas-sequences": ("glas", f"--arch transmil --arch s4mil {_GLAS}"),

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import ClassVar, NamedTuple
 
 from napari_ttis.core.model.tasks import Classification, Regression, Survival, Task
-from napari_ttis.core.words import counted, decimal
+from napari_ttis.core.words import counted
 
 CENSORED, EVENT = 0, 1
 
@@ -162,4 +162,4 @@ def by_patient(cases: Sequence[LabelledSlide]) -> dict[str, list[LabelledSlide]]
 
 def _span(title: str, cases: Sequence[LabelledSlide]) -> str:
     numbers = [case.number for case in cases]
-    return f"{title} from {decimal(min(numbers))} to {decimal(max(numbers))}"
+    return f"{title} from {min(numbers):.7g} to {max(numbers):.7g}"

@@ -1,17 +1,20 @@
 """Read the labels that are no classes: a time with its status, or a number."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from napari_ttis.core.errors import InputError
+from napari_ttis.core.words import counted
 from napari_ttis.io.gaps import is_gap
 from napari_ttis.io.numbers import read_numbers
 from napari_ttis.io.statuses import Polarity, read_events
 from napari_ttis.io.tables import Row
 
 _LIKE_THOUSANDS = re.compile(r"[-−+]?[1-9]\d{0,2}\.\d{3}")
+_FEW_GAPS = 2
 
 
 class Measure(NamedTuple):
@@ -37,8 +40,32 @@ def read_follow_ups(
     """Give each row's time and status, or None if either is a gap. A gap is never censoring."""
     events = read_events(file, status_title, polarity, {r.line: r.cells[polarity] for r in rows})
     times = _numbers(file, time_title, {row.line: row.cells["time"] for row in rows})
+    _check_blanks(file, time_title, status_title, times, events)
     known = {line: Measure(times[line], events[line]) for line in times.keys() & events.keys()}
     return [known.get(row.line) for row in rows]
+
+
+def _check_blanks(
+    file: Path, time_title: str, status_title: str, times: dict[int, float], events: dict[int, bool]
+) -> None:
+    """Refuse gaps that follow the outcome, since leaving those rows out would bias every score."""
+    blank = sorted(times.keys() - events.keys())
+    if blank and len(set(events.values())) == 1:
+        raise InputError(
+            f"{status_title} in {file} is blank beside {counted(len(blank), 'time')}, first on "
+            f"line {blank[0]}, and the same everywhere else. If a blank stands for the other "
+            "status, write that in. Otherwise delete those rows."
+        )
+    timed = Counter(has_event for line, has_event in events.items() if line in times)
+    untimed = Counter(has_event for line, has_event in events.items() if line not in times)
+    for has_event, who in ((True, "with the event"), (False, "that are censored")):
+        is_lost = untimed[has_event] > max(timed[has_event], _FEW_GAPS)
+        if is_lost and timed[not has_event] > untimed[not has_event]:
+            raise InputError(
+                f"{time_title} in {file} is blank in {untimed[has_event]:,} of the "
+                f"{untimed[has_event] + timed[has_event]:,} rows {who}. Give one column that has "
+                "the time of the event, or else that of the last follow-up."
+            )
 
 
 def _numbers(file: Path, title: str, cells: dict[int, str]) -> dict[int, float]:

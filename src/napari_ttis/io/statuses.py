@@ -30,11 +30,12 @@ _WORDS = {
 }
 _HEADINGS: dict[Polarity, re.Pattern[str]] = {
     "event": re.compile(
-        "(event|relapse|recurrence|progression)(?!free)|dead|death|died|deceased"
+        "(event|relapse|recurrence|progression|dead|death|died|deceased)(?!free|censor)"
         "|(un|not|non)censor|^(os|dss|pfi|dfi|pfs|dfs)$"
     ),
     "censored": re.compile("(?<!un)(?<!not)(?<!non)censor|alive|living"),
 }
+_LEGEND = re.compile(r"(?<!\d)([01])\s*[=:]\s*([a-z]+)|([a-z]+)\s*=\s*([01])(?!\d)")
 _ENDPOINT = re.compile(r"(?<![a-z])(os|dss|pfi|dfi|pfs|dfs|rfs)(?![a-z])")
 _MOST_ANSWERS = 6
 
@@ -99,6 +100,11 @@ def question_about_status(
 
 
 def _polarity_of_heading(title: str) -> Polarity | None:
+    """Tell what a heading says of its 1, by a legend such as "0 = alive" or else by its words."""
+    for match in _LEGEND.finditer(folded(title)):
+        code, word = match[1] or match[4], match[2] or match[3]
+        if word in _WORDS:
+            return "event" if _WORDS[word] == _CODES[code] else "censored"
     found = [name for name, words in _HEADINGS.items() if words.search(plain_heading(title))]
     return found[0] if len(found) == 1 else None
 
