@@ -202,3 +202,15 @@ def test_a_model_of_another_task_is_refused(study, other, tmp_path):
     ):
         done = command("evaluate", *other.flags, *flags, "--model", model, "--out", tmp_path / "o")
         assert message in done.err
+
+
+def test_a_handful_of_patients_gets_a_warning(study, other, tmp_path):
+    write_csv(labels := tmp_path / "labels.csv", other.rows[:8])
+    model, out = study.folder / "models/abmil", tmp_path / "out"
+    done = ttis.evaluate(other.bags, labels, out, model=model, **BRIEF, **SURVIVAL)
+    assert "tested on fewer than 10 patients" in done.answer[0]
+
+
+def test_numbers_that_are_read_as_classes_point_to_regression(cohort, tmp_path):
+    done = command("evaluate", *cohort.flags, "--label-column", "size", "--out", tmp_path)
+    assert "add --task regression" in done.err

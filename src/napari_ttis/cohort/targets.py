@@ -9,6 +9,7 @@ from typing import ClassVar, NamedTuple
 
 from napari_ttis.core.model.tasks import Classification, Regression, Survival, Task
 from napari_ttis.core.words import counted
+from napari_ttis.io.numbers import number_in
 
 CENSORED, EVENT = 0, 1
 
@@ -75,9 +76,11 @@ class Classes(Target):
         small = [f"{n} has {patients[i]}" for i, n in enumerate(self.names) if patients[i] < least]
         if not small:
             return None
+        are_numbers = len(self.names) > 2 and None not in map(number_in, self.names)
+        remedy = " To predict the label as a number, add --task regression." if are_numbers else ""
         return (
             f"at least {least} patients of each class, but {', '.join(small)}. Add slides, "
-            "correct a mistyped label, or name the classes to keep with --class."
+            f"correct a mistyped label, or name the classes to keep with --class.{remedy}"
         )
 
     def cells(self, case: LabelledSlide) -> dict[str, str | float]:

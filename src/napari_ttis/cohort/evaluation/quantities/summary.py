@@ -50,10 +50,15 @@ def _doubt(outcome: QuantityOutcome, index: int, chance: float, question: str) -
     name, start = metric.name.lower(), f"Warning: {outcome.model}"
     if math.isnan(score.value):
         return [f"{start} has no {name}: within each fold, its answers or the labels do not vary."]
-    if _has_enough_patients(outcome) and score.low > chance:
+    if not _has_enough_patients(outcome):
+        return [
+            f"{start} was tested on fewer than {LEAST_TO_VALIDATE} patients, too few to trust its "
+            "scores or their intervals."
+        ]
+    if score.low > chance:
         return []
     found = f"{name} of {metric.with_interval(score)}"
-    if _has_enough_patients(outcome) and score.high < chance:
+    if score.high < chance:
         return [f"{start} has a {found}, clearly below the {chance:g} of chance.{question}"]
     return [
         f"{start} cannot be told from guessing: luck could give its {found}. Either it found no "
