@@ -104,7 +104,7 @@ def test_export_takes_the_bounds_from_the_result(command, saved, result, tmp_pat
     export = ("export", saved(bounded), "--out", "a.geojson")
     status, message = command(*export)
     assert status == 0
-    assert "Warning: Patch size 64 px is inferred" in message
+    assert "Note: Patch size 64 px is inferred" in message
     assert first_corner(tmp_path / "a.geojson") == (result.coords[0] - (10, 20)).tolist()
     assert command(*export, "--origin", "Canvas")[0] == 0
     assert first_corner(tmp_path / "a.geojson") == result.coords[0].tolist()

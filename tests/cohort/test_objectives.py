@@ -11,7 +11,7 @@ import napari_ttis as ttis
 from napari_ttis.cohort.labels import read_cohort
 from napari_ttis.cohort.objectives import Hazards
 from napari_ttis.cohort.recipes import RECIPES, recipe_for
-from napari_ttis.cohort.targets import CENSORED, EVENT, LabelledSlide, by_patient
+from napari_ttis.cohort.targets import CENSORED, EVENT, LabelledSlide, Values, by_patient
 from napari_ttis.cohort.training import train
 from napari_ttis.io.labels import LabelTable
 from tests.cohort.labelled import pairwise_concordance, write_measured_cohort
@@ -89,3 +89,15 @@ def test_each_model_learns_and_carries_its_patients_numbers(made, name, flags, t
     else:
         assert model.info.target == "size"
         assert np.abs(values - numbers).mean() < 0.6 * np.abs(numbers - np.median(numbers)).mean()
+
+
+def test_a_patient_whose_slides_have_their_own_numbers_counts_once(made):
+    cohort = read_cohort(made.bags, LabelTable(path=made.labels, **REGRESSION))
+    by_slide = Values("size", are_shared=False)
+    model = train(recipe_for("abmil", epochs=1, width=8), cohort.cases, (), by_slide).model
+    means = [
+        np.mean([ttis.run(case.file, model, evidence=False).baseline.value for case in own])
+        for own in by_patient(cohort.cases).values()
+    ]
+    assert len(means) < len(cohort.cases)
+    assert model.info.reference == pytest.approx(sorted(means), rel=1e-4)

@@ -26,6 +26,7 @@ def export(
     """Export a result's patches as GeoJSON for QuPath, or as a table."""
     from napari_ttis.case.loading import with_its_slide
     from napari_ttis.case.scores import with_scores
+    from napari_ttis.core.records.notes import is_warning
     from napari_ttis.figures.exports import export_notes, export_result
     from napari_ttis.io.overwriting import replacing
     from napari_ttis.io.results import load_result
@@ -42,4 +43,4 @@ def export(
 
     typer.echo(f"Wrote {out}")
     for note in export_notes(result, out.suffix, origin):
-        typer.echo(f"Warning: {note}", err=True)
+        typer.echo(f"{'Warning' if is_warning(note) else 'Note'}: {note}", err=True)

@@ -135,7 +135,9 @@ class Standardised(Objective):
         with torch.no_grad():
             last.weight.mul_(self._spread)
             last.bias.mul_(self._spread).add_(self._mean)
-        reference = reference_of(training.outputs)
+        # The reference is of patients, so one with many slides counts once.
+        _, patients = np.unique([case.patient for case in training.cases], return_inverse=True)
+        reference = reference_of(np.bincount(patients, training.outputs) / np.bincount(patients))
         model.explain_number(f"{REGRESSION}:0", reference=reference, target=self._title)
 
 
