@@ -10,13 +10,13 @@ from napari_ttis.core.errors import InputError
 from napari_ttis.core.model.encoder_names import are_different
 from napari_ttis.core.records.bag import Bag
 from napari_ttis.core.suffixes import EMBEDDINGS
+from napari_ttis.core.words import count_and_first
 from napari_ttis.io.embeddings import embedding_files_in, read_embeddings
 from napari_ttis.io.embeddings.listing import hdf5_twins, unread_folders_in
 from napari_ttis.io.embeddings.neighbours import patch_folders
 from napari_ttis.io.embeddings.sidecars import sidecars_of
 from napari_ttis.io.ids import IdIndex, id_of
 from napari_ttis.io.kinds import kind_of
-from napari_ttis.io.labels import counted
 
 _PATCH_FILES = (".h5", "_patches.h5", ".patch.h5")
 _FOLDERS_COMPARED = 12
@@ -55,7 +55,7 @@ def folders_passed_over(paths: list[Path]) -> list[str]:
     ]
     if not skipped:
         return []
-    names = counted([folder.name for folder in skipped])
+    names = count_and_first([folder.name for folder in skipped])
     return [f"Folders within a folder of embeddings are read only if you name them {names}."]
 
 

@@ -11,8 +11,8 @@ from typing import Any
 
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.records.bag import Bag
+from napari_ttis.core.words import count_and_first
 from napari_ttis.io.ids import IdIndex
-from napari_ttis.io.labels import counted
 from napari_ttis.io.slides import open_slide
 from napari_ttis.io.slides.scale import given_mpp
 from napari_ttis.io.slides.scale_table import parse_mpp, read_scale_table
@@ -85,13 +85,13 @@ def _from_number(mpp: float, slides: SlidePaths) -> Scales:
     if differing and not lacking:
         raise InputError(
             f"--mpp {mpp:g} is for slides that state no scale, but all state one, and some another "
-            f"{counted(differing)}. Leave it out or, to correct them, {_GIVE_A_TABLE}."
+            f"{count_and_first(differing)}. Leave it out or, to correct them, {_GIVE_A_TABLE}."
         )
     notes = []
     if differing:
         notes = [
-            f"--mpp {mpp:g} is used for the slides that state no scale {counted(lacking)}.",
-            f"Slides that state another keep it {counted(differing)}. To correct those, "
+            f"--mpp {mpp:g} is used for the slides that state no scale {count_and_first(lacking)}.",
+            f"Slides that state another keep it {count_and_first(differing)}. To correct those, "
             f"{_GIVE_A_TABLE}.",
         ]
     return Scales(dict.fromkeys(lacking, mpp), tuple(notes), is_one_for_many=True)
@@ -113,8 +113,8 @@ def _from_rows(rows: Sequence[tuple[str, float | None]], slides: SlidePaths, sou
             strays.append(name)
     if not rows_of:
         raise InputError(
-            f"{source} names none of the slides {counted(list(slides))}. Give their ids or their "
-            "files' names."
+            f"{source} names none of the slides {count_and_first(list(slides))}. Give their "
+            "ids or their files' names."
         )
     by_slide = {}
     for slide_id, own in rows_of.items():
@@ -127,7 +127,7 @@ def _from_rows(rows: Sequence[tuple[str, float | None]], slides: SlidePaths, sou
             )
         if values:
             by_slide[slide_id] = values[0]
-    notes = [f"Scales given for no slide here {counted(strays)}."] if strays else []
+    notes = [f"Scales given for no slide here {count_and_first(strays)}."] if strays else []
     return Scales(by_slide, tuple(notes))
 
 

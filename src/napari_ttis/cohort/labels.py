@@ -9,6 +9,7 @@ from napari_ttis.case.bag_files import embedding_files, folders_passed_over
 from napari_ttis.cohort.measured import with_times, with_values
 from napari_ttis.cohort.targets import Classes, LabelledSlide, Target
 from napari_ttis.core.errors import Answer, InputError, QuestionError
+from napari_ttis.core.words import count_and_first, first_few
 from napari_ttis.io.files import as_path, existing_folder, source_of
 from napari_ttis.io.ids import (
     IdIndex,
@@ -20,7 +21,7 @@ from napari_ttis.io.ids import (
     same_id,
     site_in,
 )
-from napari_ttis.io.labels import CLASSIFICATION, SURVIVAL, LabelRow, LabelTable, counted, label_key
+from napari_ttis.io.labels import CLASSIFICATION, SURVIVAL, LabelRow, LabelTable, label_key
 from napari_ttis.io.measures import Measure
 from napari_ttis.io.patient_columns import SlideRow, likely_patient_columns
 from napari_ttis.io.remembered import recall, remember
@@ -141,9 +142,9 @@ def _joined(
         )
     if bare := [slide_id for slide_id in files if slide_id not in labelled]:
         lack = "a time or a status" if table.kind == SURVIVAL else "a label"
-        notes.append(f"Slides without {lack}, left out {counted(bare)}.")
+        notes.append(f"Slides without {lack}, left out {count_and_first(bare)}.")
     if lost:
-        notes.append(f"Labels without embeddings, left out {counted(lost)}.")
+        notes.append(f"Labels without embeddings, left out {count_and_first(lost)}.")
 
     of_patients: list[str] = []
     patients = _patients(labelled, of_patients)
@@ -176,7 +177,7 @@ def _with_classes(
     if others := [
         f"{s} ({label})" for s, label in labels.items() if label_key(label) not in numbers
     ]:
-        notes.append(f"Slides of other classes, left out {counted(others)}.")
+        notes.append(f"Slides of other classes, left out {count_and_first(others)}.")
     cases = [
         slide._replace(label=numbers[key])
         for slide in slides
@@ -184,9 +185,9 @@ def _with_classes(
     ]
     if len({case.label for case in cases}) < 2:
         raise InputError(
-            f"The slides of {table} are labelled {_listed(set(labels.values()))}, but at "
-            f"least two of the classes ({', '.join(names)}) must occur. Check --label-column and "
-            "--class."
+            f"The slides of {table} are labelled {first_few(sorted(set(labels.values())), 8)}, "
+            f"but at least two of the classes ({', '.join(names)}) must occur. Check "
+            "--label-column and --class."
         )
     return cases, Classes(names)
 
@@ -223,7 +224,7 @@ def _by_slide(
     if conflicts:
         raise InputError(
             f"{source} lists slides twice, with different labels or patients "
-            f"{counted(conflicts)}. Keep one row for each."
+            f"{count_and_first(conflicts)}. Keep one row for each."
         )
     return found, list(dict.fromkeys(lost))
 
@@ -240,10 +241,6 @@ def _classes(labels: set[str], given: Sequence[str], table: Path) -> tuple[str, 
             "--task regression."
         )
     return tuple(sorted(labels, key=lambda name: name.zfill(9) if name.isdigit() else folded(name)))
-
-
-def _listed(labels: set[str]) -> str:
-    return ", ".join([*sorted(labels)[:8], "…"] if len(labels) > 8 else sorted(labels))
 
 
 def _patients(labelled: dict[str, LabelRow], notes: list[str]) -> dict[str, str]:

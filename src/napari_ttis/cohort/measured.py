@@ -8,7 +8,7 @@ import numpy as np
 from napari_ttis.cohort.targets import EVENT, LabelledSlide, Target, Times, Values, by_patient
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.patients import MOST_SLIDES
-from napari_ttis.io.labels import counted
+from napari_ttis.core.words import count_and_first
 from napari_ttis.io.measures import Measure
 
 _MOST_QUANTILES, _LEAST_A_QUANTILE = 4, 20
@@ -26,8 +26,8 @@ def with_times(
     patients = by_patient(cases)
     if negative := [name for name, own in patients.items() if any(c.number < 0 for c in own)]:
         raise InputError(
-            f"{table} gives patients a negative {title} {counted(negative)}. Correct it, or make "
-            "the cell blank to leave the patient out."
+            f"{table} gives patients a negative {title} {count_and_first(negative)}. Correct it, "
+            "or make the cell blank to leave the patient out."
         )
     conflicts = []
     for name, own in patients.items():
@@ -36,12 +36,13 @@ def with_times(
     if conflicts:
         raise InputError(
             f"{table} gives the slides of one patient different times or statuses "
-            f"{counted(conflicts)}. Make each patient's rows agree, or check --patient-column."
+            f"{count_and_first(conflicts)}. Make each patient's rows agree, or check "
+            "--patient-column."
         )
     if crowded := [name for name, own in patients.items() if len(own) > MOST_SLIDES]:
         raise InputError(
             f"A patient's slides are joined, but some have more than {MOST_SLIDES} "
-            f"{counted(crowded)}. Check --patient-column, or leave some slides out."
+            f"{count_and_first(crowded)}. Check --patient-column, or leave some slides out."
         )
     if not any(case.label == EVENT for case in cases):
         raise InputError(

@@ -10,7 +10,8 @@ from napari_ttis.cohort.labels import Cohort
 from napari_ttis.cohort.targets import LabelledSlide
 from napari_ttis.core.arrays import Floats, Ints
 from napari_ttis.core.errors import InputError
-from napari_ttis.io.labels import counted, read_labels
+from napari_ttis.core.words import count_and_first
+from napari_ttis.io.labels import read_labels
 from napari_ttis.io.patient_columns import OF_THE_DISEASE
 from napari_ttis.io.tables import plain_heading
 
@@ -45,7 +46,9 @@ def groups_in(cohort: Cohort, column: str) -> SlideGroups:
         zip((c.slide_id for c in cohort.cases), _values(cohort.cases, title), strict=True)
     )
     if blank := [slide_id for slide_id, value in values.items() if value is None]:
-        raise InputError(f"Some slides have no {title} {counted(blank)}. Fill it in for each.")
+        raise InputError(
+            f"Some slides have no {title} {count_and_first(blank)}. Fill it in for each."
+        )
     return SlideGroups(title, {slide_id: value or "" for slide_id, value in values.items()})
 
 

@@ -4,10 +4,11 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from napari_ttis.core.errors import InputError
+from napari_ttis.core.words import count_and_first
 from napari_ttis.io.barcodes import joined_patient
 from napari_ttis.io.files import existing_file, source_of
 from napari_ttis.io.ids import IdIndex, named_patient, patient_key
-from napari_ttis.io.labels import LabelTable, counted
+from napari_ttis.io.labels import LabelTable
 from napari_ttis.io.remembered import recall
 
 
@@ -28,9 +29,13 @@ def find_patients(
             names[slide_id] = name
     notes = []
     if omitted:
-        notes.append(f"Slides that the table omits, left out of their patients {counted(omitted)}.")
+        notes.append(
+            f"Slides that the table omits, left out of their patients {count_and_first(omitted)}."
+        )
     if absent:
-        notes.append(f"Slides without embeddings, left out of their patients {counted(absent)}.")
+        notes.append(
+            f"Slides without embeddings, left out of their patients {count_and_first(absent)}."
+        )
     spellings: dict[str, str] = {}
     patients = {s: spellings.setdefault(patient_key(names[s]), names[s]) for s in sorted(names)}
     return patients, notes

@@ -30,6 +30,7 @@ def with_share(name: str, share: str) -> str:
 
 
 def counted(count: int, noun: str) -> str:
+    """Write a count with its noun, as in "1 patch" or "2 patches"."""
     if count == 1:
         return f"1 {noun}"
     return f"{count:,} {noun}{'es' if noun.endswith(('ch', 's')) else 's'}"
@@ -38,3 +39,14 @@ def counted(count: int, noun: str) -> str:
 def listed(words: Sequence[str]) -> str:
     """Join words as in "a, b and c"."""
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def first_few(names: Sequence[str], limit: int = 5) -> str:
+    """Join the first names, as in "a, b, …" if there are more."""
+    shown = [*names[:limit], "…"] if len(names) > limit else names
+    return ", ".join(shown)
+
+
+def count_and_first(names: Sequence[str]) -> str:
+    """Say how many names there are and give the first few, as in "(2): a, b"."""
+    return f"({len(names):,}): {first_few(names)}"

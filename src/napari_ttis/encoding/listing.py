@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from napari_ttis.core.errors import InputError
+from napari_ttis.core.words import count_and_first
 from napari_ttis.io.files import existing_path
 from napari_ttis.io.ids import id_of
 from napari_ttis.io.kinds import kind_of
-from napari_ttis.io.labels import counted
 from napari_ttis.io.slides.companions import companions_of
 
 
@@ -50,7 +50,7 @@ def skipped_in_words(skipped: list[Path]) -> list[str]:
         else:
             kind = "files without a suffix"
         names[kind].append(path.name)
-    return [f"Skipped {kind} {counted(own)}." for kind, own in sorted(names.items())]
+    return [f"Skipped {kind} {count_and_first(own)}." for kind, own in sorted(names.items())]
 
 
 def _in_folder(folder: Path) -> Listing:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from napari_ttis.core.errors import InputError
+from napari_ttis.core.words import count_and_first, first_few
 from napari_ttis.io import label_layouts as layouts
 from napari_ttis.io.barcodes import BarcodeIndex, Level, is_normal_tissue
 from napari_ttis.io.gaps import is_gap, is_gap_in_words
@@ -196,7 +197,9 @@ class LabelTable:
         if lost := [
             row.cells["patient"] for key, (row, _) in patients.items() if key not in listed
         ]:
-            notes.append(f"Labelled patients who are not in {slide_table.name} {counted(lost)}.")
+            notes.append(
+                f"Labelled patients who are not in {slide_table.name} {count_and_first(lost)}."
+            )
         return entries, notes
 
     def _read(self, path: Path, index: BarcodeIndex, *columns: str) -> _Read:
@@ -239,8 +242,7 @@ class LabelTable:
     def _without(self, path: Path, column: str, titles: Sequence[str] = ()) -> InputError:
         remedy = f"Name the column with --{column}-column"
         if titles := list(filter(None, titles)):
-            shown = [*titles[:_TITLES_SHOWN], "…"] if len(titles) > _TITLES_SHOWN else titles
-            remedy += f" (it has {', '.join(shown)})"
+            remedy += f" (it has {first_few(titles, _TITLES_SHOWN)})"
         if column == "slide" and self.slide_table is None:
             remedy += ". If the table labels patients, list their slides with --slide-table"
         headings = " or ".join(self._headings(column)[:8])
@@ -296,7 +298,7 @@ def _for_each_slide(
     if normal:
         notes.append(
             "Slides of normal tissue do not take their patient's label "
-            f"{counted(sorted(normal))}. To use them, label them by slide or by sample."
+            f"{count_and_first(sorted(normal))}. To use them, label them by slide or by sample."
         )
     if unsure:
         notes.append(
@@ -304,12 +306,6 @@ def _for_each_slide(
             "not tell tumour from normal tissue. List the tumour slides with --slide-table."
         )
     return found, notes
-
-
-def counted(names: list[str]) -> str:
-    """How many there are, and the first few."""
-    shown = [*names[:5], "…"] if len(names) > 5 else names
-    return f"({len(names):,}): {', '.join(shown)}"
 
 
 def label_key(label: str) -> str:

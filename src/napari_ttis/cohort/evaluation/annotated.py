@@ -16,10 +16,10 @@ from napari_ttis.core.errors import InputError
 from napari_ttis.core.records.bag import Bag
 from napari_ttis.core.records.result import Result
 from napari_ttis.core.suffixes import is_annotations
+from napari_ttis.core.words import count_and_first
 from napari_ttis.io.annotations import read_annotations
 from napari_ttis.io.files import existing_folder
 from napari_ttis.io.ids import IdIndex, folded
-from napari_ttis.io.labels import counted
 
 SIZES = ("≤ 0.2 mm", "0.2–2 mm", "> 2 mm")
 _SIZE_LIMITS = (0.2, 2.0)
@@ -132,5 +132,5 @@ def find_annotated(
             f"The regions in {folder} are labelled {', '.join(sorted(found.values())) or 'nothing'}"
             ". Name each label that marks a focus with --focus."
         )
-    notes = [f"Annotations of no slide in the cohort {counted(strays)}."] if strays else []
+    notes = [f"Annotations of no slide in the cohort {count_and_first(strays)}."] if strays else []
     return Annotated(files, wanted, scales, tuple(notes))

@@ -25,9 +25,9 @@ from napari_ttis.cohort.workers import Workers
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.method.calibration import Calibration, offsets_from, vectors_digest
 from napari_ttis.core.patients import MOST_SLIDES
+from napari_ttis.core.words import count_and_first
 from napari_ttis.io.calibrations import save_calibrations
 from napari_ttis.io.files import written_atomically
-from napari_ttis.io.labels import counted
 from napari_ttis.io.model_code import ModelCode
 
 
@@ -166,12 +166,14 @@ def write_findings(
         *(line for outcome in outcomes for line in report.words.warnings(outcome, not trained)),
     ]
     if failed:
-        alerts.append(f"Warning: slides that failed, and are in no figure {counted(failed)}.")
+        alerts.append(
+            f"Warning: slides that failed, and are in no figure {count_and_first(failed)}."
+        )
     facts = [*facts, _settings_of(scorer), *summary.slide_notes(findings.outcomes)]
     if unscored := list(findings.unscored_patients):
         facts.append(
             f"Patients whose slides differ in their labels, failed or number over {MOST_SLIDES}, "
-            f"left out of the scores by patient {counted(unscored)}."
+            f"left out of the scores by patient {count_and_first(unscored)}."
         )
     report.write_tables(out, findings)
     write_plots(out, outcomes, report.figures)

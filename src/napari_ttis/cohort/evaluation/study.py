@@ -35,9 +35,10 @@ from napari_ttis.core.method.class_scores import class_similarity
 from napari_ttis.core.model.mismatch import mismatches_among, model_mismatches, refuse_mismatches
 from napari_ttis.core.records.provenance import ModelInfo
 from napari_ttis.core.suffixes import store_of
+from napari_ttis.core.words import count_and_first
 from napari_ttis.io.class_vectors import load_class_vectors
 from napari_ttis.io.files import existing_file
-from napari_ttis.io.labels import LabelTable, counted
+from napari_ttis.io.labels import LabelTable
 from napari_ttis.io.model_code import ModelCode
 from napari_ttis.io.overwriting import sole_writer
 from napari_ttis.io.results import FORMAT_VERSION
@@ -260,4 +261,4 @@ def _shared_groups(trials: Sequence[Trial], cohort: Cohort, groups: SlideGroups)
     words = (
         f"Warning: the splits do not keep each {groups.column} apart. Both trained and tested on"
     )
-    return [f"{words} {counted(sorted(shared))}."] if shared else []
+    return [f"{words} {count_and_first(sorted(shared))}."] if shared else []

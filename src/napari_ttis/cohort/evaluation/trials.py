@@ -31,9 +31,10 @@ from napari_ttis.core.model.tasks import Quantity, Task
 from napari_ttis.core.records.notes import NoteKind
 from napari_ttis.core.records.provenance import ModelInfo, are_unnamed
 from napari_ttis.core.records.result import SplitStatus
+from napari_ttis.core.words import count_and_first
 from napari_ttis.io.checkpoints import read_model, save_model
 from napari_ttis.io.files import check_writable
-from napari_ttis.io.labels import CLASSIFICATION, REGRESSION, SURVIVAL, counted
+from napari_ttis.io.labels import CLASSIFICATION, REGRESSION, SURVIVAL
 from napari_ttis.io.model_code import Example, ModelCode
 from napari_ttis.io.splits import read_split
 from napari_ttis.io.tables import plain_heading, write_csv
@@ -304,7 +305,9 @@ def _external(
             "merely have the ids of the training's, rename them."
         )
     if seen:
-        notes.append(f"Slides of patients in the training of {name}, left out {counted(seen)}.")
+        notes.append(
+            f"Slides of patients in the training of {name}, left out {count_and_first(seen)}."
+        )
     if any(fold.split.train or fold.training_slides for fold in folds):
         notes.append(f"An external test: the training of {name} lists none of the tested slides.")
     else:
@@ -327,9 +330,9 @@ def _cross_validated(
     slides = [_unseen(fold, m, cohort, notes) for fold, m in zip(folds, matches, strict=True)]
     times = Counter(case for test, _ in slides for case in test)
     if never := [case.slide_id for case in cohort.cases if case not in times]:
-        notes.append(f"Slides that no fold tests, left out {counted(never)}.")
+        notes.append(f"Slides that no fold tests, left out {count_and_first(never)}.")
     if again := [case.slide_id for case, count in times.items() if count > 1]:
-        notes.append(f"Slides that several folds test, counted in each {counted(again)}.")
+        notes.append(f"Slides that several folds test, counted in each {count_and_first(again)}.")
     return slides
 
 
@@ -340,13 +343,15 @@ def _unseen(
     file = fold.split.path
     parts, absent = matched
     if absent:
-        notes.append(f"Test slides of {file.name} without a label or embeddings {counted(absent)}.")
+        notes.append(
+            f"Test slides of {file.name} without a label or embeddings {count_and_first(absent)}."
+        )
     listed = [case for case in cohort.cases if "test" in parts[case.slide_id]]
     if leaked := [case.slide_id for case in listed if parts[case.slide_id] != {"test"}]:
         notes.append(
             f"Test slides of {file.name} whose patient is also under train or val, or whom the "
             f"checkpoint knows from its training, left out "
-            f"{counted(leaked)}."
+            f"{count_and_first(leaked)}."
         )
     if not (test := tuple(case for case in listed if case.slide_id not in leaked)):
         reason = "none is in the cohort"
