@@ -16,17 +16,12 @@ PARTS = {
     "memory": "benchmarks.runs:measure_memory",
     "cuda": "benchmarks.runs:measure_cuda",
     "cuda-peer": "benchmarks.accelerator:measure_peer",
-    "dispatches": "benchmarks.accelerator:measure_dispatches",
     "passes": "benchmarks.models:measure_passes",
     "models": "benchmarks.models:measure",
     "evidence": "benchmarks.models:measure_evidence",
     "viewer": "benchmarks.viewer:measure",
-    "figures": "benchmarks.figures:measure",
-    "review": "benchmarks.review:measure",
-    "overview": "benchmarks.review:measure_overview",
     "types": "benchmarks.tissue_types:measure",
     "embedding": "benchmarks.embedding:measure",
-    "start-up": "benchmarks.start_up:measure",
 }
 
 if __name__ == "__main__":

@@ -1,20 +1,14 @@
-"""The accelerator's code: what it dispatches, and its clustering beside a GPU library's."""
+"""Clustering on a GPU, beside fast-pytorch-kmeans."""
 
-import time
 from collections.abc import Iterator
 from importlib.util import find_spec
-from typing import Any
-from unittest.mock import patch
 
 import numpy as np
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
 
 import napari_ttis as ttis
 from benchmarks.bags import inertia, synthetic_bag
 from benchmarks.measuring import Table, timed
-from benchmarks.runs import abmil
-from napari_ttis.core.engine import Engine
 from napari_ttis.core.method.batched.backend import BatchedBackend
 from napari_ttis.core.method.clustering import spatial_clusters, subclusters_of
 
@@ -22,50 +16,11 @@ SIZES = (50_000, 200_000)
 SETTINGS = ttis.Settings(clusters=16)
 
 
-class _Dispatches(TorchDispatchMode):
-    """Counts torch's operations, and the time that they take on the CPU in a GPU's place."""
-
-    launches, views, seconds = 0, 0, 0.0
-
-    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        self.views += func.is_view
-        self.launches += not func.is_view
-        start = time.perf_counter()
-        outcome = func(*args, **kwargs or {})
-        self.seconds += time.perf_counter() - start
-        return outcome
-
-
-def measure_dispatches() -> Iterator[Table]:
-    """Count on the CPU, where the same operations are dispatched as on a GPU."""
-    _dispatches(2000)  # compiles the kernels, and imports what counting needs
-    yield [_dispatches(count) for count in SIZES]
-
-
 def measure_peer() -> Iterator[Table]:
     if not (torch.cuda.is_available() and find_spec("fast_pytorch_kmeans")):
         yield [{"Clustering beside fast-pytorch-kmeans": "not measured: it or a GPU is missing"}]
     else:
         yield [beside_peer(synthetic_bag(count), "cuda") for count in SIZES]
-
-
-def _dispatches(count: int) -> dict[str, str]:
-    bag, model, positions = synthetic_bag(count), abmil(), []
-
-    def progress(stage: str, _done: float) -> None:
-        if stage == "Clustering positions":
-            positions.append(time.perf_counter())
-
-    with patch.object(Engine, "backend_for", BatchedBackend), _Dispatches() as counted:
-        seconds, _ = timed(lambda: ttis.run(bag, model, device="cpu", progress=progress))
-    clustering = positions[-1] - positions[0]
-    return {
-        "Patches": f"{count:,}",
-        "Operations": f"{counted.launches:,}",
-        "Views, which launch nothing": f"{counted.views:,}",
-        "Host: positions": f"{clustering:.3f} s",
-        "Host: the rest, with the counting": f"{seconds - counted.seconds - clustering:.3f} s",
-    }
 
 
 def beside_peer(bag: ttis.Bag, device: str) -> dict[str, str]:

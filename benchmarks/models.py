@@ -24,11 +24,6 @@ def measure() -> Iterator[Table]:
         yield [_measure_one(name, "cuda") for name in ARCHITECTURES]
     else:
         yield [in_new_process(_measure_one, name, "cpu") for name in ARCHITECTURES]
-        square = torch.randn(4096, 4096)
-        rate = 2 * len(square) ** 3 / timed(lambda: square @ square, 5)[0]
-        # Its search for neighbours, and its linear layers.
-        work = 2 * PATCHES * 512 * (PATCHES + FEATURES + 4.5 * 512)
-        yield [{"WiKG's products alone, at torch's best rate": f"{work / rate:.3g} s"}]
 
 
 def measure_evidence() -> Iterator[Table]:

@@ -22,8 +22,7 @@ def abmil(width: int = 1024) -> ABMIL:
 
 
 def measure_memory() -> Iterator[Table]:
-    cases = [(200_000, ttis.Settings(clusters=16)), (50_000, ttis.Settings(clusters=0, ratio=0.01))]
-    yield [in_new_process(_memory, *case) for case in cases]
+    yield [in_new_process(_memory, 200_000, ttis.Settings(clusters=16))]
     yield in_new_process(_counted_memory)
 
 

@@ -14,7 +14,7 @@ import napari
 import numpy as np
 import psutil
 import tifffile
-from qtpy.QtCore import QEventLoop, QSignalBlocker
+from qtpy.QtCore import QEventLoop
 from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QApplication, QOpenGLWidget
 from scipy.ndimage import gaussian_filter
@@ -53,7 +53,6 @@ def measure() -> Iterator[Table]:
         yield table
         yield in_new_process(_show_large_result, slide)
         yield in_new_process(_drag_slider, slide)
-        yield in_new_process(_inspect, slide)
 
 
 class Window:
@@ -175,99 +174,18 @@ def _after_a_run(slide: Path) -> Window:
     return window
 
 
-def _inspect(slide: Path) -> Table:
-    window = _after_a_run(slide)
-    dock, workspace, inspection = window.dock, window.workspace, window.dock.inspection
-    background = workspace.jobs, dock.findings.jobs, dock.pictures
-    table, curves = [], []
-    dock.findings.changed.connect(
-        lambda: dock.findings.deletion_curve() and curves.append(time.perf_counter())
-    )
-    for name, action in {
-        "Open the gallery": lambda: dock.turn_to("Patches"),
-        "Inspect a patch": lambda: inspection.look_at(25_000),
-        "Next hotspot": lambda: inspection.step_hotspots(1),
-        "Find similar": inspection.find_similar,
-        "Evidence overlay": lambda: workspace.show_map("evidence:Class 1"),
-        "Cluster table and embedding map": lambda: dock.turn_to("Clusters"),
-        "Isolate a cluster": lambda: inspection.pick_clusters("clusters", [3]),
-        "Exclude it": inspection.exclude,
-        "Undo": workspace.undo_exclusion,
-        "Trust check": dock.findings.check,
-    }.items():
-        ticks = [time.perf_counter()]
-        action()
-        for _ in range(3):  # painting starts more work
-            QApplication.processEvents()
-            ticks.append(time.perf_counter())
-            while any(worker.busy for worker in background):
-                QTest.qWait(2)
-                ticks.append(time.perf_counter())
-        table.append(
-            {
-                "Inspection, 50,000 patches": name,
-                "Until done": f"{ticks[-1] - ticks[0]:.2f} s",
-                "Longest freeze of the window": f"{np.diff(ticks).max():.2f} s",
-            }
-        )
-    first = ("Trust check, first curve", f"{curves[0] - ticks[0]:.2f} s", "–")
-    window.viewer.close()
-    return [*table, dict(zip(table[0], first, strict=True))]
-
-
 def _drag_slider(slide: Path) -> Table:
-    window = _after_a_run(slide)
-    shown: list[float] = []
-    # A priority below the dock's, which sets the numbers, and above the canvas's.
-    window.workspace.changed.connect(lambda: shown.append(time.perf_counter()), priority=-1)
-    table = []
-    for step, (name, still) in itertools.product(
-        (Step.EVIDENCE, Step.SELECTION), (("one step", True), ("in a drag", False))
-    ):
-        window.workspace.show(window.workspace.display.with_step(step))
-        predictions, frames = [], []
-        for percent in range(11, 95, 5):
-            shown.clear()
-            if still:
-                QTest.qWait(250)
-            start = time.perf_counter()
-            window.dock.pages["Answer"].ratio.slider.setValue(percent)
-            window.draw()
-            frames.append(time.perf_counter() - start)
-            predictions.append(shown[-1] - start)
-            assert window.workspace.result.settings.ratio == percent / 100
-        table.append(
-            {
-                "50,000 patches": f"Ratio slider over the {step.lower()}, {name}",
-                "New prediction in the dock": _median_and_slowest(predictions),
-                "Overlay redrawn": _median_and_slowest(frames),
-            }
-        )
-    slider, frames = window.dock.pages["Answer"].ratio.slider, []
-    with QSignalBlocker(slider):
-        for percent in range(11, 95, 5):
-            slider.setValue(percent)
-            frames.append(timed(lambda: (QApplication.processEvents(), window.paint()))[0])
-    floor = ("The handle alone, connected to nothing", "–", _median_and_slowest(frames))
-    table.append(dict(zip(table[0], floor, strict=True)))
-    workspace, predictions, frames = window.workspace, [], []
-    workspace.show(workspace.display.with_step(Step.EVIDENCE))
-    workspace.set_ratio(0.3)
-    for cluster in range(7):
-        window.settle()
+    window, frames = _after_a_run(slide), []
+    window.workspace.show(window.workspace.display.with_step(Step.EVIDENCE))
+    for percent in range(11, 95, 5):
         start = time.perf_counter()
-        workspace.exclude(np.flatnonzero(workspace.result.clusters == cluster))
+        window.dock.pages["Answer"].ratio.slider.setValue(percent)
         window.draw()
         frames.append(time.perf_counter() - start)
-        predictions.append(shown[-1] - start)
-    times = map(_median_and_slowest, (predictions, frames))
-    table.append(dict(zip(table[0], ("What-if without a spatial cluster", *times), strict=True)))
+        assert window.workspace.result.settings.ratio == percent / 100
     window.viewer.close()
-    return table
-
-
-def _median_and_slowest(seconds: list[float]) -> str:
-    return f"{1000 * statistics.median(seconds):.0f} ms (slowest {1000 * max(seconds):.0f})"
+    median, slowest = 1000 * statistics.median(frames), 1000 * max(frames)
+    return [{"Ratio slider at 50,000 patches": f"{median:.0f} ms (slowest {slowest:.0f})"}]
 
 
 def write_slide(path: Path) -> Path:
