@@ -10,7 +10,7 @@ from PIL import Image
 from sklearn.metrics import roc_auc_score
 
 import napari_ttis as ttis
-from napari_ttis.cohort.evaluation import scoring, trials
+from napari_ttis.cohort.evaluation import fold_training, scoring
 from napari_ttis.core import engine
 from napari_ttis.core.engine import Engine
 from napari_ttis.core.records.class_vectors import ClassVectors
@@ -115,13 +115,13 @@ def test_the_changed_slides_open_as_a_worklist_wherever_the_study_is_moved(study
 
 
 def test_no_test_patient_reaches_training(cohort, tmp_path, monkeypatch):
-    seen, train = [], trials.train
+    seen, train = [], fold_training.train
 
     def watched(recipe, training, validation, *others, **options):
         seen.append({case.patient for case in (*training, *validation)})
         return train(recipe, training, validation, *others, **options)
 
-    monkeypatch.setattr(trials, "train", watched)
+    monkeypatch.setattr(fold_training, "train", watched)
     evaluated(tmp_path, *cohort.flags, *QUICK)
     for row in rows_of(tmp_path / "predictions.csv"):
         assert [row["case_id"] not in patients for patients in seen] == [
@@ -407,7 +407,7 @@ def test_the_official_clam_checkpoint_gives_its_known_answers(real_data, tmp_pat
 
 
 @pytest.mark.parametrize(
-    ("step", "calls"), [((trials, "train"), 6), ((scoring, "score_patient"), 18)]
+    ("step", "calls"), [((fold_training, "train"), 6), ((scoring, "score_patient"), 18)]
 )
 def test_an_interrupted_evaluation_goes_on_to_the_same_files(
     cohort, study, tmp_path, monkeypatch, step, calls

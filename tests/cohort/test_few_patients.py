@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import napari_ttis as ttis
-from napari_ttis.cohort.evaluation import trials
+from napari_ttis.cohort.evaluation import fold_training
 from napari_ttis.cohort.labels import read_cohort
 from napari_ttis.cohort.learning_check import ClassAnswers, part_not_learnt
 from napari_ttis.cohort.recipes import recipe_for
@@ -97,7 +97,7 @@ def test_a_fold_that_has_not_learnt_leads_the_answer_and_is_marked(cohort, tmp_p
             recipe = replace(recipe, learning_rate=0)
         return train(recipe, *others, **options)
 
-    monkeypatch.setattr(trials, "train", second_fails)
+    monkeypatch.setattr(fold_training, "train", second_fails)
     monkeypatch.setattr("napari_ttis.cohort.evaluation.findings.write_plots", lambda *_: None)
     flags = (*cohort.flags, "--no-evidence", "--draws", 1)
     done = command("evaluate", *flags, *QUICK, "--out", out := tmp_path / "study")

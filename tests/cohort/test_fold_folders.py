@@ -5,7 +5,8 @@ import json
 import pytest
 
 from napari_ttis import InputError
-from napari_ttis.cohort.folds import assign, checkpoints_in, folds_of, read_folds
+from napari_ttis.cohort.fold_files import checkpoints_in, folds_of, read_folds
+from napari_ttis.cohort.folds import assign
 from napari_ttis.io.splits import read_split
 
 

@@ -1,7 +1,8 @@
 import pytest
 
 from napari_ttis import InputError
-from napari_ttis.cohort.folds import assign, read_folds
+from napari_ttis.cohort.fold_files import read_folds
+from napari_ttis.cohort.folds import assign
 from napari_ttis.io.splits import read_split
 
 LISTS = ",train,val,test\n0,007,NA,a.b-1\n1,7,,1e3\n2,é,,\n"

@@ -10,7 +10,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 import napari_ttis as ttis
 from napari_ttis.cohort import kept_bags, training
-from napari_ttis.cohort.evaluation.trials import train_folds
+from napari_ttis.cohort.evaluation.fold_training import train_folds
 from napari_ttis.cohort.features import Features
 from napari_ttis.cohort.labels import read_cohort
 from napari_ttis.cohort.objectives import objective_for

@@ -6,6 +6,7 @@ import numpy as np
 
 from napari_ttis.core.arrays import Floats, Ints
 from napari_ttis.core.records.result import Result
+from napari_ttis.core.records.tissue_types import Members
 
 
 class SlideCensus(NamedTuple):
@@ -68,3 +69,8 @@ def evidence_by_type(result: Result, class_index: int) -> dict[int, float]:
 def evidence_by_class(result: Result) -> Floats:
     """Give the blend's evidence as (N, C)."""
     return np.column_stack([result.evidence(index) for index in range(len(result.class_names))])
+
+
+def summed_over(values: Floats, members: Members) -> Floats:
+    """Add up a census's (slides, types, ...) values over the members of a merged type."""
+    return values[:, np.subtract(members, 1)].sum(axis=1)

@@ -114,7 +114,7 @@ def run(
     from napari_ttis.case.placement import parse_correction
     from napari_ttis.cli.run_log import RunLog
     from napari_ttis.cohort.batch import Batch, Recipe
-    from napari_ttis.cohort.folds import open_folds, read_folds
+    from napari_ttis.cohort.fold_files import open_folds, read_folds
     from napari_ttis.cohort.reading import cohort_scales
     from napari_ttis.core.devices import choose_device
     from napari_ttis.io.calibrations import load_calibrations

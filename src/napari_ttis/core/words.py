@@ -24,6 +24,16 @@ def decimal(number: float, *, signed: bool = False, digits: int = 4) -> str:
     return f"{number + 0.0:{'+' * signed}.{places}f}".replace("-", "−")
 
 
+def fixed(number: float, places: int, *, signed: bool = False) -> str:
+    """Write a number to so many places, with a true minus sign unless it rounds to 0.
+
+    NaN is written as a dash.
+    """
+    if math.isnan(number):
+        return "–"
+    return f"{number:{'+' * signed}z.{places}f}".replace("-", "−")
+
+
 def with_share(name: str, share: str) -> str:
     """Join a class and its probability. A name such as "Grade 2" must not run into the number."""
     return f"{name} at {share}" if name[-1:].isdigit() else f"{name} {share}"

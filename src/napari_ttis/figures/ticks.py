@@ -4,6 +4,8 @@ import math
 
 from matplotlib.ticker import MaxNLocator
 
+from napari_ttis.core.words import fixed
+
 
 def round_ticks(low: float, high: float) -> dict[float, str]:
     """Give a few round numbers within these ends, each with the digits that tell them apart."""
@@ -14,5 +16,5 @@ def round_ticks(low: float, high: float) -> dict[float, str]:
 
 
 def _written(tick: float, decimals: int) -> str:
-    text = f"{round(tick, decimals) + 0.0:.{decimals}f}".replace("-", "−")
+    text = fixed(tick, decimals)
     return text.rstrip("0").rstrip(".") if decimals else text

@@ -10,7 +10,7 @@ import numpy as np
 from napari_ttis.core.arrays import Floats
 from napari_ttis.core.model.tasks import Survival
 from napari_ttis.core.records.tissue_types import Removal, TypeRow
-from napari_ttis.core.words import counted, percent
+from napari_ttis.core.words import counted, fixed, percent
 from napari_ttis.overlay.legends import Swatch
 from napari_ttis.palettes import (
     AGAINST,
@@ -22,7 +22,7 @@ from napari_ttis.palettes import (
     type_colours,
 )
 from napari_ttis.review.tissue_types import SURROUNDINGS, TissueTypes, TypicalPatch
-from napari_ttis.wording.tissue_types import signed
+from napari_ttis.wording.tissue_types import removal_changes
 
 ALL, RIGHT, WRONG = "all", "right", "wrong"
 PATCH_SHARE = 1 / (1 + 2 * SURROUNDINGS)
@@ -94,7 +94,7 @@ class TypeTable:
 
     @property
     def has_labels(self) -> bool:
-        return bool(np.any(self.types.called))
+        return self.types.has_labels
 
     @property
     def has_removals(self) -> bool:
@@ -159,12 +159,11 @@ class TypeTable:
 
     def bar_label(self, value: float) -> str:
         """Write a bar's value. With two classes, its side and colour stand for the sign."""
-        text = signed(value, self._decimals)
+        text = fixed(value, self._decimals, signed=True)
         return text.lstrip("+−") if self.has_two_classes and not self.types.census.measure else text
 
     def removal_labels(self, removal: Removal) -> tuple[str, str]:
-        """Write the change without a type, and without as many random patches."""
-        return signed(removal.change, self._decimals), signed(removal.random_change, self._decimals)
+        return removal_changes(removal, self.types.census)
 
     def caption(self) -> list[str]:
         """Say in sentences what the columns show. They name no slide and no patient."""

@@ -3,38 +3,44 @@
 import filecmp
 import tempfile
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from napari_ttis.analysis.galleries import patch_image
+from napari_ttis.analysis.tissue_types import summed_over
 from napari_ttis.core.arrays import Array, Floats, Pixels
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.progress import report
-from napari_ttis.core.records.tissue_types import Members, Removal, TypeCensus, TypeNames, TypeRow
-from napari_ttis.core.suffixes import slide_name
+from napari_ttis.core.records.tissue_types import Members, TypeCensus, TypeNames, TypeRow
 from napari_ttis.core.words import counted, percent
-from napari_ttis.io.overwriting import OverwriteError, replacing
+from napari_ttis.io.overwriting import OverwriteError
 from napari_ttis.io.tables import write_csv
 from napari_ttis.io.tissue_types import SavedTypes, load_names, load_types, save_names
 from napari_ttis.review import type_sources
 from napari_ttis.review.patients import patients_of
+from napari_ttis.review.type_tables import (
+    Line,
+    slide_lines,
+    table_files_of,
+    type_line,
+    writing_tables,
+)
 from napari_ttis.review.worklist import OWN_TABLES, Item, Worklist, open_worklist, result_of
 from napari_ttis.wording.quantities import origin_in_words
 
 if TYPE_CHECKING:
     from pandas import DataFrame
-
-TABLES = ("types.csv", "types-by-slide.csv")
 SURROUNDINGS = 0.5
 """A typical patch is shown with this many patch widths of tissue on every side."""
 UNSTABLE = 0.5
 """Below this overlap with its best match from other seeds, a type is flagged."""
 _LEADING_TYPES = 5
+_GOOD_AGREEMENT, _FAIR_AGREEMENT = 0.8, 0.4
 
 
 class TypicalPatch(NamedTuple):
@@ -103,6 +109,11 @@ class TissueTypes:
                 (right if item.label_class == item.digest.prediction else wrong)[index] = is_call
         return right, wrong
 
+    @property
+    def has_labels(self) -> bool:
+        """Tell whether any slide's prediction is known to be right or wrong."""
+        return bool(np.any(self.called))
+
     @cached_property
     def rows(self) -> list[TypeRow]:
         """List the merged types, the one with most evidence for any class first."""
@@ -121,7 +132,11 @@ class TissueTypes:
     @property
     def notes(self) -> list[str]:
         agreement, listed = self.saved.centres.agreement, len(self.worklist.items)
-        how = "well" if agreement >= 0.8 else "only in part" if agreement >= 0.4 else "poorly"
+        how = "poorly"
+        if agreement >= _GOOD_AGREEMENT:
+            how = "well"
+        elif agreement >= _FAIR_AGREEMENT:
+            how = "only in part"
         notes = [f"Other seeds agree {how} with these types (adjusted Rand index {agreement:.2f})."]
         if self.is_out_of_date:
             notes.append("Results have changed since the types were counted. Count them again.")
@@ -137,21 +152,21 @@ class TissueTypes:
     def table(self) -> "DataFrame":
         from pandas import DataFrame  # slow to import
 
-        return DataFrame(list(map(self._line, self.rows)))
+        return DataFrame(self._type_lines())
 
     @property
     def by_slide(self) -> "DataFrame":
         from pandas import DataFrame
 
-        return DataFrame(list(self._slide_lines()))
+        return DataFrame(slide_lines(self.rows, self.census))
 
     @property
     def table_files(self) -> list[Path]:
-        return _table_files(self.saved.worklist)
+        return table_files_of(self.saved.worklist)
 
     def shares_of(self, number: int) -> dict[str, float]:
         """Give a merged type's share of each slide, by id, the richest first."""
-        shares = self._summed(self.census.shares, self.names.members[number])
+        shares = summed_over(self.census.shares, self.names.members[number])
         order = np.argsort(-shares, kind="stable")
         return {self.items[index].slide_id: float(shares[index]) for index in order}
 
@@ -191,9 +206,8 @@ class TissueTypes:
         TissueTypes
             With the new name.
         """
-        if (saved := load_types(self.folder)) is None or (
-            saved.centres.digest != self.saved.centres.digest
-        ):
+        saved = load_types(self.folder)
+        if saved is None or saved.centres.digest != self.saved.centres.digest:
             raise InputError(f"The types in {self.folder} have been found anew. Open them again.")
         # From the file, since another window may have named some.
         names = load_names(self.folder).renamed({number: name})
@@ -208,7 +222,7 @@ class TissueTypes:
     def has_own_tables(self) -> bool:
         """Tell whether the tables are as these types give them, wherever they were written."""
         with tempfile.TemporaryDirectory() as name, suppress(OSError):
-            self.write_tables(own := _table_files(Path(name)))
+            self.write_tables(own := table_files_of(Path(name)))
             pairs = zip(own, self.table_files, strict=True)
             return all(filecmp.cmp(*pair, shallow=False) for pair in pairs)
         return False
@@ -216,8 +230,8 @@ class TissueTypes:
     def write_tables(self, files: list[Path] | None = None) -> None:
         """Write both tables. For their usual files, call it inside `writing_tables`."""
         types, by_slide = files or self.table_files
-        write_csv(types, list(map(self._line, self.rows)))
-        write_csv(by_slide, list(self._slide_lines()))
+        write_csv(types, self._type_lines())
+        write_csv(by_slide, slide_lines(self.rows, self.census))
 
     @cached_property
     def _is_current(self) -> list[bool]:
@@ -232,21 +246,16 @@ class TissueTypes:
     def _sites(self) -> list[str]:
         return type_sources.sites_of(self.items)
 
-    @staticmethod
-    def _summed(values: Floats, members: Members) -> Floats:
-        return values[:, np.subtract(members, 1)].sum(axis=1)
-
     def _row(self, number: int, members: Members) -> TypeRow:
         census = self.census
-        shares, evidence = (
-            self._summed(each, members) for each in (census.shares, census.evidence)
-        )
+        shares = summed_over(census.shares, members)
+        evidence = summed_over(census.evidence, members)
         stability = float(self.saved.centres.stability[np.subtract(members, 1)].mean())
         with np.errstate(invalid="ignore"):
             right, wrong = (
                 (evidence * each).sum(axis=0) / each.sum(axis=0) for each in self.called
             )
-            kept = self._summed(census.kept, members).sum() / shares.sum()
+            kept = summed_over(census.kept, members).sum() / shares.sum()
         return TypeRow(
             number=number,
             members=members,
@@ -282,38 +291,11 @@ class TissueTypes:
                 shown.add(patient)
                 yield int(index), int(row)
 
-    def _line(self, row: TypeRow) -> dict[str, Any]:
-        line: dict[str, Any] = {"type": row.number, "name": self.names.given[row.number - 1]}
-        line |= {
-            "share": row.share,
-            "slides": row.slides,
-            **self._by_class("evidence", row.evidence),
-        }
-        if np.any(self.called):
-            line |= self._by_class("evidence_right", row.when_right)
-            line |= self._by_class("evidence_wrong", row.when_wrong)
-        line |= {"kept": _number(row.kept), "speaks_for": self.class_names[row.class_index]}
-        for name in Removal._fields[1:]:
-            if not (self.census.measure and name.endswith("turned")):  # there is no class to turn
-                line[f"removal_{name}"] = getattr(row.removal, name, None)
-        members = " ".join(map(str, row.members)) if len(row.members) > 1 else ""
-        shares = self._summed(self.census.shares, row.members)
-        site = type_sources.dominant_site(shares, self._sites)
-        line |= {"stability": row.stability, "merged": members, "flags": "; ".join(row.flags)}
-        return line | {"site": site[0] if site else ""}
-
-    def _slide_lines(self) -> Iterator[dict[str, Any]]:
-        census = self.census
-        shares = [self._summed(census.shares, row.members).tolist() for row in self.rows]
-        evidence = [self._summed(census.evidence, row.members) for row in self.rows]
-        for index, slide_id in enumerate(map(slide_name, census.slide_ids)):
-            for row, own_shares, own in zip(self.rows, shares, evidence, strict=True):
-                line = {"slide_id": slide_id, "type": row.number, "share": own_shares[index]}
-                yield line | self._by_class("evidence", own[index])
-
-    def _by_class(self, heading: str, values: Floats) -> dict[str, float | None]:
-        pairs = zip(self.class_names, values.tolist(), strict=True)
-        return {f"{heading}({name})": _number(value) for name, value in pairs}
+    def _type_lines(self) -> list[Line]:
+        return [
+            type_line(row, self.census, self.names, self._sites, has_labels=self.has_labels)
+            for row in self.rows
+        ]
 
 
 def types_folder(worklist: Worklist) -> Path:
@@ -333,18 +315,6 @@ def open_tissue_types(worklist: Worklist) -> TissueTypes | None:
     return TissueTypes(worklist, folder, saved, load_names(folder))
 
 
-def writing_tables(worklist: Path, overwrite: bool = False) -> AbstractContextManager[None]:
-    return replacing(*_table_files(worklist), by="types", inputs=[worklist], overwrite=overwrite)
-
-
 def _paths_of(worklist: Worklist) -> list[Path]:
     """List what opens this worklist. A folder stands for its own table, and for no other."""
     return [worklist.path, worklist.home] if worklist.path.name in OWN_TABLES else [worklist.path]
-
-
-def _table_files(worklist: Path) -> list[Path]:
-    return [(worklist if worklist.is_dir() else worklist.parent) / name for name in TABLES]
-
-
-def _number(value: float) -> float | None:
-    return None if np.isnan(value) else value

@@ -8,8 +8,8 @@ from napari_ttis.analysis.tissue_types import evidence_by_type
 from napari_ttis.core.arrays import Ints
 from napari_ttis.core.records.prediction import OWN_LOGIT
 from napari_ttis.core.records.result import Result
-from napari_ttis.core.records.tissue_types import TypeCensus, TypeRow
-from napari_ttis.core.words import counted, listed, percent
+from napari_ttis.core.records.tissue_types import Removal, TypeCensus, TypeRow
+from napari_ttis.core.words import counted, fixed, listed, percent
 
 _MOST_NAMED = 3
 
@@ -42,18 +42,17 @@ def type_of(result: Result, rows: Ints | Sequence[int]) -> str | None:
     return f"mostly {title}" if counts.max() > len(rows) / 2 else f"partly {title}"
 
 
-def signed(value: float, decimals: int) -> str:
-    """Write evidence or a measured change, or a dash for NaN."""
-    if np.isnan(value):
-        return "–"
-    return f"{round(value, decimals) + 0.0:+.{decimals}f}".replace("-", "−")
+def removal_changes(removal: Removal, census: TypeCensus) -> tuple[str, str]:
+    """Write the change without a type, and without as many random patches."""
+    change = fixed(removal.change, census.decimals, signed=True)
+    return change, fixed(removal.random_change, census.decimals, signed=True)
 
 
 def removal_in_words(row: TypeRow, census: TypeCensus) -> str | None:
     """Say what removing a type did, if that was measured."""
     if (test := row.removal) is None:
         return None
-    change, random = (signed(each, census.decimals) for each in (test.change, test.random_change))
+    change, random = removal_changes(test, census)
     slides = counted(test.slides, "slide")
     if census.measure:
         return (
@@ -71,7 +70,7 @@ def type_in_words(row: TypeRow, census: TypeCensus) -> str:
     """Sum up a cohort's type in a line or two."""
     name = "" if row.title == f"type {row.number}" else f", {row.title}"
     flags = "".join(f"; {flag}" for flag in row.flags)
-    evidence = signed(row.evidence[row.class_index], census.decimals)
+    evidence = fixed(row.evidence[row.class_index], census.decimals, signed=True)
     line = (
         f"Type {row.number}{name}: {percent(row.share, is_exact=True)} of the tissue, "
         f"{evidence} for {census.class_names[row.class_index]}{flags}."

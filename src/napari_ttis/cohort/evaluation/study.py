@@ -13,11 +13,14 @@ from napari_ttis.cohort.batch.changes import digest, stamp
 from napari_ttis.cohort.evaluation.annotated import find_annotated
 from napari_ttis.cohort.evaluation.conditions import Design
 from napari_ttis.cohort.evaluation.findings import run_trials, write_findings
+from napari_ttis.cohort.evaluation.fold_training import train_folds
+from napari_ttis.cohort.evaluation.ready_models import ReadyModels
 from napari_ttis.cohort.evaluation.resuming import SavedScores, check_folder
 from napari_ttis.cohort.evaluation.scoring import Scorer
-from napari_ttis.cohort.evaluation.trials import ReadyModels, Trial, train_folds
+from napari_ttis.cohort.evaluation.trials import Trial
 from napari_ttis.cohort.features import Features
-from napari_ttis.cohort.folds import Fold, folds_of
+from napari_ttis.cohort.fold_files import folds_of
+from napari_ttis.cohort.folds import Fold
 from napari_ttis.cohort.labels import Cohort, read_cohort
 from napari_ttis.cohort.reading import SlideFinder, cohort_scales
 from napari_ttis.cohort.recipes import TrainingRecipe

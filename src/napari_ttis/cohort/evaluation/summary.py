@@ -14,7 +14,7 @@ from napari_ttis.cohort.evaluation.markdown import escaped, table
 from napari_ttis.cohort.evaluation.metrics import RESAMPLES, Metric
 from napari_ttis.cohort.evaluation.outcomes import NOT_LEARNT_MARK, Outcome, Tested
 from napari_ttis.cohort.learning_check import REMEDIES
-from napari_ttis.core.words import counted
+from napari_ttis.core.words import counted, fixed
 
 _ABLATIONS = {"views": "Each view alone", "clusters": "Clusters", "ratio": "Ratio"}
 _NOTES_SHOWN = 5
@@ -217,20 +217,16 @@ def _map_table(
     for outcome in outcomes:
         if scores := outcome.map_scores(of):
             method = next(one.score.maps.method for one in outcome.tested if one.score.maps)
-            means = {m: _rounded(outcome.fall, own.value) for m, own in scores.means.items()}
+            places = outcome.fall.decimals
+            means = {m: fixed(own.value, places) for m, own in scores.means.items()}
             gains = {
-                m: "{} ({} to {})".format(*(_rounded(outcome.fall, n, "+") for n in own))
+                m: "{} ({} to {})".format(*(fixed(n, places, signed=True) for n in own))
                 for m, own in scores.gains.items()
             }
             cells = [*(means.get(m, "–") for m in maps), *(gains.get(m, "–") for m in maps[1:])]
             rows.append([outcome.title, method, scores.slides, *cells])
     names, leads = map(str.capitalize, maps), (f"Evidence − {name}" for name in maps[1:])
     return table(["Model", "Evidence by", "Slides", *names, *leads], rows) if rows else None
-
-
-def _rounded(metric: Metric, number: float, sign: str = "") -> str:
-    """Write a number, and no minus sign if it rounds to zero."""
-    return metric.write(round(number, metric.decimals) + 0.0, sign)
 
 
 def _ablations(outcomes: Sequence[Outcome]) -> Iterator[str]:

@@ -16,9 +16,7 @@ from napari_ttis.core.devices import choose_device
 from napari_ttis.core.errors import Answer, InputError, QuestionError
 from napari_ttis.core.model.tasks import HIGHER
 from napari_ttis.core.progress import Progress, stage
-from napari_ttis.core.records.tissue_types import (
-    TypeCensus,
-)
+from napari_ttis.core.records.tissue_types import TypeCensus
 from napari_ttis.io.files import existing_path
 from napari_ttis.io.overwriting import sole_writer
 from napari_ttis.io.tissue_types import (
@@ -30,7 +28,8 @@ from napari_ttis.io.tissue_types import (
     save_types,
     saved_patch_types,
 )
-from napari_ttis.review.tissue_types import TissueTypes, types_folder, writing_tables
+from napari_ttis.review.tissue_types import TissueTypes, types_folder
+from napari_ttis.review.type_tables import writing_tables
 from napari_ttis.review.worklist import OWN_TABLES, Worklist, open_worklist
 
 
@@ -51,7 +50,7 @@ def update_types(path: Path, options: TypeOptions, progress: Progress | None = N
         if known and plan.centres is known.saved.centres and is_current(known):
             saved = known.saved
         else:
-            saved = _counted(path, worklist, reader, plan, known, options, progress)
+            saved = _count_and_save(path, worklist, reader, plan, known, options, progress)
         names = load_names(folder) if plan.centres is None else plan.names
         if (names := names.renamed(options.names)) != load_names(folder):
             save_names(folder, saved.centres, names)
@@ -109,7 +108,7 @@ def _refuse_other_embeddings(earlier: TypeCensus, census: TypeCensus) -> None:
         )
 
 
-def _counted(
+def _count_and_save(
     path: Path,
     worklist: Worklist,
     reader: CohortReader,

@@ -10,11 +10,11 @@ from qtpy.QtGui import QColor
 from qtpy.QtWidgets import QHeaderView, QTableWidget, QTableWidgetItem
 
 from napari_ttis.core.records.tissue_types import TypeRow
-from napari_ttis.core.words import counted, percent
+from napari_ttis.core.words import counted, fixed, percent
 from napari_ttis.gui.kit.widgets import WARNING, as_tip
 from napari_ttis.gui.review.type_cells import SIDE, NameCell, PicturesCell
 from napari_ttis.review.tissue_types import TissueTypes
-from napari_ttis.wording.tissue_types import removal_in_words, signed
+from napari_ttis.wording.tissue_types import removal_changes, removal_in_words
 from napari_ttis.workspace.review.session import Review
 
 _NAME, _PICTURES, _FIRST_FACT = range(3)
@@ -150,10 +150,10 @@ def _facts(found: TissueTypes, own: TypeRow) -> Iterator[_Fact]:
     yield _Fact("–" if np.isnan(own.kept) else percent(own.kept, is_exact=True))
     decimals = found.census.decimals
     for index, evidence in enumerate(own.evidence):
-        lines = [signed(evidence, decimals)]
+        lines = [fixed(evidence, decimals, signed=True)]
         if np.any(found.called):
-            lines.append(f"right {signed(own.when_right[index], decimals)}")
-            lines.append(f"wrong {signed(own.when_wrong[index], decimals)}")
+            lines.append(f"right {fixed(own.when_right[index], decimals, signed=True)}")
+            lines.append(f"wrong {fixed(own.when_wrong[index], decimals, signed=True)}")
         yield _Fact("\n".join(lines), is_bold=index == own.class_index)
     yield _removal(found, own)
     # A line is short, so that the table fits a laptop's screen.
@@ -166,7 +166,7 @@ def _removal(found: TissueTypes, own: TypeRow) -> _Fact:
         is_due = any(each is own for each in found.unmeasured)
         return _Fact("not yet measured" if is_due else "")
     census = found.census
-    change, random = (signed(each, census.decimals) for each in (test.change, test.random_change))
+    change, random = removal_changes(test, census)
     lines = [
         f"{change} for {found.class_names[test.class_index]}",
         f"{test.turned:,} of {counted(test.slides, 'slide')} turn",
