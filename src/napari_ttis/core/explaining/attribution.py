@@ -1,4 +1,8 @@
-"""Integrated gradients (Sundararajan et al., ICML 2017) from a bag's mean embedding."""
+"""Integrated gradients (Sundararajan et al., ICML 2017) from a bag's mean embedding.
+
+For TransMIL and S4MIL, this start did at least as well in the deletion test as a start from zero,
+gradient × input, leaving one patch out, or each patch's own logit.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple
