@@ -9,7 +9,9 @@ import torch
 
 import napari_ttis as ttis
 from napari_ttis.core.method.calibration import Calibration, vectors_digest
+from napari_ttis.core.model.own_model import describe
 from napari_ttis.core.model.tasks import Classification
+from napari_ttis.core.records.class_vectors import as_class_vectors
 from napari_ttis.models.abmil import ABMIL
 from napari_ttis.models.clam import MultiBranchCLAM, SingleBranchCLAM
 from napari_ttis.models.dsmil import DSMIL
@@ -98,6 +100,38 @@ def test_a_calibrated_blend_is_explained_and_stays_calibrated_in_a_what_if(has_v
     assert margin(result.blend, 1) == pytest.approx(margin(plain.blend, 1) - 3)
     assert_adds_up(result)
     assert not result.evidence()[result.votes == 0].any()
+    unseen = ttis.what_if(bag, model, result, exclude=[result.votes.argmin()])
+    np.testing.assert_allclose(unseen.probabilities, result.probabilities, atol=1e-6)
+
+
+def calibrated_for(settings, model, guidance):
+    shift = Calibration(
+        offsets=(1, -2, 1),
+        slides=9,
+        model=describe(model).identity,
+        settings=settings.sampling,
+        class_vectors=vectors_digest(as_class_vectors(guidance)),
+    )
+    return replace(settings, calibration=shift)
+
+
+@pytest.mark.parametrize("is_learnt_with_them", [True, False])
+def test_a_patient_is_calibrated_just_if_the_slides_are(is_learnt_with_them):
+    bags, model = [make_bag(90, seed=1), make_bag(60, seed=2)], make_model()
+    guidance = bags[0].features[:3]
+    settings = calibrated_for(ttis.Settings(), model, guidance if is_learnt_with_them else None)
+    plain = ttis.run_patient(bags, model, guidance=guidance)
+    patient = ttis.run_patient(bags, model, settings, guidance=guidance)
+    shift = -3 if is_learnt_with_them else 0
+    for before, after in zip([plain, *plain.slides], [patient, *patient.slides], strict=True):
+        assert margin(after.blend, 1) == pytest.approx(margin(before.blend, 1) + shift)
+
+
+def test_a_what_if_stays_calibrated_where_no_view_used_the_class_vectors():
+    bag, model = make_bag(), make_model()
+    guidance = bag.features[:3]
+    settings = calibrated_for(ttis.Settings(views=["centroid"]), model, guidance)
+    result = ttis.run(bag, model, settings, guidance=guidance)
     unseen = ttis.what_if(bag, model, result, exclude=[result.votes.argmin()])
     np.testing.assert_allclose(unseen.probabilities, result.probabilities, atol=1e-6)
 

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from napari_ttis.api.arguments import as_bag, as_bags, as_model, as_result, as_settings, is_path
-from napari_ttis.core.engine import Engine, as_class_vectors, as_mask
+from napari_ttis.core.engine import Engine
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.explaining import removal
 from napari_ttis.core.explaining.completion import Wanted, complete
@@ -18,7 +18,8 @@ from napari_ttis.core.explaining.what_if import what_if as predict_without
 from napari_ttis.core.model.own_model import describe
 from napari_ttis.core.patients import PatientEngine, PatientResult, check_joinable
 from napari_ttis.core.progress import Progress
-from napari_ttis.core.records.bag import Bag, as_numbers
+from napari_ttis.core.records.bag import Bag, as_mask, as_numbers
+from napari_ttis.core.records.class_vectors import as_class_vectors
 from napari_ttis.core.records.deletion import DeletionCurve
 from napari_ttis.core.records.result import Result
 from napari_ttis.core.records.settings import MOST_SEEDS, Settings

@@ -13,6 +13,7 @@ from napari_ttis.core.devices import CPU, choose_device, is_out_of_memory, on_de
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.method.backend import Backend
 from napari_ttis.core.method.batched.backend import BatchedBackend
+from napari_ttis.core.method.blending import Blending
 from napari_ttis.core.method.class_scores import class_similarity
 from napari_ttis.core.method.clustering import spatial_clusters, subclusters_of
 from napari_ttis.core.method.cpu.backend import CpuBackend
@@ -26,8 +27,8 @@ from napari_ttis.core.model.own_model import OwnModel, describe
 from napari_ttis.core.model.positions import positions_for
 from napari_ttis.core.model.quantities import inference_for
 from napari_ttis.core.progress import Progress, is_cancellation, stage
-from napari_ttis.core.records.bag import Bag, as_numbers
-from napari_ttis.core.records.class_vectors import ClassVectors
+from napari_ttis.core.records.bag import Bag, as_mask
+from napari_ttis.core.records.class_vectors import as_class_vectors
 from napari_ttis.core.records.notes import NoteKind, has
 from napari_ttis.core.records.prediction import Attribution, Prediction
 from napari_ttis.core.records.result import TRAINED_ON, Result, SplitStatus, View, with_predictions
@@ -135,13 +136,13 @@ class Engine:
         return inference.predict(self.among_kept(rows))
 
     def blend(
-        self, inference: Inference, views: dict[str, View], settings: Settings, rows: Ints
+        self, inference: Inference, views: dict[str, View], blending: Blending, rows: Ints
     ) -> tuple[dict[str, View], Prediction]:
         """Give the views with their predictions and weights, and the prediction of their blend.
 
         `rows` are those that are not excluded.
         """
-        found = self._blend(inference, views, settings, with_shares=True)
+        found = self._blend(inference, views, blending, with_shares=True)
         weighted = {
             name: replace(view, weight=weight)
             for (name, view), weight in zip(views.items(), found.weights, strict=True)
@@ -160,15 +161,10 @@ class Engine:
         return with_predictions(weighted, predictions, found.output)
 
     def blend_output(
-        self, inference: Inference, views: dict[str, View], settings: Settings
+        self, inference: Inference, views: dict[str, View], blending: Blending
     ) -> Floats:
         """Give the output of the views' blend alone, which is quicker."""
-        return self._blend(inference, views, settings, with_shares=False).output
-
-    def calibrated(self, inference: Inference, output: Floats, settings: Settings) -> Floats:
-        """Shift a blend's output, if the settings hold a calibration for this model."""
-        calibration = settings.calibration_for(inference.info, self._guidance)
-        return output if calibration is None else calibration.applied_to(output)
+        return self._blend(inference, views, blending, with_shares=False).output
 
     def baseline(self, inference: Inference, rows: Ints) -> tuple[Prediction, Floats | None]:
         """Give the prediction from all of these rows, and their (N,) attention."""
@@ -250,13 +246,18 @@ class Engine:
 
         blend, baseline, attention = None, None, None
         if inference is not None:
+            calibration = settings.calibration_for(inference.info, self._guidance)
+            blending = Blending(settings.temperature, calibration)
             with stage(progress, "Blending"):
-                views, blend = self.blend(inference, views, settings, self.rows)
+                views, blend = self.blend(inference, views, blending, self.rows)
             if attributed is not None:
                 views, blend = _with_attributions_of(attributed, views, blend)
             baseline, attention = self.baseline(inference, self.rows)
-            of_the_model = [*inference.info.notes, *inference.notes]
-            notes = [*of_the_model, *notes, *self._notes_on_blend(inference, settings)]
+            notes = [*inference.info.notes, *inference.notes, *notes]
+            if calibration is not None:
+                notes.append(NoteKind.CALIBRATED(slides=calibration.slides))
+            elif settings.calibration is not None:
+                notes.append(NoteKind.NOT_CALIBRATED())
         if self._domain and unfamiliarity is not None and self._domain.is_far(unfamiliarity):
             notes.append(NoteKind.UNFAMILIAR())
 
@@ -295,15 +296,15 @@ class Engine:
         )
 
     def _blend(
-        self, inference: Inference, views: dict[str, View], settings: Settings, *, with_shares: bool
+        self, inference: Inference, views: dict[str, View], blending: Blending, *, with_shares: bool
     ) -> Blend:
         subsets = [self.among_kept(view.indices) for view in views.values()]
-        found = inference.blend(subsets, settings.temperature, with_shares=with_shares)
+        found = inference.blend(subsets, blending.temperature, with_shares=with_shares)
         # The shift undoes what sampling does, so views that keep every patch get none.
         is_sampled = any(len(rows) < len(self.rows) for rows in subsets)
         if not is_sampled:
             return found
-        return found._replace(output=self.calibrated(inference, found.output, settings))
+        return found._replace(output=blending.calibrated(found.output))
 
     def _starting_scores(self, settings: Settings, inference: Inference | None) -> StartingScores:
         scores, logits = None, None
@@ -314,14 +315,6 @@ class Engine:
                 scores = task.margins(logits, int(task.winner(inference.whole.output)))
         similarity = None if self._similarity is None else self._similarity[self.rows]
         return starting_scores(settings.views, scores, logits, self._guidance, similarity)
-
-    def _notes_on_blend(self, inference: Inference, settings: Settings) -> list[str]:
-        notes: list[str] = []
-        if own := settings.calibration_for(inference.info, self._guidance):
-            notes.append(NoteKind.CALIBRATED(slides=own.slides))
-        elif settings.calibration is not None:
-            notes.append(NoteKind.NOT_CALIBRATED())
-        return notes
 
     def _has_this_pass(self, earlier: Result | None, inference: Inference) -> bool:
         """Tell whether an earlier result holds an attribution of this very pass."""
@@ -432,24 +425,3 @@ def _kept_part(bag: Bag, keep: Any) -> tuple[Ints, Bag]:
         return rows, bag
     coords = None if bag.coords is None else bag.coords[rows]
     return rows, replace(bag, features=bag.features[rows], coords=coords)
-
-
-def as_class_vectors(guidance: Any) -> ClassVectors | None:
-    if guidance is None or isinstance(guidance, ClassVectors):
-        return guidance
-    return ClassVectors(vectors=as_numbers(guidance, "class vectors").astype(float))
-
-
-def as_mask(rows: Any, count: int, name: str) -> Array:
-    """Give (count,) booleans, from row numbers or booleans."""
-    given, mask = as_numbers(rows, f"rows to {name}"), np.zeros(count, bool)
-    if given.dtype == bool and given.shape == (count,):
-        return given
-    if not given.size:
-        return mask
-    if given.dtype.kind not in "iu" or given.ndim != 1 or given.min() < 0 or given.max() >= count:
-        raise InputError(
-            f"'{name}' must be row numbers from 0 to {count - 1}, or {count} booleans."
-        )
-    mask[given] = True
-    return mask

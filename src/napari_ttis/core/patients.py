@@ -126,7 +126,7 @@ class PatientEngine:
         selections = {name: self._joined_view(name, results) for name in names}
 
         def predict(inference: Inference) -> PatientResult:
-            views, blend = engine.blend(inference, selections, results[0].settings, rows)
+            views, blend = engine.blend(inference, selections, results[0].blending, rows)
             if evidence and blend.needs_attribution:
                 views, blend = attributed_views(engine, inference, views, blend, rows)
             baseline, _ = engine.baseline(inference, rows)

@@ -28,6 +28,7 @@ class Trials:
 
     def __init__(self, engine: "Engine", inference: "Inference", result: Result) -> None:
         self._engine, self._inference, self._result = engine, inference, result
+        self._blending = result.blending
 
     def only(self, rows: Ints) -> Floats:
         """Give the output with only these rows left."""
@@ -35,7 +36,7 @@ class Trials:
         keep[rows] = True
         if not (views := views_within(self._result.views, keep)):
             return np.full_like(self._inference.whole.output, np.nan)
-        return self._engine.blend_output(self._inference, views, self._result.settings)
+        return self._engine.blend_output(self._inference, views, self._blending)
 
     def without(self, rows: Ints) -> Floats:
         return self.only(np.delete(np.arange(len(self._result.clusters)), rows))
@@ -89,15 +90,15 @@ class PooledTrials(Trials):
 
     def _output(self, sums: Floats) -> Floats:
         """Blend the views from their sums of the terms."""
-        task, settings = self._result.task, self._result.settings
+        task, blending = self._result.task, self._blending
         sums = sums[_weights_of(sums).all(axis=1)]
         if not len(sums):
             return np.full(len(task.class_names), np.nan)
         weights, weighted_logits = np.split(sums, 2, axis=1)
         logits = weighted_logits / weights
         uncertainties = [task.uncertainty(task.output_of(own)) for own in logits]
-        output = task.output_of(view_weights(uncertainties, settings.temperature) @ logits)
-        return self._engine.calibrated(self._inference, output, settings)
+        output = task.output_of(view_weights(uncertainties, blending.temperature) @ logits)
+        return blending.calibrated(output)
 
 
 def _weights_of(sums: Floats) -> Floats:

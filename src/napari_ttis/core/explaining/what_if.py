@@ -51,7 +51,7 @@ def what_if(
         after = with_original(after, result)
 
     def predict(inference: "Inference") -> Result:
-        blended, blend = engine.blend(inference, views, result.settings, after.rows)
+        blended, blend = engine.blend(inference, views, result.blending, after.rows)
         baseline, attention = engine.baseline(inference, after.rows)
         predicted = replace(
             after, views=blended, blend=blend, baseline=baseline, attention=attention
@@ -83,7 +83,7 @@ def blend_within(
         return None
 
     def blend(inference: "Inference") -> Floats:
-        return engine.blend_output(inference, views, rerun.settings)
+        return engine.blend_output(inference, views, rerun.blending)
 
     return engine.passes("Blending", progress, blend)
 

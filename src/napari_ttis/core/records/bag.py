@@ -186,6 +186,21 @@ def as_numbers(values: Any, what: str) -> Array:
     return array
 
 
+def as_mask(rows: Any, count: int, name: str) -> Array:
+    """Give (count,) booleans, from row numbers or booleans."""
+    given, mask = as_numbers(rows, f"rows to {name}"), np.zeros(count, bool)
+    if given.dtype == bool and given.shape == (count,):
+        return given
+    if not given.size:
+        return mask
+    if given.dtype.kind not in "iu" or given.ndim != 1 or given.min() < 0 or given.max() >= count:
+        raise InputError(
+            f"'{name}' must be row numbers from 0 to {count - 1}, or {count} booleans."
+        )
+    mask[given] = True
+    return mask
+
+
 def _per_row(reduce: Callable[[Array], Array], values: Array) -> Array:
     """Reduce each row, in threads: one core cannot use the memory's bandwidth."""
     threads = min(8, os.cpu_count() or 1, values.nbytes // _LEAST_BYTES_PER_THREAD)

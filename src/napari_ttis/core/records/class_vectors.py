@@ -1,8 +1,10 @@
 """Class vectors: one direction in embedding space for each class, where the class view starts."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from napari_ttis.core.arrays import Floats
+from napari_ttis.core.records.bag import as_numbers
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -34,3 +36,10 @@ class ClassVectors:
 
     def name_of(self, index: int) -> str:
         return self.names[index] if index < len(self.names) else f"class vector {index}"
+
+
+def as_class_vectors(guidance: Any) -> ClassVectors | None:
+    """Take class vectors as they are, or as a (C, D) array."""
+    if guidance is None or isinstance(guidance, ClassVectors):
+        return guidance
+    return ClassVectors(vectors=as_numbers(guidance, "class vectors").astype(float))

@@ -7,12 +7,13 @@ import numpy as np
 
 from napari_ttis.core.arrays import Array, Floats, Ints
 from napari_ttis.core.errors import InputError
+from napari_ttis.core.method.blending import Blending
 from napari_ttis.core.model.tasks import Task
 from napari_ttis.core.records.columns import patch_columns
 from napari_ttis.core.records.deletion import DeletionCurve
 from napari_ttis.core.records.headline import headline
 from napari_ttis.core.records.hotspots import Hotspot, HotspotTest, Rows, hotspots
-from napari_ttis.core.records.notes import NoteKind, is_warning, without
+from napari_ttis.core.records.notes import NoteKind, has, is_warning, without
 from napari_ttis.core.records.patient import Patient
 from napari_ttis.core.records.prediction import Prediction, blend_of
 from napari_ttis.core.records.run_inputs import Aspect, RunInputs, same_run
@@ -443,6 +444,13 @@ class Result(Explanation, Predictions, Selection, RunInputs):
     def warnings(self) -> tuple[str, ...]:
         """Give the notes that may change what the result means."""
         return tuple(filter(is_warning, self.notes))
+
+    @property
+    def blending(self) -> Blending:
+        """Give the temperature, and the settings' calibration if the run found that it holds."""
+        is_calibrated = has(self.notes, NoteKind.CALIBRATED)
+        calibration = self.settings.calibration if is_calibrated else None
+        return Blending(self.settings.temperature, calibration)
 
     @property
     def k(self) -> int:
