@@ -120,7 +120,8 @@ def test_a_launcher_asks_and_then_installs_the_packs_own_viewer(command, folder,
     (tools := tmp_path / ".local" / "bin").mkdir(parents=True)
     for name, text in {
         "napari-ttis": 'echo "$@"',
-        "uv": f'for last; do :; done; cp "$last" "$HOME/given.whl"; mv "$HOME/napari-ttis" {tools}',
+        "uv": 'echo "$@" > "$HOME/asked"; for last; do :; done; cp "$last" "$HOME/given.whl"; '
+        f'mv "$HOME/napari-ttis" {tools}',
         ".local/bin/curl": f"echo mv {tmp_path / 'uv'} {tools}",
     }.items():
         (tmp_path / name).write_text(f"#!/bin/sh\n{text}\n")
@@ -131,10 +132,11 @@ def test_a_launcher_asks_and_then_installs_the_packs_own_viewer(command, folder,
     assert not (tools / "uv").exists()
     assert launch(input=b"\n").stdout.endswith(b"review .\n")
 
+    assert "--no-build" in (tmp_path / "asked").read_text().split()
     (wheel,) = metadata.distributions(path=[str(tmp_path / "given.whl")])
     needs = {re.match(r"[\w\[\]-]+", need)[0] for need in wheel.requires}
     assert {"napari[pyqt6]", "h5py"} <= needs
-    assert not needs & {"torch", "timm", "pytest"}
+    assert not needs & {"torch", "duckdb", "timm", "pytest"}
     assert {point.group for point in wheel.entry_points} == {"console_scripts", "napari.manifest"}
     assert wheel.read_text("licenses/LICENSE").startswith("BSD")
     assert "napari_ttis/napari.yaml" in map(str, wheel.files)

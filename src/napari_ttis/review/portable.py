@@ -12,7 +12,8 @@ _BLINDED_FILE, _LINUX_LAUNCHER = "BLINDED.txt", "Review on Linux.sh"
 _LONGEST = 80
 _DEVICES = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)
 _SOFTWARE_FOLDER = "software"
-_INSTALL = f"uv tool install --python 3.12 {_SOFTWARE_FOLDER}/{WHEEL_NAME}"
+# Without --no-build, older Macs get the newest numba and PyQt, which they would have to compile.
+_INSTALL = f"uv tool install --no-build --python 3.12 {_SOFTWARE_FOLDER}/{WHEEL_NAME}"
 _MISSING = "napari-ttis is not on this computer yet. Installing it needs the internet, once."
 
 _SHELL = """\

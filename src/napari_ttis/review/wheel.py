@@ -15,6 +15,8 @@ WHEEL_NAME = f"napari_ttis-{_VERSION}-py3-none-any.whl"
 
 # Caches and editors' backups in the package's folder can name the server's folders.
 _SUFFIXES = (".py", ".typed", ".yaml", ".html", ".css")
+# A review reads no embeddings, which is all that DuckDB is for.
+_NEEDLESS = re.compile(r"(torch|duckdb)\b|.*extra ==")
 _QT = "napari[pyqt6]"
 _TAGS = "Wheel-Version: 1.0\nGenerator: napari-ttis\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
 
@@ -27,7 +29,7 @@ def write_wheel(folder: Path) -> None:
         for file in sorted(package.rglob("*"))
         if file.is_file() and file.suffix in _SUFFIXES
     }
-    needs = (need for need in installed.requires or () if not re.match(r"torch\b|.*extra ==", need))
+    needs = (need for need in installed.requires or () if not _NEEDLESS.match(need))
     lines = ["Metadata-Version: 2.1", "Name: napari-ttis", f"Version: {_VERSION}"]
     lines += [f"Requires-Dist: {need}" for need in (*needs, _QT)]
     about = f"napari_ttis-{_VERSION}.dist-info"
