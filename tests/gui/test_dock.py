@@ -245,7 +245,9 @@ def test_a_changed_class_leads_and_what_was_dropped_is_a_click_away(window):
     verdict = window.page.result_panel.verdict
     assert verdict.changed_class.text().endswith("all patches say Tumour 88\xa0%.")
     assert verdict.changed_class.y() < verdict.name.parentWidget().y()
-    assert verdict.dropped.text().startswith("No view kept 1 patch with >99\xa0% of the evidence")
+    assert verdict.dropped.text().startswith(
+        "Every view dropped 1 patch with >99\xa0% of the evidence"
+    )
     window.click(verdict.show_dropped)
     assert window.workspace.display.picked.tolist() == [row]
     assert "Tumour in all patches (Tumour 88\xa0%)" in window.canvas.cards.legend.text()

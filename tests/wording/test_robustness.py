@@ -106,8 +106,10 @@ def test_only_the_views_that_drop_what_matters_to_all_patches_are_named(result):
     by_two = np.setdiff1d(np.flatnonzero(result.votes == 2), result.views["centroid"].indices)
     tail = "of the evidence for Class {} from all patches."
     assert said(by_two[0]) == ["The centroid view dropped 1 patch with 80 % " + tail.format(1)]
-    assert said(result.votes.argmin()) == ["No view kept 1 patch with 80 % " + tail.format(1)]
-    assert said(result.votes.argmin(), -1) == ["No view kept 1 patch with >99 % " + tail.format(0)]
+    assert said(result.votes.argmin()) == ["Every view dropped 1 patch with 80 % " + tail.format(1)]
+    assert said(result.votes.argmin(), -1) == [
+        "Every view dropped 1 patch with >99 % " + tail.format(0)
+    ]
     assert said(result.votes.argmax()) == []
 
 

@@ -73,7 +73,7 @@ def dropped_in_words(result: Result) -> str | None:
     """Say so if the selection left out patches that matter to the prediction from all patches."""
     if (dropped := dropped_evidence(result)) is None:
         return None
-    who = "No view kept"
+    who = "Every view dropped"
     if len(dropped.views) < len(result.views):
         who = f"The {listed(dropped.views)} view{'s' if len(dropped.views) > 1 else ''} dropped"
     return (
