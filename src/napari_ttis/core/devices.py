@@ -8,6 +8,7 @@ from torch import Tensor
 
 from napari_ttis.core.arrays import Array
 from napari_ttis.core.errors import InputError
+from napari_ttis.core.progress import is_cancellation
 
 CPU = torch.device("cpu")
 _PINNED_BYTES = 1 << 26
@@ -48,6 +49,11 @@ def is_out_of_memory(error: BaseException) -> bool:
     return isinstance(error, torch.OutOfMemoryError) or any(
         sign in text for sign in ("out of memory", "alloc_failed")
     )
+
+
+def is_interruption(error: BaseException) -> bool:
+    """Tell a cancellation or a lack of memory, neither of which is a fault of the model."""
+    return is_cancellation(error) or is_out_of_memory(error)
 
 
 def on_device(array: Array, device: torch.device) -> Tensor:

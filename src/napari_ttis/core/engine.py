@@ -9,7 +9,13 @@ import numpy as np
 import torch
 
 from napari_ttis.core.arrays import Array, Floats, Ints
-from napari_ttis.core.devices import CPU, choose_device, is_out_of_memory, on_device
+from napari_ttis.core.devices import (
+    CPU,
+    choose_device,
+    is_interruption,
+    is_out_of_memory,
+    on_device,
+)
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.method.backend import Backend
 from napari_ttis.core.method.batched.backend import BatchedBackend
@@ -23,10 +29,10 @@ from napari_ttis.core.method.starts import StartingScores, starting_scores
 from napari_ttis.core.model.domain import Domain
 from napari_ttis.core.model.inference import Blend, Inference
 from napari_ttis.core.model.mismatch import Allowed, model_mismatches, refuse_mismatches
-from napari_ttis.core.model.own_model import OwnModel, describe
+from napari_ttis.core.model.own_model import describe, module_of
 from napari_ttis.core.model.positions import positions_for
 from napari_ttis.core.model.quantities import inference_for
-from napari_ttis.core.progress import Progress, is_cancellation, stage
+from napari_ttis.core.progress import Progress, stage
 from napari_ttis.core.records.bag import Bag, as_mask
 from napari_ttis.core.records.class_vectors import as_class_vectors
 from napari_ttis.core.records.notes import NoteKind, has
@@ -83,7 +89,7 @@ class Engine:
         refuse_mismatches([*self._mismatches, *self._guidance_notes], allow_mismatch)
 
         self._fingerprint, checksum = bag.fingerprint_and_checksum()
-        own = model.module if isinstance(model, OwnModel) else model
+        own = module_of(model)
         self._domain: Domain | None = getattr(own, "training_domain", None)
         self._split_status: SplitStatus | None = None
         seen = getattr(own, "training_slides", None)
@@ -180,22 +186,22 @@ class Engine:
         )
         return prediction, self._spread(reading.scores, np.nan, rows)
 
-    def attribute(self, inference: Inference, rows: Ints) -> Attribution | None:
-        """Attribute the pass over these rows, unless the model gives no gradients."""
-        if len(rows) == len(self.rows) and self._attribution is not None:
-            return self._attribution
-        if (found := inference.attribution(self.among_kept(rows))) is None:
-            return None
-        found = replace(found, shares=self._spread(found.shares, np.nan, rows))
-        if len(rows) == len(self.rows):  # no setting changes it, so later runs have it at once
-            self._attribution = found
-        return found
+    def attributed_baseline(
+        self, baseline: Prediction, rows: Ints, progress: Progress | None
+    ) -> Prediction:
+        """Give the prediction from all of these rows with its pass attributed."""
+        found = self.passes(
+            "Weighing the evidence of all patches",
+            progress,
+            lambda inference: self._attribute(inference, rows),
+        )
+        return replace(baseline, attribution=found, needs_attribution=False)
 
     def attributed_view(self, inference: Inference, view: View, rows: Ints) -> Prediction:
         """Give a view's prediction with its pass attributed, or else with its own patch logits."""
         assert view.prediction is not None
         prediction = replace(view.prediction, needs_attribution=False)
-        if (found := self.attribute(inference, view.indices)) is not None:
+        if (found := self._attribute(inference, view.indices)) is not None:
             shares = self._of_view(found.shares[view.indices], view, rows)
             return replace(prediction, attribution=replace(found, shares=shares))
         own_logits = inference.read(self.among_kept(view.indices)).patch_logits
@@ -209,11 +215,10 @@ class Engine:
         if reuse is not None and reuse.held is not None:
             reuse = replace(reuse, **vars(reuse.held), held=None)
         planned = self._planned(settings, None)
-        has_clusters = reuse and same_run(
-            planned, reuse, Aspect.BAG | Aspect.ROWS | Aspect.CLUSTERING
-        )
-        if reuse is not None and has_clusters:
-            clusters, subclusters = reuse.clusters[self.rows], reuse.subclusters[self.rows]
+        has_clusters = same_run(planned, reuse, Aspect.BAG | Aspect.ROWS | Aspect.CLUSTERING)
+        clustered = reuse if has_clusters else None
+        if clustered is not None:
+            clusters, subclusters = clustered.clusters[self.rows], clustered.subclusters[self.rows]
         else:
             clusters, subclusters = self._cluster(settings, progress)
         backend, inference, mean_embedding, unfamiliarity = self._load(progress)
@@ -224,19 +229,13 @@ class Engine:
             # Such a model has no scores, so its evidence must start two of the views.
             if inference.has_only_forward and self._attribution is None:
                 with stage(progress, "Weighing the evidence"):
-                    self.attribute(inference, self.rows)
+                    self._attribute(inference, self.rows)
         scores, class_source, notes = self._starting_scores(settings, inference)
 
         budget, groups = settings.budget_for(len(self.rows)), Groups(subclusters)
         with stage(progress, "Sampling"):
             views, appearance = select_views(
-                backend,
-                self.rows,
-                groups,
-                clusters,
-                scores,
-                budget,
-                reuse if has_clusters else None,
+                backend, self.rows, groups, clusters, scores, budget, clustered
             )
         if "class" in views:
             notes += self._guidance_notes
@@ -306,6 +305,17 @@ class Engine:
             return found
         return found._replace(output=blending.calibrated(found.output))
 
+    def _attribute(self, inference: Inference, rows: Ints) -> Attribution | None:
+        """Attribute the pass over these rows, unless the model gives no gradients."""
+        if len(rows) == len(self.rows) and self._attribution is not None:
+            return self._attribution
+        if (found := inference.attribution(self.among_kept(rows))) is None:
+            return None
+        found = replace(found, shares=self._spread(found.shares, np.nan, rows))
+        if len(rows) == len(self.rows):  # no setting changes it, so later runs have it at once
+            self._attribution = found
+        return found
+
     def _starting_scores(self, settings: Settings, inference: Inference | None) -> StartingScores:
         scores, logits = None, None
         if inference is not None:
@@ -351,7 +361,7 @@ class Engine:
             return features, inference_for(model, features, self._positions)
         except Exception as error:
             may_move = self._is_auto and self._device != CPU
-            if not may_move or is_cancellation(error) or is_out_of_memory(error):
+            if not may_move or is_interruption(error):
                 raise
         self._device, self._device_description = CPU, "CPU (the model does not run on the GPU)"
         features = on_device(self._kept.features, CPU)

@@ -141,12 +141,7 @@ class PatientEngine:
         if not patient.baseline.needs_attribution:
             return patient
         rows = self._joined([result.rows for result in patient.slides])
-        found = self._engine.passes(
-            "Weighing the evidence of all patches",
-            progress,
-            lambda inference: self._engine.attribute(inference, rows),
-        )
-        baseline = replace(patient.baseline, attribution=found, needs_attribution=False)
+        baseline = self._engine.attributed_baseline(patient.baseline, rows, progress)
         return replace(patient, baseline=baseline)
 
     def _joined_view(self, name: str, results: Sequence[Result]) -> View:

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from napari_ttis.core.errors import InputError, QuestionError
-from napari_ttis.core.model.number_heads import check_no_class_names, number_head, output_of
+from napari_ttis.core.model.number_heads import check_no_class_names, number_head, output_index
 from napari_ttis.core.records.notes import NoteKind
 from napari_ttis.core.records.provenance import (
     HAZARDS,
@@ -310,7 +310,7 @@ def _apply_head(
     head = None if typed is None else chosen_head(str(typed), labels, model.arguments["n_classes"])
     if head is not None:
         model.info = replace(model.info, options=model.info.options | {HEAD: head})
-    if head is None or (index := output_of(head)) is None:
+    if head is None or (index := output_index(head)) is None:
         model.info = replace(model.info, class_names=_checked_names(names, model))
         return
     if is_one_label and names[-1] not in own:

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.model.domain import Domain
-from napari_ttis.core.model.number_heads import number_head, number_heads, output_of
+from napari_ttis.core.model.number_heads import number_head, number_heads, output_index
 from napari_ttis.core.model.protocol import KnownModel
 from napari_ttis.core.records.provenance import HEAD, ModelInfo, OptionValue, numbered_classes
 from napari_ttis.models.heads import label_classes
@@ -107,7 +107,7 @@ class MilModel(KnownModel):
         chosen, choices = number_head(head), number_heads(self.arguments["n_classes"])
         if chosen not in choices:
             raise InputError(f"The head cannot be {head!r}. Give one of {', '.join(choices)}.")
-        index = output_of(chosen)
+        index = output_index(chosen)
         self.outputs = slice(None) if index is None else slice(index, index + 1)
         info = replace(
             self.info,

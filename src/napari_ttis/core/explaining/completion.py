@@ -97,7 +97,9 @@ def _with_part(
         case Part.HOTSPOT_TESTS:
             return with_hotspot_tests(engine, result, progress)
         case Part.ALL_PATCHES_EVIDENCE:
-            return _with_baseline_attributed(engine, result, progress)
+            assert result.baseline is not None
+            baseline = engine.attributed_baseline(result.baseline, result.rows, progress)
+            return replace(result, baseline=baseline)
         case Part.DELETION_CURVE:
             curve = evidence_deletion_curve(engine, result, progress=progress)
             return replace(result, deletion=curve)
@@ -124,18 +126,6 @@ def _with_views_attributed(engine: "Engine", result: Result, progress: Progress 
         return replace(result, views=views, blend=blend, notes=notes, decisive=None, deletion=None)
 
     return engine.passes("Weighing the evidence", progress, attribute)
-
-
-def _with_baseline_attributed(
-    engine: "Engine", result: Result, progress: Progress | None
-) -> Result:
-    def attribute(inference: "Inference") -> Result:
-        assert result.baseline is not None
-        found = engine.attribute(inference, result.rows)
-        baseline = replace(result.baseline, attribution=found, needs_attribution=False)
-        return replace(result, baseline=baseline)
-
-    return engine.passes("Weighing the evidence of all patches", progress, attribute)
 
 
 def _with_seeds(engine: "Engine", result: Result, count: int, progress: Progress | None) -> Result:

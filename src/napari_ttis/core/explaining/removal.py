@@ -25,7 +25,7 @@ _TRIED_ALONE, _RANDOM_ORDERS = 3, 5
 _LEAST_ALONE = 0.1
 """Where a try is a pass of the model, a patch tried alone needs this share of the evidence."""
 _CLOSE_ENOUGH = 0.25
-"""There, bisection also ends once the number is known to within this share."""
+"""Where a try is a pass, bisection ends once the number is known to within this share."""
 
 
 def descending(scores: Array) -> Ints:
@@ -88,9 +88,10 @@ def evidence_deletion_curve(
 ) -> DeletionCurve:
     """Test the evidence that a result shows, against the prediction that it explains."""
     assert result.explained is not None
+    index = result.explained.class_index
     return deletion_curve(
         engine,
-        result.explained.evidence(index := result.explained.class_index),
+        result.explained.evidence(index),
         like=result,
         for_class=index,
         of_blend=not result.predates_blend_evidence,

@@ -39,13 +39,9 @@ def select_views(
         appearance = reuse.appearance
     else:
         is_extension = reuse is not None and budget > reuse.budget
+        new_starts = [starts[name] for name in missing]
         new, means = order_views(
-            backend,
-            subclusters,
-            clusters,
-            [starts[n] for n in missing],
-            budget,
-            is_extension=is_extension,
+            backend, subclusters, clusters, new_starts, budget, is_extension=is_extension
         )
         orders.update(zip(missing, rows[new], strict=True))
         appearance = appearance_of(means)

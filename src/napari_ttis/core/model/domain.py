@@ -19,7 +19,7 @@ _CENTRES, _BLOCK_ROWS = 512, 16_384
 _MOST_SLIDES, _SAMPLED_PATCHES = 1000, 48_000
 _USUAL_PATCHES, _USUAL_SLIDES = 0.99, 0.97
 _MARGIN = 1.25
-"""Beyond the farthest slide, where there are too few to tell the limit of `_USUAL_SLIDES`."""
+"""The limit lies this far beyond the farthest slide, if there are too few for `_USUAL_SLIDES`."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -28,7 +28,7 @@ class Domain:
     """(K, D) of the training patches, by k-means."""
     patch_limit: float = 1.0
     slide_limit: float = 1.0
-    """Of the median of a slide's `unfamiliarity`."""
+    """A slide is unfamiliar if the median of its `unfamiliarity` exceeds this."""
 
     @property
     def limits(self) -> dict[str, float]:

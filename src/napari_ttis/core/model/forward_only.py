@@ -1,22 +1,27 @@
-"""Reading a user's module by its `forward`, against which any other route is checked."""
+"""Reading a user's module by its `forward`: which output holds the answer, and in what form."""
 
 import copy
 import inspect
 import random
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from napari_ttis.core.devices import is_out_of_memory
+from napari_ttis.core.devices import is_interruption, is_out_of_memory
 from napari_ttis.core.errors import InputError
-from napari_ttis.core.model.number_heads import output_of
-from napari_ttis.core.model.tasks import Regression
-from napari_ttis.core.progress import is_cancellation
+from napari_ttis.core.model.forward_outputs import (
+    Output,
+    are_close,
+    follows_from,
+    holds_survival_curve,
+    survival_of,
+    tensors_in,
+)
+from napari_ttis.core.model.number_heads import output_index
 from napari_ttis.core.records.notes import NoteKind
 from napari_ttis.core.records.provenance import HAZARDS, HEAD, ModelInfo
 
@@ -33,66 +38,10 @@ _MOST_SHARES = 4
 _SMALLEST_PROBE, _LARGEST_PROBE = 37, 1021
 _ROUNDING = 0.02
 """How far a sum of probabilities in half precision may leave their range."""
-_SATURATED = 0.002
-"""A probability this near to 0 or 1 tells too little of how it was computed."""
-_LEAST_LOG = -7
-"""Lower log-probabilities are not compared, since a forward may have rounded them away."""
 
 
-class _MissingHeadError(InputError):
+class MissingHeadError(InputError):
     """The module is plainly no classifier, by whichever route it is run."""
-
-
-def checked_route(module: Any, features: Tensor, info: ModelInfo) -> Any:
-    """Give the module if its `pool` and `classify` predict as its `forward` does, or else wrap it.
-
-    Layers can have these names by chance, and a `forward` can add steps of its own.
-    """
-    if not (hasattr(module, "pool") and hasattr(module, "classify")):
-        return ForwardOnly(module, features, info)
-    # Our forward is made of the two methods, and torch's stands for none.
-    if getattr(module.forward, "__module__", "") in (
-        "napari_ttis.models.base",
-        nn.Module.__module__,
-    ):
-        return module
-    try:
-        by_forward = ForwardOnly(module, features, info)
-    except InputError as error:
-        if isinstance(module.pool, nn.Module) or isinstance(error, _MissingHeadError):
-            raise
-        return module  # the methods are meant for a forward that needs more, such as a mask
-    expected = _comparable_output(by_forward, features, info)
-    try:
-        if _are_close(_comparable_output(module, features, info), expected):
-            return module
-    except Exception as error:  # layers that were not meant for this may raise anything
-        if is_out_of_memory(error) or is_cancellation(error):
-            raise
-    by_forward.notes.append(NoteKind.POOL_NOT_USED())
-    return by_forward
-
-
-def _comparable_output(model: Any, features: Tensor, info: ModelInfo) -> Tensor:
-    """Give a classifier's log-probabilities, or else hazards, or else the outputs as they are."""
-    pooled = model.pool(features.clone())  # a custom model may work in place
-    logits = model.classify(pooled if isinstance(pooled, Tensor) else pooled[0]).ravel()
-    if not info.task.has_classes:
-        return logits.float().sigmoid() if _has_hazards(info) else logits
-    if len(logits) == 1:
-        logits = torch.cat([torch.zeros_like(logits), logits])
-    return logits.float().log_softmax(dim=0).clamp(min=_LEAST_LOG)
-
-
-def _has_hazards(info: ModelInfo) -> bool:
-    return info.options.get(HEAD) == HAZARDS
-
-
-class _Output(NamedTuple):
-    """A vector among what `forward` returns."""
-
-    place: str
-    values: Tensor
 
 
 class ForwardOnly(nn.Module):
@@ -107,7 +56,8 @@ class ForwardOnly(nn.Module):
         # As large as a model that picks its top patches may need, but quick to try.
         size = min(max(len(features), _SMALLEST_PROBE), _LARGEST_PROBE)
         bags = [features[torch.arange(count) % len(features)] for count in (size, size + 6)]
-        found, faults = dict[bool, list[_Output]](), []
+        found: dict[bool, list[Output]] = {}
+        faults = []
         for is_batched in _SHAPES:
             try:
                 found[is_batched] = self._logits_among([self._outputs(b, is_batched) for b in bags])
@@ -130,13 +80,13 @@ class ForwardOnly(nn.Module):
                 f"{' '.join(faults)} {_WRAP_IT}"
             )
         (self._is_batched, outputs), *others = found.items()
-        if others and not _are_close(outputs[0].values, others[0][1][0].values):
+        if others and not are_close(outputs[0].values, others[0][1][0].values):
             raise InputError(
                 f"{info.name} takes both (N, D) and (1, N, D) features, but gives different logits "
                 f"for them, so it is not clear which it was trained on. {_WRAP_IT}"
             )
         self._place = outputs[0].place
-        if _has_hazards(info):
+        if info.has_hazards:
             self._as_logits, reading = self._reading_of_bins(outputs, bags[0])
         else:
             self._as_logits, reading = self._reading(outputs, bags[0])
@@ -151,7 +101,7 @@ class ForwardOnly(nn.Module):
         try:
             return self._as_logits(self._output_of(self.module, features))
         except RuntimeError as error:
-            if is_out_of_memory(error) or is_cancellation(error) or torch.is_grad_enabled():
+            if is_interruption(error) or torch.is_grad_enabled():
                 raise
             raise InputError(
                 f"{self._info.name} fails on {len(features):,} patches: {error}. TTIS gives it "
@@ -164,30 +114,32 @@ class ForwardOnly(nn.Module):
     def _output_of(self, module: nn.Module, features: Tensor) -> Tensor:
         with _seeded(0, features.device):
             output = module(features[None] if self._is_batched else features)
-        return dict(_tensors_in(output))[self._place].flatten()
+        return dict(tensors_in(output))[self._place].flatten()
 
-    def _outputs(self, bag: Tensor, is_batched: bool, seed: int = 0) -> dict[str, _Output]:
+    def _outputs(self, bag: Tensor, is_batched: bool, seed: int = 0) -> dict[str, Output]:
         with _seeded(seed, bag.device):
             output = self.module(bag[None].clone() if is_batched else bag.clone())
         return {
-            place: _Output(place, tensor.flatten())
-            for place, tensor in _tensors_in(output)
+            place: Output(place, tensor.flatten())
+            for place, tensor in tensors_in(output)
             if tensor.is_floating_point() and 0 < tensor.numel() == max(tensor.shape, default=1)
         }
 
-    def _logits_among(self, by_bag: list[dict[str, _Output]]) -> list[_Output]:
-        """The one output that holds the logits, for each of the bags."""
+    def _logits_among(self, by_bag: list[dict[str, Output]]) -> list[Output]:
+        """Give the one output that holds the logits, for each of the bags."""
         first, second = by_bag
         steady = [
             o for p, o in first.items() if p in second and o.values.shape == second[p].values.shape
         ]
-        if self._info.task.has_classes and _holds_a_survival_curve(steady):
-            raise _MissingHeadError(
+        if self._info.task.has_classes and holds_survival_curve(steady):
+            raise MissingHeadError(
                 f"{self._info.name} returns hazards with their survival curve, which are no "
                 f"classes. To explain its risk, {_STATE_HAZARDS}."
             )
         candidates = [
-            one for one in steady if not any(_follows(one, other, self._info) for other in steady)
+            one
+            for one in steady
+            if not any(follows_from(one, other, self._info) for other in steady)
         ]
         if not candidates:
             wanted = "for each class" if self._info.task.has_classes else "or more for the slide"
@@ -204,33 +156,33 @@ class ForwardOnly(nn.Module):
             raise InputError(f"In {self._info.name}, {places} could each be the logits. {_WRAP_IT}")
         return [candidates[0], second[candidates[0].place]]
 
-    def _signs_of_logits(self, candidates: list[_Output]) -> list[Callable[[_Output], bool]]:
+    def _signs_of_logits(self, candidates: list[Output]) -> list[Callable[[Output], bool]]:
         """List the tests that tell the logits from the other outputs, the surest first."""
         linears = [layer for layer in self.module.modules() if isinstance(layer, nn.Linear)]
         shortest = min(len(one.values) for one in candidates)
         embedding_widths = {layer.in_features for layer in linears} - {shortest}
 
-        def named(word: str) -> Callable[[_Output], bool]:
+        def named(word: str) -> Callable[[Output], bool]:
             return lambda one: one.place.lower().rstrip("']s").endswith(f"['{word}")
 
-        def is_no_embedding(one: _Output) -> bool:
+        def is_no_embedding(one: Output) -> bool:
             return len(one.values) not in embedding_widths
 
-        def fits_a_layer(one: _Output) -> bool:
+        def fits_a_layer(one: Output) -> bool:
             return len(one.values) in {layer.out_features for layer in linears}
 
-        def fits_the_classes(one: _Output) -> bool:
+        def fits_the_classes(one: Output) -> bool:
             return max(2, len(one.values)) == len(self._info.class_names or ())
 
         if self._info.task.has_classes:
             return [named("logit"), fits_the_classes, is_no_embedding, fits_a_layer]
-        if _has_hazards(self._info):
+        if self._info.has_hazards:
             return [named("logit"), is_no_embedding, lambda one: len(one.values) > 1, fits_a_layer]
         # A risk or a value may be worked out from the logits, so it need not be a layer's output.
         return [named(self._info.task.score_name), is_no_embedding]
 
     def _reading_of_bins(
-        self, outputs: list[_Output], bag: Tensor
+        self, outputs: list[Output], bag: Tensor
     ) -> tuple[Callable[[Tensor], Tensor], str]:
         """Give what turns the output into the logits of hazards, and say what the output is."""
         values, name = torch.stack([one.values for one in outputs]), self._info.name
@@ -239,13 +191,13 @@ class ForwardOnly(nn.Module):
                 f"{name} gives one number, where the head {HAZARDS} needs one for each time bin. "
                 "If that number is the risk, give the head cox:0."
             )
-        survival = _survival_of(outputs[0].values)
+        survival = survival_of(outputs[0].values)
         beside = self._outputs(bag, self._is_batched).values()
-        if any(_are_close(one.values, survival) for one in beside):
+        if any(are_close(one.values, survival) for one in beside):
             return _logit_of, "the hazards of the time bins"
         if self._is_confined(values, bag, 0, 1):
             sums = values.sum(dim=1)
-            if (values.diff(dim=1) <= 0).all() or _are_close(sums, torch.ones_like(sums)):
+            if (values.diff(dim=1) <= 0).all() or are_close(sums, torch.ones_like(sums)):
                 raise InputError(
                     f"{name} gives numbers between 0 and 1 that may be a survival curve or a "
                     f"softmax, and need not be hazards. {_WRAP_IT}"
@@ -256,16 +208,16 @@ class ForwardOnly(nn.Module):
         return lambda z: z, "the logits of the time bins' hazards"
 
     def _reading(
-        self, outputs: list[_Output], bag: Tensor
+        self, outputs: list[Output], bag: Tensor
     ) -> tuple[Callable[[Tensor], Tensor], str]:
         """Give what turns the output into logits, and say what the output is."""
         values = torch.stack([one.values for one in outputs])
         count, sums = values.shape[1], values.sum(dim=1)
         if not self._info.task.has_classes:  # a number may well lie between 0 and 1
-            index = output_of(str(self._info.options[HEAD]))
+            index = output_index(str(self._info.options[HEAD]))
             where = f", at position {index}" if count > 1 else ""
             return lambda z: z, f"the {self._info.task.score_name}{where}"
-        if count > 1 and values.min() >= 0 and _are_close(sums, torch.ones_like(sums)):
+        if count > 1 and values.min() >= 0 and are_close(sums, torch.ones_like(sums)):
             return lambda p: p.float().clamp(min=1e-30).log(), "probabilities"
         if self._is_confined(values, bag, 0, 1):
             if count > 1:
@@ -360,50 +312,3 @@ def _seeded(seed: int, device: torch.device) -> Iterator[None]:
         finally:
             random.setstate(states[0])
             np.random.set_state(states[1])  # noqa: NPY002
-
-
-def _tensors_in(output: Any, place: str = "") -> Iterator[tuple[str, Tensor]]:
-    """Each with its place, as one would index it."""
-    if isinstance(output, Tensor):
-        yield place, output
-    elif isinstance(output, Mapping | tuple | list):
-        for key, item in output.items() if isinstance(output, Mapping) else enumerate(output):
-            yield from _tensors_in(item, f"{place}[{key!r}]")
-
-
-def _follows(one: _Output, other: _Output, info: ModelInfo) -> bool:
-    """Whether it only says again what another output does: as its copy, or as probabilities."""
-    if one is other or one.values.shape != other.values.shape:
-        return False
-    if _are_close(one.values, other.values):
-        return one.place > other.place
-    logits = other.values
-    derived = [logits.softmax(dim=0), logits.log_softmax(dim=0)]
-    # A regression's value may well be the sigmoid, as for a share of tumour cells.
-    if not isinstance(info.task, Regression):
-        derived.append(logits.sigmoid())
-    if _has_hazards(info):
-        derived += [_survival_of(other.values), _survival_of(logits.sigmoid())]
-    return any(_are_close(one.values, values) for values in derived)
-
-
-def _holds_a_survival_curve(outputs: list[_Output]) -> bool:
-    """Tell whether one output is the survival curve that another's hazards or logits give."""
-    # A curve of zeros and ones may be a classifier's saturated probabilities.
-    curves = [
-        one.values
-        for one in outputs
-        if len(one.values) > 1 and _SATURATED < one.values[0] < 1 - _SATURATED
-    ]
-    hazards = [values for one in outputs for values in (one.values, one.values.sigmoid())]
-    return any(_are_close(curve, _survival_of(each)) for curve in curves for each in hazards)
-
-
-def _survival_of(hazards: Tensor) -> Tensor:
-    return (1 - hazards).cumprod(dim=0)
-
-
-def _are_close(one: Tensor, other: Tensor) -> bool:
-    return one.shape == other.shape and torch.allclose(
-        one.float(), other.float(), 1e-3, 1e-4, equal_nan=True
-    )

@@ -13,14 +13,15 @@ import torch
 from torch import Tensor
 
 from napari_ttis.core.arrays import Floats, Ints
-from napari_ttis.core.devices import is_out_of_memory
+from napari_ttis.core.devices import is_interruption, is_out_of_memory
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.explaining.attribution import integrated_gradients
 from napari_ttis.core.method.blending import view_weights
-from napari_ttis.core.model.forward_only import ForwardOnly, checked_route
-from napari_ttis.core.model.own_model import OwnModel, describe
+from napari_ttis.core.model.forward_only import ForwardOnly
+from napari_ttis.core.model.own_model import describe, module_of
 from napari_ttis.core.model.protocol import KnownModel, PatchwiseModel, Pooled
-from napari_ttis.core.progress import is_cancellation, report
+from napari_ttis.core.model.routes import checked_route
+from napari_ttis.core.progress import report
 from napari_ttis.core.records.prediction import Attribution
 from napari_ttis.core.records.provenance import numbered_classes
 
@@ -56,9 +57,7 @@ class Inference:
     ) -> None:
         """`positions` are what `positions_for` gives for these rows."""
         self.info = describe(model)
-        self._model = _placed(
-            model.module if isinstance(model, OwnModel) else model, features.device
-        )
+        self._model = _on_device(module_of(model), features.device)
         self._features = features
         self._positions = None
         if positions is not None:
@@ -155,7 +154,7 @@ class Inference:
                 logits = self._logits(own_embedding)
                 found = integrated_gradients(along_path, features, logits, steps)
             except RuntimeError as error:
-                if is_cancellation(error) or is_out_of_memory(error):
+                if is_interruption(error):
                     raise
                 return None
         return found if np.isfinite(found.shares).all() else None
@@ -312,7 +311,7 @@ class Inference:
         return array
 
 
-def _placed(model: Any, device: torch.device) -> Any:
+def _on_device(model: Any, device: torch.device) -> Any:
     """Give the model on `device`. The caller's own is never moved."""
     tensors = itertools.chain(model.parameters(), model.buffers())
     if all(tensor.device == device for tensor in tensors):

@@ -26,8 +26,8 @@ def number_heads(outputs: int) -> tuple[str, ...]:
     return single if outputs == 1 else (HAZARDS, *single)
 
 
-def output_of(head: str) -> int | None:
-    """Give the one output that any head explains, or None if it takes them all."""
+def output_index(head: str) -> int | None:
+    """Give the number of the one output that a head explains, or None if it takes them all."""
     number = head.partition(":")[2]
     return int(number) if number else None
 

@@ -164,7 +164,7 @@ class OwnModel(nn.Module):
             raise InputError(
                 f"The class names are {list(names)}. Give different names, none blank."
             )
-        self.module: nn.Module = model.module if isinstance(model, OwnModel) else model
+        self.module: nn.Module = module_of(model)
         if head is not None and str(head) != info.options.get(HEAD):
             self._check_head(number_head(head) or str(head))
             info = _with_head(info, head)
@@ -185,3 +185,8 @@ class OwnModel(nn.Module):
                 f"The option head is {head}, but the model's code gives it the head {own}. Leave "
                 "the option out, or change the code."
             )
+
+
+def module_of(model: Any) -> Any:
+    """Give the module that an `OwnModel` holds, or else the model itself."""
+    return model.module if isinstance(model, OwnModel) else model

@@ -6,9 +6,10 @@ import numpy as np
 
 from napari_ttis.core.arrays import Floats
 from napari_ttis.core.errors import InputError
-from napari_ttis.core.model.own_model import OwnModel
+from napari_ttis.core.model.own_model import module_of
 from napari_ttis.core.model.protocol import KnownModel
 from napari_ttis.core.records.bag import Bag
+from napari_ttis.core.records.provenance import microns_per_unit
 
 
 def positions_for(model: Any, *bags: Bag) -> Floats | None:
@@ -16,14 +17,14 @@ def positions_for(model: Any, *bags: Bag) -> Floats | None:
 
     The bags are a patient's slides. As in STAMP, each counts from its own origin.
     """
-    module = model.module if isinstance(model, OwnModel) else model
+    module = module_of(model)
     if not (isinstance(module, KnownModel) and module.needs_positions):
         return None
     return np.concatenate([_in_microns(bag, model.info.name) for bag in bags])
 
 
 def _in_microns(bag: Bag, model_name: str) -> Floats:
-    mpp = 1.0 if bag.unit == "µm" else bag.slide and bag.slide.mpp
+    mpp = microns_per_unit(bag.unit, bag.slide)
     if bag.coords is None:
         fault = f"{bag.name} has none. Choose embeddings with coordinates"
     elif not mpp:

@@ -9,6 +9,7 @@ from torch import Tensor
 from napari_ttis.core.arrays import Floats
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.model.inference import ALL_ROWS, Inference
+from napari_ttis.core.model.number_heads import output_index
 from napari_ttis.core.model.own_model import describe
 from napari_ttis.core.model.protocol import KnownModel, Pooled
 from napari_ttis.core.model.tasks import Quantity
@@ -54,7 +55,7 @@ class QuantityInference(Inference):
         if head == HAZARDS:
             return risk_of(outputs)
         # A built-in model has been narrowed to that output already.
-        index = 0 if isinstance(self._model, KnownModel) else int(head.partition(":")[2] or 0)
+        index = 0 if isinstance(self._model, KnownModel) else output_index(head) or 0
         if index >= outputs.shape[-1]:
             raise InputError(
                 f"The option head is {head}, but {self.info.name} has only {outputs.shape[-1]} "

@@ -17,7 +17,7 @@ from napari_ttis.core.errors import InputError
 from napari_ttis.core.records.correction import Correction
 from napari_ttis.core.records.geometry import grid_step
 from napari_ttis.core.records.notes import NoteKind
-from napari_ttis.core.records.provenance import SlideInfo, Source
+from napari_ttis.core.records.provenance import SlideInfo, Source, microns_per_unit
 
 MAX_PATCHES = 2_000_000
 MAX_FEATURES = 16_384
@@ -104,7 +104,7 @@ class Bag:
     @property
     def patch_microns(self) -> float | None:
         """Give the side of a patch in µm, from the file or else from the slide's scale."""
-        mpp = 1.0 if self.unit == "µm" else self.slide and self.slide.mpp
+        mpp = microns_per_unit(self.unit, self.slide)
         if self.stated_microns is None and self.patch_size and mpp:
             return self.patch_size * mpp
         return self.stated_microns

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from napari_ttis.core.records.result import Result
 
 SEPARATION = 4
-"""Between hotspots, in patches: about one field of view at 20×."""
+"""The least distance between hotspots, in patches. It is about one field of view at 20×."""
 LEAST_NOTABLE = 0.02
 """The share of the largest spot, and of the strongest patch, under which neither is listed."""
 _LEAST_MEMBER = 0.1

@@ -107,6 +107,10 @@ class ModelInfo:
         return Classification(self.class_names or (), self.threshold)
 
     @property
+    def has_hazards(self) -> bool:
+        return self.options.get(HEAD) == HAZARDS
+
+    @property
     def has_attention(self) -> bool:
         return self.score_kind != "other"
 
@@ -171,6 +175,13 @@ class SlideInfo:
     """The level-0 corner of the scanned bounds, from which QuPath counts."""
     mpp_is_given: bool = False
     """Whether the user gave `mpp`, in place of the file."""
+
+
+def microns_per_unit(unit: str, slide: SlideInfo | None) -> float | None:
+    """Give the µm in one unit of the patches' positions, if that is known."""
+    if unit == "µm":
+        return 1.0
+    return slide.mpp if slide else None
 
 
 def numbered_classes(count: int) -> tuple[str, ...]:

@@ -13,7 +13,13 @@ from napari_ttis.core.arrays import Array, Ints, are_equal
 from napari_ttis.core.records.bag import Bag
 from napari_ttis.core.records.class_vectors import ClassVectors
 from napari_ttis.core.records.correction import Correction
-from napari_ttis.core.records.provenance import ModelInfo, SlideInfo, Source, same_content
+from napari_ttis.core.records.provenance import (
+    ModelInfo,
+    SlideInfo,
+    Source,
+    microns_per_unit,
+    same_content,
+)
 from napari_ttis.core.records.settings import Settings
 
 _FROM_THE_BAG = (
@@ -50,7 +56,7 @@ class RunInputs:
     @property
     def mpp(self) -> float | None:
         """µm per unit of `coords`, if known."""
-        return 1.0 if self.unit == "µm" else self.slide.mpp if self.slide else None
+        return microns_per_unit(self.unit, self.slide)
 
     @property
     def patch_microns(self) -> float | None:

@@ -82,7 +82,7 @@ class TypeCentres:
     """Holds all that it takes to find the same types in other slides."""
 
     centres: Floats
-    """(K, D) by k-means."""
+    """(K, D) the types' centres, by k-means."""
     encoder: str | None
     patch_microns: float | None
     seed: int
@@ -117,10 +117,10 @@ class TypeCensus:
     class_names: tuple[str, ...]
     slide_ids: tuple[str, ...]
     fingerprints: tuple[str, ...]
-    """Those of the results, which tell when the census is out of date."""
+    """The results' fingerprints, which tell when the census is out of date."""
     bag_fingerprints: tuple[str, ...]
     shares: Floats
-    """(S, K) of each slide's patches."""
+    """(S, K) the share of each slide's patches that are of the type."""
     kept: Floats
     """(S, K) the share of each slide's patches that are of the type and in a view, on average."""
     evidence: Floats
