@@ -170,6 +170,8 @@ def test_a_regression_is_scored_by_its_error_and_correlation(cohort, tmp_path, u
     assert scores(study, "Correlation").value["TTIS"] == pytest.approx(correlation)
     assert error < 50
     assert (study.folder / "predicted.png").is_file()
+    titles = [line.partition(":")[0] for line in study.answer]
+    assert titles == (["ABMIL", "ABMIL by patient"] if differs else ["ABMIL by patient"])
 
 
 def test_train_writes_a_model_that_places_a_risk_among_its_patients(cohort, tmp_path):

@@ -35,10 +35,8 @@ class Style(NamedTuple):
 
     def font(self) -> FontProperties:
         weight = "bold" if self.bold else "normal"
-        # The generic name is for programs that open an SVG without these fonts.
-        families = [*_installed(), "sans-serif"]
         return FontProperties(
-            family=families,
+            family=font_families(),
             style="normal",
             variant="normal",
             weight=weight,
@@ -72,6 +70,12 @@ def wrapped(text: str, width: float, style: Style = SMALL) -> tuple[str, ...]:
 def printable(text: str) -> str:
     """The text on one line, without the control characters that would spoil an SVG."""
     return "".join(" " if unicodedata.category(c) in ("Cc", "Cs") else c for c in text)
+
+
+def font_families() -> list[str]:
+    """List the fonts in the order in which they are searched for a letter."""
+    # The generic name is for programs that open an SVG without these fonts.
+    return [*_installed(), "sans-serif"]
 
 
 def missing_letters(text: str) -> str:

@@ -50,7 +50,7 @@ def can_be_joined(cases: Sequence[LabelledSlide]) -> bool:
     return len({(case.label, case.number) for case in cases}) == 1 and len(cases) <= MOST_SLIDES
 
 
-def assembled(
+def assemble_results(
     kind: type[Kind],
     target: Target,
     trials: Sequence[Trial],
@@ -60,7 +60,7 @@ def assembled(
     groups: SlideGroups | None,
     failed: list[str],
 ) -> StudyResults[Kind]:
-    """Take the scores of slides and the `joined` ones of patients, each by name and trial."""
+    """Make the outcomes from slides' scores and patients' `joined` ones, by name and trial."""
     slides: dict[str, list[Tested]] = defaultdict(list)
     patients: dict[str, list[Tested]] = defaultdict(list)
     unscored, group_of = set(), dict(groups.by_slide) if groups else {}

@@ -20,7 +20,7 @@ class MapTests(NamedTuple):
     method: str
     """Of the evidence."""
     falls: dict[str, float]
-    """Of the log-odds of the blend's class, by `MAPS`. Empty for a tiny bag."""
+    """These are the falls of the blend's score under each of `MAPS`. A tiny bag has none."""
     attention_auc: float | None
     evidence_aucs: list[float]
     """For each class. Empty unless some patches, but not all, are outlined."""

@@ -7,11 +7,7 @@ from typing import Any, Literal
 
 from napari_ttis import __version__
 from napari_ttis.cohort.evaluation import scoring, summary
-from napari_ttis.cohort.evaluation.assembling import (
-    StudyResults,
-    assembled,
-    can_be_joined,
-)
+from napari_ttis.cohort.evaluation.assembling import StudyResults, assemble_results, can_be_joined
 from napari_ttis.cohort.evaluation.plots import write_plots
 from napari_ttis.cohort.evaluation.reports import REPORTS
 from napari_ttis.cohort.evaluation.resuming import SavedScores
@@ -120,7 +116,9 @@ def run_trials(
     if {trials[number].model for _, number in scores} != {trial.model for trial in trials}:
         raise InputError("No slide could be tested. Mend the faults named above.")
     kind = REPORTS[type(target)].outcome
-    return assembled(kind, target, trials, scores, saved.joined, scorer.design, groups, failed)
+    return assemble_results(
+        kind, target, trials, scores, saved.joined, scorer.design, groups, failed
+    )
 
 
 def _tasks(
@@ -176,11 +174,11 @@ def write_findings(
             f"left out of the scores by patient {count_and_first(unscored)}."
         )
     report.write_tables(out, findings)
-    write_plots(out, outcomes, report.figures)
+    of_plots = write_plots(out, outcomes, report.figures)
     with written_atomically(out / "summary.md") as scratch:
-        text = summary.markdown(findings, report.words, alerts, facts)
+        text = summary.markdown(findings, report.words, alerts, [*facts, *of_plots])
         scratch.write_text(text, encoding="utf-8", errors="replace")
-    return alerts + summary.headlines(findings, report.words)
+    return alerts + summary.headlines(findings, report.words) + of_plots
 
 
 def _settings_of(scorer: Scorer) -> str:

@@ -36,7 +36,7 @@ class Metric(NamedTuple):
     decimals: int
     is_in_per_cent: bool = False
     is_an_error: bool = False
-    """Whether lower is better."""
+    """This is true if lower is better."""
 
     @property
     def scale(self) -> int:
@@ -67,7 +67,7 @@ def estimate(values: Floats) -> Estimate:
 
 
 def patient_weights(patients: Sequence[str] | Sequence[int], seed: int) -> Floats:
-    """(1 + resamples, slides): how often each slide counts. The first row is the cohort itself.
+    """Give how often each slide counts, as (1 + resamples, slides). The first row is the cohort.
 
     A patient's slides are drawn together. Larger groups can be given in the patients' place.
     """

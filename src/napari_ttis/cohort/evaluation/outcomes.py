@@ -51,7 +51,7 @@ class MapScores(NamedTuple):
 
 
 class Outcome(ABC):
-    """Scores one model's predictions, which are of slides or else of patients.
+    """Score one model's predictions, which are of slides or else of patients.
 
     Each kind of label has a subclass, which names its metrics and works them out.
     """
@@ -93,7 +93,7 @@ class Outcome(ABC):
         ]
         units = groups.blocks(cases) if groups else [case.patient for case in cases]
         self.units = len(set(units))
-        """How many patients, or else groups, are resampled."""
+        """This counts the patients, or else the groups, that are resampled."""
         # The same resamples for every condition, which is what pairs the differences.
         self._weights = metrics.patient_weights(units, design.settings.seed)
 
@@ -146,7 +146,7 @@ class Outcome(ABC):
         return [BASELINE, *self.design.blends]
 
     def scores(self, condition: Condition) -> list[Estimate]:
-        """In the order of `metrics`."""
+        """Give a condition's scores, in the order of `metrics`."""
         return [metrics.estimate(values) for values in self._resampled[condition]]
 
     def gains(self, condition: Condition, over: Condition = BASELINE) -> list[Estimate]:
@@ -162,6 +162,10 @@ class Outcome(ABC):
         """Yield each fold's number, the outcome that holds its predictions, and a mask of them."""
         for part in self.members or [self]:
             yield from ((int(fold), part, part.folds == fold) for fold in np.unique(part.folds))
+
+    def each_group(self, groups: SlideGroups) -> Iterator[tuple[str, Array]]:
+        """Yield each group's name and a mask of its rows, the largest group first."""
+        return masks_by_name([groups.by_slide[one.case.slide_id] for one in self.tested])
 
     @property
     def share_kept_by_any_view(self) -> float:
@@ -187,3 +191,10 @@ class Outcome(ABC):
                 if n != "evidence"
             },
         )
+
+
+def masks_by_name(names: Sequence[str]) -> Iterator[tuple[str, Array]]:
+    """Yield each name and a mask of the rows that have it, the commonest name first."""
+    distinct, owners, sizes = np.unique(names, return_inverse=True, return_counts=True)
+    for index in np.argsort(-sizes, kind="stable"):
+        yield str(distinct[index]), owners == index

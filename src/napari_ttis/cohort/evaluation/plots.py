@@ -8,6 +8,7 @@ import matplotlib
 import numpy as np
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 
 from napari_ttis.cohort.evaluation.conditions import (
     ALL,
@@ -20,6 +21,8 @@ from napari_ttis.cohort.evaluation.conditions import (
 )
 from napari_ttis.cohort.evaluation.metrics import Metric
 from napari_ttis.cohort.evaluation.outcomes import Outcome
+from napari_ttis.figures.lettering import font_families, missing_letters, printable
+from napari_ttis.figures.rendering import matplotlib_context
 from napari_ttis.io.files import written_atomically
 from napari_ttis.palettes import INK, PREDICTION_COLOURS, VIEW_COLOURS
 
@@ -47,9 +50,12 @@ WIDTH, _DPI = 9, 130
 
 def write_plots(
     out: Path, outcomes: Sequence[Outcome], draw_own: Callable[[Sequence[Any]], dict[str, Figure]]
-) -> None:
-    """Write the plots that every study has, and those that `draw_own` gives for its labels."""
-    with matplotlib.rc_context(_STYLE):
+) -> list[str]:
+    """Write the plots that every study has, and those that `draw_own` gives for its labels.
+
+    Return a warning if they hold letters that no font can draw.
+    """
+    with matplotlib_context(), matplotlib.rc_context(_STYLE | {"font.family": font_families()}):
         figures = {"comparison": _comparison(outcomes), **draw_own(outcomes)}
         if outcomes[0].design.ablate:
             figures["ablations"] = _ablations(outcomes)
@@ -57,6 +63,14 @@ def write_plots(
             with written_atomically(out / f"{name}.png") as scratch:
                 figure.set_dpi(_DPI)
                 FigureCanvasAgg(figure).print_png(scratch)  # savefig would draw it twice
+        texts = (text.get_text() for figure in figures.values() for text in figure.findobj(Text))
+        missing = missing_letters(printable("".join(texts)))
+    if not missing:
+        return []
+    return [
+        f"Warning: no installed font has the letters {missing}, so the plots show them as boxes. "
+        "Install Noto Sans CJK."
+    ]
 
 
 def _gains(outcome: Outcome, conditions: Sequence[Condition], metric: int) -> Any:

@@ -76,7 +76,7 @@ def _score(
     foci: Any,
     notes: list[str],
     maps: Any,
-    threshold: float | None = None,
+    threshold: float | None,
 ) -> Score:
     focus_outcomes = (FocusOutcome(*focus) for focus in foci)
     return Score(

@@ -14,6 +14,7 @@ from napari_ttis.cohort.evaluation.markdown import escaped, table
 from napari_ttis.cohort.evaluation.metrics import RESAMPLES, Metric
 from napari_ttis.cohort.evaluation.outcomes import NOT_LEARNT_MARK, Outcome, Tested
 from napari_ttis.cohort.learning_check import REMEDIES
+from napari_ttis.cohort.targets import Times
 from napari_ttis.core.words import counted, fixed
 
 _ABLATIONS = {"views": "Each view alone", "clusters": "Clusters", "ratio": "Ratio"}
@@ -65,6 +66,17 @@ def headlines(findings: StudyResults[Any], words: Words) -> list[str]:
     if count := len(findings.unscored_patients):
         left_out = f" It leaves out {counted(count, 'patient')} without one label or prediction."
     return [words.headline(o) + left_out * (o.unit == "patient") for o in outcomes]
+
+
+def headline_title(outcome: Outcome) -> str:
+    """Name the model in its line of the answer. Survival is only ever scored by patient."""
+    if outcome.unit == "patient" and not isinstance(outcome.target, Times):
+        return f"{outcome.title} by patient"
+    return outcome.title
+
+
+def fold_title(outcome: Outcome, fold: int) -> str:
+    return f"{fold} (has not learnt)" if fold in outcome.not_learnt else str(fold)
 
 
 def leading_score(outcome: Outcome) -> str:

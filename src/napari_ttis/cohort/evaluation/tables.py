@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from napari_ttis.cohort.evaluation.conditions import BASELINE, RANDOM, Condition
 from napari_ttis.cohort.evaluation.metrics import Estimate
 from napari_ttis.cohort.evaluation.outcomes import Outcome, Tested
 from napari_ttis.cohort.evaluation.trials import folder_name
+from napari_ttis.core.arrays import Array
 from napari_ttis.io.files import check_writable
 from napari_ttis.io.tables import plain_heading, write_csv
 from napari_ttis.review.worklist import STUDY_RESULTS
@@ -17,6 +19,8 @@ from napari_ttis.review.worklist import STUDY_RESULTS
 Row = dict[str, Any]
 Tables = dict[str, tuple[Callable[[Any], Iterator[Row]], Sequence[Outcome]]]
 """By each table's name, this is what gives an outcome's rows, and the outcomes to list."""
+ScoreCells = Callable[[Any, Array], Row]
+"""This gives the cells that score those of an outcome's rows which a mask chooses."""
 
 
 def result_path(model: str, slide_id: str) -> Path:
@@ -24,9 +28,14 @@ def result_path(model: str, slide_id: str) -> Path:
     return results_folder(model) / f"{slide_id}.ttis"
 
 
-def write_tables(out: Path, findings: StudyResults[Any], own: Tables) -> None:
+def write_tables(
+    out: Path, findings: StudyResults[Any], own: Tables, scores_of: ScoreCells
+) -> None:
     """Write the tables that every study has, and those of its `own` kind of label."""
     shared: Tables = {
+        "folds": (partial(_folds, scores_of), findings.scored),
+        "groups": (partial(_groups, scores_of), findings.scored),
+        "subgroups": (partial(_subgroups, scores_of), findings.scored),
         "metrics": (_metrics, findings.scored),
         "patient_metrics": (_metrics, findings.also_by_patient),
         "maps": (_maps, [outcome.explained for outcome in findings.outcomes]),
@@ -94,6 +103,25 @@ def closing_cells(outcome: Outcome, tested: Tested) -> Row:
 def _condition(condition: Condition) -> Row:
     is_default = condition.clusters is None and condition.method not in (BASELINE.method, RANDOM)
     return condition._asdict() | ({"clusters": "auto"} if is_default else {})
+
+
+def _folds(scores_of: ScoreCells, outcome: Outcome) -> Iterator[Row]:
+    for fold, part, rows in outcome.each_fold():
+        row = {"model": outcome.model, "fold": fold} | scores_of(part, rows)
+        yield row | {"not_learnt_on": outcome.not_learnt.get(fold)}
+
+
+def _groups(scores_of: ScoreCells, outcome: Outcome) -> Iterator[Row]:
+    if outcome.groups:
+        for name, rows in outcome.each_group(outcome.groups):
+            yield {"model": outcome.model, "group": name} | scores_of(outcome, rows)
+
+
+def _subgroups(scores_of: ScoreCells, outcome: Outcome) -> Iterator[Row]:
+    for groups in outcome.subgroups:
+        for name, rows in outcome.each_group(groups):
+            row = {"model": outcome.model, "column": groups.column, "group": name}
+            yield row | scores_of(outcome, rows)
 
 
 def _metrics(outcome: Outcome) -> Iterator[Row]:

@@ -1,7 +1,6 @@
 """Where a model is wrong: by class, by its confidence, by fold and by group."""
 
-from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections import Counter
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -9,8 +8,9 @@ from scipy.stats import hypergeom
 
 from napari_ttis.cohort.evaluation.classes.outcome import ClassOutcome
 from napari_ttis.cohort.evaluation.conditions import Condition
+from napari_ttis.cohort.evaluation.outcomes import masks_by_name
 from napari_ttis.cohort.shortcuts import SlideGroups
-from napari_ttis.core.arrays import Ints
+from napari_ttis.core.arrays import Array, Ints
 
 _MOST_BINS, _LEAST_A_BIN = 10, 20
 _LEAST_MISTAKES, _LEAST_SHARE, _BY_LUCK = 5, 0.25, 0.05
@@ -43,23 +43,24 @@ class Cause(NamedTuple):
     """So many mistakes would fall on its slides this often, if all slides were alike."""
 
 
-def confusion(outcome: ClassOutcome, classes: int) -> Ints:
+def confusion(outcome: ClassOutcome) -> Ints:
     """Slides by label, in rows, and by TTIS's prediction."""
+    classes = len(outcome.class_names)
     counts = np.zeros((classes, classes), np.int64)
     np.add.at(counts, (outcome.labels, outcome.calls(outcome.design.ttis)[:, 0]), 1)
     return counts
 
 
-def causes(outcome: ClassOutcome, classes: int) -> list[Cause]:
+def causes(outcome: ClassOutcome) -> list[Cause]:
     """List every patient, fold and subgroup, from the one that best explains the mistakes."""
     slides, wrong = len(outcome.tested), outcome.is_wrong.sum()
-    patients = _scores(outcome, [one.case.patient for one in outcome.tested], classes)
+    patients = masks_by_name([one.case.patient for one in outcome.tested])
     # Of causes that hold the same slides, the earlier is named.
-    found = [Cause("patient", "", group, 1) for group in patients]
+    found = [Cause("patient", "", group_score(outcome, rows, name), 1) for name, rows in patients]
     if not outcome.members:  # the mean of the folds makes its mistakes in none of them
-        found += [Cause("fold", "", group, 1) for group in by_fold(outcome, classes)]
+        found += [Cause("fold", "", group, 1) for group in by_fold(outcome)]
     for groups in filter(None, [outcome.groups, *outcome.subgroups]):
-        scores = by_group(outcome, groups, classes)
+        scores = by_group(outcome, groups)
         found += [Cause("subgroup", groups.column, group, 1) for group in scores]
     sizes = [cause.group.slides.sum() for cause in found]
     chances = hypergeom.sf([cause.group.wrong - 1 for cause in found], slides, wrong, sizes)
@@ -67,9 +68,9 @@ def causes(outcome: ClassOutcome, classes: int) -> list[Cause]:
     return sorted(found, key=lambda cause: cause.by_luck)
 
 
-def plainest_cause(outcome: ClassOutcome, classes: int) -> Cause | None:
+def plainest_cause(outcome: ClassOutcome) -> Cause | None:
     """Find what best explains many of the mistakes, if anything does beyond luck."""
-    candidates = causes(outcome, classes)
+    candidates = causes(outcome)
     least = max(_LEAST_MISTAKES, _LEAST_SHARE * outcome.is_wrong.sum())
     # The more groups of a kind are looked at, the more readily one stands out.
     tried = Counter(cause.kind for cause in candidates)
@@ -86,7 +87,7 @@ def plainest_cause(outcome: ClassOutcome, classes: int) -> Cause | None:
 def reliability(outcome: ClassOutcome, condition: Condition) -> list[Bin]:
     """Bins of equal size, since most predictions crowd near certainty."""
     confidence = np.array([one.score.confidence(condition) for one in outcome.tested])
-    is_right = outcome.calls(condition)[:, 0] == outcome.labels
+    is_right = outcome.is_right[condition]
     count = np.clip(len(confidence) // _LEAST_A_BIN, 1, _MOST_BINS)
     return [
         Bin(len(rows), float(confidence[rows].mean()), float(is_right[rows].mean()))
@@ -101,31 +102,21 @@ def calibration_error(bins: list[Bin]) -> float:
     )
 
 
-def by_fold(outcome: ClassOutcome, classes: int) -> list[GroupScore]:
+def by_fold(outcome: ClassOutcome) -> list[GroupScore]:
     """Score each fold's test slides, in the order of the folds."""
-    parts = outcome.members or [outcome]
-    scores = [one for part in parts for one in _scores(part, list(map(str, part.folds)), classes)]
-    return sorted(scores, key=lambda score: int(score.name))
+    return [group_score(part, rows, str(fold)) for fold, part, rows in outcome.each_fold()]
 
 
-def by_group(outcome: ClassOutcome, groups: SlideGroups, classes: int) -> list[GroupScore]:
+def by_group(outcome: ClassOutcome, groups: SlideGroups) -> list[GroupScore]:
     """Score each group's slides, the largest group first."""
-    return _scores(outcome, [groups.by_slide[t.case.slide_id] for t in outcome.tested], classes)
+    return [group_score(outcome, rows, name) for name, rows in outcome.each_group(groups)]
 
 
-def _scores(outcome: ClassOutcome, names: Sequence[str], classes: int) -> list[GroupScore]:
-    """Score the slides that share each name, the most numerous first."""
-    members = defaultdict(list)
-    for row, name in enumerate(names):
-        members[name].append(row)
-    is_right = {c: outcome.calls(c)[:, 0] == outcome.labels for c in outcome.whole_methods}
-    is_wrong = outcome.is_wrong
-    return [
-        GroupScore(
-            name,
-            np.bincount(outcome.labels[rows], minlength=classes),
-            {condition: float(right[rows].mean()) for condition, right in is_right.items()},
-            int(is_wrong[rows].sum()),
-        )
-        for name, rows in sorted(members.items(), key=lambda pair: (-len(pair[1]), pair[0]))
-    ]
+def group_score(outcome: ClassOutcome, rows: Array, name: str = "") -> GroupScore:
+    """Score the slides that this mask chooses."""
+    return GroupScore(
+        name,
+        np.bincount(outcome.labels[rows], minlength=len(outcome.class_names)),
+        {method: float(right[rows].mean()) for method, right in outcome.is_right.items()},
+        int(outcome.is_wrong[rows].sum()),
+    )

@@ -1,5 +1,6 @@
 """Score a classifier, and count the slides whose class changed."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -66,10 +67,15 @@ class ClassOutcome(Outcome):
         """Give the (slides, draws) predicted classes."""
         return Classification().winner(self._outputs[condition])
 
-    @property
+    @cached_property
+    def is_right(self) -> dict[Condition, Array]:
+        """Tell for each slide whether each of the `whole_methods` gets it right."""
+        return {method: self.calls(method)[:, 0] == self.labels for method in self.whole_methods}
+
+    @cached_property
     def is_wrong(self) -> Array:
         """Tell for each slide whether TTIS gets it wrong."""
-        return self.calls(self.design.ttis)[:, 0] != self.labels
+        return ~self.is_right[self.design.ttis]
 
     def changes(self, condition: Condition, label: int | None = None) -> Changes:
         rows = np.full(len(self.labels), True) if label is None else self.labels == label

@@ -28,7 +28,7 @@ def _mistakes(outcomes: Sequence[ClassOutcome]) -> Figure:
     figure = Figure((WIDTH, (3.2 + min(classes, 30) / 10) * len(outcomes)))
     grid = figure.subplots(len(outcomes), 2, squeeze=False)
     for outcome, (matrix, diagram) in zip(outcomes, grid, strict=True):
-        counts = confusion(outcome, classes)
+        counts = confusion(outcome)
         shares = counts / counts.sum(axis=1, keepdims=True).clip(1)
         matrix.imshow(shares, cmap="Blues", vmin=0, vmax=1)
         for (label, call), count in np.ndenumerate(counts) if classes <= _MOST_WRITTEN else ():

@@ -18,10 +18,9 @@ from napari_ttis.cohort.evaluation.classes.outcome import ClassOutcome
 from napari_ttis.cohort.evaluation.conditions import BASELINE, label_of
 from napari_ttis.cohort.evaluation.markdown import escaped, table
 from napari_ttis.cohort.evaluation.metrics import METRICS, doubt_about_classes
-from napari_ttis.cohort.evaluation.summary import Words, leading_score
-from napari_ttis.cohort.evaluation.trials import folder_name
+from napari_ttis.cohort.evaluation.summary import Words, fold_title, headline_title, leading_score
+from napari_ttis.cohort.evaluation.tables import results_folder
 from napari_ttis.core.words import counted
-from napari_ttis.review.worklist import STUDY_RESULTS
 
 _GROUPS_SHOWN, _COLUMNS_SHOWN = 20, 2
 
@@ -53,14 +52,9 @@ def _sections(outcomes: Sequence[ClassOutcome]) -> Iterator[str]:
 def headline(outcome: ClassOutcome) -> str:
     ttis, accuracy = outcome.design.ttis, outcome.metrics[0]
     total = outcome.changes(ttis)
-    by_class = [outcome.changes(ttis, label) for label in range(len(outcome.class_names))]
-    fixed, broken = (
-        ", ".join(
-            f"{n} {getattr(c, kind):.0f}"
-            for n, c in zip(outcome.class_names, by_class, strict=True)
-        )
-        for kind in ("fixed", "broken")
-    )
+    by_class = {name: outcome.changes(ttis, i) for i, name in enumerate(outcome.class_names)}
+    fixed = ", ".join(f"{name} {own.fixed:.0f}" for name, own in by_class.items())
+    broken = ", ".join(f"{name} {own.broken:.0f}" for name, own in by_class.items())
     gain = outcome.gains(ttis)[0]
     verdict = "no clear difference"
     # With a handful of changes, the bootstrap's interval is too narrow to go by alone.
@@ -72,12 +66,11 @@ def headline(outcome: ClassOutcome) -> str:
         f"{accuracy.gain(outcome.gains(c)[0])} points."
         for c in outcome.design.blends[1:]
     )
-    title = outcome.title + (" by patient" if outcome.unit == "patient" else "")
     size = counted(total.slides, outcome.unit)
     if (distinct := len({one.case for one in outcome.tested})) < total.slides:
         size = f"{total.slides:,} tests of {counted(distinct, outcome.unit)}"
     return (
-        f"{title}: of {size}, TTIS fixed {total.fixed:.0f} "
+        f"{headline_title(outcome)}: of {size}, TTIS fixed {total.fixed:.0f} "
         f"({fixed}) and broke {total.broken:.0f} ({broken}). "
         f"{leading_score(outcome)}: "
         f"{accuracy.write(outcome.scores(BASELINE)[0].value)} % with all patches, "
@@ -89,12 +82,12 @@ def headline(outcome: ClassOutcome) -> str:
 def _mistakes(outcomes: Sequence[ClassOutcome]) -> Iterator[str]:
     yield "## Where is the model wrong?"
     for outcome in outcomes:
-        counts = confusion(outcome, len(outcome.class_names))
+        counts = confusion(outcome)
         wrong = counts.sum() - counts.trace()
         words = f"{escaped(outcome.title)} with TTIS: {wrong:,} of {counts.sum():,} wrong."
-        if cause := plainest_cause(outcome, len(outcome.class_names)):
+        if cause := plainest_cause(outcome):
             words += f" {escaped(_cause_in_words(cause, outcome))}"
-        worklist = f"{STUDY_RESULTS}/{folder_name(outcome.model)}/mistakes.csv"
+        worklist = (results_folder(outcome.model) / "mistakes.csv").as_posix()
         if outcome.members and (own := outcome.explained.is_wrong.sum()):
             words += (
                 f" The saved results, and the tests of maps and foci, are those of fold "
@@ -129,9 +122,8 @@ def _folds(outcomes: Sequence[ClassOutcome]) -> Iterator[str]:
     yield "Test slides, and accuracy (%)."
     rows = []
     for outcome in outcomes:
-        for fold in by_fold(outcome, len(outcome.class_names)):
-            mark = " (has not learnt)" if int(fold.name) in outcome.not_learnt else ""
-            rows.append([outcome.title, fold.name + mark, *_group_cells(fold)])
+        for fold in by_fold(outcome):
+            rows.append([outcome.title, fold_title(outcome, int(fold.name)), *_group_cells(fold)])
     yield table(["Model", "Fold", *_group_headings(outcomes)], rows)
 
 
@@ -139,7 +131,7 @@ def _subgroups(outcomes: Sequence[ClassOutcome]) -> Iterator[str]:
     columns = {groups.column for outcome in outcomes for groups in outcome.subgroups}
     if not columns:
         return
-    found = [cause for outcome in outcomes for cause in causes(outcome, len(outcome.class_names))]
+    found = [cause for outcome in outcomes for cause in causes(outcome)]
     ranked = [cause.column for cause in sorted(found, key=lambda cause: cause.by_luck)]
     shown = sorted(columns, key=ranked.index)[:_COLUMNS_SHOWN]
     yield "## By subgroup"
@@ -153,7 +145,7 @@ def _subgroups(outcomes: Sequence[ClassOutcome]) -> Iterator[str]:
                 for outcome in outcomes
                 for groups in outcome.subgroups
                 if groups.column == column
-                for group in by_group(outcome, groups, len(outcome.class_names))
+                for group in by_group(outcome, groups)
             ),
         )
 
@@ -168,7 +160,7 @@ def _groups(outcomes: Sequence[ClassOutcome]) -> Iterator[str]:
         (
             [o.title, group.name, *_group_cells(group)]
             for o in outcomes
-            for group in by_group(o, groups, len(o.class_names))[:_GROUPS_SHOWN]
+            for group in by_group(o, groups)[:_GROUPS_SHOWN]
         ),
     )
 
@@ -190,9 +182,8 @@ def _changes(outcomes: Sequence[ClassOutcome]) -> Iterator[str]:
     rows = []
     for outcome in outcomes:
         for label, name in enumerate(outcome.class_names):
-            ttis, random = (
-                outcome.changes(c, label) for c in (outcome.design.ttis, outcome.design.random)
-            )
+            ttis = outcome.changes(outcome.design.ttis, label)
+            random = outcome.changes(outcome.design.random, label)
             counts = [f"{count:.0f}" for count in ttis]
             rows.append(
                 [outcome.title, name, *counts, f"{random.fixed:.1f}", f"{random.broken:.1f}"]

@@ -5,13 +5,7 @@ from pathlib import Path
 
 from napari_ttis.cohort.evaluation import tables
 from napari_ttis.cohort.evaluation.assembling import StudyResults
-from napari_ttis.cohort.evaluation.classes.mistakes import (
-    GroupScore,
-    by_fold,
-    by_group,
-    confusion,
-    reliability,
-)
+from napari_ttis.cohort.evaluation.classes.mistakes import confusion, group_score, reliability
 from napari_ttis.cohort.evaluation.classes.outcome import ClassOutcome
 from napari_ttis.cohort.evaluation.conditions import BASELINE
 from napari_ttis.cohort.evaluation.outcomes import Tested
@@ -26,8 +20,12 @@ from napari_ttis.cohort.evaluation.tables import (
     with_others,
 )
 from napari_ttis.cohort.evaluation.trials import folder_name
+from napari_ttis.core.arrays import Array
+from napari_ttis.core.model.tasks import Classification
+from napari_ttis.core.records.prediction import Prediction
 from napari_ttis.io.files import check_writable
 from napari_ttis.io.tables import write_csv
+from napari_ttis.wording.predictions import prediction_cells
 
 _CHANGED = "changed"
 _OF_A_WORKLIST = ("slide_id", "case_id", "label", "fold", "prediction")
@@ -42,13 +40,10 @@ def write_tables(out: Path, findings: StudyResults[ClassOutcome]) -> None:
         "changes": (_changes, outcomes),
         "confusion": (_confusion, outcomes),
         "reliability": (_reliability, outcomes),
-        "folds": (_folds, outcomes),
-        "groups": (_groups, outcomes),
-        "subgroups": (_subgroups, outcomes),
         "foci": (_foci, explained),
         "foci_by_size": (_foci_by_size, explained),
     }
-    tables.write_tables(out, findings, own)
+    tables.write_tables(out, findings, own, _scores)
     for outcome in outcomes:
         headings = [f"p({name})" for name in outcome.class_names]
         tables.write_outputs(out / "probabilities", outcome, headings)
@@ -89,13 +84,11 @@ def _prediction(outcome: ClassOutcome, tested: Tested) -> Row:
     effect = {before: "broken", after: "fixed"}.get(label, "wrong to wrong")
     row = slide_cells(outcome, tested)
     row["effect"] = effect if before != after else ""
-    for suffix, condition in (("", design.ttis), ("_all_patches", BASELINE)):
-        row[f"prediction{suffix}"] = outcome.class_names[score.calls(condition)[0]]
-        probabilities = score.outputs[condition][0]
-        row |= {
-            f"p{suffix}({n})": float(p)
-            for n, p in zip(outcome.class_names, probabilities, strict=True)
-        }
+    task = Classification(outcome.class_names, score.threshold)
+    row |= prediction_cells(
+        Prediction(task, score.outputs[design.ttis][0]),
+        Prediction(task, score.outputs[BASELINE][0]),
+    )
     draws = score.calls(design.random)
     for calibrated in design.blends[1:]:
         row["prediction_calibrated"] = outcome.class_names[score.calls(calibrated)[0]]
@@ -116,13 +109,9 @@ def _changes(outcome: ClassOutcome) -> Iterator[Row]:
 
 
 def _confusion(outcome: ClassOutcome) -> Iterator[Row]:
-    for label, counts in zip(
-        outcome.class_names, confusion(outcome, len(outcome.class_names)), strict=True
-    ):
-        called = {
-            f"predicted({n})": int(c) for n, c in zip(outcome.class_names, counts, strict=True)
-        }
-        yield {"model": outcome.model, "label": label} | called
+    headings = [f"predicted({name})" for name in outcome.class_names]
+    for label, counts in zip(outcome.class_names, confusion(outcome).tolist(), strict=True):
+        yield {"model": outcome.model, "label": label} | dict(zip(headings, counts, strict=True))
 
 
 def _reliability(outcome: ClassOutcome) -> Iterator[Row]:
@@ -131,33 +120,12 @@ def _reliability(outcome: ClassOutcome) -> Iterator[Row]:
             yield {"model": outcome.model, "method": condition.method} | each._asdict()
 
 
-def _folds(outcome: ClassOutcome) -> Iterator[Row]:
-    for fold in by_fold(outcome, len(outcome.class_names)):
-        row = {"model": outcome.model, "fold": fold.name} | _group_score(fold, outcome)
-        yield row | {"not_learnt_on": outcome.not_learnt.get(int(fold.name))}
-
-
-def _groups(outcome: ClassOutcome) -> Iterator[Row]:
-    for group in (
-        by_group(outcome, outcome.groups, len(outcome.class_names)) if outcome.groups else ()
-    ):
-        yield {"model": outcome.model, "group": group.name} | _group_score(group, outcome)
-
-
-def _subgroups(outcome: ClassOutcome) -> Iterator[Row]:
-    for groups in outcome.subgroups:
-        for group in by_group(outcome, groups, len(outcome.class_names)):
-            row = {"model": outcome.model, "column": groups.column, "group": group.name}
-            yield row | _group_score(group, outcome)
-
-
-def _group_score(group: GroupScore, outcome: ClassOutcome) -> Row:
+def _scores(outcome: ClassOutcome, rows: Array) -> Row:
+    group = group_score(outcome, rows)
+    by_class = zip(outcome.class_names, group.slides.tolist(), strict=True)
     return {
         "slides": int(group.slides.sum()),
-        **{
-            f"slides({n})": int(count)
-            for n, count in zip(outcome.class_names, group.slides, strict=True)
-        },
+        **{f"slides({name})": count for name, count in by_class},
         **{f"accuracy_{heading_of(c)}": share for c, share in group.accuracies.items()},
         "wrong_ttis": group.wrong,
     }

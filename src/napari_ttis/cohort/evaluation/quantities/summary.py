@@ -13,8 +13,8 @@ from napari_ttis.cohort.evaluation.quantities.outcome import (
     ValueOutcome,
 )
 from napari_ttis.cohort.evaluation.quantities.risk_groups import log_rank_p, p_in_words, risk_groups
-from napari_ttis.cohort.evaluation.summary import Words, leading_score
-from napari_ttis.cohort.splitting import LEAST_TO_VALIDATE
+from napari_ttis.cohort.evaluation.summary import Words, fold_title, headline_title, leading_score
+from napari_ttis.cohort.splitting import LEAST_TO_VALIDATE, can_validate
 from napari_ttis.core.words import counted
 
 _CHANCE = 0.5
@@ -33,15 +33,15 @@ def headline(outcome: QuantityOutcome) -> str:
         for other, before, after in zip(outcome.metrics[1:], whole[1:], chosen[1:], strict=True)
     )
     return (
-        f"{outcome.title}: {sizes}. {leading_score(outcome)}: {metric.with_interval(whole[0])} "
-        f"with all patches, {metric.write(chosen[0].value)} with TTIS: {metric.gain(gain)}, "
-        f"{verdict}.{others}"
+        f"{headline_title(outcome)}: {sizes}. {leading_score(outcome)}: "
+        f"{metric.with_interval(whole[0])} with all patches, "
+        f"{metric.write(chosen[0].value)} with TTIS: {metric.gain(gain)}, {verdict}.{others}"
     )
 
 
 def _has_enough_patients(outcome: QuantityOutcome) -> bool:
     """Tell whether the intervals can be trusted. Resamples of a handful are too alike."""
-    return len({one.case.patient for one in outcome.tested}) >= LEAST_TO_VALIDATE
+    return can_validate([one.case for one in outcome.tested])
 
 
 def _doubt(outcome: QuantityOutcome, index: int, chance: float, question: str) -> list[str]:
@@ -122,12 +122,12 @@ def _folds(outcomes: Sequence[QuantityOutcome]) -> Iterator[str]:
     first, rows = outcomes[0], []
     for outcome in outcomes:
         for fold, part, own in outcome.each_fold():
-            mark = " (has not learnt)" if fold in outcome.not_learnt else ""
             scores = np.transpose([part.scores_among(own, c) for c in part.whole_methods])
             cells = (
                 m.write(v) for m, pair in zip(first.metrics, scores, strict=True) for v in pair
             )
-            rows.append([outcome.title, f"{fold}{mark}", *part.counts(own).values(), *cells])
+            title = fold_title(outcome, fold)
+            rows.append([outcome.title, title, *part.counts(own).values(), *cells])
     counts = map(str.capitalize, first.counts(np.full(len(first.tested), True)))
     headings = (f"{m.name}, {c.method}" for m in first.metrics for c in first.whole_methods)
     yield "## By fold"

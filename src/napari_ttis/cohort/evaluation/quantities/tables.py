@@ -12,7 +12,6 @@ from napari_ttis.cohort.evaluation.conditions import BASELINE
 from napari_ttis.cohort.evaluation.outcomes import Tested
 from napari_ttis.cohort.evaluation.quantities.outcome import QuantityOutcome, RiskOutcome
 from napari_ttis.cohort.evaluation.tables import Row
-from napari_ttis.cohort.shortcuts import SlideGroups
 from napari_ttis.core.arrays import Array
 from napari_ttis.core.records.prediction import Prediction
 from napari_ttis.io.tables import write_csv
@@ -20,16 +19,12 @@ from napari_ttis.wording.predictions import prediction_cells
 
 
 def write_tables(out: Path, findings: StudyResults[QuantityOutcome]) -> None:
-    scored = findings.scored
     own: tables.Tables = {
         "predictions": (_predictions, findings.outcomes),
         "patients": (_predictions, findings.by_patient),
-        "folds": (_folds, scored),
-        "groups": (_groups, scored),
-        "subgroups": (_subgroups, scored),
     }
-    tables.write_tables(out, findings, own)
-    for outcome in scored:
+    tables.write_tables(out, findings, own, _scores)
+    for outcome in findings.scored:
         tables.write_outputs(out / "values", outcome, ["value"])
     for outcome in (each.explained for each in findings.outcomes):
         rows = [
@@ -59,31 +54,6 @@ def _predictions(outcome: QuantityOutcome) -> Iterator[Row]:
         for index, tested in enumerate(part.tested):
             row = _cells(part, tested) | {name: str(own[index]) for name, own in sides.items()}
             yield tables.with_others(row | tables.closing_cells(part, tested), tested)
-
-
-def _folds(outcome: QuantityOutcome) -> Iterator[Row]:
-    for fold, part, rows in outcome.each_fold():
-        row = {"model": outcome.model, "fold": fold} | _scores(part, rows)
-        yield row | {"not_learnt_on": outcome.not_learnt.get(fold)}
-
-
-def _groups(outcome: QuantityOutcome) -> Iterator[Row]:
-    for row in _by_group(outcome, outcome.groups) if outcome.groups else ():
-        yield {"model": outcome.model} | row
-
-
-def _subgroups(outcome: QuantityOutcome) -> Iterator[Row]:
-    for groups in outcome.subgroups:
-        for row in _by_group(outcome, groups):
-            yield {"model": outcome.model, "column": groups.column} | row
-
-
-def _by_group(outcome: QuantityOutcome, groups: SlideGroups) -> Iterator[Row]:
-    """Score each group, the largest first."""
-    owners = np.array([groups.by_slide[one.case.slide_id] for one in outcome.tested])
-    names, sizes = np.unique(owners, return_counts=True)
-    for name in names[np.argsort(-sizes, kind="stable")]:
-        yield {"group": str(name)} | _scores(outcome, owners == name)
 
 
 def _scores(outcome: QuantityOutcome, rows: Array) -> Row:
