@@ -31,7 +31,7 @@ quick: system-packages .venv/.with-test
 	$(MAKE) --jobs=2 --keep-going --output-sync test-quick lint
 
 # The demo, the encoders, commands and studies take seconds a test, so they are left to `make test`.
-BROAD := tests/demo tests/encoding tests/cli tests/cohort tests/test_docs.py
+BROAD := tests/demo tests/encoding tests/cli tests/cohort tests/manual tests/test_docs.py
 test-quick:
 	env -u TTIS_TEST_DATA OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --dist loadfile -m "not slow" \
 		@tests/quick.txt $(BROAD:%=--ignore=%)
@@ -56,7 +56,7 @@ kernels:
 	$(BIN)/python -c "from napari_ttis.workspace.explore.warm_up import start_warm_up; start_warm_up().join()"
 
 # The halves are about equally long. The tests that share the demo, or the encoders' imports, stay together.
-WITH_WINDOWS := tests/gui tests/cli/test_commands.py tests/demo tests/review tests/encoding
+WITH_WINDOWS := tests/gui tests/cli/test_commands.py tests/demo tests/manual tests/review tests/encoding
 test-windows: kernels
 	$(OWN_SCREEN) $(BIN)/pytest $(WITH_WINDOWS)
 

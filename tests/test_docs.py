@@ -1,25 +1,21 @@
-"""The manual's links, and the commands that it shows."""
+"""The manual's links, and its examples in Python."""
 
 import doctest
 import re
-import shlex
 from pathlib import Path
 
 import numpy as np
 import pytest
-import typer
 
 import napari_ttis as ttis
-from napari_ttis.cli import app
 from napari_ttis.core.records.class_vectors import ClassVectors
 from napari_ttis.io.class_vectors import save_class_vectors
+from tests.cases import make_bag
 from tests.cohort.labelled import write_cohort
 from tests.files import write_case
+from tests.manual.pages import PAGES, ROOT, blocks_of
 
-ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 WITH_WINDOW = ("view", "picked", "current_result")
-COMMANDS = typer.main.get_command(app).commands
 
 
 def anchors(page):
@@ -36,15 +32,21 @@ def test_links_lead_somewhere(page):
         assert not anchor or anchor in anchors(target), link
 
 
-def test_every_command_is_shown_and_its_examples_parse():
-    text = "".join(page.read_text(encoding="utf-8") for page in PAGES).replace("\\\n", " ")
-    blocks = "".join(re.findall(r"```sh\n(.*?)```", text, re.DOTALL))
-    shown = set()
-    for line in re.findall(r"^ *napari-ttis ([^>|&\n]*)", blocks, re.MULTILINE):
-        name, *arguments = shlex.split(line, comments=True)
-        COMMANDS[name].make_context(name, arguments)  # raises on an unknown or missing option
-        shown.add(name)
-    assert shown == set(COMMANDS)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_no_block_hides_from_the_tests_under_another_language(page):
+    fences = re.findall(r"^ *```(.*)", page.read_text(encoding="utf-8"), re.MULTILINE)
+    assert set(fences[::2]) <= {"sh", "python", "text", "json"}
+
+
+def test_embeddings_saved_as_the_manual_shows_are_read(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    bag = make_bag(patch_size=512)
+    (example,) = blocks_of(ROOT / "docs" / "inputs.md", "python")
+    exec(example, {"np": np, "features": bag.features, "coords": bag.coords})
+    read = ttis.read_bag(*tmp_path.glob("*.npz"))
+    assert np.array_equal(read.features, bag.features)
+    assert np.array_equal(read.coords, bag.coords)
+    assert read.patch_size == 512
 
 
 @pytest.mark.parametrize(
