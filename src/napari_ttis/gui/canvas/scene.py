@@ -240,28 +240,29 @@ class Scene(QObject):
                 self._viewer.layers.remove(layer)
 
     def _show_layers(self, backdrop: Backdrop, display: Display, is_new: bool) -> None:
-        layers, wanted = self._viewer.layers, []
+        layers, wanted = self._viewer.layers, {}
         for layer in self._layers.values() if is_new else ():
             layer.visible, layer.scale = False, backdrop.layer_options(smooth=True)["scale"]
         for panel, title in enumerate(self.painters or [""]):
             name = f"{backdrop.name} ({title})" if panel else backdrop.name
-            wanted.append(
-                self._show((panel, "slide"), name, backdrop, backdrop.levels, True, is_new)
-            )
+            slide = self._show((panel, "slide"), name, backdrop, backdrop.levels, True, is_new)
+            wanted[slide] = name
             # Panels need their overlays, hidden or not, since napari deals the layers out in twos.
             stays_deleted = self._is_overlay_deleted and len(self.painters) == 1
             if (painter := self.painters.get(title)) and not stays_deleted:
                 visible = bool(painter.legends()) and not display.hidden
                 levels = pyramid(painter, backdrop.size, 4)
-                wanted.append(
-                    self._show((panel, "overlay"), title, backdrop, levels, visible, is_new)
-                )
-                wanted[-1].name_overlay.visible = title != OVERLAY
-        self._keep_only(wanted)
-        # Panels are runs of consecutive layers, so the user's own layers go on top.
-        for index, layer in enumerate(wanted):
+                overlay = self._show((panel, "overlay"), title, backdrop, levels, visible, is_new)
+                overlay.name_overlay.visible = title != OVERLAY
+                wanted[overlay] = title
+        self._keep_only(list(wanted))
+        for index, (layer, name) in enumerate(wanted.items()):
+            # Panels are runs of consecutive layers, so the user's own layers go on top.
             if layers.index(layer) != index:
                 layers.move(layers.index(layer), index)
+            # napari has added a number if another panel still had the name, as after a swap.
+            if layer.name != name:
+                layer.name = name
 
     def _show(
         self,
