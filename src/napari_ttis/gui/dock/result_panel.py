@@ -19,6 +19,7 @@ from napari_ttis.gui.kit.widgets import (
     FoldButton,
     column_in,
     hint,
+    row,
     show_text,
     small_button,
     text_label,
@@ -33,7 +34,7 @@ from napari_ttis.workspace.explore.messages import notes_on
 from napari_ttis.workspace.explore.state import Workspace
 from napari_ttis.workspace.hotspot_tour import HOTSPOT_POWER
 
-_PICTURES, _SIDE = 4, 70
+_PICTURES, _SIDE = 4, 64
 
 
 class ResultPanel(QWidget):
@@ -46,8 +47,7 @@ class ResultPanel(QWidget):
         self.verdict = Verdict(inspection.pick_dropped, self.show_set)
         self.patient = PatientPanel(workspace.files.open_other_slide)
         self.classes = ClassNames(workspace.files.rename_classes)
-        self._naming = QWidget()
-        column_in(self._naming, text_label("What are this model's classes called?"), self.classes)
+        self._naming = row(text_label("Name its classes", wrap=False), self.classes, stretch=[1])
         self.bars = PredictionBars(inspection.show_evidence_of)
         self.weights, self.summary = text_label(), text_label()
         self.details = FoldButton("Details", self.summary)
@@ -75,7 +75,7 @@ class ResultPanel(QWidget):
             self.patient,
             self.details,
             self.summary,
-            gap=SPACING + 1,
+            gap=SPACING,
         )
 
     def refresh(self) -> None:
