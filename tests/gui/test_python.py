@@ -28,7 +28,7 @@ def test_objects_are_live_and_can_be_read_back(window, case):
     assert ttis.picked(window.viewer).tolist() == []
     window.click(window.page.result_panel.show_set)
     assert ttis.picked(window.viewer).tolist() == [17]
-    window.workspace.exclude(np.array([17]))
+    window.workspace.what_ifs.exclude(np.array([17]))
     after = ttis.current_result(window.viewer)
     assert (after.patches, after.class_names[after.class_index()]) == (299, "Normal")
 
@@ -99,12 +99,13 @@ def test_a_second_checkpoint_stands_beside_the_first(window, case, tmp_path):
     assert window.viewer.canvas.grid.enabled
     assert window.fits()
 
-    window.workspace.exclude(np.arange(9))
+    window.workspace.what_ifs.exclude(np.arange(9))
     window.settle()
     assert window.workspace.result.other.patches == 391
     window.click(page.swap)
     assert window.workspace.result.model.name == "second.safetensors"
     assert window.workspace.result.other.model.name == "model.safetensors"
+    assert window.layers[1::2] == page.verdicts.text().splitlines()  # they title the panels
     window.click(page.model.clear)
     assert window.workspace.result.other is None
     assert not window.viewer.canvas.grid.enabled

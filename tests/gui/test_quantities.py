@@ -51,7 +51,7 @@ def test_the_dock_leads_with_a_placed_risk_and_can_question_it(window, tmp_path)
     assert trust.deletion.curves.title == "Risk in the blend, by % removed"
     assert trust.deletion.curves.lines[0].values[0] == window.workspace.result.value
     assert "random subsets give" in trust.summary.text()
-    window.workspace.exclude(result.hotspot_rows()[0])
+    window.workspace.what_ifs.exclude(result.hotspot_rows()[0])
     window.settle()
     change = f"risk, blend: {decimal(result.value)} → {decimal(result.hotspots()['without'][0])}"
     assert any(change in text for text in texts_in(window.dock.what_if))

@@ -395,7 +395,7 @@ def test_one_key_leads_to_a_slides_explanation_and_back(user, tmp_path, blind):
     explorer = turn(None)
     workspace = explorer.workspace
     np.testing.assert_array_equal(workspace.result.probabilities, result.probabilities)
-    workspace.exclude(np.arange(20))
+    workspace.what_ifs.exclude(np.arange(20))
     user.qtbot.waitUntil(lambda: workspace.jobs.idle, timeout=60_000)
     expected = ttis.what_if(opened, model, result, exclude=np.arange(20)).probabilities
     np.testing.assert_allclose(workspace.result.probabilities, expected, atol=1e-6)

@@ -81,12 +81,12 @@ def test_the_latest_names_outlast_what_ifs_and_runs(folder, monkeypatch):
     found, workspace = ttis.tissue_types(folder, count=3), driven.Driven()
     workspace.files.open(Request(result=folder / "first.ttis"))
     for number in (1, 2):
-        workspace.exclude_type(number)
+        workspace.what_ifs.exclude_type(number)
         result = workspace.settle()
         assert result.excluded.tolist() == result.tissue_types.rows_of(number).tolist()
     found.rename(1, "stroma")
     workspace.renew_types(folder / "first.ttis")
-    for change in (partial(workspace.set_ratio, 0.5), workspace.undo_exclusion, workspace.run):
+    for change in (partial(workspace.set_ratio, 0.5), workspace.what_ifs.undo, workspace.run):
         change()
         assert workspace.settle().tissue_types.names.title(1) == "stroma"
     assert workspace.errors == []

@@ -26,7 +26,7 @@ def test_a_run_joins_the_slides_of_its_barcode_and_follows_the_ratio_and_what_if
     workspace.set_ratio(0.6)
     before = workspace.settle().patient
     assert before.output == pytest.approx(expected(cases, ratio=0.6))
-    workspace.exclude(np.arange(300))
+    workspace.what_ifs.exclude(np.arange(300))
     after = workspace.settle().patient
     left = ttis.Bag(np.concatenate([cases[0].bag.features, cases[1].bag.features[300:]]))
     assert after.baseline == pytest.approx(ttis.run(left, cases[0].model).baseline.probabilities)

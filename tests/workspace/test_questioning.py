@@ -47,12 +47,12 @@ def assert_is_held_on(result, case, rows, **settings):
 
 def test_exclusions_add_up_and_are_undone_in_turn(workspace, case):
     rest = np.setdiff1d(np.arange(400), FOLD)
-    workspace.exclude(FOLD)
-    workspace.exclude(np.arange(200), keep_only=True)
+    workspace.what_ifs.exclude(FOLD)
+    workspace.what_ifs.exclude(np.arange(200), keep_only=True)
     assert_is_held_on(workspace.settle(), case, rest[rest < 200])
-    workspace.run_afresh()
+    workspace.what_ifs.run_afresh()
     assert_is_run_on(workspace.settle(), case, rest[rest < 200])
-    workspace.restore_all()
+    workspace.what_ifs.restore_all()
     assert_is_run_on(workspace.settle(), case, np.arange(400))
     for check, rows in [
         (assert_is_run_on, rest[rest < 200]),
@@ -61,7 +61,7 @@ def test_exclusions_add_up_and_are_undone_in_turn(workspace, case):
         (assert_is_run_on, np.arange(400)),
         (assert_is_run_on, np.arange(400)),
     ]:
-        workspace.undo_exclusion()
+        workspace.what_ifs.undo()
         check(workspace.settle(), case, rows)
     assert workspace.errors == []
 
@@ -70,9 +70,9 @@ def test_exclusions_add_up_and_are_undone_in_turn(workspace, case):
 def test_the_original_follows_the_settings_and_exclusions_survive_saving(
     workspace, case, tmp_path, check
 ):
-    workspace.exclude(FOLD, keep_only=True)
+    workspace.what_ifs.exclude(FOLD, keep_only=True)
     if check is assert_is_run_on:
-        workspace.run_afresh()
+        workspace.what_ifs.run_afresh()
     workspace.set_ratio(0.6)
     workspace.save_result(tmp_path / "a.ttis")
     check(workspace.settle(), case, FOLD, ratio=0.6)
@@ -101,7 +101,7 @@ def test_a_file_stops_holding_a_result_whose_classes_are_renamed(workspace, tmp_
 
 def test_patches_that_no_view_kept_can_be_run_afresh(workspace, case):
     result, dropped = workspace.result, np.flatnonzero(workspace.result.votes == 0)
-    workspace.exclude(dropped, keep_only=True)
+    workspace.what_ifs.exclude(dropped, keep_only=True)
     assert workspace.settle() is result
     assert "No view kept any" in workspace.errors.pop()
     workspace.answer("Run TTIS afresh")
@@ -130,7 +130,7 @@ def test_the_prediction_shows_first_and_the_rest_gives_way_to_the_user(workspace
 
 def test_excluding_everything_is_refused(workspace):
     result = workspace.result
-    workspace.exclude(np.arange(400))
+    workspace.what_ifs.exclude(np.arange(400))
     assert workspace.settle() is result
     assert "no patch" in workspace.errors.pop()
     assert workspace.first.before_exclusions == ()
@@ -198,7 +198,7 @@ def test_a_stability_check_is_never_shown_for_another_result(workspace):
     found, result = findings.stability(), workspace.result
     assert "holds" in found.verdict(result)
     assert "close call" in found.verdict(planted(result, 1 - result.probabilities))
-    workspace.exclude(FOLD)
+    workspace.what_ifs.exclude(FOLD)
     result = workspace.settle()
     assert findings.stability() is findings.deletion_curve() is None
     findings.check()

@@ -17,8 +17,8 @@ def test_a_standing_outlives_reruns_but_not_its_checkpoint(case, tmp_path):
         lambda: workspace.open(tmp_path / "saved.ttis"),
         lambda: workspace.set_ratio(0.5),
         lambda: workspace.configure(clusters=2) or workspace.run(),
-        lambda: workspace.exclude([0, 1]),
-        workspace.undo_exclusion,
+        lambda: workspace.what_ifs.exclude([0, 1]),
+        workspace.what_ifs.undo,
     ):
         step()
         assert workspace.settle().split_status == SEEN

@@ -47,7 +47,7 @@ class CanvasLink(QObject):
             "Shift+Space": partial(self._step, inspection.step_hotspots, -1),
             "Down": partial(self._step, inspection.step_gallery, 1),
             "Up": partial(self._step, inspection.step_gallery, -1),
-            "Ctrl+Z": workspace.undo_exclusion,
+            "Ctrl+Z": workspace.what_ifs.undo,
             "Esc": self._escape,
         }
         workspace.changed.connect(self.refresh, priority=-2)  # the dock's numbers come first

@@ -49,7 +49,7 @@ class ModelsPage(QWidget):
             "embeddings", suffixes.EMBEDDINGS, self._choose, partial(self._choose, None)
         )
         self.embeddings.text.setPlaceholderText("Only if it needs its own")
-        self.model = model_field(workspace, self._request, workspace.close_second)
+        self.model = model_field(workspace, self._request, workspace.comparison.close)
         self.classes = ClassNames(workspace.files.rename_second_classes)
         self._form = form = Form()
         form.add_row("Embeddings", self.embeddings, "Of this slide. Choose them before the model.")
@@ -57,7 +57,7 @@ class ModelsPage(QWidget):
         form.add_row("Its classes", self.classes)
         self.verdicts, self.warnings = text_label(bold=True), callout(WARNING)
         self.swap = small_button(
-            "Swap", "Explain and question the second model.", workspace.swap_models
+            "Swap", "Explain and question the second model.", workspace.comparison.swap
         )
         fly = partial(inspection.visit, power=HOTSPOT_POWER)
         self.titles = [text_label() for _ in Agreement]

@@ -161,7 +161,7 @@ class ReviewDock(BaseDock):
                 explorer.explain(request, review.display, viewpoint)
             else:
                 explorer.explain(request, review.display.with_step(Step.EVIDENCE), viewpoint)
-                explorer.workspace.exclude_type(without_type)
+                explorer.workspace.what_ifs.exclude_type(without_type)
 
     def _pass_on_types(self) -> None:
         found = self.page.review.types.found if self.page else None

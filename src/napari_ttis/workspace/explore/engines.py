@@ -44,6 +44,10 @@ class Engines:
             ready[is_whole] = key, engine
         return ready[is_whole][1]
 
+    def another(self) -> "Engines":
+        """Give an empty cache for another model or result, on the same device."""
+        return Engines(self.device)
+
     def release(self) -> None:
         """Free the device's memory."""
         self._ready = {}

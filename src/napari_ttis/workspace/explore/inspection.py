@@ -180,7 +180,7 @@ class Inspection:
 
     def exclude(self, *, keep_only: bool = False) -> None:
         if (rows := self.chosen_rows()) is not None:
-            self._workspace.exclude(rows, keep_only=keep_only)
+            self._workspace.what_ifs.exclude(rows, keep_only=keep_only)
 
     def gallery_titles(self) -> list[str]:
         own = galleries.galleries(self._result) if self._result else {}

@@ -113,7 +113,7 @@ class Files:
             }
             return Request(choices=choices).with_model(_reopened(model), second.inputs)
 
-        self._workspace.compare_with(read)
+        self._workspace.comparison.open(read)
 
     def revise_model(self, class_names: list[str] | None = None, **options: Any) -> None:
         """Change the open model's class names, or some of its options."""
@@ -209,7 +209,7 @@ class Files:
         def ask(error: QuestionError) -> None:
             self._workspace.ask(self._model_question(error, take))
 
-        self._workspace.compare_with(request.with_second_model, ask)
+        self._workspace.comparison.open(request.with_second_model, ask)
 
     def _open_result(self, given: Path | Result, saved_as: Path | None, alias: str | None) -> None:
         workspace = self._workspace

@@ -7,37 +7,34 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from psygnal import Signal
 
 from napari_ttis.case.loading import load_case
 from napari_ttis.case.scores import with_scores
-from napari_ttis.core.arrays import Array, Ints
-from napari_ttis.core.errors import InputError, NoViewLeftError, QuestionError
+from napari_ttis.core.errors import InputError
 from napari_ttis.core.explaining.completion import EXPLAINED, ONLY_EVIDENCE, Wanted
 from napari_ttis.core.model.mismatch import MismatchError
 from napari_ttis.core.progress import Progress
 from napari_ttis.core.records.class_vectors import ClassVectors
 from napari_ttis.core.records.result import Result
-from napari_ttis.core.records.run_inputs import Aspect, same_run
 from napari_ttis.core.records.settings import Settings
 from napari_ttis.io.results import save_result, with_tissue_types
 from napari_ttis.overlay.maps import renamed_map
-from napari_ttis.workspace.display import Display, Step
-from napari_ttis.workspace.explore.engines import Engines
+from napari_ttis.workspace.display import Display
+from napari_ttis.workspace.explore.comparison import Comparison
 from napari_ttis.workspace.explore.inputs import Inputs
 from napari_ttis.workspace.explore.messages import Question
 from napari_ttis.workspace.explore.model_run import ModelRun
 from napari_ttis.workspace.explore.opening import Files
 from napari_ttis.workspace.explore.other_slides import OtherSlides
 from napari_ttis.workspace.explore.replacing import Origin, is_same_slide
+from napari_ttis.workspace.explore.what_ifs import WhatIfs
 from napari_ttis.workspace.jobs import Jobs, Post
 
 SEEDS = 5
 """How many seeds, with its own, a run is tried with."""
 
 _IN_THE_BACKGROUND = Wanted(seeds=SEEDS)
-_OnError = Callable[[InputError], None] | None
 
 
 class Workspace:
@@ -45,7 +42,7 @@ class Workspace:
 
     `runs` has a `ModelRun` for the model that the dock explains, and then one for a second model,
     if there is one. Methods return at once: their work waits its turn in `jobs`, and `changed`
-    follows when it has been applied.
+    follows when it has been applied. So do those of `files`, `what_ifs` and `comparison`.
     """
 
     changed = Signal()
@@ -53,6 +50,7 @@ class Workspace:
 
     def __init__(self, post: Post) -> None:
         self.jobs, self.files = Jobs(post), Files(self)
+        self.what_ifs, self.comparison = WhatIfs(self), Comparison(self)
         self.runs = [ModelRun()]
         self.settings = Settings()
         """Those of the next run."""
@@ -135,7 +133,7 @@ class Workspace:
 
         self.jobs.cancel("run", "ratio", "check")
         again = partial(self.run, without_model=without_model)
-        self.jobs.submit("run", "Starting", work, apply, self._offering_mismatch(again))
+        self.jobs.submit("run", "Starting", work, apply, self.offering_mismatch(again))
 
     def guide_by(self, guidance: ClassVectors | None) -> None:
         """Run with these class vectors, or with None, from the patches' own logits."""
@@ -157,31 +155,6 @@ class Workspace:
             self.change("ratio", "Updating", lambda run, progress: run.at_ratio(ratio, progress))
         self.configure(ratio=ratio)
 
-    def exclude(self, rows: Ints, *, keep_only: bool = False) -> None:
-        """Take these patches, or all others, out of the selections. Earlier exclusions stay."""
-        if self.result is None:
-            return
-        keep = np.isin(np.arange(len(self.result.clusters)), rows) == keep_only
-
-        def offer_a_fresh_run(error: InputError) -> None:
-            if isinstance(error, NoViewLeftError):
-                answers = {"Run TTIS afresh": partial(self.run_afresh, keep)}
-                self.ask(Question("TTIS can cluster and sample them anew.", answers))
-
-        self._what_if(lambda run, progress: run.keeping(keep, progress), offer_a_fresh_run)
-
-    def exclude_type(self, number: int) -> None:
-        """Exclude a tissue type in place of earlier what-ifs, once all that waits has opened."""
-
-        def exclude(_: None) -> None:
-            if self.result is None or self.result.tissue_types is None:
-                return
-            if self.first.before_exclusions:
-                self.restore_all()
-            self.exclude(self.result.tissue_types.rows_of(number))
-
-        self.jobs.submit("what if", "Starting", lambda _: None, exclude)
-
     def renew_types(self, near: Path) -> None:
         """Take the tissue types as they are now saved near a file, if they are this bag's."""
 
@@ -189,17 +162,6 @@ class Workspace:
             return replace(run, result=run.result and with_tissue_types(run.result, near))
 
         self.change("open", "Reading the tissue types", renew)
-
-    def run_afresh(self, keep: Array | None = None) -> None:
-        """Cluster and sample the remaining patches anew, as if the bag held no others."""
-        self._what_if(lambda run, progress: run.afresh(keep, progress))
-
-    def restore_all(self) -> None:
-        self._what_if(ModelRun.restored)
-
-    def undo_exclusion(self) -> None:
-        self.jobs.cancel("check")
-        self.change("what if", "Undoing", ModelRun.undone)
 
     def complete(self, then: Callable[[], object] = lambda: None) -> None:
         """Finish now what a saved result or a figure should hold, and then call `then`."""
@@ -212,7 +174,7 @@ class Workspace:
 
         def apply(runs: list[ModelRun]) -> None:
             if runs != self.runs:
-                self._set_runs(runs)
+                self.take_runs(runs)
             then()
 
         self.jobs.submit("complete", "Finishing", work, apply)
@@ -235,7 +197,7 @@ class Workspace:
         kind: str,
         title: str,
         change: Callable[[ModelRun, Progress], ModelRun],
-        on_error: _OnError = None,
+        on_error: Callable[[InputError], None] | None = None,
         *,
         gives_way: bool = False,
     ) -> None:
@@ -249,124 +211,7 @@ class Workspace:
     def cancel_work_on_the_result(self) -> None:
         self.jobs.cancel("run", "ratio", "what if", "check")
 
-    def take_inputs(self, read: tuple[Inputs, Result | None]) -> None:
-        """Take what a job has opened or closed, with the result if that is still theirs."""
-        (inputs, result), first, others = read, self.first, self.runs[1:]
-        earlier = first.result.model if first.result else None
-        has_new_model = earlier and inputs.model and not inputs.model.info.has_weights_of(earlier)
-        if result is None and has_new_model:
-            # Another model does not end this one's result, which stands beside its own.
-            others = [ModelRun(inputs=first.inputs, result=first.result, engines=self._engines())]
-        slide = Origin.of(inputs)
-        others = [run for run in others if is_same_slide(Origin.of(run.inputs, run.result), slide)]
-        others = [run.with_patch_size_of(inputs.bag) for run in others]
-        self._set_runs([first.with_inputs(inputs, result), *others])
-
-    def take_saved(self, inputs: Inputs, result: Result, path: Path | None) -> None:
-        """Replace all that is open with a finished result, which is from `path` or from Python."""
-        engines = self._engines()
-        engines.other_slides = OtherSlides(result.patient)
-        if result.sampled_from.all():
-            engines.last_whole = result
-        if result.other is not None:
-            result = replace(result, other=None)
-        self.settings = result.settings
-        self._set_runs([ModelRun(inputs=inputs, result=result, saved_as=path, engines=engines)])
-
-    def add_scores(self, given: Any) -> None:
-        """Match the user's own scores with the result's patches, and show the first of them."""
-
-        def work(_: Progress) -> Result:
-            if self.first.result is None:
-                raise InputError(
-                    "Scores are shown with a result. Open the embeddings, and press Run."
-                )
-            return with_scores(self.first.result, given)
-
-        def apply(result: Result) -> None:
-            known = self.result.scores if self.result else {}
-            name = next(n for n, values in result.scores.items() if known.get(n) is not values)
-            self._display = self.display.with_map(f"score:{name}")
-            self._set_first(self.first.with_result(result))
-
-        self.jobs.submit("open", "Reading the scores", work, apply)
-
-    def drop_scores(self) -> None:
-        def drop(run: ModelRun, _: Progress) -> ModelRun:
-            if run.result is None:
-                return run
-            return replace(run, result=replace(run.result, scores={}), saved_as=None)
-
-        self.change("open", "Closing", drop)
-
-    def compare_with(
-        self,
-        read: Callable[[Inputs], Inputs],
-        on_question: Callable[[QuestionError], None] | None = None,
-    ) -> None:
-        """Run a second model, which `read` puts into the open case in place of the first."""
-
-        def on_error(error: InputError) -> None:
-            if isinstance(error, MismatchError):
-                self._offering_mismatch(partial(self.compare_with, read, on_question))(error)
-            elif isinstance(error, QuestionError) and on_question is not None:
-                on_question(error)
-
-        def work(progress: Progress) -> ModelRun:
-            inputs = read(self.inputs.without("model", "guidance"))
-            if inputs.bag is None:
-                raise InputError("A second model needs embeddings. Open them first.")
-            second = ModelRun(inputs=inputs, engines=self._engines())
-            return second.beside(self.first.result, progress)
-
-        def apply(second: ModelRun) -> None:
-            self._display = self.display.with_step(Step.MODELS)
-            self._set_runs([self.first, second])
-
-        self.jobs.submit("open", "Running the second model", work, apply, on_error)
-
-    def close_second(self) -> None:
-        self.jobs.submit("open", "Closing", lambda _: self.runs[:1], self._set_runs)
-
-    def swap_models(self) -> None:
-        """Make the second model the one that the dock explains and questions."""
-
-        def swap(_: Progress) -> list[ModelRun]:
-            first, second = self.first, self.second
-            if second is None or second.result is None or first.result is None:
-                return self.runs
-            # The slide, the annotations and the user's scores stay where they are on screen.
-            shown = first.inputs
-            inputs = replace(second.inputs, slide=shown.slide, annotations=shown.annotations)
-            promoted = ModelRun(inputs=inputs, result=first.result, engines=second.engines)
-            return [promoted.with_result(second.result), first]
-
-        self.cancel_work_on_the_result()
-        self.jobs.submit("open", "Swapping", swap, self._set_runs)
-
-    def _caught_up_with(self, first: ModelRun, progress: Progress) -> list[ModelRun]:
-        """Give the runs with this one first, and a second model's brought up to date with it."""
-        return [first, *(run.beside(first.result, progress) for run in self.runs[1:])]
-
-    def _engines(self) -> Engines:
-        return Engines(self.first.engines.device)
-
-    def _what_if(
-        self, change: Callable[[ModelRun, Progress], ModelRun], on_error: _OnError = None
-    ) -> None:
-        asked_of = self.result
-
-        def if_still_meant(run: ModelRun, progress: Progress) -> ModelRun:
-            # Another bag may open while this waits, and its rows would be other patches.
-            if run.result is None or not same_run(run.result, asked_of, Aspect.BAG):
-                return run
-            return change(run, progress)
-
-        self.jobs.cancel("check")
-        self.ask(None)
-        self.change("what if", "Starting", if_still_meant, on_error)
-
-    def _offering_mismatch(self, again: Callable[[], object]) -> Callable[[InputError], None]:
+    def offering_mismatch(self, again: Callable[[], object]) -> Callable[[InputError], None]:
         """Give the handler that offers to accept a job's mismatch, and then to do it `again`."""
 
         def accept(notes: tuple[str, ...]) -> None:
@@ -382,13 +227,9 @@ class Workspace:
 
         return offer
 
-    def _set_first(self, run: ModelRun) -> None:
-        if run is not self.first:
-            self._set_runs([run, *self.runs[1:]])
-
-    def _set_runs(self, runs: list[ModelRun]) -> None:
+    def take_runs(self, runs: list[ModelRun], display: Display | None = None) -> None:
         """Take new runs, tell the widgets, and start on what the results still lack."""
-        earlier = self._result
+        earlier, self._display = self._result, display or self._display
         # Widgets redraw for a new object, so the result is joined anew only if a part is new.
         if [run.result for run in runs] != [run.result for run in self.runs]:
             self._result = _joined(runs)
@@ -402,6 +243,66 @@ class Workspace:
         self.changed.emit()
         self._follow_up()
 
+    def take_inputs(self, read: tuple[Inputs, Result | None]) -> None:
+        """Take what a job has opened or closed, with the result if that is still theirs."""
+        (inputs, result), first, others = read, self.first, self.runs[1:]
+        earlier = first.result.model if first.result else None
+        has_new_model = earlier and inputs.model and not inputs.model.info.has_weights_of(earlier)
+        if result is None and has_new_model:
+            # Another model does not end this one's result, which stands beside its own.
+            others = [
+                ModelRun(inputs=first.inputs, result=first.result, engines=first.engines.another())
+            ]
+        slide = Origin.of(inputs)
+        others = [run for run in others if is_same_slide(Origin.of(run.inputs, run.result), slide)]
+        others = [run.with_patch_size_of(inputs.bag) for run in others]
+        self.take_runs([first.with_inputs(inputs, result), *others])
+
+    def take_saved(self, inputs: Inputs, result: Result, path: Path | None) -> None:
+        """Replace all that is open with a finished result, which is from `path` or from Python."""
+        engines = self.first.engines.another()
+        engines.other_slides = OtherSlides(result.patient)
+        if result.sampled_from.all():
+            engines.last_whole = result
+        if result.other is not None:
+            result = replace(result, other=None)
+        self.settings = result.settings
+        self.take_runs([ModelRun(inputs=inputs, result=result, saved_as=path, engines=engines)])
+
+    def add_scores(self, given: Any) -> None:
+        """Match the user's own scores with the result's patches, and show the first of them."""
+
+        def work(_: Progress) -> Result:
+            if self.first.result is None:
+                raise InputError(
+                    "Scores are shown with a result. Open the embeddings, and press Run."
+                )
+            return with_scores(self.first.result, given)
+
+        def apply(result: Result) -> None:
+            known = self.result.scores if self.result else {}
+            name = next(n for n, values in result.scores.items() if known.get(n) is not values)
+            runs = [self.first.with_result(result), *self.runs[1:]]
+            self.take_runs(runs, self.display.with_map(f"score:{name}"))
+
+        self.jobs.submit("open", "Reading the scores", work, apply)
+
+    def drop_scores(self) -> None:
+        def drop(run: ModelRun, _: Progress) -> ModelRun:
+            if run.result is None:
+                return run
+            return replace(run, result=replace(run.result, scores={}), saved_as=None)
+
+        self.change("open", "Closing", drop)
+
+    def _caught_up_with(self, first: ModelRun, progress: Progress) -> list[ModelRun]:
+        """Give the runs with this one first, and a second model's brought up to date with it."""
+        return [first, *(run.beside(first.result, progress) for run in self.runs[1:])]
+
+    def _set_first(self, run: ModelRun) -> None:
+        if run is not self.first:
+            self.take_runs([run, *self.runs[1:]])
+
     def _follow_up(self) -> None:
         """Queue the work that nobody waits for: the second model, and then each missing part."""
 
@@ -413,8 +314,8 @@ class Workspace:
 
         self.jobs.drop_waiting("follow-up")
         if self.second and self.result and self.second.is_behind(self.result):
-            title, on_error = "Running the second model", self._offering_mismatch(self._follow_up)
-            self.jobs.submit("follow-up", title, catch_up, self._set_runs, on_error, gives_way=True)
+            title, on_error = "Running the second model", self.offering_mismatch(self._follow_up)
+            self.jobs.submit("follow-up", title, catch_up, self.take_runs, on_error, gives_way=True)
         if self.first.may_lack_patient and not self.first.lacks(ONLY_EVIDENCE):
             self.change("follow-up", "Joining the slides", ModelRun.with_patient, gives_way=True)
         if self.first.lacks(_IN_THE_BACKGROUND):
