@@ -124,6 +124,28 @@ def test_slides_of_different_folds_are_not_joined(lab, tmp_path):
     assert (row["prediction"], row["split_status"]) == ("", "trained on")
 
 
+def test_a_patient_who_is_named_after_their_first_slide_keeps_that_slide(lab, tmp_path):
+    for name, new in ((A, "s1"), (B, "s2"), (LONE, "s3")):
+        (lab.features / f"{name}.h5").rename(lab.features / f"{new}.h5")
+    (labels := tmp_path / "slides.csv").write_text("slide_id,case_id\ns1,s1\ns2,s1\ns3,s3\n")
+    assert lab.run("--labels", labels).status == 0
+    patients = lab.patients()
+    assert [row["slide_id"] for row in patients.values()] == ["s1; s2", "s3"]
+    assert numbers(patients["s1"]) == pytest.approx(lab.expected("s1", "s2").probabilities)
+
+
+@pytest.mark.parametrize("patient", ["Anna", "s1"])
+@pytest.mark.parametrize("given", [["s2", "s3"], ["s1", "s2", "s3"]])
+def test_a_slide_whose_patient_was_trained_on_is_not_held_out(lab, tmp_path, given, patient):
+    (split := tmp_path / "split.csv").write_text("train,val,test\ns1,,s2\n,,s3\n")
+    labels = tmp_path / "slides.csv"
+    labels.write_text(f"slide_id,case_id\ns1.svs,{patient}\ns2.svs,{patient}\ns3.svs,Bo\n")
+    files = [lab.write(name, seed) for seed, name in enumerate(given)]
+    assert lab.run(*files[1:], "--splits", split, "--labels", labels, given=files[0]).status == 0
+    statuses = [row["split_status"] for row in rows_of(lab.out / "predictions.csv")]
+    assert statuses[-2:] == ["trained on", "held out"]
+
+
 def test_a_pack_holds_the_patients_prediction_only_with_all_their_slides(tmp_path):
     cases = [write_case(tmp_path, name, seed) for seed, name in enumerate("xy")]
     (tmp_path / "t.csv").write_text("slide_id,case_id\nx,Anna Berg\ny,Anna Berg\n")

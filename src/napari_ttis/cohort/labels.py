@@ -7,6 +7,7 @@ from pathlib import Path
 
 from napari_ttis.case.bag_files import embedding_files, folders_passed_over
 from napari_ttis.cohort.measured import with_times, with_values
+from napari_ttis.cohort.slide_patients import in_one_spelling
 from napari_ttis.cohort.targets import Classes, LabelledSlide, Target
 from napari_ttis.core.errors import Answer, InputError, QuestionError
 from napari_ttis.core.words import count_and_first, first_few
@@ -254,8 +255,6 @@ def _patients(labelled: dict[str, LabelRow], notes: list[str]) -> dict[str, str]
             else f"The table {fault}, so each slide counts as one. If a patient has several "
             "slides, the scores will be too high: name the patients under case_id."
         )
-    named = {
-        s: patient or patient_in(s) or labelled[s].patient or s for s, patient in given.items()
-    }
-    spellings: dict[str, str] = {}
-    return {s: spellings.setdefault(patient_key(name), name) for s, name in named.items()}
+    return in_one_spelling(
+        {s: patient or patient_in(s) or labelled[s].patient or s for s, patient in given.items()}
+    )

@@ -15,14 +15,14 @@ from napari_ttis.cohort.batch.recipe import Done, Job, Recipe
 from napari_ttis.cohort.folds import Fold, assign
 from napari_ttis.cohort.read_ahead import readers_for
 from napari_ttis.cohort.reading import SlideFinder
-from napari_ttis.cohort.slide_patients import check_names_a_patient, find_patients
+from napari_ttis.cohort.slide_patients import check_names_a_patient, find_patients, patient_lookup
 from napari_ttis.cohort.workers import Workers
 from napari_ttis.core.errors import InputError, OutputError
 from napari_ttis.core.model.mismatch import Extraction
 from napari_ttis.core.patients import MOST_SLIDES
+from napari_ttis.core.records.result import SplitStatus
 from napari_ttis.core.suffixes import store_of
 from napari_ttis.io.embeddings import read_embeddings
-from napari_ttis.io.ids import patient_key
 from napari_ttis.io.labels import LabelTable
 from napari_ttis.io.overwriting import sole_writer
 from napari_ttis.io.results import is_marked
@@ -47,30 +47,31 @@ class Batch:
         folds: list[Fold] | None = None,
         labels: LabelTable | None = None,
     ) -> None:
-        finder, neighbours, out = SlideFinder(slides, aligned), Neighbours(), out.expanduser()
-        earlier_results = results_in(out.absolute())
-        owners, self.notes = find_patients({*files, *earlier_results}, labels)
-        self.knows_patients = not owners.keys().isdisjoint(files)
+        finder, out = SlideFinder(slides, aligned), out.expanduser().absolute()
+        earlier_results = results_in(out)
+        slide_ids = {*files, *earlier_results}
+        owners, self.notes = find_patients(slide_ids, labels)
         check_names_a_patient(labels, owners, files)
+        self.knows_patients = not owners.keys().isdisjoint(files)
 
-        def patient_of(slide_id: str) -> str:
-            return patient_key(owners.get(slide_id, ""))
-
-        assigned = assign(folds, files, patient_of if labels else None) if folds else {}
-        self._recipe, self._folder = recipe, ResultFolder(out.absolute(), recipe, owners)
-        slides_of: dict[str, list[str]] = defaultdict(list)
-        for slide_id, name in owners.items() if recipe.models else ():
-            slides_of[name].append(slide_id)
-        self._keys: dict[Job, Key] = {}
-        self._faults: dict[str, InputError] = {}
-        self.statuses: Counter[str] = Counter()
+        split_statuses: dict[str, SplitStatus] = {}
+        if folds:
+            assigned = assign(folds, files, patient_lookup(labels, slide_ids) if labels else None)
+            split_statuses = {slide_id: own.split_status for slide_id, own in assigned.items()}
+        self.statuses = Counter(own.status for own in split_statuses.values())
         """This counts the slides that are held out, trained on and unknown."""
 
-        self._files = files
-        recipes = {fold: recipe.digest(fold) for fold in (None, *recipe.models)}
+        self._files, self._recipe, self._owners = files, recipe, owners
+        self._folder = ResultFolder(out, recipe, owners)
+        self._slides_of: dict[str, list[str]] = defaultdict(list)
+        """Each patient's slides are listed here, if there is a model to join them."""
+        if recipe.models:
+            for slide_id, name in owners.items():
+                self._slides_of[name].append(slide_id)
+
+        jobs = []
+        self._faults: dict[str, InputError] = {}
         for slide_id, file in files.items():
-            split_status = assigned[slide_id].split_status if folds else None
-            self.statuses.update([split_status.status] if split_status else [])
             try:
                 found = finder.find(slide_id, file)
             except InputError as error:
@@ -78,32 +79,41 @@ class Batch:
                 continue
             lacks_slide = slides is not None and found.slide is None
             target = self._folder.target(slide_id)
-            job = Job(slide_id, found, target, lacks_slide, split_status)
-            others = stamp(filter(None, [found.slide, found.aligned and store_of(found.aligned)]))
-            name = owners.get(slide_id, "")
-            patient = (name, slides_of[name]) if len(slides_of[name]) > 1 else None
-            # The embeddings have their own digest, to tell changed data from a changed recipe.
-            self._keys[job] = Key(
-                stamp([store_of(file), *neighbours.of(file)]),
-                digest(job, recipes[job.fold], others, patient),
-            )
-        self._jobs = self._due(owners, slides_of, earlier_results)
+            jobs.append(Job(slide_id, found, target, lacks_slide, split_statuses.get(slide_id)))
+        self._keys = self._keys_of(jobs)
+        self._jobs = self._due(earlier_results)
         due = [own for job in self._jobs for own in job.jobs]
         self.unfinished = {job.slide_id for job in due} | self._faults.keys()
         self._as_before = {job.slide_id for job in due if self._is_as_before(job)}
         """These slides' results are in order but for this run's recipe."""
 
-    def _due(
-        self, owners: dict[str, str], slides_of: dict[str, list[str]], results: dict[str, Path]
-    ) -> list[PatientJob]:
+    def _keys_of(self, jobs: list[Job]) -> dict[Job, Key]:
+        """Identify all that each slide's result will be made from."""
+        recipes = {fold: self._recipe.digest(fold) for fold in (None, *self._recipe.models)}
+        neighbours, keys = Neighbours(), {}
+        for job in jobs:
+            file, slide, aligned = job.files
+            others = stamp(filter(None, [slide, aligned and store_of(aligned)]))
+            name = self._owners.get(job.slide_id, "")
+            together = self._slides_of[name]
+            patient = (name, together) if len(together) > 1 else None
+            # The embeddings have their own digest, to tell changed data from a changed recipe.
+            keys[job] = Key(
+                stamp([store_of(file), *neighbours.of(file)]),
+                digest(job, recipes[job.fold], others, patient),
+            )
+        return keys
+
+    def _due(self, results: dict[str, Path]) -> list[PatientJob]:
         """List the patients of whom any slide needs a run, since that changes their prediction."""
         groups: dict[tuple[str, ...], list[Job]] = defaultdict(list)
         for job in self._keys:
-            together = slides_of[owners.get(job.slide_id, "")] or [job.slide_id]
+            together = self._slides_of[self._owners.get(job.slide_id, "")] or [job.slide_id]
             groups[tuple(together)].append(job)
         due = []
         for slide_ids, jobs in groups.items():
-            name, failed = owners.get(slide_ids[0], ""), sorted(self._faults.keys() & slide_ids)
+            name = self._owners.get(slide_ids[0], "")
+            failed = sorted(self._faults.keys() & slide_ids)
             changed = [job for job in jobs if self._folder.key_of(job.slide_id) != self._keys[job]]
             if len(slide_ids) > MOST_SLIDES:
                 due += [PatientJob(name, (job,)) for job in changed]
