@@ -45,7 +45,7 @@ def command(subjects, suffix=".png"):
 
 
 def test_the_file_is_named_without_being_loaded_again(shown, path, monkeypatch):
-    monkeypatch.delattr("napari_ttis.io.results.Result")  # which any loading would need
+    monkeypatch.delattr("napari_ttis.io.results.result_in")  # which any loading would need
     subjects = exporting.first_subjects(shown, path, with_other=False)
     assert command(subjects) == f"napari-ttis figure {path} --out out.png"
 
