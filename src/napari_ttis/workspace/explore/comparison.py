@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from napari_ttis.core.errors import InputError, QuestionError
 from napari_ttis.core.model.mismatch import MismatchError
 from napari_ttis.core.progress import Progress
+from napari_ttis.core.records.run_inputs import Aspect, same_run
 from napari_ttis.workspace.display import Step
 from napari_ttis.workspace.explore.inputs import Inputs
 from napari_ttis.workspace.explore.model_run import ModelRun
@@ -56,13 +57,18 @@ class Comparison:
         """Make the second model the one that the dock explains and questions."""
         workspace = self._workspace
 
-        def swap(_: Progress) -> list[ModelRun]:
+        def swap(progress: Progress) -> list[ModelRun]:
             first, second = workspace.first, workspace.second
             if second is None or second.result is None or first.result is None:
                 return workspace.runs
+            # If it still lagged behind, it would take the first model back to older settings.
+            second = second.beside(first.result, progress)
+            assert second.result is not None
             # The slide, the annotations and the user's scores stay where they are on screen.
             shown = first.inputs
             inputs = replace(second.inputs, slide=shown.slide, annotations=shown.annotations)
+            if same_run(first.result, second.result, Aspect.BAG):
+                inputs = replace(inputs, guidance=shown.guidance)
             promoted = ModelRun(inputs=inputs, result=first.result, engines=second.engines)
             return [promoted.with_result(second.result), first]
 

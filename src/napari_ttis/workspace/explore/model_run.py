@@ -144,16 +144,16 @@ class ModelRun:
         )
 
     def is_behind(self, first: Result) -> bool:
-        """Tell whether it can be run, and has not been with the first model's settings and rows."""
+        """Tell whether it can be run, and `beside` would then give it another result."""
         if self.inputs.bag is None or self.inputs.model is None:
             return False
         own = self.result
         if own is None or own.settings != first.settings or missing(own, ONLY_EVIDENCE):
             return True
-        if own.bag_fingerprint != first.bag_fingerprint:
+        if not same_run(own, first, Aspect.BAG):
             return False
-        has_its_rows = np.array_equal(own.rows, first.rows)
-        return not (has_its_rows and np.array_equal(own.sampled_from, first.sampled_from))
+        is_alike = same_run(own, first, Aspect.ROWS | Aspect.CLASS_VECTORS)
+        return not (is_alike and np.array_equal(own.sampled_from, first.sampled_from))
 
     def beside(self, first: Result | None, progress: Progress) -> "ModelRun":
         """Catch up with the first model's result.
