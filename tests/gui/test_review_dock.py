@@ -402,11 +402,14 @@ def test_one_key_leads_to_a_slides_explanation_and_back(user, tmp_path, blind):
     texts = [each.text() + each.toolTip() for each in explorer.findChildren((QLabel, QLineEdit))]
     assert any("tumor_" in text for text in [*texts, user.words()]) != blind
     user.press("2")  # which is no answer here
+    explorer.inspection.pick_rows("Some patches", np.arange(30, 40))
 
     turn(user.dock)
     assert (user.name, user.page.notice.isVisible()) == (name, False)
     assert table(tmp_path, "Answers")[0]["Diagnosis"] == "Normal"
     assert len(turn(None).workspace.result.excluded) == 20
+    # Exclude must not act on a pick that the review's display no longer shows.
+    assert explorer.inspection.chosen_rows() is workspace.display.picked is None
     if blind:
         turn(user.dock)
         user.open(tmp_path)  # as for the next reviewer

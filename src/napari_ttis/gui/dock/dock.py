@@ -158,6 +158,7 @@ class Dock(BaseDock):
         assert self.link is not None
         assert isinstance(request.result, Result)
         workspace, earlier = self.workspace, self._request_on_show()
+        self.inspection.set_pick(None)  # the review's display would not show it
         workspace.show(display)
         # The what-ifs on a slide outlast a look at the list.
         if earlier is not None and earlier.brings_result_of(request):
