@@ -26,7 +26,7 @@ _TIPS = {
     Step.ATTENTION: "Where the model looked, for whichever class.",
     Step.EVIDENCE: "Which patches speak for a class, and which against it.",
     Step.SCORES: "Your own values for the patches.",
-    Step.MODELS: "Each model's evidence on one scale, and where the two agree.",
+    Step.MODELS: "Each model's evidence on its own scale, and where the two agree.",
     Step.TYPES: "The tissue types that this slide shares with the others of its folder.",
 }
 _SHORT_TITLES = {
