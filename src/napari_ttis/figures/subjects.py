@@ -69,10 +69,14 @@ class Subject(Case):
     @cached_property
     def features(self) -> Floats | None:
         """Give the embeddings, if their file is still as it was at the run."""
-        if self.bag is None and (path := unchanged_path(self.result.embeddings)):
+        bag = self.bag
+        if bag is None and (path := unchanged_path(self.result.embeddings)):
             with suppress(InputError):
-                return read_bag(path).features
-        return self.bag.features if self.bag else None
+                bag = read_bag(path)
+        # An older result may count rows of padding that the same file is now read without.
+        if bag is None or len(bag) != len(self.result.clusters):
+            return None
+        return bag.features
 
     @property
     def lacks_slide(self) -> bool:
