@@ -15,14 +15,14 @@ from napari_ttis.core.records.provenance import (
 )
 from napari_ttis.io.layouts.attention_pooling import CHIEF_HEAD
 from napari_ttis.io.layouts.spec import ModelSpec
-from napari_ttis.io.training_settings import SURVIVAL, Task
+from napari_ttis.io.training_settings import SURVIVAL, TrainedTask
 
 
 class RecipeQuestionError(QuestionError):
     """Each answer gives a model, whose prediction the user can match with their own."""
 
 
-def options_in_doubt(spec: ModelSpec, task: Task | None) -> set[str]:
+def options_in_doubt(spec: ModelSpec, task: TrainedTask | None) -> set[str]:
     """Name the options that need an answer, from the files or from the user."""
     names = {name for recipe in spec.recipes for name in recipe.options}
     if _doubt_about_head(spec, task):
@@ -30,7 +30,7 @@ def options_in_doubt(spec: ModelSpec, task: Task | None) -> set[str]:
     return names
 
 
-def ask_about(file: Path, spec: ModelSpec, task: Task | None, unanswered: set[str]) -> None:
+def ask_about(file: Path, spec: ModelSpec, task: TrainedTask | None, unanswered: set[str]) -> None:
     """Raise the question that settles some of these options. The head comes first."""
     if HEAD in unanswered:
         doubt = _doubt_about_head(spec, task) or "Survival models differ in their heads."
@@ -52,7 +52,7 @@ def ask_about(file: Path, spec: ModelSpec, task: Task | None, unanswered: set[st
         )
 
 
-def _heads_for(spec: ModelSpec, task: Task | None) -> list[tuple[str, str]]:
+def _heads_for(spec: ModelSpec, task: TrainedTask | None) -> list[tuple[str, str]]:
     """Give the heads to offer with their words, the likeliest first."""
     outputs = spec.arguments["n_classes"]
     if outputs == 1:
@@ -81,7 +81,7 @@ def _heads_for(spec: ModelSpec, task: Task | None) -> list[tuple[str, str]]:
     return [pair for group in groups for pair in group.items()]
 
 
-def _doubt_about_head(spec: ModelSpec, task: Task | None) -> str | None:
+def _doubt_about_head(spec: ModelSpec, task: TrainedTask | None) -> str | None:
     if task is not None:
         if task.kind not in (SURVIVAL, REGRESSION):
             return None

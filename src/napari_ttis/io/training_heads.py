@@ -5,12 +5,12 @@ from napari_ttis.core.model.number_heads import number_heads
 from napari_ttis.core.model.tasks import Quantity
 from napari_ttis.core.records.provenance import COX, HAZARDS, HEAD, REGRESSION, ModelInfo
 from napari_ttis.io.layouts.spec import ModelSpec
-from napari_ttis.io.training_settings import CLASSIFICATION, MULTI_LABEL, SURVIVAL, Task
+from napari_ttis.io.training_settings import CLASSIFICATION, MULTI_LABEL, SURVIVAL, TrainedTask
 
 _HAZARD_LOSSES = ("nllsurv", "cesurv", "crossentropysurv")
 
 
-def head_told(spec: ModelSpec, task: Task | None) -> str | None:
+def head_told(spec: ModelSpec, task: TrainedTask | None) -> str | None:
     """Give the head of a risk or a value, if the settings and the layout leave only one."""
     outputs = spec.arguments["n_classes"]
     head = None

@@ -55,7 +55,7 @@ class Setting(NamedTuple):
     """Whether its file may describe another model."""
 
 
-class Task(NamedTuple):
+class TrainedTask(NamedTuple):
     kind: str
     evidence: str
     is_certain: bool
@@ -74,7 +74,7 @@ class TrainingSettings:
         self._own = list(_settings(content, "the checkpoint"))
         self._all = self._own + list(_settings_beside(checkpoint))
 
-    def task(self) -> Task | None:
+    def task(self) -> TrainedTask | None:
         named = next(self._tasks(_TASK_KEYS, _TASKS), None)
         implied = next(self._tasks(_LOSS_KEYS, _LOSSES), None)
         # A classifier may still have a sigmoid for each class.
@@ -84,7 +84,9 @@ class TrainingSettings:
         if task and implied and task.kind == implied.kind:
             return task._replace(loss=implied.loss)
         if task is None and self.is_stamps():  # it had no other task before it named them
-            return Task(CLASSIFICATION, "STAMP wrote it and named no other task", is_certain=True)
+            return TrainedTask(
+                CLASSIFICATION, "STAMP wrote it and named no other task", is_certain=True
+            )
         return task
 
     def class_names(self, outputs: int) -> tuple[str, ...] | None:
@@ -163,7 +165,7 @@ class TrainingSettings:
             "file that its training wrote."
         )
 
-    def _tasks(self, keys: tuple[str, ...], patterns: dict[str, str]) -> Iterator[Task]:
+    def _tasks(self, keys: tuple[str, ...], patterns: dict[str, str]) -> Iterator[TrainedTask]:
         for index, (key, value, place, is_stray) in enumerate(self._all):
             text = type(value).__name__ if isinstance(value, StandIn) else value
             if value is True and key in _TASKS:
@@ -174,7 +176,9 @@ class TrainingSettings:
                         is_own = index < len(self._own) or place == _PATHO_BENCH_FILE
                         is_certain = is_own and _bare(text) == kind
                         loss = _bare(text) if key in _LOSS_KEYS else ""
-                        yield Task(kind, f"{place} has {key} = {text}", is_certain, is_stray, loss)
+                        yield TrainedTask(
+                            kind, f"{place} has {key} = {text}", is_certain, is_stray, loss
+                        )
 
 
 def _bare(text: str) -> str:
