@@ -1,6 +1,7 @@
 import json
 import pickle
 import re
+import sys
 import zipfile
 from contextlib import suppress
 
@@ -65,6 +66,13 @@ def test_tiles_that_no_longer_match_their_features_are_refused(tmp_path):
     store = layouts.lazyslide(tmp_path, T)
     zarr.open_array(store / "tables/uni_tiles/obs/tile_id", mode="r+")[3] = 1
     refused(store, "tiled again")
+
+
+def test_a_reviewers_install_does_not_blame_a_sound_store(tmp_path, monkeypatch):
+    store = layouts.lazyslide(tmp_path, T)
+    monkeypatch.setitem(sys.modules, "duckdb", None)
+    with pytest.raises(ttis.InputError, match="reviewer's install has no duckdb"):
+        read_embeddings(store)
 
 
 def test_tiles_in_geoarrow_encoding_are_refused(tmp_path):

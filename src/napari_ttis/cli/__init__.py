@@ -32,7 +32,7 @@ from napari_ttis.cli import (
     view,
 )
 from napari_ttis.cli.command import Command
-from napari_ttis.core.errors import InputError
+from napari_ttis.core.errors import InputError, lacking_for_reviewers
 
 
 class _FigureCommand(Command, figure.FigureCommand):
@@ -98,9 +98,9 @@ def main() -> None:
     except InputError as error:
         sys.exit(f"Error: {options.in_words(error)}")
     except ModuleNotFoundError as error:
-        if error.name != "torch":
+        if (lacking := lacking_for_reviewers(error)) is None:
             raise
-        sys.exit("Error: A reviewer's install has no torch, which this needs. See docs/install.md.")
+        sys.exit(f"Error: {lacking}")
     except OSError as error:
         sys.exit(
             f"Error: {error.filename}: {error.strerror}." if error.filename else f"Error: {error}"

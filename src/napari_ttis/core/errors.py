@@ -3,6 +3,9 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+NOT_FOR_REVIEWERS = ("torch", "duckdb")
+"""A reviewer's install leaves these out, since a review runs no model and reads no embeddings."""
+
 
 class InputError(ValueError):
     """A file, array or setting cannot be used. The message says why, and what to do.
@@ -52,3 +55,12 @@ class QuestionError(InputError):
         for words, keywords in self.answers:
             lines += [f"  {': '.join(words.splitlines())}", f"    {line_for(keywords)}"]
         return "\n".join(lines)
+
+
+def lacking_for_reviewers(error: Exception) -> InputError | None:
+    """Explain an import that failed only because this is a reviewer's install."""
+    if isinstance(error, ModuleNotFoundError) and error.name in NOT_FOR_REVIEWERS:
+        return InputError(
+            f"A reviewer's install has no {error.name}, which this needs. See docs/install.md."
+        )
+    return None

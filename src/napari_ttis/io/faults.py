@@ -8,7 +8,7 @@ from pathlib import Path
 
 import psutil
 
-from napari_ttis.core.errors import InputError
+from napari_ttis.core.errors import InputError, lacking_for_reviewers
 from napari_ttis.core.progress import is_cancellation
 from napari_ttis.io.kinds import kind_of
 from napari_ttis.io.signatures import Format, format_of
@@ -61,7 +61,7 @@ def known_fault(path: Path, error: Exception) -> InputError | None:
     if isinstance(error, OSError) and error.errno not in _OF_THE_FILE:
         return InputError(f"The system failed while reading {path} ({error}). Try again.")
     if isinstance(error, NotImplementedError | ImportError):
-        return InputError(
+        return lacking_for_reviewers(error) or InputError(
             f"{path} is stored in a way that napari-ttis cannot decode ({error}). "
             "Save it again with a more common format or compression."
         )

@@ -8,6 +8,7 @@ from importlib import metadata
 from pathlib import Path
 
 import napari_ttis
+from napari_ttis.core.errors import NOT_FOR_REVIEWERS
 
 # No index can hold a local version, so nothing else can be installed in its place.
 _VERSION = f"{napari_ttis.__version__}+review"
@@ -15,8 +16,7 @@ WHEEL_NAME = f"napari_ttis-{_VERSION}-py3-none-any.whl"
 
 # Caches and editors' backups in the package's folder can name the server's folders.
 _SUFFIXES = (".py", ".typed", ".yaml", ".html", ".css")
-# A review reads no embeddings, which is all that DuckDB is for.
-_NEEDLESS = re.compile(r"(torch|duckdb)\b|.*extra ==")
+_NEEDLESS = re.compile(rf"({'|'.join(NOT_FOR_REVIEWERS)})\b|.*extra ==")
 _QT = "napari[pyqt6]"
 _TAGS = "Wheel-Version: 1.0\nGenerator: napari-ttis\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
 
