@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from napari_ttis.cli import options
-from napari_ttis.cli import training_options as tables
+from napari_ttis.cli import table_options as tables
 from napari_ttis.core.errors import InputError
 
 
@@ -36,17 +36,11 @@ def domain(
     from napari_ttis.core.model.domain import LEAST_PATIENTS
     from napari_ttis.core.model.mismatch import model_mismatches, refuse_mismatches
     from napari_ttis.io.domains import domain_file_of, save_domain
-    from napari_ttis.io.labels import LabelTable
     from napari_ttis.io.model_code import open_model
     from napari_ttis.io.overwriting import OverwriteError, replacing
-    from napari_ttis.wording.patients import TRAINED_ON_PATIENTS
 
     choices = options.model_choices(model, None, option)
-    table = None
-    if labels is not None:
-        table = LabelTable(path=labels, slide_column=slide_column, patient_column=patient_column)
-    elif slide_column or patient_column:
-        raise InputError("--slide-column and --patient-column describe a table. Give --labels.")
+    table = tables.patient_table(labels, slide_column, patient_column)
     opened = open_model(model, example=lambda: first_bag(embeddings), **choices)
     info, files = opened.info, embedding_files(embeddings)
     owners, notes = find_patients(files, table)
@@ -71,7 +65,7 @@ def domain(
     with replacing(file := domain_file_of(info.source), by="domain", overwrite=may_replace):
         save_domain(found, info, reference)
     if reference and info.joins_slides and not owners:
-        typer.echo(f"{TRAINED_ON_PATIENTS} If a patient has several, name them with --labels.")
+        tables.advise_naming_patients()
     if reference:
         patients = len({slide.patient for slide in slides})
         typer.echo(

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from napari_ttis.cli import options
+from napari_ttis.cli import table_options as tables
 from napari_ttis.cli import training_options as shared
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.records.settings import SETTINGS, Settings
@@ -16,7 +17,7 @@ _FOLDS = 3
 
 def evaluate(
     embeddings: shared.Embeddings,
-    labels: shared.Labels,
+    labels: tables.Labels,
     out: Annotated[
         Path, typer.Option(metavar="DIR", help="A new folder, or that of an unfinished run.")
     ],
@@ -55,10 +56,10 @@ def evaluate(
     focus: Annotated[
         list[str] | None, typer.Option(metavar="LABEL", help="The label of foci; repeat it.")
     ] = None,
-    slide_table: shared.SlideTable = None,
-    slide_column: shared.SlideColumn = None,
-    patient_column: shared.PatientColumn = None,
-    label_column: shared.LabelColumn = None,
+    slide_table: tables.SlideTable = None,
+    slide_column: tables.SlideColumn = None,
+    patient_column: tables.PatientColumn = None,
+    label_column: tables.LabelColumn = None,
     class_names: shared.Classes = None,
     folds: Annotated[int | None, typer.Option(metavar="N", min=2, help="By default 3.")] = None,
     epochs: shared.Epochs = None,
@@ -85,10 +86,10 @@ def evaluate(
     workers: options.WorkerCount = None,
     scheduler: options.Scheduler = None,
     allow_mismatch: options.AllowMismatch = False,
-    task: shared.TaskName = None,
-    time_column: shared.TimeColumn = None,
-    event_column: shared.EventColumn = None,
-    censored_column: shared.CensoredColumn = None,
+    task: tables.TaskName = None,
+    time_column: tables.TimeColumn = None,
+    event_column: tables.EventColumn = None,
+    censored_column: tables.CensoredColumn = None,
 ) -> "Evaluation":
     """Compare all patches, random sampling and TTIS on labelled slides. A second run resumes.
     \f

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from napari_ttis.cli import options
-from napari_ttis.cli.summary import OnePerson, SeveralPeople
-from napari_ttis.core import suffixes
+from napari_ttis.cli.summary import OnePerson, Reviews, SeveralPeople
 from napari_ttis.core.errors import InputError
 
 if TYPE_CHECKING:
@@ -45,12 +44,7 @@ def report(
         Path | None,
         typer.Option(metavar="WORKLIST", help="Put the summary of this worklist's reviews first."),
     ] = None,
-    reviews: Annotated[
-        list[Path] | None,
-        typer.Option(
-            metavar="PATH", help="A review file or folder outside the worklist; may be repeated."
-        ),
-    ] = None,
+    reviews: Reviews = None,
     one_person: OnePerson = None,
     several_people: SeveralPeople = None,
     overview: Annotated[
@@ -217,14 +211,12 @@ def _class_names(worklist: "Worklist | None") -> list[str]:
 
 
 def _result_files(given: Path) -> list[Path]:
+    from napari_ttis.review.worklist import results_in
+
     path = given.expanduser().absolute()
     if not path.is_dir():
         return [path]
-    found = sorted(
-        file
-        for file in path.iterdir()
-        if file.suffix.lower() in suffixes.RESULTS and not file.name.startswith(".")
-    )
+    found = results_in(path)
     if not found:
         raise InputError(f"{path} holds no .ttis result. Choose the --out folder of a run.")
     return found

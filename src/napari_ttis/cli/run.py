@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from napari_ttis.cli import options
-from napari_ttis.cli import training_options as tables
+from napari_ttis.cli import table_options as tables
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.records.settings import MOST_SEEDS, SETTINGS, Settings
 
@@ -96,8 +96,7 @@ def run(
     options.check_aligned(aligned, class_vectors)
     if mpp is not None and slides is None:
         raise InputError("--mpp describes the slides. Give their folder with --slides.")
-    if labels is None and (slide_column or patient_column) and slide_table is None:
-        raise InputError("--slide-column and --patient-column describe a table. Give --labels.")
+    table = tables.patient_table(labels, slide_column, patient_column, slide_table)
     if splits is not None and model is None:
         raise InputError("--splits describes a model's training. Give the model with --model.")
     if splits is None and model is not None and model.is_dir():
@@ -119,9 +118,7 @@ def run(
     from napari_ttis.core.devices import choose_device
     from napari_ttis.io.calibrations import load_calibrations
     from napari_ttis.io.class_vectors import load_class_vectors
-    from napari_ttis.io.labels import LabelTable
     from napari_ttis.io.model_code import named_model, open_model
-    from napari_ttis.wording.patients import TRAINED_ON_PATIENTS
 
     if not pool.is_remote:
         description = choose_device(device)[1]
@@ -149,19 +146,11 @@ def run(
         wanted=Wanted(not no_evidence, seeds=seeds, deletion_curve=deletion_curve),
         calibrations=load_calibrations(calibration) if calibration else None,
     )
-    table = None
-    if path := labels or slide_table:
-        table = LabelTable(
-            path=path,
-            slide_table=slide_table,
-            slide_column=slide_column,
-            patient_column=patient_column,
-        )
     batch = Batch(files, out, recipe, slides=slides, aligned=aligned, folds=folds, labels=table)
     for note in (*folders_passed_over(embeddings), *(batch.notes if models else ())):
         typer.echo(note)
     if any(own.info.joins_slides for own in models.values()) and not batch.knows_patients:
-        typer.echo(f"{TRAINED_ON_PATIENTS} If a patient has several, name them with --labels.")
+        tables.advise_naming_patients()
     if batch.unfinished and not pool.is_remote:
         typer.echo(f"Device: {description}.")
     for line in filter(None, {own.info.options_in_words for own in models.values()}):

@@ -12,6 +12,7 @@ from napari_ttis.cli.options import in_words
 from napari_ttis.cohort.batch import Batch, Done
 from napari_ttis.core.errors import InputError, QuestionError
 from napari_ttis.core.records.result import HELD_OUT, TRAINED_ON, UNKNOWN
+from napari_ttis.core.words import counted
 from napari_ttis.io.shell import quoted
 
 _MOST_NAMED = 10
@@ -39,7 +40,7 @@ class RunLog:
         self._bar = self.progress.add_task("", total=self._to_do)
         if self._to_do:
             current = f", {slides - self._to_do:,} up to date" if self._to_do < slides else ""
-            typer.echo(f"{_counted(slides)}{current}.")
+            typer.echo(f"{counted(slides, 'slide')}{current}.")
 
     def tell(self, slide_id: str, outcome: Done | InputError) -> None:
         self._told += 1
@@ -62,13 +63,13 @@ class RunLog:
         print(f"Patient {name}: {headline}", flush=True)
 
     def stopped(self) -> None:
-        left = _counted(len(self._batch.unfinished))
+        left = counted(len(self._batch.unfinished), "slide")
         typer.echo(f"Stopped with {left} to do. The same command resumes.", err=True)
 
     def finished(self, out: Path) -> None:
         failed, statuses = sorted(self._batch.unfinished), self._batch.statuses
         current = self._slides - self._ran - len(failed)
-        lines = [f"On {_counted(n)}: {note}" for note, n in self._notes.items() if n > 1]
+        lines = [f"On {counted(n, 'slide')}: {note}" for note, n in self._notes.items() if n > 1]
         lines.append(f"{self._ran:,} run, {current:,} up to date, {len(failed):,} failed.")
         if failed:
             more = f" and {len(failed) - _MOST_NAMED:,} more" if len(failed) > _MOST_NAMED else ""
@@ -83,7 +84,3 @@ class RunLog:
                 f"To go through the results: {quoted(['napari-ttis', 'review', str(out)])}"
             )
         typer.echo("\n".join(lines))
-
-
-def _counted(slides: int) -> str:
-    return "1 slide" if slides == 1 else f"{slides:,} slides"

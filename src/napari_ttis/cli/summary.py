@@ -6,6 +6,12 @@ import typer
 from napari_ttis.cli import options
 from napari_ttis.cli.review import WorklistPath
 
+Reviews = Annotated[
+    list[Path] | None,
+    typer.Option(
+        metavar="PATH", help="A review file or folder outside the worklist; may be repeated."
+    ),
+]
 OnePerson = Annotated[
     list[str] | None,
     typer.Option(metavar="NAME", help="One person wrote all review files of this name."),
@@ -21,12 +27,7 @@ def summary(
     out: Annotated[
         Path, typer.Option(metavar="FILE", help="An .xlsx workbook, .csv tables, or .geojson.")
     ],
-    reviews: Annotated[
-        list[Path] | None,
-        typer.Option(
-            metavar="PATH", help="A review file or folder outside the worklist; may be repeated."
-        ),
-    ] = None,
+    reviews: Reviews = None,
     one_person: OnePerson = None,
     several_people: SeveralPeople = None,
     overwrite: options.Overwrite = False,

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from napari_ttis.cli import options
+from napari_ttis.cli import table_options as tables
 from napari_ttis.cli import training_options as shared
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.records.notes import NoteKind
@@ -14,13 +15,13 @@ if TYPE_CHECKING:
 
 def train(
     embeddings: shared.Embeddings,
-    labels: shared.Labels,
+    labels: tables.Labels,
     arch: Annotated[str, typer.Option(metavar="NAME", help=f"{shared.ARCHITECTURES}.")],
     out: Annotated[Path, typer.Option(metavar="FILE", help="The .safetensors file to write.")],
-    slide_table: shared.SlideTable = None,
-    slide_column: shared.SlideColumn = None,
-    patient_column: shared.PatientColumn = None,
-    label_column: shared.LabelColumn = None,
+    slide_table: tables.SlideTable = None,
+    slide_column: tables.SlideColumn = None,
+    patient_column: tables.PatientColumn = None,
+    label_column: tables.LabelColumn = None,
     class_names: shared.Classes = None,
     epochs: shared.Epochs = None,
     patience: shared.Patience = None,
@@ -30,10 +31,10 @@ def train(
     device: options.Device = "auto",
     overwrite: options.Overwrite = False,
     allow_mismatch: options.AllowMismatch = False,
-    task: shared.TaskName = None,
-    time_column: shared.TimeColumn = None,
-    event_column: shared.EventColumn = None,
-    censored_column: shared.CensoredColumn = None,
+    task: tables.TaskName = None,
+    time_column: tables.TimeColumn = None,
+    event_column: tables.EventColumn = None,
+    censored_column: tables.CensoredColumn = None,
 ) -> "MilModel":
     """Train a MIL model on classes, on survival times or on numbers.
     \f

@@ -11,33 +11,6 @@ Embeddings = Annotated[
     list[Path],
     typer.Option("--embeddings", metavar="DIR", help="Their folder or root; repeat it."),
 ]
-Labels = Annotated[
-    Path, typer.Option("--labels", metavar="TABLE", help="The labels, as CSV, TSV or Excel.")
-]
-SlideTable = Annotated[
-    Path | None,
-    typer.Option(metavar="TABLE", help="Each patient's slides, if --labels lists patients."),
-]
-SlideColumn = Annotated[
-    str | None, typer.Option(metavar="NAME", help="By default slide_id or FILENAME.")
-]
-PatientColumn = Annotated[
-    str | None, typer.Option(metavar="NAME", help="By default case_id, PATIENT, MRN or the like.")
-]
-LabelColumn = Annotated[str | None, typer.Option(metavar="NAME", help="By default label.")]
-TaskName = Annotated[
-    str | None,
-    typer.Option("--task", metavar="NAME", help="regression, if the label is a number to predict."),
-]
-TimeColumn = Annotated[
-    str | None, typer.Option(metavar="NAME", help="For survival, the time of follow-up.")
-]
-EventColumn = Annotated[
-    str | None, typer.Option(metavar="NAME", help="For survival, a status whose 1 is the event.")
-]
-CensoredColumn = Annotated[
-    str | None, typer.Option(metavar="NAME", help="For survival, a status whose 1 is censored.")
-]
 Classes = Annotated[
     list[str] | None,
     typer.Option(

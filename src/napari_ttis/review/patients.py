@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from napari_ttis.io.ids import named_patient, patient_in, patient_key
 from napari_ttis.io.labels import HEADINGS, read_labels
 from napari_ttis.io.patient_columns import SlideRow, likely_patient_columns
-from napari_ttis.io.tables import plain_heading
-from napari_ttis.review.worklist import Item
+from napari_ttis.review.worklist import Item, columns_headed
 from napari_ttis.wording.notes import Caveat
 
 _NO_PATIENTS = (
@@ -45,10 +44,8 @@ def patients_of(items: Sequence[Item]) -> tuple[dict[str, str], list[str]]:
 
 def _patient_cells(items: Sequence[Item]) -> list[str]:
     """Give the cells under the best heading of patients that has any. A gap, such as NA, is ""."""
-    titles = {plain_heading(title): title for title, _ in items[0].others}
-    for heading in map(plain_heading, HEADINGS["patient"]):
-        if heading in titles:
-            cells, _ = read_labels([dict(item.others)[titles[heading]] for item in items])
-            if any(cells):
-                return [cell or "" for cell in cells]
+    for column in columns_headed(items, HEADINGS["patient"]):
+        cells, _ = read_labels(column)
+        if any(cells):
+            return [cell or "" for cell in cells]
     return [""] * len(items)

@@ -6,8 +6,7 @@ import numpy as np
 
 from napari_ttis.core.arrays import Floats
 from napari_ttis.io.ids import site_in
-from napari_ttis.io.tables import plain_heading
-from napari_ttis.review.worklist import Item
+from napari_ttis.review.worklist import Item, columns_headed
 
 _FEW_PATIENTS = 2
 _SITE_HEADINGS = ("site", "tcga site", "hospital", "centre", "center", "institution", "tss")
@@ -16,10 +15,8 @@ _LEAST_SHARE, _LEAST_ODDS_RATIO = 0.5, 4
 
 def sites_of(items: Sequence[Item]) -> list[str]:
     """Give each slide's site, from the table or else from a TCGA barcode. It may be ""."""
-    columns = {plain_heading(title): title for title, _ in items[0].others}
-    for heading in map(plain_heading, _SITE_HEADINGS):
-        if heading in columns:
-            return [dict(item.others)[columns[heading]].strip().upper() for item in items]
+    if cells := next(columns_headed(items, _SITE_HEADINGS), None):
+        return [cell.strip().upper() for cell in cells]
     return [site_in(item.slide_id) or "" for item in items]
 
 

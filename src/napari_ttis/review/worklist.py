@@ -1,7 +1,7 @@
 """A worklist: the slides to review, from a folder of results or from a table."""
 
 from collections import defaultdict
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -19,7 +19,7 @@ from napari_ttis.io.ids import IdIndex, id_of
 from napari_ttis.io.labels import HEADINGS, label_key, read_labels
 from napari_ttis.io.results import load_digest, load_result
 from napari_ttis.io.slides.base import Slide
-from napari_ttis.io.tables import Row, read_table
+from napari_ttis.io.tables import Row, plain_heading, read_table
 from napari_ttis.review.portable import is_blinded_pack
 
 MAX_SLIDES = 5_000
@@ -135,6 +135,14 @@ def class_named(name: str, classes: Sequence[str]) -> str | None:
     return next((each for each in classes if label_key(each) == label_key(name)), None)
 
 
+def columns_headed(items: Sequence[Item], headings: Iterable[str]) -> Iterator[list[str]]:
+    """Yield the slides' cells under each of these headings that their table has, in that order."""
+    titles = {plain_heading(title): title for title, _ in items[0].others}
+    for heading in map(plain_heading, headings):
+        if heading in titles:
+            yield [dict(item.others)[titles[heading]] for item in items]
+
+
 def home_of(path: Path) -> Path:
     """The folder in which a worklist's reviews folder lies."""
     return (results_of_study(path) or path) if path.is_dir() else path.parent
@@ -162,7 +170,7 @@ def open_worklist(path: PathLike, needed: Container[str] | None = None) -> Workl
         raise InputError(f"{found} holds both {' and '.join(OWN_TABLES)}. Choose one of them.")
     found = tables[0] if tables else found
     if found.is_dir():
-        items = [Item(slide_id=id_of(file), result_path=file) for file in _results_in(found, "")]
+        items = [Item(slide_id=id_of(file), result_path=file) for file in results_in(found)]
     elif found.suffix.lower() in RESULTS:
         raise InputError(f"{found} is one result. Choose its folder, or a table of slides.")
     else:
@@ -204,7 +212,8 @@ def _file_of(item: Item) -> Path:
     return item.result_path
 
 
-def _results_in(folder: Path, below: str) -> list[Path]:
+def results_in(folder: Path, below: str = "") -> list[Path]:
+    """List the results in a folder, or in its sub-folders that match the pattern `below`."""
     # macOS leaves a hidden "._" twin beside each file on a memory stick.
     files = (file for file in folder.glob(f"{below}[!.]*") if file.suffix.lower() in RESULTS)
     return sorted(files, key=lambda file: file.name)
@@ -212,7 +221,7 @@ def _results_in(folder: Path, below: str) -> list[Path]:
 
 def _listed(table: Path) -> list[Item]:
     nearby: dict[str, list[Path]] = defaultdict(list)
-    for file in (*_results_in(table.parent, ""), *_results_in(table.parent, "[!.]*/")):
+    for file in (*results_in(table.parent), *results_in(table.parent, "[!.]*/")):
         nearby[id_of(file)].append(file)
     items: dict[str, tuple[int, Item]] = {}
     rows, index = read_table(table, _COLUMNS), IdIndex(nearby)
@@ -223,9 +232,8 @@ def _listed(table: Path) -> list[Item]:
             raise InputError(f"Row {row.line} of {table} names no slide. Fill it in, or delete it.")
         item = _item(row, table.parent, index, nearby)
         first, known = items.setdefault(item.slide_id, (row.line, item))
-        if replace(known, label=meant.setdefault(item.slide_id, label)) != replace(
-            item, label=label
-        ):
+        first_label = meant.setdefault(item.slide_id, label)
+        if replace(known, label=first_label) != replace(item, label=label):
             raise InputError(
                 f"Rows {first} and {row.line} of {table} both list {item.slide_id}, with different "
                 "labels or files. Keep one."
