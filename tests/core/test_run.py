@@ -128,6 +128,22 @@ def test_keep_equals_a_run_on_the_smaller_bag(run, as_mask):
         np.testing.assert_array_equal(view.starts, rows[smaller.views[name].starts])
 
 
+def test_kept_rows_that_end_in_a_repeated_patch_are_no_padding(run):
+    rows = np.insert(np.arange(len(BAG)), 50, 49)
+    bag = ttis.Bag(BAG.features[rows], BAG.coords[rows], BAG.patch_size)
+    result = run(bag, MODEL, keep=np.arange(51))
+    assert result.patches == 51
+    assert result.attention[50] == pytest.approx(result.attention[49])
+
+
+def test_a_copy_of_a_padded_bag_keeps_its_rows():
+    rows = np.append(np.arange(len(BAG)), len(BAG) - 1)
+    bag = ttis.Bag(np.pad(BAG.features[rows], ((0, 2), (0, 0))), BAG.coords[rows], BAG.patch_size)
+    # Laying a bag on its slide makes such copies.
+    copied = replace(bag, slide_id="other")
+    assert (len(copied), copied.notes) == (len(rows), bag.notes)
+
+
 @pytest.mark.parametrize(
     ("change", "clusters_again"),
     [

@@ -33,7 +33,7 @@ from napari_ttis.core.model.own_model import describe, module_of
 from napari_ttis.core.model.positions import positions_for
 from napari_ttis.core.model.quantities import inference_for
 from napari_ttis.core.progress import Progress, stage
-from napari_ttis.core.records.bag import Bag, as_mask
+from napari_ttis.core.records.bag import Bag, as_mask, part_of
 from napari_ttis.core.records.class_vectors import as_class_vectors
 from napari_ttis.core.records.notes import NoteKind, has
 from napari_ttis.core.records.prediction import Attribution, Prediction
@@ -433,5 +433,4 @@ def _kept_part(bag: Bag, keep: Any) -> tuple[Ints, Bag]:
         raise InputError("'keep' leaves no patch. Keep at least one row.")
     if len(rows) == len(bag):
         return rows, bag
-    coords = None if bag.coords is None else bag.coords[rows]
-    return rows, replace(bag, features=bag.features[rows], coords=coords)
+    return rows, part_of(bag, rows)

@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from napari_ttis.core.arrays import Array, Floats
+from napari_ttis.core.arrays import Array, Floats, Ints
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.records.correction import Correction
 from napari_ttis.core.records.geometry import grid_step
-from napari_ttis.core.records.notes import NoteKind
+from napari_ttis.core.records.notes import NoteKind, has
 from napari_ttis.core.records.provenance import SlideInfo, Source, microns_per_unit
 
 MAX_PATCHES = 2_000_000
@@ -79,7 +79,7 @@ class Bag:
 
     def __post_init__(self) -> None:
         features = _checked_features(self.features, self.name)
-        is_patch, left_out = _patches_among(features, self.coords)
+        is_patch, left_out = _patches_among(features, self.coords, self.notes)
         coords = _checked_coords(self.coords, is_patch, self.name)
         if not is_patch.all():
             features = features[is_patch]
@@ -143,12 +143,22 @@ def joined(bags: Sequence[Bag], microns: Floats | None) -> Bag:
     """Give one bag with the rows of these, and with these positions in µm if a model needs any."""
     shape = sum(map(len, bags)), bags[0].features.shape[1]
     check_shape(shape, "the patient's slides together")
-    # Not made anew, which could take the last slide's rows for padding.
-    bag = copy.copy(bags[0])
-    vars(bag).pop("_remembered", None)
     features = np.concatenate([each.features for each in bags])
-    vars(bag).update(features=features, coords=microns, unit="µm", correction=None)
-    return bag
+    return _with_rows(bags[0], features=features, coords=microns, unit="µm", correction=None)
+
+
+def part_of(bag: Bag, rows: Ints) -> Bag:
+    """Give a bag of exactly these rows."""
+    coords = None if bag.coords is None else bag.coords[rows]
+    return _with_rows(bag, features=bag.features[rows], coords=coords)
+
+
+def _with_rows(bag: Bag, **changes: Any) -> Bag:
+    """Copy a bag with rows that were checked before. A new one could take the last for padding."""
+    changed = copy.copy(bag)
+    vars(changed).pop("_remembered", None)
+    vars(changed).update(changes)
+    return changed
 
 
 def check_shape(shape: tuple[int, ...], name: str) -> None:
@@ -225,7 +235,7 @@ def _checked_features(values: Any, name: str) -> Floats:
     return features
 
 
-def _patches_among(features: Floats, coords: Any) -> tuple[Array, list[str]]:
+def _patches_among(features: Floats, coords: Any, notes: Sequence[str]) -> tuple[Array, list[str]]:
     """Tell which rows are embeddings of patches, with a note if some are not."""
     count, width = features.shape
     is_patch = np.ones(count, bool)
@@ -236,7 +246,9 @@ def _patches_among(features: Floats, coords: Any) -> tuple[Array, list[str]]:
     is_patch[suspects] = features[suspects].any(axis=1)
     if not is_patch.any():
         return ~is_patch, [NoteKind.ZERO_ROWS(blank=count, count=count)]
-    is_patch[count - _repeated_padding(features, coords) :] = False
+    # Or else each copy of a bag could lose the rows that have come to be its last.
+    if not (has(notes, NoteKind.PADDING_LEFT_OUT) or has(notes, NoteKind.ZERO_ROWS_LEFT_OUT)):
+        is_patch[count - _repeated_padding(features, coords) :] = False
     if not len(left_out := np.flatnonzero(~is_patch)):
         return is_patch, []
     if left_out[0] == count - len(left_out):
