@@ -23,9 +23,11 @@ def concordance(times: Floats, has_event: Array, risks: Floats, weights: Floats)
     order = np.lexsort((has_event, -times)).tolist()
     for (_, is_event), alike in groupby(order, lambda row: (times[row], has_event[row])):
         rows = list(alike)
-        for row in rows if is_event else ():
-            twice_right += counts[row] * (later.below(ranks[row]) + later.below(ranks[row] + 1))
-            pairs += counts[row] * later.total
+        if is_event:
+            for row in rows:
+                lower, no_higher = later.below(ranks[row]), later.below(ranks[row] + 1)
+                twice_right += counts[row] * (lower + no_higher)
+                pairs += counts[row] * later.total
         for row in rows:
             later.add(ranks[row], counts[row])
     with np.errstate(invalid="ignore"):

@@ -35,19 +35,19 @@ _OF_FOLLOW_UP = re.compile("time|days|months|years|surviv")
 @dataclass(frozen=True)
 class Cohort:
     cases: tuple[LabelledSlide, ...]
-    """By slide id, so that the order of a table's rows changes nothing."""
+    """These are sorted by slide id, so that the order of a table's rows changes nothing."""
     target: Target
     notes: tuple[str, ...]
-    """What was left out or assumed."""
+    """These say what was left out or assumed."""
     owners: dict[str, str]
-    """The patient of every slide in the table, whether it is a case or not."""
+    """This has the patient of every slide in the table, whether it is a case or not."""
 
     @property
     def class_names(self) -> tuple[str, ...]:
         return self.target.task.class_names
 
     def patient_of(self, name: str) -> str:
-        """The patient's `patient_key`. `name` may be a slide's id, or its file."""
+        """Give the patient's `patient_key`. `name` may be a slide's id, or its file."""
         known = self.owners.get(name) or self.owners.get(id_key(name))
         return patient_key(known or patient_in(name) or name)
 
@@ -194,7 +194,7 @@ def _with_classes(
 
 
 def _with_sites(columns: dict[str, dict[str, str]]) -> dict[str, dict[str, str]]:
-    """The slides' other columns, with the site of TCGA barcodes unless one of them tells it."""
+    """Add the site of TCGA barcodes to the slides' other columns, unless one of them tells it."""
     sites, titles = list(map(site_in, columns)), list(next(iter(columns.values())))
     if not all(sites):
         return columns
@@ -210,7 +210,7 @@ def _with_sites(columns: dict[str, dict[str, str]]) -> dict[str, dict[str, str]]
 def _by_slide(
     entries: list[LabelRow], index: IdIndex, source: Path
 ) -> tuple[dict[str, LabelRow], list[str]]:
-    """The labelled entries by slide id, and the names that have no embeddings."""
+    """Give the labelled entries by slide id, and the names that have no embeddings."""
     found: dict[str, LabelRow] = {}
     lost, conflicts = [], []
     for entry in entries:

@@ -5,7 +5,15 @@ from pathlib import Path
 
 import numpy as np
 
-from napari_ttis.cohort.targets import EVENT, LabelledSlide, Target, Times, Values, by_patient
+from napari_ttis.cohort.targets import (
+    CENSORED,
+    EVENT,
+    LabelledSlide,
+    Target,
+    Times,
+    Values,
+    by_patient,
+)
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.patients import MOST_SLIDES
 from napari_ttis.core.words import count_and_first
@@ -18,11 +26,11 @@ def with_times(
     slides: Sequence[LabelledSlide], measures: Mapping[str, Measure], title: str, table: Path
 ) -> tuple[list[LabelledSlide], Target]:
     """Label each slide with its patient's follow-up, from `measures` by slide id."""
-    cases = [
-        slide._replace(label=int(bool(own.has_event)), number=own.number)
-        for slide in slides
-        for own in [measures[slide.slide_id]]
-    ]
+    cases = []
+    for slide in slides:
+        follow_up = measures[slide.slide_id]
+        status = EVENT if follow_up.has_event else CENSORED
+        cases.append(slide._replace(label=status, number=follow_up.number))
     patients = by_patient(cases)
     if negative := [name for name, own in patients.items() if any(c.number < 0 for c in own)]:
         raise InputError(
@@ -32,7 +40,8 @@ def with_times(
     conflicts = []
     for name, own in patients.items():
         stated = sorted({str(measures[case.slide_id]) for case in own})
-        conflicts += [f"{name} ({' and '.join(stated)})"] if len(stated) > 1 else []
+        if len(stated) > 1:
+            conflicts.append(f"{name} ({' and '.join(stated)})")
     if conflicts:
         raise InputError(
             f"{table} gives the slides of one patient different times or statuses "

@@ -83,6 +83,7 @@ class CrossEntropy(Objective):
         model.info = replace(model.info, class_names=self._names)
 
     def validate(self, logits: Tensor, cases: Sequence[LabelledSlide]) -> tuple[float, float]:
+        # These logits are on the host, where `loss` has no labels.
         labels = torch.tensor([case.label for case in cases])
         return cross_entropy(logits, labels).item(), self.answers(logits, cases).score
 

@@ -35,16 +35,14 @@ class SlideGroups(NamedTuple):
 
 def groups_in(cohort: Cohort, column: str) -> SlideGroups:
     titles = [title for title, _ in cohort.cases[0].others]
-    if (
-        title := next((t for t in titles if plain_heading(t) == plain_heading(column)), None)
-    ) is None:
+    title = next((t for t in titles if plain_heading(t) == plain_heading(column)), None)
+    if title is None:
         raise InputError(
             f"The label table has no column headed {column}, beside those of slides, patients and "
             f"labels. Its other columns are: {', '.join(titles) or 'none'}."
         )
-    values = dict(
-        zip((c.slide_id for c in cohort.cases), _values(cohort.cases, title), strict=True)
-    )
+    slide_ids = [case.slide_id for case in cohort.cases]
+    values = dict(zip(slide_ids, _values(cohort.cases, title), strict=True))
     if blank := [slide_id for slide_id, value in values.items() if value is None]:
         raise InputError(
             f"Some slides have no {title} {count_and_first(blank)}. Fill it in for each."
@@ -64,7 +62,7 @@ def subgroups_in(cases: Sequence[LabelledSlide]) -> list[SlideGroups]:
 
 
 def confounders(cohort: Cohort) -> dict[str, float]:
-    """The columns that all but give the label away, each with the share of labels that it tells.
+    """Find the columns that all but give the label away, with the share of labels each tells.
 
     A slide is given the commonest label of other patients' slides with its value. So a column
     that merely names the patient or the slide tells nothing.
@@ -74,9 +72,11 @@ def confounders(cohort: Cohort) -> dict[str, float]:
     cases, found = cohort.cases, {}
     labels = np.array([case.label for case in cases])
     names, patients = np.unique([case.patient for case in cases], return_inverse=True)
+    if len(names) < _LEAST_PATIENTS:
+        return {}
     votes, sizes = np.eye(len(cohort.class_names))[labels], np.bincount(labels)
     commonest = sizes.argmax()
-    for title, _ in cases[0].others if len(names) >= _LEAST_PATIENTS else ():
+    for title, _ in cases[0].others:
         if OF_THE_DISEASE.search(plain_heading(title)):
             continue
         groups = np.unique([value or "" for value in _values(cases, title)], return_inverse=True)[1]
@@ -91,17 +91,20 @@ def shortcut_warnings(cohort: Cohort, groups: SlideGroups | None) -> list[str]:
     """Warn of the confounding columns that the folds do not keep apart."""
     warnings = []
     for title, share in confounders(cohort).items():
-        pairs = zip(cohort.cases, _values(cohort.cases, title), strict=True)
-        placed = (
-            {(value, groups.by_slide[case.slide_id]) for case, value in pairs} if groups else ()
-        )
-        if not groups or len(placed) > len(dict(placed)):
+        if groups is None or not _keeps_apart(groups, cohort.cases, title):
             warnings.append(
                 f"Warning: {title} alone tells the label of {share * 100:.0f} % of the slides, so "
                 "a model can score well by learning that in place of the disease. To test on "
                 f"slides from an unseen {title}, add --group-column {title}."
             )
     return warnings
+
+
+def _keeps_apart(groups: SlideGroups, cases: Sequence[LabelledSlide], title: str) -> bool:
+    """Tell whether each value of this column lies within one group."""
+    pairs = zip(cases, _values(cases, title), strict=True)
+    placed = {(value, groups.by_slide[case.slide_id]) for case, value in pairs}
+    return len(placed) == len({value for value, _ in placed})
 
 
 def _values(cases: Sequence[LabelledSlide], title: str) -> list[str | None]:

@@ -21,7 +21,7 @@ class LabelledSlide(NamedTuple):
     """Folds are stratified by this: its class, `EVENT` or `CENSORED`, or its number's quantile."""
     file: Path
     others: tuple[tuple[str, str], ...] = ()
-    """The label table's other columns: their titles and texts."""
+    """These are the titles and texts of the label table's other columns."""
     number: float = 0.0
     """This is its patient's time of follow-up, or the label of a regression."""
 
@@ -130,7 +130,7 @@ class Values(Target):
     title: str
     """The label table has the numbers under this heading."""
     are_shared: bool = False
-    """Whether some patients have several slides, and all of those share their number."""
+    """This is true if some patients have several slides, and all of those share their number."""
 
     stratified_by = "quantile"
 

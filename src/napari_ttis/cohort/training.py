@@ -67,7 +67,7 @@ class Epoch(NamedTuple):
 
 class Trained(NamedTuple):
     model: MilModel
-    """With the weights of the best epoch."""
+    """It has the weights of the best epoch."""
     history: list[Epoch]
     chosen_on: Literal["training", "validation"]
     """The loss of these slides chooses the epoch, and ends the training."""
@@ -260,7 +260,7 @@ class _Learner:
         return trained
 
     def learn(self, samples: Sequence[Sample]) -> float:
-        """One epoch. Gives the mean loss."""
+        """Train for one epoch, and give the mean loss."""
         self._model.train()
         total, per_step = torch.zeros((), device=self._device), self._recipe.slides_per_step
         with closing(self._bags_of(samples)) as bags:
@@ -291,9 +291,10 @@ class _Learner:
         files = [case.file for sample in samples for case in sample]
         with closing(self._bags.in_order(files, self._device)) as slides:
             for sample in samples:
-                yield (
-                    next(slides) if len(sample) == 1 else torch.cat([*islice(slides, len(sample))])
-                )
+                if len(sample) == 1:
+                    yield next(slides)
+                else:
+                    yield torch.cat([*islice(slides, len(sample))])
 
     def _loss(self, bag: Tensor, case: LabelledSlide) -> Tensor:
         model, share = self._model, self._recipe.instance_weight

@@ -82,12 +82,12 @@ class Workers:
 
     @property
     def is_remote(self) -> bool:
-        """Whether the workers may have devices that this machine lacks."""
+        """Tell whether the workers may have devices that this machine lacks."""
         return self._scheduler is not None
 
     @property
     def shares_a_gpu(self) -> bool:
-        """Whether several local processes may use one GPU."""
+        """Tell whether several local processes may use one GPU."""
         if self._count == 1:
             return False
         import torch

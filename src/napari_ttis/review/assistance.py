@@ -45,7 +45,7 @@ class Tally(NamedTuple):
 
 
 class Change(NamedTuple):
-    """A step against an earlier one, on the readings that have both."""
+    """Compare a step with an earlier one, on the readings that have both."""
 
     answers: int
     accuracy_before: float
@@ -58,7 +58,7 @@ class Change(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class StepOutcome:
-    """How one reviewer, or all of them, did at one step."""
+    """Say how one reviewer, or all of them, did at one step."""
 
     reviewer: str | None
     """None stands for all together."""
@@ -68,9 +68,9 @@ class StepOutcome:
     slides: int
     patients: int
     older: int
-    """How many of the answers are of a two-answer review."""
+    """So many of the answers are of a two-answer review."""
     unfinished: int
-    """How many readings are left out, since they lack the last step."""
+    """So many readings are left out, since they lack the last step."""
     right: int
     unsure: int
     accuracy: Interval
@@ -80,11 +80,11 @@ class StepOutcome:
     since_alone: Change | None
     since_prediction: Change | None
     followed: Tally
-    """The answers that are the model's class, among those where the model was wrong."""
+    """This counts the answers that are the model's class, among those where the model was wrong."""
     swayed: Tally | None
-    """The same, among those where the reviewer had also been right alone."""
+    """This counts the same, among those where the reviewer had also been right alone."""
     confidences: tuple[int, ...]
-    """How many answers had each of `CONFIDENCES`."""
+    """So many answers had each of `CONFIDENCES`."""
     timed: int
     median_seconds: float | None
 
@@ -92,9 +92,9 @@ class StepOutcome:
 @dataclass(frozen=True)
 class Assistance:
     outcomes: tuple[StepOutcome, ...]
-    """Each reviewer's steps in order, and then those of all together."""
+    """These are each reviewer's steps in order, and then those of all together."""
     positive: str | None
-    """The class that sensitivity is for, if there are two."""
+    """Sensitivity is for this class, if there are two."""
     faults: Counter[Fault]
     notes: tuple[str, ...]
 
@@ -122,7 +122,7 @@ def assistance_of(worklist: Worklist, records: Mapping[str, Record]) -> Assistan
 
 
 class _Sample:
-    """Some readings, with an array for each fact about them."""
+    """Hold some readings, with an array for each fact about them."""
 
     def __init__(self, readings: Sequence[Reading], patients: Mapping[str, int]) -> None:
         self.readings = readings

@@ -12,7 +12,7 @@ ASSISTANCE = "Assistance"
 ALL_REVIEWERS = "All reviewers"
 
 _Columns = dict[str, Callable[[StepOutcome], Any]]
-"""Each heading, with what gives its cell."""
+"""This maps each heading to what gives its cell."""
 
 
 def assistance_table(assistance: Assistance) -> tuple[list[str], list[list[Any]]]:

@@ -65,7 +65,7 @@ def notes_on_codes(worklist: Worklist) -> list[str]:
 
 
 class Keys:
-    """The keys of a worklist's folder, each read once."""
+    """Decode entries with the keys of a worklist's folder, each of which is read once."""
 
     def __init__(self, home: Path) -> None:
         self._home = home

@@ -49,7 +49,7 @@ _REASONS = {
 
 
 class ReviewStep(IntEnum):
-    """How much of the model's work a reviewer is shown. An unblinded review has only the last."""
+    """Say how much of the model's work is on show. An unblinded review has only the last step."""
 
     ALONE = 1
     PREDICTION = 2
@@ -69,7 +69,7 @@ class Entry:
     fingerprint: str = ""
     """Of the result that was on screen."""
     step: ReviewStep = ReviewStep.EXPLANATION
-    """What was on show. For a "reveal", it is what is shown from then on."""
+    """This was on show. For a "reveal", it is what is shown from then on."""
     subject: str = ""
     """Which of a slide's marks, measurements or stars it is about."""
     time: str = field(default_factory=_now)

@@ -36,24 +36,24 @@ _LONGEST_BEFORE_CODE = 50
 
 @dataclass
 class Packed:
-    """What became of a worklist's slides, by their ids."""
+    """Say what became of a worklist's slides, by their ids."""
 
     encodings: dict[str, Encoding] = field(default_factory=dict)
-    """Of those in the pack."""
+    """These are of the slides in the pack."""
     left_out: dict[str, str] = field(default_factory=dict)
-    """Why each of the others is not."""
+    """This says why each of the others is not."""
     key: Path | None = None
-    """Set if the pack has coded ids."""
+    """This is set if the pack has coded ids."""
 
 
 class _Entry(NamedTuple):
-    """A slide that is to be packed."""
+    """Name a slide that is to be packed."""
 
     item: Item
     slide: Path
     packed_id: str
     name: str
-    """Of its files."""
+    """Its files take this name."""
 
 
 def pack(
@@ -167,14 +167,14 @@ def _fill(
 ) -> None:
     """Write the slides, their results and the worklist."""
     rows: list[dict[str, Any]] = []
-    packed_ids = {entry.item.slide_id for entry in entries}
+    slide_ids = {entry.item.slide_id for entry in entries}
     for entry in entries:
         slide_id = entry.item.slide_id
         try:
             if blind:
                 result, slide, encoding = _blinded_copy(entry, folder)
             else:
-                result, slide, encoding = _plain_copy(entry, folder, packed_ids)
+                result, slide, encoding = _plain_copy(entry, folder, slide_ids)
         except InputError as error:
             packed.left_out[slide_id] = str(error)
             continue
@@ -191,8 +191,8 @@ def _fill(
     write_sheet(folder / OWN_TABLES[0], sheet, "utf-8-sig")
 
 
-def _plain_copy(entry: _Entry, folder: Path, packed_ids: set[str]) -> tuple[Result, Path, Encoding]:
-    result = without_folders(result_of(entry.item), packed_ids)
+def _plain_copy(entry: _Entry, folder: Path, slide_ids: set[str]) -> tuple[Result, Path, Encoding]:
+    result = without_folders(result_of(entry.item), slide_ids)
     copy = copy_whole(entry.slide, folder / SLIDES_FOLDER, entry.name)
     if result.slide is not None and same_content(result.slide.source, source_of(entry.slide)):
         source = _seen_from_results(source_of(copy), folder)

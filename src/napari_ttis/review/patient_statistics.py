@@ -14,7 +14,7 @@ LEVEL = 0.05
 
 
 class Interval(NamedTuple):
-    """A value with its 95 % interval."""
+    """Hold a value with its 95 % interval."""
 
     value: float
     low: float
@@ -52,10 +52,8 @@ def gain_interval(gains: Ints, patients: Ints) -> Interval:
     if len(sizes) < 2:
         return Interval(float(gains.mean()), -1, 1)
     padded = np.append(nets, [1, -1]), np.append(sizes, [1, 1])
-    middle, reach = (
-        nets.sum() / (len(gains) + 2),
-        _t(len(sizes)) * _variance_of_mean(*padded) ** 0.5,
-    )
+    middle = nets.sum() / (len(gains) + 2)
+    reach = _t(len(sizes)) * _variance_of_mean(*padded) ** 0.5
     return Interval(float(gains.mean()), *np.clip([middle - reach, middle + reach], -1, 1).tolist())
 
 

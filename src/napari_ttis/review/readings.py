@@ -11,7 +11,7 @@ from napari_ttis.review.worklist import Item, Worklist, class_named
 
 
 class Fault(Enum):
-    """Why a reading cannot be judged, as the end of a sentence about its slide."""
+    """Say why a reading cannot be judged, as the end of a sentence about its slide."""
 
     NOT_BLINDED = "was not first answered blinded"
     NO_MODEL = "has no model's prediction"
@@ -21,21 +21,21 @@ class Fault(Enum):
 
 
 class Reading(NamedTuple):
-    """One reviewer's answers on one slide. All classes are spelled as the model spells them."""
+    """Hold one reviewer's answers on one slide, with the classes as the model spells them."""
 
     reviewer: str
     item: Item
     classes: Sequence[str]
     label: str
     prediction: str
-    """The one that the reviewer was shown."""
+    """The reviewer was shown this one."""
     answers: dict[ReviewStep, str | None]
     """None stands for unsure."""
     record: SlideRecord
 
     @property
     def is_older(self) -> bool:
-        """Whether it is of a two-answer review, which showed the label with the explanation."""
+        """Tell if it is of a two-answer review, which showed the label with the explanation."""
         return ReviewStep.EXPLANATION in self.answers and ReviewStep.PREDICTION not in self.answers
 
 

@@ -20,20 +20,20 @@ class SlideRecord:
     slide_id: str
     fingerprint: str
     diagnosis: Entry | None = None
-    """The latest one, whatever was on show."""
+    """This is the latest one, whatever was on show."""
     confidence: str | None = None
     note: str = ""
     missed: bool = False
     revealed: ReviewStep = ReviewStep.ALONE
-    """The step that a blinded review of it has reached."""
+    """A blinded review of it has reached this step."""
     diagnoses: dict[ReviewStep, Entry] = field(default_factory=dict)
-    """The answer that stood at the end of each step of a blinded review, changed or kept.
+    """These answers stood at the end of each step of a blinded review, changed or kept.
 
     A step is missing if it was not reached, or if the reviewer had seen more than it shows.
     """
     confidences: dict[ReviewStep, str | None] = field(default_factory=dict)
     seconds: dict[ReviewStep, float] = field(default_factory=dict)
-    """The time spent at each step, without idle time."""
+    """This is the time spent at each step, without idle time."""
     findings: dict[str, Entry] = field(default_factory=dict)
 
     @property
@@ -52,7 +52,7 @@ class Record:
         self.last_opened: str | None = None
         self._seen: dict[str, ReviewStep] = {}
         self._closed: set[str] = set()
-        """The slides on which no further answer counts as a step's."""
+        """On these slides, no further answer counts as a step's."""
         for entry in entries:
             self.add(entry)
 

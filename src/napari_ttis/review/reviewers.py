@@ -28,12 +28,12 @@ _SECOND_ROUND = (
 
 
 class ReviewFile(NamedTuple):
-    """One review file, which may have been merged with its copies."""
+    """Hold one review file, which may have been merged with its copies."""
 
     name: str
     path: Path
     entries: dict[str, Entry]
-    """By their uid, oldest first."""
+    """These are by their uid, oldest first."""
 
     @property
     def holds_answers(self) -> bool:
@@ -47,7 +47,7 @@ class ReviewFile(NamedTuple):
 
 @dataclass(frozen=True)
 class Namesakes:
-    """Holds the names whose files the user has said to be one person's, or several people's."""
+    """Hold the names whose files the user has said to be one person's, or several people's."""
 
     one_person: Collection[str] = ()
     several_people: Collection[str] = ()

@@ -26,7 +26,7 @@ Table = tuple[list[str], list[list[Any]]]
 """Headings and rows. A cell is text, a number, or None."""
 
 COMPARED_WITH = _TTIS, _ALL_PATCHES, _LABELS = "TTIS", "all patches", "labels"
-"""What a reviewer's answers are compared with, besides the other reviewers'."""
+"""A reviewer's answers are compared with these, besides the other reviewers'."""
 
 _NO_FILES = "The folder {folder} holds no " + SUFFIX + " file."
 _EMPTY_FILE = "{file} is empty, as after a copy that failed. Ask for it again."
@@ -169,11 +169,8 @@ def _agreements(works: list[ReviewedSlide]) -> Table:
         # An answer on the current result replaces one on an earlier result.
         for work in sorted(works, key=lambda work: work.result == "current"):
             record = work.record
-            if (
-                entry := record.diagnosis
-                if stage == "final"
-                else record.diagnoses.get(ReviewStep.ALONE)
-            ):
+            entry = record.diagnosis if stage == "final" else record.diagnoses.get(ReviewStep.ALONE)
+            if entry:
                 given[work.reviewer][record.slide_id] = entry
         answers = {
             reviewer: {slide: entry.data["value"] for slide, entry in given[reviewer].items()}

@@ -35,6 +35,7 @@ from napari_ttis.wording.quantities import origin_in_words
 
 if TYPE_CHECKING:
     from pandas import DataFrame
+
 SURROUNDINGS = 0.5
 """A typical patch is shown with this many patch widths of tissue on every side."""
 UNSTABLE = 0.5
@@ -47,11 +48,11 @@ class TypicalPatch(NamedTuple):
     item: Item
     row: int
     pixels: Pixels
-    """The patch, in the middle of its `SURROUNDINGS`."""
+    """The patch is in the middle of its `SURROUNDINGS`."""
     slide_file: Path
     microns: float | None
-    """The width of the patch itself, if the slide's scale is known."""
-    is_colour_managed: bool = False
+    """This is the width of the patch itself, if the slide's scale is known."""
+    is_colour_managed: bool
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -180,15 +181,11 @@ class TissueTypes:
         found: list[TypicalPatch] = []
         for index, row in list(self._typical_rows(number))[: 2 * count]:
             report(len(found) / count)
-            item = self.items[index]
+            if len(found) == count:
+                break
             with suppress(InputError):
-                if len(found) < count and (result := result_of(item)).can_be_overlaid:
-                    if result.bag_fingerprint != self.census.bag_fingerprints[index]:
-                        continue
-                    result, slide = self.worklist.slide_of(item, result, slides)
-                    pixels = patch_image(slide, result, row, side, SURROUNDINGS)
-                    about = slide.path, result.patch_microns, slide.is_colour_managed
-                    found.append(TypicalPatch(item, row, pixels, *about))
+                if patch := self._patch_at(index, row, side, slides):
+                    found.append(patch)
         return found
 
     def rename(self, number: int, name: str) -> "TissueTypes":
@@ -290,6 +287,21 @@ class TissueTypes:
             if row >= 0 and patient not in shown:
                 shown.add(patient)
                 yield int(index), int(row)
+
+    def _patch_at(
+        self, index: int, row: int, side: int, slides: Path | None
+    ) -> TypicalPatch | None:
+        """Read a patch of a slide, unless it has no place there or its bag has changed since."""
+        item = self.items[index]
+        result = result_of(item)
+        is_as_counted = result.bag_fingerprint == self.census.bag_fingerprints[index]
+        if not (result.can_be_overlaid and is_as_counted):
+            return None
+        result, slide = self.worklist.slide_of(item, result, slides)
+        pixels = patch_image(slide, result, row, side, SURROUNDINGS)
+        return TypicalPatch(
+            item, row, pixels, slide.path, result.patch_microns, slide.is_colour_managed
+        )
 
     def _type_lines(self) -> list[Line]:
         return [

@@ -33,9 +33,9 @@ class PatientJob(NamedTuple):
     name: str
     jobs: tuple[Job, ...]
     earlier: tuple[Path, ...] = ()
-    """The results of the patient's slides that an earlier run was given, and this one was not."""
+    """These are the results of the patient's slides that only an earlier run was given."""
     obstacle: str | None = None
-    """Why the slides cannot be joined, if that is known before they are read."""
+    """This says why the slides cannot be joined, if that is known before they are read."""
 
     @property
     def is_lone(self) -> bool:
@@ -57,7 +57,7 @@ class PatientInputs(NamedTuple):
 class PatientComputed(NamedTuple):
     slides: list[Computed | InputError]
     revised: dict[Path, Result]
-    """The earlier results that now carry another prediction for the patient, or none."""
+    """These earlier results now carry another prediction for the patient, or none."""
     headline: str | None
 
 

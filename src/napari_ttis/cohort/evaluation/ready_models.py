@@ -30,7 +30,7 @@ _Slides = tuple[LabelledSlide, ...]
 
 
 class ReadyModels:
-    """Checkpoints that were trained elsewhere: for each model, its folds."""
+    """Hold the folds of each model that was trained elsewhere."""
 
     def __init__(
         self, models: Sequence[list[Fold]], choices: dict[str, Any], example: Example, kind: str
@@ -56,7 +56,7 @@ class ReadyModels:
 
     @property
     def class_names(self) -> tuple[str, ...]:
-        """Empty if neither the checkpoints nor the user named them."""
+        """Give the classes, or none if neither the checkpoints nor the user named them."""
         return () if are_unnamed(self._names) else self._names
 
     def describe(self) -> list[str]:
@@ -69,7 +69,7 @@ class ReadyModels:
         return lines
 
     def trials(self, cohort: Cohort) -> tuple[list[Trial], list[str]]:
-        """The trials, and notes on the slides that none of them tests."""
+        """Give the trials, and notes on the slides that none of them tests."""
         # The user's own model does not say how many classes it has until it has run.
         numbers = tuple(map(str, range(len(self._names or cohort.class_names))))
         if not self.class_names and cohort.class_names != numbers:

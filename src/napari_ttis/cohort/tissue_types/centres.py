@@ -43,7 +43,8 @@ def find_centres(
     with stage(progress, "Sampling the slides"):
         if (drawn := _sample(items, reader, seed, allowed)) is None:
             return None
-    (sample, extraction), found = drawn, []
+    sample, extraction = drawn
+    found = []
     for step in range(1 + _OTHER_SEEDS):
         steady = held_at(progress, "Finding the types", step / (1 + _OTHER_SEEDS))
         found.append(type_centres(sample, count, (seed + step) % 2**32, steady))
@@ -80,12 +81,16 @@ def _extraction_of(slide: ReadSlide) -> Extraction:
 def _sample(
     items: Sequence[Item], reader: CohortReader, seed: int, allowed: Allowed
 ) -> tuple[Sample, Extraction] | None:
-    random, parts, like = np.random.default_rng(seed), list[Sample](), None
+    random = np.random.default_rng(seed)
+    like: Extraction | None = None
+    parts: list[Sample] = []
     totals: list[float] = []
     count, slides = reader.some(items, seed, _LEAST_SLIDES, _MOST_SLIDES, _ENOUGH_PATCHES)
     for slide in slides:
-        features, like = slide.bag.features, like or _extraction_of(slide)
-        check_alike(slide, (parts[0].even if parts else features).shape[1], like, allowed)
+        features = slide.bag.features
+        if like is None:
+            like, width = _extraction_of(slide), features.shape[1]
+        check_alike(slide, width, like, allowed)
         sizes = _sizes_of_evidence(slide.result)
         rows = _draw_rows(slide.result, sizes, _DRAWS // count, random)
         parts.append(Sample(*(features[each] for each in rows)))

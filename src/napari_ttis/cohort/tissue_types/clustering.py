@@ -13,13 +13,13 @@ from napari_ttis.core.records.settings import Settings
 
 _CANDIDATES, _ROUNDS = (2, 5, 16), 4
 _LEAST_EVIDENCE = 0.02
-"""The share of the cohort's evidence from which rare tissue gets a type."""
+"""Rare tissue gets a type if it holds this share of the cohort's evidence."""
 _LEAST_GAP = 4
-"""In standard deviations of the type that it would be lost in. A nearer one is that type's tail."""
+"""Rare tissue within so many standard deviations of a type is only that type's tail."""
 
 
 class Sample(NamedTuple):
-    """Holds three sets of (n, D) embeddings."""
+    """Hold three sets of (n, D) embeddings."""
 
     even: Floats
     """Every slide gives as many of these."""

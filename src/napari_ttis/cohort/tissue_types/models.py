@@ -12,7 +12,7 @@ from napari_ttis.core.words import counted
 
 @dataclass
 class _UsedModel:
-    """Holds a model, and the results that it made."""
+    """Hold a model, and the results that it made."""
 
     info: ModelInfo
     class_names: tuple[str, ...]
@@ -21,11 +21,11 @@ class _UsedModel:
     folds: set[int] = field(default_factory=set)
 
     def has_made(self, result: Result) -> bool:
-        is_alike = (self.class_names, self.measure) == (
-            result.class_names,
-            measure_of(result.blend),
+        return (
+            self.class_names == result.class_names
+            and self.measure == measure_of(result.blend)
+            and self.info.is_same_model(result.model)
         )
-        return is_alike and self.info.is_same_model(result.model)
 
     def __str__(self) -> str:
         info, (first, *others) = self.info, self.slide_ids
@@ -37,7 +37,7 @@ class _UsedModel:
 
 
 class CohortModels:
-    """Gathers the models of a cohort's results."""
+    """Gather the models of a cohort's results."""
 
     def __init__(self) -> None:
         self._models: list[_UsedModel] = []

@@ -16,25 +16,22 @@ from napari_ttis.core.records.tissue_types import (
 )
 from napari_ttis.io.files import existing_path
 from napari_ttis.io.overwriting import OverwriteError
-from napari_ttis.io.tissue_types import (
-    load_names,
-    load_types,
-)
+from napari_ttis.io.tissue_types import load_names, load_types
 from napari_ttis.review.tissue_types import TissueTypes, types_folder
 from napari_ttis.review.worklist import open_worklist
 
 
 @dataclass(frozen=True, kw_only=True)
 class TypeOptions:
-    """Holds what the user has asked for."""
+    """Hold what the user has asked for."""
 
     count: int | None = None
     """This and `seed` are None unless the user gave them."""
     seed: int | None = None
     apply: Path | None = None
-    """The folder or study whose types are to be used."""
+    """The types of this folder or study are to be used."""
     names: Mapping[int, str] = field(default_factory=dict)
-    """New names, by the types' numbers."""
+    """These are new names, by the types' numbers."""
     embeddings: Sequence[Path] = ()
     model: Any = None
     device: str = "auto"
@@ -49,10 +46,10 @@ class TypeOptions:
 
 
 class Plan(NamedTuple):
-    """Says which types the slides are to get."""
+    """Say which types the slides are to get."""
 
     centres: TypeCentres | None
-    """None if they are to be found, as many as there are `names`."""
+    """This is None if they are to be found, as many as there are `names`."""
     names: TypeNames
     seed: int
 
@@ -91,10 +88,10 @@ def plan_for(known: TissueTypes | None, options: TypeOptions) -> Plan:
 def _folder_with_types(given: Path) -> Path:
     path = existing_path(given, "saved types")
     folder = path.parent if path.is_file() else path
-    if (
-        load_types(folder) is None
-        and load_types(folder := types_folder(open_worklist(path))) is None
-    ):
+    if load_types(folder) is not None:
+        return folder
+    folder = types_folder(open_worklist(path))
+    if load_types(folder) is None:
         raise InputError(f"{path} has no tissue types. Find them first: napari-ttis types FOLDER.")
     return folder
 

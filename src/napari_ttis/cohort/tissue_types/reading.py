@@ -34,7 +34,7 @@ class ReadSlide(NamedTuple):
 
 
 class CohortReader:
-    """Reads slides, and remembers why any could not be used."""
+    """Read slides, and remember why any could not be used."""
 
     def __init__(self, embeddings: Sequence[Path], model: Any = None) -> None:
         """Take where the embeddings are now, and a model for results whose own is not at hand."""
@@ -102,11 +102,11 @@ class CohortReader:
                 "It has no evidence for the blend. Run it again with a model, without "
                 "--no-evidence."
             )
-        bag = read_bag(file := self._file_of(item, result))
-        is_same = same_content(bag.source, result.embeddings)
-        if len(bag) != len(result.clusters) or not (
-            is_same or bag.fingerprint() == result.bag_fingerprint
-        ):
+        file = self._file_of(item, result)
+        bag = read_bag(file)
+        is_same_file = same_content(bag.source, result.embeddings)
+        is_same_bag = is_same_file or bag.fingerprint() == result.bag_fingerprint
+        if not is_same_bag or len(bag) != len(result.clusters):
             raise InputError(f"{file} is not what the result was run on. Run it again.")
         return ReadSlide(item, result, bag)
 

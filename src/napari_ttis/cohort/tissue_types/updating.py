@@ -52,7 +52,8 @@ def update_types(path: Path, options: TypeOptions, progress: Progress | None = N
         else:
             saved = _count_and_save(path, worklist, reader, plan, known, options, progress)
         names = load_names(folder) if plan.centres is None else plan.names
-        if (names := names.renamed(options.names)) != load_names(folder):
+        names = names.renamed(options.names)
+        if names != load_names(folder):
             save_names(folder, saved.centres, names)
         found = TissueTypes(worklist, folder, saved, names)
         found.write_tables()  # since the removals may fail or be cancelled
@@ -153,5 +154,6 @@ def _with_removals(
     new = measure_removals(found.items, reader, saved.centres, wanted, device, progress)
     saved = replace(saved, removals=saved.removals | new)
     save_types(found.folder, saved, saved_patch_types(found.folder, saved.census.bag_fingerprints))
-    (found := replace(found, saved=saved)).write_tables()
+    found = replace(found, saved=saved)
+    found.write_tables()
     return found

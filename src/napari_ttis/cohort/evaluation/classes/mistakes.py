@@ -19,14 +19,14 @@ _LEAST_MISTAKES, _LEAST_SHARE, _BY_LUCK = 5, 0.25, 0.05
 class Bin(NamedTuple):
     slides: int
     confidence: float
-    """The mean probability of the predicted class."""
+    """This is the mean probability of the predicted class."""
     accuracy: float
 
 
 class GroupScore(NamedTuple):
     name: str
     slides: Ints
-    """By label."""
+    """These are by label."""
     accuracies: dict[Condition, float]
     wrong: int
     """TTIS gets this many of its slides wrong."""
@@ -44,7 +44,7 @@ class Cause(NamedTuple):
 
 
 def confusion(outcome: ClassOutcome) -> Ints:
-    """Slides by label, in rows, and by TTIS's prediction."""
+    """Count the slides by label, in rows, and by TTIS's prediction."""
     classes = len(outcome.class_names)
     counts = np.zeros((classes, classes), np.int64)
     np.add.at(counts, (outcome.labels, outcome.calls(outcome.design.ttis)[:, 0]), 1)
@@ -96,10 +96,9 @@ def reliability(outcome: ClassOutcome, condition: Condition) -> list[Bin]:
 
 
 def calibration_error(bins: list[Bin]) -> float:
-    """The expected gap between confidence and accuracy."""
-    return sum(b.slides * abs(b.confidence - b.accuracy) for b in bins) / sum(
-        b.slides for b in bins
-    )
+    """Give the expected gap between confidence and accuracy."""
+    gaps = sum(each.slides * abs(each.confidence - each.accuracy) for each in bins)
+    return gaps / sum(each.slides for each in bins)
 
 
 def by_fold(outcome: ClassOutcome) -> list[GroupScore]:

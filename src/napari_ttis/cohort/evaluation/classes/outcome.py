@@ -16,7 +16,7 @@ from napari_ttis.core.model.tasks import Classification
 
 
 class Changes(NamedTuple):
-    """What a way of sampling did to one class's slides. Of random draws, the mean."""
+    """Say what a way of sampling did to one class's slides. Random draws are averaged."""
 
     slides: int
     fixed: float
@@ -27,16 +27,16 @@ class Changes(NamedTuple):
 class FociKept(NamedTuple):
     size: str
     foci: int
-    """Those that overlap a patch. No sampling can keep the others."""
+    """So many overlap a patch. No sampling can keep the others."""
     untiled: int
     by_any_view: int
     expected_of_all_views: float
     by_view: dict[str, int]
     expected_of_one_view: float
     slides: int
-    """Those whose widest focus has this size."""
+    """The widest focus of so many has this size."""
     called: dict[Condition, float]
-    """How many of `slides` were given their label."""
+    """So many of `slides` were given their label."""
 
 
 class ClassOutcome(Outcome):
@@ -94,7 +94,7 @@ class ClassOutcome(Outcome):
         return metrics.has_learnt(self.labels, self._outputs[BASELINE][:, 0], self.folds, patients)
 
     def foci_kept(self) -> list[FociKept]:
-        """By size. Empty without annotations."""
+        """Group the foci by size. Without annotations, there are none."""
         focus_outcomes = [focus for one in self.tested for focus in one.score.foci]
         widest = np.array([one.score.foci[0].size if one.score.foci else "" for one in self.tested])
         is_right = {

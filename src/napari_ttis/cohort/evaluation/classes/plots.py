@@ -22,7 +22,7 @@ def figures(outcomes: Sequence[ClassOutcome]) -> dict[str, Figure]:
 
 
 def _mistakes(outcomes: Sequence[ClassOutcome]) -> Figure:
-    """A confusion matrix and a reliability diagram for each model."""
+    """Draw a confusion matrix and a reliability diagram for each model."""
     class_names = outcomes[0].class_names
     classes, names = len(class_names), [name[:24] for name in class_names]
     figure = Figure((WIDTH, (3.2 + min(classes, 30) / 10) * len(outcomes)))
