@@ -18,7 +18,7 @@ from napari_ttis.io.files import written_atomically
 from napari_ttis.workspace.explore.request import Request
 from napari_ttis.workspace.jobs import Jobs
 
-_WINDOW = QSize(1500, 900)
+_WINDOW, _FRAME = QSize(1500, 900), QSize(16, 48)
 _SETTLE_MS, _TURN_MS = 300, 20
 
 
@@ -114,7 +114,8 @@ def _show_alone(viewer: Any, dock: QWidget) -> None:
     screen = window.screen().availableGeometry()
     window.resize(screen.size().boundedTo(_WINDOW))
     window.move(screen.center() - window.rect().center())
-    if screen.size().boundedTo(_WINDOW) != _WINDOW:  # its frame would push it off the screen
+    framed = _WINDOW + _FRAME
+    if screen.size().boundedTo(framed) != framed:  # or its title bar would be off the screen
         window.showMaximized()
 
 
