@@ -154,12 +154,19 @@ def test_stamps_folder_of_cox_models_is_scored(other, tmp_path):
         assert (row.risk_group_all_patches == "high") == (mean > 0)
 
 
-@pytest.mark.parametrize("unit", ["patients", "predictions"])
-def test_a_regression_is_scored_by_its_error_and_correlation(cohort, tmp_path, unit):
-    differs = unit == "predictions"
-    sizes = [
-        row | {"size": row["size"] + differs * int(row["slide_id"][-1])} for row in cohort.rows
-    ]
+@pytest.mark.parametrize(
+    ("resized", "unit", "titles"),
+    [
+        ((), "patients", ["ABMIL by patient"]),
+        (("P000.1",), "predictions", ["ABMIL", "ABMIL by patient"]),
+        # Every second slide differs from its patient's first, so nobody's slides can be joined.
+        ((".1",), "predictions", ["ABMIL"]),
+    ],
+)
+def test_a_regression_is_scored_by_its_error_and_correlation(
+    cohort, tmp_path, resized, unit, titles
+):
+    sizes = [row | {"size": row["size"] + row["slide_id"].endswith(resized)} for row in cohort.rows]
     write_csv(labels := tmp_path / "labels.csv", sizes)
     flags = {"task": "regression", "label_column": "size"}
     study = ttis.evaluate(cohort.bags, labels, tmp_path / "out", **QUICK, **BRIEF, **flags)
@@ -170,8 +177,7 @@ def test_a_regression_is_scored_by_its_error_and_correlation(cohort, tmp_path, u
     assert scores(study, "Correlation").value["TTIS"] == pytest.approx(correlation)
     assert error < 50
     assert (study.folder / "predicted.png").is_file()
-    titles = [line.partition(":")[0] for line in study.answer]
-    assert titles == (["ABMIL", "ABMIL by patient"] if differs else ["ABMIL by patient"])
+    assert [line.partition(":")[0] for line in study.answer] == titles
 
 
 def test_train_writes_a_model_that_places_a_risk_among_its_patients(cohort, tmp_path):
