@@ -112,6 +112,8 @@ def assert_canvas_shows(window, result, files):
         assert scene.backdrop.path == files.cases[result.slide_id].slide
     painters = replace(display, outlined=scene.is_outlined).painters(result)
     assert list(scene.painters) == list(painters)
+    if len(painters) > 1:  # the layers' order is that of the panels
+        assert [name for name in window.layers if name in painters] == list(painters)
     for title, painter in painters.items():
         if display.hidden:
             assert title not in window.layers or not window.viewer.layers[title].visible

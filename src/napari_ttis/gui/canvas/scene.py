@@ -109,7 +109,7 @@ class Scene(QObject):
     def show(self, slide: Slide | None, patches: Result | Bag | None, display: Display) -> None:
         viewer, earlier = self._viewer, self.backdrop
         is_new = self._update_backdrop(slide, patches)
-        before = self._display, self.painters
+        before = self._display, list(self.painters.items())  # in order, which a swap changes
         self._set_patches(patches)
         self._display, self._painters_by_outline = display, {}
         self._is_close &= not is_new
@@ -117,7 +117,7 @@ class Scene(QObject):
         self.painters = self._make_painters()
         self.added.follow(patches if isinstance(patches, Result) else None, self.backdrop)
         is_whole = all(layer in viewer.layers for layer in self._layers.values())
-        if not is_new and is_whole and (display, self.painters) == before:
+        if not is_new and is_whole and (display, list(self.painters.items())) == before:
             return
         if is_new:  # or napari would name the last slide until the mouse moves
             viewer.status = dict.fromkeys(
