@@ -93,6 +93,16 @@ def test_a_pictures_default_resolution_is_no_scale(tmp_path, name, dpi, mpp):
     assert ttis.open_slide(tmp_path / name).mpp == pytest.approx(mpp)
 
 
+@pytest.mark.parametrize("name", ["a.png", "a.jpg"])
+def test_pillows_limit_neither_binds_a_slide_nor_is_changed(tmp_path, name, monkeypatch):
+    Image.fromarray(np.full((600, 500, 3), 128, np.uint8)).save(tmp_path / name)
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100_000)
+    with pytest.raises(Image.DecompressionBombError):
+        Image.open(tmp_path / name)
+    assert (ttis.open_slide(tmp_path / name).read(400, 500, 100, 100) == 128).all()
+    assert Image.MAX_IMAGE_PIXELS == 100_000
+
+
 def test_a_given_scale_is_checked_and_replaces_the_files(case):
     stated, given = ttis.open_slide(case.slide).info, ttis.open_slide(case.slide, mpp=32).info
     assert [(info.mpp, info.mpp_is_given) for info in (stated, given)] == [(0.5, False), (32, True)]

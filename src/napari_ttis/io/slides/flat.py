@@ -1,6 +1,8 @@
 """Slides that are one picture: an array, a PNG or a JPEG."""
 
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import product
 from pathlib import Path
 
@@ -24,6 +26,7 @@ _MAX_PIXELS = 2**30
 _TILE = 256
 # No picture compresses further than this, so a header that claims more is damaged.
 _MOST_PIXELS_A_BYTE = {"JPEG": 8 * 64, "PNG": 8 * 1032}
+_PILLOWS_LIMIT = threading.Lock()
 
 
 class FlatSlide(Slide):
@@ -82,14 +85,26 @@ class PictureSlide(Slide):
 
 
 def _opened(path: Path) -> Image.Image:
-    """Open a picture without `Image.open`, whose global limit on size is too low for slides."""
+    """Read a picture's header, and leave it to `PictureSlide` to limit its size."""
     try:
-        return PngImageFile(path) if format_of(path) is Format.PNG else JpegImageFile(path)
+        with _without_pillows_limit():
+            return PngImageFile(path) if format_of(path) is Format.PNG else JpegImageFile(path)
     except SyntaxError as error:  # Pillow's error for a 12-bit JPEG too
         raise InputError(
             f"{path} cannot be read as a slide ({error}). If the copy is whole, save it as an "
             "8-bit RGB image."
         ) from error
+
+
+@contextmanager
+def _without_pillows_limit() -> Iterator[None]:
+    """Lift the limit on pixels, which is too low for slides and can only be set for the process."""
+    with _PILLOWS_LIMIT:
+        limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
+        try:
+            yield
+        finally:
+            Image.MAX_IMAGE_PIXELS = limit
 
 
 def _cut_into_tiles(path: Path) -> TileCache:
