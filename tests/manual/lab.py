@@ -112,6 +112,12 @@ def make_results(out="results", bags="features", flags=""):
     run_line(f"napari-ttis run {bags} --model model.pt --slides slides --out {out} {flags}")
 
 
+def save_result_of_a(bag, slides):
+    """Leave `a.ttis` in the lab, as the dock's Save would."""
+    run_line(f"napari-ttis run {bag} --model s_0_checkpoint.pt --slides {slides} --out saved")
+    shutil.copy("saved/a.ttis", ".")
+
+
 def prepare_audit():
     make_results("other-results", "cptac")
 
@@ -130,6 +136,7 @@ def prepare_evaluation():
 def prepare_figures():
     make_results()
     shutil.copy("results/case.ttis", ".")
+    save_result_of_a("features/a.h5", "slides")
     for percent in (10, 30):
         make_results(f"ratio-{percent}", "features/case.h5", f"--ratio {percent / 100}")
 
@@ -144,11 +151,10 @@ def prepare_training():
     write_folds(Path("results/lung_s1"), Path("splits/lung_100"))
 
 
-def prepare_your_data():
+def prepare_one_slide():
     for file in ("slides/a.svs", "features/a.h5"):
         shutil.move(file, ".")
-    run_line("napari-ttis run a.h5 --model s_0_checkpoint.pt --slides . --out saved")
-    shutil.copy("saved/a.ttis", ".")
+    save_result_of_a("a.h5", ".")
 
 
 # What a page takes for granted beyond the lab, such as the output of another page.
@@ -158,6 +164,7 @@ PREPARATIONS = {
     "evaluation.md": prepare_evaluation,
     "figures.md": prepare_figures,
     "reports.md": prepare_reports,
+    "tour.md": prepare_one_slide,
     "training.md": prepare_training,
-    "your-data.md": prepare_your_data,
+    "your-data.md": prepare_one_slide,
 }
