@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from napari_ttis.analysis.comparison import Agreement, agreements
+from napari_ttis.core.records.notes import NoteKind
 from napari_ttis.figures.figure import lay_out
 from napari_ttis.figures.options import FigureOptions
 from napari_ttis.figures.page import Picture
@@ -61,6 +62,14 @@ def test_they_share_one_heading_and_fill_the_width(subject, width):
     panels = [mark.box for mark in page.marks if isinstance(mark, Picture) and mark.scale]
     for top in {box.top for box in panels}:
         assert sum(box.width for box in panels if box.top == top) > 0.9 * width
+
+
+def test_a_note_that_both_have_is_given_once(subject):
+    shared = NoteKind.NO_TISSUE_SHOWN()
+    both = [
+        replace(one, result=replace(one.result, notes=(shared,))) for one in pair(subject, NAMES)
+    ]
+    assert lay_out(both, FigureOptions()).notes.count(f"case: {shared}") == 1
 
 
 def test_a_panel_that_is_the_same_for_both_is_drawn_once(subject):

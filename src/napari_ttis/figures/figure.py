@@ -76,7 +76,8 @@ def lay_out(subjects: list[Subject], options: FigureOptions) -> Figure:
     with matplotlib_context():
         page = Layout(drawn, names, panels, options).page()
     notes = [note for subject in subjects for note in _notes(subject, options, len(subjects) > 1)]
-    notes += letter_notes(page)
+    # Two models' results of one slide share most of their notes.
+    notes = [*dict.fromkeys(notes), *letter_notes(page)]
     inputs = [file for subject in subjects for file in subject.files]
     caption = caption_of(subjects, names, panels, page, options)
     return Figure(page, printed_dpi(page, options), caption, notes, inputs)
