@@ -141,3 +141,12 @@ def write_geojson(path, left, top, side):
     feature = {"type": "Feature", "geometry": {"type": "Polygon", "coordinates": [ring]}}
     path.write_text(json.dumps(feature | {"properties": {"classification": {"name": "Tumour"}}}))
     return path
+
+
+def write_in_microns(path, features, coords, size=64, mpp=0.5):
+    """Write embeddings as STAMP does, whose positions depend on the slide's scale."""
+    path.parent.mkdir(exist_ok=True)
+    with h5py.File(path, "w") as file:
+        file["feats"], file["coords"] = features, coords * mpp
+        file.attrs.update(unit="um", tile_size_um=size * mpp, tile_size_px=224)
+    return path

@@ -34,6 +34,7 @@ from napari_ttis.review.ordering import aliases
 from napari_ttis.review.pack import pack
 from napari_ttis.review.summary import summarise
 from napari_ttis.review.worklist import open_worklist
+from napari_ttis.workspace.explore.request import Request
 from napari_ttis.workspace.review import stopwatch
 from tests.cases import make_bag, make_model
 from tests.files import MARK, write_embeddings, write_marked_slide
@@ -410,6 +411,15 @@ def test_one_key_leads_to_a_slides_explanation_and_back(user, tmp_path, blind):
     assert len(turn(None).workspace.result.excluded) == 20
     # Exclude must not act on a pick that the review's display no longer shows.
     assert explorer.inspection.chosen_rows() is workspace.display.picked is None
+    if not blind:
+        workspace.files.open(Request(result=ttis.run(opened, make_model(classes=2, seed=3))))
+        user.qtbot.waitUntil(lambda: workspace.jobs.idle, timeout=60_000)
+        assert workspace.result.slide_id == result.slide_id
+        assert not np.allclose(workspace.result.probabilities, result.probabilities)
+        for _ in range(2):  # to the review, and back
+            user.press("y")
+        user.qtbot.waitUntil(lambda: workspace.jobs.idle, timeout=60_000)
+        np.testing.assert_array_equal(workspace.result.probabilities, result.probabilities)
     if blind:
         turn(user.dock)
         user.open(tmp_path)  # as for the next reviewer

@@ -5,8 +5,10 @@ import pytest
 
 import napari_ttis as ttis
 from napari_ttis.workspace.explore.examples import Examples
+from napari_ttis.workspace.explore.inspection import Inspection
 from tests.cases import make_model
-from tests.driven import ran
+from tests.driven import Driven, ran
+from tests.files import write_embeddings, write_in_microns
 
 SECOND_SEED = 3
 
@@ -60,3 +62,51 @@ def test_a_hasty_swap_keeps_the_ratio_and_the_exclusions(workspace):
     assert result.model == second
     for each in (result, result.other):
         assert (each.settings.ratio, each.patches) == (0.5, 391)
+
+
+def test_the_second_model_follows_a_correction(case, tmp_path):
+    coarse = write_embeddings(tmp_path / "case.1.h5", case.bag.features, case.bag.coords // 4)
+    workspace = Driven()
+    models = {"model": case.model, "second_model": case.model}
+    workspace.open(slide=case.slide, embeddings=coarse, run=True, **models)
+    workspace.settle()
+    workspace.answer(next(iter(workspace.question.answers)))
+    result = workspace.settle()
+    for own in (result, result.other):
+        np.testing.assert_array_equal(own.coords, case.bag.coords)
+        assert own.patch_size == 64
+
+
+@pytest.mark.parametrize("has_own_embeddings", [False, True])
+def test_the_second_model_follows_a_new_scale(case, tmp_path, has_own_embeddings):
+    features, coords = case.bag.features, case.bag.coords
+    shared = write_in_microns(tmp_path / "shared/case.1.h5", features, coords)
+    workspace = Driven()
+    workspace.open(slide=case.slide, embeddings=shared, model=case.model, run=True)
+    workspace.settle()
+    own = write_in_microns(tmp_path / "own/case.1.h5", features + 1, coords)
+    workspace.open(second_model=case.model, second_embeddings=own if has_own_embeddings else None)
+    np.testing.assert_array_equal(workspace.settle().other.coords, coords)
+
+    workspace.files.set_mpp(0.55)
+    workspace.settle()
+    workspace.run()
+    result = workspace.settle()
+    assert workspace.errors == []
+    assert (result.other.embeddings.path == own) == has_own_embeddings
+    for each in (result, result.other):
+        np.testing.assert_allclose(each.coords, coords * 0.5 / 0.55, atol=0.5)
+
+
+def test_the_patches_that_decide_are_let_go_with_their_prediction(workspace):
+    inspection = Inspection(workspace)
+    for change in (lambda: workspace.set_ratio(0.6), workspace.comparison.swap):
+        inspection.pick_decisive()
+        assert inspection.pick is not None
+        change()
+        workspace.settle()
+        assert inspection.pick is None
+    inspection.pick_rows("By hand", np.arange(5))
+    workspace.set_ratio(0.3)
+    workspace.settle()
+    assert inspection.pick.title == "By hand"

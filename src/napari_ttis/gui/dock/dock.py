@@ -14,6 +14,7 @@ from qtpy.QtWidgets import QStackedWidget, QTabBar
 from napari_ttis.core.errors import QuestionError
 from napari_ttis.core.records.headline import headline
 from napari_ttis.core.records.result import Result
+from napari_ttis.core.records.run_inputs import Aspect, same_run
 from napari_ttis.demo.case import DemoCase, demo_case
 from napari_ttis.gui.canvas.slide_canvas import Viewpoint
 from napari_ttis.gui.dock.answer_page import AnswerPage
@@ -161,7 +162,8 @@ class Dock(BaseDock):
         self.inspection.set_pick(None)  # the review's display would not show it
         workspace.show(display)
         # The what-ifs on a slide outlast a look at the list.
-        if earlier is not None and earlier.brings_result_of(request):
+        is_still_open = same_run(workspace.result, request.result, Aspect.BAG | Aspect.MODEL)
+        if is_still_open and earlier is not None and earlier.brings_result_of(request):
             self.link.canvas.return_to(viewpoint)
             return
         self._explained = request, request.alias or request.result.slide_id

@@ -31,6 +31,8 @@ class Pick(NamedTuple):
     rows: Ints
     clusters: tuple[str, list[int]] | None = None
     """The level and ids, if it is of clusters: such a pick ends when the clusters change."""
+    is_of_prediction: bool = False
+    """Such a pick ends when the model, the settings or the class vectors change."""
 
 
 class Inspection:
@@ -144,14 +146,14 @@ class Inspection:
         if result.decisive and len(result.decisive.rows):
             title, rows = "Patches that decide", result.decisive.rows
         rows = rows[descending(result.explained.evidence(result.explained.class_index)[rows])]
-        self.set_pick(Pick(title, rows), step=Step.EVIDENCE)
+        self.set_pick(Pick(title, rows, is_of_prediction=True), step=Step.EVIDENCE)
 
     def pick_dropped(self) -> None:
         """Pick what the selection dropped, on the evidence from all patches."""
         if (result := self._result) is None or (dropped := dropped_evidence(result)) is None:
             return
         self.show_evidence_of(ALL_PATCHES, dropped.class_index)
-        self.pick_rows("Dropped patches", dropped.rows)
+        self.set_pick(Pick("Dropped patches", dropped.rows, is_of_prediction=True))
 
     def show_evidence_of(self, whose: str, class_index: int) -> None:
         if (result := self._result) is not None:
@@ -254,6 +256,9 @@ class Inspection:
         else:
             is_stale = not np.array_equal(result.excluded, earlier.excluded)
             is_stale |= _names_of_types(result) != _names_of_types(earlier)  # a title may be one
+            if self.pick is not None and self.pick.is_of_prediction:
+                deciding = Aspect.MODEL | Aspect.SETTINGS | Aspect.CLASS_VECTORS
+                is_stale |= not same_run(result, earlier, deciding)
         if is_stale and self.pick is not None:
             self.pick = None
             self._workspace.show(picked=None, sampling=None)

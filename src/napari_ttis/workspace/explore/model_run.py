@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from napari_ttis.core.arrays import Array
+from napari_ttis.case.loading import load_case
+from napari_ttis.core.arrays import Array, are_equal
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.explaining.completion import (
     EXPLAINED,
@@ -18,7 +19,6 @@ from napari_ttis.core.explaining.completion import (
 )
 from napari_ttis.core.explaining.what_if import what_if, with_original
 from napari_ttis.core.progress import Progress
-from napari_ttis.core.records.bag import Bag
 from napari_ttis.core.records.result import Result
 from napari_ttis.core.records.run_inputs import Aspect, same_run
 from napari_ttis.core.records.settings import Settings
@@ -163,6 +163,9 @@ class ModelRun:
         """
         if first is None or self.inputs.bag is None or not self.is_behind(first):
             return self
+        if (slide := self.inputs.slide) is not None and self.inputs.bag.slide is not slide.info:
+            placed = self.with_inputs(load_case(self.inputs, slide=slide), None)
+            return placed.beside(first, progress)
         if self.inputs.bag.fingerprint() == first.bag_fingerprint:
             inputs = replace(self.inputs, guidance=first.class_vectors)
             result = self._run_like(first, inputs, first.settings, progress)
@@ -186,14 +189,19 @@ class ModelRun:
             return replace(run, result=result)
         return run.with_result(result)
 
-    def with_patch_size_of(self, bag: Bag | None) -> "ModelRun":
-        """Take these embeddings, if they are its own with another patch size."""
-        own = self.inputs.bag
-        if own is None or bag is None or own.patch_size == bag.patch_size:
+    def placed_like(self, first: Inputs) -> "ModelRun":
+        """Follow a new scale, correction or patch size of the first model's inputs."""
+        own, bag = self.inputs.bag, first.bag
+        if own is None or bag is None or own is bag:
             return self
-        if own.fingerprint() != bag.fingerprint():
+        if own.features.shape == bag.features.shape and own.checksum() == bag.checksum():
+            if are_equal((own.coords, own.patch_size), (bag.coords, bag.patch_size)):
+                return self
+            return self.with_inputs(replace(self.inputs, slide=first.slide, bag=bag), None)
+        if first.slide in (None, self.inputs.slide) or self.inputs.model is None:
             return self
-        return self.with_inputs(replace(self.inputs, bag=bag), None)
+        # `beside` places its own embeddings on this slide, off a window's main thread.
+        return self.with_inputs(replace(self.inputs, slide=first.slide), None)
 
     def with_result(self, result: Result) -> "ModelRun":
         """Take a new result, which inherits what the engine does not know from the one before."""

@@ -255,7 +255,7 @@ class Workspace:
             ]
         slide = Origin.of(inputs)
         others = [run for run in others if is_same_slide(Origin.of(run.inputs, run.result), slide)]
-        others = [run.with_patch_size_of(inputs.bag) for run in others]
+        others = [run.placed_like(inputs) for run in others]
         self.take_runs([first.with_inputs(inputs, result), *others])
 
     def take_saved(self, inputs: Inputs, result: Result, path: Path | None) -> None:
