@@ -162,3 +162,35 @@ def test_a_pack_holds_the_patients_prediction_only_with_all_their_slides(tmp_pat
     assert (whole.name, [slide.embeddings for slide in whole.slides]) == ("", [None, None])
     assert packed("part", out / "one.csv") is None
     assert packed("blind", out, "--blind") is None
+
+
+@pytest.fixture
+def two_scales(tmp_path):
+    """One patient, whose slides were scanned at 20× and 40×, but tiled alike in pixels."""
+    (scans := tmp_path / "scans").mkdir()
+    files = [write_case(scans, A, 0, mpp=0.5), write_case(scans, B, 1, mpp=0.25)]
+    flags = ("--model", files[0].model, "--slides", scans, "--out", tmp_path / "out")
+    return [case.embeddings for case in files], flags
+
+
+def test_two_magnifications_are_joined_only_on_request_and_then_marked(two_scales, tmp_path):
+    files, flags = two_scales
+    refused = command("run", *files, *flags).out
+    assert "no prediction" in refused
+    assert "--allow-mismatch" in refused
+
+    assert "no prediction" not in command("run", *files, *flags, "--allow-mismatch").out
+    (row,) = rows_of(tmp_path / "out/patients.csv")
+    assert sum(numbers(row)) == pytest.approx(1, abs=1e-4)
+    assert "µm" in row["notes"]
+    for name in (A, B):
+        assert any(
+            "µm" in note for note in ttis.load_result(tmp_path / f"out/{name}.ttis").warnings
+        )
+
+
+def test_two_magnifications_are_not_joined_across_commands(two_scales, tmp_path):
+    files, flags = two_scales
+    command("run", files[0], *flags)
+    assert "no prediction" in command("run", files[1], *flags).out
+    assert ttis.load_result(tmp_path / f"out/{A}.ttis").patient is None

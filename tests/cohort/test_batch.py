@@ -48,7 +48,7 @@ class Cohort:
         self.outcomes = {}
         wanted = Recipe(**{"models": self.model(), "settings": ttis.Settings()} | changes)
         batch = Batch(embedding_files([self.home / "features"]), self.out, wanted, slides=slides)
-        batch.run(Workers(), lambda *pair: (self.outcomes.update([pair]), tell(*pair)))
+        batch.run(Workers(), lambda *pair: (self.outcomes.update([pair]), tell(*pair)), print)
         return {name for name, done in self.outcomes.items() if getattr(done, "was_run", False)}
 
     @property

@@ -59,8 +59,9 @@ class RunLog:
             line = f"[{self._told:,}/{self._to_do:,}] {slide_id}: {outcome.headline}"
             print("\n  ".join([line, *new]), flush=True)
 
-    def tell_patient(self, name: str, headline: str) -> None:
-        print(f"Patient {name}: {headline}", flush=True)
+    def tell_patient(self, name: str, answer: str | InputError) -> None:
+        words = answer if isinstance(answer, str) else f"no prediction. {in_words(answer)}"
+        print(f"Patient {name}: {words}", flush=True)
 
     def stopped(self) -> None:
         left = counted(len(self._batch.unfinished), "slide")

@@ -164,6 +164,12 @@ def check_count(slides: int) -> None:
         raise InputError(f"The patient has {slides:,} slides. Give 1 to {MOST_SLIDES}.")
 
 
+def with_patient(result: Result, patient: Patient | None, mismatches: Sequence[str]) -> Result:
+    """Give a slide's result its patient's prediction, and the warnings of `check_joinable`."""
+    new = [note for note in mismatches if note not in result.notes]
+    return replace(result, patient=patient, notes=(*result.notes, *new))
+
+
 def check_joinable(bags: Sequence[Bag], allow_mismatch: Allowed = False) -> list[str]:
     """Refuse slides that cannot be one patient's bag, and give the mismatches that are allowed."""
     check_count(len(bags))

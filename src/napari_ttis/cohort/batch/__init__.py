@@ -30,7 +30,7 @@ from napari_ttis.io.results import is_marked
 __all__ = ["Batch", "Done", "Recipe"]
 
 Tell = Callable[[str, Done | InputError], None]
-TellPatient = Callable[[str, str], None]
+TellPatient = Callable[[str, str | InputError], None]
 
 
 class Batch:
@@ -128,9 +128,7 @@ class Batch:
         has_same_embeddings = earlier and earlier.embeddings == self._keys[job].embeddings
         return bool(has_same_embeddings) and not is_marked(job.target)
 
-    def run(
-        self, workers: Workers, tell: Tell, tell_patient: TellPatient = lambda *_: None
-    ) -> None:
+    def run(self, workers: Workers, tell: Tell, tell_patient: TellPatient) -> None:
         """Tell each slide's and joined patient's outcome. However it ends, write the tables."""
         with sole_writer(self._folder.path):
             self._folder.check(redone=self.unfinished)
@@ -169,13 +167,15 @@ class Batch:
         def record(job: PatientJob, outcome: PatientDone | InputError) -> None:
             if isinstance(outcome, InputError):
                 outcome = PatientDone([outcome] * len(job.jobs), None)
+            # No key vouches for slides that could not be joined, so the next run tries again.
+            is_settled = not isinstance(outcome.answer, InputError)
             for own, done in zip(job.jobs, outcome.slides, strict=True):
                 if not isinstance(done, InputError):
-                    self._folder.add(own.slide_id, self._keys[own], done)
+                    self._folder.add(own.slide_id, self._keys[own] if is_settled else None, done)
                     self.unfinished.discard(own.slide_id)
                 tell(own.slide_id, done)
-            if outcome.headline is not None:
-                tell_patient(job.name, outcome.headline)
+            if outcome.answer is not None:
+                tell_patient(job.name, outcome.answer)
 
         files = (own.files.embeddings for job in self._jobs for own in job.jobs)
         with workers:

@@ -107,7 +107,7 @@ class ResultFolder:
         if os.path.exists(target := self.target(slide_id)):  # noqa: PTH110, which never raises
             mark_out_of_date(target, is_out_of_date)
 
-    def add(self, slide_id: str, key: Key, done: Done) -> None:
+    def add(self, slide_id: str, key: Key | None, done: Done) -> None:
         """Record that a slide's result is up to date."""
         earlier = self._entries.get(slide_id)
         entry = _Entry(key, self._recipe.identity, done.stamp, done.row, done.patient_cells)

@@ -12,9 +12,8 @@ from napari_ttis.cohort.batch.recipe import Computed, Done, Job, Recipe, SlideIn
 from napari_ttis.cohort.reading import SlideFiles
 from napari_ttis.cohort.workers import Work
 from napari_ttis.core.errors import InputError
-from napari_ttis.core.patients import PatientEngine, check_joinable
+from napari_ttis.core.patients import PatientEngine, check_joinable, with_patient
 from napari_ttis.core.records.bag import Bag
-from napari_ttis.core.records.patient import Patient
 from napari_ttis.core.records.provenance import same_content
 from napari_ttis.core.records.result import HELD_OUT, TRAINED_ON, UNKNOWN, Result
 from napari_ttis.io.results import load_result, save_result
@@ -58,12 +57,13 @@ class PatientComputed(NamedTuple):
     slides: list[Computed | InputError]
     revised: dict[Path, Result]
     """These earlier results now carry another prediction for the patient, or none."""
-    headline: str | None
+    answer: str | InputError | None
+    """This is the patient's prediction in words, or why there is none. A lone slide has neither."""
 
 
 class PatientDone(NamedTuple):
     slides: list[Done | InputError]
-    headline: str | None
+    answer: str | InputError | None
 
 
 def read(job: PatientJob, recipe: Recipe) -> PatientInputs:
@@ -74,31 +74,33 @@ def read(job: PatientJob, recipe: Recipe) -> PatientInputs:
 def compute(inputs: PatientInputs, recipe: Recipe) -> PatientComputed:
     """Run each slide, and let its result carry the patient's prediction as it now is."""
     computed = list(map(_for_slides(recipe).computed, inputs.slides))
-    patient, headline = None, None
+    patient, mismatches = None, list[str]()
+    answer: str | InputError | None = None
     if recipe.models and not inputs.job.is_lone:
         try:
             with slides.failing_alone():
-                patient, headline = _joined(inputs, computed, recipe)
+                joined, mismatches = _joined(inputs, computed, recipe)
+            patient, answer = joined.patient, patient_headline(joined).replace("\xa0", " ")
         except InputError as error:
-            headline = f"no prediction. {error}"
+            answer = error
     outcomes = [
-        one._replace(result=replace(one.result, patient=patient))
+        one._replace(result=with_patient(one.result, patient, mismatches))
         if isinstance(one, Computed)
         else one
         for one in computed
     ]
     revised = {
-        file: replace(result, patient=patient)
+        file: with_patient(result, patient, mismatches)
         for file, result, _ in inputs.earlier
         if result and not len(result.excluded) and digest(result.patient) != digest(patient)
     }
-    return PatientComputed(outcomes, revised, headline)
+    return PatientComputed(outcomes, revised, answer)
 
 
 def save(computed: PatientComputed, recipe: Recipe) -> PatientDone:
     for file, result in computed.revised.items():
         save_result(result, file)
-    return PatientDone(list(map(_for_slides(recipe).saved, computed.slides)), computed.headline)
+    return PatientDone(list(map(_for_slides(recipe).saved, computed.slides)), computed.answer)
 
 
 def _for_slides(recipe: Recipe) -> Work:
@@ -113,14 +115,16 @@ def _read_earlier(file: Path, recipe: Recipe) -> _Earlier:
         if result.embeddings is not None and not len(result.excluded):
             reader = replace(recipe, guidance=None, correction=None)
             bag = reader.read(SlideFiles(result.embeddings.path, None, None))[0]
-            bag = bag if same_content(bag.source, result.embeddings) else None
+            # Its slide tells its magnification.
+            is_unchanged = same_content(bag.source, result.embeddings)
+            bag = replace(bag, slide=result.slide) if is_unchanged else None
     return _Earlier(file, result, bag)
 
 
 def _joined(
     inputs: PatientInputs, computed: Sequence[Computed | InputError], recipe: Recipe
-) -> tuple[Patient | None, str]:
-    """Predict for the patient, or say why that cannot be done."""
+) -> tuple[Result, list[str]]:
+    """Give a result with the patient's prediction, and the mismatches that are allowed."""
     if inputs.job.obstacle:
         raise InputError(inputs.job.obstacle)
     pairs = []
@@ -137,10 +141,10 @@ def _joined(
     folds = {result.split_status and result.split_status.fold for result in results}
     if len(recipe.models) > 1 and len(folds) > 1:
         raise InputError("The splits put the patient's slides in different folds.")
-    check_joinable(bags, recipe.allow_mismatch)
+    mismatches = check_joinable(bags, recipe.allow_mismatch)
     engine = PatientEngine(bags, recipe.models[inputs.job.jobs[0].fold], device=recipe.device)
     found = engine.predict(results, evidence=recipe.wanted.evidence).named(inputs.job.name)
-    return found.slides[0].patient, patient_headline(found.slides[0]).replace("\xa0", " ")
+    return found.slides[0], mismatches
 
 
 def patient_row(name: str, rows: Sequence[Row], joined: Sequence[Row | None]) -> Row:

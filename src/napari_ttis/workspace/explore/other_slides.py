@@ -1,6 +1,5 @@
 """The other slides of the open slide's patient, from which the patient's prediction is made."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -59,11 +58,10 @@ class OtherSlides:
             return result
         others = [file for file in files if file != own]
         try:
-            patient = self._predict(name, others, result, inputs, device, progress)
+            return self._predict(name, others, result, inputs, device, progress)
         except InputError as error:
             self._has_none = True
             raise InputError(f"There is no prediction for the patient {name}. {error}") from error
-        return replace(result, patient=patient)
 
     def _predict(
         self,
@@ -73,9 +71,14 @@ class OtherSlides:
         inputs: Inputs,
         device: str,
         progress: Progress,
-    ) -> Patient | None:
+    ) -> Result:
         from napari_ttis.core.engine import Engine  # these load torch
-        from napari_ttis.core.patients import PatientEngine, check_count, check_joinable
+        from napari_ttis.core.patients import (
+            PatientEngine,
+            check_count,
+            check_joinable,
+            with_patient,
+        )
 
         assert inputs.bag is not None
         assert inputs.model is not None
@@ -101,10 +104,10 @@ class OtherSlides:
             pairs.append((bag, run))
         pairs.sort(key=lambda pair: pair[1].slide_id)
         bags, results = [bag for bag, _ in pairs], [run for _, run in pairs]
-        check_joinable(bags, inputs.allowed)
+        mismatches = check_joinable(bags, inputs.allowed)
         joined = PatientEngine(bags, inputs.model, device=device)
         found = joined.predict(results, evidence=True, progress=progress)
-        return found.named(name).slides[0].patient
+        return with_patient(result, found.named(name).slides[0].patient, mismatches)
 
 
 def _by_barcode(own: Path) -> _Files:
