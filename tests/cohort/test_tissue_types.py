@@ -20,6 +20,7 @@ from napari_ttis.core.records.result import HELD_OUT, SplitStatus
 from napari_ttis.io.tissue_types import load_names, load_types, patch_types_near
 from napari_ttis.models.abmil import ABMIL
 from napari_ttis.review import type_sources
+from napari_ttis.review.worklist import Item
 from napari_ttis.wording.tissue_types import mostly_from, type_of
 from tests.files import write_embeddings
 
@@ -405,3 +406,9 @@ def test_version_1_still_opens():
     patches = patch_types_near(folder / "s1.ttis", saved.census.bag_fingerprints[1])
     assert (len(patches.numbers), patches.title_at(0)) == (140, "tumour")
     assert saved.removals[int(patches.numbers[0]),].turned == 4
+
+
+def test_a_gap_in_the_table_is_no_site():
+    cells = ["NA", "[Not Available]", "a"]
+    items = [Item(slide_id="s", result_path=None, others=(("site", cell),)) for cell in cells]
+    assert type_sources.sites_of(items) == ["", "", "A"]

@@ -1,13 +1,15 @@
 """Recognising a state dict, refusing a wrong one, and the class names and options beside it."""
 
 import re
+from dataclasses import replace
 
 import pytest
 import torch
 
 from napari_ttis.core.errors import InputError
-from napari_ttis.io.checkpoints import load_model
+from napari_ttis.io.checkpoints import load_model, save_model
 from napari_ttis.io.files import source_of
+from tests.cases import make_model
 from tests.models.layouts import HIDDEN, LAYOUTS, ONE_OF_EACH, WIDTH
 
 
@@ -214,3 +216,12 @@ def test_stating_a_default_ends_the_warning(tmp_path):
 )
 def test_wrong_options(name, options, advice, refusal):
     assert advice in refusal(LAYOUTS[name].state_dict(), options=options)
+
+
+@pytest.mark.parametrize("own", [("mutated", "not mutated"), ("mutated", "wild type")])
+def test_names_like_those_of_one_label_cannot_swap_two_classes(tmp_path, own):
+    model = make_model(classes=2)
+    model.info = replace(model.info, class_names=own)
+    save_model(model, path := tmp_path / "m.safetensors")
+    with pytest.raises(InputError, match="one class another's probability"):
+        load_model(path, class_names=["not mutated", "mutated"])

@@ -273,6 +273,7 @@ def test_rounding_keeps_a_p_on_its_side():
             "0/1",
             "other/cancer",
         ),
+        *("unmutated/mutated", "MSI-L/MSI-H"),
         *("non-malignant/malignant", "benign/non-benign", "low grade/high grade"),
     ],
 )
@@ -283,6 +284,7 @@ def test_sensitivity_is_for_the_disease_in_any_order(pair):
 
 def test_other_classes_go_by_their_order_and_three_have_no_sensitivity():
     assert positive_class(["LUSC", "LUAD"]) == "LUAD"
+    assert positive_class(["Grade 1", "Grade 3"]) == "Grade 3"
     assert positive_class(["Normal", "Tumour", "Other"]) is None
 
 

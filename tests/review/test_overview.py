@@ -73,3 +73,19 @@ def test_the_map_keeps_distances_and_colours_each_slide_at_its_place(overview):
     colours = {swatch.label: swatch.colour for swatch in legend}
     shown = [tuple(pixels[y, x, :3]) for x, y in overview.places((200, 50))[:4].astype(int)]
     assert shown == [colours["Tumour"], colours["Tumour"], colours["Normal"], (225, 225, 225)]
+
+
+@pytest.mark.parametrize(
+    ("cells", "lowest"),
+    [
+        (["10.2", "NA", "100.1", "2.5", "9.5"], "under 9.5"),
+        # The comma may mark thousands, so these are not put into ranges.
+        (["950", "1,024", "385", "120", "2,310"], "120"),
+    ],
+)
+def test_a_column_of_numbers_is_read_as_people_write_it(tmp_path, cells, lowest):
+    lines = [f"s{number};{cell}" for number, cell in enumerate(cells)]
+    (tmp_path / "worklist.csv").write_text("\n".join(["slide_id;Size", *lines]))
+    ttis.save_result(make_result("s0"), tmp_path / "s0.ttis")
+    column = Overview(open_worklist(tmp_path)).columns["Size"]
+    assert column.kinds[3] == column.choices[0] == lowest

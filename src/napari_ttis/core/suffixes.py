@@ -1,6 +1,8 @@
 """Which file is which, by name."""
 
 import re
+from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path, PureWindowsPath
 
 FLAT_IMAGES = (".png", ".jpg", ".jpeg", ".jpe", ".jfif")
@@ -53,6 +55,18 @@ def slide_name(slide_id: str) -> str:
     is_rooted = path.root or slide_id.startswith(("~", "."))
     is_path = len(path.parts) > 1 and (is_rooted or without_suffix(slide_id) != slide_id)
     return without_suffix(path.name) if is_path else slide_id
+
+
+def slide_names(slide_ids: Iterable[str]) -> dict[str, str]:
+    """Name each slide, and number in their order those that only their folders tell apart."""
+    by_name = defaultdict(list)
+    for slide_id in dict.fromkeys(slide_ids):
+        by_name[slide_name(slide_id)].append(slide_id)
+    return {
+        slide_id: f"{name} ({number})" if len(namesakes) > 1 else name
+        for name, namesakes in by_name.items()
+        for number, slide_id in enumerate(namesakes, start=1)
+    }
 
 
 def unpacked_name(path: Path) -> Path:

@@ -1,6 +1,5 @@
 """The file that holds a figure's result, which a command may name for as long as it does."""
 
-import json
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +9,7 @@ from napari_ttis.core.records.digest import fingerprint_of
 from napari_ttis.core.records.result import Result
 from napari_ttis.io.files import as_path
 from napari_ttis.io.hdf5 import reading
+from napari_ttis.io.result_layout import identity_in
 from napari_ttis.io.results import load_digest, load_result
 
 _Stamp = tuple[int, int, int]
@@ -53,11 +53,9 @@ def file_holding(result: Result, path: Path | None) -> ResultFile | None:
         if load_digest(path).fingerprint != fingerprint_of(result):
             return None
         with reading(path, "a TTIS result") as h5:
-            record = json.loads(h5["record"][()].tobytes())
-            has_same_scores = set(record.get("scores", ())) == set(result.scores)
-            if record["slide_id"] == result.slide_id and has_same_scores:
-                slide = record["sources"].get("slide")
-                return ResultFile(path, stamp, Path(slide["path"]) if slide else None)
+            slide_id, scores, slide = identity_in(h5, path)
+        if slide_id == result.slide_id and scores == set(result.scores):
+            return ResultFile(path, stamp, slide)
     return None
 
 

@@ -18,6 +18,11 @@ def is_gap(cell: str) -> bool:
     return folded(cell) in _SIGNS or is_gap_in_words(cell)
 
 
+def is_gap_among_numbers(cell: str) -> bool:
+    """Also take Python's None for a gap, which among labels may be a class."""
+    return is_gap(cell) or folded(cell) == "none"
+
+
 def is_gap_in_words(cell: str) -> bool:
     """Tell a gap such as [Not Available]. TCGA joins a cell's several values with bars."""
     parts = folded(cell.replace("_", " ")).split("|")

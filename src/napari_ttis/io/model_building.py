@@ -11,7 +11,8 @@ from napari_ttis.core.records.provenance import (
     HEAD,
     OptionValue,
 )
-from napari_ttis.io.layouts.spec import ADVICE, LayoutError, ModelSpec, some_of
+from napari_ttis.core.words import first_few
+from napari_ttis.io.layouts.spec import ADVICE, LayoutError, ModelSpec
 from napari_ttis.io.training_tensors import is_for_training
 from napari_ttis.models.base import MilModel, check_option, option_text
 
@@ -77,10 +78,10 @@ def _matching_tensors(
     our_keys = {spec.key_in_file(key): key for key in expected}
     faults = []
     if missing := [key for key in our_keys if key not in tensors]:
-        faults.append(f"lacks {some_of(missing)}")
+        faults.append(f"lacks {first_few(missing)}")
     others = [key for key in tensors if key not in our_keys and not spec.ignores(key)]
     if surplus := [key for key in others if not is_for_training(key, tensors[key])]:
-        faults.append(f"has tensors that this model does not: {some_of(surplus)}")
+        faults.append(f"has tensors that this model does not: {first_few(surplus)}")
     if faults:
         raise LayoutError(
             f"It looks like {model.architecture}, but {', and '.join(faults)}. {ADVICE}"
@@ -90,7 +91,7 @@ def _matching_tensors(
         for key, ours in our_keys.items()
         if tensors[key].shape != expected[ours].shape
     ]:
-        raise LayoutError(f"Its tensors do not fit together: {some_of(misshapen)}. {ADVICE}")
+        raise LayoutError(f"Its tensors do not fit together: {first_few(misshapen)}. {ADVICE}")
     return {ours: _as_weight(key, tensors[key]) for key, ours in our_keys.items()}
 
 

@@ -26,13 +26,15 @@ def apply_head(
         return
     own = _as_names(own)
     names = own if given is None else _as_names(given)
-    _check_order(names, own)
     is_one_label = _is_one_label(names)
     labels = own if is_one_label else names
     head = None if typed is None else chosen_head(str(typed), labels, model.arguments["n_classes"])
     if head is not None:
         model.info = replace(model.info, options=model.info.options | {HEAD: head})
-    if head is None or (index := output_index(head)) is None:
+    index = None if head is None else output_index(head)
+    if index is None or not is_one_label:
+        _check_order(names, own)
+    if index is None:
         model.info = replace(model.info, class_names=_checked_names(names, model))
         return
     if is_one_label and names[-1] not in own:
@@ -74,7 +76,7 @@ def _check_order(given: tuple[str, ...], own: tuple[str, ...]) -> None:
     """Let the user rename the checkpoint's classes, but not give one's name to another."""
     places = {folded(name): index for index, name in enumerate(own)}
     is_moved = any(places.get(folded(name), index) != index for index, name in enumerate(given))
-    if is_moved and len(given) == len(own) and not are_unnamed(own) and not _is_one_label(given):
+    if is_moved and len(given) == len(own) and not are_unnamed(own):
         raise InputError(
             f"It names its classes {', '.join(own)}, in that order, so {', '.join(given)} would "
             "give one class another's probability. Leave the names out, or keep that order."

@@ -5,8 +5,8 @@ from typing import TypeVar
 from torch import Tensor, nn
 
 from napari_ttis.core.errors import InputError
+from napari_ttis.core.words import first_few
 from napari_ttis.io.files import PathLike, existing_file
-from napari_ttis.io.layouts.spec import some_of
 from napari_ttis.io.training_tensors import is_for_training
 from napari_ttis.io.weight_files import read_weights
 
@@ -64,9 +64,9 @@ def _under_own_keys(stored: dict[str, Tensor], own: dict[str, object]) -> dict[s
     }
     faults = []
     if missing := [key for key in own if key not in found and _is_needed(key, own[key])]:
-        faults.append(f"lacks {some_of(missing)}")
+        faults.append(f"lacks {first_few(missing)}")
     if surplus := [key for key, tensor in stored.items() if not is_for_training(key, tensor)]:
-        faults.append(f"has tensors that this module does not: {some_of(surplus)}")
+        faults.append(f"has tensors that this module does not: {first_few(surplus)}")
     if faults:
         raise InputError(f"It {', and '.join(faults)}. Build the module that was saved.")
     return found

@@ -142,6 +142,13 @@ def result_in(h5: h5py.File, file: Path, *, with_thumbnail: bool) -> Result:
     return result
 
 
+def identity_in(h5: h5py.File, file: Path) -> tuple[str, set[str], Path | None]:
+    """Read the slide's id, the names of the scores and the slide's path, but no patches."""
+    record = json.loads(h5["record"][()].tobytes())
+    slide = record["sources"].get("slide")
+    return record["slide_id"], set(record.get("scores", ())), slide and _path(slide, file.parent)
+
+
 def digest_from(stored: Array, mean_embedding: Array | None) -> Digest:
     """Build a digest from its two datasets."""
     facts = json.loads(stored.tobytes())

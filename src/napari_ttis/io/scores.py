@@ -10,6 +10,7 @@ from napari_ttis.core.arrays import Floats
 from napari_ttis.core.errors import InputError
 from napari_ttis.io.faults import check_memory
 from napari_ttis.io.files import PathLike, existing_file
+from napari_ttis.io.gaps import is_gap_among_numbers
 from napari_ttis.io.hdf5 import reading
 from napari_ttis.io.numbers import number_in, read_numbers
 from napari_ttis.io.tables import Columns, MissingColumnError, Row, Table, is_table, plain_heading
@@ -22,7 +23,6 @@ _NO_SCORES = {
     plain_heading(name) for names in (*_POSITIONS.values(), *_ROWS.values()) for name in names
 } | {"", "size", "unit", "unnamed0", *_SLIDE_HEADINGS}
 _BLOCK_MAP = "_blockmap.h5"
-_BLANKS = {"", "na", "n/a", "#n/a", "nan", "none", "null", "-"}
 _QUANTITY = re.compile(
     r"""
     [-−–+<>=≤≥~≈(%$€£\s]*
@@ -100,7 +100,7 @@ def _slides_in(lines: list[Row]) -> tuple[str, ...]:
 
 def _is_meant_as_numbers(cells: list[str]) -> bool:
     """Tell scores from text. Cells such as "<0.01" or "3 mm" count, lest their column vanish."""
-    filled = [cell for cell in cells if cell.lower() not in _BLANKS]
+    filled = [cell for cell in cells if not is_gap_among_numbers(cell)]
     if any(number_in(cell) is not None for cell in filled):
         return True
     return sum(bool(_QUANTITY.fullmatch(cell)) for cell in filled) > len(filled) / 2
@@ -108,7 +108,9 @@ def _is_meant_as_numbers(cells: list[str]) -> bool:
 
 def _numbers(file: Path, lines: list[Row], column: str) -> Floats:
     cells = {
-        line.line: line.cells[column] for line in lines if line.cells[column].lower() not in _BLANKS
+        line.line: line.cells[column]
+        for line in lines
+        if not is_gap_among_numbers(line.cells[column])
     }
     values = read_numbers(file, column, cells)
     return np.array([values.get(line.line, np.nan) for line in lines], float)

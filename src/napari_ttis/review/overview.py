@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from functools import cached_property
 from itertools import pairwise
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,8 @@ from napari_ttis.core.arrays import Floats, Ints, Pixels
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.records.digest import Digest
 from napari_ttis.core.words import decimal, percent
+from napari_ttis.io.gaps import is_gap_among_numbers
+from napari_ttis.io.numbers import read_numbers
 from napari_ttis.io.tables import plain_heading
 from napari_ttis.overlay.legends import Swatch
 from napari_ttis.overlay.scatter import PLAIN, dots, fitted
@@ -208,12 +211,13 @@ def _by_quartiles(
 
 def _as_typed(texts: Sequence[str]) -> SlideColumn:
     """A column of the user's table. One of measurements is divided at its quartiles."""
+    filled = {row: text for row, text in enumerate(texts) if not is_gap_among_numbers(text)}
     try:
-        values = [float(text.replace(",", ".")) if text else None for text in texts]
-    except ValueError:
+        numbers = read_numbers(Path(), "", filled)
+    except InputError:
         return _named(texts)
-    known = [value for value in values if value is not None]
-    are_codes = len(set(known)) <= _MOST_CODES and all(value.is_integer() for value in known)
-    if are_codes or not np.isfinite(known).all():
+    distinct = set(numbers.values())
+    if len(distinct) <= _MOST_CODES and all(value.is_integer() for value in distinct):
         return _named(texts)
+    values = [numbers.get(row) for row in range(len(texts))]
     return _by_quartiles(values, "{:g}".format)._replace(texts=_named(texts).texts)

@@ -5,11 +5,13 @@ from collections.abc import Sequence
 
 from napari_ttis.io.labels import label_key
 
-_NEGATED = re.compile(r"\b(no|not|non\w*|without|free|absent|neg|negative|false)\b|-$")
-_HEALTHY = re.compile(r"\b(normal|benign|healthy|control|reactive|wild\w*|wt|mss|low|0)\b")
+_NEGATED = re.compile(
+    r"\b(no|not|non\w*|unmutated|unmethylated|without|free|absent|neg|negative|false)\b|-$"
+)
+_HEALTHY = re.compile(r"\b(normal|benign|healthy|control|reactive|wild\w*|wt|mss|msi-?l|low|0)\b")
 _DISEASED = re.compile(
     r"tumou?r|malignan|cancer|carcinoma|metasta|dysplas|neoplas|abnormal|disease|lesion|mutat"
-    r"|\b(pos|positive|present|yes|true|mut|mutant|msi\w*|high|1)\b|\+$"
+    r"|\b(pos|positive|present|yes|true|mut|mutant|msi\w*|high)\b|\+$"
 )
 
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.records.settings import VIEWS
-from napari_ttis.core.suffixes import slide_name
+from napari_ttis.core.suffixes import slide_names
 from napari_ttis.io.files import PathLike, existing_path
 from napari_ttis.review.agreement import agreement
 from napari_ttis.review.assistance import Assistance, assistance_of
@@ -44,6 +44,8 @@ class ReviewedSlide(NamedTuple):
     reviewer: str
     item: Item
     record: SlideRecord
+    name: str
+    """This stands for the slide in the tables, without the folders of its id."""
 
     @property
     def result(self) -> str:
@@ -76,8 +78,9 @@ def summarise(
     if not isinstance(worklist, Worklist):
         worklist = open_worklist(worklist)
     records, notes_on_files = _records(worklist, reviews, Namesakes(one_person, several_people))
+    names = slide_names(item.slide_id for item in worklist.items)
     works = [
-        ReviewedSlide(reviewer, item, work)
+        ReviewedSlide(reviewer, item, work, names[item.slide_id])
         for item in worklist.items
         for reviewer, record in records.items()
         for work in record.slides.get(item.slide_id, {}).values()
@@ -136,12 +139,12 @@ def _answers(works: list[ReviewedSlide]) -> Table:
     columns += ["Note", "Blinded name", "Time (UTC)", "Result", "Fingerprint"]
     rows = []
     for work in works:
-        reviewer, item, record = work
+        reviewer, item, record, name = work
         given, blinded = record.diagnosis, record.diagnoses.get(ReviewStep.ALONE)
         shown = given.data if given else {}
         rows.append(
             [
-                *(slide_name(item.slide_id), reviewer, answer_of(given), record.confidence),
+                *(name, reviewer, answer_of(given), record.confidence),
                 *_by_step(record),
                 *(item.label, shown.get("prediction"), shown.get("all_patches")),
                 *("yes" if record.missed else None, record.note or None),
@@ -208,7 +211,7 @@ def _findings(findings: list[tuple[ReviewedSlide, Entry]]) -> Table:
     columns += ["Patches", "Left", "Top", "Right", "Bottom", "Time (UTC)", "Result", "Fingerprint"]
     rows = [
         [
-            *(slide_name(entry.slide_id), work.reviewer, entry.data.get("target", entry.kind)),
+            *(work.name, work.reviewer, entry.data.get("target", entry.kind)),
             *map(entry.data.get, ("number", "tag", "comment", "length", "unit", "patches")),
             *(value for corner in entry.data["box"] for value in corner),
             *(_clock(entry), work.result, entry.fingerprint),

@@ -11,7 +11,6 @@ import shapely.affinity
 from openpyxl.styles import DEFAULT_FONT, Alignment, Font, NamedStyle
 
 from napari_ttis.core.errors import InputError
-from napari_ttis.core.suffixes import slide_name
 from napari_ttis.io.files import written_atomically
 from napari_ttis.io.geojson import Feature, classification, feature, write_features
 from napari_ttis.io.overwriting import replacing
@@ -120,14 +119,14 @@ def _region_writers(summary: Summary, path: Path) -> _Writers:
             objectType="annotation",
             name=data.get("comment") or tag or "Region",
             **({"classification": classification(tag, colours[tag])} if tag else {}),
-            slide_id=slide_name(entry.slide_id),
+            slide_id=work.name,
             reviewer=work.reviewer,
             comment=data.get("comment"),
             time=entry.time,
             result=work.result,
             fingerprint=entry.fingerprint,
         )
-        by_slide[slide_name(entry.slide_id)].append((region, (left, top)))
+        by_slide[work.name].append((region, (left, top)))
     files = {path: [region for regions in by_slide.values() for region in regions]}
     if len(by_slide) > 1:
         names = portable_names(by_slide)

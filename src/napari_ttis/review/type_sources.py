@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from napari_ttis.core.arrays import Floats
+from napari_ttis.io.gaps import is_gap
 from napari_ttis.io.ids import site_in
 from napari_ttis.review.worklist import Item, columns_headed
 
@@ -16,7 +17,7 @@ _LEAST_SHARE, _LEAST_ODDS_RATIO = 0.5, 4
 def sites_of(items: Sequence[Item]) -> list[str]:
     """Give each slide's site, from the table or else from a TCGA barcode. It may be ""."""
     if cells := next(columns_headed(items, _SITE_HEADINGS), None):
-        return [cell.strip().upper() for cell in cells]
+        return ["" if is_gap(cell) else cell.strip().upper() for cell in cells]
     return [site_in(item.slide_id) or "" for item in items]
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from napari_ttis.analysis.tissue_types import summed_over
 from napari_ttis.core.arrays import Floats
 from napari_ttis.core.records.tissue_types import Removal, TypeCensus, TypeNames, TypeRow
-from napari_ttis.core.suffixes import slide_name
+from napari_ttis.core.suffixes import slide_names
 from napari_ttis.io.overwriting import replacing
 from napari_ttis.review.type_sources import dominant_site
 
@@ -60,9 +60,14 @@ def slide_lines(rows: Sequence[TypeRow], census: TypeCensus) -> list[Line]:
     shares = [summed_over(census.shares, row.members).tolist() for row in rows]
     evidence = [summed_over(census.evidence, row.members) for row in rows]
     lines = []
-    for index, slide_id in enumerate(map(slide_name, census.slide_ids)):
+    names = slide_names(census.slide_ids)
+    for index, slide_id in enumerate(census.slide_ids):
         for row, own_shares, own_evidence in zip(rows, shares, evidence, strict=True):
-            line: Line = {"slide_id": slide_id, "type": row.number, "share": own_shares[index]}
+            line: Line = {
+                "slide_id": names[slide_id],
+                "type": row.number,
+                "share": own_shares[index],
+            }
             lines.append(line | _by_class("evidence", own_evidence[index], census))
     return lines
 

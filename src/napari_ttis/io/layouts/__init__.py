@@ -5,8 +5,9 @@ from dataclasses import replace
 from torch import Tensor
 
 from napari_ttis.core.errors import InputError
+from napari_ttis.core.words import first_few
 from napari_ttis.io.layouts import attention_pooling, patch_mixing, stamp
-from napari_ttis.io.layouts.spec import LayoutError, Layouts, ModelSpec, WeightKeys, some_of
+from napari_ttis.io.layouts.spec import LayoutError, Layouts, ModelSpec, WeightKeys
 from napari_ttis.io.training_settings import TrainingSettings
 from napari_ttis.models.base import MilModel
 
@@ -78,4 +79,6 @@ def _first_match(tensors: dict[str, Tensor], layouts: Layouts) -> ModelSpec:
         for layers, layout in layouts.items():
             if all(layer in keys for layer in layers):
                 return replace(layout(keys), prefix=keys.prefix)
-    raise LayoutError(f"Its tensors ({some_of(tensors)}) match no known model. {_SUPPORTED}")
+    raise LayoutError(
+        f"Its tensors ({first_few(list(tensors))}) match no known model. {_SUPPORTED}"
+    )

@@ -1,6 +1,6 @@
 """How a checkpoint's tensors map onto one of our models."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import count
 from typing import Any, NamedTuple
@@ -107,10 +107,3 @@ class WeightKeys:
 
 Layouts = dict[tuple[str, ...], Callable[[WeightKeys], ModelSpec]]
 """The reader of each layout, by the layers that identify it. The first match counts."""
-
-
-def some_of(names: Iterable[str], limit: int = 5) -> str:
-    """A list for a message, cut short if it is long."""
-    listed = list(names)
-    rest = f" and {len(listed) - limit} more" if len(listed) > limit else ""
-    return ", ".join(listed[:limit]) + rest

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 from napari_ttis.core.errors import InputError
+from napari_ttis.io.gaps import is_gap_among_numbers
 from napari_ttis.io.slides.scale import given_mpp
 from napari_ttis.io.tables import Table, plain_heading
 
@@ -18,7 +19,6 @@ _COLUMNS = {
         *("microns per pixel", "pixel size (µm)", "pixel size (um)", "pixel size", "spacing"),
     ),
 }
-_BLANKS = {"", "na", "n/a", "#n/a", "nan", "none", "null", "<na>", "-"}
 # No scale reaches a thousand, so a comma can only mark decimals.
 _SCALE = re.compile(
     r"(?P<number>[-+]?\d*[.,]?\d+(e[-+]?\d+)?) \s* ([µμu]m (\s*/\s*(px|pixel))?)?",
@@ -43,7 +43,7 @@ def read_scale_table(path: Path) -> list[tuple[str, float | None]]:
     for row in table.rows(_COLUMNS):
         slide, cell = row.cells["slide"], row.cells["mpp"]
         where = f"line {row.line} of {table.path}"
-        if cell.lower() in _BLANKS:
+        if is_gap_among_numbers(cell):
             scales.append((slide, None))
         elif not slide:
             raise InputError(f"The scale in {where} has no slide. Name it, or remove the row.")
