@@ -12,11 +12,13 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 
 import napari_ttis as ttis
+from napari_ttis.case.loading import Case, load_case
+from napari_ttis.core.records.notes import NoteKind
 from napari_ttis.core.words import percent
 from tests.cases import make_model
 from tests.cohort.labelled import command, rows_of, write_cohort
 from tests.driven import Driven
-from tests.files import OWN_CODE
+from tests.files import OWN_CODE, write_in_microns
 
 
 @pytest.fixture(scope="module")
@@ -189,3 +191,28 @@ def test_evaluate_takes_code(code, tmp_path):
         class_names=["Normal", "Tumour"],
     )
     assert list(study.predictions["prediction_all_patches"]) == ["Tumour", "Normal", "Tumour"]
+
+
+def test_a_result_is_questioned_with_the_file_whose_patches_its_slide_placed(case, tmp_path):
+    file = write_in_microns(tmp_path / "case.1.h5", case.bag.features, case.bag.coords)
+    bag = ttis.read_bag(file, slide=case.slide)
+    result = ttis.run(bag, case.model)
+    from_file, from_bag = (
+        ttis.what_if(given, case.model, result, exclude=np.arange(50)) for given in (file, bag)
+    )
+    np.testing.assert_array_equal(from_file.probabilities, from_bag.probabilities)
+    np.testing.assert_array_equal(from_file.coords, case.bag.coords)
+    curve = ttis.deletion_curve(file, case.model, result.evidence(), result=result)
+    assert curve.fall["scores"] > curve.fall["random"]
+
+    other = write_in_microns(tmp_path / "b.h5", case.bag.features + 1, case.bag.coords)
+    with pytest.raises(ttis.InputError, match="was not run on"):
+        ttis.what_if(other, case.model, result, exclude=[0])
+
+
+def test_a_patch_size_that_is_set_ends_the_note_that_it_is_unknown():
+    random = np.random.default_rng(0)
+    bag = ttis.Bag(random.normal(size=(50, 16)), random.integers(0, 9000, (50, 2)))
+    assert bag.notes == (NoteKind.SIZE_UNKNOWN(),)
+    sized = load_case(Case(), embeddings=bag, patch_size=256).bag
+    assert (sized.patch_size, sized.size_source, sized.notes) == (256, "set by you", ())

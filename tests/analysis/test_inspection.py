@@ -13,6 +13,7 @@ from napari_ttis.analysis.cluster_table import cluster_table
 from napari_ttis.analysis.embedding_space import nearest_rows, projection
 from napari_ttis.analysis.stability import DRAWS, stability
 from napari_ttis.core.engine import Engine
+from napari_ttis.core.method.calibration import Calibration
 from napari_ttis.core.records.attention import attention_weights
 from napari_ttis.core.records.hotspots import SEPARATION, hotspots
 from napari_ttis.wording.patch_facts import step_of
@@ -164,3 +165,16 @@ def test_a_prediction_that_does_not_hold_is_told(result):
     words = shaky.in_words(result.with_class_names(("a", "b"))).replace("\xa0", " ")
     assert "At 30 %, a wins in 5 of 20 random subsets." in words
     assert "Another class wins at 2, 5 %" in words
+
+
+def test_a_calibrated_class_is_not_compared_with_uncalibrated_ratios():
+    engine = Engine(BAG, MODEL, device="cpu")
+    plain = engine.run(ttis.Settings())
+    offsets = 9.0 * (np.arange(2) != plain.class_index())
+    sampling = plain.settings.sampling
+    shift = Calibration(offsets=offsets, slides=9, model=plain.model.identity, settings=sampling)
+    result = engine.run(ttis.Settings(calibration=shift))
+    assert result.class_index() != plain.class_index()
+    found = stability(engine, result)
+    assert found.verdict(result).startswith("Only 30\xa0% is calibrated")
+    assert "Another class wins" not in found.in_words(result)

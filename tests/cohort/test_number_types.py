@@ -18,6 +18,7 @@ from napari_ttis.figures.page import Block
 from napari_ttis.figures.type_figure import type_figure
 from napari_ttis.models.abmil import ABMIL
 from napari_ttis.palettes import class_colours
+from tests.cohort.labelled import command
 from tests.cohort.test_tissue_types import FAT, MEANS, STROMA, TUMOUR, WIDTH, numbers_of
 from tests.figures.figure_cases import texts
 from tests.files import write_embeddings
@@ -121,3 +122,21 @@ def test_evidence_that_cannot_be_added_up_is_refused(tmp_path, second, reason):
     write_cohort(tmp_path, folds, are_folds=True)
     with pytest.raises(ttis.InputError, match=reason):
         ttis.tissue_types(tmp_path, count=3)
+
+
+OWN_REGRESSION = """
+import torch
+
+class Mean(torch.nn.Module):
+    def forward(self, features):
+        return features[..., :1].mean(dim=-2)
+"""
+
+
+def test_the_command_takes_the_options_of_your_own_model(tmp_path):
+    write_cohort(tmp_path, [planted_model()] * 3)
+    (tmp_path / "net.py").write_text(OWN_REGRESSION)
+    model = ("--model", f"{tmp_path / 'net.py'}:Mean", "--option", "head=regression:0")
+    assert command("run", tmp_path / "features", *model, "--out", tmp_path / "own").status == 0
+    assert command("types", tmp_path / "own", "--count", 3, *model).status == 0
+    assert pd.read_csv(tmp_path / "own/types.csv")["removal_change"].notna().any()

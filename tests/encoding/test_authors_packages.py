@@ -114,7 +114,9 @@ def test_stored_features_match_text_as_the_model_itself_does(
 
     encoder = loaded(name, tmp_path)
     assert encoder.fingerprint == ours.loaded(None).fingerprint
-    batch = np.stack([encoder.resized(opened.read(x, y, 64, 64)) for x, y in patches.coords])
+    batch = np.stack(
+        [encoder.network.preprocessing.resize(opened.read(x, y, 64, 64)) for x, y in patches.coords]
+    )
     expected = in_text_space(encoder.normalised(batch)).detach().numpy() @ vectors.vectors.T
     np.testing.assert_allclose(result.class_similarity, expected, atol=2e-3)
     assert abs(vectors.vectors[0] @ vectors.vectors[1]) < 0.99

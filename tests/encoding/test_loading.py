@@ -29,7 +29,7 @@ PATCH = tissue(2, 2)
 
 
 def features(encoder):
-    return encoder.embed(np.stack([encoder.resized(PATCH)]))[0]
+    return encoder.embed(np.stack([encoder.network.preprocessing.resize(PATCH)]))[0]
 
 
 def prepared(mean, deviation, interpolation="BILINEAR", side=224):

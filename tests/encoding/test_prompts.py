@@ -87,3 +87,12 @@ def test_what_cannot_be_encoded_is_refused(tiny, clip):
             text_vectors(PROMPTS, embedder(name))
     with pytest.raises(ttis.InputError, match="has 17 tokens, but this encoder takes 16"):
         text_vectors({"A": ["pink " * 15]}, embedder(clip))
+
+
+def test_a_colon_within_a_description_names_no_class():
+    text = "A:\n- high N:C ratio\n- nuclei: large\nlow N:C ratio\nB:\nkeratin\nC: mucin"
+    assert parse_prompts(text) == {
+        "A": ["high N:C ratio", "nuclei: large", "low N:C ratio"],
+        "B": ["keratin"],
+        "C": ["mucin"],
+    }

@@ -41,7 +41,7 @@ def test_resnet50_is_the_mean_of_its_third_stage_on_the_patch_as_it_is():
     patch, encoder = tissue(2, 2, side=32), loaded(RESNET)
     scaled = (patch / 255 - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)
     expected = model(torch.tensor(scaled).float().permute(2, 0, 1)[None])[3].mean((2, 3))
-    found = encoder.embed(np.stack([encoder.resized(patch)]))
+    found = encoder.embed(np.stack([encoder.network.preprocessing.resize(patch)]))
     np.testing.assert_allclose(found, expected.detach(), atol=1e-3)
 
 
@@ -54,7 +54,7 @@ def test_dinov2_agrees_with_its_own_processor():
     expected = model(**processor(Image.fromarray(patch), return_tensors="pt")).pooler_output
     encoder = loaded(repo)
     np.testing.assert_allclose(
-        encoder.embed(np.stack([encoder.resized(patch)])), expected, atol=1e-4
+        encoder.embed(np.stack([encoder.network.preprocessing.resize(patch)])), expected, atol=1e-4
     )
 
 

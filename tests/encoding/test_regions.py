@@ -9,6 +9,7 @@ from PIL import Image
 import napari_ttis as ttis
 from napari_ttis.core.records.notes import NoteKind
 from napari_ttis.encoding.regions import AnnotationFiles
+from napari_ttis.encoding.tiling import patches_of
 from napari_ttis.palettes import ANNOTATION
 from tests.cohort.labelled import command
 from tests.encoding.encoders import needs_extra, tissue, write_regions, write_slide
@@ -65,6 +66,7 @@ def test_a_small_region_is_not_taken_for_misplaced_patches(embed, slide, drawn):
     bag = ttis.read_bag(file, slide=slide, correction="auto")
     assert [note.kind for note in bag.notes] == [NoteKind.PATCHES_ENLARGED, NoteKind.ONLY_REGIONS]
     assert corners(bag) == {(x, y) for x in (64, 96) for y in (64, 96)}
+    assert NoteKind.ONLY_REGIONS() in patches_of(bag, ttis.open_slide(slide)).notes
 
 
 def test_a_slide_without_regions_is_named_and_not_tiled_whole(slide, drawn, tmp_path):

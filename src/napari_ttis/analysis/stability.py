@@ -43,20 +43,26 @@ class Stability:
             drawn = _span(self.random[self.ratios == ratio])
             return f"At {100 * ratio:.3g}\xa0%, {DRAWS} random subsets give {drawn}."
         draws = np.count_nonzero(self.of.task.winner(self.random[self.ratios == ratio]) == winner)
+        of_draws = (
+            f"At {100 * ratio:.3g}\xa0%, {class_names[winner]} wins in {draws} of {DRAWS} random "
+            "subsets."
+        )
+        if self.of.blending.calibration is not None:
+            return of_draws
         others = ", ".join(
             f"{100 * r:.3g}" for r in self.ratios[self.of.task.winner(self.ttis) != winner]
         )
-        return (
-            f"At {100 * ratio:.3g}\xa0%, {class_names[winner]} wins in {draws} of {DRAWS} random "
-            "subsets. "
-        ) + (
-            f"Another class wins at {others}\xa0%." if others else "It holds at every ratio tried."
-        )
+        if others:
+            return f"{of_draws} Another class wins at {others}\xa0%."
+        return f"{of_draws} It holds at every ratio tried."
 
     def verdict(self, result: Result) -> str:
         """Say whether the class of a result, at its own ratio, holds at the others."""
         if not self.is_complete:
             return ""
+        if self.of.blending.calibration is not None:
+            calibrated = f"{100 * self.of.settings.ratio:.3g}\xa0%"
+            return f"Only {calibrated} is calibrated, so other ratios cannot be compared with it."
         # At a far smaller ratio so few patches are left that any class may change.
         alike = self.ttis[self.ratios >= _ALIKE_RATIO * result.settings.ratio]
         if not result.has_classes:
@@ -77,7 +83,9 @@ def stability(
     so_far: Callable[[Stability], None] = lambda _: None,
 ) -> Stability:
     """Run `result` again at other ratios, with the `analysis` that made it."""
-    settings, random = result.settings, np.random.default_rng(result.settings.seed)
+    # A calibration that the result does not have must not shift one of the other ratios.
+    settings = replace(result.settings, calibration=result.blending.calibration)
+    random = np.random.default_rng(settings.seed)
     ratios = sorted({*RATIOS, settings.ratio})
     blends, drawn = dict[float, Floats](), list[list[Floats]]()
 

@@ -239,7 +239,8 @@ def what_if(
     """
     if (exclude is None) == (keep is None):
         raise InputError("Give either 'exclude' or 'keep'.")
-    bag, model, result = as_bag(bag), as_model(model), as_result(result)
+    result = as_result(result)
+    bag, model = _bag_of(result, bag), as_model(model)
     engine = _engine_of(result, bag, model, device)
     if keep is None:
         keep = ~as_mask(exclude, len(bag), "exclude")
@@ -296,7 +297,8 @@ def deletion_curve(
     """
     if model is None:
         raise InputError("A deletion curve needs a model.")
-    bag = as_bag(bag)
+    result = None if result is None else as_result(result)
+    bag = as_bag(bag) if result is None else _bag_of(result, bag)
     model = as_model(model, bag)
     if is_path(scores):
         from napari_ttis.case.scores import scores_for
@@ -317,7 +319,6 @@ def deletion_curve(
     elif keep is not None:
         raise InputError("Give either 'result' or 'keep'. A result has its own rows.")
     else:
-        result = as_result(result)
         engine = _engine_of(result, bag, model, device)
         check_model(engine, result, progress)
     return removal.deletion_curve(
@@ -331,10 +332,20 @@ def deletion_curve(
     )
 
 
-def _engine_of(result: Result, bag: Bag, model: Any, device: str | torch.device) -> Engine:
-    """Give an engine that questions a result, and refuse another bag."""
+def _bag_of(result: Result, given: Bag | PathLike) -> Bag:
+    """Give the bag that made a result, with a file's patches placed as they were, or refuse."""
+    bag = as_bag(given)
+    if is_path(given) and bag.fingerprint() != result.bag_fingerprint:
+        from napari_ttis.case.placement import placed
+
+        bag = placed(bag, result.slide, result.correction)
     if bag.fingerprint() != result.bag_fingerprint:
         raise InputError(f"The result was not run on {bag.name}. Give the bag that made it.")
+    return bag
+
+
+def _engine_of(result: Result, bag: Bag, model: Any, device: str | torch.device) -> Engine:
+    """Give an engine that questions a result."""
     return Engine(
         bag,
         model,

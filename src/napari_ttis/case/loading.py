@@ -160,12 +160,10 @@ def _with_bag(
     case: _Case, given: Path | Bag, size: float | None, correction: Correction | str | None
 ) -> _Case:
     if isinstance(given, Bag):
-        sized = (
-            given
-            if size is None
-            else replace(given, patch_size=size, notes=without(given.notes, NoteKind.SIZE_INFERRED))
-        )
-        bag = placed(sized, case.slide.info if case.slide else None, correction)
+        if size is not None:
+            notes = without(given.notes, NoteKind.SIZE_INFERRED, NoteKind.SIZE_UNKNOWN)
+            given = replace(given, patch_size=size, size_source="set by you", notes=notes)
+        bag = placed(given, case.slide.info if case.slide else None, correction)
     else:
         bag = read_bag(given, slide=case.slide, patch_size=size, correction=correction)
     guidance = case.guidance if case.guidance and fits(bag, case.guidance) else None

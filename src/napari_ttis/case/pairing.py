@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from heapq import heappop, heappush
 from pathlib import Path
 
+from napari_ttis.case.slide_index import BY_PRODUCTS
 from napari_ttis.core import suffixes
 from napari_ttis.io.embeddings.listing import (
     bags_in,
@@ -41,10 +42,10 @@ _EMBEDDINGS_FOLDER = _named(
     "mussel|lazyslide|zarr|uni|conch|virchow|ctranspath|gigapath|musk|plip|phikon|h-?optimus|titan",
     otherwise=r"px_overlap$|-[0-9a-f]{8}$",  # TRIDENT's tiling; STAMP's extractor and hash
 )
-# Tools fill these with small pictures and patch files, under the slides' own names.
-_BY_PRODUCTS = re.compile(
-    r"^\.|^slide_features_|^for-prompts_|^(patches|stitches|contours|contours_geojson|visualization|"
-    r"node_modules|site-packages|__pycache__)$|(^|[\W_])(masks?|thumbnails?|previews?|heatmaps?)$",
+# These hold no bags either, though some have other files under the slides' own names.
+_WITHOUT_BAGS = re.compile(
+    rf"{BY_PRODUCTS.pattern}|^slide_features_|^for-prompts_|"
+    r"^(patches|contours_geojson|node_modules|site-packages|__pycache__)$",
     re.IGNORECASE,
 )
 
@@ -168,4 +169,5 @@ def _is_plain_folder(entry: os.DirEntry[str]) -> bool:
         is_folder = entry.is_dir()
     except OSError:  # such as a link to itself
         return False
-    return is_folder and not entry.name.endswith(".zarr") and not _BY_PRODUCTS.search(entry.name)
+    is_store = entry.name.endswith(suffixes.STORES)
+    return is_folder and not is_store and not _WITHOUT_BAGS.search(entry.name)

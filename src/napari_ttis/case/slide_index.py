@@ -13,7 +13,7 @@ from napari_ttis.io.kinds import kind_of
 
 _DEPTH = 3
 # Tilers fill these with small pictures under the slides' own names.
-_BY_PRODUCTS = re.compile(
+BY_PRODUCTS = re.compile(
     r"^\.|(^|[\W_])(masks?|thumbnails?|previews?|heatmaps?|stitches|contours|visualization)$",
     re.IGNORECASE,
 )
@@ -54,7 +54,7 @@ class SlideIndex:
             return
         for name, is_folder in entries:
             self._named[id_key(name)].append(folder / name)
-            if is_folder and depth and not name.endswith(STORES) and not _BY_PRODUCTS.search(name):
+            if is_folder and depth and not name.endswith(STORES) and not BY_PRODUCTS.search(name):
                 self._add(folder / name, depth - 1)
 
 

@@ -37,6 +37,7 @@ def types(
         Path | None,
         typer.Option(metavar="FILE", help=f"The model, if it has moved. {options.OWN_CODE}."),
     ] = None,
+    option: options.ModelOptions = None,
     figure: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Draw the types into a .png, .tiff, .pdf or .svg file."),
@@ -48,6 +49,7 @@ def types(
 ) -> None:
     """Find the tissue types that a cohort's slides share, and how much each counts."""
     names = dict(map(_numbered_name, name or ()))
+    choices = options.model_choices(model, None, option)
     _check_figure(figure, slides, overwrite)
 
     from napari_ttis.cohort.tissue_types.plan import TypeOptions
@@ -61,7 +63,7 @@ def types(
         apply=apply,
         names=names,
         embeddings=embeddings or (),
-        model=model and open_model(named_model(model)),
+        model=model and open_model(named_model(model), **choices),
         device=device,
         allow_mismatch=allow_mismatch,
         overwrite=overwrite,

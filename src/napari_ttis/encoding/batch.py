@@ -7,6 +7,7 @@ from typing import Any
 
 from PIL import Image
 
+from napari_ttis.case.bag_files import embedding_files
 from napari_ttis.case.placement import read_bag
 from napari_ttis.case.scales import Scales
 from napari_ttis.core.errors import InputError, OutputError
@@ -16,7 +17,6 @@ from napari_ttis.encoding.embedding import Embedder
 from napari_ttis.encoding.preview import preview
 from napari_ttis.encoding.regions import AnnotationFiles
 from napari_ttis.encoding.tiling import Patches, Tiling, Tissue, find_tissue, patches_of, patches_on
-from napari_ttis.io.embeddings import embedding_files_in
 from napari_ttis.io.files import check_writable, existing_path, written_atomically
 from napari_ttis.io.ids import IdIndex, id_of
 from napari_ttis.io.overwriting import replacing
@@ -108,10 +108,9 @@ class Embedded(Sequence[Bag]):
 def embeddings_by_slide(path: Path, slides: list[Path]) -> dict[str, Path]:
     """Pair slides with embeddings: a folder's files by id, and a lone file with a lone slide."""
     path = existing_path(path, "patch embeddings")
-    files = embedding_files_in(path) if path.is_dir() else [path]
-    if files == [path] and len(slides) == 1:
+    by_id = embedding_files([path])
+    if list(by_id.values()) == [path.absolute()] and len(slides) == 1:
         return {id_of(slides[0]): path}
-    by_id = {id_of(file): file for file in files}
     index = IdIndex(by_id)
     return {id_of(slide): by_id[found] for slide in slides if (found := index.find(slide.name))}
 

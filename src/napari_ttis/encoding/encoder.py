@@ -66,9 +66,6 @@ class Encoder:
         self.batches_queued = 1 if is_cuda else 0
         """How many batches the device is given beyond the one that is waited for."""
 
-    def resized(self, pixels: Pixels) -> Pixels:
-        return self.network.preprocessing.resize(pixels)
-
     def normalised(self, batch: Pixels) -> Tensor:
         return self.network.preprocessing.normalise(batch, self.device)
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -21,6 +22,8 @@ Prompts = dict[str, list[str]]
 """Each class's descriptions."""
 
 _MOST_CLASSES, _MOST_DESCRIPTIONS, _MOST_BYTES = 100, 200, 1_000_000
+# Under a heading, the colon of a bulleted line or of "N:C ratio" belongs to the description.
+_NAMES_A_CLASS = re.compile(r"[^:]+:$|[^-*•:][^:]*:\s")
 _EXAMPLE = "“LUAD: lung adenocarcinoma”"
 
 
@@ -49,7 +52,7 @@ def parse_prompts(text: str) -> Prompts:
         if not (line := line.strip()) or line.startswith("#"):
             continue
         name, colon, description = (part.strip() for part in line.partition(":"))
-        if not colon and heading is not None:
+        if heading is not None and not _NAMES_A_CLASS.match(line):
             name, description = heading, line.lstrip("-*• ")
         elif not (colon and name):
             raise InputError(

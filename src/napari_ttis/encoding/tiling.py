@@ -10,7 +10,7 @@ from napari_ttis.analysis.tissue import tissue_mask
 from napari_ttis.core.arrays import Array, Pixels
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.records.bag import MAX_PATCHES, Bag
-from napari_ttis.core.records.notes import NoteKind
+from napari_ttis.core.records.notes import NoteKind, has
 from napari_ttis.core.words import listed
 from napari_ttis.encoding.regions import Area
 from napari_ttis.io.slides.base import Slide
@@ -62,6 +62,8 @@ class Patches:
     is_grid: bool = False
     area: Area | None = None
     """The annotated regions to which the patches were restricted, if they were."""
+    is_of_regions: bool = False
+    """They come from embeddings that were restricted so."""
 
     def __len__(self) -> int:
         return len(self.coords)
@@ -76,7 +78,7 @@ class Patches:
     def notes(self) -> list[str]:
         """List what their embeddings must tell whoever reads them."""
         notes = [self.warning] if self.warning else []
-        if self.area is not None:
+        if self.area is not None or self.is_of_regions:
             notes.append(NoteKind.ONLY_REGIONS())
         return notes
 
@@ -172,6 +174,7 @@ def patches_of(bag: Bag, slide: Slide) -> Patches:
         size=size,
         scanned=scanned,
         magnification=scanned and scanned * size / footprint,
+        is_of_regions=has(bag.notes, NoteKind.ONLY_REGIONS),
     )
 
 

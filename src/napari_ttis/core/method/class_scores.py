@@ -8,6 +8,7 @@ from napari_ttis.core.model.encoder_names import are_different, encoder_key
 from napari_ttis.core.records.bag import Bag, as_numbers
 from napari_ttis.core.records.class_vectors import ClassVectors
 from napari_ttis.core.records.notes import NoteKind
+from napari_ttis.core.suffixes import store_of
 
 _BLOCK_ROWS = 4096
 
@@ -83,9 +84,9 @@ def _projection_for(bag: Bag, guidance: ClassVectors) -> Floats | None:
 
 
 def _is_lazyslide(bag: Bag) -> bool:
-    names = [name.lower() for name in bag.source.path.parts[-3:]] if bag.source else [""]
-    is_table = len(names) == 3 and names[0].endswith(".zarr") and names[1] == "tables"
-    return bag.encoder is not None and (is_table or names[-1].endswith((".zarr", ".zarr.zip")))
+    if bag.source is None or bag.encoder is None:
+        return False
+    return store_of(bag.source.path).name.lower().endswith((".zarr", ".zarr.zip"))
 
 
 def _doubts(bag: Bag, guidance: ClassVectors, *, is_projected: bool) -> tuple[str, ...]:

@@ -265,8 +265,8 @@ def has(notes: Iterable[str], kind: NoteKind) -> bool:
     return any(kind_of_note(note) is kind for note in notes)
 
 
-def without(notes: tuple[str, ...], kind: NoteKind) -> tuple[str, ...]:
-    return tuple(note for note in notes if kind_of_note(note) is not kind)
+def without(notes: tuple[str, ...], *kinds: NoteKind) -> tuple[str, ...]:
+    return tuple(note for note in notes if kind_of_note(note) not in kinds)
 
 
 def recognised(text: str) -> str:
