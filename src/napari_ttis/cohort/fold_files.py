@@ -105,7 +105,7 @@ def checkpoints_in(model: Path) -> dict[int, Path]:
 
 
 def open_folds(
-    folds: Sequence[Fold], choices: dict[str, Any], example: Example | None = None
+    folds: Sequence[Fold], choices: dict[str, Any], example: Example | None
 ) -> list[tuple[Fold, MilModel | OwnModel]]:
     """Open each fold's model, and add to the fold what its checkpoint records of its training."""
     opened: list[tuple[Fold, MilModel | OwnModel]] = []

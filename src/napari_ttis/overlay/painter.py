@@ -1,7 +1,5 @@
 """Painting overlays: a result's map and selections, or the bare patches before a run."""
 
-import math
-
 import numpy as np
 
 from napari_ttis.core.arrays import Array, Ints, Pixels, are_equal
@@ -69,19 +67,18 @@ class Painter:
         own = (value for name, value in vars(self).items() if name not in ("_result", "_map"))
         return *own, self._map and tuple((vars(self._map) | {"legend": None}).values())
 
-    def legends(self, downsample: float = math.inf) -> list[Legend]:
-        """Of what is drawn at this downsample."""
+    def legends(self) -> list[Legend]:
         legends = [self._map.legend] if self._map else []
         starts = [Swatch("starting patch", WHITE)] if self._marks_starts else []
         if self.dims_dropped:
             (name,) = self._views
-            rim = VIEW_COLOURS[name] if self._line(downsample) else None
+            rim = VIEW_COLOURS[name] if self._outlined else None
             kept = Swatch(f"{len(self._coords):,} kept, in true colour", rim, "line")
             swatches = [kept, Swatch("dropped", DROPPED), NOT_TILED, *starts]
             remark = attention_kept(self._result, name)
             legends.append(Legend(f"{name.capitalize()} view", swatches, remark=remark))
         elif self._views:
-            swatches = view_swatches(self._views, with_overlap=not self._line(downsample))
+            swatches = view_swatches(self._views, with_overlap=not self._outlined)
             legends.append(Legend("Kept by", swatches + starts))
         if len(self._excluded):
             label = f"{counted(len(self._excluded), 'patch')}, hatched"
@@ -223,7 +220,7 @@ class Footprints:
     def __init__(self, coords: Array, patch_size: float) -> None:
         self._coords, self._size = coords, patch_size
 
-    def legends(self, downsample: float = math.inf) -> list[Legend]:
+    def legends(self) -> list[Legend]:
         return [Legend("Patches", [Swatch(f"{len(self._coords):,}", _FOOTPRINT)])]
 
     def __call__(self, window: Window) -> Pixels:

@@ -84,3 +84,8 @@ def border_mask(regions: Ints, reach: int, *, with_rim: bool = False) -> Array:
         other = regions[top : top + height, left : left + width]
         mask |= other != own if with_rim else (other != own) & (other != 0)
     return mask & (own != 0)
+
+
+def compile_painter() -> None:
+    """Have numba compile `paint` now, so that the first overlay need not wait."""
+    paint(np.zeros((1, 1), np.uint32), np.zeros((1, 4), np.int64), packed((0, 0, 0)))

@@ -1,14 +1,12 @@
-"""Test every trial on its slides, and write what was found."""
+"""Test every trial on its slides."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
-from napari_ttis import __version__
-from napari_ttis.cohort.evaluation import scoring, summary
+from napari_ttis.cohort.evaluation import scoring
 from napari_ttis.cohort.evaluation.assembling import StudyResults, assemble_results, can_be_joined
-from napari_ttis.cohort.evaluation.plots import write_plots
 from napari_ttis.cohort.evaluation.reports import REPORTS
 from napari_ttis.cohort.evaluation.resuming import SavedScores
 from napari_ttis.cohort.evaluation.scoring import FoldModel, PatientTask, Scored, Scorer, SlideTask
@@ -20,10 +18,7 @@ from napari_ttis.cohort.targets import LabelledSlide, Target, by_patient
 from napari_ttis.cohort.workers import Workers
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.method.calibration import Calibration, offsets_from, vectors_digest
-from napari_ttis.core.patients import MOST_SLIDES
-from napari_ttis.core.words import count_and_first
 from napari_ttis.io.calibrations import save_calibrations
-from napari_ttis.io.files import written_atomically
 from napari_ttis.io.model_code import ModelCode
 
 
@@ -144,50 +139,3 @@ def _tasks(
             )
             models[case].append(model)
     return {c: SlideTask(c.slide_id, c.file, tuple(own)) for c, own in sorted(models.items())}
-
-
-def write_findings(
-    findings: StudyResults[Any],
-    scorer: Scorer,
-    facts: Sequence[str],
-    out: Path,
-    *,
-    trained: bool,
-    shortcuts: Sequence[str],
-) -> list[str]:
-    """Write the tables, the plots and the summary, and return the summary's leading lines."""
-    outcomes, failed = findings.scored, list(findings.failed)
-    report = REPORTS[type(outcomes[0].target)]
-    alerts = [
-        *(summary.not_learnt_warning(outcome) for outcome in outcomes if outcome.not_learnt),
-        *shortcuts,
-        *(line for outcome in outcomes for line in report.words.warnings(outcome, not trained)),
-    ]
-    if failed:
-        alerts.append(
-            f"Warning: slides that failed, and are in no figure {count_and_first(failed)}."
-        )
-    facts = [*facts, _settings_of(scorer), *summary.slide_notes(findings.outcomes)]
-    if unscored := list(findings.unscored_patients):
-        facts.append(
-            f"Patients whose slides differ in their labels, failed or number over {MOST_SLIDES}, "
-            f"left out of the scores by patient {count_and_first(unscored)}."
-        )
-    report.write_tables(out, findings)
-    of_plots = write_plots(out, outcomes, report.figures)
-    with written_atomically(out / "summary.md") as scratch:
-        text = summary.markdown(findings, report.words, alerts, [*facts, *of_plots])
-        scratch.write_text(text, encoding="utf-8", errors="replace")
-    return alerts + summary.headlines(findings, report.words) + of_plots
-
-
-def _settings_of(scorer: Scorer) -> str:
-    settings = scorer.design.settings
-    clusters = "by the bag's size" if settings.clusters is None else f"= {settings.clusters}"
-    source = scorer.guidance.source if scorer.guidance else "the patches' own logits"
-    if scorer.finder.has_aligned:
-        source += ", matched with aligned embeddings"
-    return (
-        f"napari-ttis {__version__}: ratio {settings.ratio:g}, K {clusters}, seed {settings.seed}, "
-        f"{scorer.design.draws} random draws. The class view starts from {source}."
-    )

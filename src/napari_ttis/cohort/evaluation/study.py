@@ -12,9 +12,10 @@ from napari_ttis.case.bag_files import Neighbours, first_bag
 from napari_ttis.cohort.batch.changes import digest, stamp
 from napari_ttis.cohort.evaluation.annotated import find_annotated
 from napari_ttis.cohort.evaluation.conditions import Design
-from napari_ttis.cohort.evaluation.findings import run_trials, write_findings
+from napari_ttis.cohort.evaluation.findings import run_trials
 from napari_ttis.cohort.evaluation.fold_training import train_folds
 from napari_ttis.cohort.evaluation.ready_models import ReadyModels
+from napari_ttis.cohort.evaluation.reports import write_findings
 from napari_ttis.cohort.evaluation.resuming import SavedScores, check_folder
 from napari_ttis.cohort.evaluation.scoring import Scorer
 from napari_ttis.cohort.evaluation.trials import Trial

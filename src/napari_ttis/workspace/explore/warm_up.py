@@ -10,7 +10,7 @@ import numpy as np
 
 from napari_ttis.core.records.bag import Bag
 from napari_ttis.core.records.settings import Settings
-from napari_ttis.overlay.raster import packed, paint
+from napari_ttis.overlay.raster import compile_painter
 
 
 @cache
@@ -28,7 +28,7 @@ def _warm_up() -> None:
     try:
         from napari_ttis.core.engine import Engine  # loads torch
 
-        paint(np.zeros((1, 1), np.uint32), np.zeros((1, 4), np.int64), packed((0, 0, 0)))
+        compile_painter()
         points = np.random.default_rng(0).random((64, 2))
         with suppress(CancelledError):
             Engine(Bag(points, points, 1), None).run(Settings(), progress=stop_at_exit)

@@ -8,15 +8,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
 from napari_ttis.case.loading import MissingSlideError
 from napari_ttis.core.errors import InputError
 from napari_ttis.core.records.digest import digest_of
 from napari_ttis.core.records.result import Result
 from napari_ttis.io.slides.base import Slide
 from napari_ttis.io.slides.flat import thumbnail_slide
-from napari_ttis.overlay.raster import packed, paint
+from napari_ttis.overlay.raster import compile_painter
 from napari_ttis.review.worklist import Item, Worklist, result_of
 
 
@@ -38,7 +36,7 @@ class Loader:
         self._worklist, self._slides, self._on_done = worklist, slides, on_done
         self._thread = ThreadPoolExecutor(1, "ttis-review")
         self._loads: dict[str, Future[Loaded | InputError]] = {}
-        self._thread.submit(_compile_the_painter)
+        self._thread.submit(compile_painter)
 
     def want(self, items: list[Item]) -> None:
         """Load these in order, and let go of all others."""
@@ -86,7 +84,3 @@ class Loader:
         except Exception as error:  # one slide must not end the review
             logging.getLogger(__name__).debug("Loading failed", exc_info=True)
             return InputError(f"{item.slide_id} cannot be opened: {type(error).__name__}: {error}")
-
-
-def _compile_the_painter() -> None:
-    paint(np.zeros((1, 1), np.uint32), np.zeros((1, 4), np.int64), packed((0, 0, 0)))
