@@ -98,7 +98,7 @@ def test_a_fold_that_has_not_learnt_leads_the_answer_and_is_marked(cohort, tmp_p
         return train(recipe, *others, **options)
 
     monkeypatch.setattr(fold_training, "train", second_fails)
-    monkeypatch.setattr("napari_ttis.cohort.evaluation.findings.write_plots", lambda *_: [])
+    monkeypatch.setattr("napari_ttis.cohort.evaluation.reports.write_plots", lambda *_: [])
     flags = (*cohort.flags, "--no-evidence", "--draws", 1)
     done = command("evaluate", *flags, *QUICK, "--out", out := tmp_path / "study")
     assert done.status == 0, done.err

@@ -178,7 +178,7 @@ def test_a_batch_equals_the_serial_one_though_a_worker_is_killed(pool, case, tmp
     recipe = Recipe(models={None: model}, settings=ttis.Settings(), device="cpu")
     for name, workers in (("serial", Workers()), ("dask", joining(pool))):
         batch = Batch(embedding_files([tmp_path]), tmp_path / name, recipe)
-        batch.run(workers, lambda *_: None)
+        batch.run(workers, lambda *_: None, lambda *_: None)
         assert not batch.unfinished
     assert marker.exists()
     for serial in (tmp_path / "serial").glob("*.ttis"):

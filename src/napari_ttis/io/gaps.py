@@ -2,9 +2,10 @@
 
 from napari_ttis.io.ids import folded
 
+_FAILED_FORMULAS = {"#value!", "#ref!", "#name?", "#null!", "#num!", "#div/0!"}
 _SIGNS = {
     *("", "na", "n/a", "n.a.", "nan", "null", "<na>", "?", ".", "-", "--", "'--", "---"),
-    *("#n/a", "#value!", "#ref!", "#name?", "#null!", "#num!", "#div/0!"),
+    *("#n/a", *_FAILED_FORMULAS),
 }
 # The GDC's dictionary and TCGA's clinical files use these. TCGA puts them in brackets.
 _WORDS = {
@@ -19,8 +20,8 @@ def is_gap(cell: str) -> bool:
 
 
 def is_gap_among_numbers(cell: str) -> bool:
-    """Also take Python's None for a gap, which among labels may be a class."""
-    return is_gap(cell) or folded(cell) == "none"
+    """Take None for a gap, though among labels it may be a class, but not a formula's error."""
+    return folded(cell) == "none" or (is_gap(cell) and folded(cell) not in _FAILED_FORMULAS)
 
 
 def is_gap_in_words(cell: str) -> bool:
