@@ -96,3 +96,11 @@ def test_a_colon_within_a_description_names_no_class():
         "B": ["keratin"],
         "C": ["mucin"],
     }
+
+
+def test_a_class_after_a_heading_needs_no_space_after_its_colon():
+    text = "LUAD:\nglands, at 1:2 to stroma\nLSCC:keratin, and a high N:C ratio"
+    assert parse_prompts(text) == {
+        "LUAD": ["glands, at 1:2 to stroma"],
+        "LSCC": ["keratin, and a high N:C ratio"],
+    }

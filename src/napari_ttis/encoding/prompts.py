@@ -22,8 +22,8 @@ Prompts = dict[str, list[str]]
 """Each class's descriptions."""
 
 _MOST_CLASSES, _MOST_DESCRIPTIONS, _MOST_BYTES = 100, 200, 1_000_000
-# Under a heading, the colon of a bulleted line or of "N:C ratio" belongs to the description.
-_NAMES_A_CLASS = re.compile(r"[^:]+:$|[^-*•:][^:]*:\s")
+# Under a heading, a colon within a bulleted line, or in a ratio such as N:C or 1:2, names no class.
+_COLON_IN_DESCRIPTION = re.compile(r"[-*•][^:]*:.|[^:]*(\b[A-Z]:[A-Z]\b|\d:\d)")
 _EXAMPLE = "“LUAD: lung adenocarcinoma”"
 
 
@@ -52,7 +52,7 @@ def parse_prompts(text: str) -> Prompts:
         if not (line := line.strip()) or line.startswith("#"):
             continue
         name, colon, description = (part.strip() for part in line.partition(":"))
-        if heading is not None and not _NAMES_A_CLASS.match(line):
+        if heading is not None and (not colon or _COLON_IN_DESCRIPTION.match(line)):
             name, description = heading, line.lstrip("-*• ")
         elif not (colon and name):
             raise InputError(
