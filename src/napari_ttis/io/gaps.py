@@ -7,6 +7,7 @@ _SIGNS = {
     *("", "na", "n/a", "n.a.", "nan", "null", "<na>", "?", ".", "-", "--", "'--", "---"),
     *("#n/a", *_FAILED_FORMULAS),
 }
+_SIGNS_AMONG_NUMBERS = (_SIGNS - _FAILED_FORMULAS) | {"none"}
 # The GDC's dictionary and TCGA's clinical files use these. TCGA puts them in brackets.
 _WORDS = {
     *("not available", "not applicable", "not evaluated", "not reported", "not performed"),
@@ -21,7 +22,9 @@ def is_gap(cell: str) -> bool:
 
 def is_gap_among_numbers(cell: str) -> bool:
     """Take None for a gap, though among labels it may be a class, but not a formula's error."""
-    return folded(cell) == "none" or (is_gap(cell) and folded(cell) not in _FAILED_FORMULAS)
+    if cell[-1:].isdigit():  # no gap ends so, and folding every number of a table is slow
+        return False
+    return folded(cell) in _SIGNS_AMONG_NUMBERS or is_gap_in_words(cell)
 
 
 def is_gap_in_words(cell: str) -> bool:

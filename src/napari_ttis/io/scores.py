@@ -100,9 +100,9 @@ def _slides_in(lines: list[Row]) -> tuple[str, ...]:
 
 def _is_meant_as_numbers(cells: list[str]) -> bool:
     """Tell scores from text. Cells such as "<0.01" or "3 mm" count, lest their column vanish."""
-    filled = [cell for cell in cells if not is_gap_among_numbers(cell)]
-    if any(number_in(cell) is not None for cell in filled):
+    if any(number_in(cell) is not None for cell in cells):
         return True
+    filled = [cell for cell in cells if not is_gap_among_numbers(cell)]
     return sum(bool(_QUANTITY.fullmatch(cell)) for cell in filled) > len(filled) / 2
 
 
