@@ -335,13 +335,13 @@ def deletion_curve(
 def _bag_of(result: Result, given: Bag | PathLike) -> Bag:
     """Give the bag that made a result, with a file's patches placed as they were, or refuse."""
     bag = as_bag(given)
-    if is_path(given) and bag.fingerprint() != result.bag_fingerprint:
+    if bag.fingerprint() == result.bag_fingerprint:
+        return bag
+    if is_path(given):
         from napari_ttis.case.placement import placed
 
-        bag = placed(bag, result.slide, result.correction)
-    if bag.fingerprint() != result.bag_fingerprint:
-        raise InputError(f"The result was not run on {bag.name}. Give the bag that made it.")
-    return bag
+        return _bag_of(result, placed(bag, result.slide, result.correction))
+    raise InputError(f"The result was not run on {bag.name}. Give the bag that made it.")
 
 
 def _engine_of(result: Result, bag: Bag, model: Any, device: str | torch.device) -> Engine:

@@ -80,7 +80,7 @@ def compute(inputs: PatientInputs, recipe: Recipe) -> PatientComputed:
         try:
             with slides.failing_alone():
                 joined, mismatches = _joined(inputs, computed, recipe)
-            patient, answer = joined.patient, patient_headline(joined).replace("\xa0", " ")
+                patient, answer = joined.patient, patient_headline(joined).replace("\xa0", " ")
         except InputError as error:
             answer = error
     outcomes = [
